@@ -1,0 +1,43 @@
+"""What users are told when something is wrong, or looks wrong."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class CloudsegError(Exception):
+    """A fault that the user can mend. The message names the cause and the cure."""
+
+
+class CloudsegWarning(UserWarning):
+    """Something that may be a mistake, but need not stop the work."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CloudsegWarning, stacklevel=1)  # From one place, so that a repeat is shown once.
+
+
+def unknown(what: str, value: object, choices: Iterable[str]) -> CloudsegError:
+    """The error for a misspelt name, with the nearest valid one and all the others."""
+    valid = list(choices)
+    nearest = difflib.get_close_matches(str(value), valid, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return CloudsegError(f"Unknown {what} '{value}'.{hint} Choose from: {', '.join(valid)}.")
+
+
+def refuse(problems: Sequence[str], where: object, cure: str) -> None:
+    """Raise one error that lists every problem, if there is any."""
+    if problems:
+        listing = "".join(f"\n  {problem}" for problem in problems)
+        raise CloudsegError(f"{counted(len(problems), 'problem')} in {where}:{listing}\n{cure}")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

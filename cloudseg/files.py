@@ -1,0 +1,131 @@
+"""Files that are whole or absent, whenever the process dies."""
+
+import csv
+import errno
+import io
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
+
+from cloudseg.errors import CloudsegError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into advice."""
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cause = "the disk is full" if full else error.strerror or error
+        cure = "Free some space and run the same command again" if full else "Choose a writable place"
+        raise CloudsegError(f"Cannot write {path}: {cause}. What was saved before is intact. {cure}.") from error
+
+
+@contextmanager
+def replacing(path: Path, keep_as: Path | None = None) -> Iterator[IO[bytes]]:
+    """A file that becomes `path` once it is complete. The one that it replaces moves to `keep_as`."""
+    aside = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with aside.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if keep_as and path.exists():
+                path.replace(keep_as)
+            aside.replace(path)
+    finally:
+        with suppress(OSError):
+            aside.unlink()
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """An empty folder that becomes `folder` once it is complete. Hold the folder's lock around this."""
+    aside = folder.with_name(f".{folder.name}.part")
+    shutil.rmtree(aside, ignore_errors=True)
+    try:
+        with writing(folder):
+            aside.mkdir(parents=True)
+            yield aside
+            aside.rename(folder)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes away from `path`. The system frees the lock when its holder dies."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(timeout=2)
+        except Timeout:
+            print(f"Waiting for another process that is working on {path}", flush=True)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete what killed writers left in `folder`. Hold the folder's lock around this."""
+    for leftover in folder.glob(".*.part"):
+        leftover.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """CSV for people to open. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue()
+
+
+def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format_version": version, **content}, indent=2) + "\n")
+
+
+def read_json(path: Path, version: int, cure: str) -> dict[str, Any]:
+    with reading(path, cure):
+        content = json.loads(path.read_bytes())
+        check_version(path, content.pop("format_version"), version)
+    return content
+
+
+@contextmanager
+def reading(path: Path, cure: str) -> Iterator[None]:
+    """Report whatever goes wrong in parsing one of cloudseg's own files as damage to that file."""
+    try:
+        yield
+    except (CloudsegError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise CloudsegError(f"{path} is missing. {cure}") from error
+    except Exception as error:
+        raise CloudsegError(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from error
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise CloudsegError(
+            f"{path} has format version {found}, and this cloudseg reads up to {known}. Upgrade cloudseg."
+        )
