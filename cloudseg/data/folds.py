@@ -1,0 +1,81 @@
+"""Which fold each image is held out in.
+
+The split is dealt from hashes of the ids, not drawn by a library's shuffle, so that it is the same on every
+machine and under every version of NumPy or scikit-learn. `seed` plays no part in it.
+"""
+
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.layouts import composed
+from cloudseg.data.locate import Finder, natural
+from cloudseg.data.tables import Table, plain
+from cloudseg.errors import CloudsegError, counted, refuse
+
+_IDS = ("image", "imageid", "img", "filename", "imagelabel", "id")
+_FOLDS = ("fold", "kfold", "foldid")
+
+
+def _shuffled(name: str) -> bytes:
+    return hashlib.sha256(name.encode(errors="replace")).digest()
+
+
+def make_folds(catalog: Catalog, count: int) -> np.ndarray:
+    """Folds of equal size, stratified by each image's set of classes. A group is never split."""
+    groups = defaultdict(list)
+    for index, entry in enumerate(catalog.entries):
+        groups[entry.id if entry.group is None else f"/{entry.group}"].append(index)
+    grouped = any(entry.group is not None for entry in catalog.entries)
+    if len(groups) < count:
+        units = counted(len(groups), "group (or sequence folder)" if grouped else "image")
+        raise CloudsegError(f"{units} cannot fill folds={count}. Use fewer folds (two at least), or more data.")
+    label_sets = np.unique(catalog.presence, axis=0, return_inverse=True)[1].ravel()
+    folds = np.zeros(len(catalog), np.int64)
+    if not grouped:
+        order = sorted(range(len(catalog)), key=lambda index: (label_sets[index], _shuffled(catalog.ids[index])))
+        folds[order] = np.arange(len(catalog)) % count
+        return folds
+    # Largest group first, each to the fold that is smallest and has least of its label sets.
+    filled = np.zeros((count, label_sets.max() + 1), np.int64)
+    for name in sorted(groups, key=lambda name: (-len(groups[name]), _shuffled(name))):
+        brought = np.bincount(label_sets[groups[name]], minlength=filled.shape[1])
+        fold = np.argmin(filled @ brought + filled.sum(axis=1) * brought.sum())
+        folds[groups[name]] = fold
+        filled[fold] += brought
+    return folds
+
+
+def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
+    """A user's own folds. Their names, in natural order, become 0, 1, 2..."""
+    table = Table.open(
+        path, lambda header: set(header) & set(_IDS) and set(header) & set(_FOLDS), "the columns 'image' and 'fold'"
+    )
+    header = [plain(name) for name in table.header]
+    id_at, fold_at = (table.column(next(name for name in names if name in header)) for names in (_IDS, _FOLDS))
+    find, problems, named = Finder(catalog.ids), list[str](), dict[str, str]()
+    for line, cells in table.rows(problems):
+        name, fold = composed(cells[id_at]).removeprefix("'"), cells[fold_at].removesuffix(".0")
+        try:
+            image = find(name.rpartition("_")[0] if header[id_at] == "imagelabel" else name)
+        except CloudsegError:
+            continue  # The folds may cover more images than are trained on.
+        if not fold or fold.startswith("-") or named.setdefault(image, fold) != fold:
+            problems.append(f"{path.name}, line {line} ({name}): an image needs one fold, from 0; got {fold!r}")
+    problems += [f"{name}: it has no fold" for name in catalog.ids if name not in named]
+    group_folds: dict[str, str] = {}
+    for entry in catalog.entries:
+        if (
+            entry.group
+            and entry.id in named
+            and group_folds.setdefault(entry.group, named[entry.id]) != named[entry.id]
+        ):
+            problems.append(f"{entry.id}: it is not in the fold of the rest of '{entry.group}'")
+    refuse(problems, path, "Give every training image one fold.")
+    names = sorted(set(named.values()), key=natural)
+    if len(names) < 2:
+        raise CloudsegError(f"{path} puts every image in one fold. Give at least two.")
+    return np.array([names.index(named[name]) for name in catalog.ids])

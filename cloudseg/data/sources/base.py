@@ -1,0 +1,105 @@
+"""What every source offers, and the simplest one: image files without labels."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.config import DataConfig
+from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.digests import digest_of, file_digests
+from cloudseg.data.images import image_size, read_image
+from cloudseg.data.locate import list_images
+from cloudseg.errors import CloudsegError
+
+# The keys that change what is read from the same files.
+_READING = [
+    "id_column",
+    "class_column",
+    "rle_column",
+    "group_column",
+    "classes",
+    "order",
+    "label_size",
+    "unlisted",
+    "skip_bad",
+    "white_level",
+]
+
+
+@dataclass
+class Findings:
+    """What is wrong with a data set. Work goes on past each finding, so that all are reported at once."""
+
+    rows: list[str] = field(default_factory=list)
+    """Faults in the labels. They always stop the work."""
+    images: list[str] = field(default_factory=list)
+    """Missing and unreadable images. They stop it unless `data.skip_bad` is set."""
+    duplicates: list[str] = field(default_factory=list)
+    """Repeated rows. Training takes their union and warns; `inspect` counts them as problems."""
+    doubts: list[str] = field(default_factory=list)
+
+
+class Source(ABC):
+    """Labelled or unlabelled images, at their own size."""
+
+    channels = 3
+
+    def __init__(self, place: object, data: DataConfig) -> None:
+        self.place, self.data = place, data
+        self.findings = Findings()
+
+    @abstractmethod
+    def contents(self) -> object:
+        """Names and hashes of everything that is read, found without parsing or decoding it."""
+
+    @abstractmethod
+    def scan(self) -> Catalog:
+        """Read the labels and the images' sizes. What is wrong goes to `findings`."""
+
+    @abstractmethod
+    def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
+        """(H, W, channels) uint8. It may come `reduction` times smaller, where that is cheaper."""
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return self.scan()
+
+    @cached_property
+    def key(self) -> str:
+        reading = {name: getattr(self.data, name) for name in _READING}
+        return digest_of([type(self).__name__, self.contents(), reading, self.data.frames > 1])
+
+
+class FileSource(Source):
+    """A folder or a list of image files."""
+
+    def __init__(self, images: Path, data: DataConfig, cache: Path | None) -> None:
+        super().__init__(images, data)
+        self.cache = cache
+        self.paths = list_images(images, data.pattern)
+
+    @cached_property
+    def digests(self) -> dict[Path, str]:
+        return file_digests(list(self.paths.values()), self.cache)
+
+    def contents(self) -> object:
+        return [(name, self.digests[path]) for name, path in self.paths.items()]
+
+    def scan(self) -> Catalog:
+        return Catalog([entry for entry in map(self.unlabelled, self.paths) if entry])
+
+    def unlabelled(self, name: str) -> Entry | None:
+        """The entry for one file, or None and a finding."""
+        path = self.paths[name]
+        try:
+            size = image_size(path)
+        except CloudsegError as error:
+            self.findings.images.append(str(error))
+            return None
+        return Entry(name, size, self.digests[path], size)
+
+    def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
+        return read_image(self.paths[entry.id], reduction, self.data.white_level)

@@ -1,0 +1,149 @@
+"""Image files with a table of runs: Kaggle's layout."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg import rle
+from cloudseg.config import DataConfig
+from cloudseg.data.catalog import Catalog, Entry, check_class_count, pack, unpack
+from cloudseg.data.digests import file_digests
+from cloudseg.data.layouts import RleTable, Row
+from cloudseg.data.locate import Finder, natural
+from cloudseg.data.plausibility import doubt
+from cloudseg.data.sources.base import FileSource
+from cloudseg.errors import CloudsegError, counted, some
+from cloudseg.resize import parse_size
+
+
+@dataclass
+class _Listed:
+    """An image as the table has described it so far."""
+
+    entry: Entry | None
+    runs: dict[str, list[bytes]] = field(default_factory=dict)
+    group: str | None = None
+
+
+class RleSource(FileSource):
+    def __init__(self, images: Path, table: Path, data: DataConfig, cache: Path | None) -> None:
+        super().__init__(images, data, cache)
+        self.place, self.table = table.parent, RleTable(table, data)
+        for name in filter(None, (data.id_column, data.class_column, data.rle_column, data.group_column)):
+            self.table.table.column(name)  # A column that was named must be there.
+
+    def contents(self) -> object:
+        return super().contents(), file_digests([self.table.path], self.cache)[self.table.path]
+
+    def scan(self) -> Catalog:
+        listed = self._read_rows()
+        classes = self._classes(listed)
+        entries, notes = self._entries(listed, classes)
+        order = self.table.layout.order if self.data.order == "auto" else self.data.order
+        if message := doubt(entries, order, self.table.path, size_is_set=bool(self.data.label_size)):
+            self.findings.doubts.append(message)
+        if self.table.layout.metric_note:
+            notes.append(self.table.layout.metric_note)
+        return Catalog(entries, classes, order, notes)
+
+    def _read_rows(self) -> dict[str, _Listed]:
+        found = self.findings
+        find, listed = Finder(self.paths), dict[str, _Listed]()
+        missing, labels = set[str](), set[str]()
+        at_excel_limit, longest = [], 0
+        for row in self.table.rows(found.rows):
+            if row.label not in labels:
+                labels.add(row.label)
+                check_class_count(labels - {""}, self.table.path)
+            try:
+                name = find(row.image)
+            except CloudsegError as error:
+                if row.image not in missing:
+                    found.images.append(f"{row.place}: {error}")
+                missing.add(row.image)
+                name = ""
+            if name not in listed:
+                listed[name] = _Listed(self._entry(name) if name else None)
+            try:
+                self._add(row, listed[name])
+            except CloudsegError as error:
+                found.rows.append(f"{row.place}: {error}")
+                continue
+            longest = max(longest, len(row.rle))
+            if len(row.rle) == rle.EXCEL_CELL:
+                at_excel_limit.append(f"{row.place}: {rle.EXCEL_CUT}")
+        if longest == rle.EXCEL_CELL:  # A longer cell would show that the table never went through Excel.
+            found.rows += at_excel_limit
+        if not listed and not found.rows:
+            raise CloudsegError(f"{self.table.path} has a header but no rows. Give the table of labels.")
+        return listed
+
+    def _entry(self, name: str) -> Entry | None:
+        entry = self.unlabelled(name)
+        if entry and self.data.label_size:
+            return replace(entry, label_size=parse_size(self.data.label_size, "data.label_size"))
+        return entry
+
+    def _add(self, row: Row, image: _Listed) -> None:
+        edges = rle.parse(row.rle)
+        if image.entry is None:
+            return
+        if self.data.group_column:
+            group = row.cells[self.table.table.column(self.data.group_column)]
+            if not group or image.group not in (None, group):
+                raise CloudsegError(f"every row of an image needs the same {self.data.group_column}; got {group!r}")
+            image.group = group
+        if not row.label:
+            return
+        parts, packed = image.runs.setdefault(row.label, []), pack(edges)
+        if parts and (self.table.layout.joined or packed == parts[-1] or packed == parts[0]):
+            self.findings.duplicates.append(f"{row.place}: a duplicate row for this mask")
+        parts.append(packed)
+        try:
+            rle.check_inside(edges, image.entry.label_size)
+        except CloudsegError as error:
+            raise CloudsegError(f"{error}; if the table is for another size, set data.label_size") from None
+
+    def _classes(self, listed: dict[str, _Listed]) -> list[str]:
+        seen = sorted({label for image in listed.values() for label in image.runs}, key=natural)
+        if self.data.classes:
+            if extra := [label for label in seen if label not in self.data.classes]:
+                raise CloudsegError(f"{self.table.path} has classes that data.classes lacks: {some(extra)}. Add them.")
+            return list(self.data.classes)
+        if len({label.casefold() for label in seen}) < len(seen):
+            raise CloudsegError(
+                f"{self.table.path} has classes that differ only in case: {some(seen, 20)}. "
+                "Spell each one way, or list them all in data.classes."
+            )
+        return seen
+
+    def _entries(self, listed: dict[str, _Listed], classes: list[str]) -> tuple[list[Entry], list[str]]:
+        # Where every (image, class) pair has a row, an image without one is unlabelled, not clean.
+        sequences = self.data.frames > 1
+        clean = self.data.unlisted == "empty" or (
+            self.data.unlisted == "auto" and not self.table.layout.joined and not sequences
+        )
+        entries, index_of = [], {label: index for index, label in enumerate(classes)}
+        for name in self.paths:
+            if image := listed.get(name):
+                runs = {index_of[label]: _united(parts) for label, parts in image.runs.items()}
+                present = {label: packed for label, packed in runs.items() if packed != _EMPTY}
+                if image.entry:
+                    entries.append(replace(image.entry, runs=present, labelled=True, group=image.group))
+            elif (clean or sequences) and (entry := self._entry(name)):
+                entries.append(replace(entry, labelled=clean))
+        unlisted = [name for name in self.paths if name not in listed]
+        if not unlisted or sequences:
+            return entries, []
+        taken = "taken as empty (data.unlisted=skip leaves them out)"
+        left = "left out (data.unlisted=empty takes them as empty)"
+        note = f"{counted(len(unlisted), 'image')} without a row in {self.table.path.name} ({some(unlisted, 3)})"
+        return entries, [f"{note}: {taken if clean else left}."]
+
+
+_EMPTY = pack(np.zeros(0, np.int64))
+
+
+def _united(parts: list[bytes]) -> bytes:
+    return parts[0] if len(parts) == 1 else pack(rle.union([unpack(part) for part in parts]))

@@ -1,0 +1,156 @@
+"""Stores on disk: a folder with `store.json`, the catalog, and the records in one of two containers.
+
+A raw record is the image's bytes followed by those of its mask planes.
+"""
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+import cv2
+import numpy as np
+import zstandard
+
+from cloudseg.config import CacheConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.images import encode_image
+from cloudseg.data.stores.base import WHOLE, Record, Window, planes_for
+from cloudseg.data.stores.live import CatalogStore
+from cloudseg.errors import CloudsegError
+from cloudseg.files import read_json, reading, write_json
+from cloudseg.resize import Tier, parse_tier, show_size
+
+VERSION = 1
+
+Parts = list[Any]
+"""The buffers that make up one record."""
+
+
+def record_bytes(pixels: int, channels: int, classes: int) -> int:
+    return pixels * (channels + planes_for(classes))
+
+
+def encode(record: Record, cache: CacheConfig) -> Parts:
+    if cache.codec == "raw":
+        return [record.image, record.bits]
+    if record.image.shape[2] != 3:
+        raise CloudsegError(f"cache.codec={cache.codec} takes RGB images only. Use cache.codec=raw.")
+    image = encode_image(record.image, cache.codec, cache.quality)
+    return [len(image).to_bytes(8, "little"), image, zstandard.compress(record.bits.tobytes(), 1)]
+
+
+def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sums: np.ndarray, seconds: float) -> None:
+    """Write all that a store needs beside its records."""
+    catalog.save(folder / "catalog.jsonl")
+    facts = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
+    write_json(folder / "store.json", VERSION, {**facts, "moments": sums.tolist(), "prepare_seconds": seconds})
+
+
+class DiskStore(CatalogStore):
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.cure = f"Delete {path}, and the store will be built again."
+        facts = read_json(path / "store.json", VERSION, self.cure)
+        self.moments, self.prepare_seconds = np.array(facts["moments"]), facts["prepare_seconds"]
+        self.codec = facts["codec"]
+        tier = Tier(parse_tier(facts["resize"]), facts["downsample"])
+        super().__init__(Catalog.load(path / "catalog.jsonl", self.cure), tier, self.moments.shape[1])
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return type(self), (self.path,)  # Reopen by path: pickling the map would copy all of it.
+
+    @staticmethod
+    @abstractmethod
+    def writer(folder: Path, raw_bytes: int) -> AbstractContextManager[Callable[[Parts], object]]:
+        """Gives a function that appends one record."""
+
+    def raw_record(self, index: int, buffer: np.ndarray) -> Record:
+        height, width = self.sizes[index]
+        split = height * width * self.channels
+        bits = buffer[split:].reshape(planes_for(len(self.classes)), height, width)
+        return Record([buffer[:split].reshape(height, width, self.channels)], bits)
+
+
+class MemmapStore(DiskStore):
+    """Raw records end to end in one mapped file. Reading copies nothing, and processes share the pages."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        lengths = [record_bytes(height * width, self.channels, len(self.classes)) for height, width in self.sizes]
+        self.offsets = np.cumsum([0, *lengths]).tolist()
+        with reading(path / "records.u8", self.cure):
+            self.records = np.asarray(np.memmap(path / "records.u8", np.uint8, "r", shape=self.offsets[-1]))
+
+    @staticmethod
+    @contextmanager
+    def writer(folder: Path, raw_bytes: int) -> Iterator[Callable[[Parts], object]]:
+        # Plain writes, since a full disk under a writable map is a SIGBUS.
+        with (folder / "records.u8").open("wb") as file:
+            yield file.writelines
+            file.flush()
+            os.fsync(file.fileno())
+
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        return self.raw_record(index, self.records[self.offsets[index] : self.offsets[index + 1]]).crop(window)
+
+
+def _lmdb() -> Any:
+    try:
+        import lmdb
+    except ImportError:
+        raise CloudsegError("cache.format=lmdb needs the lmdb package. Run: pip install lmdb") from None
+    return lmdb
+
+
+class LmdbStore(DiskStore):
+    """Raw or compressed records in LMDB, under their position as eight big-endian bytes."""
+
+    # lmdb refuses to open one database twice in a process, forked children included.
+    _open: ClassVar[WeakValueDictionary[tuple[Path, int], Any]] = WeakValueDictionary()
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        file = self.path / "records.lmdb"
+        with reading(file, self.cure):
+            key = file, file.stat().st_ino
+            self.database = self._open.get(key) or _lmdb().open(
+                str(file), subdir=False, readonly=True, lock=False, readahead=False
+            )
+            self._open[key] = self.database
+            if file.stat().st_size < (self.database.info()["last_pgno"] + 1) * self.database.stat()["psize"]:
+                raise ValueError("the file is cut")
+
+    @staticmethod
+    @contextmanager
+    def writer(folder: Path, raw_bytes: int) -> Iterator[Callable[[Parts], object]]:
+        lmdb = _lmdb()
+        room = 2 * raw_bytes + (1 << 32)  # Address space only: the file grows as it is filled.
+        try:
+            with lmdb.open(str(folder / "records.lmdb"), room, subdir=False, lock=False, sync=False) as database:
+
+                def append(parts: Parts) -> None:
+                    with database.begin(write=True) as batch:
+                        batch.put(batch.stat()["entries"].to_bytes(8, "big"), b"".join(parts), append=True)
+
+                yield append
+                database.sync(True)
+        except lmdb.Error as error:
+            raise CloudsegError(f"Cannot write {folder} ({error}). Free some space, or set cache.dir.") from error
+
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        with self.database.begin(buffers=True) as reader:
+            buffer = np.frombuffer(reader.get(int(index).to_bytes(8, "big")), np.uint8)
+            if self.codec == "raw":
+                view = self.raw_record(index, buffer).crop(window)
+                return Record([view.image.copy()], view.bits.copy())  # The buffer is ours only while `reader` is.
+            split = 8 + int.from_bytes(buffer[:8].tobytes(), "little")
+            image = cv2.imdecode(buffer[8:split], cv2.IMREAD_COLOR_RGB)
+            bits = np.frombuffer(zstandard.decompress(buffer[split:].data), np.uint8)
+        return Record([image], bits.reshape(planes_for(len(self.classes)), *self.sizes[index])).crop(window)
+
+
+FORMATS: dict[str, type[DiskStore]] = {"memmap": MemmapStore, "lmdb": LmdbStore}
