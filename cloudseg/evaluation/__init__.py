@@ -1,0 +1,1 @@
+"""From predictions to scores, verdicts and submissions. Nothing here needs torch."""
