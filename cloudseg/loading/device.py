@@ -1,0 +1,123 @@
+"""The GPU back end: uint8 goes to the device, where one batched warp augments it.
+
+Nothing here reads a value back from the device, so the host never waits for it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from cloudseg.data.stores.base import Store, planes_for
+from cloudseg.data.stores.disk import record_bytes
+from cloudseg.data.stores.views import Subset, View
+from cloudseg.loading.augment import Draws
+from cloudseg.loading.host import Batch, Reader, ahead, read_batch
+
+_RESIDENT_SHARE = 0.4
+"""Of the device's free memory. The model needs the rest."""
+
+# The store that went up last. Its subsets, and so every fold, gather from this one copy.
+_uploaded: WeakKeyDictionary[Store, tuple[torch.device, Batch]] = WeakKeyDictionary()
+
+
+class DeviceBackend:
+    def __init__(
+        self, store: Store, device: torch.device, scaling: np.ndarray | None, threads: int | None, resident: bool | None
+    ) -> None:
+        self.device, self.threads, self.classes = device, threads, len(store.classes)
+        self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32)[:, :, None, None])
+        labels = np.arange(self.classes)
+        self.plane_of, self.bit_of = (self._send(labels // 8), self._send((labels % 8).astype(np.uint8)[:, None, None]))
+        self.rows = np.arange(len(store))
+        while isinstance(store, Subset):
+            self.rows, store = np.array(store.rows, int)[self.rows], store.parent
+        # Tiles and stacks overlap, so a copy of them would be many times the store's size. They stream.
+        can_stay = not isinstance(store, View) and len(set(store.sizes)) == 1
+        self.resident = self._upload(store, forced=bool(resident)) if can_stay and resident is not False else None
+
+    def _empty(self, shape: tuple[int, ...], dtype: torch.dtype = torch.uint8) -> torch.Tensor:
+        """Host memory that the device can fetch on its own. torch reuses it only after that fetch."""
+        cuda = self.device.type == "cuda"
+        with torch.cuda.device(self.device) if cuda else nullcontext():
+            return torch.empty(shape, dtype=dtype, pin_memory=cuda)
+
+    def _send(self, array: np.ndarray) -> torch.Tensor:
+        values = torch.from_numpy(np.ascontiguousarray(array))
+        return self._empty(array.shape, values.dtype).copy_(values).to(self.device, non_blocking=True)
+
+    def _stream(self, read: Reader, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        def stage(indices: np.ndarray) -> Batch:
+            records = read_batch(read, indices)
+            images, bits = [record.image for record in records], [record.bits for record in records]
+            staged = (self._empty((len(records), *images[0].shape)), self._empty((len(records), *bits[0].shape)))
+            for tensor, arrays in zip(staged, (images, bits)):
+                np.stack(arrays, out=tensor.numpy())
+            return staged
+
+        for images, bits in ahead(stage, batches, self.threads):
+            yield images.to(self.device, non_blocking=True), bits.to(self.device, non_blocking=True)
+
+    def _upload(self, store: Store, forced: bool) -> Batch | None:
+        if store in _uploaded and _uploaded[store][0] == self.device:
+            return _uploaded[store][1]
+        _uploaded.clear()
+        count, (height, width) = len(store), store.size
+        if not forced and record_bytes(count * height * width, store.channels, self.classes) > self._room():
+            return None
+        images = torch.empty((count, height, width, store.channels), dtype=torch.uint8, device=self.device)
+        bits = torch.empty((count, planes_for(self.classes), height, width), dtype=torch.uint8, device=self.device)
+        chunks = np.array_split(np.arange(count), -(-count // 32))
+        for chunk, batch in zip(chunks, self._stream(store.read, chunks)):
+            images[chunk[0] : chunk[-1] + 1], bits[chunk[0] : chunk[-1] + 1] = batch
+        _uploaded[store] = self.device, (images, bits)
+        return images, bits
+
+    def _room(self) -> float:
+        if self.device.type != "cuda":
+            return 0
+        torch.cuda.empty_cache()
+        return _RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
+
+    def load(self, read: Reader, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        for indices, (images, bits) in zip(
+            batches, self._gather(batches) if self.resident else self._stream(read, batches)
+        ):
+            yield self._finish(images.permute(0, 3, 1, 2), bits, draws, indices)
+
+    def _gather(self, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        assert self.resident
+        images, bits = self.resident
+        for indices in batches:
+            rows = self._send(self.rows[indices])
+            yield images.index_select(0, rows), bits.index_select(0, rows)
+
+    def _finish(self, images: torch.Tensor, bits: torch.Tensor, draws: Draws, indices: np.ndarray) -> Batch:
+        images = images.float()
+        if draws.colours is not None:
+            gain, offset = self._send(draws.colours[indices].T.astype(np.float32))[..., None, None, None]
+            images = torch.addcmul(offset, images, gain).clamp_(0, 255)
+        if draws.warps is not None:
+            grid = self._grid(draws.warps[indices], *images.shape[2:])
+            images = F.grid_sample(images, grid, "bilinear", align_corners=False)
+            if self.classes:
+                bits = F.grid_sample(bits.float(), grid, "nearest", align_corners=False).to(torch.uint8)
+        masks = (bits.index_select(1, self.plane_of) >> self.bit_of) & 1
+        if self.scaling is None:
+            return images.round().to(torch.uint8), masks
+        gain, offset = self.scaling
+        return torch.addcmul(offset, images, gain).contiguous(), masks.float()
+
+    def _grid(self, warps: np.ndarray, height: int, width: int) -> torch.Tensor:
+        """grid_sample's coordinates. They are built element-wise, since the matrix product in `affine_grid`
+        loses up to 1.5 pixels under autocast.
+        """
+        extent = np.array([width, height])[:, None]
+        scaled = 2 * warps / extent
+        scaled[..., 2:] += 1 / extent - 1
+        along_x, along_y, origin = self._send(scaled.transpose(2, 0, 1).astype(np.float32))[:, :, None, None]
+        x, y = (torch.arange(length, dtype=torch.float32, device=self.device) for length in (width, height))
+        return (origin + along_x * x[:, None]) + along_y * y[:, None, None]

@@ -1,0 +1,126 @@
+"""The Loader: which items go into which batch, and with which drawn parameters."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from cloudseg.data.stores.base import Record, Store
+from cloudseg.errors import CloudsegError
+from cloudseg.loading import albumentation
+from cloudseg.loading.augment import as_policy, draw
+from cloudseg.loading.device import DeviceBackend
+from cloudseg.loading.host import Batch, HostBackend
+from cloudseg.loading.streams import Stream, generator
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class Loader:
+    """Batches of (images, masks) on `device`: float32, normalised (B, 3, H, W) and 0/1 (B, classes, H, W).
+
+    Each pass is a new epoch. Order and augmentation depend only on the seed, the epoch and the item.
+
+    Args:
+        augment: True for the default policy, a dict of its settings, or an albumentations pipeline.
+        mean, std: on a scale of 0 to 1. Three values serve for a stack of frames too.
+        normalize: False leaves images and masks as uint8.
+        resident: keep the store on the GPU? By default it stays there if it fits.
+        threads: by default, one for each core, up to eight.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        batch_size: int = 16,
+        augment: Any = False,
+        device: str | torch.device = "cpu",
+        seed: int | Sequence[int] = 0,
+        *,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        mean: Any = IMAGENET_MEAN,
+        std: Any = IMAGENET_STD,
+        normalize: bool = True,
+        resident: bool | None = None,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(store, Store):
+            raise CloudsegError("A Loader reads a Store. Make one with cloudseg.prepare or Store.from_arrays.")
+        if batch_size < 1 or np.min(seed) < 0:
+            raise CloudsegError(f"batch_size must be at least 1 and seed at least 0; got {batch_size} and {seed}.")
+        self.store, self.batch_size, self.shuffle, self.drop_last = store, batch_size, shuffle, drop_last
+        self.seed, self.epoch, self.size = seed, 0, store.size if len(store) else (1, 1)
+        self.policy, self.pipeline = as_policy(augment), None
+        if self.policy.albumentations:
+            augment = albumentation.build({"name": "Compose", "transforms": self.policy.albumentations})
+        if callable(augment):
+            self.pipeline = albumentation.Pipeline(augment, len(store.classes))
+
+        scaling = _scaling(mean, std, store.channels) if normalize else None
+        device = torch.device(device)
+        if device.type == "cuda":
+            if not torch.cuda.is_available():
+                raise CloudsegError("torch sees no CUDA device here. Use device='cpu'.")
+            device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+        self.backend: HostBackend | DeviceBackend
+        if device.type == "cpu" and not resident:
+            self.backend = HostBackend(len(store.classes), scaling, threads)
+        else:
+            self.backend = DeviceBackend(store, device, scaling, threads, False if self.pipeline else resident)
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.store), self.batch_size)
+        return whole + (rest > 0 and not self.drop_last)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch."""
+        self.epoch = epoch
+
+    def __iter__(self) -> Iterator[Batch]:
+        epoch, self.epoch = self.epoch, self.epoch + 1
+        return self.load(epoch, self.batches(epoch))
+
+    def batches(self, epoch: int) -> list[np.ndarray]:
+        """The items of each batch of an epoch."""
+        order = np.arange(len(self.store))
+        if self.shuffle:
+            generator(self.seed, Stream.ORDER, epoch).shuffle(order)
+        return [order[step * self.batch_size :][: self.batch_size] for step in range(len(self))]
+
+    def load(self, epoch: int, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        """These items as that epoch sees them. A rank loads its share this way, and a resumed run what is left."""
+        store = self.store.for_epoch(generator(self.seed, Stream.CROPS, epoch))
+        size = self.size
+
+        def read(index: int) -> Record:
+            record = store.read(index)
+            if self.pipeline:
+                record = self.pipeline(record, draws.seeds[index])
+                if draws.warps is not None and record.bits.shape[1:] != size:
+                    raise CloudsegError(
+                        "augment.albumentations changed the image's size, so cloudseg's own warp cannot follow it. "
+                        "Start from augment=none, or crop with tiles=random."
+                    )
+            return record
+
+        draws = draw(self.policy, generator(self.seed, Stream.AUGMENT, epoch), len(store), size)
+        return self.backend.load(read, draws, batches)
+
+
+def per_channel(values: Any, channels: int) -> np.ndarray:
+    """`values` repeated over a stack's frames. Data that is not RGB gets their average."""
+    values = np.asarray(values, float).ravel()
+    if len(values) not in (1, 3, channels):
+        raise CloudsegError(f"mean and std need 1, 3 or {channels} values; got {len(values)}.")
+    return np.resize(values if channels % len(values) == 0 else values.mean(), channels)
+
+
+def _scaling(mean: Any, std: Any, channels: int) -> np.ndarray:
+    """(channels, 2): normalised = pixel * gain + offset."""
+    mean, std = per_channel(mean, channels), per_channel(std, channels)
+    if not (std > 0).all() or mean.max() > 1:
+        raise CloudsegError("mean and std are on a scale of 0 to 1, and std must be above 0. Divide them by 255.")
+    return np.column_stack([1 / (255 * std), -mean / std])
