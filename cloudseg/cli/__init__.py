@@ -1,0 +1,1 @@
+"""The commands. This is the only code that imports Hydra."""

@@ -1,0 +1,120 @@
+"""What each command does. Each imports what it needs, so that only `train`, `bench` and `submit` load torch."""
+
+import json
+from argparse import Namespace
+from dataclasses import replace
+
+import cv2
+import yaml
+
+from cloudseg.config import Config
+from cloudseg.console import say, show_warnings_plainly
+from cloudseg.errors import CloudsegError, counted, warn
+from cloudseg.resize import parse_size, show_size
+
+
+def dispatch(name: str, arguments: Namespace) -> int:
+    show_warnings_plainly()
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # Bad files get our messages, with their names.
+    if getattr(arguments, "cfg", None):
+        arguments.overrides += [arguments.cfg] if "=" in arguments.cfg else []
+        say("---\n".join(yaml.safe_dump(config.to_dict(), sort_keys=False) for config in _configs(arguments)).rstrip())
+        return 0
+    return COMMANDS[name](arguments) or 0
+
+
+def _configs(arguments: Namespace) -> list[Config]:
+    from cloudseg.cli.compose import expand
+    from cloudseg.cli.presets import configure
+
+    return [configure(arm) for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()]
+
+
+def train(arguments: Namespace) -> int:
+    from cloudseg.cli.api import run_arms
+
+    signal = run_arms(arguments.overrides, arguments.multirun).signal
+    return 128 + signal if signal else 0
+
+
+def prepare(arguments: Namespace) -> None:
+    from cloudseg.data.prepare import stores_for
+    from cloudseg.data.sources import has_test_images, open_source
+
+    for config in _configs(arguments):
+        tiers = [
+            replace(config, resize=size).tier for size in (config.tiers if config.resize == "all" else [config.resize])
+        ]
+        if not tiers:
+            raise CloudsegError(f"data={config.data.name} has no tiers. List some, as in tiers=[HxW,HxW].")
+        for split in ("train", "test") if has_test_images(config.data) else ("train",):
+            for store in stores_for(open_source(config.data, split, config.cache.folder), tiers, config.cache):
+                place = getattr(store, "path", "read in place, with no store")
+                say(f"{split}: {counted(len(store), 'image')} at {store.tier}: {place}")
+
+
+def inspect(arguments: Namespace) -> None:
+    from cloudseg.data.inspection import inspect
+
+    inspect(_configs(arguments)[0])
+
+
+def bench(arguments: Namespace) -> None:
+    config = _configs(arguments)[0]
+    from cloudseg.pipeline.bench import bench
+
+    bench(config)
+
+
+def export(arguments: Namespace) -> None:
+    from cloudseg.data.export import export
+
+    export(_configs(arguments)[0])
+
+
+def compare(arguments: Namespace) -> None:
+    from cloudseg.evaluation.comparison import MARGIN, compare
+
+    margin = MARGIN if arguments.margin is None else arguments.margin
+    comparison = compare(*arguments.folders, baseline=arguments.baseline, margin=margin)
+    report = arguments.folders[0] / "report.html"
+    if arguments.json:
+        say(json.dumps(comparison.to_dict(), indent=2))
+    else:
+        say(comparison.to_csv().rstrip() if arguments.csv else str(comparison))
+    try:
+        comparison.write_report(report)
+    except CloudsegError as error:  # Runs are often compared from a read-only copy.
+        warn(f"No report was written. {error}")
+    else:
+        if not (arguments.json or arguments.csv):
+            say(f"Report: {report}")
+
+
+def submit(arguments: Namespace) -> None:
+    from cloudseg.pipeline.submit import submit
+
+    submit(arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache)
+
+
+def check(arguments: Namespace) -> None:
+    from cloudseg.cli.compose import to_config
+    from cloudseg.data.layouts import RleTable
+    from cloudseg.evaluation.submission import check
+
+    if arguments.size:
+        size = parse_size(arguments.size, "--size")
+    else:
+        size = to_config([f"data={RleTable(arguments.sample).layout.preset}"]).data.scoring_size  # type: ignore[assignment]
+    rows = check(arguments.file, arguments.sample, size)
+    bounds = f" at {show_size(size)}" if size else "; give --size HxW to check that the runs stay inside the images"
+    say(f"OK: {arguments.file} is a valid submission of {counted(rows, 'row')}{bounds}.")
+
+
+def score(arguments: Namespace) -> None:
+    from cloudseg.evaluation.submission import score
+
+    say(f"{score(arguments.file, arguments.truth):.4f}")
+
+
+COMMANDS = {each.__name__: each for each in (train, prepare, inspect, bench, export, compare, submit, check, score)}

@@ -1,0 +1,145 @@
+"""Hydra overrides to typed configurations."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf.errors import OmegaConfBaseException
+
+from cloudseg.config import Config, settings
+from cloudseg.errors import CloudsegError, unknown
+
+_PACKAGE = Path(__file__).parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+_KEYS = settings(Config())
+_FREE_FORM = ("model.args", "loss.args")
+
+ConfigStore.instance().store("cloudseg_schema", Config)
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def expand(overrides: Sequence[str], multirun: bool) -> dict[str, list[str]]:
+    """Each arm's overrides, in Hydra's grammar, under the name that sets the arm apart."""
+    choices = []
+    for override in overrides:
+        text = _as_hydra_reads_it(override, multirun)
+        try:
+            parsed = OverridesParser.create().parse_override(text)
+        except HydraException as error:
+            raise CloudsegError(
+                f"Cannot read '{override}' ({str(error).splitlines()[0]}). A setting is KEY=VALUE; quote a value "
+                "with unusual characters, as in \"key='a b'\"."
+            ) from None
+        if not parsed.is_sweep_override():
+            choices.append([text])
+        elif multirun and parsed.is_discrete_sweep():
+            choices.append([f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()])
+        else:
+            raise CloudsegError(f"'{override}' is a sweep. Run it as `cloudseg train -m ...`, over a list of values.")
+    return {
+        " ".join(value.lstrip("+") for value, values in zip(arm, choices) if len(values) > 1): list(arm)
+        for arm in itertools.product(*choices)
+    }
+
+
+def _as_hydra_reads_it(override: str, multirun: bool) -> str:
+    """Paths and column names are quoted, since Hydra's grammar refuses `=`, brackets and accents in them."""
+    key, (start, equals, value) = key_of(override), override.partition("=")
+    if not equals and not override.startswith("~"):
+        raise CloudsegError(f"'{override}' is not KEY=VALUE. `cloudseg train --help` lists the main keys.")
+    if key.startswith(tuple(f"{name}." for name in _FREE_FORM)) or key in _FREE_FORM:
+        return override if start != key else f"++{override}"
+    if start == "+experiment":  # The usual spelling in Hydra projects.
+        return override[1:]
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if key in _KEYS and (_KEYS[key].path or key.endswith("_column")) and value != "null" and not quoted:
+        parts = value.split(",") if multirun and not Path(value).exists() else [value]
+        return f"{start}={','.join(map(quote, parts))}"
+    return override
+
+
+def quote(text: str) -> str:
+    escaped = re.sub(r"(\\*)('|\$\{|$)", lambda found: found[1] * 2 + (found[2] and "\\" + found[2]), text)
+    return f"'{escaped}'"
+
+
+def to_config(overrides: Sequence[str]) -> Config:
+    with _hydra() as loader:
+        for override in overrides:
+            _check_name(override, loader, searching=any(key_of(each) == "hydra.searchpath" for each in overrides))
+        try:
+            composed = compose("config", [each for each in overrides if not is_launcher_setting(each)])
+            return _with_full_paths(Config.from_dict(composed))
+        except MissingConfigException as error:
+            raise unknown("choice", error.missing_cfg_file, error.options or []) from None
+        except (HydraException, OmegaConfBaseException) as error:
+            cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
+            key = getattr(cause, "full_key", None)
+            raise CloudsegError(f"Bad setting{f' {key}' if key else ''}: {str(cause).splitlines()[0]}") from None
+
+
+def is_launcher_setting(override: str) -> bool:
+    return key_of(override).startswith(("hydra/launcher", "hydra.launcher", "hydra.sweep"))
+
+
+@contextmanager
+def _hydra() -> Iterator[Any]:
+    """Our own Hydra for a moment, even inside a program that runs under one."""
+    outer = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            yield GlobalHydra.instance().config_loader()
+    finally:
+        GlobalHydra.instance().hydra = outer
+
+
+def _check_name(override: str, loader: Any, searching: bool) -> None:
+    key, value = key_of(override), override.partition("=")[2].strip("'\"")
+    groups = sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
+    if key in groups:
+        options = loader.get_group_options(key)
+        if value not in [*options, "", "null"] and not searching:
+            free = {"backbone": "backbone.name=ANY_ENCODER", "model": "model.arch=ANY_ARCHITECTURE"}.get(key)
+            raise unknown(key, value, [*options, *([f"or set {free}"] if free else [])])
+    elif key not in _KEYS and not key.startswith(("hydra.", "hydra/", *(f"{name}." for name in _FREE_FORM))):
+        section = [name for name in _KEYS if name.startswith(key.partition(".")[0] + ".")]
+        namesakes = [name for name in _KEYS if name.endswith(f".{key}")]
+        raise unknown("key", key, section or namesakes or [*groups, *_KEYS])
+
+
+def _with_full_paths(config: Config) -> Config:
+    """A run is read later, from other folders. Names below `data.root` stay as they are."""
+
+    def full(path: str | None) -> Any:
+        return path and str(Path(path).expanduser().absolute())
+
+    data = config.data
+    root = Path(data.root or ".").expanduser()
+    elsewhere = {
+        name: full(value)
+        for name, each in settings(data).items()
+        if each.path and (value := each.value) and not (data.root and (root / value).exists())
+        if Path(value).expanduser().exists()
+    }
+    return replace(
+        config,
+        data=replace(data, **elsewhere | {"root": full(data.root)}),
+        cache=replace(config.cache, dir=full(config.cache.dir)),
+        backbone=replace(config.backbone, weights=full(config.backbone.weights)),
+        model=replace(config.model, init_from=full(config.model.init_from)),
+        output=str(Path(config.output).expanduser()),
+    )

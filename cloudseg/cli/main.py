@@ -1,0 +1,106 @@
+"""The command line. It imports nothing heavy until it knows the command, so `--help` answers at once."""
+
+import argparse
+import signal
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from cloudseg.errors import CloudsegError
+
+KEYS = """\
+main keys (add --cfg to see all of them, with their values):
+  data.root=FOLDER       the download; by default data/ or Kaggle's input folder, else drawn demo data
+  resize=HxW             a tier (height x width), any other size, or native
+  downsample=METHOD      stride nearest area linear cubic lanczos dct
+  backbone= model= loss= augment= tiles= data= experiment=
+                         presets; a wrong choice lists the right ones
+  folds=5 fold=0 seed=0  fold=all trains every fold
+  trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.max_minutes=
+  cache.dir= cache.format= output=
+
+examples:
+  cloudseg train data.root=FOLDER
+  cloudseg train -m downsample=stride,area,linear fold=all
+"""
+
+CONFIGURED = {
+    "train": "prepare if needed, train, score out of fold, and write the submission",
+    "prepare": "build the store only; resize=all builds every tier from one decode",
+    "inspect": "check the data, print what was understood, and draw a contact sheet",
+    "bench": "say where an epoch's time goes on this machine, and what to change",
+    "export": "write a resized copy of the data set to output=FOLDER",
+}
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    top = argparse.ArgumentParser("cloudseg", description="From a segmentation download to a score and a submission.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, job: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        formatter = argparse.RawDescriptionHelpFormatter
+        return commands.add_parser(name, help=job, description=job, epilog=epilog, formatter_class=formatter)
+
+    for name, job in CONFIGURED.items():
+        command = add(name, job, KEYS)
+        command.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+        command.add_argument("--cfg", nargs="?", const="job", help="print the configuration and stop")
+        if name in ("train", "prepare"):
+            command.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+
+    command = add("compare", "compare the runs under these folders, and write report.html in the first")
+    command.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
+    form = command.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--csv", action="store_true", help="print CSV")
+    command.add_argument("--baseline", help="a setting such as downsample=area, or a run (default: the oldest arm)")
+    command.add_argument("--margin", type=float, help="the Dice within which arms are equivalent (default: 0.005)")
+
+    command = add("submit", "predict the test images, blend, write a submission and check it")
+    command.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    command.add_argument("--out", required=True, type=Path, metavar="FILE")
+    command.add_argument(
+        "--data", type=Path, metavar="ROOT", help="the folder with the test images (default: the run's)"
+    )
+    command.add_argument(
+        "--presence", nargs="+", type=Path, default=[], metavar="RUN", help="runs that decide presence"
+    )
+    command.add_argument("--cache", type=Path, metavar="FOLDER", help="where the test images' store goes")
+
+    command = add("check", "would Kaggle accept this submission? Exits with 0 or 1")
+    command.add_argument("file", type=Path, metavar="FILE")
+    command.add_argument("--sample", required=True, type=Path, metavar="FILE")
+    command.add_argument("--size", metavar="HxW", help="the masks' size (default: the competition's, if it is known)")
+
+    command = add("score", "the mean Dice of a submission against a table of truth at the same size")
+    command.add_argument("file", type=Path, metavar="FILE")
+    command.add_argument("truth", type=Path, metavar="TRUTH")
+    return top, commands.choices
+
+
+def run(argv: list[str]) -> int:
+    """Run a command, and give its exit status."""
+    top, parsers = _parsers()
+    if not argv or argv[0] not in parsers:
+        top.parse_args(argv or ["--help"])  # Prints the help or the error, and exits.
+    # Intermixed, so that -m may stand anywhere among the overrides.
+    arguments = parsers[argv[0]].parse_intermixed_args(argv[1:])
+    try:
+        from cloudseg.cli import commands
+
+        return commands.dispatch(argv[0], arguments)
+    except CloudsegError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print("\nStopped. What was saved is kept: run the same command again to go on.", file=sys.stderr)
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def main(command: str | None = None) -> NoReturn:
+    signal.signal(signal.SIGTERM, _interrupt)  # So that half-written files are cleared away.
+    sys.exit(run([*([command] if command else []), *sys.argv[1:]]))

@@ -1,0 +1,1 @@
+"""prepare -> folds -> train -> score -> submit, and the processes that do it."""

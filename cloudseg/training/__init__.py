@@ -1,0 +1,1 @@
+"""Models, losses, the loop and prediction."""

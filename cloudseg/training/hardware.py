@@ -1,0 +1,108 @@
+"""Devices and precision."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from cloudseg.config import TrainerConfig
+from cloudseg.errors import CloudsegError, counted, warn
+
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def uses_cuda(trainer: TrainerConfig) -> bool:
+    if trainer.accelerator == "cuda" and not torch.cuda.is_available():
+        raise CloudsegError("trainer.accelerator=cuda, but torch sees no GPU. Turn one on, or leave this at auto.")
+    return trainer.accelerator != "cpu" and torch.cuda.is_available()
+
+
+def device_count(trainer: TrainerConfig) -> int:
+    """How many processes train on this machine: one for each GPU, or as many as were asked for on the CPU."""
+    gpus = torch.cuda.device_count() if uses_cuda(trainer) else 0
+    wanted = max(gpus, 1) if trainer.devices == "auto" else int(trainer.devices)
+    if 0 < gpus < wanted:
+        raise CloudsegError(f"trainer.devices={wanted}, but this machine has {counted(gpus, 'GPU')}. Ask for fewer.")
+    return wanted
+
+
+def choose_precision(trainer: TrainerConfig, device: torch.device) -> str:
+    if device.type == "cuda":
+        # Not is_bf16_supported(): it counts emulation, which would give a T4 slow bf16.
+        native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
+        if trainer.precision == "bf16" and not native_bf16:
+            warn("This GPU only emulates bf16, slowly. trainer.precision=fp16 is faster.")
+        best = "bf16" if native_bf16 else "fp16"
+    else:
+        native_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        best = "bf16" if trainer.cpu_bf16 and native_bf16 else "fp32"
+    return best if trainer.precision == "auto" else trainer.precision
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str = "fp32"
+
+    @staticmethod
+    def of(trainer: TrainerConfig, index: int = 0) -> "Hardware":
+        device = torch.device("cuda", index) if uses_cuda(trainer) else torch.device("cpu")
+        if device.type == "cuda":
+            _start_gpu(device)
+        else:
+            _keep_freed_memory()
+        return Hardware(device, choose_precision(trainer, device))
+
+    def autocast(self) -> AbstractContextManager[object]:
+        kind = "cuda" if self.device.type == "cuda" else "cpu"
+        return torch.autocast(kind, _DTYPES[self.precision] if self.mixed else None, enabled=self.mixed)
+
+    @property
+    def mixed(self) -> bool:
+        return self.precision != "fp32"
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        return f"{name} in {self.precision}"
+
+
+def _start_gpu(device: torch.device) -> None:
+    try:
+        torch.cuda.set_device(device)
+        # A card that this torch has no kernels for (a P100) still reports CUDA, and fails at its first one.
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        raise CloudsegError(
+            f"torch {torch.__version__} cannot run on {device} ({str(error).splitlines()[0]}). Current builds have "
+            "no kernels for old cards such as the P100: choose a T4 or newer, install an older torch, or set "
+            "trainer.accelerator=cpu."
+        ) from error
+    torch.backends.cudnn.benchmark = True
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each large activation back to the system, and the next step pays to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)
+
+
+@contextmanager
+def memory_advice(trainer: TrainerConfig) -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise CloudsegError(
+            f"The GPU ran out of memory at a batch of {trainer.batch_size}. Run the same command with "
+            f"trainer.accumulate={2 * trainer.accumulate} (the same batch, in smaller parts) or "
+            "trainer.resident=false (the store stays off the GPU): both go on from the last checkpoint. "
+            "Otherwise choose a smaller resize or backbone."
+        ) from error

@@ -1,0 +1,46 @@
+"""Changes to a built network. They find their layers by running it, so they work on any architecture."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from cloudseg.errors import CloudsegError
+from cloudseg.training.model import Network
+
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
+
+
+def _reached(network: Network, result: Callable[[], torch.Tensor]) -> Iterator[tuple[nn.Parameter, bool]]:
+    """Each trainable parameter, and whether `result` depends on it."""
+    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    network.eval()
+    gradients = torch.autograd.grad(result().sum(), trainable, allow_unused=True)
+    return zip(trainable, (gradient is not None for gradient in gradients))
+
+
+def freeze_stages(network: Network, stages: int, example: torch.Tensor) -> None:
+    """Stop training all that feeds the encoder's features at a stride of 2 ** stages."""
+    if len(getattr(network.encoder, "out_channels", ())) <= stages:
+        raise CloudsegError(f"backbone.freeze={stages} needs an smp-style `encoder` with that many stages. Lower it.")
+    if network.encoder.out_channels[stages]:  # type: ignore[index]
+        for parameter, reached in _reached(network, lambda: network.encoder(example)[stages]):
+            parameter.requires_grad_(not reached)
+
+
+def freeze_unused(network: Network, loss: Callable[[], torch.Tensor]) -> None:
+    """DDP waits for a gradient of every trainable parameter. Its own search for idle ones stalls every step."""
+    for parameter, reached in _reached(network, loss):
+        parameter.requires_grad_(reached)
+
+
+def allow_single_images(network: Network) -> None:
+    """BatchNorm over one value (after DeepLab's, PAN's or UPerNet's pooling) uses its running statistics."""
+
+    def before(layer: Any, inputs: tuple[torch.Tensor]) -> None:
+        layer.training = network.training and inputs[0][:, 0].numel() > 1
+
+    for layer in network.modules():
+        if isinstance(layer, _BATCH_NORMS):
+            layer.register_forward_pre_hook(before)

@@ -1,0 +1,3 @@
+shift: 0
+scale: 0
+rotate: 0

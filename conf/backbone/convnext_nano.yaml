@@ -1,0 +1,1 @@
+name: tu-convnext_nano.in12k_ft_in1k

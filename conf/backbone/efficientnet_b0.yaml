@@ -1,0 +1,1 @@
+name: tu-efficientnet_b0.ra_in1k

@@ -1,0 +1,1 @@
+name: tu-resnet18.a1_in1k

@@ -1,0 +1,1 @@
+name: tu-resnet34.a1_in1k

@@ -1,0 +1,24 @@
+# The defaults. docs/configuration.md describes every key; `cloudseg train --cfg` prints them all.
+defaults:
+  - cloudseg_schema
+  - _self_
+  - backbone: resnet18
+  - model: unet
+  - loss: bce_dice
+  - augment: default
+  - tiles: none
+  - data: clouds
+  - experiment: null
+
+downsample: area
+folds: 5
+fold: 0
+seed: 0
+output: runs
+
+trainer:
+  epochs: 20
+  batch_size: 16
+  lr: 1.0e-3
+  encoder_lr_scale: 0.5
+  warmup: 0.05

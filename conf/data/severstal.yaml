@@ -1,0 +1,8 @@
+# @package _global_
+# Severstal: Steel Defect Detection, in either of its two layouts.
+resize: 128x800
+tiers: [256x1600, 128x800, 64x400]
+
+data:
+  name: severstal
+  search: [data, /kaggle/input/severstal-steel-defect-detection]

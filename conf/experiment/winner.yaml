@@ -1,0 +1,21 @@
+# @package _global_
+# The published settings of the competition's winner. Not yet scored with cloudseg: it needs a GPU.
+defaults:
+  - override /loss: bce_dice
+
+resize: 384x576
+
+model:
+  head: true
+
+loss:
+  head: 0.1
+
+trainer:
+  epochs: 20
+  lr: 2.5e-4
+  encoder_lr_scale: 0.1
+  warmup: 0.3  # One cycle: up for three tenths of the steps, then down.
+
+predict:
+  flips: true
