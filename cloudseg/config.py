@@ -138,6 +138,7 @@ class LossConfig(Section):
     bce: float = key(0.0, least=0)
     dice: float = key(0.0, least=0)
     dice_on: str = key("all", choices=("all", "present"))
+    smooth: float = key(0.0, least=0, most=1)
     focal: float = key(0.0, least=0)
     gamma: float = key(2.0, least=0)
     head: float = key(0.1, least=0)

@@ -25,7 +25,7 @@ def train(*overrides: str) -> Run:
     outcome = run_arms(overrides, multirun=False)
     if outcome.signal:
         signal.raise_signal(outcome.signal)  # The work is saved; now let the signal do what it would have done.
-    return outcome.runs[0] if outcome.runs else None  # type: ignore[return-value]
+    return outcome.runs[0]
 
 
 def run_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":

@@ -51,7 +51,7 @@ def draw_scene(random: Random, size: Size) -> tuple[np.ndarray, np.ndarray]:
     sea = np.array([18, 32, 62], np.float32) + random.uniform(-6, 6, 3).astype(np.float32)
     image = (sea + cover[..., None] * (240 - sea)).astype(np.uint8)
     if random.random() < 0.7:
-        y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]  # type: ignore[misc]
+        y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
         swath = np.abs(x - random.uniform(0.1, 0.8) - 0.15 * y) < 0.03 + 0.03 * y
         image[swath], masks[:, swath] = 0, False
     return image, masks

@@ -1,7 +1,7 @@
 """Image files to pixels. One rule for all formats: RGB, 8 bits, as stored (EXIF orientation is not applied)."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,7 +18,7 @@ _REDUCED = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels; cut it into parts"
 _ORIENTATION = 274
 # For each EXIF orientation, the turn that takes an upright image back to the pixels as stored.
-_AS_STORED = {
+_AS_STORED: dict[int, Callable[[np.ndarray], np.ndarray]] = {
     2: np.fliplr,
     3: lambda pixels: np.rot90(pixels, 2),
     4: np.flipud,

@@ -25,11 +25,13 @@ MAX_CELL = 64_000_000
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 
-# Bytes that are not UTF-8 are read as Windows-1252, which is what Excel's plain "CSV" writes.
-codecs.register_error(
-    "cloudseg-cp1252",
-    lambda error: (error.object[error.start : error.end].decode("cp1252", "replace"), error.end),  # type: ignore[attr-defined]
-)
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    """For bytes that are not UTF-8. Excel's plain "CSV" writes this encoding."""
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("cloudseg-cp1252", _as_windows_1252)
 
 
 def plain(name: str) -> str:

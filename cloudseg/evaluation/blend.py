@@ -78,7 +78,7 @@ class Blend:
         return self.lead.catalog.masks(row, self.lead.config.data.scoring_size)
 
     def tally(self) -> Tally:
-        rows = np.flatnonzero(np.isin(self.lead.folds, list(self._files)))
+        rows = np.flatnonzero(np.isin(self.lead.folds, list(self._files))).tolist()
         tallies = parallel_map(lambda row: Tally.of(row, self.out_of_fold(row), self.truth(row)), rows)
         return Tally.join(list(progress(tallies, len(rows), "Scoring")))
 

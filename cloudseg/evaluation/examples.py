@@ -28,7 +28,7 @@ def draw_examples(blend: Blend, scores: Scores, store: Store) -> dict[str, Any]:
         return {"id": store.ids[row], "dice": float(scores.dice[place].mean()), "picture": uri}
 
     ranked = np.argsort(scores.dice.mean(axis=1), kind="stable")
-    with_masks = ranked[scores.tally.truth.any(axis=1)[ranked]]  # A clean image scores 1 and shows nothing.
+    with_masks = ranked[scores.tally.truth[ranked].any(axis=1)]  # A clean image scores 1 and shows nothing.
     return {
         "best": [example(place) for place in with_masks[::-1][:_EACH]],
         "worst": [example(place) for place in ranked[:_EACH]],

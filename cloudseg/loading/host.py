@@ -46,7 +46,7 @@ class Recycler:
             memory = np.empty(size, np.uint8)
         if len(memory) < size:
             memory = np.empty(size, np.uint8)
-        array = memory[:size].view(dtype).reshape(shape)
+        array: np.ndarray = memory[:size].view(dtype).reshape(shape)
         # torch.from_numpy holds `array` for as long as any view of the tensor lives.
         weakref.finalize(array, self.free.append, memory)
         return array

@@ -71,7 +71,7 @@ class Crew:
         for rank, device in enumerate(self.devices):
             place = {"rank": rank, "size": size, "device_index": device, "meeting": meeting}
             self._tell(rank, order | {"place": place, "deadline": stop.deadline})
-        finished, told = [], False
+        finished, told = list[bool](), False
         while len(finished) < size:
             if stop.signal and not told:
                 told = True

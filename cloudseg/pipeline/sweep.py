@@ -72,9 +72,7 @@ class Sweep:
                 plan = make_plan(config, name, self.stores)
                 for other in plans:
                     if other.run.path == plan.run.path and set(other.folds) & set(plan.folds):
-                        warn(
-                            f"{other.name} and {name} are one experiment: paths, hardware and precision are no part of it."
-                        )
+                        warn(f"{other.name} and {name} share a run folder: paths, hardware and precision do not count.")
                 plans.append(plan)
         return plans
 
@@ -113,6 +111,8 @@ class Sweep:
                     job, arm = order
                     train_fold(configs[arm], stores[arm], job.run, job.fold, ranks, self.stop, job.label)
         ranks.leave()
+        if not ranks.leads:
+            raise SystemExit(0)  # The run folder, and all that is left to say, belong to the leader.
         return plans
 
     def _on_crews(self, plans: Sequence[Plan], devices: int) -> None:

@@ -55,11 +55,16 @@ def train_fold(config: Config, store: Store, path: Path, fold: int, ranks: Ranks
         return Loop(config, store, network, start, fold, folder, hardware, ranks, monitor).run(stop)
 
 
-def training_loader(config: Config, store: Store, network: Network, fold: int, device: torch.device) -> Loader:
+def training_items(config: Config, store: Store) -> Store:
+    """Tiles are cut after the folds are split, so an image's tiles never straddle them."""
     tiles = config.tiles
-    if tiles.mode != "none":
-        grid = tiles.mode == "grid"
-        store = store.tiles(tiles.window, tiles.step) if grid else store.crops(tiles.window, tiles.per_image)
+    if tiles.mode == "none":
+        return store
+    return store.tiles(tiles.window, tiles.step) if tiles.mode == "grid" else store.crops(tiles.window, tiles.per_image)
+
+
+def training_loader(config: Config, store: Store, network: Network, fold: int, device: torch.device) -> Loader:
+    store = training_items(config, store)
     batch_size = min(config.trainer.batch_size, len(store))
     options = {"drop_last": True, "resident": config.trainer.resident, **network.normalisation}
     return Loader(store, batch_size, config.augment, device, (config.seed, fold), **options)

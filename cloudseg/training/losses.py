@@ -14,11 +14,16 @@ from cloudseg.training.model import Output, call
 Term = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def dice_loss(logits: torch.Tensor, masks: torch.Tensor, present_only: bool = False) -> torch.Tensor:
-    """One minus soft Dice for each (image, class), as in the metric. With `present_only`, empty masks cost nothing."""
+def dice_loss(logits: torch.Tensor, masks: torch.Tensor, smooth: float = 0, present_only: bool = False) -> torch.Tensor:
+    """One minus soft Dice for each (image, class), as in the metric. With `present_only`, empty masks cost nothing.
+
+    `smooth` is a share of the image, counted as agreed on both sides. Without it, a false mask costs about the same
+    whatever its size, so nothing pushes it towards empty, and the model learns to draw every class everywhere.
+    """
+    agreed = 1 + smooth * masks.shape[2] * masks.shape[3]
     probabilities = logits.sigmoid()
     overlap, predicted, true = (each.sum((2, 3)) for each in (probabilities * masks, probabilities, masks))
-    losses = 1 - (2 * overlap + 1) / (predicted + true + 1)
+    losses = 1 - (2 * overlap + agreed) / (predicted + true + agreed)
     return (losses * (true > 0) if present_only else losses).mean()
 
 
@@ -33,10 +38,10 @@ class Criterion(nn.Module):
 
     def __init__(self, config: LossConfig) -> None:
         super().__init__()
-        self.custom = config.custom and call(import_path(config.custom, "loss.custom"), config.custom, **config.args)
+        self.custom: Any = config.custom and call(import_path(config.custom, "loss.custom"), config.custom, **config.args)
         terms: list[tuple[float, Term]] = [
             (config.bce, F.binary_cross_entropy_with_logits),
-            (config.dice, partial(dice_loss, present_only=config.dice_on == "present")),
+            (config.dice, partial(dice_loss, smooth=config.smooth, present_only=config.dice_on == "present")),
             (config.focal, partial(focal_loss, gamma=config.gamma)),
         ]
         self.terms = [(weight, term) for weight, term in terms if weight]

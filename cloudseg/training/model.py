@@ -124,7 +124,7 @@ def _normalisation(name: str) -> tuple[Iterable[float], Iterable[float]]:
             return (124 / 255, 117 / 255, 104 / 255), (1 / (0.0167 * 255),) * 3
         return IMAGENET_MEAN, IMAGENET_STD
     try:
-        published = timm.get_pretrained_cfg(name[3:], allow_unregistered=False)
+        published: Any = timm.get_pretrained_cfg(name[3:], allow_unregistered=False)
     except RuntimeError:
         family = timm.list_models(f"{name[3:7]}*", include_tags=True)[:40] or ["resnet18.a1_in1k"]
         raise unknown("backbone.name", name, [*(f"tu-{each}" for each in family), "or another timm model"]) from None

@@ -1,5 +1,6 @@
 """What every source offers, and the simplest one: image files without labels."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -66,6 +67,13 @@ class Source(ABC):
     @cached_property
     def catalog(self) -> Catalog:
         return self.scan()
+
+    def sample(self, count: int) -> "Source":
+        """The same source, cut off after `count` labelled images. Its stores belong in a scratch folder."""
+        labelled = [index for index, entry in enumerate(self.catalog.entries) if entry.labelled][:count]
+        sample = copy.copy(self)
+        sample.catalog = self.catalog.take(range(labelled[0], labelled[-1] + 1))
+        return sample
 
     @cached_property
     def key(self) -> str:

@@ -1,0 +1,59 @@
+"""`make bench`: run the benchmarks, and write their tables and the chart."""
+
+import argparse
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+
+from benchmarks import loaders, stages, whole
+from benchmarks.timing import DEVICE, linked, machine
+from cloudseg.cli.compose import to_config
+from cloudseg.console import say
+from cloudseg.data.demo import write_demo
+
+PARTS = ("loaders", "stores", "preparing", "epoch", "fitting", "memory", "scale", "verdict")
+FULL_SIZE = (1400, 2100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: loaders), or all")
+    parser.add_argument("--data", type=Path, help="a folder in the competition's layout (default: drawn scenes)")
+    parser.add_argument("--images", type=int, default=320, help="the data is linked to a set of this size")
+    parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    arguments = parser.parse_args()
+    parts = PARTS if arguments.parts == ["all"] else arguments.parts or PARTS[:1]
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown parts: {', '.join(unknown)}")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+
+    with tempfile.TemporaryDirectory(dir=arguments.out.absolute()) as folder:
+        scratch = Path(folder)
+        source = arguments.data or scratch / "drawn"
+        if not arguments.data:
+            write_demo(source, 16, 1, FULL_SIZE)
+        root = linked(source, scratch / "data", arguments.images)
+        models = [["resize=320x480"], ["resize=64x96"], ["experiment=quick"]]
+        jobs = {
+            "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
+            "stores": lambda: stages.stores(linked(source, scratch / "fewer", 128), scratch),
+            "preparing": lambda: stages.preparing(root, scratch),
+            "epoch": lambda: stages.epoch(root, scratch, models if DEVICE == "cuda" else models[1:], steps=20),
+            "fitting": lambda: stages.fitting(root, scratch),
+            "memory": lambda: whole.memory(source, scratch),
+            "scale": lambda: whole.scale(scratch),
+            "verdict": lambda: whole.verdict(root, scratch),
+        }
+        heading = f"{machine()}. {'Real' if arguments.data else 'Drawn'} images."
+        say(heading)
+        for part in parts:
+            with contextlib.redirect_stdout(io.StringIO()):
+                result = jobs[part]()
+            say(f"\n{result}")
+            (arguments.out / f"{part}.md").write_text(f"{heading}\n\n{result}\n")
+
+
+if __name__ == "__main__":
+    main()

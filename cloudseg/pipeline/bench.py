@@ -1,0 +1,195 @@
+"""`cloudseg bench`: time each stage on the user's own data and settings, and say what holds an epoch back."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count, cycle, repeat
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from cloudseg.config import Config
+from cloudseg.console import byte_size, duration, say, table
+from cloudseg.data.prepare import raw_bytes, store_for
+from cloudseg.data.sources import FileSource, Source, open_source
+from cloudseg.data.stores.base import Store
+from cloudseg.files import writing
+from cloudseg.loading.augment import NONE
+from cloudseg.loading.loader import Loader
+from cloudseg.resize import show_size
+from cloudseg.threads import cores
+from cloudseg.training.hardware import Hardware, memory_advice
+from cloudseg.training.learner import Learner
+from cloudseg.training.loop import training_items, training_loader
+from cloudseg.training.model import build
+
+_SAMPLE = 64
+_STAGE_SECONDS, _MODEL_SECONDS = 1.5, 8.0
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Seconds for one item in each epoch. The disk costs nothing once the page cache holds the data."""
+
+    disk: float
+    loader: float
+    model: float
+    on_gpu: bool
+
+    @property
+    def bound(self) -> str:
+        stages = {"model": self.model, "CPU": self.loader, "disk": self.disk}
+        return max(stages, key=lambda name: stages[name])
+
+    @property
+    def total(self) -> float:
+        """A GPU works while the CPU loads. Without one, the two take turns."""
+        return max(self.disk, max(self.loader, self.model) if self.on_gpu else self.loader + self.model)
+
+
+def advice(costs: Costs, config: Config, precision: str) -> str:
+    """The settings that would help most."""
+    if costs.bound == "disk":
+        return "Move cache.dir to a local SSD, or make the store fit in memory: a smaller resize, or cache.codec=jpeg."
+    if costs.bound == "CPU":
+        if config.cache.format == "none" or config.cache.codec != "raw":
+            return "Images are decoded in every epoch. Use cache.format=memmap cache.codec=raw."
+        if config.augment.albumentations:
+            return "albumentations runs on the CPU. Use augment=default, which is one warp."
+        return "Use a smaller resize, or keep the store on the GPU with trainer.resident=true."
+    options = ["a smaller resize"]
+    options += ["model=light"] * (config.model.arch != "Light")
+    options += ["backbone.freeze=3"] * (config.backbone.freeze < 3 and config.backbone.pretrained)
+    if costs.on_gpu:
+        options += ["trainer.precision=auto"] * (precision == "fp32")
+        options += ["trainer.compile=true"] * (not config.trainer.compile)
+    else:
+        options += ["trainer.cpu_bf16=true"] * (not config.trainer.cpu_bf16) + ["a GPU"]
+    return f"Faster loading would not help. Try {', or '.join(options)}."
+
+
+def each_takes(work: Iterable[int], seconds: float, wait: Callable[[], None] = lambda: None) -> float:
+    """Seconds for one item. `work` yields how many it has just done; its first piece warms up, untimed."""
+    pieces, done = iter(work), 0
+    next(pieces)
+    wait()
+    began = time.perf_counter()
+    for piece in pieces:
+        done += piece
+        wait()
+        if time.perf_counter() - began > seconds:
+            break
+    return (time.perf_counter() - began) / done
+
+
+def bench(config: Config) -> None:
+    source, hardware = open_source(config.data, "train", config.cache.folder), Hardware.of(config.trainer)
+    whole = store_for(source, config.tier, replace(config.cache, format="none", codec="raw"))
+    say(f"Timing {config.model.arch} on {config.backbone.name} at {config.tier}: {hardware}, {cores()} cores")
+    once, bytes_a_second = _preparing(source, config)
+    stored = config.cache.format != "none"
+    if stored:
+        with writing(config.cache.folder):
+            config.cache.folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=config.cache.folder if stored else None) as scratch, memory_advice(config.trainer):
+        # A small store of the same kind, on the same disk: the whole one could take many minutes to build.
+        sample = store_for(source.sample(_SAMPLE), config.tier, replace(config.cache, dir=scratch))
+        if files := list(Path(scratch).glob("*/records.*")):
+            epoch_bytes = files[0].stat().st_size * len(whole) / len(sample)
+            bytes_a_second = _cold_read(files)
+        else:
+            epoch_bytes = bytes_a_second * once.get("read", 0) * len(whole)
+        every_epoch = _training(sample, config, hardware)
+
+    items = round(len(training_items(config, whole)) * (1 - 1 / config.folds))
+    disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config, whole))
+    loader = every_epoch["gather"] + every_epoch["transfer"] + every_epoch["augment"]
+    costs = Costs(disk, loader, every_epoch["model step"], hardware.device.type == "cuda")
+    rows = [[name, "once" if stored else "within gather", *_rates(cost)] for name, cost in once.items()]
+    rows += [[name, "every epoch", *_rates(cost)] for name, cost in every_epoch.items()]
+    say(table(["stage", "paid", "ms an image", "images/s"], rows, text_columns=2))
+    say("Decode and resize are timed on one core. Gather includes normalising, unless a GPU does that.\n")
+    say(_by_tier(source, config, items * costs.total, whole))
+    say(f"\nBound by: {costs.bound}. An epoch of {items:,} items takes about {duration(items * costs.total)}.")
+    say(advice(costs, config, hardware.precision))
+
+
+def _rates(cost: float) -> list[str]:
+    return [f"{1000 * cost:.2f}", f"{1 / cost:,.0f}"] if cost else ["0", "-"]
+
+
+def _preparing(source: Source, config: Config) -> tuple[dict[str, float], float]:
+    """The seconds for an image at each stage of preparing, and the source disk's bytes a second."""
+    entries, tier, costs = source.catalog.entries[:_SAMPLE], config.tier, {}
+    speed = 1.0
+    if isinstance(source, FileSource):
+        files = [source.paths[entry.id] for entry in entries]
+        speed = _cold_read(files)
+        costs["read"] = float(np.mean([file.stat().st_size for file in files])) / speed
+
+    def decoded() -> Iterator[np.ndarray]:
+        for entry in cycle(entries):
+            yield source.image(entry, tier.method.reduction(entry.size, tier.size or entry.size))
+
+    image = next(decoded())
+    costs["decode"] = each_takes((1 for _ in decoded()), _STAGE_SECONDS)
+    size = tier.size or image.shape[:2]
+    costs["resize"] = each_takes((1 for _ in map(tier.method.shrink, repeat(image), repeat(size))), _STAGE_SECONDS)
+    return costs, speed
+
+
+def _cold_read(files: list[Path]) -> float:
+    """Bytes a second from the disk itself, where the system lets us drop a file from its cache."""
+    began, total = time.perf_counter(), 0
+    for path in files:
+        with path.open("rb", buffering=0) as file:
+            if hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while block := file.read(1 << 22):
+                total += len(block)
+    return total / (time.perf_counter() - began)
+
+
+def _memory() -> float:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else float("inf")
+
+
+def _training(store: Store, config: Config, hardware: Hardware) -> dict[str, float]:
+    network = build(config, store.channels, len(store.classes), pretrained=False)
+    loader = training_loader(config, store, network, 0, hardware.device)
+
+    def loading(loader: Loader) -> float:
+        # One long pass, as in a real epoch: the sample's own would end before the threads were all busy.
+        batches = loader.load(0, loader.batches(0) * 1000)
+        return each_takes((len(images) for images, _ in batches), _STAGE_SECONDS, hardware.synchronize)
+
+    on_gpu = hardware.device.type == "cuda"
+    gather = loading(Loader(loader.store, loader.batch_size, drop_last=True, normalize=not on_gpu))
+    arrive = (
+        loading(training_loader(replace(config, augment=NONE), store, network, 0, hardware.device))
+        if on_gpu
+        else gather
+    )
+    complete = loading(loader)
+    gather = min(gather, arrive)  # A resident store is gathered on the GPU.
+
+    images, masks = next(iter(loader))
+    learner = Learner(network, config, torch.zeros(1, *images.shape[1:]), 1000, hardware)
+    parts = list(zip(*(batch.chunk(config.trainer.accumulate) for batch in (images, masks))))
+    steps = (learner.step(step, parts, len(images)) for step in count())
+    model = each_takes((len(images) for _ in steps), _MODEL_SECONDS, hardware.synchronize)
+    return {"gather": gather, "transfer": arrive - gather, "augment": max(complete - arrive, 0), "model step": model}
+
+
+def _by_tier(source: Source, config: Config, epoch: float, store: Store) -> str:
+    """Work grows with the pixels, so one measured tier gives the others."""
+    pixels = np.prod(store.sizes, axis=1).mean()
+    rows = []
+    for size in dict.fromkeys([show_size(config.tier.size), *config.tiers]):
+        tier = replace(config, resize=size).tier
+        scale = np.prod(tier.size) / pixels if tier.size and config.tiles.mode != "random" else 1
+        rows.append([size, duration(epoch * scale), byte_size(raw_bytes(source, tier))])
+    return table(["tier", "an epoch, about", "raw store"], rows)

@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+
+# Before torch loads: the tests run two at a time, and idle OpenMP threads would spin against each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+if not os.environ.get("CLOUDSEG_TEST_WEIGHTS"):
+    os.environ["HF_HUB_OFFLINE"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from cloudseg.data.demo import write_demo
+from tests.helpers import TINY
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+SWITCHES = {"real_data": "CLOUDSEG_TEST_DATA", "weights": "CLOUDSEG_TEST_WEIGHTS", "slow": "CLOUDSEG_TEST_SLOW"}
+
+
+def pytest_runtest_setup(item):
+    for marker, variable in SWITCHES.items():
+        if item.get_closest_marker(marker) and not os.environ.get(variable):
+            pytest.skip(f"{variable} is not set")
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return Path(os.environ["CLOUDSEG_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """18 training and 3 test scenes of 140x210, in the competition's layout. Copy it before changing it."""
+    root = tmp_path_factory.mktemp("scenes")
+    write_demo(root, 18, 3, (140, 210))
+    return root
+
+
+@pytest.fixture(scope="session")
+def tiny(scenes):
+    """Overrides for a run that takes a fraction of a second."""
+    return [f"data.root={scenes}", *TINY]
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its status and all that it printed."""
+    from cloudseg.cli.main import run
+
+    def call(*arguments):
+        status = run([str(each) for each in arguments])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return call

@@ -1,0 +1,62 @@
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cloudseg
+from cloudseg.evaluation.blend import Blend
+from cloudseg.runs import Run
+
+
+@pytest.fixture(scope="module")
+def members(tiny, tmp_path_factory):
+    common = [*tiny, "trainer.epochs=10", "fold=all", f"output={tmp_path_factory.mktemp('members')}"]
+    return cloudseg.train(*common), cloudseg.train(
+        *common, "resize=64x96", "downsample=stride", "model.args.head=true", "seed=1"
+    )
+
+
+def test_a_moved_run_predicts_the_same_file(members, scenes, cli):
+    moved = Path(shutil.copytree(members[0].path, "moved"))
+    config = moved / "config.yaml"
+    config.write_text(config.read_text().replace(str(scenes), "/gone"))
+    assert "--data ROOT" in cli("submit", moved, "--out", "out.csv")[1]
+    shutil.copytree(scenes / "test_images", "new/test_images")
+    shutil.copy(scenes / "sample_submission.csv", "new")
+    assert cli("submit", moved, "--out", "out.csv", "--data", "new")[0] == 0
+    assert Path("out.csv").read_text() == members[0].submission.read_text()
+    assert re.search(r"_\w+,\d+ \d+", Path("out.csv").read_text())
+
+
+def test_a_blend_is_the_mean_and_its_roles_can_be_split(members):
+    first, second = (Blend([run]).out_of_fold(0) for run in members)
+    both, split = Blend(members).out_of_fold(0), Blend(members[:1], members[1:]).out_of_fold(0)
+    assert np.abs(both.maps - (first.maps / 2 + second.maps / 2)).max() <= 0.5
+    assert np.allclose(both.presence, (first.presence + second.presence) / 2)
+    assert np.array_equal(split.maps, first.maps) and np.array_equal(split.presence, second.presence)
+
+
+def test_a_blend_prints_its_score_before_it_writes(members, scenes, cli):
+    status, printed = cli("submit", members[0].path, "--presence", members[1].path, "--out", "blend.csv")
+    assert status == 0 and f"{members[1].dice:.4f}  {members[1].path}" in printed
+    assert printed.index("Out-of-fold Dice") < printed.index("Submission: blend.csv")
+    assert cli("check", "blend.csv", "--sample", scenes / "sample_submission.csv")[0] == 0
+
+
+@pytest.mark.parametrize("lost", ["fold-1/model.safetensors", "fold-2/oof.zip", "run.json"])
+def test_a_missing_member_is_an_error(members, lost, cli):
+    (Path(shutil.copytree(members[1].path, "copy")) / lost).unlink()
+    status, printed = cli("submit", members[0].path, "copy", "--out", "blend.csv")
+    assert status == 1 and lost in printed and not Path("blend.csv").exists()
+
+
+@pytest.mark.parametrize(
+    "damaged", ["fold-1/model.safetensors", "fold-2/oof.zip", "labels.jsonl", "folds.csv", "config.yaml"]
+)
+def test_a_damaged_file_is_named(members, damaged, cli):
+    file = Path(shutil.copytree(members[1].path, "copy")) / damaged
+    file.write_bytes(file.read_bytes()[:60] + b"\n\0: [")
+    status, printed = cli("submit", Run("copy").path, "--out", "out.csv")
+    assert status == 1 and f"{damaged} is damaged" in printed

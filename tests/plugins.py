@@ -1,0 +1,68 @@
+"""Models and losses as a user would write them."""
+
+import os
+import signal
+import time
+
+import torch
+from torch import nn
+
+
+class Tiny(nn.Module):
+    def __init__(self, in_channels, classes, norm=True, dropout=0.1, head=False):
+        super().__init__()
+        self.encoder = nn.Sequential(
+            nn.Conv2d(in_channels, 8, 3, stride=2, padding=1, bias=not norm),
+            nn.BatchNorm2d(8) if norm else nn.Identity(),
+            nn.Tanh(),
+        )
+        self.decoder = nn.Sequential(nn.Dropout(dropout), nn.Conv2d(8, classes, 3, padding=1))
+        self.idle = nn.Linear(8, classes)  # Unused without `head`, which DDP must put up with.
+        self.head = head
+
+    def forward(self, images):
+        features = self.encoder(images)
+        logits = self.decoder(features)
+        return (logits, self.idle(features.mean((2, 3)))) if self.head else logits
+
+
+class Faulty(Tiny):
+    """Misbehaves as FAULT says, after some training steps: on rank 1 if there are ranks."""
+
+    calls = 0
+
+    def forward(self, images):
+        self.calls += self.training
+        fault = os.environ.get("FAULT")
+        if fault == "slow" and self.training:
+            time.sleep(0.03)
+        if self.calls > 4 and (not torch.distributed.is_initialized() or torch.distributed.get_rank() == 1):
+            if fault == "raise":
+                raise ValueError("the original trouble")
+            if fault == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if fault == "memory":
+                raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+            if fault == "nan":
+                return super().forward(images) * float("nan")
+        return super().forward(images)
+
+
+class Identity(nn.Module):
+    """Calls a pixel foreground where its red channel is bright."""
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor(100.0))
+
+    def forward(self, images):
+        return images[:, :1] * self.gain
+
+
+class ConstantLoss(nn.Module):
+    def __init__(self, value):
+        super().__init__()
+        self.value = value
+
+    def forward(self, logits, masks):
+        return logits.view(-1).sum() * 0 + self.value
