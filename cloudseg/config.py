@@ -159,6 +159,7 @@ class TrainerConfig(Section):
     encoder_lr_scale: float = key(1.0, least=0)
     weight_decay: float = key(0.01, least=0)
     warmup: float = key(0.05, least=0, most=1)
+    sharp_finish: float = key(0.0, least=0, most=1)
     ema: float = key(0.0, least=0, most=0.99999)
     sync_batchnorm: bool = False
     accumulate: int = key(1, hashed=False, least=1)

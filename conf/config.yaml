@@ -22,3 +22,4 @@ trainer:
   lr: 1.0e-3
   encoder_lr_scale: 0.5
   warmup: 0.05
+  sharp_finish: 0.25

@@ -60,8 +60,6 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
     key, (start, equals, value) = key_of(override), override.partition("=")
     if not equals and not override.startswith("~"):
         raise CloudsegError(f"'{override}' is not KEY=VALUE. `cloudseg train --help` lists the main keys.")
-    if key.startswith(tuple(f"{name}." for name in _FREE_FORM)) or key in _FREE_FORM:
-        return override if start != key else f"++{override}"
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
@@ -81,7 +79,9 @@ def to_config(overrides: Sequence[str]) -> Config:
         for override in overrides:
             _check_name(override, loader, searching=any(key_of(each) == "hydra.searchpath" for each in overrides))
         try:
-            composed = compose("config", [each for each in overrides if not is_launcher_setting(each)])
+            # The arguments of a model or a loss are not in the schema, and should need no `+`.
+            added = [f"++{each}" if each.startswith(_FREE_FORM) else each for each in overrides]
+            composed = compose("config", [each for each in added if not is_launcher_setting(each)])
             return _with_full_paths(Config.from_dict(composed))
         except MissingConfigException as error:
             raise unknown("choice", error.missing_cfg_file, error.options or []) from None
@@ -115,7 +115,7 @@ def _check_name(override: str, loader: Any, searching: bool) -> None:
         if value not in [*options, "", "null"] and not searching:
             free = {"backbone": "backbone.name=ANY_ENCODER", "model": "model.arch=ANY_ARCHITECTURE"}.get(key)
             raise unknown(key, value, [*options, *([f"or set {free}"] if free else [])])
-    elif key not in _KEYS and not key.startswith(("hydra.", "hydra/", *(f"{name}." for name in _FREE_FORM))):
+    elif key not in _KEYS and not key.startswith(("hydra.", "hydra/", *_FREE_FORM)):
         section = [name for name in _KEYS if name.startswith(key.partition(".")[0] + ".")]
         namesakes = [name for name in _KEYS if name.endswith(f".{key}")]
         raise unknown("key", key, section or namesakes or [*groups, *_KEYS])

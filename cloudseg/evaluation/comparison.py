@@ -30,7 +30,9 @@ def compare(*folders: Place | Iterable[Place], baseline: str | None = None, marg
     The baseline is the oldest arm of the first folder, unless `baseline` names another: by a setting such as
     "downsample=area", or by a run folder. Arms within `margin` Dice of it count as equivalent.
     """
-    places = [each for given in folders or ["runs"] for each in ([given] if isinstance(given, Place) else given)]  # type: ignore[arg-type, misc, union-attr, unused-ignore]
+    places: list[Any] = []
+    for given in folders or ["runs"]:
+        places += given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return Comparison(find_runs(each.path if isinstance(each, Run) else each for each in places), baseline, margin)
 
 

@@ -119,7 +119,8 @@ def score(path: Path, truth_path: Path) -> float:
     nothing = pack(rle.NO_EDGES)
     shared = [pair for pair in pairs if nothing not in (predicted.get(pair, nothing), truth.get(pair, nothing))][:200]
     heights = [line_length([unpack(masks[pair]) for pair in shared]) for masks in (predicted, truth)]
-    if None not in heights and heights[0] != heights[1]:
+    # A slanted edge puts the estimate a pixel or two out.
+    if heights[0] and heights[1] and abs(heights[0] - heights[1]) > 2 + heights[1] // 20:
         raise CloudsegError(
             f"The runs of {path} repeat every {heights[0]} pixels and those of {truth_path} every {heights[1]}, so "
             "they are for different sizes. `cloudseg export resize=HxW` writes the truth at another size."

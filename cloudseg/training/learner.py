@@ -75,13 +75,14 @@ class Learner:
         if ranks.size > 1:
             masks = torch.ones(1, network.classes, *example.shape[2:])
             surgery.freeze_unused(network, lambda: self.criterion(network(example), masks))
-            if self.trainer.sync_batchnorm:
-                synchronise(network, device)
+        if ranks.size > 1 and self.trainer.sync_batchnorm:
+            synchronise(network, device)
+        else:
+            surgery.allow_single_images(network)
 
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.criterion.to(device)
         self.average = Average(network, self.trainer.ema) if self.trainer.ema else None
-        surgery.allow_single_images(network)
         self.optimizer = _optimizer(network, self.trainer, fused=device.type != "meta")
         self.scaler = torch.GradScaler("cuda" if device.type == "cuda" else "cpu", enabled=hardware.precision == "fp16")
         self.parallel = DistributedDataParallel(network, gradient_as_bucket_view=True) if ranks.size > 1 else None

@@ -3,13 +3,14 @@
 import math
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from cloudseg.config import Config
+from cloudseg.config import AugmentConfig, Config
 from cloudseg.data.stores.base import Store
 from cloudseg.errors import CloudsegError
 from cloudseg.evaluation.predictions import prediction_writer
@@ -70,6 +71,12 @@ def training_loader(config: Config, store: Store, network: Network, fold: int, d
     return Loader(store, batch_size, config.augment, device, (config.seed, fold), **options)
 
 
+def policy_for(config: Config, epoch: int) -> AugmentConfig:
+    """A warp blurs, and images to predict are sharp. So the last epochs keep only what does not interpolate."""
+    sharp = epoch + 0.5 >= config.trainer.epochs * (1 - config.trainer.sharp_finish)
+    return replace(config.augment, shift=0, scale=0, rotate=0) if sharp else config.augment
+
+
 class Loop:
     def __init__(
         self,
@@ -122,6 +129,7 @@ class Loop:
     def train_epoch(self, epoch: int, stop: Stop) -> bool:
         """The rest of an epoch. False if it was stopped."""
         progress, ranks, trainer = self.progress, self.ranks, self.config.trainer
+        self.loader.policy = policy_for(self.config, epoch)
         batches = self.loader.batches(epoch)[progress.step - epoch * len(self.loader) :]
         mine = [part for batch in batches for part in np.array_split(batch[ranks.rank :: ranks.size], self.parts)]
         loaded, stopping = self.loader.load(epoch, mine), False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -38,7 +39,9 @@ class Criterion(nn.Module):
 
     def __init__(self, config: LossConfig) -> None:
         super().__init__()
-        self.custom: Any = config.custom and call(import_path(config.custom, "loss.custom"), config.custom, **config.args)
+        self.custom: Any = config.custom and call(
+            import_path(config.custom, "loss.custom"), config.custom, **config.args
+        )
         terms: list[tuple[float, Term]] = [
             (config.bce, F.binary_cross_entropy_with_logits),
             (config.dice, partial(dice_loss, smooth=config.smooth, present_only=config.dice_on == "present")),

@@ -131,6 +131,16 @@ def _normalisation(name: str) -> tuple[Iterable[float], Iterable[float]]:
     return published.mean, published.std
 
 
+def _check_loaded(encoder: nn.Module, state: dict[str, torch.Tensor]) -> None:
+    """timm passes over missing weights in silence, and renames the others, so they are recognised by value."""
+    given, (_, *taken) = (
+        [(each.numel(), each.flatten()[0].item()) for each in tensors if each.ndim > 1]
+        for tensors in (state.values(), encoder.parameters())
+    )
+    if missing := len(set(taken) - set(given)):  # The first layer is left out: it may have been adapted.
+        raise ValueError(f"{missing} layers are missing")
+
+
 def _with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: int) -> nn.Module:
     """Both timm and smp spread the first layer's RGB weights over any other number of channels."""
     from_timm = backbone.name.startswith("tu-")
@@ -139,7 +149,9 @@ def _with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: 
         if state is None:
             return make(channels, encoder_weights=True if from_timm else "imagenet")
         if from_timm:
-            return make(channels, encoder_weights=True, pretrained_cfg_overlay={"state_dict": state})
+            body = make(channels, encoder_weights=True, pretrained_cfg_overlay={"state_dict": dict(state)})
+            _check_loaded(body.encoder, state)
+            return body
         body = make(3)
         body.encoder.load_state_dict(state)
         body.encoder.set_in_channels(channels, pretrained=True)

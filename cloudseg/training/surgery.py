@@ -1,15 +1,12 @@
 """Changes to a built network. They find their layers by running it, so they work on any architecture."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from torch import nn
 
 from cloudseg.errors import CloudsegError
 from cloudseg.training.model import Network
-
-_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 
 def _reached(network: Network, result: Callable[[], torch.Tensor]) -> Iterator[tuple[nn.Parameter, bool]]:
@@ -38,9 +35,17 @@ def freeze_unused(network: Network, loss: Callable[[], torch.Tensor]) -> None:
 def allow_single_images(network: Network) -> None:
     """BatchNorm over one value (after DeepLab's, PAN's or UPerNet's pooling) uses its running statistics."""
 
-    def before(layer: Any, inputs: tuple[torch.Tensor]) -> None:
-        layer.training = network.training and inputs[0][:, 0].numel() > 1
+    paused: set[nn.Module] = set()
+
+    def before(layer: nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        if layer.training and inputs[0].numel() == inputs[0].shape[1]:
+            paused.add(layer.eval())
+
+    def after(layer: nn.Module, *tensors: object) -> None:
+        if layer in paused:
+            paused.remove(layer.train())
 
     for layer in network.modules():
-        if isinstance(layer, _BATCH_NORMS):
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
             layer.register_forward_pre_hook(before)
+            layer.register_forward_hook(after)

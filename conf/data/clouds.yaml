@@ -12,6 +12,9 @@ data:
     - /kaggle/input/understanding_cloud_organization
     - /kaggle/input/*/understanding_cloud_organization
 
+loss:
+  smooth: 0.05
+
 rule:
   peak_share: 0.1
   at_least_one: true

@@ -10,12 +10,14 @@ model:
 
 loss:
   head: 0.1
+  smooth: 0
 
 trainer:
   epochs: 20
   lr: 2.5e-4
   encoder_lr_scale: 0.1
   warmup: 0.3  # One cycle: up for three tenths of the steps, then down.
+  sharp_finish: 0
 
 predict:
   flips: true

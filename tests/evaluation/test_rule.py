@@ -71,7 +71,10 @@ def test_at_least_one_keeps_the_class_that_is_nearest_its_gate():
 
 
 def test_at_least_one_stays_off_where_some_images_are_clean(cases):
-    assert not fit(tally_of(cases), at_least_one=True).at_least_one
+    labelled = [case for case in cases if case[1].any()]
+    clean = cases[0][0], 0 * cases[0][1]
+    assert fit(tally_of(labelled), at_least_one=True).at_least_one
+    assert not fit(tally_of([*labelled, clean]), at_least_one=True).at_least_one
 
 
 def test_with_no_images_the_rule_is_plain(cases):

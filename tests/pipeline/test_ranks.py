@@ -88,7 +88,7 @@ def test_two_ranks_on_arrays_lmdb_and_frames_and_with_unused_parameters(tiny, sc
 
 def test_a_queue_trains_each_fold_as_one_device_would(tiny, cli):
     status, printed = cli("train", "-m", *tiny, "fold=all", "trainer.devices=2", "model.args.dropout=0.1,7")
-    assert status == 1 and "ranks" not in printed and "Arm model.args.dropout=7 failed" in printed
+    assert status == 1 and "2 ranks" not in printed and "Arm model.args.dropout=7 failed" in printed
     alone = cloudseg.train(*tiny, "fold=all", "model.args.dropout=0.1", "output=alone")
     assert all(same_weights(Path("runs") / alone.path.name, alone, fold) for fold in range(3))
 

@@ -10,9 +10,12 @@ import torch
 
 import cloudseg
 from cloudseg import CloudsegError
+from cloudseg.cli.compose import to_config
 from cloudseg.evaluation.predictions import PredictionFile
+from cloudseg.pipeline.bench import Costs, advice
 from cloudseg.runs import Run
 from cloudseg.training.hardware import Hardware
+from cloudseg.training.loop import policy_for
 from cloudseg.training.predict import Predictor
 from tests.helpers import TINY, box, data_set, noise, same_weights, save, slow_decode, slow_dice, slow_encode, weights
 
@@ -72,6 +75,13 @@ def test_it_learns_and_submits_each_image_at_its_own_size(setting, header, order
     run = cloudseg.train("data.root=.", *TINY, setting, *tiles)
     assert [row[0] for row in rows_of(run.submission)] == [header.split(",")[0], "14", "12", "13"]
     assert run.dice > 0.9 and float(cli("score", run.submission, "truth.csv")[1].split()[-1]) > 0.9
+
+
+def test_the_last_epochs_are_flipped_but_not_blurred():
+    config = to_config(["trainer.epochs=8"])
+    policies = [policy_for(config, epoch) for epoch in range(8)]
+    assert [(each.rotate, each.hflip) for each in policies] == [(20, 0.5)] * 6 + [(0, 0.5)] * 2
+    assert policy_for(to_config(["trainer.epochs=1"]), 0).rotate == 20
 
 
 def test_severstals_second_sample(tiny, tmp_path):
@@ -190,9 +200,6 @@ def test_bench_names_the_bottleneck(tiny, cli, monkeypatch):
     ],
 )
 def test_bench_advice(costs, settings, cure):
-    from cloudseg.cli.compose import to_config
-    from cloudseg.pipeline.bench import Costs, advice
-
     assert cure in advice(Costs(*costs, on_gpu=True), to_config(settings), "fp16")
 
 

@@ -1,0 +1,52 @@
+"""The examples in the docs and the notebooks run as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import PROJECT
+
+QUICKLY = ["model.arch=tests.plugins.Tiny", "trainer.epochs=1", "folds=2"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("page", "runs"), [("feeding.md", 10), ("library.md", 2)])
+def test_examples(page, runs, cli):
+    names = {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, names)
+            continue
+        for line in block.splitlines():
+            _, command, *arguments = shlex.split(line)
+            status, printed = cli(command, *arguments, *(QUICKLY if command == "train" else []))
+            assert status == 0, printed
+    assert len(list(Path("runs").glob("*/summary.json"))) == runs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "result"), [("kaggle_quick_start", "submission.csv"), ("downsample_study", "report.html")]
+)
+def test_notebooks(name, result, tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    notebook = nbformat.read(PROJECT / "notebooks" / f"{name}.ipynb", as_version=4)
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    assert (tmp_path / result).stat().st_size > 1000
+
+
+@pytest.mark.parametrize(
+    "page", [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
