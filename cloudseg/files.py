@@ -3,11 +3,12 @@
 import csv
 import errno
 import io
+import itertools
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -63,18 +64,23 @@ def building(folder: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keep other processes away from `path`. The system frees the lock when its holder dies."""
+def locked(path: Path, give_up: Callable[[], bool] = lambda: False) -> Iterator[bool]:
+    """Keep other processes away from `path`. Gives False, and no lock, only if `give_up` ended the wait.
+
+    The system frees the lock when its holder dies.
+    """
     lock = FileLock(path.with_name(f".{path.name}.lock"))
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=2)
-        except Timeout:
-            print(f"Waiting for another process that is working on {path}", flush=True)
-            lock.acquire()
+        for attempt in itertools.count():
+            with suppress(Timeout):
+                lock.acquire(timeout=1)
+            if lock.is_locked or give_up():
+                break
+            if attempt == 1:
+                print(f"Waiting for another process that is working on {path}", flush=True)
     try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
 

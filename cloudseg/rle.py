@@ -14,8 +14,8 @@ from cloudseg.errors import CloudsegError, unknown
 from cloudseg.resize import MAX_PIXELS, Size, method_named, parse_size, show_size
 
 ORDERS = ("columns", "rows")
-EXCEL_CELL = 32_767
-EXCEL_CUT = f"the cell has exactly {EXCEL_CELL:,} characters, so Excel has cut it: use the original file"
+EXCEL_CELLS = (32_767, 32_766)  # The cut may have ended on a space.
+EXCEL_CUT = "the cell ends at Excel's limit of 32,767 characters, so Excel has cut it: use the original file"
 NO_EDGES = np.zeros(0, np.int64)
 
 
@@ -63,7 +63,7 @@ def parse(rle: Any, strict: bool = False) -> np.ndarray:
     try:
         edges = _spans(text)
     except CloudsegError:
-        if len(text) in (EXCEL_CELL, EXCEL_CELL - 1):  # The cut may have ended on a space.
+        if len(text) in EXCEL_CELLS:
             raise CloudsegError(EXCEL_CUT) from None
         raise
     gaps = edges[2::2] - edges[1:-1:2]

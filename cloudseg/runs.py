@@ -152,6 +152,11 @@ class Run:
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", VERSION, summary)
 
+    def forget_scores(self, fold: int) -> None:
+        """A fold that was scored is about to be made again."""
+        if fold in (self.summary or {}).get("folds", []):
+            (self.path / "summary.json").unlink(missing_ok=True)
+
     @property
     def dice(self) -> float | None:
         """Out-of-fold Dice under the cross-fitted decision rule; None until a fold is scored."""

@@ -19,7 +19,7 @@ output: runs
 trainer:
   epochs: 20
   batch_size: 16
-  lr: 1.0e-3
+  lr: 2.0e-3
   encoder_lr_scale: 0.5
   warmup: 0.05
   sharp_finish: 0.25

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import yaml
 
-from cloudseg.config import Config
+from cloudseg.config import Config, DataConfig
 from cloudseg.console import say, show_warnings_plainly
 from cloudseg.errors import CloudsegError, counted, warn
 from cloudseg.resize import parse_size, show_size
@@ -97,6 +97,10 @@ def submit(arguments: Namespace) -> None:
     submit(arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache)
 
 
+def _columns(arguments: Namespace) -> DataConfig:
+    return DataConfig(**{name: value for name, value in vars(arguments).items() if name.endswith("_column")})
+
+
 def check(arguments: Namespace) -> None:
     from cloudseg.cli.compose import to_config
     from cloudseg.data.layouts import RleTable
@@ -105,8 +109,8 @@ def check(arguments: Namespace) -> None:
     if arguments.size:
         size = parse_size(arguments.size, "--size")
     else:
-        size = to_config([f"data={RleTable(arguments.sample).layout.preset}"]).data.scoring_size  # type: ignore[assignment]
-    rows = check(arguments.file, arguments.sample, size)
+        size = to_config([f"data={RleTable(arguments.sample, _columns(arguments)).layout.preset}"]).data.scoring_size  # type: ignore[assignment]
+    rows = check(arguments.file, arguments.sample, size, _columns(arguments))
     bounds = f" at {show_size(size)}" if size else "; give --size HxW to check that the runs stay inside the images"
     say(f"OK: {arguments.file} is a valid submission of {counted(rows, 'row')}{bounds}.")
 
@@ -114,7 +118,7 @@ def check(arguments: Namespace) -> None:
 def score(arguments: Namespace) -> None:
     from cloudseg.evaluation.submission import score
 
-    say(f"{score(arguments.file, arguments.truth):.4f}")
+    say(f"{score(arguments.file, arguments.truth, _columns(arguments)):.4f}")
 
 
 COMMANDS = {each.__name__: each for each in (train, prepare, inspect, bench, export, compare, submit, check, score)}

@@ -1,6 +1,7 @@
 """The command line. It imports nothing heavy until it knows the command, so `--help` answers at once."""
 
 import argparse
+import itertools
 import signal
 import sys
 from pathlib import Path
@@ -75,6 +76,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command = add("score", "the mean Dice of a submission against a table of truth at the same size")
     command.add_argument("file", type=Path, metavar="FILE")
     command.add_argument("truth", type=Path, metavar="TRUTH")
+    for name, column in itertools.product(("check", "score"), ("id", "class", "rle")):
+        commands.choices[name].add_argument(f"--{column}-column", metavar="NAME", help=f"as data.{column}_column")
     return top, commands.choices
 
 

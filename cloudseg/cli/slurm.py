@@ -52,8 +52,10 @@ def _job(task: Any) -> None:
             {"error": str(error) if isinstance(error, CloudsegError) else traceback.format_exc()},
         )
     if outcome.signal:
-        say("Stopped with the work saved. The requeued job goes on from here.")
-        signal.raise_signal(signal.SIGUSR2)  # submitit's handler requeues the job, and exits.
+        say("Stopped with the work saved. If the job is requeued, it goes on from here.")
+        if outcome.signal == signal.SIGUSR2:  # The time limit is near: submitit's handler requeues the job.
+            signal.raise_signal(signal.SIGUSR2)
+        sys.exit(128 + outcome.signal)  # Slurm requeues a pre-empted job itself, and not a cancelled one.
     write_json(folder / f"result-{task.arm}.json", VERSION, word)
 
 

@@ -93,6 +93,24 @@ class Catalog:
                 digest.update(zstandard.decompress(packed))
         return digest.hexdigest()
 
+    @property
+    def twins(self) -> str | None:
+        """A warning, if some labelled images are copies of others in another group."""
+        copies: dict[str, dict[str, str]] = {}
+        for entry in self.entries:
+            copies.setdefault(entry.digest, {})[entry.group or entry.id] = entry.id
+        found = [" = ".join(list(ids.values())[:2]) for ids in copies.values() if len(ids) > 1]
+        return (
+            f"Some images are duplicates of others, which can leak across folds: {some(found, 3)}." if found else None
+        )
+
+    @property
+    def units(self) -> np.ndarray:
+        """A number for each image's group, or for the image itself: what is independent of the others."""
+        names = [entry.id if entry.group is None else f"/{entry.group}" for entry in self.entries]
+        numbers: dict[str, int] = {}
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
+
     def take(self, indices: Iterable[int]) -> "Catalog":
         return replace(self, entries=[self.entries[index] for index in indices])
 

@@ -7,7 +7,7 @@ from cloudseg import rle
 from cloudseg.config import Config
 from cloudseg.console import progress, say
 from cloudseg.data import locate
-from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.images import encode_image
 from cloudseg.data.layouts import RleTable
 from cloudseg.data.prepare import stores_for
@@ -69,8 +69,7 @@ def _label_rows(source: Source, catalog: Catalog, names: list[str]) -> Submissio
     if isinstance(source, RleSource):
         rows = _under_header(source.table, catalog, names, source.data.group_column)
     else:
-        renamed = Catalog([Entry(name, (1, 1), "", (1, 1)) for name in names])
-        rows = SubmissionRows.of(None, source.data, renamed, catalog.classes, catalog.order)
+        rows = SubmissionRows.for_all(names, catalog.classes, catalog.order, apart=True)  # Joined would mean Clouds.
     lines = [line for line in rows.lines if line.image is not None and catalog.entries[line.image].labelled]
     return SubmissionRows(rows.header, rows.rle_at, lines)
 

@@ -40,12 +40,13 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
         folds[order] = np.arange(len(catalog)) % count
         return folds
     # Largest group first, each to the fold that is smallest and has least of its label sets.
-    filled = np.zeros((count, label_sets.max() + 1), np.int64)
+    filled, sizes = np.zeros((count, label_sets.max() + 1), np.int64), np.zeros(count, np.int64)
     for name in sorted(groups, key=lambda name: (-len(groups[name]), _shuffled(name))):
-        brought = np.bincount(label_sets[groups[name]], minlength=filled.shape[1])
-        fold = np.argmin(filled @ brought + filled.sum(axis=1) * brought.sum())
+        sets, brought = np.unique(label_sets[groups[name]], return_counts=True)
+        fold = np.argmin(filled[:, sets] @ brought + sizes * brought.sum())
         folds[groups[name]] = fold
-        filled[fold] += brought
+        filled[fold, sets] += brought
+        sizes[fold] += brought.sum()
     return folds
 
 

@@ -4,19 +4,20 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from cloudseg.errors import CloudsegError, warn
+from cloudseg.errors import CloudsegError
 from cloudseg.resize import MAX_PIXELS, Size
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"}
 
 _REDUCED = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels; cut it into parts"
-_ORIENTATION = 274
+_WIDTH, _HEIGHT, _ORIENTATION = 256, 257, 274  # TIFF tags.
 # For each EXIF orientation, the turn that takes an upright image back to the pixels as stored.
 _AS_STORED: dict[int, Callable[[np.ndarray], np.ndarray]] = {
     2: np.fliplr,
@@ -54,13 +55,25 @@ def _tiff_turn(image: Image.Image) -> int:
     return image.getexif().get(_ORIENTATION, 1) if image.format == "TIFF" else 1
 
 
-def image_size(path: Path) -> Size:
-    """From the header alone."""
+class Header(NamedTuple):
+    size: Size
+    deep: bool
+    """More than 8 bits a channel?"""
+    pages: int
+
+
+def read_header(path: Path) -> Header:
     with _opened(path) as image:
         if image.format == "TIFF":
             tags = image.getexif()
-            return tags[257], tags[256]
-        return image.height, image.width
+            return Header((tags[_HEIGHT], tags[_WIDTH]), _is_deep(image), getattr(image, "n_frames", 1))
+        return Header((image.height, image.width), _is_deep(image), 1)
+
+
+def _is_deep(image: Any) -> bool:
+    # Pillow calls 16-bit colour plain RGB, and only its raw mode tells.
+    sixteen = image.mode[0] in "IF" or any(";16" in str(tile[3]) for tile in image.tile)
+    return sixteen and image.format in ("PNG", "TIFF")
 
 
 def read_image(path: Path, reduction: int = 1, white_level: int | None = None) -> np.ndarray:
@@ -69,9 +82,7 @@ def read_image(path: Path, reduction: int = 1, white_level: int | None = None) -
         if image.format in ("JPEG", "MPO") and image.mode != "CMYK":
             return _read_jpeg(path, reduction)
         turn = _tiff_turn(image)
-        # Pillow cuts 16-bit colour to its high byte and has no way to say so; OpenCV keeps the depth.
-        deep = image.mode[0] in "IF" or any(";16" in str(tile[3]) for tile in image.tile)  # type: ignore[attr-defined]
-        if deep and image.format in ("PNG", "TIFF"):
+        if _is_deep(image):  # Pillow would cut it to its high byte.
             pixels = _read_deep(path, white_level)
         else:
             image.info.pop("transparency", None)
@@ -97,29 +108,38 @@ def _read_deep(path: Path, white_level: int | None) -> np.ndarray:
     pixels = _decode(path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)[..., ::-1]
     if pixels.dtype != np.uint16:
         raise CloudsegError(f"{path}: its pixels are {pixels.dtype}; save it with 8 or 16 unsigned bits")
-    if white_level is None:
-        warn(
-            f"16-bit images in {path.parent} are scaled to 8 bits with 65535 as white. If they use less of the "
-            "range, set data.white_level (4095 for 12 bits) to keep their contrast."
-        )
     return np.minimum(np.rint(pixels * np.float32(255 / (white_level or 65535))), 255).astype(np.uint8)
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """(H, W) values as stored: a palette gives its indices, and a JPEG is thresholded to 0/255."""
+    """(H, W) values as stored: a palette of classes gives its indices, and a JPEG is thresholded to 0/255."""
     with _opened(path) as image:
         turn = _tiff_turn(image)
-        values = np.asarray(image.convert("L") if image.format == "JPEG" else image)
+        # Encoders order a palette of just black and white as they like, so its indices mean nothing.
+        two_tone = image.mode == "P" and set(image.getpalette() or ()) <= {0, 255} and _greys_only(image)
+        values = np.asarray(image.convert("L") if two_tone or image.format == "JPEG" else image)
         if image.format == "JPEG":
+            if 0 < values.max() <= 127:
+                raise CloudsegError(f"{path}: JPEG cannot keep small mask values; save masks as PNG")
             values = np.where(values > 127, np.uint8(255), np.uint8(0))
         elif values.ndim == 3:
-            colours = values[..., : 3 if values.shape[2] > 2 else 1]
-            if (colours != colours[..., :1]).any():
-                raise CloudsegError(f"{path}: it is a colour picture; save masks as grey or palette PNGs")
-            values = colours[..., 0]
+            values = _one_channel(path, values, image.mode.endswith("A"))
         if values.dtype.kind == "f" or values.min() < 0:
             raise CloudsegError(f"{path}: a mask holds whole numbers from 0; save it as an 8-bit PNG")
         return _AS_STORED.get(turn, np.asarray)(values.astype(np.uint8) if values.dtype == bool else values)
+
+
+def _greys_only(image: Image.Image) -> bool:
+    return not np.ptp(np.reshape(image.getpalette() or (), (-1, 3)), axis=1).any()
+
+
+def _one_channel(path: Path, values: np.ndarray, has_alpha: bool) -> np.ndarray:
+    colours = values[..., :-1] if has_alpha else values
+    if has_alpha and (colours == colours[0, 0]).all() and values[..., -1].min() < 255:
+        return values[..., -1]  # It was drawn in the alpha channel.
+    if (colours != colours[..., :1]).any():
+        raise CloudsegError(f"{path}: it is a colour picture; save masks as grey or palette PNGs")
+    return colours[..., 0]
 
 
 def encode_image(image: np.ndarray, codec: str, quality: int = 95) -> bytes:

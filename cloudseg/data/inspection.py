@@ -1,6 +1,6 @@
 """`cloudseg inspect`: read everything, say what was understood, and list every problem."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -77,11 +77,8 @@ def _describe(catalog: Catalog) -> None:
     say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f}")
     for note in catalog.notes:
         say(note)
-    copies = defaultdict(list)
-    for entry in catalog.entries:
-        copies[entry.digest].append(entry.id)
-    if twins := [" = ".join(ids[:3]) for ids in copies.values() if len(ids) > 1]:
-        warn(f"Some images are duplicates of others, which can leak across folds: {some(twins)}.")
+    if catalog.twins:
+        warn(catalog.twins)
 
 
 def _draw_sheet(store: Store, path: Path) -> None:

@@ -13,7 +13,7 @@ ONLY_CLASS = "mask"
 
 _IDS = ("Image_Label", "ImageId_ClassId", "ImageId", "img", "image", "filename", "id")
 _JOINED = ("Image_Label", "ImageId_ClassId")
-_CLASSES = ("ClassId", "class")
+_CLASSES = ("ClassId", "class", "class_name", "category", "category_id")
 _RLES = ("EncodedPixels", "rle_mask", "rle")
 
 
@@ -38,6 +38,10 @@ class Layout:
             return "severstal"
         known = {("id", "rle_mask"): "tgs_salt", ("img", "rle_mask"): "carvana"}
         return known.get((self.id_column, self.rle_column), "generic")
+
+    @property
+    def row_for_each_object(self) -> bool:
+        return self.preset == "generic" and not self.class_column
 
     @property
     def order(self) -> str:
@@ -79,7 +83,8 @@ class RleTable:
         data = data or DataConfig()
         expected = (
             f"an id column ({', '.join(_IDS)}) and a column of runs ({', '.join(_RLES)}). "
-            "For other names, set data.id_column, data.rle_column and data.class_column"
+            "For other names, set data.id_column, data.rle_column and data.class_column "
+            "(for check and score: --id-column and so on)"
         )
         self.path = path
         self.table = Table.open(path, lambda header: _recognise(header, data), expected)

@@ -80,7 +80,7 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
         return _listed(place)
     found = {}
     for folder, subfolders, names in os.walk(place, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        subfolders[:] = [name for name in subfolders if _worth_entering(Path(folder, name), place)]
         for name in names:
             path = Path(folder, name)
             if path.suffix.lower() in SUFFIXES and not name.startswith("."):
@@ -90,6 +90,15 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
         matching = f" that match data.pattern={pattern}" if pattern else ""
         raise CloudsegError(f"{place} holds no images{matching}. Unzip them there, or name another folder.")
     return {name: found[name] for name in sorted(names, key=natural)}
+
+
+def _worth_entering(folder: Path, top: Path) -> bool:
+    if folder.name.startswith((".", "__MACOSX")):
+        return False
+    if folder.name == "masks" and folder.with_name("images").is_dir():  # The Data Science Bowl's layout.
+        return False
+    above = (parent.resolve() for parent in folder.parents if parent.is_relative_to(top))
+    return not (folder.is_symlink() and any(parent.is_relative_to(folder.resolve()) for parent in above))
 
 
 def listed_paths(file: Path) -> list[tuple[str, Path]]:
@@ -119,6 +128,7 @@ class Finder:
     """Resolves an id as a table spells it: with or without its folder, with any extension or none."""
 
     def __init__(self, ids: Iterable[str]) -> None:
+        self.outer = {".", "..", "", *(part for names in USUAL.values() for name in names for part in name.split("/"))}
         self.spellings: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(4)]
         for name in ids:
             base = name.rpartition("/")[2]
@@ -132,4 +142,7 @@ class Finder:
                 if len(matches) > 1:
                     raise CloudsegError(f"duplicate images: it could mean {some(matches)}")
                 return matches[0]
+        first, _, rest = name.partition("/")
+        if rest and first in self.outer:  # The table's ids may include the image folder itself.
+            return self(rest)
         raise CloudsegError("the image is missing")

@@ -54,7 +54,11 @@ def doubt(entries: Sequence[Entry], order: str, table: object, size_is_set: bool
     found_lines = round(found * lines / length)
     end = max(int(edges[-1]) for edges in masks)
     fits_a_copy = end > length * lines or end <= found * (found_lines + 1)
-    striped = _aligned(starts, length) < 0.25
+    # A size that is nearly right shears the masks: then they all lean the same way, which true ones do not.
+    leaning = [np.median(np.diff(each)) == found for each in starts if len(each) > 1]
+    striped = _aligned(starts, length) < 0.25 or (
+        abs(found - length) <= 2 and sum(leaning) >= max(4, 0.8 * len(leaning))
+    )
     if found == lines and striped:
         other = "rows" if order == "columns" else "columns"
         return f"The masks of {table} look as if their runs go along {other}, not {order}. Try data.order={other}."

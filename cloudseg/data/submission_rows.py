@@ -36,15 +36,18 @@ class SubmissionRows:
         """The sample's header and rows, in its order. Without a sample, a row for each image and class."""
         if sample:
             return SubmissionRows.following(RleTable(sample, data), images, classes, lenient=data.skip_bad)
+        # A class with an underscore in it could not be told from its image in a joined cell.
+        return SubmissionRows.for_all(images.ids, classes, order, apart=any("_" in name for name in classes))
+
+    @staticmethod
+    def for_all(ids: list[str], classes: list[str], order: str, apart: bool) -> "SubmissionRows":
         if classes == [ONLY_CLASS]:
             header = ["img", "rle_mask"] if order == "rows" else ["ImageId", "EncodedPixels"]
-            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(images.ids)])
-        # A class with an underscore in it could not be told from its image in a joined cell.
-        apart = any("_" in name for name in classes)
+            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)])
         header = ["ImageId", "ClassId", "EncodedPixels"] if apart else ["Image_Label", "EncodedPixels"]
         lines = [
             Line([image, name, ""] if apart else [f"{image}_{name}", ""], index, label)
-            for index, image in enumerate(images.ids)
+            for index, image in enumerate(ids)
             for label, name in enumerate(classes)
         ]
         return SubmissionRows(header, len(header) - 1, lines)

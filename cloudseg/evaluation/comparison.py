@@ -56,12 +56,11 @@ class Comparison:
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
         first = self.arms[0]
-        entries = first.run.catalog.take(first.seeds[0].tally.rows).entries
-        groups = [entry.group or entry.id for entry in entries]
+        units = first.seeds[0].units
         rows = []
         for arm, found in zip(self.arms, [Difference(0.0, "baseline"), *self.differences]):
             by_image = (arm.dice - first.dice).mean(axis=1)
-            resampled = (None, None) if arm is first else statistics.bootstrap(by_image, groups)
+            resampled = (None, None) if arm is first else statistics.bootstrap(by_image, units)
             rows.append(
                 {
                     "arm": arm.name,
@@ -95,8 +94,9 @@ class Comparison:
         if len(self.folds) < 2 or len(self.arms) < 2:
             return None
         verdicts = {arm.name: found.verdict for arm, found in zip(self.arms[1:], self.differences)}
-        better = [arm for arm in self.arms if verdicts.get(arm.name) == "better"]
-        pool = better or [arm for arm in self.arms if verdicts.get(arm.name) != "worse"]
+        # Once an arm has beaten the baseline, only those that score as much are in the running.
+        least = min((arm.dice.mean() for arm in self.arms if verdicts.get(arm.name) == "better"), default=0)
+        pool = [arm for arm in self.arms if verdicts.get(arm.name) != "worse" and arm.dice.mean() >= least]
         top = max(pool, key=lambda arm: arm.dice.mean())
         rest = [arm for arm in pool if arm is not top]
         tied = [arm for arm, found in zip(rest, self._against(top, rest)) if found.verdict != "worse"]

@@ -12,7 +12,7 @@ from cloudseg.evaluation.blend import Blend
 from cloudseg.evaluation.scores import Scores
 
 _EACH = 3
-_PATCH = 6  # The patch is this many times smaller than the image, each way.
+_PATCH = 3  # The patch is this many times smaller than the image, each way.
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -31,8 +31,7 @@ class Scores:
         parts = run.folds[tally.rows]
         if len(set(parts)) == 1:
             held_out = run.catalog.take(tally.rows)
-            units = len({entry.group or entry.id for entry in held_out.entries})
-            parts = make_folds(held_out, min(_PARTS, units))
+            parts = make_folds(held_out, min(_PARTS, held_out.units.max() + 1))
         rules = {int(part): fit(tally[parts != part], run.config.rule.at_least_one) for part in np.unique(parts)}
         dice = np.zeros(tally.truth.shape)
         for part, rule in rules.items():
@@ -49,6 +48,10 @@ class Scores:
         return self.run.folds[self.tally.rows]
 
     @property
+    def units(self) -> np.ndarray:
+        return self.run.catalog.take(self.tally.rows).units
+
+    @property
     def final_rule(self) -> Rule:
         """Fitted on every out-of-fold prediction: for test images only."""
         return fit(self.tally, self.run.config.rule.at_least_one)
@@ -57,9 +60,12 @@ class Scores:
         classes, folds = self.run.catalog.classes, np.unique(self.folds).tolist()
         kinds = {"dice": self.dice, "dice_plain": self.tally.plain, "dice_empty": self.tally.empty}
         by_image = self.dice.mean(axis=1)
+        # Images of one group move together, so their deviations are summed before they are squared.
+        deviations = np.bincount(self.units, by_image - by_image.mean())
+        variance = deviations.var() * len(deviations) ** 2 / max(len(deviations) - 1, 1)
         return {
             **{name: float(values.mean()) for name, values in kinds.items()},
-            "standard_error": float(by_image.std() / np.sqrt(max(len(by_image) - 1, 1))),
+            "standard_error": float(np.sqrt(variance) / len(by_image)),
             "images": len(by_image),
             "folds": folds,
             "scoring_size": show_size(self.run.config.data.scoring_size),

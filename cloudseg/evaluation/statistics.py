@@ -49,9 +49,9 @@ def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Diffe
     return [Difference(*row) for row in zip(*(column.tolist() for column in columns))]
 
 
-def bootstrap(differences: np.ndarray, groups: Sequence[object], draws: int = 2000) -> tuple[float, float]:
+def bootstrap(differences: np.ndarray, groups: np.ndarray, draws: int = 2000) -> tuple[float, float]:
     """The interval of a mean of per-image differences, drawing whole groups. It knows nothing of training noise."""
-    members = np.unique(np.array(groups, str), return_inverse=True)[1]
+    members = np.unique(groups, return_inverse=True)[1]
     sums, sizes = np.bincount(members, differences), np.bincount(members)
     random = np.random.default_rng(0)
     picks = (random.integers(len(sums), size=len(sums)) for _ in range(draws))

@@ -8,7 +8,7 @@ import numpy as np
 from cloudseg import rle
 from cloudseg.config import DataConfig
 from cloudseg.data.catalog import pack, unpack
-from cloudseg.data.layouts import RleTable, Row
+from cloudseg.data.layouts import RleTable
 from cloudseg.data.locate import stem
 from cloudseg.data.plausibility import line_length
 from cloudseg.data.submission_rows import ANY_CLASS
@@ -20,6 +20,8 @@ from cloudseg.resize import Size
 Pair = tuple[str, str]
 """(image, class)"""
 
+_NOTHING = pack(rle.NO_EDGES)
+
 
 def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
     """The count of rows, or an error that lists all that Kaggle would refuse."""
@@ -30,23 +32,26 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     any_class = not wanted.layout.joined and {label for _, label in pairs} == {ANY_CLASS}
 
     problems, count = _form_problems(file, wanted), 0
-    seen: dict[Pair, bytes] = {}
+    seen: dict[Pair, list[bytes]] = {}
     for row in file.rows(problems):
         count += 1
-        pair = row.image, row.label
+        parts = seen.setdefault((row.image, row.label), [])
+        parts.append(_NOTHING)
         try:
-            earlier, seen[pair] = seen.get(pair), pack(rle.NO_EDGES)
             if (row.image, ANY_CLASS if any_class else row.label) not in pairs:
                 raise CloudsegError("the sample has no such row")
-            if earlier and file.layout.class_column:
+            if len(parts) > 1 and not file.layout.row_for_each_object:
                 raise CloudsegError("a duplicate row")
             edges = rle.parse(row.rle, strict=True)
             if size:
                 rle.check_inside(edges, size)
-            if not file.layout.class_column:  # These competitions take a row for each object.
-                seen[pair] = pack(_apart(edges, unpack(earlier)) if earlier else edges)
+            if file.layout.row_for_each_object:
+                parts[-1] = pack(edges)
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
+    problems += [
+        f"{image}: its rows overlap" for (image, _), parts in seen.items() if len(parts) > 1 and _overlap(parts)
+    ]
     given = {(image, ANY_CLASS if any_class else label) for image, label in seen}
     if missing := [_name(pair, wanted) for pair in pairs if pair not in given]:
         problems.append(f"missing {counted(len(missing), 'row')} of the sample: {some(missing, 20)}")
@@ -54,11 +59,9 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     return count
 
 
-def _apart(edges: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    both = rle.union([edges, earlier])
-    if rle.area(both) < rle.area(edges) + rle.area(earlier):
-        raise CloudsegError("it overlaps an earlier row of the same image")
-    return both
+def _overlap(parts: list[bytes]) -> bool:
+    masks = [unpack(part) for part in parts]
+    return rle.area(rle.union(masks)) < sum(map(rle.area, masks))
 
 
 def _name(pair: Pair, table: RleTable) -> str:
@@ -82,30 +85,32 @@ def _form_problems(file: RleTable, sample: RleTable) -> list[str]:
 
 def _read_masks(table: RleTable) -> dict[Pair, bytes]:
     problems, parts = list[str](), defaultdict(list)
-
-    def pair_of(row: Row) -> Pair:
-        return stem(row.image), row.label
-
     for row in table.rows(problems):
         try:
-            parts[pair_of(row)].append(pack(rle.parse(row.rle)))
+            parts[stem(row.image), row.label].append(pack(rle.parse(row.rle)))
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
     refuse(problems or ([] if parts else ["it has no rows"]), table.path, "Mend the table.")
     return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in parts.items()}
 
 
-def score(path: Path, truth_path: Path) -> float:
+def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table: RleTable) -> list[Pair]:
+    """The truth's. Only Severstal's second layout has no rows for clean images, and takes those from the submission."""
+    if table.layout.joined or not table.layout.class_column:
+        return list(truth)
+    images = dict.fromkeys(image for image, _ in truth)
+    if _NOTHING not in truth.values() and (clean := {image for image, _ in predicted} - set(images)):
+        warn(f"{counted(len(clean), 'image')} with no row in {table.path} counted as clean.")
+        images |= dict.fromkeys(sorted(clean))
+    classes = sorted({label for _, label in truth if label} | {label for _, label in predicted} - {"", ANY_CLASS})
+    return [(image, label) for image in images for label in classes]
+
+
+def score(path: Path, truth_path: Path, data: DataConfig | None = None) -> float:
     """Mean Dice over the truth's (image, class) pairs, straight from the runs."""
-    file, truth_table = RleTable(path), RleTable(truth_path)
+    file, truth_table = RleTable(path, data), RleTable(truth_path, data)
     predicted, truth = _read_masks(file), _read_masks(truth_table)
-    if truth_table.layout.joined:
-        pairs = list(truth)
-    else:  # These tables need no row for an empty mask.
-        classes = sorted({label for _, label in [*truth, *predicted] if label})
-        pairs = [
-            (image, label) for image in dict.fromkeys(name for name, _ in [*truth, *predicted]) for label in classes
-        ]
+    pairs = _scored_pairs(truth, predicted, truth_table)
     images = {image for image, _ in predicted}
     missing = [pair for pair in truth if (pair not in predicted if file.layout.joined else pair[0] not in images)]
     if missing:
@@ -116,8 +121,9 @@ def score(path: Path, truth_path: Path) -> float:
     if extra := len(predicted.keys() - set(pairs)):
         warn(f"{counted(extra, 'row')} of {path} had no truth and went unscored.")
 
-    nothing = pack(rle.NO_EDGES)
-    shared = [pair for pair in pairs if nothing not in (predicted.get(pair, nothing), truth.get(pair, nothing))][:200]
+    shared = [pair for pair in pairs if _NOTHING not in (predicted.get(pair, _NOTHING), truth.get(pair, _NOTHING))][
+        :200
+    ]
     heights = [line_length([unpack(masks[pair]) for pair in shared]) for masks in (predicted, truth)]
     # A slanted edge puts the estimate a pixel or two out.
     if heights[0] and heights[1] and abs(heights[0] - heights[1]) > 2 + heights[1] // 20:
@@ -127,7 +133,7 @@ def score(path: Path, truth_path: Path) -> float:
         )
 
     def pair_dice(pair: Pair) -> float:
-        masks = [unpack(table.get(pair, nothing)) for table in (predicted, truth)]
+        masks = [unpack(table.get(pair, _NOTHING)) for table in (predicted, truth)]
         total = sum(map(rle.area, masks))
         return float(dice(total - rle.area(rle.union(masks)), total))
 

@@ -24,6 +24,10 @@ _RESIDENT_SHARE = 0.4
 _uploaded: WeakKeyDictionary[Store, tuple[torch.device, Batch]] = WeakKeyDictionary()
 
 
+def forget_uploads() -> None:
+    _uploaded.clear()
+
+
 class DeviceBackend:
     def __init__(
         self, store: Store, device: torch.device, scaling: np.ndarray | None, threads: int | None, resident: bool | None

@@ -32,6 +32,7 @@ class Crew:
     def __init__(self, devices: Sequence[int], processes_in_all: int) -> None:
         self.devices, self.processes_in_all = devices, processes_in_all
         self.workers: list[subprocess.Popen[str]] = []
+        self.lock, self.dismissed = threading.Lock(), False
 
     def _start(self) -> None:
         self.meeting = tempfile.TemporaryDirectory(prefix="cloudseg-")  # A file needs no free port.
@@ -64,8 +65,11 @@ class Crew:
 
     def train(self, job: Job, stop: Stop) -> bool:
         """As `train_fold`. If a rank fails, all are ended and its error is raised."""
-        if not self.workers:
-            self._start()
+        with self.lock:
+            if self.dismissed:
+                return False
+            if not self.workers:
+                self._start()
         size, meeting = len(self.devices), Path(self.meeting.name, "meeting").as_uri()
         order = {"config": job.config.to_dict(), "run": str(job.run), "fold": job.fold, "label": job.label}
         for rank, device in enumerate(self.devices):
@@ -82,6 +86,7 @@ class Crew:
                 if "finished" not in reply:
                     raise self._failure(rank, reply)
                 finished.append(reply["finished"])
+                stop.signal = stop.signal or reply["signal"]
         return all(finished)
 
     def _failure(self, rank: int, reply: dict[str, Any]) -> CloudsegError:
@@ -91,7 +96,7 @@ class Crew:
                 other = self.replies.get(timeout=_POLL_SECONDS)
                 if "exit" in other[1]:
                     rank, reply = other
-        self.close()
+        self._end_workers()
         who = f"Rank {rank}" if len(self.devices) > 1 else f"The worker on device {self.devices[0]}"
         if "error" in reply:
             return CloudsegError(f"{who} failed: {reply['error']}")
@@ -100,8 +105,14 @@ class Crew:
         hint = " That is often the system running out of memory." if code == -9 else ""
         return CloudsegError(f"{who} {how}.{hint} Run the same command to go on from the last checkpoint.")
 
-    def close(self) -> None:
-        workers, self.workers = self.workers, []
+    def dismiss(self) -> None:
+        """End the workers for good, whatever another thread is about to ask of them."""
+        self.dismissed = True
+        self._end_workers()
+
+    def _end_workers(self) -> None:
+        with self.lock:
+            workers, self.workers = self.workers, []
         for worker in workers:
             worker.kill()
         for worker in workers:
@@ -121,5 +132,6 @@ def _relay(worker: subprocess.Popen[str], rank: int, replies: SimpleQueue[tuple[
             if line.startswith(REPLY):
                 replies.put((rank, json.loads(line.removeprefix(REPLY))))
             elif line.strip():
-                say(line.rstrip())
+                with suppress(OSError, ValueError):  # A closed or narrow output must not stop the replies.
+                    say(line.rstrip())
     replies.put((rank, {"exit": worker.wait()}))

@@ -14,7 +14,7 @@ from cloudseg.pipeline.crew import Crew
 from cloudseg.pipeline.plan import Job, Plan, Stores, make_plan
 from cloudseg.pipeline.submit import conclude
 from cloudseg.runs import Run
-from cloudseg.training.hardware import device_count
+from cloudseg.training.hardware import device_count, release_gpu
 from cloudseg.training.loop import train_fold
 from cloudseg.training.ranks import Ranks, under_torchrun
 from cloudseg.training.stopping import Stop
@@ -31,7 +31,10 @@ class Outcome:
 
 def train(arms: Mapping[str, Config]) -> Outcome:
     """Train, score and submit each named arm. A lone arm's error is raised; in a sweep the others go on."""
-    return Sweep(arms).run()
+    try:
+        return Sweep(arms).run()
+    finally:
+        release_gpu()  # A notebook's process lives on, and its next command's workers need the memory.
 
 
 class Sweep:
@@ -60,9 +63,9 @@ class Sweep:
         try:
             yield
         except Exception as error:
+            self.failed.append(name)
             if len(self.arms) == 1 or under_torchrun():
                 raise
-            self.failed.append(name)
             say(f"Arm {name} failed: {error if isinstance(error, CloudsegError) else traceback.format_exc()}")
 
     def _plan(self) -> list[Plan]:
@@ -146,6 +149,6 @@ class Sweep:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             for crew in crews:
-                crew.close()
+                crew.dismiss()
         for plan in plans:  # Now that the workers have let go of the GPUs.
             self._conclude(plan)

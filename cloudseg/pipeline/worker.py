@@ -52,9 +52,8 @@ def main() -> None:
                     warnings.simplefilter("ignore", CloudsegWarning)
                     store = stores(config)
                 ranks = ranks or Ranks.join(config.trainer, **order["place"])
-                _reply(
-                    finished=train_fold(config, store, Path(order["run"]), order["fold"], ranks, stop, order["label"])
-                )
+                finished = train_fold(config, store, Path(order["run"]), order["fold"], ranks, stop, order["label"])
+                _reply(finished=finished, signal=stop.signal)
             except Exception as error:
                 # The process stays until the parent ends it, so the other ranks' broken connections come later.
                 text = str(error) if isinstance(error, CloudsegError) else traceback.format_exc().rstrip()

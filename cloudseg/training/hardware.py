@@ -1,7 +1,9 @@
 """Devices and precision."""
 
 import ctypes
+import gc
 import platform
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ import torch
 
 from cloudseg.config import TrainerConfig
 from cloudseg.errors import CloudsegError, counted, warn
+from cloudseg.loading.device import forget_uploads
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -80,11 +83,14 @@ def _start_gpu(device: torch.device) -> None:
         # A card that this torch has no kernels for (a P100) still reports CUDA, and fails at its first one.
         torch.ones(1, device=device).add_(1).item()
     except RuntimeError as error:
-        raise CloudsegError(
-            f"torch {torch.__version__} cannot run on {device} ({str(error).splitlines()[0]}). Current builds have "
-            "no kernels for old cards such as the P100: choose a T4 or newer, install an older torch, or set "
-            "trainer.accelerator=cpu."
-        ) from error
+        cure = "Check with nvidia-smi that it exists and is free, and start one process for each GPU at most."
+        if "kernel image" in str(error):
+            cure = (
+                "Current builds have no kernels for old cards such as the P100: choose a T4 or newer, install an "
+                "older torch, or set trainer.accelerator=cpu."
+            )
+        cause = str(error).partition("\n")[0]
+        raise CloudsegError(f"torch {torch.__version__} cannot run on {device} ({cause}). {cure}") from error
     torch.backends.cudnn.benchmark = True
 
 
@@ -95,11 +101,19 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, 1 << 30)
 
 
+def release_gpu() -> None:
+    if torch.cuda.is_initialized():
+        forget_uploads()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
 @contextmanager
 def memory_advice(trainer: TrainerConfig) -> Iterator[None]:
     try:
         yield
     except torch.cuda.OutOfMemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # Or a notebook's last error would keep the memory.
         raise CloudsegError(
             f"The GPU ran out of memory at a batch of {trainer.batch_size}. Run the same command with "
             f"trainer.accumulate={2 * trainer.accumulate} (the same batch, in smaller parts) or "

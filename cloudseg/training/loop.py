@@ -1,6 +1,7 @@
 """Training one fold. The same code runs on a CPU, on a GPU, and as one of many ranks."""
 
 import math
+import signal
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -38,16 +39,19 @@ def train_fold(config: Config, store: Store, path: Path, fold: int, ranks: Ranks
     hardware = Hardware.of(config.trainer, ranks.device_index)
     with ExitStack() as stack, memory_advice(config.trainer):
         network = start = folder = None
+        finished = False
         if ranks.leads:
             run = Run(path)
             folder = run.fold(fold)
-            stack.enter_context(locked(folder.path))
-            remove_leftovers(folder.path)
-            if not folder.finished:  # Another copy of the command may have got there first.
+            ours = stack.enter_context(locked(folder.path, give_up=lambda: stop.due))
+            finished = folder.finished  # Another copy of the command may have got there first.
+            if ours and not finished:
+                remove_leftovers(folder.path)
+                run.forget_scores(fold)
                 network, start = find_start(config, run, fold, store)
-        start = ranks.from_leader(start)
+        start, finished = ranks.from_leader((start, finished))
         if start is None:
-            return True
+            return finished
         if start.data != store.catalog.digest:
             raise CloudsegError(f"Rank {ranks.rank} has other data than rank 0. Give every node the same files.")
         network = network or new_network(config, store, fold, pretrained=False)
@@ -139,11 +143,13 @@ class Loop:
             progress.waiting += time.monotonic() - began
             self.loss += self.learner.step(progress.step, parts, self.loader.batch_size)
             progress.step += 1
-            stopping, saving = ranks.any(stop.due, time.monotonic() - self.saved_at >= trainer.save_seconds)
+            save_is_due = time.monotonic() - self.saved_at >= trainer.save_seconds
+            stopping, signalled, saving = ranks.any(stop.due, bool(stop.signal), save_is_due)
             if stopping or saving or progress.step % len(self.loader) == 0:
                 self.read_loss()
             progress.seconds += time.monotonic() - began
             if stopping:
+                stop.signal = stop.signal or (signal.SIGTERM if signalled else None)  # It may be another rank's.
                 break
             if saving:
                 self.save()

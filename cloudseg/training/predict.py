@@ -18,6 +18,7 @@ from cloudseg.training.stitch import Canvas
 from cloudseg.training.weights import load_model
 
 _FLIPS = ((), (2,), (3,), (2, 3))
+_LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
 
 
 class Predictor:
@@ -55,7 +56,7 @@ class Predictor:
 
     def _items(self, store: Store, resident: bool | None) -> Iterator[tuple[np.ndarray, list[float] | None]]:
         trainer, device = self.config.trainer, self.hardware.device
-        size = max(1, trainer.batch_size // trainer.accumulate)
+        size = max(1, min(trainer.batch_size, _LARGEST_BATCH) // trainer.accumulate)
         options = self.networks[0].normalisation
         for images, _ in Loader(store, size, device=device, shuffle=False, resident=resident, **options):
             maps, heads = self._batch(images)

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 # Slurm sends SIGUSR2 ahead of a job's end when submitit asks it to.
@@ -37,9 +37,10 @@ class Stop:
         def note(number: int, frame: object) -> None:
             if number == self.signal == signal.SIGINT:
                 raise KeyboardInterrupt
-            if number == signal.SIGINT:
-                os.write(2, b"\nSaving before stopping. Press Ctrl-C again to stop at once.\n")
             self.signal = self.signal or number
+            if number == signal.SIGINT:
+                with suppress(OSError):  # The same Ctrl-C may have ended the reader of a pipe.
+                    os.write(2, b"\nSaving before stopping. Press Ctrl-C again to stop at once.\n")
 
         before = {number: signal.signal(number, note) for number in _SIGNALS}
         try:

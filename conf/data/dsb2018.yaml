@@ -6,4 +6,3 @@ tiers: [512x512, 256x256, 128x128]
 data:
   name: dsb2018
   search: [data]
-  pattern: "images/*"

@@ -10,6 +10,5 @@ backbone:
 
 trainer:
   epochs: 4
-  lr: 2.0e-3
   warmup: 0.08
   cpu_bf16: true

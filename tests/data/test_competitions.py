@@ -87,7 +87,7 @@ def boxes_table(size, order="F"):
 NAMES = [f"{n}.png" for n in range(4)]
 
 
-@pytest.mark.parametrize("images", [(30, 45), (120, 180), (200, 300)])
+@pytest.mark.parametrize("images", [(30, 45), (62, 93), (120, 180), (200, 300)])
 def test_a_table_for_another_size_is_refused_until_its_size_is_set(images, tmp_path):
     data_set(tmp_path, boxes_table((60, 90)), NAMES, images)
     with pytest.raises(CloudsegError, match="data.label_size"):
@@ -113,3 +113,27 @@ def test_two_files_for_one_id_are_not_guessed_between(tmp_path):
 def test_real_data_raises_no_doubt(name, count, classes, real_data):
     store = prepare(real_data / name, (64, 96))
     assert (len(store), len(store.classes), store.catalog.doubts) == (count, classes, [])
+
+
+def test_the_data_science_bowls_masks_and_link_loops_are_not_images(tmp_path):
+    for name in ("a/images/a.png", "a/masks/1.png"):
+        save(tmp_path / "stage1_train" / name, noise((4, 6)))
+    (tmp_path / "stage1_train" / "again").symlink_to(tmp_path / "stage1_train")
+    (tmp_path / "stage1_train_labels.csv").write_text("ImageId,EncodedPixels\na,1 1")
+    assert prepare(tmp_path).ids == ["a/images/a.png"]
+
+
+def test_ids_may_include_the_image_folder(tmp_path):
+    assert masks_of(prepare(data_set(tmp_path, "id,rle\n./train_images/b.png,1 1"))) == {("b.png", "mask"): "1 1"}
+
+
+@pytest.mark.parametrize(
+    ("table", "doubt"),
+    [
+        ("ImageId,Label,EncodedPixels\na,Fish,1 1\na,Sugar,2 1", "'Label' holds classes"),
+        ("Image_Label,EncodedPixels\na_Fish,1 1\na_Sugar,\nb_Fish,\nb_Su", "cut short"),
+    ],
+)
+def test_doubtful_classes(table, doubt, tmp_path):
+    with pytest.warns(CloudsegWarning, match=doubt):
+        prepare(data_set(tmp_path, table))

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from cloudseg import CloudsegError, prepare
-from cloudseg.data.images import image_size, read_image
+from cloudseg.data.images import read_header, read_image, read_mask
 from cloudseg.errors import CloudsegWarning
 from tests.helpers import data_set, noise, save
 
@@ -54,7 +54,7 @@ def test_exif_orientation_is_never_applied(orientation, suffix, tmp_path):
         if suffix != "tif"
         else save(tmp_path / "a.tif", PICTURE, exif=exif)
     )
-    assert image_size(path) == (32, 48)
+    assert read_header(path).size == (32, 48)
     assert np.abs(read_image(path) - PICTURE.astype(int)).mean() < 6
     if suffix == "jpg":
         assert np.abs(read_image(path, reduction=2) - PICTURE[::2, ::2].astype(int)).mean() < 6
@@ -63,10 +63,11 @@ def test_exif_orientation_is_never_applied(orientation, suffix, tmp_path):
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("suffix", ["png", "tif"])
 def test_16_bits_are_never_narrowed_unannounced(channels, suffix, tmp_path):
-    path = tmp_path / f"deep.{suffix}"
+    path = data_set(tmp_path, "id,rle\ndeep,\n") / "train_images" / f"deep.{suffix}"
     cv2.imwrite(str(path), np.uint16([[0, 200, 1000, 4000]])[..., None].repeat(channels, 2))
     with pytest.warns(CloudsegWarning, match="16-bit.*data.white_level"):
-        assert read_image(path)[0, :, 0].tolist() == [0, 1, 4, 16]
+        store = prepare(tmp_path)
+    assert store[2][0][0, :, 0].tolist() == [0, 1, 4, 16] and "16-bit" in store.catalog.doubts[0]
     assert read_image(path, white_level=4000)[0, :, 0].tolist() == [0, 13, 64, 255]
 
 
@@ -91,3 +92,28 @@ def test_a_huge_image_is_refused_under_a_memory_cap(side, tmp_path):
     capped = 'ulimit -v 1500000 -t 30; OPENBLAS_NUM_THREADS=1 exec "$0" -m cloudseg prepare data.root=. resize=native'
     result = subprocess.run(["bash", "-c", capped, sys.executable], capture_output=True, text=True)
     assert result.returncode == 1 and "a.png: it is over the limit of 150,000,000 pixels" in result.stderr
+
+
+def test_the_other_pages_of_a_tiff_are_not_dropped_in_silence(tmp_path):
+    save(
+        data_set(tmp_path, "id,rle\nc,") / "train_images" / "c.tif",
+        PICTURE,
+        save_all=True,
+        append_images=[Image.fromarray(PICTURE)],
+    )
+    with pytest.warns(CloudsegWarning, match="several pages"):
+        prepare(tmp_path)
+
+
+@pytest.mark.parametrize("form", ["black alpha", "white alpha", "gif", "quantised", "one bit", "jpeg"])
+def test_two_tone_masks_keep_their_sense(form, tmp_path):
+    mask = PICTURE[..., 0]
+    images = {
+        "black alpha": Image.fromarray(np.dstack([0 * PICTURE, mask])),
+        "white alpha": Image.fromarray(np.dstack([0 * PICTURE + 255, mask])),
+        "quantised": Image.fromarray(mask).convert("RGB").quantize(2),
+        "one bit": Image.fromarray(mask > 0),
+    }
+    suffix = form if form in ("gif", "jpeg") else "png"
+    path = save(tmp_path / f"mask.{suffix}", images.get(form, Image.fromarray(mask).convert("RGB")))
+    assert np.array_equal(read_mask(path) > 0, mask > 0)

@@ -133,6 +133,7 @@ def test_files_of_arrays_are_mapped_not_read(tmp_path):
         (IMAGES[..., 0], MASKS, r"images\[..., None\]"),
         (IMAGES, MASKS.transpose(0, 2, 3, 1), r"transpose\(0, 3, 1, 2\)"),
         (IMAGES, MASKS[:, 0], r"masks\[:, None\]"),
+        ([IMAGES[0], IMAGES[1, 1:]], None, "differ in shape"),
         (IMAGES, MASKS[:4], "match the 5 images"),
         (IMAGES, MASKS * 0.5, "0 or 1"),
         (IMAGES, MASKS.astype(int) * 256, "0 or 1"),

@@ -74,3 +74,11 @@ def test_one_warp_moves_all_frames(sequences):
 def test_a_bad_subset():
     with pytest.raises(CloudsegError, match="among the 1 items"):
         Store.from_arrays(noise((6, 9))[None]).subset([1])
+
+
+def test_a_group_column_parts_sequences_in_one_folder(tmp_path):
+    for number in range(4):
+        save(tmp_path / "images" / f"{number}.png", np.full((4, 4, 3), number, np.uint8))
+    (tmp_path / "train.csv").write_text("id,rle,video\n0,,a\n1,,a\n2,,b\n3,,b")
+    stacks = prepare(tmp_path, frames=3, group_column="video")
+    assert [image[0, 0, ::3].tolist() for image, _ in stacks] == [[0, 0, 1], [0, 1, 1], [2, 2, 3], [2, 3, 3]]

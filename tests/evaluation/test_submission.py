@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cloudseg.errors import CloudsegWarning
 from tests.helpers import box, slow_dice, slow_encode
 
 HEADER = "Image_Label,EncodedPixels\n"
@@ -75,7 +76,8 @@ def test_score_equals_dice_on_pixels(cli):
 def test_score_counts_clean_images_that_have_no_row(cli):
     header = "ImageId,ClassId,EncodedPixels\n"
     files(truth=header + "a,1,1 4\na,2,1 1", mine=header + "a,1,1 2\na,2,\nb,1,\nb,2,5 1")
-    assert cli("score", "mine.csv", "truth.csv")[1] == f"{(2 / 3 + 0 + 1 + 0) / 4:.4f}\n"
+    with pytest.warns(CloudsegWarning, match="1 image with no row"):
+        assert cli("score", "mine.csv", "truth.csv")[1] == f"{(2 / 3 + 0 + 1 + 0) / 4:.4f}\n"
 
 
 def test_score_refuses_other_rows_and_other_sizes(cli):
@@ -91,3 +93,14 @@ def test_real_submissions(name, real_data, cli):
     file, sample = (real_data / "submissions" / each for each in (name, "sample_submission.csv"))
     status, printed = cli("check", file, "--sample", sample)
     assert status == 0 and "14,792 rows" in printed and cli("score", file, file) == (0, "1.0000\n")
+
+
+def test_rows_without_truth_earn_nothing(cli):
+    files(truth="name,runs\na,1 4", mine="name,runs\na,9 1\nb,\nc,")
+    with pytest.warns(CloudsegWarning, match="2 rows"):
+        assert cli("score", "mine.csv", "truth.csv", "--id-column", "name", "--rle-column", "runs") == (0, "0.0000\n")
+
+
+def test_carvana_takes_one_row_for_an_image(cli):
+    files(sample="img,rle_mask\na,1 1", mine="img,rle_mask\na,1 1\na,5 1")
+    assert "duplicate" in cli("check", "mine.csv", "--sample", "sample.csv")[1]

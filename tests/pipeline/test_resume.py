@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -12,6 +13,8 @@ import pytest
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.errors import CloudsegWarning
+from cloudseg.files import locked
+from cloudseg.training import checkpoint
 from tests.helpers import finish, only_run, same_weights, start, wait_for
 
 ONE_STEP = "trainer.max_minutes=0"
@@ -119,3 +122,18 @@ def test_kills_at_random_moments(command, unbroken):
 def test_two_copies_of_a_command_share_one_run(command, unbroken):
     printed = [finish(process) for process in [start(*command, "cache.dir=cache", **slow()) for _ in range(2)]]
     assert "".join(printed).count("epoch 3/3") == 1 and same_weights(only_run("runs"), unbroken)
+
+
+def test_a_fold_that_is_made_again_is_scored_and_submitted_again(command):
+    run = cloudseg.train(*command)
+    before = run.summary["dice_plain"], run.submission.stat().st_mtime_ns
+    shutil.rmtree(run.fold(0).path)
+    run = cloudseg.train(*command, "trainer.accumulate=2")
+    assert run.summary["dice_plain"] != before[0] and run.submission.stat().st_mtime_ns != before[1]
+
+
+def test_the_time_limit_ends_a_wait_for_another_copy(command):
+    run = cloudseg.train(*command, ONE_STEP)
+    with locked(run.fold(0).path):
+        assert cloudseg.train(*command, ONE_STEP).dice is None
+    assert checkpoint.load(run.fold(0))[0].step == 1

@@ -26,8 +26,8 @@ class ArraySource(Source):
     def __init__(self, images: Any, masks: Any, data: DataConfig, place: object = "the arrays") -> None:
         super().__init__(place, data)
         self.files: list[str] = []
-        self.images = _checked_images(np.asarray(images), place)
-        self.masks = None if masks is None else _checked_masks(np.asarray(masks), self.images, place)
+        self.images = _checked_images(_stacked(images, "images"), place)
+        self.masks = None if masks is None else _checked_masks(_stacked(masks, "masks"), self.images, place)
         self.channels, self.size = self.images.shape[3], parse_size(self.images.shape[1:3], "An image of")
         self.ids = [str(index) for index in range(len(self.images))]
         count = 0 if self.masks is None else self.masks.shape[1]
@@ -58,6 +58,13 @@ class ArraySource(Source):
 
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
         return self.images[int(entry.id)]
+
+
+def _stacked(values: Any, what: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise CloudsegError(f"The {what} differ in shape. Resize them to one size, or give them as files.") from None
 
 
 def _checked_images(images: np.ndarray, place: object) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from cloudseg.config import DataConfig
 from cloudseg.data.catalog import Catalog, Entry
 from cloudseg.data.digests import digest_of, file_digests
-from cloudseg.data.images import image_size, read_image
+from cloudseg.data.images import read_header, read_image
 from cloudseg.data.locate import list_images
 from cloudseg.errors import CloudsegError
 
@@ -41,6 +41,10 @@ class Findings:
     duplicates: list[str] = field(default_factory=list)
     """Repeated rows. Training takes their union and warns; `inspect` counts them as problems."""
     doubts: list[str] = field(default_factory=list)
+
+    def doubt(self, message: str) -> None:
+        if message not in self.doubts:
+            self.doubts.append(message)
 
 
 class Source(ABC):
@@ -103,10 +107,17 @@ class FileSource(Source):
         """The entry for one file, or None and a finding."""
         path = self.paths[name]
         try:
-            size = image_size(path)
+            size, deep, pages = read_header(path)
         except CloudsegError as error:
             self.findings.images.append(str(error))
             return None
+        if deep and self.data.white_level is None:
+            self.findings.doubt(
+                "16-bit images are scaled to 8 bits with 65535 as white. If they use less of the range, set "
+                "data.white_level (4095 for 12 bits) to keep their contrast."
+            )
+        if pages > 1:
+            self.findings.doubt("Some TIFF files have several pages. Only the first is read.")
         return Entry(name, size, self.digests[path], size)
 
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:

@@ -13,6 +13,7 @@ from cloudseg.data.layouts import RleTable, Row
 from cloudseg.data.locate import Finder, natural
 from cloudseg.data.plausibility import doubt
 from cloudseg.data.sources.base import FileSource
+from cloudseg.data.tables import plain
 from cloudseg.errors import CloudsegError, counted, some
 from cloudseg.resize import parse_size
 
@@ -43,6 +44,7 @@ class RleSource(FileSource):
         order = self.table.layout.order if self.data.order == "auto" else self.data.order
         if message := doubt(entries, order, self.table.path, size_is_set=bool(self.data.label_size)):
             self.findings.doubts.append(message)
+        self._doubt_the_classes(listed, classes)
         if self.table.layout.metric_note:
             notes.append(self.table.layout.metric_note)
         return Catalog(entries, classes, order, notes)
@@ -71,9 +73,9 @@ class RleSource(FileSource):
                 found.rows.append(f"{row.place}: {error}")
                 continue
             longest = max(longest, len(row.rle))
-            if len(row.rle) == rle.EXCEL_CELL:
+            if len(row.rle) in rle.EXCEL_CELLS:
                 at_excel_limit.append(f"{row.place}: {rle.EXCEL_CUT}")
-        if longest == rle.EXCEL_CELL:  # A longer cell would show that the table never went through Excel.
+        if longest in rle.EXCEL_CELLS:  # A longer cell would show that the table never went through Excel.
             found.rows += at_excel_limit
         if not listed and not found.rows:
             raise CloudsegError(f"{self.table.path} has a header but no rows. Give the table of labels.")
@@ -111,12 +113,27 @@ class RleSource(FileSource):
             if extra := [label for label in seen if label not in self.data.classes]:
                 raise CloudsegError(f"{self.table.path} has classes that data.classes lacks: {some(extra)}. Add them.")
             return list(self.data.classes)
+        if not seen and not self.findings.rows and not self.findings.images:
+            raise CloudsegError(f"{self.table.path} names no class in any row. Give the table of labels.")
         if len({label.casefold() for label in seen}) < len(seen):
             raise CloudsegError(
                 f"{self.table.path} has classes that differ only in case: {some(seen, 20)}. "
                 "Spell each one way, or list them all in data.classes."
             )
         return seen
+
+    def _doubt_the_classes(self, listed: dict[str, _Listed], classes: list[str]) -> None:
+        layout, name = self.table.layout, self.table.path.name
+        unused = [column for column in self.table.table.header if plain(column) in ("label", "type", "kind", "name")]
+        if unused and not layout.class_column:
+            self.findings.doubt(f"{name} is read as one class. If '{unused[0]}' holds classes, set data.class_column.")
+        images = [image for image in listed.values() if image.entry]
+        short = [image.entry.id for image in images if image.entry and len(image.runs) < len(classes)]
+        if layout.joined and short and any([_EMPTY] in image.runs.values() for image in images):
+            self.findings.doubt(
+                f"{name} has rows for empty masks, yet {counted(len(short), 'image')} ({some(short, 3)}) have no row "
+                f"for some of its classes ({some(classes)}). Those masks are taken as empty. Is the file cut short?"
+            )
 
     def _entries(self, listed: dict[str, _Listed], classes: list[str]) -> tuple[list[Entry], list[str]]:
         # Where every (image, class) pair has a row, an image without one is unlabelled, not clean.

@@ -106,11 +106,20 @@ class FrameStacks(View):
             raise CloudsegError(f"A stack needs at least 1 frame; got {count}.")
         entries = parent.catalog.entries
         sequences = defaultdict(list)
+        groups = defaultdict(set)
+        for entry in entries:
+            groups[entry.sequence].add(entry.group)
         for row, entry in enumerate(entries):
-            sequences[entry.sequence].append(row)
+            shared = len(groups[entry.sequence] - {None}) > 1  # The folder holds several sequences.
+            if shared and entry.group is None:
+                raise CloudsegError(
+                    f"{entry.id} has no row, so it could belong to any group in its folder. "
+                    "Give each sequence a folder of its own."
+                )
+            sequences[entry.group if shared else entry.sequence, entry.sequence].append(row)
         self.target = count // 2 if target == "centre" else count - 1
         stacks = {}
-        for name, frames in sequences.items():
+        for (name, _), frames in sequences.items():
             if len({parent.sizes[row] for row in frames}) > 1:
                 raise CloudsegError(f"The frames of sequence '{name}' differ in size. Choose a tier (resize=HxW).")
             for place, row in enumerate(frames):
