@@ -8,17 +8,14 @@ import pytest
 
 import cloudseg
 from cloudseg.runs import Run
-from tests.helpers import TINY, box, masks_of, slow_encode
+from tests.helpers import box, masks_of, slow_encode
 
-SETTINGS = [
-    "data=generic",
-    "data.root=data",
-    "cache.dir=cache",
-    *TINY,
-    "resize=16x24",
-    "trainer.batch_size=2",
-    "folds=2",
-]
+# Spelt out in full, since what a preset sets may change from release to release.
+SETTINGS = """
+    data=generic data.root=data cache.dir=cache resize=16x24 downsample=area folds=2 augment=default loss=bce_dice
+    model.arch=tests.plugins.Tiny trainer.epochs=8 trainer.batch_size=2 trainer.lr=0.05 trainer.encoder_lr_scale=1
+    trainer.warmup=0.1 trainer.sharp_finish=0.25 trainer.accelerator=cpu
+""".split()  # noqa: SIM905
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "released").glob("*.zip")), ids=lambda path: path.stem)

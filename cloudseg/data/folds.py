@@ -12,7 +12,7 @@ import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.layouts import composed
-from cloudseg.data.locate import Finder, natural
+from cloudseg.data.locate import Finder
 from cloudseg.data.tables import Table, plain
 from cloudseg.errors import CloudsegError, counted, refuse
 
@@ -51,23 +51,23 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
 
 
 def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
-    """A user's own folds. Their names, in natural order, become 0, 1, 2..."""
+    """A user's own folds. Their numbers, in order, become 0, 1, 2..."""
     table = Table.open(
         path, lambda header: set(header) & set(_IDS) and set(header) & set(_FOLDS), "the columns 'image' and 'fold'"
     )
     header = [plain(name) for name in table.header]
     id_at, fold_at = (table.column(next(name for name in names if name in header)) for names in (_IDS, _FOLDS))
-    find, problems, named = Finder(catalog.ids), list[str](), dict[str, str]()
+    find, problems, named = Finder(catalog.ids), list[str](), dict[str, int]()
     for line, cells in table.rows(problems):
         name, fold = composed(cells[id_at]).removeprefix("'"), cells[fold_at].removesuffix(".0")
         try:
             image = find(name.rpartition("_")[0] if header[id_at] == "imagelabel" else name)
         except CloudsegError:
             continue  # The folds may cover more images than are trained on.
-        if not fold or fold.startswith("-") or named.setdefault(image, fold) != fold:
-            problems.append(f"{path.name}, line {line} ({name}): an image needs one fold, from 0; got {fold!r}")
+        if not (fold.isdecimal() and len(fold) < 10) or named.setdefault(image, int(fold)) != int(fold):
+            problems.append(f"{path.name}, line {line} ({name}): an image needs one fold, a whole number; got {fold!r}")
     problems += [f"{name}: it has no fold" for name in catalog.ids if name not in named]
-    group_folds: dict[str, str] = {}
+    group_folds: dict[str, int] = {}
     for entry in catalog.entries:
         if (
             entry.group
@@ -76,7 +76,7 @@ def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
         ):
             problems.append(f"{entry.id}: it is not in the fold of the rest of '{entry.group}'")
     refuse(problems, path, "Give every training image one fold.")
-    names = sorted(set(named.values()), key=natural)
+    names = sorted(set(named.values()))
     if len(names) < 2:
         raise CloudsegError(f"{path} puts every image in one fold. Give at least two.")
     return np.array([names.index(named[name]) for name in catalog.ids])

@@ -44,6 +44,6 @@ def test_own_folds():
 
 
 def test_bad_folds_are_all_named():
-    Path("folds.csv").write_text("image,fold\n0,0\n0,1\n1,\n")
+    Path("folds.csv").write_text("image,fold\n0,0\n0,1\n1,#N/A\n")
     with pytest.raises(CloudsegError, match=r"(?s)line 3 \(0\).*line 4 \(1\).*2.jpg: it has no fold"):
         read_folds(Path("folds.csv"), catalog(3))
