@@ -6,13 +6,13 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import loaders, stages, whole
+from benchmarks import fitting, loaders, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.cli.compose import to_config
 from cloudseg.console import say
 from cloudseg.data.demo import write_demo
 
-PARTS = ("loaders", "stores", "preparing", "epoch", "fitting", "memory", "scale", "verdict")
+PARTS = ("loaders", "stores", "preparing", "epoch", "step", "fitting", "memory", "scale", "verdict")
 FULL_SIZE = (1400, 2100)
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: loaders), or all")
     parser.add_argument("--data", type=Path, help="a folder in the competition's layout (default: drawn scenes)")
-    parser.add_argument("--images", type=int, default=320, help="the data is linked to a set of this size")
+    parser.add_argument("--images", type=int, default=480, help="the data is linked to a set of this size")
     parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
@@ -38,10 +38,11 @@ def main() -> None:
         models = [["resize=320x480"], ["resize=64x96"], ["experiment=quick"]]
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
-            "stores": lambda: stages.stores(linked(source, scratch / "fewer", 128), scratch),
-            "preparing": lambda: stages.preparing(root, scratch),
-            "epoch": lambda: stages.epoch(root, scratch, models if DEVICE == "cuda" else models[1:], steps=20),
-            "fitting": lambda: stages.fitting(root, scratch),
+            "stores": lambda: stores.stores(linked(source, scratch / "fewer", 128), scratch),
+            "preparing": lambda: stores.preparing(root, scratch),
+            "epoch": lambda: steps.epoch(root, scratch, models if DEVICE == "cuda" else models[1:], steps=20),
+            "step": lambda: steps.step(root, scratch, "320x480" if DEVICE == "cuda" else "64x96"),
+            "fitting": lambda: fitting.fitting(root, scratch),
             "memory": lambda: whole.memory(source, scratch),
             "scale": lambda: whole.scale(scratch),
             "verdict": lambda: whole.verdict(root, scratch),

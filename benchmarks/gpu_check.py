@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from benchmarks import loaders, stages
-from benchmarks.timing import DEVICE, linked, machine, rates
+from benchmarks import loaders, steps
+from benchmarks.timing import DEVICE, TIER, linked, machine, rates
 from cloudseg.console import say, table
 from cloudseg.data.demo import write_demo
 
@@ -33,11 +33,11 @@ def test_rows(scratch: Path) -> tuple[list[list[str]], bool]:
 def speed_rows(scratch: Path) -> list[list[str]]:
     write_demo(scratch / "drawn", 8, 1, (1400, 2100))
     root = linked(scratch / "drawn", scratch / "data", 256)
-    feeds = loaders.feeds_at(root, stages.TIER, scratch)
+    feeds = loaders.feeds_at(root, TIER, scratch)
     found = rates({name: feed for name, feed in feeds.items() if "cloudseg" in name or name == "resized files"}, 1)
     rows = [[f"loading at 320x480: {name}", f"{rate:,.0f} images/s"] for name, rate in found.items()]
     for precision in ("fp32", "fp16", "bf16") if DEVICE == "cuda" else ():
-        fixed, loaded = stages.training_speeds(root, scratch, [f"trainer.precision={precision}"], steps=10)
+        fixed, loaded = steps.training_speeds(root, scratch, [f"trainer.precision={precision}"], steps=10)
         rows.append(
             [f"Unet at 320x480 in {precision}", f"{loaded:,.0f} images/s, {loaded / fixed:.0%} of a fixed batch"]
         )

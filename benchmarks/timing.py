@@ -15,6 +15,7 @@ import torch
 from cloudseg.threads import cores
 
 BATCH = 16
+TIER = (320, 480)
 ROUNDS = 3
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -96,3 +97,7 @@ def machine() -> str:
             versions.append(f"{name} {importlib.metadata.version(name)}")
     gpu = torch.cuda.get_device_name() if DEVICE == "cuda" else "no GPU"
     return f"{processor}, {cores()} cores, {gpu}; Python {platform.python_version()}, {', '.join(versions)}"
+
+
+def lead_row(what: str, theirs: float, ours: float, unit: str = "s") -> list[str]:
+    return [what, f"{theirs:.2f} {unit}", f"{ours:.2f} {unit}", f"{theirs / ours:.1f}x"]

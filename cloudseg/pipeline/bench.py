@@ -177,7 +177,14 @@ def _training(store: Store, config: Config, hardware: Hardware) -> dict[str, flo
     gather = min(gather, arrive)  # A resident store is gathered on the GPU.
 
     images, masks = next(iter(loader))
-    learner = Learner(network, config, torch.zeros(1, *images.shape[1:]), 1000, hardware)
+    learner = Learner(
+        network,
+        config,
+        torch.zeros(1, *images.shape[1:]),
+        1000,
+        hardware,
+        single_images=len(images) < 2 * config.trainer.accumulate,
+    )
     parts = list(zip(*(batch.chunk(config.trainer.accumulate) for batch in (images, masks))))
     steps = (learner.step(step, parts, len(images)) for step in count())
     model = each_takes((len(images) for _ in steps), _MODEL_SECONDS, hardware.synchronize)

@@ -66,8 +66,12 @@ class Learner:
         hardware: Hardware,
         ranks: Ranks = Ranks(),  # noqa: B008
         fold: int = 0,
+        single_images: bool = False,
     ) -> None:
-        """`example` is one input, on the CPU. `steps` is the length of the whole schedule."""
+        """`example` is one input, on the CPU. `steps` is the length of the whole schedule.
+
+        `single_images` says that a part of a batch may be just one image.
+        """
         self.trainer, self.steps, self.hardware, self.ranks = config.trainer, steps, hardware, ranks
         self.seed, self.criterion, device = (config.seed, fold), Criterion(config.loss), hardware.device
         if config.backbone.freeze:
@@ -77,7 +81,7 @@ class Learner:
             surgery.freeze_unused(network, lambda: self.criterion(network(example), masks))
         if ranks.size > 1 and self.trainer.sync_batchnorm:
             synchronise(network, device)
-        else:
+        elif single_images:
             surgery.allow_single_images(network)
 
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -107,7 +107,8 @@ class Loop:
         self.parts = min(config.trainer.accumulate, self.loader.batch_size // ranks.size)
         example = torch.zeros(1, store.channels, *self.loader.size)
         steps = config.trainer.epochs * len(self.loader)
-        self.learner = Learner(network, config, example, steps, hardware, ranks, fold)
+        single_images = self.loader.batch_size < 2 * ranks.size * self.parts
+        self.learner = Learner(network, config, example, steps, hardware, ranks, fold, single_images)
         if start.learner:
             self.learner.load_state_dict(start.learner)
         self.loss = torch.zeros((), device=hardware.device)  # Since it was last read.

@@ -1,0 +1,77 @@
+"""Fitting the decision rule, beside a plain grid search."""
+
+import itertools
+import time
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import cloudseg
+from benchmarks.timing import durations, lead_row
+from cloudseg.console import table
+from cloudseg.evaluation import rule
+from cloudseg.evaluation.predictions import Prediction
+from cloudseg.resize import METHODS
+from cloudseg.threads import parallel_map
+
+
+def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 200) -> str:
+    """Real masks, with smooth noisy maps at 128x192 for predictions. Both searches run on all cores."""
+    catalog, size = cloudseg.prepare(root, (128, 192), cache_dir=scratch).catalog, (350, 525)
+    noises = np.random.default_rng(0).random((400, 4, 6, 4), np.float32)
+    made = [
+        (
+            255
+            * (
+                0.3 * catalog.masks(index % len(catalog), (128, 192))
+                + 0.65 * cv2.resize(noise, (192, 128)).transpose(2, 0, 1)
+            )
+        ).astype(np.uint8)
+        for index, noise in enumerate(noises)
+    ]
+
+    def case(index: int) -> tuple[rule.Evidence, np.ndarray]:
+        index %= len(made)
+        maps = Prediction(made[index], made[index][0]).restore(METHODS["area"], size, size).maps
+        return rule.Evidence(maps, np.array([rule.peak(each, 0.1) for each in maps])), catalog.masks(
+            index % len(catalog), size
+        )
+
+    def ours(count: int) -> rule.Rule:
+        tally = rule.Tally.join(list(parallel_map(lambda index: rule.Tally.of(index, *case(index)), range(count))))
+        fitted = rule.fit(tally)
+        fitted.score(tally)
+        return fitted
+
+    def plain_table(index: int) -> np.ndarray:
+        """Thresholds and minimum areas are tried on the pixels, one by one. Gates come free, which flatters it."""
+        evidence, truth = case(index)
+        scores = np.zeros((len(truth), len(rule.LEVELS), len(rule.GATES), len(rule.AREAS)))
+        for label, (level, value), (area, least) in itertools.product(
+            range(len(truth)), enumerate(rule.LEVELS.tolist()), enumerate(rule.AREAS)
+        ):
+            mask, true = evidence.maps[label] > value, truth[label].view(bool)
+            mask &= np.count_nonzero(mask) / mask.size >= least
+            total = np.count_nonzero(mask) + np.count_nonzero(true)
+            dice = 2 * np.count_nonzero(mask & true) / total if total else 1
+            scores[label, level, :, area] = np.where(evidence.presence[label] >= rule.GATES, dice, not true.any())
+        return scores
+
+    began = time.perf_counter()
+    best = np.array([rule.best_on_grid(each) for each in sum(parallel_map(plain_table, range(plain_images)))]).T
+    plain = (time.perf_counter() - began) * images / plain_images
+    fitted = ours(plain_images)
+    same = all(
+        map(
+            np.array_equal,
+            (best[0], rule.GATES[best[1]], rule.AREAS[best[2]]),
+            (fitted.thresholds, fitted.gates, fitted.areas),
+        )
+    )
+    what = f"{images:,} images at 350x525 (the plain search is scaled from {plain_images}; same answer there: {same})"
+    return table(
+        ["fitting the rule", "grid search", "cloudseg", "lead"],
+        [lead_row(what, plain, durations({"": partial(ours, images)})[""])],
+    )

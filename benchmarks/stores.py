@@ -1,0 +1,121 @@
+"""Preparing stores, and reading from each kind."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+import albumentations as A
+import cv2
+import numpy as np
+import torch
+
+import cloudseg
+from benchmarks.baselines import Files, Sample, data_loader, decode, policy
+from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
+from cloudseg.cli.compose import to_config
+from cloudseg.console import table
+from cloudseg.data.prepare import stores_for
+from cloudseg.data.sources import open_source
+from cloudseg.resize import Tier, parse_size
+from cloudseg.threads import parallel_map
+
+
+def preparing(root: Path, scratch: Path) -> str:
+    config, files = to_config([f"data.root={root}", f"cache.dir={scratch / 'preparing'}"]), Files(root)
+    sizes, indices = [parse_size(tier) for tier in config.tiers], range(len(files))
+    full, cells = files.image(0).shape[:2], [runs for image in files.runs for runs in image]
+
+    def ours(tiers: list[Tier]) -> None:
+        """From nothing: hashing, parsing, decoding and syncing to disk are all included."""
+        shutil.rmtree(config.cache.folder, ignore_errors=True)
+        stores_for(open_source(config.data, "train", config.cache.folder), tiers, config.cache)
+
+    def plain() -> None:
+        for size in sizes:
+            list(parallel_map(partial(files.write_resized, size=size, folder=scratch), indices))
+
+    def masks_at_full_size() -> None:
+        for runs in cells:
+            cv2.resize(decode(runs, full, np.uint8), TIER[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+
+    paths = [str(root / "train_images" / name) for name in files.names]
+    took = durations(
+        {
+            "imread": lambda: sum(parallel_map(lambda path: cv2.imread(path).size, paths)),
+            "dct": lambda: ours([Tier(TIER, "dct")]),
+            "masks": masks_at_full_size,
+            "runs": lambda: [cloudseg.rle2mask(runs, full, TIER).size for runs in cells],
+        }
+    ) | durations({"plain": plain, "all": lambda: ours([Tier(size) for size in sizes])})
+    each = 1000 / len(files)
+    rows = [
+        lead_row(
+            "an image's masks: through full size, or from the runs", took["masks"] * each, took["runs"] * each, "ms"
+        ),
+        lead_row("only `cv2.imread` on all cores, or preparing one tier with `dct`", took["imread"], took["dct"]),
+        lead_row("six tiers with `area`: a threaded script for each, or `resize=all`", took["plain"], took["all"]),
+    ]
+    return table([f"{len(files)} images", "usual", "cloudseg", "lead"], rows)
+
+
+def _bytes(store: cloudseg.Store) -> str:
+    while hasattr(store, "parent"):
+        store = store.parent
+    files = store.path.iterdir() if hasattr(store, "path") else []
+    return f"{sum(file.stat().st_size for file in files) / len(store) / 1000:,.0f} kB"
+
+
+def stores(root: Path, scratch: Path) -> str:
+    prepare, files = partial(cloudseg.prepare, root, cache_dir=scratch), Files(root)
+    memmap = prepare(TIER)
+    kinds = {
+        "`memmap`": memmap,
+        "`lmdb`, raw": prepare(TIER, cache_format="lmdb"),
+        "`lmdb`, PNG": prepare(TIER, cache_format="lmdb", cache_codec="png"),
+        "`lmdb`, JPEG": prepare(TIER, cache_format="lmdb", cache_codec="jpeg"),
+        "`none`, `area`": prepare(TIER, cache_format="none"),
+        "`none`, `dct`": prepare(TIER, "dct", cache_format="none"),
+        "`Store.from_arrays`": cloudseg.Store.from_arrays(*map(np.stack, zip(*memmap))),
+        "480x480 tiles of native `memmap`": prepare("native").tiles((480, 480), 240),
+    }
+    video = _frames(files, scratch / "video")
+    kinds["9-frame stacks at 270x480"] = cloudseg.prepare(video, (270, 480), cache_dir=scratch, frames=9)
+    feeds = {name: partial(cloudseg.Loader, store, BATCH, True, DEVICE) for name, store in kinds.items()}
+    usual = {
+        "480x480 tiles of native `memmap`": lambda: data_loader(
+            len(files), files.full, [A.RandomCrop(480, 480), *policy()]
+        ),
+        "9-frame stacks at 270x480": lambda: _stack_loader(video, len(files)),
+    }
+    found = rates({**feeds, **{f"usual {name}": feed for name, feed in usual.items()}}, 2)
+    rows = []
+    for name, store in kinds.items():
+        theirs = found.get(f"usual {name}")
+        beside = [f"{theirs:,.1f}", f"{found[name] / theirs:.0f}x"] if theirs else ["", ""]
+        rows.append([name, _bytes(store), f"{found[name]:,.0f}", *beside])
+    return table(["store (320x480 unless said)", "disk an image", "items/s", "from full JPEGs", "lead"], rows)
+
+
+def _frames(files: Files, root: Path) -> Path:
+    """The same pictures at 1080x1920, as one sequence."""
+
+    def write(index: int) -> None:
+        image, masks = files.shrunk(index, (1080, 1920))
+        cv2.imwrite(str(root / "images" / f"{index}.jpg"), image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])
+        cv2.imwrite(str(root / "masks" / f"{index}.png"), masks[..., 0])
+
+    for folder in ("images", "masks"):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+    list(parallel_map(write, range(len(files))))
+    return root
+
+
+def _stack_loader(root: Path, count: int) -> torch.utils.data.DataLoader:
+    def read(index: int) -> Sample:
+        """Each frame is shrunk before stacking, which is kinder to the baseline than stacking at full size."""
+        paths = (root / "images" / f"{each}.jpg" for each in np.clip(np.arange(-4, 5) + index, 0, count - 1))
+        frames = [cv2.resize(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), (480, 270)) for path in paths]
+        mask = cv2.imread(str(root / "masks" / f"{index}.png"), cv2.IMREAD_GRAYSCALE)
+        return np.concatenate(frames, axis=2), cv2.resize(mask, (480, 270), interpolation=cv2.INTER_NEAREST)[..., None]
+
+    return data_loader(count, read, policy(), channels=27)
