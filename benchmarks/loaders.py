@@ -51,7 +51,7 @@ def feeds_at(root: Path, size: Size, scratch: Path) -> peers.Feeds:
     return feeds
 
 
-def measure(root: Path, tiers: list[str], scratch: Path, out: Path, seconds: float = 2) -> str:
+def measure(root: Path, tiers: list[str], scratch: Path, out: Path, seconds: float = 1.2) -> str:
     found = {}
     for tier in tiers:
         found[tier] = rates(feeds_at(root, parse_size(tier), scratch), seconds)

@@ -2,8 +2,9 @@
 # Drawn cloud scenes in the competition's layout, with a small model and a schedule that needs no download.
 defaults:
   - clouds
-  - override /model: light
   - _self_
+  - override /backbone: resnet10
+  - override /model: light
 
 resize: 128x192
 
@@ -13,11 +14,7 @@ data:
   demo_size: 420x630
 
 backbone:
-  name: tu-resnet10t
   pretrained: false
-
-model:
-  args: {encoder_depth: 4, channels: 32}
 
 trainer:
   epochs: 6

@@ -1,5 +1,5 @@
 # @package _global_
-# The best score that we found for about 20 minutes on two CPU cores. docs/recipes.md says what each part adds.
+# For about 20 minutes on two CPU cores. docs/recipes.md says what each part adds.
 defaults:
   - override /model: light
 
@@ -8,14 +8,11 @@ resize: 256x384
 backbone:
   freeze: 3
 
-model:
-  head: true
-
 trainer:
-  epochs: 8
+  epochs: 10
   warmup: 0.08
   cpu_bf16: true
-  validate_every: 4
+  validate_every: 5
 
 predict:
   flips: true

@@ -116,3 +116,9 @@ def test_the_public_api():
 def test_every_key_is_documented():
     page = (PROJECT / "docs" / "configuration.md").read_text()
     assert [name for name in config.settings(config.Config()) if f"`{name}`" not in page] == []
+
+
+def test_the_demo_gives_way_to_a_chosen_model_and_backbone():
+    chosen = to_config(["data=demo", "experiment=quick", "model=unet", "backbone=resnet34"])
+    assert (chosen.model.arch, chosen.model.args, chosen.backbone.name) == ("Unet", {}, "tu-resnet34.a1_in1k")
+    assert not chosen.backbone.pretrained and chosen.data.scoring_size == (350, 525)
