@@ -1,6 +1,6 @@
 """Preparing stores, and reading from each kind."""
 
-import shutil
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import cloudseg
 from benchmarks.baselines import Files, Sample, data_loader, decode, policy
 from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
 from cloudseg.cli.compose import to_config
+from cloudseg.config import CacheConfig
 from cloudseg.console import table
 from cloudseg.data.prepare import stores_for
 from cloudseg.data.sources import open_source
@@ -21,14 +22,14 @@ from cloudseg.threads import parallel_map
 
 
 def preparing(root: Path, scratch: Path) -> str:
-    config, files = to_config([f"data.root={root}", f"cache.dir={scratch / 'preparing'}"]), Files(root)
+    config, files = to_config([f"data.root={root}"]), Files(root)
     sizes, indices = [parse_size(tier) for tier in config.tiers], range(len(files))
     full, cells = files.image(0).shape[:2], [runs for image in files.runs for runs in image]
 
     def ours(tiers: list[Tier]) -> None:
         """From nothing: hashing, parsing, decoding and syncing to disk are all included."""
-        shutil.rmtree(config.cache.folder, ignore_errors=True)
-        stores_for(open_source(config.data, "train", config.cache.folder), tiers, config.cache)
+        cache = CacheConfig(tempfile.mkdtemp(dir=scratch))
+        stores_for(open_source(config.data, "train", cache.folder), tiers, cache)
 
     def plain() -> None:
         for size in sizes:

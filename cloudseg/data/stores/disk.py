@@ -90,7 +90,15 @@ class MemmapStore(DiskStore):
     def writer(folder: Path, raw_bytes: int) -> Iterator[Callable[[Parts], object]]:
         # Plain writes, since a full disk under a writable map is a SIGBUS.
         with (folder / "records.u8").open("wb") as file:
-            yield file.writelines
+
+            def append(parts: Parts) -> None:
+                start = file.tell()
+                file.writelines(parts)
+                if hasattr(os, "posix_fadvise"):
+                    # On pages that are still dirty this only starts their write, so the disk works while we decode.
+                    os.posix_fadvise(file.fileno(), start, file.tell() - start, os.POSIX_FADV_DONTNEED)
+
+            yield append
             file.flush()
             os.fsync(file.fileno())
 
