@@ -12,7 +12,7 @@ from cloudseg.cli.compose import to_config
 from cloudseg.console import say
 from cloudseg.data.demo import write_demo
 
-PARTS = ("loaders", "stores", "preparing", "epoch", "step", "fitting", "memory", "scale", "verdict")
+PARTS = ("loaders", "stores", "frames", "preparing", "epoch", "step", "fitting", "memory", "scale", "verdict")
 FULL_SIZE = (1400, 2100)
 
 
@@ -39,6 +39,7 @@ def main() -> None:
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
             "stores": lambda: stores.stores(linked(source, scratch / "fewer", 128), scratch),
+            "frames": lambda: stores.frames(linked(source, scratch / "fewer", 128), scratch),
             "preparing": lambda: stores.preparing(root, scratch),
             "epoch": lambda: steps.epoch(root, scratch, models if DEVICE == "cuda" else models[1:], steps=20),
             "step": lambda: steps.step(root, scratch, "320x480" if DEVICE == "cuda" else "64x96"),

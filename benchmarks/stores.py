@@ -79,22 +79,32 @@ def stores(root: Path, scratch: Path) -> str:
         "`Store.from_arrays`": cloudseg.Store.from_arrays(*map(np.stack, zip(*memmap))),
         "480x480 tiles of native `memmap`": prepare("native").tiles((480, 480), 240),
     }
-    video = _frames(files, scratch / "video")
-    kinds["9-frame stacks at 270x480"] = cloudseg.prepare(video, (270, 480), cache_dir=scratch, frames=9)
     feeds = {name: partial(cloudseg.Loader, store, BATCH, True, DEVICE) for name, store in kinds.items()}
-    usual = {
-        "480x480 tiles of native `memmap`": lambda: data_loader(
-            len(files), files.full, [A.RandomCrop(480, 480), *policy()]
-        ),
-        "9-frame stacks at 270x480": lambda: _stack_loader(video, len(files)),
-    }
-    found = rates({**feeds, **{f"usual {name}": feed for name, feed in usual.items()}}, 2)
+    found = rates(
+        {**feeds, "cropping": lambda: data_loader(len(files), files.full, [A.RandomCrop(480, 480), *policy()])}, 2
+    )
     rows = []
     for name, store in kinds.items():
-        theirs = found.get(f"usual {name}")
-        beside = [f"{theirs:,.1f}", f"{found[name] / theirs:.0f}x"] if theirs else ["", ""]
+        beside = (
+            [f"{found['cropping']:,.1f}", f"{found[name] / found['cropping']:.0f}x"] if "tiles" in name else ["", ""]
+        )
         rows.append([name, _bytes(store), f"{found[name]:,.0f}", *beside])
     return table(["store (320x480 unless said)", "disk an image", "items/s", "from full JPEGs", "lead"], rows)
+
+
+def frames(root: Path, scratch: Path) -> str:
+    files = Files(root)
+    video = _frames(files, scratch / "video")
+    store = cloudseg.prepare(video, (270, 480), cache_dir=scratch, frames=9)
+    feeds = {
+        f"cloudseg, at {_bytes(store)} a frame": partial(cloudseg.Loader, store, BATCH, True, DEVICE),
+        "loading nine full frames, stacking, then shrinking": lambda: _stack_loader(video, len(files), False),
+        "loading nine full frames, shrinking each, then stacking": lambda: _stack_loader(video, len(files), True),
+    }
+    found = rates(feeds, 2)
+    ours = next(iter(found.values()))
+    rows = [[name, f"{rate:,.1f}", f"{ours / rate:.1f}x"] for name, rate in found.items()]
+    return table(["9-frame stacks, 1080x1920 to 270x480", "stacks/s", "cloudseg's lead"], rows)
 
 
 def _frames(files: Files, root: Path) -> Path:
@@ -111,12 +121,15 @@ def _frames(files: Files, root: Path) -> Path:
     return root
 
 
-def _stack_loader(root: Path, count: int) -> torch.utils.data.DataLoader:
+def _stack_loader(root: Path, count: int, shrink_first: bool) -> torch.utils.data.DataLoader:
     def read(index: int) -> Sample:
-        """Each frame is shrunk before stacking, which is kinder to the baseline than stacking at full size."""
         paths = (root / "images" / f"{each}.jpg" for each in np.clip(np.arange(-4, 5) + index, 0, count - 1))
-        frames = [cv2.resize(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), (480, 270)) for path in paths]
+        loaded = [cv2.imread(str(path), cv2.IMREAD_COLOR_RGB) for path in paths]
+        if shrink_first:
+            stack = cv2.merge([cv2.resize(frame, (480, 270)) for frame in loaded])
+        else:
+            stack = cv2.resize(cv2.merge(loaded), (480, 270))
         mask = cv2.imread(str(root / "masks" / f"{index}.png"), cv2.IMREAD_GRAYSCALE)
-        return np.concatenate(frames, axis=2), cv2.resize(mask, (480, 270), interpolation=cv2.INTER_NEAREST)[..., None]
+        return stack, cv2.resize(mask, (480, 270), interpolation=cv2.INTER_NEAREST)[..., None]
 
     return data_loader(count, read, policy(), channels=27)
