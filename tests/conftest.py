@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from cloudseg.data.demo import write_demo
-from tests.helpers import TINY
+from tests.helpers import PROJECT, TINY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -34,7 +34,7 @@ def pytest_runtest_setup(item):
 def _own_cache(tmp_path_factory):
     os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PROJECT), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,7 @@ from typing import Any
 from cloudseg.console import say
 from cloudseg.errors import CloudsegError
 from cloudseg.pipeline.plan import Job
+from cloudseg.threads import cores
 from cloudseg.training.stopping import Stop
 
 REPLY = "\x1ecloudseg "
@@ -42,6 +43,7 @@ class Crew:
             "PYTHONIOENCODING": "utf-8",
             "LOCAL_WORLD_SIZE": str(self.processes_in_all),
         }
+        environment.setdefault("OMP_NUM_THREADS", str(max(1, cores() // self.processes_in_all)))
         for rank in range(len(self.devices)):
             worker = subprocess.Popen(
                 [sys.executable, "-u", "-m", "cloudseg.pipeline.worker"],

@@ -11,14 +11,11 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-import torch
-
 from cloudseg.config import Config
 from cloudseg.console import say, show_warnings_plainly
 from cloudseg.errors import CloudsegError, CloudsegWarning
 from cloudseg.pipeline.crew import REPLY
 from cloudseg.pipeline.plan import Stores
-from cloudseg.threads import cores
 from cloudseg.training.loop import train_fold
 from cloudseg.training.ranks import Ranks
 from cloudseg.training.stopping import Stop
@@ -40,7 +37,6 @@ def _reply(**answer: Any) -> None:
 
 def main() -> None:
     show_warnings_plainly()
-    torch.set_num_threads(cores())
     stop, stores, ranks = Stop(), Stores(), None
     orders: SimpleQueue[dict[str, Any]] = SimpleQueue()
     threading.Thread(target=_listen, args=(orders, stop), daemon=True).start()

@@ -18,7 +18,8 @@ def members(tiny, tmp_path_factory):
     )
 
 
-def test_a_moved_run_predicts_the_same_file(members, scenes, cli):
+def test_a_moved_run_predicts_the_same_file(members, scenes, cli, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)  # `submit` takes a GPU, which rounds otherwise.
     moved = Path(shutil.copytree(members[0].path, "moved"))
     config = moved / "config.yaml"
     config.write_text(config.read_text().replace(str(scenes), "/gone"))
