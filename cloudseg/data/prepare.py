@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -52,8 +52,14 @@ def prepare(
     return store_for(open_source(data, split, cache.folder), Tier(parse_tier(resize), downsample), cache)
 
 
-def store_for(source: Source, tier: Tier, cache: CacheConfig) -> Store:
-    """The items that a model sees: images, or stacks of them where `data.frames` asks."""
+def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequence[Tier] = ()) -> Store:
+    """The items that a model sees: images, or stacks of them where `data.frames` asks.
+
+    If its store has to be built, the same decode builds those of `along_with`, as long as the disk has room.
+    """
+    if cache.format != "none" and not isinstance(source, ArraySource) and not _folder(source, tier, cache).exists():
+        with suppress(_NoRoom):
+            stores_for(source, list(dict.fromkeys([tier, *along_with])), cache)
     store, data = stores_for(source, [tier], cache)[0], source.data
     return store.frames(data.frames, data.frame_target) if data.frames > 1 else store
 
@@ -145,12 +151,16 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
     say(f"Prepared {byte_size(written)} in {duration(seconds)}")
 
 
+class _NoRoom(CloudsegError):
+    pass
+
+
 def _check_space(cache: CacheConfig, raw: int) -> None:
     # The least that compressed records are likely to take. If they need more, the write fails cleanly.
     needed = raw // {"raw": 1, "png": 4, "jpeg": 20}[cache.codec]
     free = shutil.disk_usage(cache.folder).free
     if needed > free:
-        raise CloudsegError(
+        raise _NoRoom(
             f"The store needs {byte_size(needed)} of disk space, and {cache.folder} has {byte_size(free)} free. Set "
             "cache.dir to a larger disk, or use a smaller resize, cache.format=lmdb cache.codec=jpeg, or "
             "cache.format=none."

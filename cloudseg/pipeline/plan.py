@@ -1,5 +1,6 @@
 """All that comes before training: the store, the folds, the run folder, and the checks that should fail early."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,18 +20,24 @@ from cloudseg.training.start import check_no_leak
 
 
 class Stores:
-    """Opens stores for one command. Arms share its sources, so a sweep parses its table once at most."""
+    """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once at most."""
 
-    def __init__(self) -> None:
+    def __init__(self, arms: Iterable[Config] = ()) -> None:
+        self.arms = list(arms)
         self.sources: list[tuple[tuple[DataConfig, str, CacheConfig], Source]] = []
 
     def __call__(self, config: Config, split: str = "train") -> Store:
+        source = self._source(config, split)
+        alike = [arm.tier for arm in self.arms if (arm.data, arm.cache) == (config.data, config.cache)]
+        return store_for(source, config.tier, config.cache, along_with=alike)
+
+    def _source(self, config: Config, split: str) -> Source:
         wanted = config.data, split, config.cache
         source = next((source for key, source in self.sources if key == wanted), None)
         if source is None:
             source = open_source(config.data, split, config.cache.folder)
             self.sources.append((wanted, source))
-        return store_for(source, config.tier, config.cache)
+        return source
 
 
 @dataclass(eq=False)

@@ -39,7 +39,7 @@ def train(arms: Mapping[str, Config]) -> Outcome:
 
 class Sweep:
     def __init__(self, arms: Mapping[str, Config]) -> None:
-        self.arms, self.stores, self.failed = arms, Stores(), list[str]()
+        self.arms, self.stores, self.failed = arms, Stores(arms.values()), list[str]()
         # The machine is shared by all arms, so the first one's settings for it hold for all.
         self.trainer = next(iter(arms.values())).trainer
         self.stop = Stop.after(self.trainer.max_minutes)

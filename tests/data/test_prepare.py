@@ -32,6 +32,18 @@ def test_all_tiers_come_from_one_decode(scenes, cli, decodes):
     assert prepare(scenes, (64, 96), cache_dir="cache")[0][0].shape == (64, 96, 3) and len(decodes) == 21
 
 
+def test_a_sweep_decodes_once_for_all_its_arms(tiny, cli, decodes):
+    assert cli("train", "-m", *tiny, "trainer.epochs=1", "downsample=stride,area,linear", "cache.dir=cache")[0] == 0
+    assert len(decodes) == 21 and len(list(Path("cache").glob("*/store.json"))) == 6
+
+
+def test_an_arm_that_is_too_large_for_the_disk_fails_alone(tiny, cli, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1_000_000))
+    status, printed = cli("train", "-m", *tiny, "trainer.epochs=1", "resize=32x48,native", "cache.dir=cache")
+    assert status == 1 and "Arm resize=native failed: The store needs 2.1 MB" in printed
+    assert len(list(Path("runs").glob("*/submission.csv"))) == 1
+
+
 def test_a_store_is_found_after_a_move_without_parsing_or_writing(tmp_path, monkeypatch):
     first = prepare(data_set(tmp_path / "here", TABLE), cache_dir="cache").path
     shutil.copytree("here", "there")

@@ -1,11 +1,13 @@
 """Stores with no files of their own."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from cloudseg.config import DataConfig
+from cloudseg.data.area import shrink_together
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.sources import ArraySource, Source
 from cloudseg.data.stores.base import WHOLE, Record, Store, Window, pack_bits
@@ -14,13 +16,13 @@ from cloudseg.resize import Tier
 
 def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) -> list[Record]:
     """One image at each tier, decoded once for each scale that they ask of the decoder."""
-    entry, decoded, records = catalog.entries[index], {}, []
+    entry, records = catalog.entries[index], []
+    decoded = cache(partial(source.image, entry))
+    by_area = [tier.size for tier in tiers if tier.size and tier.downsample == "area"]
+    made = {Tier(size): image for size, image in shrink_together(decoded(1), by_area).items()} if by_area else {}
     for tier in tiers:
         size = tier.size or entry.size
-        reduction = tier.method.reduction(entry.size, size)
-        if reduction not in decoded:
-            decoded[reduction] = source.image(entry, reduction)
-        image = decoded[reduction]
+        image = made[tier] if tier in made else decoded(tier.method.reduction(entry.size, size))
         image = np.ascontiguousarray(image if image.shape[:2] == size else tier.method.shrink(image, size))
         records.append(Record([image], pack_bits(catalog.masks(index, size, tier.method))))
     return records
