@@ -1,5 +1,6 @@
 """The CPU back end: threads warp uint8 with OpenCV, and write each batch once."""
 
+import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -52,48 +53,73 @@ class Recycler:
         return array
 
 
+class Scratch(threading.local):
+    """Each thread's own uint8 arrays for OpenCV to write into. They stay in the core's cache, as new ones would not."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[tuple[str, tuple[int, ...]], np.ndarray] = {}
+
+    def __call__(self, use: str, shape: tuple[int, ...]) -> np.ndarray:
+        if (use, shape) not in self.arrays:
+            self.arrays[use, shape] = np.empty(shape, np.uint8)
+        return self.arrays[use, shape]
+
+
 class HostBackend:
     def __init__(self, classes: int, scaling: np.ndarray | None, threads: int | None) -> None:
-        self.classes, self.scaling, self.threads = classes, scaling, threads
+        self.classes, self.scaling, self.threads = classes, None if scaling is None else scaling.tolist(), threads
         self.images, self.masks = Recycler(), Recycler()
 
     def load(self, read: Reader, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
-        return ahead(lambda indices: self._batch(read_batch(read, indices), indices, draws), batches, self.threads)
+        scratch = Scratch()
+        return ahead(lambda each: self._batch(read_batch(read, each), each, draws, scratch), batches, self.threads)
 
-    def _batch(self, records: list[Record], indices: np.ndarray, draws: Draws) -> Batch:
+    def _batch(self, records: list[Record], indices: np.ndarray, draws: Draws, scratch: Scratch) -> Batch:
         count, size = len(records), records[0].bits.shape[1:]
         channels = sum(frame.shape[2] for frame in records[0].frames)
         if self.scaling is None:
-            images = self.images.take((count, *size, channels), np.uint8)
+            memory = self.images.take((count, *size, channels), np.uint8)
+            images, batch = memory.transpose(0, 3, 1, 2), torch.from_numpy(memory).permute(0, 3, 1, 2)
         else:
             images = self.images.take((count, channels, *size), np.float32)
+            batch = torch.from_numpy(images)
         masks = self.masks.take((count, self.classes, *size), images.dtype.type)
-        for record, index, image, mask in zip(records, indices, images, masks):
-            record = augment(record, draws, index)
-            unpack_bits(record.bits, mask)
-            if self.scaling is None:
-                image[:] = record.image
-                continue
-            planes = (plane for frame in record.frames for plane in cv2.split(frame))
-            for plane, out, (gain, offset) in zip(planes, image, self.scaling.tolist()):
-                cv2.addWeighted(plane, gain, plane, 0, offset, out, cv2.CV_32F)  # One vectorised pass.
-        batch = torch.from_numpy(images)
-        return batch.permute(0, 3, 1, 2) if self.scaling is None else batch, torch.from_numpy(masks)
+        for (frames, bits), index, image, mask in zip(records, indices, images, masks):
+            warp = None if draws.warps is None else draws.warps[index]
+            if draws.colours is not None:
+                frames = _recoloured(frames, *draws.colours[index])
+            self._write_image(frames, warp, image, scratch)
+            for plane, first in zip(bits, range(0, self.classes, 8)):
+                moved = plane if warp is None else _warped(plane, warp, cv2.INTER_NEAREST, scratch)
+                unpack_bits(moved[None], mask[first : first + 8])
+        return batch, torch.from_numpy(masks)
 
-
-def augment(record: Record, draws: Draws, index: int) -> Record:
-    frames, bits = record
-    if draws.colours is not None:
-        gain, offset = draws.colours[index]
-        levels = np.rint(np.arange(256) * gain + offset).clip(0, 255).astype(np.uint8)
-        frames = [cv2.LUT(frame, levels).reshape(frame.shape) for frame in frames]
-    if draws.warps is not None:
-        matrix, extent = draws.warps[index], bits.shape[:0:-1]
+    def _write_image(self, frames: list[np.ndarray], warp: np.ndarray | None, out: np.ndarray, scratch: Scratch) -> None:
+        done = 0
         # OpenCV's fast warps take four channels at most.
-        parts = [frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)]
-        linear, nearest = (kind | cv2.WARP_INVERSE_MAP for kind in (cv2.INTER_LINEAR, cv2.INTER_NEAREST))
-        # A slanted walk through cold memory stalls on every row. Copying first warms the cache, and saves 40%.
-        frames = [cv2.warpAffine(part.copy(), matrix, extent, flags=linear).reshape(part.shape) for part in parts]
-        planes = [cv2.warpAffine(plane.copy(), matrix, extent, flags=nearest) for plane in bits]
-        bits = np.array(planes, np.uint8).reshape(bits.shape)
-    return Record(frames, bits)
+        for pixels in (frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)):
+            channels, done = slice(done, done + pixels.shape[2]), done + pixels.shape[2]
+            if warp is not None:
+                pixels = _warped(pixels, warp, cv2.INTER_LINEAR, scratch, may_pad=self.scaling is not None)
+            if self.scaling is None:
+                out[channels] = pixels.transpose(2, 0, 1)
+                continue
+            planes = cv2.split(pixels, list(scratch("planes", (pixels.shape[2], *pixels.shape[:2]))))
+            for plane, place, (gain, offset) in zip(planes, out[channels], self.scaling[channels]):
+                cv2.addWeighted(plane, gain, plane, 0, offset, place, cv2.CV_32F)  # One vectorised pass.
+
+
+def _recoloured(frames: list[np.ndarray], gain: float, offset: float) -> list[np.ndarray]:
+    levels = np.rint(np.arange(256) * gain + offset).clip(0, 255).astype(np.uint8)
+    return [cv2.LUT(frame, levels).reshape(frame.shape) for frame in frames]
+
+
+def _warped(pixels: np.ndarray, warp: np.ndarray, kind: int, scratch: Scratch, may_pad: bool = False) -> np.ndarray:
+    """Good until the next call. With `may_pad`, three channels come back as four, which OpenCV warps faster."""
+    # A slanted walk through cold memory stalls on every row. Copying first warms the cache, and saves 40%.
+    if may_pad and pixels.shape[2] == 3:
+        warm = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, scratch("warm", (*pixels.shape[:2], 4)))
+    else:
+        warm = scratch("warm", pixels.shape)
+        warm[:] = pixels
+    return cv2.warpAffine(warm, warp, warm.shape[1::-1], scratch("warped", warm.shape), kind | cv2.WARP_INVERSE_MAP)

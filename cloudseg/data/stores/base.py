@@ -44,8 +44,9 @@ def pack_bits(masks: np.ndarray) -> np.ndarray:
 
 def unpack_bits(bits: np.ndarray, out: np.ndarray) -> np.ndarray:
     """Fill `out`, (classes, H, W) of any dtype, with 0/1."""
+    flags = out.view(bool) if out.dtype == np.uint8 else out  # That spares a cast.
     for first in range(0, len(out), 8):
-        masks = out[first : first + 8]
+        masks = flags[first : first + 8]
         np.not_equal(bits[first // 8] & _BITS[: len(masks)], 0, out=masks, casting="unsafe")
     return out
 
