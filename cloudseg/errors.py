@@ -25,6 +25,13 @@ def unknown(what: str, value: object, choices: Iterable[str]) -> CloudsegError:
     return CloudsegError(f"Unknown {what} '{value}'.{hint} Choose from: {', '.join(valid)}.")
 
 
+def check_names(what: str, given: Iterable[str], valid: Iterable[str]) -> None:
+    """Refuse a misspelt keyword."""
+    valid = list(valid)
+    if misspelt := sorted(set(given) - set(valid)):
+        raise unknown(what, misspelt[0], valid)
+
+
 def refuse(problems: Sequence[str], where: object, cure: str) -> None:
     """Raise one error that lists every problem, if there is any."""
     if problems:

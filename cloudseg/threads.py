@@ -12,10 +12,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def cores() -> int:
     """This process's share of the cores: launchers set LOCAL_WORLD_SIZE to the processes on the machine."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, usable // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    return max(1, all_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def few_cores() -> int:
+    """For work made of many short calls, where more threads would only queue for the GIL."""
+    return min(cores(), 4)
 
 
 def parallel_map(

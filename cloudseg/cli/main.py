@@ -1,6 +1,8 @@
 """The command line. It imports nothing heavy until it knows the command, so `--help` answers at once."""
 
 import argparse
+import atexit
+import gc
 import itertools
 import signal
 import sys
@@ -105,5 +107,8 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 
 
 def main(command: str | None = None) -> NoReturn:
+    # Searching torch's many objects for garbage, as they load and again at the end, would take a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _interrupt)  # So that half-written files are cleared away.
     sys.exit(run([*([command] if command else []), *sys.argv[1:]]))

@@ -22,7 +22,9 @@ MAX_CLASSES = 256
 
 def pack(edges: np.ndarray) -> bytes:
     """Edges, compressed. Neighbouring runs are alike, so the competition's 200 MB of labels take about 3."""
-    packed = zstandard.compress(np.diff(edges, prepend=0).astype("<u4").tobytes(), 1)
+    steps = edges.astype("<u4")
+    steps[1:] -= steps[:-1]
+    packed = zstandard.compress(steps.tobytes(), 1)
     return bytes(memoryview(packed))  # zstandard's result keeps its worst-case allocation.
 
 
@@ -55,6 +57,11 @@ class Entry:
     def sequence(self) -> str:
         """The folder that the image is in: frames of one sequence share it."""
         return self.id.rpartition("/")[0]
+
+    @property
+    def unit(self) -> str:
+        """A name for its group, or else for the image itself: what is independent of the others."""
+        return self.id if self.group is None else f"/{self.group}"
 
 
 @dataclass(frozen=True)
@@ -106,10 +113,9 @@ class Catalog:
 
     @property
     def units(self) -> np.ndarray:
-        """A number for each image's group, or for the image itself: what is independent of the others."""
-        names = [entry.id if entry.group is None else f"/{entry.group}" for entry in self.entries]
+        """A number for each image's `unit`."""
         numbers: dict[str, int] = {}
-        return np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
+        return np.array([numbers.setdefault(entry.unit, len(numbers)) for entry in self.entries], int)
 
     def take(self, indices: Iterable[int]) -> "Catalog":
         return replace(self, entries=[self.entries[index] for index in indices])

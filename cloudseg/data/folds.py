@@ -28,7 +28,7 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
     """Folds of equal size, stratified by each image's set of classes. A group is never split."""
     groups = defaultdict(list)
     for index, entry in enumerate(catalog.entries):
-        groups[entry.id if entry.group is None else f"/{entry.group}"].append(index)
+        groups[entry.unit].append(index)
     grouped = any(entry.group is not None for entry in catalog.entries)
     if len(groups) < count:
         units = counted(len(groups), "group (or sequence folder)" if grouped else "image")

@@ -20,10 +20,10 @@ from cloudseg.data.sources import ArraySource, Source, open_source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.base import Store, moments
 from cloudseg.data.stores.live import ArrayStore, LiveStore, shrink
-from cloudseg.errors import CloudsegError, counted, refuse, some, unknown, warn
+from cloudseg.errors import CloudsegError, check_names, counted, refuse, some, warn
 from cloudseg.files import building, locked
 from cloudseg.resize import Size, Tier, parse_tier
-from cloudseg.threads import parallel_map
+from cloudseg.threads import all_cores, parallel_map
 
 # A store in use is handed out again, so that folds and arms share its copy on the GPU.
 _in_use: WeakValueDictionary[tuple[Path, int], disk.DiskStore] = WeakValueDictionary()
@@ -44,9 +44,7 @@ def prepare(
 
     `settings` are the keys of the `data` group, such as `labels="train.csv"` or `skip_bad=True`.
     """
-    valid = [item.name for item in fields(DataConfig)]
-    if misspelt := sorted(set(settings) - set(valid)):
-        raise unknown("setting", misspelt[0], valid)
+    check_names("setting", settings, (item.name for item in fields(DataConfig)))
     data = DataConfig(root=os.fspath(root), **settings)
     cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
     return store_for(open_source(data, split, cache.folder), Tier(parse_tier(resize), downsample), cache)
@@ -115,7 +113,7 @@ def decode_all(
             return error
         return [(disk.encode(record, cache), moments(record.image)) for record in records]
 
-    results = parallel_map(work, range(len(catalog)))
+    results = parallel_map(work, range(len(catalog)), all_cores())  # The machine's other ranks wait for this one.
     for index, result in enumerate(progress(results, len(catalog), "Decoding")):
         if isinstance(result, CloudsegError):
             faults.append(str(result))

@@ -52,6 +52,10 @@ class Arm:
     def prepare_minutes(self) -> float:
         return self.run.facts["prepare_seconds"] / 60
 
+    @property
+    def minutes(self) -> float:
+        return self.prepare_minutes + self.train_minutes
+
 
 def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
     """The arms, on the folds and seeds that they share, and a note for everything that was left out."""

@@ -13,7 +13,7 @@ from cloudseg.evaluation.predictions import Prediction, PredictionFile
 from cloudseg.evaluation.rule import Evidence, Tally, peak
 from cloudseg.resize import show_size
 from cloudseg.runs import Run
-from cloudseg.threads import parallel_map
+from cloudseg.threads import few_cores, parallel_map
 
 
 def check_comparable(runs: Sequence[Run], verb: str) -> None:
@@ -79,7 +79,7 @@ class Blend:
 
     def tally(self) -> Tally:
         rows = np.flatnonzero(np.isin(self.lead.folds, list(self._files))).tolist()
-        tallies = parallel_map(lambda row: Tally.of(row, self.out_of_fold(row), self.truth(row)), rows)
+        tallies = parallel_map(lambda row: Tally.of(row, self.out_of_fold(row), self.truth(row)), rows, few_cores())
         return Tally.join(list(progress(tallies, len(rows), "Scoring")))
 
 

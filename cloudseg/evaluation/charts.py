@@ -62,7 +62,7 @@ def efficient(minutes: list[float], dice: list[float]) -> list[int]:
 
 
 def frontier(axes: Axes, comparison: "Comparison") -> None:
-    minutes = [row["prepare_minutes"] + row["train_minutes"] for row in comparison.rows]
+    minutes = [arm.minutes for arm in comparison.arms]
     dice = [row["dice"] for row in comparison.rows]
     front, end = efficient(minutes, dice), 1.2 * max(minutes)
     steps = [minutes[index] for index in front] + [end], [dice[index] for index in [*front, front[-1]]]

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MARGIN = 0.005
+_SAME_COST = 1.2
+"""Times within this factor differ by noise alone, so the better score decides."""
 Place = str | os.PathLike[str] | Run
 
 
@@ -100,7 +102,8 @@ class Comparison:
         top = max(pool, key=lambda arm: arm.dice.mean())
         rest = [arm for arm in pool if arm is not top]
         tied = [arm for arm, found in zip(rest, self._against(top, rest)) if found.verdict != "worse"]
-        return min([top, *tied], key=lambda arm: arm.prepare_minutes + arm.train_minutes)
+        affordable = _SAME_COST * min(arm.minutes for arm in [top, *tied])
+        return max((arm for arm in [top, *tied] if arm.minutes <= affordable), key=lambda arm: arm.dice.mean())
 
     @property
     def verdict(self) -> str:
@@ -128,9 +131,9 @@ class Comparison:
     @property
     def setting(self) -> str:
         first = self.arms[0]
+        arms = f"{len(self.arms)} arms that differ in: {', '.join(first.settings)}" if first.settings else "1 arm"
         return (
-            f"{counted(len(self.arms), 'arm')} that differ in: {', '.join(first.settings) or 'nothing'}. "
-            f"{len(self.folds)} of {first.run.fold_count} folds, {counted(len(first.dice), 'image')}, "
+            f"{arms}. {len(self.folds)} of {first.run.fold_count} folds, {counted(len(first.dice), 'image')}, "
             f"{counted(len(first.seeds), 'seed')}, scored at {show_size(first.run.config.data.scoring_size)} size. "
             f"Predicting nothing scores {first.seeds[0].tally.empty.mean():.4f}."
         )

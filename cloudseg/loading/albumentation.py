@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.data.stores.base import Record, pack_bits, unpack_bits
-from cloudseg.errors import CloudsegError, unknown
+from cloudseg.errors import CloudsegError, check_names, unknown
 from cloudseg.plugins import import_path
 
 
@@ -31,9 +31,8 @@ def build(spec: Any) -> Any:
     if "." not in name and not hasattr(library, name):
         raise unknown("albumentations transform", name, [each for each in dir(library) if each[0].isupper()])
     transform = import_path(name, "augment.albumentations") if "." in name else getattr(library, name)
-    valid = inspect.signature(transform.__init__).parameters
-    if misspelt := sorted(set(arguments) - set(valid)):  # albumentations would only warn.
-        raise unknown(f"argument of {name}", misspelt[0], [each for each in valid if each != "self"])
+    _, *valid = inspect.signature(transform.__init__).parameters
+    check_names(f"argument of {name}", arguments, valid)  # albumentations would only warn.
     if "transforms" in arguments:
         arguments["transforms"] = [build(each) for each in arguments["transforms"]]
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config import AugmentConfig
-from cloudseg.errors import unknown
+from cloudseg.errors import check_names, unknown
 from cloudseg.resize import Size
 
 NONE = AugmentConfig(hflip=0, vflip=0, shift=0, scale=0, rotate=0)
@@ -18,9 +18,7 @@ def as_policy(augment: Any) -> AugmentConfig:
     if isinstance(augment, AugmentConfig):
         return augment
     if isinstance(augment, Mapping):
-        valid = [item.name for item in fields(AugmentConfig)]
-        if misspelt := sorted(set(augment) - set(valid)):
-            raise unknown("augment setting", misspelt[0], valid)
+        check_names("augment setting", augment, (item.name for item in fields(AugmentConfig)))
         return AugmentConfig(**augment)
     if augment is True:
         return AugmentConfig()

@@ -94,7 +94,9 @@ class HostBackend:
                 unpack_bits(moved[None], mask[first : first + 8])
         return batch, torch.from_numpy(masks)
 
-    def _write_image(self, frames: list[np.ndarray], warp: np.ndarray | None, out: np.ndarray, scratch: Scratch) -> None:
+    def _write_image(
+        self, frames: list[np.ndarray], warp: np.ndarray | None, out: np.ndarray, scratch: Scratch
+    ) -> None:
         done = 0
         # OpenCV's fast warps take four channels at most.
         for pixels in (frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)):

@@ -16,14 +16,14 @@ from cloudseg.errors import CloudsegError, counted, some
 from cloudseg.evaluation.blend import Blend
 from cloudseg.evaluation.examples import draw_examples
 from cloudseg.evaluation.predictions import Prediction
-from cloudseg.evaluation.rule import Rule, Tally
+from cloudseg.evaluation.rule import Rule, Tally, fit
 from cloudseg.evaluation.scores import Scores, show_summary
 from cloudseg.evaluation.submission import check
 from cloudseg.files import locked, remove_leftovers
 from cloudseg.pipeline.plan import Plan, Stores
 from cloudseg.resize import show_size
 from cloudseg.runs import RESCORE, Run
-from cloudseg.threads import parallel_map
+from cloudseg.threads import few_cores, parallel_map
 from cloudseg.training.hardware import Hardware, memory_advice
 from cloudseg.training.predict import Predictor
 
@@ -50,7 +50,7 @@ def conclude(plan: Plan, stores: Stores) -> None:
         if summary.get("submitted_for") == wanted and run.submission.exists():
             say(f"Submission: {run.submission}")
             return
-        rule = Scores.of(run, Tally.load(run.tally_file, f"Delete it. {RESCORE}")).final_rule
+        rule = fit(Tally.load(run.tally_file, f"Delete it. {RESCORE}"), config.rule.at_least_one)
         write_submission(blend, rule, [config], stores, run.submission)
         run.write_summary(summary | {"submitted_for": wanted})
 
@@ -117,7 +117,7 @@ def write_submission(blend: Blend, rule: Rule, configs: Sequence[Config], stores
             Predictor.of(run, test.channels, Hardware.of(each.trainer)).over(test.subset(images))
             for run, each, test in zip(blend.runs, configs, tests)
         ]
-        decided = parallel_map(decide, zip(images, zip(*streams)))
+        decided = parallel_map(decide, zip(images, zip(*streams)), few_cores())
         runs = dict(zip(images, progress(decided, len(images), "Predicting")))
     rows.write(out, lambda image, label: rle.to_text(unpack(runs[image][label])))
 

@@ -89,13 +89,16 @@ def test_one_shared_fold_gives_a_bootstrap_and_no_verdict(study, tiny):
     assert comparison.table.bootstrap_low[2] <= comparison.table.difference[2] <= comparison.table.bootstrap_high[2]
 
 
-def test_the_cheapest_of_tied_arms_is_recommended(study):
+@pytest.mark.parametrize("cheap", ["stride", "area"])
+@pytest.mark.parametrize("dearer", [1200, 660])
+def test_the_cheapest_of_tied_arms_is_recommended_unless_their_times_are_alike(study, cheap, dearer):
     shutil.copytree(study, "copy")
-    for cheap in ("stride", "area"):
-        for run in find_runs(["copy"]):
-            facts = run.facts | {"format_version": 1, "prepare_seconds": 0 if run.config.downsample == cheap else 600}
-            (run.path / "run.json").write_text(json.dumps(facts))
-        assert cloudseg.compare("copy").to_dict()["recommended"] == f"downsample={cheap}"
+    for run in find_runs(["copy"]):
+        facts = run.facts | {"format_version": 1, "prepare_seconds": 600 if run.config.downsample == cheap else dearer}
+        (run.path / "run.json").write_text(json.dumps(facts))
+    result = cloudseg.compare("copy").to_dict()
+    best = max(result["arms"], key=lambda arm: arm["dice"])["arm"]
+    assert result["recommended"] == (f"downsample={cheap}" if dearer == 1200 else best)
 
 
 def test_names_stay_text(tmp_path, tiny, cli):
