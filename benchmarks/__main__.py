@@ -12,7 +12,7 @@ from cloudseg.cli.compose import to_config
 from cloudseg.console import say
 from cloudseg.data.demo import write_demo
 
-PARTS = ("loaders", "stores", "frames", "preparing", "epoch", "step", "fitting", "memory", "scale", "verdict")
+PARTS = "loaders stores frames preparing epoch step sweep verdict fitting memory scale".split()  # noqa: SIM905
 FULL_SIZE = (1400, 2100)
 
 
@@ -39,10 +39,11 @@ def main() -> None:
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
             "stores": lambda: stores.stores(linked(source, scratch / "fewer", 128), scratch),
-            "frames": lambda: stores.frames(linked(source, scratch / "fewer", 128), scratch),
+            "frames": lambda: stores.frames(root, scratch),
             "preparing": lambda: stores.preparing(root, scratch),
-            "epoch": lambda: steps.epoch(root, scratch, models if DEVICE == "cuda" else models[1:], steps=20),
+            "epoch": lambda: steps.epoch(root, scratch, models if DEVICE == "cuda" else models[1:]),
             "step": lambda: steps.step(root, scratch, "320x480" if DEVICE == "cuda" else "64x96"),
+            "sweep": lambda: whole.sweep(source, scratch, arguments.images),
             "fitting": lambda: fitting.fitting(root, scratch),
             "memory": lambda: whole.memory(source, scratch),
             "scale": lambda: whole.scale(scratch),

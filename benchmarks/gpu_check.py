@@ -37,10 +37,8 @@ def speed_rows(scratch: Path) -> list[list[str]]:
     found = rates({name: feed for name, feed in feeds.items() if "cloudseg" in name or name == "resized files"}, 1)
     rows = [[f"loading at 320x480: {name}", f"{rate:,.0f} images/s"] for name, rate in found.items()]
     for precision in ("fp32", "fp16", "bf16") if DEVICE == "cuda" else ():
-        fixed, loaded = steps.training_speeds(root, scratch, [f"trainer.precision={precision}"], steps=10)
-        rows.append(
-            [f"Unet at 320x480 in {precision}", f"{loaded:,.0f} images/s, {loaded / fixed:.0%} of a fixed batch"]
-        )
+        rate, share = steps.training_speed(root, scratch, [f"trainer.precision={precision}"])
+        rows.append([f"Unet at 320x480 in {precision}", f"{rate:,.0f} images/s, {share:.0%} of a fixed batch"])
     return rows
 
 

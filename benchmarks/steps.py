@@ -1,79 +1,114 @@
 """The training step, and what the loader takes from it."""
 
 import itertools
-from collections.abc import Callable, Iterable
+import statistics
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
 
 import cloudseg
-from benchmarks.timing import BATCH, DEVICE, durations
+from benchmarks.timing import BATCH, DEVICE, endless, turns
 from cloudseg.cli.compose import to_config
 from cloudseg.console import table
 from cloudseg.loading.host import Batch
+from cloudseg.threads import cores
 from cloudseg.training.hardware import Hardware
 from cloudseg.training.learner import Learner
 from cloudseg.training.losses import Criterion
 from cloudseg.training.model import Output, build
 
+Step = Callable[[Batch], object]
 
-def training_speeds(root: Path, scratch: Path, overrides: list[str], steps: int) -> tuple[float, float]:
-    """Images a second for the same steps, fed by one fixed batch and by the loader."""
+# A machine's speed drifts, so rivals take many short turns, and each turn is set against its neighbour.
+_ROUNDS, _STEPS = (9, 16) if DEVICE == "cuda" else (41, 3)
+_WARM_UP_STEPS = 4
+
+
+def _our_step(overrides: list[str], store: cloudseg.Store) -> Step:
     config = to_config(overrides)
-    hardware, store = Hardware.of(config.trainer), cloudseg.prepare(root, config.resize, cache_dir=scratch)
-    loader = cloudseg.Loader(store, BATCH, True, hardware.device, drop_last=True)
-    example = torch.zeros(1, 3, *store.size)
-    learner = Learner(build(config, 3, len(store.classes), False), config, example, 10**6, hardware)
-    fixed = next(iter(loader))
-
-    def train(feed: Iterable[Batch]) -> None:
-        for batch in itertools.islice(itertools.chain.from_iterable(itertools.repeat(feed)), steps):
-            learner.step(0, [batch], BATCH)
-        hardware.synchronize()
-
-    train([fixed])
-    took = durations({"fixed": partial(train, [fixed]), "loader": partial(train, loader)}, rounds=5)
-    return steps * BATCH / took["fixed"], steps * BATCH / took["loader"]
+    network, example = build(config, 3, len(store.classes), False), torch.zeros(1, 3, *store.size)
+    learner = Learner(network, config, example, 10**6, Hardware.of(config.trainer))
+    return lambda batch: learner.step(0, [batch], BATCH)
 
 
-def epoch(root: Path, scratch: Path, settings: list[list[str]], steps: int) -> str:
-    rows = []
-    for overrides in settings:
-        fixed, loaded = training_speeds(root, scratch, overrides, steps)
-        rows.append([f"`{' '.join(overrides)}`", f"{fixed:,.1f}", f"{loaded:,.1f}", f"{loaded / fixed:.1%}"])
-    return table(["training, images/s", "one fixed batch", "the loader", "share"], rows)
+def _plain_step(store: cloudseg.Store, channels_last: bool = False, fused: bool = False) -> Step:
+    """The usual loop. On a GPU that means autocast, with cuDNN tuning itself."""
+    config, layout = to_config([]), torch.channels_last if channels_last else torch.contiguous_format
+    model = build(config, 3, len(store.classes), False).body.to(DEVICE, memory_format=layout)
+    optimizer, criterion = torch.optim.AdamW(model.parameters(), fused=fused or None), Criterion(config.loss)
+    hardware = Hardware.of(config.trainer)
 
-
-def step(root: Path, scratch: Path, size: str, steps: int = 6) -> str:
-    """Unet's step on one fixed batch, as it is usually written and with each of cloudseg's options."""
-    store = cloudseg.prepare(root, size, cache_dir=scratch)
-    images, masks = next(iter(cloudseg.Loader(store, BATCH, device=DEVICE)))
-    plain = build(to_config([]), 3, len(store.classes), False).body.to(DEVICE)
-    optimizer, criterion = torch.optim.AdamW(plain.parameters()), Criterion(to_config([]).loss)
-
-    def plain_step() -> None:
-        criterion(Output(plain(images), None), masks).backward()
+    def step(batch: Batch) -> None:
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            with hardware.autocast():
+                logits = model(batch[0].contiguous(memory_format=layout))
+            criterion(Output(logits.float(), None), batch[1]).backward()
         optimizer.step()
         optimizer.zero_grad()
 
-    variants = {"plain torch in fp32": plain_step}
-    for setting in ("trainer.precision=fp32", "trainer.cpu_bf16=true", "trainer.compile=true"):
-        config = to_config([setting])
-        network = build(config, 3, len(store.classes), False)
-        learner = Learner(network, config, images[:1].cpu(), 10**6, Hardware.of(config.trainer))
-        variants[f"`{setting}`"] = partial(learner.step, 0, [(images, masks)], BATCH)
+    return step
 
-    def repeat(one_step: Callable[[], object]) -> None:
-        for _ in range(steps):
-            one_step()
-        learner.hardware.synchronize()
 
-    for one_step in variants.values():
-        repeat(one_step)
-    took = durations({name: partial(repeat, one_step) for name, one_step in variants.items()})
-    rows = [
-        [name, f"{steps * BATCH / each:,.1f}", f"{took['plain torch in fp32'] / each:.2f}x"]
+def _on_threads(threads: int, step: Step, batch: Batch) -> None:
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    step(batch)
+    torch.set_num_threads(usual)
+
+
+def _race(rivals: dict[str, tuple[Step, Iterator[Batch]]]) -> dict[str, tuple[float, float]]:
+    """Each rival's images a second, and its speed as a multiple of the first one's."""
+
+    def train(step: Step, feed: Iterator[Batch], steps: int = _STEPS) -> None:
+        for batch in itertools.islice(feed, steps):
+            step(batch)
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+
+    for rival in rivals.values():
+        train(*rival, _WARM_UP_STEPS)
+    took = turns({name: partial(train, *rival) for name, rival in rivals.items()}, _ROUNDS)
+    first = next(iter(took.values()))
+    return {
+        name: (_STEPS * BATCH / statistics.median(each), statistics.median(a / b for a, b in zip(first, each)))
         for name, each in took.items()
-    ]
+    }
+
+
+def training_speed(root: Path, scratch: Path, overrides: list[str]) -> tuple[float, float]:
+    """Images a second when the loader feeds the step, and that as a share of the speed on one fixed batch."""
+    store = cloudseg.prepare(root, to_config(overrides).resize, cache_dir=scratch)
+    step, feed = _our_step(overrides, store), endless(cloudseg.Loader(store, BATCH, True, DEVICE, drop_last=True))
+    return _race({"fixed": (step, itertools.repeat(next(feed))), "loader": (step, feed)})["loader"]
+
+
+def epoch(root: Path, scratch: Path, settings: list[list[str]]) -> str:
+    rows = []
+    for overrides in settings:
+        rate, share = training_speed(root, scratch, overrides)
+        rows.append([f"`{' '.join(overrides)}`", f"{rate:,.1f}", f"{share:.1%}"])
+    return table(["training from the loader", "images/s", "of the speed on one fixed batch"], rows)
+
+
+def step(root: Path, scratch: Path, size: str, compiled: bool = True) -> str:
+    """Unet's step on one fixed batch, as it is usually written and with each change that cloudseg makes or offers."""
+    store = cloudseg.prepare(root, size, cache_dir=scratch)
+    steps = {
+        "plain torch": _plain_step(store),
+        "with channels last": _plain_step(store, channels_last=True),
+        "and a fused optimiser": _plain_step(store, channels_last=True, fused=True),
+        "cloudseg": _our_step([], store),
+    }
+    options = ["trainer.compile=true"] * compiled
+    if DEVICE == "cuda":
+        options.insert(0, "trainer.cuda_graph=false")
+    else:
+        steps["cloudseg on half the threads"] = partial(_on_threads, max(1, cores() // 2), steps["cloudseg"])
+        options += ["trainer.cpu_bf16=true"] * Hardware.of(to_config(["trainer.cpu_bf16=true"]).trainer).mixed
+    steps |= {f"`{option}`": _our_step([option], store) for option in options}
+    fixed = itertools.repeat(next(iter(cloudseg.Loader(store, BATCH, device=DEVICE))))
+    found = _race({name: (each, fixed) for name, each in steps.items()})
+    rows = [[name, f"{rate:,.1f}", f"{lead:.2f}x"] for name, (rate, lead) in found.items()]
     return table([f"Unet's step at {size}", "images/s", "lead"], rows)

@@ -17,6 +17,7 @@ from cloudseg.threads import cores
 BATCH = 16
 TIER = (320, 480)
 ROUNDS = 3
+_WARM_UP_WAVES = 3  # Until every buffer in a loader's queue has been touched once.
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -28,18 +29,18 @@ def rates(feeds: Mapping[str, Callable[[], Iterable[Any]]], seconds: float) -> d
     found: dict[str, list[float]] = {name: [] for name in feeds}
     for _ in range(ROUNDS):
         for name, feed in feeds.items():
-            found[name].append(_rate(_endless(feed), seconds))
+            found[name].append(_rate(endless(feed()), seconds))
     return {name: statistics.median(each) for name, each in found.items()}
 
 
-def _endless(feed: Callable[[], Iterable[Any]]) -> Iterator[Any]:
-    source = feed()
+def endless(source: Iterable[Any]) -> Iterator[Any]:
     while True:
         yield from source
 
 
 def _rate(batches: Iterator[Any], seconds: float) -> float:
-    for _ in range(cores()):  # Workers finish in step, so start just after one wave and stop just after another.
+    # Workers finish in step, so start just after one wave and stop just after another.
+    for _ in range(_WARM_UP_WAVES * cores()):
         next(batches)
     began, images, waves = time.perf_counter(), 0, 0
     while time.perf_counter() - began < seconds or waves < 2:
@@ -52,15 +53,20 @@ def _rate(batches: Iterator[Any], seconds: float) -> float:
     return images / (time.perf_counter() - began)
 
 
-def durations(jobs: Mapping[str, Callable[[], object]], rounds: int = ROUNDS) -> dict[str, float]:
-    """Seconds for each job: the median of rounds that take turns."""
+def turns(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+    """Each job's seconds in each round."""
     found: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
             began = time.perf_counter()
             job()
             found[name].append(time.perf_counter() - began)
-    return {name: statistics.median(each) for name, each in found.items()}
+    return found
+
+
+def durations(jobs: Mapping[str, Callable[[], object]], rounds: int = ROUNDS) -> dict[str, float]:
+    """Seconds for each job: the median of rounds that take turns."""
+    return {name: statistics.median(each) for name, each in turns(jobs, rounds).items()}
 
 
 def linked(source: Path, root: Path, count: int, test: int = 0) -> Path:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.timing import durations, linked
+from benchmarks.timing import DEVICE, durations, linked
 from cloudseg.console import table
 
 CLOUDSEG = [sys.executable, "-m", "cloudseg"]
@@ -71,3 +71,14 @@ def verdict(root: Path, scratch: Path, epochs: int = 2) -> str:
     row = [f"{len(list((root / 'train_images').iterdir()))} images, 2 arms, 3 folds, {epochs} epochs at 64x96"]
     row += [f"{took['plain'] / 60:.2f} min", f"{took['ours'] / 60:.2f} min", f"{took['plain'] / took['ours']:.1f}x"]
     return table(["raw files to a verdict", "a plain script", "cloudseg", "lead"], [row])
+
+
+def sweep(source: Path, scratch: Path, images: int) -> str:
+    """Two arms of three folds by stage, from raw files, with the competition's share of test images."""
+    root, out = linked(source, scratch / "with-test", images, 2 * images // 3), scratch / "sweep"
+    model = ["resize=320x480"] if DEVICE == "cuda" else LIGHT
+    settings = [*model, "downsample=area,linear", "folds=3", "fold=all", "trainer.epochs=2"]
+    places = [f"data.root={root}", f"cache.dir={out}", f"output={out}", "backbone.pretrained=false"]
+    command = [sys.executable, "-m", "benchmarks.stages", *places, *settings]
+    stages = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return f"`{' '.join(settings)}` on {images:,} images and {2 * images // 3:,} to predict:\n\n{stages.strip()}"
