@@ -40,14 +40,13 @@ def preparing(root: Path, scratch: Path) -> str:
             cv2.resize(decode(runs, full, np.uint8), TIER[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
     paths = [str(root / "train_images" / name) for name in files.names]
-    took = durations(
-        {
-            "imread": lambda: sum(parallel_map(lambda path: cv2.imread(path).size, paths)),
-            "dct": lambda: ours([Tier(TIER, "dct")]),
-            "masks": masks_at_full_size,
-            "runs": lambda: [cloudseg.rle2mask(runs, full, TIER).size for runs in cells],
-        }
-    ) | durations({"plain": plain, "all": lambda: ours([Tier(size) for size in sizes])})
+    one_tier = {
+        "imread": lambda: sum(parallel_map(lambda path: cv2.imread(path).size, paths)),
+        "dct": lambda: ours([Tier(TIER, "dct")]),
+    }
+    masks = {"masks": masks_at_full_size, "runs": lambda: [cloudseg.rle2mask(runs, full, TIER).size for runs in cells]}
+    six_tiers = {"plain": plain, "all": lambda: ours([Tier(size) for size in sizes])}
+    took = durations(one_tier, rounds=9) | durations(masks) | durations(six_tiers)  # The first pair is close.
     each = 1000 / len(files)
     rows = [
         lead_row(

@@ -106,4 +106,4 @@ def machine() -> str:
 
 
 def lead_row(what: str, theirs: float, ours: float, unit: str = "s") -> list[str]:
-    return [what, f"{theirs:.2f} {unit}", f"{ours:.2f} {unit}", f"{theirs / ours:.1f}x"]
+    return [what, f"{theirs:.2f} {unit}", f"{ours:.2f} {unit}", f"{theirs / ours:.{2 if theirs < 2 * ours else 1}f}x"]

@@ -1,6 +1,7 @@
 """What users are told when something is wrong, or looks wrong."""
 
 import difflib
+import traceback
 import warnings
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +16,11 @@ class CloudsegWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, CloudsegWarning, stacklevel=1)  # From one place, so that a repeat is shown once.
+
+
+def explained(error: Exception) -> str:
+    """The message for a fault that the user can mend, and the whole traceback for any other."""
+    return str(error) if isinstance(error, CloudsegError) else "".join(traceback.format_exception(error)).rstrip()
 
 
 def unknown(what: str, value: object, choices: Iterable[str]) -> CloudsegError:

@@ -4,7 +4,6 @@ import importlib.util
 import signal
 import sys
 import threading
-import traceback
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,7 @@ import hydra
 from cloudseg.cli.compose import CONF, quote
 from cloudseg.config import Config
 from cloudseg.console import say, show_warnings_plainly
-from cloudseg.errors import CloudsegError
+from cloudseg.errors import CloudsegError, explained
 from cloudseg.files import read_json, write_json
 from cloudseg.pipeline.sweep import Outcome, train
 from cloudseg.runs import Run
@@ -47,10 +46,7 @@ def _job(task: Any) -> None:
         outcome = train({arm["name"]: Config.from_dict(arm["config"])})
         word = {"run": str(outcome.runs[0].path.absolute()), "stopped": outcome.stopped}
     except Exception as error:
-        outcome, word = (
-            Outcome(),
-            {"error": str(error) if isinstance(error, CloudsegError) else traceback.format_exc()},
-        )
+        outcome, word = Outcome(), {"error": explained(error)}
     if outcome.signal:
         say("Stopped with the work saved. If the job is requeued, it goes on from here.")
         if outcome.signal == signal.SIGUSR2:  # The time limit is near: submitit's handler requeues the job.

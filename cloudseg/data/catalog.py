@@ -32,6 +32,9 @@ def unpack(packed: bytes) -> np.ndarray:
     return np.frombuffer(zstandard.decompress(packed), "<u4").cumsum(dtype=np.int64)
 
 
+NO_RUNS = pack(rle.NO_EDGES)
+
+
 def check_class_count(classes: Iterable[object], where: object) -> None:
     names = list(classes)
     if len(names) > MAX_CLASSES:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cloudseg import rle
 from cloudseg.config import DataConfig
-from cloudseg.data.catalog import pack, unpack
+from cloudseg.data.catalog import NO_RUNS, pack, unpack
 from cloudseg.data.layouts import RleTable
 from cloudseg.data.locate import stem
 from cloudseg.data.plausibility import line_length
@@ -19,8 +19,6 @@ from cloudseg.resize import Size
 
 Pair = tuple[str, str]
 """(image, class)"""
-
-_NOTHING = pack(rle.NO_EDGES)
 
 
 def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
@@ -36,7 +34,7 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     for row in file.rows(problems):
         count += 1
         parts = seen.setdefault((row.image, row.label), [])
-        parts.append(_NOTHING)
+        parts.append(NO_RUNS)
         try:
             if (row.image, ANY_CLASS if any_class else row.label) not in pairs:
                 raise CloudsegError("the sample has no such row")
@@ -99,7 +97,7 @@ def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table:
     if table.layout.joined or not table.layout.class_column:
         return list(truth)
     images = dict.fromkeys(image for image, _ in truth)
-    if _NOTHING not in truth.values() and (clean := {image for image, _ in predicted} - set(images)):
+    if NO_RUNS not in truth.values() and (clean := {image for image, _ in predicted} - set(images)):
         warn(f"{counted(len(clean), 'image')} with no row in {table.path} counted as clean.")
         images |= dict.fromkeys(sorted(clean))
     classes = sorted({label for _, label in truth if label} | {label for _, label in predicted} - {"", ANY_CLASS})
@@ -121,10 +119,8 @@ def score(path: Path, truth_path: Path, data: DataConfig | None = None) -> float
     if extra := len(predicted.keys() - set(pairs)):
         warn(f"{counted(extra, 'row')} of {path} had no truth and went unscored.")
 
-    shared = [pair for pair in pairs if _NOTHING not in (predicted.get(pair, _NOTHING), truth.get(pair, _NOTHING))][
-        :200
-    ]
-    heights = [line_length([unpack(masks[pair]) for pair in shared]) for masks in (predicted, truth)]
+    shared = [pair for pair in pairs if NO_RUNS not in (predicted.get(pair, NO_RUNS), truth.get(pair, NO_RUNS))]
+    heights = [line_length([unpack(masks[pair]) for pair in shared[:200]]) for masks in (predicted, truth)]
     # A slanted edge puts the estimate a pixel or two out.
     if heights[0] and heights[1] and abs(heights[0] - heights[1]) > 2 + heights[1] // 20:
         raise CloudsegError(
@@ -133,7 +129,7 @@ def score(path: Path, truth_path: Path, data: DataConfig | None = None) -> float
         )
 
     def pair_dice(pair: Pair) -> float:
-        masks = [unpack(table.get(pair, _NOTHING)) for table in (predicted, truth)]
+        masks = [unpack(table.get(pair, NO_RUNS)) for table in (predicted, truth)]
         total = sum(map(rle.area, masks))
         return float(dice(total - rle.area(rle.union(masks)), total))
 

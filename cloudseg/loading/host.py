@@ -102,7 +102,7 @@ class HostBackend:
         for pixels in (frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)):
             channels, done = slice(done, done + pixels.shape[2]), done + pixels.shape[2]
             if warp is not None:
-                pixels = _warped(pixels, warp, cv2.INTER_LINEAR, scratch, may_pad=self.scaling is not None)
+                pixels = _warped(pixels, warp, cv2.INTER_LINEAR, scratch)
             if self.scaling is None:
                 out[channels] = pixels.transpose(2, 0, 1)
                 continue
@@ -116,12 +116,9 @@ def _recoloured(frames: list[np.ndarray], gain: float, offset: float) -> list[np
     return [cv2.LUT(frame, levels).reshape(frame.shape) for frame in frames]
 
 
-def _warped(pixels: np.ndarray, warp: np.ndarray, kind: int, scratch: Scratch, may_pad: bool = False) -> np.ndarray:
-    """Good until the next call. With `may_pad`, three channels come back as four, which OpenCV warps faster."""
+def _warped(pixels: np.ndarray, warp: np.ndarray, kind: int, scratch: Scratch) -> np.ndarray:
+    """The result is good until the thread's next call."""
     # A slanted walk through cold memory stalls on every row. Copying first warms the cache, and saves 40%.
-    if may_pad and pixels.shape[2] == 3:
-        warm = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA, scratch("warm", (*pixels.shape[:2], 4)))
-    else:
-        warm = scratch("warm", pixels.shape)
-        warm[:] = pixels
+    warm = scratch("warm", pixels.shape)
+    warm[:] = pixels
     return cv2.warpAffine(warm, warp, warm.shape[1::-1], scratch("warped", warm.shape), kind | cv2.WARP_INVERSE_MAP)

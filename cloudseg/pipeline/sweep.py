@@ -1,6 +1,5 @@
 """`cloudseg train`: one arm or many, on whatever devices there are."""
 
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from queue import SimpleQueue
 
 from cloudseg.config import Config
 from cloudseg.console import say
-from cloudseg.errors import CloudsegError, warn
+from cloudseg.errors import explained, warn
 from cloudseg.pipeline.crew import Crew
 from cloudseg.pipeline.plan import Job, Plan, Stores, make_plan
 from cloudseg.pipeline.submit import conclude
@@ -66,7 +65,7 @@ class Sweep:
             self.failed.append(name)
             if len(self.arms) == 1 or under_torchrun():
                 raise
-            say(f"Arm {name} failed: {error if isinstance(error, CloudsegError) else traceback.format_exc()}")
+            say(f"Arm {name} failed: {explained(error)}")
 
     def _plan(self) -> list[Plan]:
         plans: list[Plan] = []

@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-import traceback
 import warnings
 from pathlib import Path
 from queue import SimpleQueue
@@ -13,7 +12,7 @@ from typing import Any
 
 from cloudseg.config import Config
 from cloudseg.console import say, show_warnings_plainly
-from cloudseg.errors import CloudsegError, CloudsegWarning
+from cloudseg.errors import CloudsegWarning, explained
 from cloudseg.pipeline.crew import REPLY
 from cloudseg.pipeline.plan import Stores
 from cloudseg.training.loop import train_fold
@@ -52,8 +51,7 @@ def main() -> None:
                 _reply(finished=finished, signal=stop.signal)
             except Exception as error:
                 # The process stays until the parent ends it, so the other ranks' broken connections come later.
-                text = str(error) if isinstance(error, CloudsegError) else traceback.format_exc().rstrip()
-                _reply(error=text)
+                _reply(error=explained(error))
 
 
 if __name__ == "__main__":

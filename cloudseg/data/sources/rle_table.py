@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from cloudseg import rle
 from cloudseg.config import DataConfig
-from cloudseg.data.catalog import Catalog, Entry, check_class_count, pack, unpack
+from cloudseg.data.catalog import NO_RUNS, Catalog, Entry, check_class_count, pack, unpack
 from cloudseg.data.digests import file_digests
 from cloudseg.data.layouts import RleTable, Row
 from cloudseg.data.locate import Finder, natural
@@ -129,10 +127,10 @@ class RleSource(FileSource):
             self.findings.doubt(f"{name} is read as one class. If '{unused[0]}' holds classes, set data.class_column.")
         images = [image for image in listed.values() if image.entry]
         short = [image.entry.id for image in images if image.entry and len(image.runs) < len(classes)]
-        if layout.joined and short and any([_EMPTY] in image.runs.values() for image in images):
+        if layout.joined and short and any([NO_RUNS] in image.runs.values() for image in images):
             self.findings.doubt(
-                f"{name} has rows for empty masks, yet {counted(len(short), 'image')} ({some(short, 3)}) have no row "
-                f"for some of its classes ({some(classes)}). Those masks are taken as empty. Is the file cut short?"
+                f"{name} has rows for empty masks, yet for {counted(len(short), 'image')} ({some(short, 3)}) it "
+                f"lacks some of its classes ({some(classes)}). Those masks are taken as empty. Is the file cut short?"
             )
 
     def _entries(self, listed: dict[str, _Listed], classes: list[str]) -> tuple[list[Entry], list[str]]:
@@ -145,7 +143,7 @@ class RleSource(FileSource):
         for name in self.paths:
             if image := listed.get(name):
                 runs = {index_of[label]: _united(parts) for label, parts in image.runs.items()}
-                present = {label: packed for label, packed in runs.items() if packed != _EMPTY}
+                present = {label: packed for label, packed in runs.items() if packed != NO_RUNS}
                 if image.entry:
                     entries.append(replace(image.entry, runs=present, labelled=True, group=image.group))
             elif (clean or sequences) and (entry := self._entry(name)):
@@ -157,9 +155,6 @@ class RleSource(FileSource):
         left = "left out (data.unlisted=empty takes them as empty)"
         note = f"{counted(len(unlisted), 'image')} without a row in {self.table.path.name} ({some(unlisted, 3)})"
         return entries, [f"{note}: {taken if clean else left}."]
-
-
-_EMPTY = pack(np.zeros(0, np.int64))
 
 
 def _united(parts: list[bytes]) -> bytes:
