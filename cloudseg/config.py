@@ -169,6 +169,7 @@ class TrainerConfig(Section):
     devices: str = key("auto", hashed=False)
     strategy: str = key("auto", hashed=False, choices=("auto", "ddp"))
     resident: bool | None = key(None, hashed=False)
+    cuda_graph: bool | None = key(None, hashed=False)
     compile: bool = key(False, hashed=False)
     max_minutes: float | None = key(None, hashed=False, least=0)
     save_seconds: float = key(60.0, hashed=False, least=0)

@@ -28,14 +28,24 @@ def forget_uploads() -> None:
     _uploaded.clear()
 
 
+class Unpacker:
+    """(B, planes, H, W) bits to (B, classes, H, W) uint8 masks, on a device."""
+
+    def __init__(self, classes: int, device: torch.device) -> None:
+        labels = torch.arange(classes, device=device)
+        self.plane_of, self.bit_of = labels // 8, (labels % 8).to(torch.uint8)[:, None, None]
+
+    def __call__(self, bits: torch.Tensor) -> torch.Tensor:
+        return (bits.index_select(1, self.plane_of) >> self.bit_of) & 1
+
+
 class DeviceBackend:
     def __init__(
         self, store: Store, device: torch.device, scaling: np.ndarray | None, threads: int | None, resident: bool | None
     ) -> None:
         self.device, self.threads, self.classes = device, threads, len(store.classes)
         self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32)[:, :, None, None])
-        labels = np.arange(self.classes)
-        self.plane_of, self.bit_of = (self._send(labels // 8), self._send((labels % 8).astype(np.uint8)[:, None, None]))
+        self.unpack = Unpacker(self.classes, device)
         self.rows = np.arange(len(store))
         while isinstance(store, Subset):
             self.rows, store = np.array(store.rows, int)[self.rows], store.parent
@@ -109,7 +119,7 @@ class DeviceBackend:
             images = F.grid_sample(images, grid, "bilinear", align_corners=False)
             if self.classes:
                 bits = F.grid_sample(bits.float(), grid, "nearest", align_corners=False).to(torch.uint8)
-        masks = (bits.index_select(1, self.plane_of) >> self.bit_of) & 1
+        masks = self.unpack(bits)
         if self.scaling is None:
             return images.round().to(torch.uint8), masks
         gain, offset = self.scaling

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import platform
 import traceback
+from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from cloudseg.loading.device import forget_uploads
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_STEPS_AHEAD = 4
 
 
 def uses_cuda(trainer: TrainerConfig) -> bool:
@@ -77,6 +79,24 @@ class Hardware:
         return f"{name} in {self.precision}"
 
 
+class Backlog:
+    """The steps that a GPU has yet to finish. A CPU never has any."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.on_gpu, self.ends = device.type == "cuda", deque[torch.cuda.Event]()
+
+    def add(self) -> None:
+        """Count the step just queued. The host runs only a few ahead, since each may hold a pinned batch."""
+        if self.on_gpu:
+            self.ends.append(torch.cuda.current_stream().record_event())
+            if len(self.ends) > _STEPS_AHEAD:
+                self.ends.popleft().synchronize()
+
+    @property
+    def empty(self) -> bool:
+        return not self.ends or self.ends[-1].query()
+
+
 def _start_gpu(device: torch.device) -> None:
     try:
         torch.cuda.set_device(device)
@@ -95,7 +115,7 @@ def _start_gpu(device: torch.device) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc gives each large activation back to the system, and the next step pays to fault it in again."""
+    """glibc gives each large array back to the system, and the next step or image pays to fault it in again."""
     if platform.libc_ver()[0] == "glibc":
         for option in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, 1 << 30)

@@ -20,6 +20,7 @@ from cloudseg.training.hardware import Hardware
 from cloudseg.training.losses import Criterion
 from cloudseg.training.model import Network
 from cloudseg.training.ranks import Ranks
+from cloudseg.training.replay import Replay, wants_replay
 from cloudseg.training.sync_norm import synchronise
 
 
@@ -93,6 +94,9 @@ class Learner:
         self.forward: Any = self.parallel or network
         if self.trainer.compile:
             self.forward = torch.compile(self.forward)
+        self.replay = None
+        if device.type == "cuda" and ranks.size == 1 and wants_replay(config):
+            self.replay = Replay(network, forced=bool(self.trainer.cuda_graph))
 
     @property
     def result(self) -> Network:
@@ -106,20 +110,27 @@ class Learner:
             group["lr"] = group["peak_lr"] * rate_factor(step, self.steps, self.trainer.warmup)
         if not self.network.training:
             self.forward.train()
-        losses = []
-        for place, (images, masks) in enumerate(parts, 1):
-            with self.parallel.no_sync() if self.parallel and place < len(parts) else nullcontext():
-                with self.hardware.autocast():
-                    output = self.forward(images)
-                loss = self.criterion(output, masks) * (len(images) / batch_size)
-                self.scaler.scale(loss * self.ranks.size).backward()  # DDP averages over ranks; we want the sum.
-            losses.append(loss.detach())
+        if self.replay and len(parts) == 1:
+            losses = [self.replay(self._backward, *parts[0])]
+        else:
+            losses = []
+            for place, (images, masks) in enumerate(parts, 1):
+                with self.parallel.no_sync() if self.parallel and place < len(parts) else nullcontext():
+                    losses.append(self._backward(images, masks, len(images) / batch_size))
         self.scaler.step(self.optimizer)  # The fused optimiser skips an overflow without asking the host.
         self.scaler.update()
         self.optimizer.zero_grad()
         if self.average:
             self.average.update(step)
         return torch.stack(losses).sum()
+
+    def _backward(self, images: torch.Tensor, masks: torch.Tensor, share: float = 1) -> torch.Tensor:
+        """Add the gradients of a `share` of the batch, and give its share of the loss."""
+        with self.hardware.autocast():
+            output = self.forward(images)
+        loss = self.criterion(output, masks) * share
+        self.scaler.scale(loss * self.ranks.size).backward()  # DDP averages over ranks; we want the sum.
+        return loss.detach()
 
     def _parts(self) -> Iterator[tuple[str, Any]]:
         yield from (("network", self.network), ("optimizer", self.optimizer), ("scaler", self.scaler))

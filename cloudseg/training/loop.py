@@ -19,7 +19,7 @@ from cloudseg.files import locked, remove_leftovers
 from cloudseg.loading.loader import Loader
 from cloudseg.runs import Fold, Run
 from cloudseg.training import checkpoint
-from cloudseg.training.hardware import Hardware, memory_advice
+from cloudseg.training.hardware import Backlog, Hardware, memory_advice
 from cloudseg.training.learner import Learner
 from cloudseg.training.model import Network
 from cloudseg.training.monitor import Monitor
@@ -27,11 +27,13 @@ from cloudseg.training.predict import Predictor
 from cloudseg.training.ranks import Ranks
 from cloudseg.training.start import Start, find_start, new_network
 from cloudseg.training.stopping import Stop
-from cloudseg.training.validate import Keeper, validate
+from cloudseg.training.validate import Keeper, Validation
 from cloudseg.training.weights import on_host, save_model
 
 _SAVING_SHARE = 0.05
 """An epoch's end is saved unless saving would then take more than this share of the time."""
+_SAVED_A_SECOND = 3e7
+"""Parameters, with their optimiser's state."""
 
 
 def train_fold(config: Config, store: Store, path: Path, fold: int, ranks: Ranks, stop: Stop, label: str) -> bool:
@@ -95,9 +97,9 @@ class Loop:
         monitor: Monitor,
     ) -> None:
         """`folder` is None on every rank but the leader."""
-        self.config, self.store, self.folder, self.progress = config, store, folder, start.progress
+        self.config, self.folder, self.progress = config, folder, start.progress
         self.hardware, self.ranks, self.monitor = hardware, ranks, monitor
-        self.held_out = np.flatnonzero(start.folds == fold)
+        self.validation = Validation(config, store, np.flatnonzero(start.folds == fold), ranks, hardware.device)
         self.loader = training_loader(config, store.subset(start.folds != fold), network, fold, hardware.device)
         if self.loader.batch_size < ranks.size:
             raise CloudsegError(
@@ -112,8 +114,9 @@ class Loop:
         if start.learner:
             self.learner.load_state_dict(start.learner)
         self.loss = torch.zeros((), device=hardware.device)  # Since it was last read.
-        self.saved_at, self.save_cost = time.monotonic(), 0.0
-        monitor.begin(len(self.loader.store), len(self.held_out), hardware, ranks.size, start.note)
+        self.saved_at = time.monotonic()
+        self.save_cost = sum(each.numel() for each in network.parameters()) / _SAVED_A_SECOND  # Until one is timed.
+        monitor.begin(len(self.loader.store), self.validation.count, hardware, ranks.size, start.note)
 
     def run(self, stop: Stop) -> bool:
         trainer, progress = self.config.trainer, self.progress
@@ -137,12 +140,14 @@ class Loop:
         self.loader.policy = policy_for(self.config, epoch)
         batches = self.loader.batches(epoch)[progress.step - epoch * len(self.loader) :]
         mine = [part for batch in batches for part in np.array_split(batch[ranks.rank :: ranks.size], self.parts)]
-        loaded, stopping = self.loader.load(epoch, mine), False
+        loaded, backlog, stopping = self.loader.load(epoch, mine), Backlog(self.hardware.device), False
         for _ in self.monitor.steps(epoch, len(batches)):
             began = time.monotonic()
             parts = list(islice(loaded, self.parts))
-            progress.waiting += time.monotonic() - began
+            if backlog.empty:
+                progress.waiting += time.monotonic() - began
             self.loss += self.learner.step(progress.step, parts, self.loader.batch_size)
+            backlog.add()
             progress.step += 1
             save_is_due = time.monotonic() - self.saved_at >= trainer.save_seconds
             stopping, signalled, saving = ranks.any(stop.due, bool(stop.signal), save_is_due)
@@ -157,7 +162,7 @@ class Loop:
         return not stopping
 
     def read_loss(self) -> None:
-        """The one place where the host waits for the device. It comes before every checkpoint."""
+        """The one place where the host waits for the device to run dry. It comes before every checkpoint."""
         self.progress.loss += self.ranks.total(self.loss.item())
         self.loss.zero_()
         if not math.isfinite(self.progress.loss):
@@ -176,10 +181,9 @@ class Loop:
     def validate(self, keep: Keeper | None = None) -> float:
         """The last scoring is the one that keeps its predictions, and the only one to pay for flips."""
         self.ranks.copy_leader(self.learner.result)
-        predictor = Predictor(
-            [self.learner.result], self.config, self.hardware, bool(keep and self.config.predict.flips)
-        )
-        return validate(predictor, self.store, self.held_out, self.ranks, keep)
+        flips = bool(keep) and self.config.predict.flips
+        predictor = Predictor([self.learner.result], self.config, self.hardware, flips)
+        return self.validation.on_host(predictor, keep) if keep else self.validation.between_epochs(predictor)
 
     def finish(self) -> None:
         """The predictions are renamed into place last: a fold that has them is finished."""

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.config import BackboneConfig, Config
-from cloudseg.errors import CloudsegError, unknown
+from cloudseg.errors import CloudsegError, check_names, unknown
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
 from cloudseg.plugins import import_path
 from cloudseg.training.light import Light
@@ -88,8 +88,7 @@ def build(config: Config, channels: int, classes: int, pretrained: bool) -> Netw
         raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or an import path"])
     parameters = inspect.signature(architecture.__init__).parameters.values()
     valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]
-    if misspelt := sorted(set(model.args) - set(valid)):  # smp would swallow it.
-        raise unknown(f"argument of {model.arch} in model.args", misspelt[0], valid)
+    check_names(f"argument of {model.arch} in model.args", model.args, valid)  # smp would swallow it.
     mean, std = _normalisation(backbone.name)
 
     def make(in_channels: int, **weights: Any) -> nn.Module:

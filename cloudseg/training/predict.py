@@ -1,5 +1,6 @@
 """Predictions for a store: the same code for held-out and test images."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -19,6 +20,7 @@ from cloudseg.training.weights import load_model
 
 _FLIPS = ((), (2,), (3,), (2, 3))
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
+_GPU_PIXELS = 2_500_000  # With fewer in a batch, a GPU waits for Python. They take under 1 GB.
 
 
 class Predictor:
@@ -55,12 +57,18 @@ class Predictor:
             yield canvas.finish(), np.max(heads, axis=0).tolist() if heads else None
 
     def _items(self, store: Store, resident: bool | None) -> Iterator[tuple[np.ndarray, list[float] | None]]:
-        trainer, device = self.config.trainer, self.hardware.device
-        size = max(1, min(trainer.batch_size, _LARGEST_BATCH) // trainer.accumulate)
-        options = self.networks[0].normalisation
-        for images, _ in Loader(store, size, device=device, shuffle=False, resident=resident, **options):
-            maps, heads = self._batch(images)
+        for maps, heads in self.batches(store, resident):
             yield from zip(maps.cpu().numpy(), [None] * len(maps) if heads is None else heads.tolist())
+
+    def batches(self, store: Store, resident: bool | None) -> Iterator[tuple[torch.Tensor, torch.Tensor | None]]:
+        """uint8 maps and the head's probabilities, still on the device."""
+        trainer, device = self.config.trainer, self.hardware.device
+        size = min(trainer.batch_size, _LARGEST_BATCH)
+        if device.type == "cuda" and len(store):
+            size = max(size, min(_GPU_PIXELS // math.prod(store.size), 4 * size))
+        options = {"shuffle": False, "resident": resident, **self.networks[0].normalisation}
+        for images, _ in Loader(store, max(1, size // trainer.accumulate), device=device, **options):
+            yield self._batch(images)
 
     @torch.no_grad()
     def _batch(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:

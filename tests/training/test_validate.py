@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+import torch
+
+from cloudseg import prepare
+from cloudseg.cli.compose import to_config
+from cloudseg.training.hardware import Hardware
+from cloudseg.training.model import Network
+from cloudseg.training.predict import Predictor
+from cloudseg.training.ranks import Ranks
+from cloudseg.training.validate import Validation
+
+
+class Bright(torch.nn.Module):
+    """Three classes where the image is bright, and one nowhere."""
+
+    def forward(self, images):
+        return torch.cat([3 * images, images[:, :1] * 0 - 1], dim=1)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("method", ["area", "stride"])
+@pytest.mark.parametrize("scored_at", ["350x525", "native"])
+def test_the_device_scores_as_the_host_does(scenes, device, method, scored_at):
+    config = to_config([f"downsample={method}", f"data.submission_size={scored_at}", "trainer.batch_size=2"])
+    device = torch.device(device)
+    predictor = Predictor([Network(Bright(), 4, [0.4] * 3, [0.2] * 3).to(device)], config, Hardware(device), False)
+    validation = Validation(config, prepare(scenes, (32, 64), method), np.arange(17, 4, -1), Ranks(), device)
+    wanted = validation.on_host(predictor)
+    assert 0.1 < wanted < 0.9
+    assert validation.total_on_device(predictor) / 13 == pytest.approx(wanted, abs=2e-4)
+    assert validation.between_epochs(predictor) == pytest.approx(wanted, abs=2e-4)
