@@ -1,5 +1,6 @@
 """Scoring held-out images during training. Each is counted once, however many ranks share them."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
@@ -23,6 +24,8 @@ _ROUND = 64
 """Images for each rank between two hand-overs to the leader."""
 _TRUTH_BYTES = 1 << 29
 """The most that the true masks may take on a GPU. A fold of the competition's takes 200 MB."""
+_MASK_PIXELS = 1 << 21
+"""The most in one image's masks, since a whole batch of them is restored at once."""
 
 
 class Validation:
@@ -65,8 +68,8 @@ class Validation:
         sources = {entry.size for entry in self.store.catalog.entries}
         if len(sources) != 1 or self.config.tiles.mode != "none":
             return False
-        height, width = self.config.data.scoring_size or sources.pop()
-        return len(self.rows) * planes_for(len(self.store.classes)) * height * width <= _TRUTH_BYTES
+        pixels, classes = math.prod(self.config.data.scoring_size or sources.pop()), len(self.store.classes)
+        return classes * pixels <= _MASK_PIXELS and len(self.rows) * planes_for(classes) * pixels <= _TRUTH_BYTES
 
     def total_on_device(self, predictor: Predictor) -> float:
         """The sum of this rank's scores. It interpolates in floats, so it may differ from OpenCV by a few pixels."""

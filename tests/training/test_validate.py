@@ -27,6 +27,12 @@ def test_the_device_scores_as_the_host_does(scenes, device, method, scored_at):
     predictor = Predictor([Network(Bright(), 4, [0.4] * 3, [0.2] * 3).to(device)], config, Hardware(device), False)
     validation = Validation(config, prepare(scenes, (32, 64), method), np.arange(17, 4, -1), Ranks(), device)
     wanted = validation.on_host(predictor)
-    assert 0.1 < wanted < 0.9
+    assert 0.1 < wanted < 0.9 and validation._suits_the_device()
     assert validation.total_on_device(predictor) / 13 == pytest.approx(wanted, abs=2e-4)
     assert validation.between_epochs(predictor) == pytest.approx(wanted, abs=2e-4)
+
+
+@pytest.mark.parametrize("setting", ["tiles=grid", "data.submission_size=1400x2100"])
+def test_tiles_and_large_masks_are_left_to_the_host(scenes, setting):
+    validation = Validation(to_config([setting]), prepare(scenes, (32, 64)), np.arange(4), Ranks(), torch.device("cpu"))
+    assert not validation._suits_the_device()
