@@ -28,7 +28,8 @@ def unknown(what: str, value: object, choices: Iterable[str]) -> CloudsegError:
     valid = list(choices)
     nearest = difflib.get_close_matches(str(value), valid, n=1)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-    return CloudsegError(f"Unknown {what} '{value}'.{hint} Choose from: {', '.join(valid)}.")
+    others = "" if hint and valid == nearest else f" Choose from: {', '.join(valid)}."
+    return CloudsegError(f"Unknown {what} '{value}'.{hint}{others}")
 
 
 def check_names(what: str, given: Iterable[str], valid: Iterable[str]) -> None:

@@ -26,6 +26,11 @@ class Tiny(nn.Module):
         return (logits, self.idle(features.mean((2, 3)))) if self.head else logits
 
 
+class Blind(Tiny):
+    def forward(self, images):
+        return super().forward(images) * 0 - 20
+
+
 class Faulty(Tiny):
     """Misbehaves as FAULT says, after some training steps: on rank 1 if there are ranks."""
 

@@ -59,7 +59,10 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
     """Paths and column names are quoted, since Hydra's grammar refuses `=`, brackets and accents in them."""
     key, (start, equals, value) = key_of(override), override.partition("=")
     if not equals and not override.startswith("~"):
-        raise CloudsegError(f"'{override}' is not KEY=VALUE. `cloudseg train --help` lists the main keys.")
+        cure = f"For data, write data.root={override}. " if Path(override).is_dir() else ""
+        raise CloudsegError(f"'{override}' is not KEY=VALUE. {cure}`cloudseg train --help` lists the main keys.")
+    if key == "resize" and re.fullmatch(r"\d+,\d+", value):
+        raise CloudsegError(f"resize is height x width, written HxW: resize={value.replace(',', 'x')}.")
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""

@@ -18,7 +18,7 @@ NO_DATA = """\
 The competition's files were not found in data/ or in Kaggle's input folder. To get them, accept the rules at
 https://www.kaggle.com/c/understanding_cloud_organization and run:
     kaggle competitions download -c understanding_cloud_organization -p data && unzip -q data/*.zip -d data
-or name their folder with data.root=FOLDER. Using the drawn demo data instead, on a short schedule.
+or name their folder with data.root=FOLDER. Using the drawn demo data instead, with a small model.
 """
 
 

@@ -14,7 +14,7 @@ import zstandard
 from cloudseg import rle
 from cloudseg.errors import CloudsegError, some
 from cloudseg.files import check_version, reading, replacing
-from cloudseg.resize import METHODS, Method, Size, centres
+from cloudseg.resize import METHODS, Method, Size, centres, show_size
 
 VERSION = 1
 MAX_CLASSES = 256
@@ -113,6 +113,13 @@ class Catalog:
         return (
             f"Some images are duplicates of others, which can leak across folds: {some(found, 3)}." if found else None
         )
+
+    def turned(self, size: Size | None) -> str | None:
+        """A warning, if `size` has the images' shape but for being written width first."""
+        shapes = {height / width for height, width in (entry.size for entry in self.entries)}
+        if size is None or not all(abs(shape * size[0] / size[1] - 1) < 0.1 < abs(shape - 1) for shape in shapes):
+            return None
+        return f"resize={show_size(size)} stretches the images. Sizes are height x width: {show_size(size[::-1])}?"
 
     @property
     def units(self) -> np.ndarray:

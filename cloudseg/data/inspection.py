@@ -36,6 +36,8 @@ def inspect(config: Config) -> None:
         say(f"  {source.table.path.name}: {columns}, runs in {layout.rle_column}, going along {catalog.order}")
     if catalog.entries:
         _describe(catalog)
+        for doubt in filter(None, [catalog.twins, catalog.turned(config.tier.size)]):
+            warn(doubt)
         say(f"Store at {config.tier}: {byte_size(raw_bytes(source, config.tier))}")
         say(f"Scores and submissions: at {show_size(data.scoring_size)} size")
         sheet = Path(config.output) / "inspect.png"
@@ -77,8 +79,6 @@ def _describe(catalog: Catalog) -> None:
     say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f}")
     for note in catalog.notes:
         say(note)
-    if catalog.twins:
-        warn(catalog.twins)
 
 
 def _draw_sheet(store: Store, path: Path) -> None:

@@ -52,6 +52,8 @@ def require(data: DataConfig, part: str) -> Path:
         return path
     root = root_of(data)
     holds = some(sorted(child.name for child in root.iterdir()), 10) if root.is_dir() else root.name
+    if part == "labels" and find(DataConfig(root=str(root.absolute().parent)), part):
+        holds += f". The folder above it has some: try data.root={root.absolute().parent}"
     raise CloudsegError(
         f"Found no {part.replace('_', ' ')} in {root}, which holds: {holds or 'nothing'}. "
         f"Name them with data.{part}=PATH, or use one of these names: {', '.join(USUAL[part])}."

@@ -1,5 +1,6 @@
 """Runs whose predictions are averaged. A single run is a blend of one."""
 
+import shlex
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -19,17 +20,22 @@ from cloudseg.threads import few_cores, parallel_map
 def check_comparable(runs: Sequence[Run], verb: str) -> None:
     first = runs[0]
     for run in runs[1:]:
-        sizes = [show_size(each.config.data.scoring_size) for each in (first, run)]
-        reasons = {
-            "their data differ (other images or labels)": run.facts["data"] != first.facts["data"],
-            "their folds differ": run.facts["split"] != first.facts["split"],
-            f"their scoring sizes differ ({' and '.join(sizes)})": sizes[0] != sizes[1],
-        }
-        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        if reason := _difference(first, run):
+            alike = shlex.join(str(each.path) for each in runs if not _difference(runs[-1], each))
             raise CloudsegError(
                 f"Cannot {verb} {first.path} and {run.path}: {reason}. "
-                "Name only runs with the same data, folds and scoring size."
+                f"Name only runs with the same data, folds and scoring size, such as: {alike}"
             )
+
+
+def _difference(first: Run, second: Run) -> str | None:
+    sizes = [show_size(each.config.data.scoring_size) for each in (first, second)]
+    if first.facts["data"] != second.facts["data"]:
+        return "their data differ (other images or labels)"
+    if first.facts["split"] != second.facts["split"]:
+        counts = first.fold_count, second.fold_count
+        return "their folds differ" + (f" ({counts[0]} and {counts[1]} of them)" if counts[0] != counts[1] else "")
+    return f"their scoring sizes differ ({' and '.join(sizes)})" if sizes[0] != sizes[1] else None
 
 
 def shared_folds(folds: Sequence[Sequence[int]], verb: str) -> list[int]:

@@ -141,6 +141,8 @@ class Comparison:
     @property
     def remarks(self) -> list[str]:
         remarks = list(self.notes)
+        if max(arm.dice.mean() for arm in self.arms) <= self.arms[0].seeds[0].tally.empty.mean():
+            remarks.append("No arm is better than predicting nothing, so this says little. Train for longer.")
         if self.detectable is not None:
             remarks.append(
                 "Intervals (95%) and p come from the Nadeau-Bengio corrected t-test over folds; p and the verdicts "

@@ -88,8 +88,10 @@ def show_summary(summary: dict[str, Any]) -> str:
     ]
     header = ["class", "Dice", "plain 0.5", "all empty", "threshold", "gate", "min area"]
     folds = f"fold{'s' if len(summary['folds']) > 1 else ''} {', '.join(map(str, summary['folds']))}"
+    useless = summary["dice"] <= summary["dice_empty"]
     return (
         f"Out-of-fold Dice {summary['dice']:.4f} (standard error {summary['standard_error']:.4f}) on "
         f"{summary['images']:,} images of {folds}, at {summary['scoring_size']} size, under a cross-fitted rule\n"
         + table(header, [*rows, ["all", *scores(summary), "", "", ""]])
+        + ("\nThat is no better than predicting nothing. Train for more epochs, or on more images." if useless else "")
     )

@@ -20,6 +20,8 @@ from cloudseg.resize import Size
 Pair = tuple[str, str]
 """(image, class)"""
 
+_SHOWN = 20
+
 
 def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
     """The count of rows, or an error that lists all that Kaggle would refuse."""
@@ -29,15 +31,16 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     refuse(sample_problems, sample, "Give the competition's own sample.")
     any_class = not wanted.layout.joined and {label for _, label in pairs} == {ANY_CLASS}
 
-    problems, count = _form_problems(file, wanted), 0
+    problems, count, strangers = _form_problems(file, wanted), 0, list[str]()
     seen: dict[Pair, list[bytes]] = {}
     for row in file.rows(problems):
         count += 1
         parts = seen.setdefault((row.image, row.label), [])
         parts.append(NO_RUNS)
+        if (row.image, ANY_CLASS if any_class else row.label) not in pairs:
+            strangers.append(row.place)
+            continue
         try:
-            if (row.image, ANY_CLASS if any_class else row.label) not in pairs:
-                raise CloudsegError("the sample has no such row")
             if len(parts) > 1 and not file.layout.row_for_each_object:
                 raise CloudsegError("a duplicate row")
             edges = rle.parse(row.rle, strict=True)
@@ -50,9 +53,12 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     problems += [
         f"{image}: its rows overlap" for (image, _), parts in seen.items() if len(parts) > 1 and _overlap(parts)
     ]
+    problems += [f"{place}: the sample has no such row" for place in strangers[:_SHOWN]]
+    if len(strangers) > _SHOWN:  # The wrong file has thousands.
+        problems.append(f"the sample lacks {counted(len(strangers) - _SHOWN, 'more row')} too")
     given = {(image, ANY_CLASS if any_class else label) for image, label in seen}
     if missing := [_name(pair, wanted) for pair in pairs if pair not in given]:
-        problems.append(f"missing {counted(len(missing), 'row')} of the sample: {some(missing, 20)}")
+        problems.append(f"missing {counted(len(missing), 'row')} of the sample: {some(missing, _SHOWN)}")
     refuse(problems, path, "Kaggle would not accept this file.")
     return count
 

@@ -21,7 +21,7 @@ from cloudseg.loading.augment import NONE
 from cloudseg.loading.loader import Loader
 from cloudseg.resize import show_size
 from cloudseg.threads import cores
-from cloudseg.training.hardware import Hardware, memory_advice
+from cloudseg.training.hardware import Hardware, cpu_has_bf16, memory_advice
 from cloudseg.training.learner import Learner
 from cloudseg.training.loop import training_items, training_loader
 from cloudseg.training.model import build
@@ -67,7 +67,7 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
         options += ["trainer.precision=auto"] * (precision == "fp32")
         options += ["trainer.compile=true"] * (not config.trainer.compile)
     else:
-        options += ["trainer.cpu_bf16=true"] * (not config.trainer.cpu_bf16) + ["a GPU"]
+        options += ["trainer.cpu_bf16=true"] * (precision == "fp32" and cpu_has_bf16()) + ["a GPU"]
     return f"Faster loading would not help. Try {', or '.join(options)}."
 
 

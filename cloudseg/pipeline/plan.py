@@ -73,7 +73,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         store.size  # noqa: B018 - mixed sizes are refused here, before a run folder is made.
     for note in catalog.notes:
         say(note)
-    for doubt in filter(None, [*catalog.doubts, catalog.twins]):
+    for doubt in filter(None, [*catalog.doubts, catalog.twins, catalog.turned(config.tier.size)]):
         warn(doubt)
     own_folds = locate.find(config.data, "folds_file")
     assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)

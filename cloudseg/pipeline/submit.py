@@ -8,7 +8,7 @@ from cloudseg import rle
 from cloudseg.config import Config
 from cloudseg.console import progress, say
 from cloudseg.data import locate
-from cloudseg.data.catalog import pack, unpack
+from cloudseg.data.catalog import NO_RUNS, pack, unpack
 from cloudseg.data.digests import digest_of
 from cloudseg.data.sources import has_test_images
 from cloudseg.data.submission_rows import SubmissionRows
@@ -125,4 +125,6 @@ def write_submission(blend: Blend, rule: Rule, configs: Sequence[Config], stores
     if sample := locate.find(config.data, "sample"):
         check(out, sample, size, config.data)
         checked = f"checked against {sample.name}"
-    say(f"Submission: {out} ({counted(len(rows.lines), 'row')} at {show_size(size)} size; {checked})")
+    filled = sum(image is not None and runs[image][label] != NO_RUNS for _, image, label in rows.lines)
+    content = f"{counted(len(rows.lines), 'row')} at {show_size(size)} size, {filled:,} with a mask"
+    say(f"Submission: {out} ({content}; {checked})")

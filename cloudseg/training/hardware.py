@@ -35,6 +35,10 @@ def device_count(trainer: TrainerConfig) -> int:
     return wanted
 
 
+def cpu_has_bf16() -> bool:
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
 def choose_precision(trainer: TrainerConfig, device: torch.device) -> str:
     if device.type == "cuda":
         # Not is_bf16_supported(): it counts emulation, which would give a T4 slow bf16.
@@ -43,8 +47,7 @@ def choose_precision(trainer: TrainerConfig, device: torch.device) -> str:
             warn("This GPU only emulates bf16, slowly. trainer.precision=fp16 is faster.")
         best = "bf16" if native_bf16 else "fp16"
     else:
-        native_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        best = "bf16" if trainer.cpu_bf16 and native_bf16 else "fp32"
+        best = "bf16" if trainer.cpu_bf16 and cpu_has_bf16() else "fp32"
     return best if trainer.precision == "auto" else trainer.precision
 
 

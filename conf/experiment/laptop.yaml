@@ -1,5 +1,5 @@
 # @package _global_
-# For about 20 minutes on two CPU cores that have bf16. docs/recipes.md says what each part adds.
+# For a CPU. docs/recipes.md says what each part adds.
 defaults:
   - override /model: light
 

@@ -122,3 +122,17 @@ def test_the_demo_gives_way_to_a_chosen_model_and_backbone():
     chosen = to_config(["data=demo", "experiment=quick", "model=unet", "backbone=resnet34"])
     assert (chosen.model.arch, chosen.model.args, chosen.backbone.name) == ("Unet", {}, "tu-resnet34.a1_in1k")
     assert not chosen.backbone.pretrained and chosen.data.scoring_size == (350, 525)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["{root}"], "write data.root={root}."),
+        (["data.root={root}/train_images"], "try data.root={root}."),
+        (["data.root={root}", "resize=320,480"], "resize=320x480"),
+        (["epochs=1"], "Did you mean 'trainer.epochs'?\n"),
+    ],
+)
+def test_a_newcomers_slip_gets_the_command_that_was_meant(arguments, hint, scenes, cli):
+    status, printed = cli("inspect", *(each.format(root=scenes) for each in arguments))
+    assert status == 1 and hint.format(root=scenes) in printed

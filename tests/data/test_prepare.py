@@ -147,3 +147,9 @@ def test_inspect_lists_every_problem(tmp_path, cli):
     assert all(
         cause in printed for cause in ["line 3 (a.png_$x): a duplicate", "odd count", "is missing", "t.jpg: it is cut"]
     )
+
+
+@pytest.mark.parametrize(("size", "warned"), [((48, 32), True), ((32, 48), False), ((32, 32), False), (None, False)])
+def test_a_size_written_width_first_is_doubted(scenes, size, warned):
+    doubt = prepare(scenes, (8, 12)).catalog.turned(size)
+    assert (doubt or "").endswith("32x48?") == warned == bool(doubt)

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -119,3 +120,16 @@ def test_the_ceiling(tmp_path):
     catalog = cloudseg.prepare(data_set(tmp_path, "id,rle\n" + "\n".join(rows), size=(16, 16))).catalog
     assert ceiling(catalog, Tier((4, 4)), None) == pytest.approx((2 / 5 + 0) / 2)
     assert ceiling(catalog, Tier((16, 16)), None) == 1
+
+
+def test_a_refusal_names_the_runs_that_would_compare(study, tiny, cli):
+    mine = [cloudseg.train(*tiny, "folds=2", f"seed={seed}", "output=my runs").path for seed in (0, 1)]
+    status, printed = cli("compare", study, "my runs")
+    assert status == 1 and "(3 and 2 of them)" in printed
+    assert shlex.split(printed.partition("such as: ")[2]) == [str(path) for path in mine]
+
+
+def test_a_model_that_predicts_nothing_is_called_out(tiny, cli):
+    printed = cli("train", "-m", *tiny, "model.arch=tests.plugins.Blind", "trainer.epochs=1", "seed=0,1")[1]
+    assert "no better than predicting nothing" in printed and "No arm is better than predicting nothing" in printed
+    assert "12 rows at 350x525 size, 0 with a mask" in printed

@@ -104,3 +104,8 @@ def test_rows_without_truth_earn_nothing(cli):
 def test_carvana_takes_one_row_for_an_image(cli):
     files(sample="img,rle_mask\na,1 1", mine="img,rle_mask\na,1 1\na,5 1")
     assert "duplicate" in cli("check", "mine.csv", "--sample", "sample.csv")[1]
+
+
+def test_the_wrong_file_gets_a_short_error(scenes, cli):
+    status, printed = cli("check", scenes / "train.csv", "--sample", scenes / "sample_submission.csv")
+    assert status == 1 and printed.count("no such row") == 20 and "lacks 52 more rows" in printed
