@@ -92,7 +92,7 @@ def epoch(root: Path, scratch: Path, settings: list[list[str]]) -> str:
     return table(["training from the loader", "images/s", "of the speed on one fixed batch"], rows)
 
 
-def step(root: Path, scratch: Path, size: str, compiled: bool = True) -> str:
+def step(root: Path, scratch: Path, size: str) -> str:
     """Unet's step on one fixed batch, as it is usually written and with each change that cloudseg makes or offers."""
     store = cloudseg.prepare(root, size, cache_dir=scratch)
     steps = {
@@ -101,7 +101,7 @@ def step(root: Path, scratch: Path, size: str, compiled: bool = True) -> str:
         "and a fused optimiser": _plain_step(store, channels_last=True, fused=True),
         "cloudseg": _our_step([], store),
     }
-    options = ["trainer.compile=true"] * compiled
+    options = ["trainer.compile=true"]
     if DEVICE == "cuda":
         options.insert(0, "trainer.cuda_graph=true")
     else:

@@ -20,7 +20,7 @@ from cloudseg.training.start import check_no_leak
 
 
 class Stores:
-    """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once at most."""
+    """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once."""
 
     def __init__(self, arms: Iterable[Config] = ()) -> None:
         self.arms = list(arms)
@@ -28,7 +28,7 @@ class Stores:
 
     def __call__(self, config: Config, split: str = "train") -> Store:
         source = self._source(config, split)
-        alike = [arm.tier for arm in self.arms if (arm.data, arm.cache) == (config.data, config.cache)]
+        alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
         return store_for(source, config.tier, config.cache, along_with=alike)
 
     def _source(self, config: Config, split: str) -> Source:
@@ -38,6 +38,11 @@ class Stores:
             source = open_source(config.data, split, config.cache.folder)
             self.sources.append((wanted, source))
         return source
+
+
+def _decoding(config: Config) -> object:
+    """`dct` has a cheaper decode of its own, which its arm's cost should show."""
+    return config.data, config.cache, config.downsample == "dct"
 
 
 @dataclass(eq=False)

@@ -32,9 +32,10 @@ def test_all_tiers_come_from_one_decode(scenes, cli, decodes):
     assert prepare(scenes, (64, 96), cache_dir="cache")[0][0].shape == (64, 96, 3) and len(decodes) == 21
 
 
-def test_a_sweep_decodes_once_for_all_its_arms(tiny, cli, decodes):
-    assert cli("train", "-m", *tiny, "trainer.epochs=1", "downsample=stride,area,linear", "cache.dir=cache")[0] == 0
-    assert len(decodes) == 21 and len(list(Path("cache").glob("*/store.json"))) == 6
+def test_a_sweep_decodes_once_for_all_its_arms_but_dct(tiny, cli, decodes):
+    status, printed = cli("train", "-m", *tiny, "trainer.epochs=1", "downsample=stride,dct,area,linear")
+    assert status == 0 and len(decodes) == 2 * 21
+    assert "18 images at 32x48-stride, 32x48-area, 32x48-linear in" in printed
 
 
 def test_an_arm_that_is_too_large_for_the_disk_fails_alone(tiny, cli, monkeypatch):
