@@ -118,7 +118,7 @@ def _start_gpu(device: torch.device) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc gives each large array back to the system, and the next step or image pays to fault it in again."""
+    """glibc gives each large activation back to the system, and the next step pays to fault it in again."""
     if platform.libc_ver()[0] == "glibc":
         for option in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, 1 << 30)

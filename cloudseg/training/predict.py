@@ -20,7 +20,7 @@ from cloudseg.training.weights import load_model
 
 _FLIPS = ((), (2,), (3,), (2, 3))
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
-_GPU_PIXELS = 2_500_000  # With fewer in a batch, a GPU waits for Python. They take under 1 GB.
+_GPU_PIXELS = 2_500_000  # With fewer in a batch, a GPU waits for Python.
 
 
 class Predictor:

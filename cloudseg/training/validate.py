@@ -37,7 +37,7 @@ class Validation:
         self.store = store.subset(self.rows)
 
     def between_epochs(self, predictor: Predictor) -> float:
-        """A GPU scores its own predictions where it can, since the CPU would take as long as an epoch to do it."""
+        """A GPU scores its own predictions where it can, since the CPU can take over half an epoch to do it."""
         if self.device.type == "cuda" and self._suits_the_device():
             return self.ranks.total(self.total_on_device(predictor)) / self.count
         return self.on_host(predictor)
