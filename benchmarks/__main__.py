@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks import fitting, loaders, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.cli.compose import to_config
-from cloudseg.console import say
 from cloudseg.data.demo import write_demo
+from cloudseg.system.console import say
 
 PARTS = "loaders stores frames preparing epoch step sweep verdict fitting memory scale".split()  # noqa: SIM905
 FULL_SIZE = (1400, 2100)

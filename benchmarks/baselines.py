@@ -12,16 +12,17 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.timing import BATCH, DEVICE
+from cloudseg.geometry.resize import Size
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
-from cloudseg.resize import Size
-from cloudseg.threads import cores
+from cloudseg.system.threads import cores
 
 Sample = tuple[np.ndarray, np.ndarray]
 
 
 def decode(runs: str, size: Size, dtype: type) -> np.ndarray:
     """The usual decoder: a slice for each run, at full size."""
-    flat, numbers = np.zeros(size[0] * size[1], dtype), np.array(runs.split(), int)
+    flat = np.zeros(size[0] * size[1], dtype)
+    numbers = np.array(runs.split(), int)
     for start, length in zip(numbers[::2] - 1, numbers[1::2]):
         flat[start : start + length] = 1
     return flat.reshape(size, order="F")
@@ -39,7 +40,9 @@ class Files:
     def __init__(self, root: Path) -> None:
         table = pd.read_csv(root / "train.csv", dtype=str).fillna("")
         by_image = table.groupby(table.Image_Label.str.rpartition("_")[0]).EncodedPixels.agg(list)
-        self.root, self.names, self.runs = root, list(by_image.index), list(by_image)
+        self.root = root
+        self.names = list(by_image.index)
+        self.runs = list(by_image)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -79,7 +82,9 @@ def read_resized(folder: Path, index: int) -> Sample:
 
 class Augmented(Dataset):
     def __init__(self, count: int, read: Callable[[int], Sample], steps: list[Any]) -> None:
-        self.count, self.read, self.transform = count, read, A.Compose(steps)
+        self.count = count
+        self.read = read
+        self.transform = A.Compose(steps)
 
     def __len__(self) -> int:
         return self.count

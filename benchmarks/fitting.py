@@ -10,16 +10,20 @@ import numpy as np
 
 import cloudseg
 from benchmarks.timing import durations, lead_row
-from cloudseg.console import table
-from cloudseg.evaluation import rule
-from cloudseg.evaluation.predictions import Prediction
-from cloudseg.resize import METHODS
-from cloudseg.threads import parallel_map
+from cloudseg.geometry.resize import METHODS
+from cloudseg.scoring import rule
+from cloudseg.scoring.blend import peak
+from cloudseg.scoring.counts import LEVELS, Evidence, ThresholdCounts
+from cloudseg.scoring.metrics import DICE, points_of
+from cloudseg.scoring.predictions import Prediction
+from cloudseg.system.console import table
+from cloudseg.system.threads import parallel_map
 
 
 def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 200) -> str:
     """Real masks, with smooth noisy maps at 128x192 for predictions. Both searches run on all cores."""
-    catalog, size = cloudseg.prepare(root, (128, 192), cache_dir=scratch).catalog, (350, 525)
+    catalog = cloudseg.prepare(root, (128, 192), cache_dir=scratch).catalog
+    size = (350, 525)
     noises = np.random.default_rng(0).random((400, 4, 6, 4), np.float32)
     made = [
         (
@@ -32,27 +36,28 @@ def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 2
         for index, noise in enumerate(noises)
     ]
 
-    def case(index: int) -> tuple[rule.Evidence, np.ndarray]:
+    def case(index: int) -> tuple[Evidence, np.ndarray]:
         index %= len(made)
         maps = Prediction(made[index], made[index][0]).restore(METHODS["area"], size, size).maps
-        return rule.Evidence(maps, np.array([rule.peak(each, 0.1) for each in maps])), catalog.masks(
-            index % len(catalog), size
-        )
+        return Evidence(maps, np.array([peak(each, 0.1) for each in maps])), catalog.masks(index % len(catalog), size)
 
     def ours(count: int) -> rule.Rule:
-        tally = rule.Tally.join(list(parallel_map(lambda index: rule.Tally.of(index, *case(index)), range(count))))
-        fitted = rule.fit(tally)
-        fitted.score(tally)
+        counts = ThresholdCounts.join(
+            list(parallel_map(lambda index: ThresholdCounts.of(index, *case(index), DICE), range(count)))
+        )
+        fitted = rule.fit(counts, DICE)
+        points_of(DICE, fitted.areas(counts))
         return fitted
 
     def plain_table(index: int) -> np.ndarray:
         """Thresholds and minimum areas are tried on the pixels, one by one. Gates come free, which flatters it."""
         evidence, truth = case(index)
-        scores = np.zeros((len(truth), len(rule.LEVELS), len(rule.GATES), len(rule.AREAS)))
+        scores = np.zeros((len(truth), len(LEVELS), len(rule.GATES), len(rule.AREAS)))
         for label, (level, value), (area, least) in itertools.product(
-            range(len(truth)), enumerate(rule.LEVELS.tolist()), enumerate(rule.AREAS)
+            range(len(truth)), enumerate(LEVELS.tolist()), enumerate(rule.AREAS)
         ):
-            mask, true = evidence.maps[label] > value, truth[label].view(bool)
+            mask = evidence.maps[label] > value
+            true = truth[label].view(bool)
             mask &= np.count_nonzero(mask) / mask.size >= least
             total = np.count_nonzero(mask) + np.count_nonzero(true)
             dice = 2 * np.count_nonzero(mask & true) / total if total else 1
@@ -67,7 +72,7 @@ def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 2
         map(
             np.array_equal,
             (best[0], rule.GATES[best[1]], rule.AREAS[best[2]]),
-            (fitted.thresholds, fitted.gates, fitted.areas),
+            (fitted.thresholds, fitted.gates, fitted.min_areas),
         )
     )
     what = f"{images:,} images at 350x525 (the plain search is scaled from {plain_images}; same answer there: {same})"

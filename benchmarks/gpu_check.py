@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 
 from benchmarks import loaders, steps
 from benchmarks.timing import DEVICE, TIER, linked, machine, rates
-from cloudseg.console import say, table
 from cloudseg.data.demo import write_demo
+from cloudseg.system.console import say, table
 
 
 def test_rows(scratch: Path) -> tuple[list[list[str]], bool]:

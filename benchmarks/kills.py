@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from cloudseg.console import say
+from cloudseg.system.console import say
 
 COMMAND = ["train", "data=demo", "data.demo_images=300", "resize=64x96", "trainer.epochs=8", "trainer.ema=0.9"]
 
@@ -37,12 +37,15 @@ def stamps(folder: Path, pattern: str) -> set[tuple[Path, int]]:
 
 
 def main() -> int:
-    moments, kills = random.Random(0), Counter[str]()
+    moments = random.Random(0)
+    kills = Counter[str]()
     with tempfile.TemporaryDirectory() as scratch:
-        killed, unbroken = Path(scratch, "killed"), Path(scratch, "unbroken")
+        killed = Path(scratch, "killed")
+        unbroken = Path(scratch, "unbroken")
         start(unbroken).communicate()
         for stage, sign, most in STAGES:
-            before, process = stamps(killed, sign), start(killed)
+            before = stamps(killed, sign)
+            process = start(killed)
             if stage == "submitting" and before:  # The scores stand already, so it goes straight on to submit.
                 next(line for line in process.stdout or () if line.startswith(b"| all"))
             else:

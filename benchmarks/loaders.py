@@ -12,9 +12,9 @@ import cloudseg
 from benchmarks import peers
 from benchmarks.baselines import Files, data_loader, policy, read_resized
 from benchmarks.timing import BATCH, DEVICE, rates
-from cloudseg.console import table
-from cloudseg.resize import Size, parse_size
-from cloudseg.threads import parallel_map
+from cloudseg.geometry.resize import Size, parse_size
+from cloudseg.system.console import table
+from cloudseg.system.threads import parallel_map
 
 HEADLINE = "320x480"
 OURS = "cloudseg"
@@ -22,14 +22,16 @@ OURS = "cloudseg"
 
 def gather(store: cloudseg.Store) -> Iterator[list[np.ndarray]]:
     """The floor: one core copying images out of memory, and nothing else."""
-    images, random = np.stack([image for image, _ in store]), np.random.default_rng(0)
+    images = np.stack([image for image, _ in store])
+    random = np.random.default_rng(0)
     out = np.empty((BATCH, *images.shape[1:]), np.uint8)
     while True:
         yield [images.take(random.integers(len(images), size=BATCH), axis=0, out=out, mode="clip")]
 
 
 def feeds_at(root: Path, size: Size, scratch: Path) -> peers.Feeds:
-    files, store = Files(root), cloudseg.prepare(root, size, cache_dir=scratch)
+    files = Files(root)
+    store = cloudseg.prepare(root, size, cache_dir=scratch)
     resized = scratch / f"resized-{size[0]}"
     resized.mkdir(exist_ok=True)
     list(parallel_map(partial(files.write_resized, size=size, folder=resized), range(len(files))))

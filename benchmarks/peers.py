@@ -11,10 +11,11 @@ import torch
 from benchmarks.timing import BATCH, DEVICE
 from cloudseg import Store
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
-from cloudseg.threads import cores
+from cloudseg.system.threads import cores
 
 Feeds = dict[str, Callable[[], Iterable[Any]]]
-MEAN, STD = 255 * np.array(IMAGENET_MEAN), 255 * np.array(IMAGENET_STD)
+MEAN = 255 * np.array(IMAGENET_MEAN)
+STD = 255 * np.array(IMAGENET_STD)
 
 
 def installed(name: str) -> bool:
@@ -32,7 +33,8 @@ def dali(store: Store, folder: Path) -> Feeds:
     for index, (image, masks) in enumerate(store):
         np.save(folder / f"image{index}.npy", image)
         np.save(folder / f"masks{index}.npy", np.ascontiguousarray(masks.transpose(1, 2, 0)))
-    (height, width), on_gpu = store.size, DEVICE == "cuda"
+    height, width = store.size
+    on_gpu = DEVICE == "cuda"
 
     @pipeline_def(batch_size=BATCH, num_threads=cores(), device_id=0 if on_gpu else None)
     def pipeline() -> Any:

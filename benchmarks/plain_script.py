@@ -11,9 +11,11 @@ from torch.nn import functional as F
 
 from benchmarks.baselines import Files, Sample, data_loader, policy
 from benchmarks.timing import DEVICE
-from cloudseg.training.light import Light
+from cloudseg.models.light import Light
 
-SIZE, SCORED, FOLDS = (64, 96), (350, 525), 3
+SIZE = (64, 96)
+SCORED = (350, 525)
+FOLDS = 3
 
 
 def fold_dice(files: Files, interpolation: int, fold: int, epochs: int) -> float:
@@ -21,7 +23,8 @@ def fold_dice(files: Files, interpolation: int, fold: int, epochs: int) -> float
         return files.shrunk(rows[index], SIZE, interpolation)
 
     everything = np.arange(len(files))
-    train, held_out = everything[everything % FOLDS != fold], everything[everything % FOLDS == fold]
+    train = everything[everything % FOLDS != fold]
+    held_out = everything[everything % FOLDS == fold]
     model = Light("tu-resnet18.a1_in1k", True, 3, 4).to(DEVICE)
     for name, parameter in model.encoder.named_parameters():
         parameter.requires_grad_("layer3" in name or "layer4" in name)
@@ -43,7 +46,8 @@ def fold_dice(files: Files, interpolation: int, fold: int, epochs: int) -> float
     maps, truth = (F.interpolate(torch.cat(each), SCORED, mode="bilinear") for each in zip(*results))
 
     def dice(threshold: float) -> float:
-        predicted, true = maps > threshold, truth > 0.5
+        predicted = maps > threshold
+        true = truth > 0.5
         total = predicted.sum((2, 3)) + true.sum((2, 3))
         return torch.where(total > 0, 2 * (predicted & true).sum((2, 3)) / total, 1).mean().item()
 

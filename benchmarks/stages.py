@@ -9,13 +9,16 @@ from collections.abc import Iterator
 
 # A stage is the time inside these functions, less that of any other stage that they call.
 STAGES = {
-    "hashing, parsing and preparing": ["pipeline.plan:Stores.__call__"],
-    "folds and the run folder": ["pipeline.sweep:make_plan"],
-    "building models, and the store's upload": ["pipeline.sweep:train_fold"],
+    "hashing, parsing and preparing": ["pipeline.stores:Stores.__call__"],
+    "folds and the run folder": ["pipeline.launchers.base:make_plan"],
+    "building models, and the store's upload": ["pipeline.launchers.in_process:train_fold"],
     "training": ["training.loop:Loop.train_epoch"],
-    "validation, and keeping predictions": ["training.loop:Loop.validate"],
-    "checkpoints and weights": ["training.loop:Loop.save", "training.loop:Loop.finish"],
-    "fitting the rule": ["pipeline.sweep:conclude"],
+    "validation, and keeping predictions": [
+        "training.validation:Validation.between_epochs",
+        "training.validation:Validation.final",
+    ],
+    "checkpoints and weights": ["training.checkpoint:Checkpointer.save", "training.fold:_finish"],
+    "fitting the rule": ["pipeline.launchers.base:score_and_submit"],
     "predicting, encoding and checking submissions": ["pipeline.submit:write_submission"],
     "the comparison and its report": ["cli.api:_compare"],
 }
@@ -24,12 +27,14 @@ STAGES = {
 class Clock:
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()
-        self.current, self.since = "", time.perf_counter()
+        self.current = ""
+        self.since = time.perf_counter()
 
     def _switch(self, name: str) -> None:
         now = time.perf_counter()
         self.seconds[self.current] += now - self.since  # type: ignore[assignment]
-        self.current, self.since = name, now
+        self.current = name
+        self.since = now
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -44,15 +49,15 @@ class Clock:
 def main(overrides: list[str]) -> int:
     clock = Clock()
     with clock.stage("imports and configuration"), contextlib.redirect_stdout(sys.stderr):
-        from cloudseg.cli.main import run
-        from cloudseg.console import say, table
+        from cloudseg.cli.main import execute
+        from cloudseg.system.console import say, table
 
         for name, places in STAGES.items():
             for place in places:
                 owner, _, attribute = f"cloudseg.{place}".replace(":", ".").rpartition(".")
                 holder = pkgutil.resolve_name(owner)
                 setattr(holder, attribute, clock.stage(name)(getattr(holder, attribute)))
-        status = run(["train", "-m", "trainer.devices=1", *overrides])
+        status = execute(["train", "-m", "trainer.devices=1", *overrides])
     del clock.seconds[""]
     total = clock.seconds.total()
     rows = [[name, f"{each:.1f}", f"{each / total:.0%}"] for name, each in [*clock.seconds.items(), ("all", total)]]

@@ -11,13 +11,18 @@ import torch
 import cloudseg
 from benchmarks.timing import BATCH, DEVICE, endless, turns
 from cloudseg.cli.compose import to_config
-from cloudseg.console import table
 from cloudseg.loading.host import Batch
-from cloudseg.threads import cores
-from cloudseg.training.hardware import Hardware
-from cloudseg.training.learner import Learner
-from cloudseg.training.losses import Criterion
-from cloudseg.training.model import Output, build
+from cloudseg.models.build import build
+from cloudseg.models.losses import Criterion
+from cloudseg.models.network import Output
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.runtime.ranks import Ranks
+from cloudseg.system.console import table
+from cloudseg.system.threads import cores
+from cloudseg.training.feed import Feed
+from cloudseg.training.fold import make_state
+from cloudseg.training.loop import train_step
+from cloudseg.training.state import Schedule
 
 Step = Callable[[Batch], object]
 
@@ -28,16 +33,20 @@ _WARM_UP_STEPS = 4
 
 def _our_step(overrides: list[str], store: cloudseg.Store) -> Step:
     config = to_config(overrides)
-    network, example = build(config, 3, len(store.classes), False), torch.zeros(1, 3, *store.size)
-    learner = Learner(network, config, example, 10**6, Hardware.of(config.trainer))
-    return lambda batch: learner.step(0, [batch], BATCH)
+    network = build(config.model, config.backbone, 3, len(store.classes), False)
+    feed = Feed(cloudseg.Loader(store, BATCH), config.trainer, Ranks())
+    state = make_state(config, network, feed, Hardware.of(config.trainer), Ranks())
+    schedule = Schedule(10**6, config.trainer.warmup)
+    return lambda batch: train_step(state, schedule, 0, [batch], BATCH)
 
 
 def _plain_step(store: cloudseg.Store, channels_last: bool = False, fused: bool = False) -> Step:
     """The usual loop. On a GPU that means autocast, with cuDNN tuning itself."""
-    config, layout = to_config([]), torch.channels_last if channels_last else torch.contiguous_format
-    model = build(config, 3, len(store.classes), False).body.to(DEVICE, memory_format=layout)
-    optimizer, criterion = torch.optim.AdamW(model.parameters(), fused=fused or None), Criterion(config.loss)
+    config = to_config([])
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    model = build(config.model, config.backbone, 3, len(store.classes), False).body.to(DEVICE, memory_format=layout)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=fused or None)
+    criterion = Criterion(config.loss)
     hardware = Hardware.of(config.trainer)
 
     def step(batch: Batch) -> None:
@@ -80,7 +89,8 @@ def _race(rivals: dict[str, tuple[Step, Iterator[Batch]]]) -> dict[str, tuple[fl
 def training_speed(root: Path, scratch: Path, overrides: list[str]) -> tuple[float, float]:
     """Images a second when the loader feeds the step, and that as a share of the speed on one fixed batch."""
     store = cloudseg.prepare(root, to_config(overrides).resize, cache_dir=scratch)
-    step, feed = _our_step(overrides, store), endless(cloudseg.Loader(store, BATCH, True, DEVICE, drop_last=True))
+    step = _our_step(overrides, store)
+    feed = endless(cloudseg.Loader(store, BATCH, True, DEVICE, drop_last=True))
     return _race({"fixed": (step, itertools.repeat(next(feed))), "loader": (step, feed)})["loader"]
 
 

@@ -13,18 +13,21 @@ import cloudseg
 from benchmarks.baselines import Files, Sample, data_loader, decode, policy
 from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
 from cloudseg.cli.compose import to_config
-from cloudseg.config import CacheConfig
-from cloudseg.console import table
-from cloudseg.data.prepare import stores_for
-from cloudseg.data.sources import open_source
-from cloudseg.resize import Tier, parse_size
-from cloudseg.threads import parallel_map
+from cloudseg.config.schema import CacheConfig
+from cloudseg.data.sources.opening import open_source
+from cloudseg.data.stores.prepare import stores_for
+from cloudseg.geometry.resize import Tier, parse_size
+from cloudseg.system.console import table
+from cloudseg.system.threads import parallel_map
 
 
 def preparing(root: Path, scratch: Path) -> str:
-    config, files = to_config([f"data.root={root}"]), Files(root)
-    sizes, indices = [parse_size(tier) for tier in config.tiers], range(len(files))
-    full, cells = files.image(0).shape[:2], [runs for image in files.runs for runs in image]
+    config = to_config([f"data.root={root}"])
+    files = Files(root)
+    sizes = [parse_size(tier) for tier in config.tiers]
+    indices = range(len(files))
+    full = files.image(0).shape[:2]
+    cells = [runs for image in files.runs for runs in image]
 
     def ours(tiers: list[Tier]) -> None:
         """From nothing: hashing, parsing, decoding and syncing to disk are all included."""
@@ -66,7 +69,8 @@ def _bytes(store: cloudseg.Store) -> str:
 
 
 def stores(root: Path, scratch: Path) -> str:
-    prepare, files = partial(cloudseg.prepare, root, cache_dir=scratch), Files(root)
+    prepare = partial(cloudseg.prepare, root, cache_dir=scratch)
+    files = Files(root)
     memmap = prepare(TIER)
     kinds = {
         "`memmap`": memmap,

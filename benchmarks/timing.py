@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from cloudseg.threads import cores
+from cloudseg.system.threads import cores
 
 BATCH = 16
 TIER = (320, 480)
@@ -42,7 +42,9 @@ def _rate(batches: Iterator[Any], seconds: float) -> float:
     # Workers finish in step, so start just after one wave and stop just after another.
     for _ in range(_WARM_UP_WAVES * cores()):
         next(batches)
-    began, images, waves = time.perf_counter(), 0, 0
+    began = time.perf_counter()
+    images = 0
+    waves = 0
     while time.perf_counter() - began < seconds or waves < 2:
         for _ in range(cores()):
             batch = [torch.as_tensor(part).to(DEVICE, non_blocking=True) for part in next(batches)]

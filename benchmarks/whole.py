@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.timing import DEVICE, durations, linked
-from cloudseg.console import table
+from cloudseg.system.console import table
 
 CLOUDSEG = [sys.executable, "-m", "cloudseg"]
 LIGHT = ["experiment=quick", "resize=64x96", "trainer.cpu_bf16=false"]
@@ -17,7 +17,8 @@ LIGHT = ["experiment=quick", "resize=64x96", "trainer.cpu_bf16=false"]
 
 def peak_private_memory(command: list[str]) -> float:
     """In MB, on Linux. Mapped files do not count: the system takes their pages back when it needs them."""
-    process, peak = subprocess.Popen(command, stdout=subprocess.DEVNULL), 0
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    peak = 0
     while process.poll() is None:
         with suppress(OSError, TypeError):
             peak = max(peak, int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]))  # type: ignore[index]
@@ -30,7 +31,8 @@ def peak_private_memory(command: list[str]) -> float:
 def memory(source: Path, scratch: Path, count: int = 370) -> str:
     peaks = []
     for images in (count, 10 * count):
-        root, runs = linked(source, scratch / f"memory-{images}", images, images), scratch / f"runs-{images}"
+        root = linked(source, scratch / f"memory-{images}", images, images)
+        runs = scratch / f"runs-{images}"
         settings = [f"data.root={root}", f"cache.dir={scratch}", f"output={runs}", "downsample=dct", *LIGHT]
         found = [peak_private_memory([*CLOUDSEG, name, *settings, "trainer.epochs=1"]) for name in ("prepare", "train")]
         submit = ["submit", str(next(runs.glob("*/run.json")).parent), "--out", str(scratch / "submission.csv")]
@@ -52,7 +54,8 @@ def scale(scratch: Path) -> str:
         root = linked(scratch / "tiny", scratch / f"scale-{images}", images)
         began = time.perf_counter()
         peak = peak_private_memory([*CLOUDSEG, "prepare", f"data.root={root}", "resize=32x48", f"cache.dir={scratch}"])
-        seconds, size = time.perf_counter() - began, (root / "train.csv").stat().st_size
+        seconds = time.perf_counter() - began
+        size = (root / "train.csv").stat().st_size
         rows.append([f"{4 * images:,}", f"{size / 1e6:.0f} MB", f"{seconds:.1f} s", f"{peak:.0f} MB"])
     return table(["rows", "table", "reading and preparing", "peak private memory"], rows)
 
@@ -75,7 +78,8 @@ def verdict(root: Path, scratch: Path, epochs: int = 2) -> str:
 
 def sweep(source: Path, scratch: Path, images: int) -> str:
     """Two arms of three folds by stage, from raw files, with the competition's share of test images."""
-    root, out = linked(source, scratch / "with-test", images, 2 * images // 3), scratch / "sweep"
+    root = linked(source, scratch / "with-test", images, 2 * images // 3)
+    out = scratch / "sweep"
     model = ["resize=320x480"] if DEVICE == "cuda" else LIGHT
     settings = [*model, "downsample=area,linear", "folds=3", "fold=all", "trainer.epochs=2"]
     places = [f"data.root={root}", f"cache.dir={out}", f"output={out}", "backbone.pretrained=false"]

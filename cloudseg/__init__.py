@@ -8,23 +8,41 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cloudseg.cli.api import train
-    from cloudseg.data.prepare import prepare
-    from cloudseg.data.stores.base import Store
-    from cloudseg.errors import CloudsegError
-    from cloudseg.evaluation.comparison import compare
+    from cloudseg.comparison.comparison import compare
+    from cloudseg.data.sources.custom import Reader
+    from cloudseg.data.stores.prepare import prepare
+    from cloudseg.data.stores.store import Store
+    from cloudseg.geometry.resize import DownsampleMethod
+    from cloudseg.geometry.rle import mask2rle, rle2mask
     from cloudseg.loading.loader import Loader
-    from cloudseg.rle import mask2rle, rle2mask
+    from cloudseg.scoring.metrics import Metric
+    from cloudseg.system.errors import CloudsegError
 
-__all__ = ["CloudsegError", "Loader", "Store", "compare", "mask2rle", "prepare", "rle2mask", "train"]
+__all__ = [
+    "CloudsegError",
+    "DownsampleMethod",
+    "Loader",
+    "Metric",
+    "Reader",
+    "Store",
+    "compare",
+    "mask2rle",
+    "prepare",
+    "rle2mask",
+    "train",
+]
 
 _HOMES = {
-    "CloudsegError": "errors",
+    "CloudsegError": "system.errors",
+    "DownsampleMethod": "geometry.resize",
     "Loader": "loading.loader",
-    "Store": "data.stores.base",
-    "compare": "evaluation.comparison",
-    "mask2rle": "rle",
-    "prepare": "data.prepare",
-    "rle2mask": "rle",
+    "Metric": "scoring.metrics",
+    "Reader": "data.sources.custom",
+    "Store": "data.stores.store",
+    "compare": "comparison.comparison",
+    "mask2rle": "geometry.rle",
+    "prepare": "data.stores.prepare",
+    "rle2mask": "geometry.rle",
     "train": "cli.api",
 }
 

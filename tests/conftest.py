@@ -64,10 +64,10 @@ def tiny(scenes):
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process, and gives its status and all that it printed."""
-    from cloudseg.cli.main import run
+    from cloudseg.cli.main import execute
 
     def call(*arguments):
-        status = run([str(each) for each in arguments])
+        status = execute([str(each) for each in arguments])
         printed = capsys.readouterr()
         return status, printed.out + printed.err
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cloudseg
-from cloudseg.runs import Run
+from cloudseg.runs.run import Run
 from tests.helpers import box, masks_of, slow_encode
 
 # Spelt out in full, since what a preset sets may change from release to release.

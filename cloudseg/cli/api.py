@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from cloudseg.cli.compose import expand, is_launcher_setting
 from cloudseg.cli.presets import configure
-from cloudseg.console import say
-from cloudseg.errors import CloudsegError, counted
-from cloudseg.runs import Run
+from cloudseg.runs.run import Run
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError, counted
 
 if TYPE_CHECKING:
     from cloudseg.pipeline.sweep import Outcome
@@ -20,28 +20,26 @@ GO_ON = "Run the same command again to go on from where it stopped."
 def train(*overrides: str) -> Run:
     """Prepare, train, score and submit, as `cloudseg train` does with these overrides.
 
-    If `trainer.max_minutes` runs out, the run comes back unfinished: `dice` is None until a fold is scored.
+    If `trainer.max_minutes` runs out, the run comes back unfinished: `score` is None until a fold is scored.
     """
-    outcome = run_arms(overrides, multirun=False)
+    outcome = train_arms(overrides, multirun=False)
     if outcome.signal:
         signal.raise_signal(outcome.signal)  # The work is saved; now let the signal do what it would have done.
     return outcome.runs[0]
 
 
-def run_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
+def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
     arms = expand(overrides, multirun)
     configs = {name: configure(each) for name, each in arms.items()}
     for config in configs.values():
         config.tier  # noqa: B018 - a bad size is refused here, before any arm starts.
     # Only now: a mistake in the command should not wait for torch to load.
-    if any(is_launcher_setting(each) and not each.endswith("=basic") for each in overrides):
-        from cloudseg.cli.slurm import launch
+    from cloudseg.cli.slurm import cluster_launcher
+    from cloudseg.pipeline import sweep
 
-        outcome = launch(configs, [each for each in overrides if is_launcher_setting(each)])
-    else:
-        from cloudseg.pipeline.sweep import train as train_here
-
-        outcome = train_here(configs)
+    for_launcher = [each for each in overrides if is_launcher_setting(each)]
+    on_cluster = any(not each.endswith("=basic") for each in for_launcher)
+    outcome = sweep.train(configs, cluster_launcher(for_launcher) if on_cluster else None)
 
     if outcome.stopped:
         cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
@@ -56,7 +54,7 @@ def run_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
 
 
 def _compare(runs: Sequence[Run], output: Path) -> None:
-    from cloudseg.evaluation.comparison import Comparison
+    from cloudseg.comparison.comparison import Comparison
 
     try:
         comparison = Comparison(runs)

@@ -3,14 +3,15 @@
 import json
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import yaml
 
-from cloudseg.config import Config, DataConfig
-from cloudseg.console import say, show_warnings_plainly
-from cloudseg.errors import CloudsegError, counted, warn
-from cloudseg.resize import parse_size, show_size
+from cloudseg.config.schema import Config, DataConfig
+from cloudseg.geometry.resize import Size, parse_size, show_size
+from cloudseg.system.console import say, show_warnings_plainly
+from cloudseg.system.errors import CloudsegError, counted, warn
 
 
 def dispatch(name: str, arguments: Namespace) -> int:
@@ -31,15 +32,15 @@ def _configs(arguments: Namespace) -> list[Config]:
 
 
 def train(arguments: Namespace) -> int:
-    from cloudseg.cli.api import run_arms
+    from cloudseg.cli.api import train_arms
 
-    signal = run_arms(arguments.overrides, arguments.multirun).signal
+    signal = train_arms(arguments.overrides, arguments.multirun).signal
     return 128 + signal if signal else 0
 
 
 def prepare(arguments: Namespace) -> None:
-    from cloudseg.data.prepare import stores_for
-    from cloudseg.data.sources import has_test_images, open_source
+    from cloudseg.data.sources.opening import has_test_images, open_source
+    from cloudseg.data.stores.prepare import stores_for
 
     for config in _configs(arguments):
         tiers = [
@@ -54,9 +55,10 @@ def prepare(arguments: Namespace) -> None:
 
 
 def inspect(arguments: Namespace) -> None:
-    from cloudseg.data.inspection import inspect
+    from cloudseg.pipeline.inspection import inspect
 
-    inspect(_configs(arguments)[0])
+    config = _configs(arguments)[0]
+    inspect(config.data, config.tier, config.cache, Path(config.output))
 
 
 def bench(arguments: Namespace) -> None:
@@ -67,13 +69,13 @@ def bench(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    from cloudseg.data.export import export
+    from cloudseg.pipeline.export import export
 
     export(_configs(arguments)[0])
 
 
 def compare(arguments: Namespace) -> None:
-    from cloudseg.evaluation.comparison import MARGIN, compare
+    from cloudseg.comparison.comparison import MARGIN, compare
 
     margin = MARGIN if arguments.margin is None else arguments.margin
     comparison = compare(*arguments.folders, baseline=arguments.baseline, margin=margin)
@@ -103,22 +105,25 @@ def _columns(arguments: Namespace) -> DataConfig:
 
 def check(arguments: Namespace) -> None:
     from cloudseg.cli.compose import to_config
-    from cloudseg.data.layouts import RleTable
-    from cloudseg.evaluation.submission import check
+    from cloudseg.data.formats.rle_tables import RleTable
+    from cloudseg.submission.check import check
 
+    size: Size | None
     if arguments.size:
         size = parse_size(arguments.size, "--size")
     else:
-        size = to_config([f"data={RleTable(arguments.sample, _columns(arguments)).layout.preset}"]).data.scoring_size  # type: ignore[assignment]
+        preset = RleTable(arguments.sample, _columns(arguments)).layout.known.preset
+        size = to_config([f"data={preset}"]).data.scoring_size
     rows = check(arguments.file, arguments.sample, size, _columns(arguments))
     bounds = f" at {show_size(size)}" if size else "; give --size HxW to check that the runs stay inside the images"
     say(f"OK: {arguments.file} is a valid submission of {counted(rows, 'row')}{bounds}.")
 
 
 def score(arguments: Namespace) -> None:
-    from cloudseg.evaluation.submission import score
+    from cloudseg.scoring.metrics import DICE
+    from cloudseg.submission.score import score
 
-    say(f"{score(arguments.file, arguments.truth, _columns(arguments)):.4f}")
+    say(f"{score(arguments.file, arguments.truth, DICE, _columns(arguments)):.4f}")
 
 
 COMMANDS = {each.__name__: each for each in (train, prepare, inspect, bench, export, compare, submit, check, score)}

@@ -15,11 +15,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
-from cloudseg.config import Config, settings
-from cloudseg.errors import CloudsegError, unknown
-
-_PACKAGE = Path(__file__).parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+from cloudseg.config.keys import settings
+from cloudseg.config.presets import CONF
+from cloudseg.config.schema import Config
+from cloudseg.system.errors import CloudsegError, unknown
 
 _KEYS = settings(Config())
 _FREE_FORM = ("model.args", "loss.args")
@@ -56,8 +55,9 @@ def expand(overrides: Sequence[str], multirun: bool) -> dict[str, list[str]]:
 
 
 def _as_hydra_reads_it(override: str, multirun: bool) -> str:
-    """Paths and column names are quoted, since Hydra's grammar refuses `=`, brackets and accents in them."""
-    key, (start, equals, value) = key_of(override), override.partition("=")
+    """One override in Hydra's grammar, which refuses `=`, brackets and accents in a path or name without quotes."""
+    key = key_of(override)
+    start, equals, value = override.partition("=")
     if not equals and not override.startswith("~"):
         cure = f"For data, write data.root={override}. " if Path(override).is_dir() else ""
         raise CloudsegError(f"'{override}' is not KEY=VALUE. {cure}`cloudseg train --help` lists the main keys.")
@@ -78,9 +78,10 @@ def quote(text: str) -> str:
 
 
 def to_config(overrides: Sequence[str]) -> Config:
-    with _hydra() as loader:
+    with own_hydra() as hydra:
+        searching = any(key_of(each) == "hydra.searchpath" for each in overrides)
         for override in overrides:
-            _check_name(override, loader, searching=any(key_of(each) == "hydra.searchpath" for each in overrides))
+            _check_name(override, hydra.config_loader, searching)
         try:
             # The arguments of a model or a loss are not in the schema, and should need no `+`.
             added = [f"++{each}" if each.startswith(_FREE_FORM) else each for each in overrides]
@@ -99,19 +100,20 @@ def is_launcher_setting(override: str) -> bool:
 
 
 @contextmanager
-def _hydra() -> Iterator[Any]:
-    """Our own Hydra for a moment, even inside a program that runs under one."""
+def own_hydra() -> Iterator[Any]:
+    """A Hydra over cloudseg's presets, even inside a program that has its own. That one is put back afterwards."""
     outer = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
-            yield GlobalHydra.instance().config_loader()
+            yield GlobalHydra.instance().hydra
     finally:
         GlobalHydra.instance().hydra = outer
 
 
 def _check_name(override: str, loader: Any, searching: bool) -> None:
-    key, value = key_of(override), override.partition("=")[2].strip("'\"")
+    key = key_of(override)
+    value = override.partition("=")[2].strip("'\"")
     groups = sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
     if key in groups:
         options = loader.get_group_options(key)
@@ -125,7 +127,7 @@ def _check_name(override: str, loader: Any, searching: bool) -> None:
 
 
 def _with_full_paths(config: Config) -> Config:
-    """A run is read later, from other folders. Names below `data.root` stay as they are."""
+    """Make paths absolute, since a run is read later from other folders. Names below `data.root` stay as typed."""
 
     def full(path: str | None) -> Any:
         return path and str(Path(path).expanduser().absolute())

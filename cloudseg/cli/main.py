@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from cloudseg.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError
 
 KEYS = """\
 main keys (add --cfg to see all of them, with their values):
@@ -83,8 +83,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     return top, commands.choices
 
 
-def run(argv: list[str]) -> int:
-    """Run a command, and give its exit status."""
+def execute(argv: list[str]) -> int:
+    """Carry out a command, and return its exit status."""
     top, parsers = _parsers()
     if not argv or argv[0] not in parsers:
         top.parse_args(argv or ["--help"])  # Prints the help or the error, and exits.
@@ -111,4 +111,4 @@ def main(command: str | None = None) -> NoReturn:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _interrupt)  # So that half-written files are cleared away.
-    sys.exit(run([*([command] if command else []), *sys.argv[1:]]))
+    sys.exit(execute([*([command] if command else []), *sys.argv[1:]]))

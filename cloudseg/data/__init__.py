@@ -1,1 +1,1 @@
-"""From files on disk to a store. Nothing here needs torch."""
+"""From a data set's files to a store. Nothing here needs torch."""

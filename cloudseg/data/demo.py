@@ -1,4 +1,4 @@
-"""Drawn cloud scenes in the competition's layout: real JPEGs and a real table, with no download."""
+"""Drawn cloud scenes in the layout of the `clouds` preset: real JPEGs and a real table, with no download."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cloudseg.data.images import encode_image
-from cloudseg.files import building, locked
-from cloudseg.resize import Size, show_size
-from cloudseg.rle import mask2rle
-from cloudseg.threads import parallel_map
+from cloudseg.data.formats.images import encode_image
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.geometry.rle import mask2rle
+from cloudseg.system.files import building, locked
+from cloudseg.system.threads import parallel_map
 
 VERSION = 1
 Random = np.random.Generator
@@ -44,7 +44,8 @@ def draw_scene(random: Random, size: Size) -> tuple[np.ndarray, np.ndarray]:
     cover = np.clip(0.03 + 0.04 * _noise(random, size, 5, 7), 0, 1)
     for label in random.choice(len(TEXTURES), random.integers(1, 4), replace=False):
         tall, wide = (random.uniform(0.3, 0.6, 2) * size).astype(int)
-        top, left = random.integers(height - tall), random.integers(width - wide)
+        top = random.integers(height - tall)
+        left = random.integers(width - wide)
         masks[label, top : top + tall, left : left + wide] = True
         cloud = np.clip(list(TEXTURES.values())[label](random, size), 0, 1) * masks[label]
         cover = 1 - (1 - cover) * (1 - cloud)
@@ -53,7 +54,8 @@ def draw_scene(random: Random, size: Size) -> tuple[np.ndarray, np.ndarray]:
     if random.random() < 0.7:
         y, x = np.ogrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
         swath = np.abs(x - random.uniform(0.1, 0.8) - 0.15 * y) < 0.03 + 0.03 * y
-        image[swath], masks[:, swath] = 0, False
+        image[swath] = 0
+        masks[:, swath] = False
     return image, masks
 
 
@@ -63,15 +65,16 @@ def demo_root(cache: Path, images: int, size: Size) -> Path:
     if not root.exists():
         with locked(root):
             if not root.exists():
-                with building(root) as aside:
-                    write_demo(aside, images, max(2, images // 10), size)
+                with building(root) as temporary:
+                    write_demo(temporary, images, max(2, images // 10), size)
     return root
 
 
 def write_demo(root: Path, train: int, test: int, size: Size) -> None:
     def write_scene(index: int) -> str:
         image, masks = draw_scene(np.random.default_rng([VERSION, index]), size)
-        name, labelled = f"{index:04}.jpg", index < train
+        name = f"{index:04}.jpg"
+        labelled = index < train
         (root / ("train_images" if labelled else "test_images") / name).write_bytes(encode_image(image, "jpeg", 90))
         return "".join(
             f"{name}_{label},{mask2rle(mask) if labelled else '1 1'}\n" for label, mask in zip(TEXTURES, masks)

@@ -5,18 +5,16 @@ machine and under every version of NumPy or scikit-learn. `seed` plays no part i
 """
 
 import hashlib
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.layouts import composed
-from cloudseg.data.locate import Finder
-from cloudseg.data.tables import Table, plain
-from cloudseg.errors import CloudsegError, counted, refuse
+from cloudseg.data.formats.rle_tables import composed, joined_columns
+from cloudseg.data.formats.tables import Table, plain
+from cloudseg.data.sources.locate import Finder
+from cloudseg.system.errors import CloudsegError, counted, refuse
 
-_IDS = ("image", "imageid", "img", "filename", "imagelabel", "id")
 _FOLDS = ("fold", "kfold", "foldid")
 
 
@@ -26,9 +24,7 @@ def _shuffled(name: str) -> bytes:
 
 def make_folds(catalog: Catalog, count: int) -> np.ndarray:
     """Folds of equal size, stratified by each image's set of classes. A group is never split."""
-    groups = defaultdict(list)
-    for index, entry in enumerate(catalog.entries):
-        groups[entry.unit].append(index)
+    groups = catalog.members
     grouped = any(entry.group is not None for entry in catalog.entries)
     if len(groups) < count:
         units = counted(len(groups), "group (or sequence folder)" if grouped else "image")
@@ -40,7 +36,8 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
         folds[order] = np.arange(len(catalog)) % count
         return folds
     # Largest group first, each to the fold that is smallest and has least of its label sets.
-    filled, sizes = np.zeros((count, label_sets.max() + 1), np.int64), np.zeros(count, np.int64)
+    filled = np.zeros((count, label_sets.max() + 1), np.int64)
+    sizes = np.zeros(count, np.int64)
     for name in sorted(groups, key=lambda name: (-len(groups[name]), _shuffled(name))):
         sets, brought = np.unique(label_sets[groups[name]], return_counts=True)
         fold = np.argmin(filled[:, sets] @ brought + sizes * brought.sum())
@@ -51,17 +48,22 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
 
 
 def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
-    """A user's own folds. Their numbers, in order, become 0, 1, 2..."""
+    """Read each image's fold from a user's table. Its fold numbers, in order, become 0, 1, 2..."""
+    joined = [plain(name) for name in joined_columns()]
+    ids = ("image", "imageid", "img", "filename", *joined, "id")
     table = Table.open(
-        path, lambda header: set(header) & set(_IDS) and set(header) & set(_FOLDS), "the columns 'image' and 'fold'"
+        path, lambda header: set(header) & set(ids) and set(header) & set(_FOLDS), "the columns 'image' and 'fold'"
     )
     header = [plain(name) for name in table.header]
-    id_at, fold_at = (table.column(next(name for name in names if name in header)) for names in (_IDS, _FOLDS))
-    find, problems, named = Finder(catalog.ids), list[str](), dict[str, int]()
+    id_at, fold_at = (table.column(next(name for name in names if name in header)) for names in (ids, _FOLDS))
+    find = Finder(catalog.ids)
+    problems = list[str]()
+    named = dict[str, int]()
     for line, cells in table.rows(problems):
-        name, fold = composed(cells[id_at]).removeprefix("'"), cells[fold_at].removesuffix(".0")
+        name = composed(cells[id_at]).removeprefix("'")
+        fold = cells[fold_at].removesuffix(".0")
         try:
-            image = find(name.rpartition("_")[0] if header[id_at] == "imagelabel" else name)
+            image = find(name.rpartition("_")[0] if header[id_at] in joined else name)
         except CloudsegError:
             continue  # The folds may cover more images than are trained on.
         if not (fold.isdecimal() and len(fold) < 10) or named.setdefault(image, int(fold)) != int(fold):

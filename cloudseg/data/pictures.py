@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cloudseg.resize import METHODS, Size
+from cloudseg.geometry.resize import METHODS, Size
 
 # Okabe and Ito's colours, which stay apart under colour blindness. They repeat after seven classes.
 COLOURS = [(230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (0, 114, 178)]

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.config import AugmentConfig
-from cloudseg.errors import check_names, unknown
-from cloudseg.resize import Size
+from cloudseg.config.schema import AugmentConfig
+from cloudseg.geometry.resize import Size
+from cloudseg.system.errors import check_names, unknown
 
 NONE = AugmentConfig(hflip=0, vflip=0, shift=0, scale=0, rotate=0)
 
 
 def as_policy(augment: Any) -> AugmentConfig:
-    """From a Loader's `augment` argument. An albumentations pipeline runs alone."""
+    """The settings that a Loader's `augment` argument means. An albumentations pipeline gets no warp after it."""
     if isinstance(augment, AugmentConfig):
         return augment
     if isinstance(augment, Mapping):
@@ -47,11 +47,13 @@ def draw(policy: AugmentConfig, random: np.random.Generator, count: int, size: S
 
     warps = colours = None
     if policy.hflip or policy.vflip or policy.shift or policy.scale or policy.rotate:
-        angle, extent = np.deg2rad(turn * policy.rotate), np.array(size[::-1])
+        angle = np.deg2rad(turn * policy.rotate)
+        extent = np.array(size[::-1])
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         mirror = np.where([hflip < policy.hflip, vflip < policy.vflip], -1, 1)
         linear = (mirror[:, None] * rotation / (1 + zoom * policy.scale)).transpose(2, 0, 1)
-        centre, shift = (extent - 1) / 2, np.column_stack([dx, dy]) * policy.shift * extent
+        centre = (extent - 1) / 2
+        shift = np.column_stack([dx, dy]) * policy.shift * extent
         offset = centre - np.einsum("nij,nj->ni", linear, centre + shift)
         warps = np.concatenate([linear, offset[..., None]], axis=2)
     if policy.brightness or policy.contrast:

@@ -11,16 +11,15 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from cloudseg.data.stores.base import Store, planes_for
-from cloudseg.data.stores.disk import record_bytes
-from cloudseg.data.stores.views import Subset, View
+from cloudseg.data.stores.records import planes_for, record_bytes
+from cloudseg.data.stores.store import Store, View
 from cloudseg.loading.augment import Draws
-from cloudseg.loading.host import Batch, Reader, ahead, read_batch
+from cloudseg.loading.host import Batch, ReadRecord, ahead, read_batch
 
 _RESIDENT_SHARE = 0.4
 """Of the device's free memory. The model needs the rest."""
 
-# The store that went up last. Its subsets, and so every fold, gather from this one copy.
+# The store that was uploaded last. Its subsets, and so every fold, gather from this one copy.
 _uploaded: WeakKeyDictionary[Store, tuple[torch.device, Batch]] = WeakKeyDictionary()
 
 
@@ -33,28 +32,31 @@ class Unpacker:
 
     def __init__(self, classes: int, device: torch.device) -> None:
         labels = torch.arange(classes, device=device)
-        self.plane_of, self.bit_of = labels // 8, (labels % 8).to(torch.uint8)[:, None, None]
+        self.plane_of = labels // 8
+        self.bit_of = (labels % 8).to(torch.uint8)[:, None, None]
 
     def __call__(self, bits: torch.Tensor) -> torch.Tensor:
         return (bits.index_select(1, self.plane_of) >> self.bit_of) & 1
 
 
 class DeviceBackend:
+    """Loads batches on a device: from a copy of the store there if it fits, and else streamed from the host."""
+
     def __init__(
         self, store: Store, device: torch.device, scaling: np.ndarray | None, threads: int | None, resident: bool | None
     ) -> None:
-        self.device, self.threads, self.classes = device, threads, len(store.classes)
+        self.device = device
+        self.threads = threads
+        self.classes = len(store.classes)
         self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32)[:, :, None, None])
         self.unpack = Unpacker(self.classes, device)
-        self.rows = np.arange(len(store))
-        while isinstance(store, Subset):
-            self.rows, store = np.array(store.rows, int)[self.rows], store.parent
+        store, self.rows = store.without_subsets()
         # Tiles and stacks overlap, so a copy of them would be many times the store's size. They stream.
         can_stay = not isinstance(store, View) and len(set(store.sizes)) == 1
         self.resident = self._upload(store, forced=bool(resident)) if can_stay and resident is not False else None
 
     def _empty(self, shape: tuple[int, ...], dtype: torch.dtype = torch.uint8) -> torch.Tensor:
-        """Host memory that the device can fetch on its own. torch reuses it only after that fetch."""
+        """A tensor in pinned host memory, which torch reuses only after the device has copied it."""
         cuda = self.device.type == "cuda"
         with torch.cuda.device(self.device) if cuda else nullcontext():
             return torch.empty(shape, dtype=dtype, pin_memory=cuda)
@@ -63,10 +65,11 @@ class DeviceBackend:
         values = torch.from_numpy(np.ascontiguousarray(array))
         return self._empty(array.shape, values.dtype).copy_(values).to(self.device, non_blocking=True)
 
-    def _stream(self, read: Reader, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    def _stream(self, read: ReadRecord, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         def stage(indices: np.ndarray) -> Batch:
             records = read_batch(read, indices)
-            images, bits = [record.image for record in records], [record.bits for record in records]
+            images = [record.image for record in records]
+            bits = [record.bits for record in records]
             staged = (self._empty((len(records), *images[0].shape)), self._empty((len(records), *bits[0].shape)))
             for tensor, arrays in zip(staged, (images, bits)):
                 np.stack(arrays, out=tensor.numpy())
@@ -79,7 +82,8 @@ class DeviceBackend:
         if store in _uploaded and _uploaded[store][0] == self.device:
             return _uploaded[store][1]
         _uploaded.clear()
-        count, (height, width) = len(store), store.size
+        count = len(store)
+        height, width = store.size
         if not forced and record_bytes(count * height * width, store.channels, self.classes) > self._room():
             return None
         images = torch.empty((count, height, width, store.channels), dtype=torch.uint8, device=self.device)
@@ -96,7 +100,7 @@ class DeviceBackend:
         torch.cuda.empty_cache()
         return _RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
 
-    def load(self, read: Reader, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         for indices, (images, bits) in zip(
             batches, self._gather(batches) if self.resident else self._stream(read, batches)
         ):
@@ -126,8 +130,9 @@ class DeviceBackend:
         return torch.addcmul(offset, images, gain).contiguous(), masks.float()
 
     def _grid(self, warps: np.ndarray, height: int, width: int) -> torch.Tensor:
-        """grid_sample's coordinates. They are built element-wise, since the matrix product in `affine_grid`
-        loses up to 1.5 pixels under autocast.
+        """The coordinates for `grid_sample`.
+
+        They are built element-wise, since the matrix product in `affine_grid` loses up to 1.5 pixels under autocast.
         """
         extent = np.array([width, height])[:, None]
         scaled = 2 * warps / extent

@@ -9,31 +9,32 @@ import cv2
 import numpy as np
 import torch
 
-from cloudseg.data.stores.base import Record, unpack_bits
-from cloudseg.errors import CloudsegError
+from cloudseg.data.stores.records import Record, unpack_bits
 from cloudseg.loading.augment import Draws
-from cloudseg.threads import cores, parallel_map
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.threads import cores, parallel_map
 
 Batch = tuple[torch.Tensor, torch.Tensor]
-Reader = Callable[[int], Record]
+ReadRecord = Callable[[int], Record]
 
 
 def ahead(work: Callable[[np.ndarray], Batch], batches: Sequence[np.ndarray], threads: int | None) -> Iterator[Batch]:
-    """`work` on each batch, a batch to a thread. Eight threads outrun any GPU; more would only hold memory."""
+    """Run `work` on the batches, ahead of their use. Eight threads outrun any GPU; more would only hold memory."""
     threads = threads or min(cores(), 8)
     return parallel_map(work, batches, threads, ahead=threads + 1)
 
 
-def read_batch(read: Reader, indices: np.ndarray) -> list[Record]:
+def read_batch(read: ReadRecord, indices: np.ndarray) -> list[Record]:
     records = [read(index) for index in indices.tolist()]
     if len({record.bits.shape for record in records}) > 1:
         raise CloudsegError("The albumentations pipeline gave images of different sizes. End it with a Resize or crop.")
     return records
 
 
-class Recycler:
-    """Memory for batches. Fresh pages cost more to touch than a batch costs to warp, so it is used again,
-    but only when nothing refers to the batch that it last held.
+class BufferPool:
+    """A pool of memory for batches. A buffer is used again only when nothing refers to the batch that it held.
+
+    Fresh pages would cost more to touch than a batch costs to warp.
     """
 
     def __init__(self) -> None:
@@ -66,20 +67,27 @@ class Scratch(threading.local):
 
 
 class HostBackend:
-    def __init__(self, classes: int, scaling: np.ndarray | None, threads: int | None) -> None:
-        self.classes, self.scaling, self.threads = classes, None if scaling is None else scaling.tolist(), threads
-        self.images, self.masks = Recycler(), Recycler()
+    """Loads batches on the CPU, a batch to a thread."""
 
-    def load(self, read: Reader, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    def __init__(self, classes: int, scaling: np.ndarray | None, threads: int | None) -> None:
+        self.classes = classes
+        self.scaling = None if scaling is None else scaling.tolist()
+        self.threads = threads
+        self.images = BufferPool()
+        self.masks = BufferPool()
+
+    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         scratch = Scratch()
         return ahead(lambda each: self._batch(read_batch(read, each), each, draws, scratch), batches, self.threads)
 
     def _batch(self, records: list[Record], indices: np.ndarray, draws: Draws, scratch: Scratch) -> Batch:
-        count, size = len(records), records[0].bits.shape[1:]
+        count = len(records)
+        size = records[0].bits.shape[1:]
         channels = sum(frame.shape[2] for frame in records[0].frames)
         if self.scaling is None:
             memory = self.images.take((count, *size, channels), np.uint8)
-            images, batch = memory.transpose(0, 3, 1, 2), torch.from_numpy(memory).permute(0, 3, 1, 2)
+            images = memory.transpose(0, 3, 1, 2)
+            batch = torch.from_numpy(memory).permute(0, 3, 1, 2)
         else:
             images = self.images.take((count, channels, *size), np.float32)
             batch = torch.from_numpy(images)
@@ -88,27 +96,37 @@ class HostBackend:
             warp = None if draws.warps is None else draws.warps[index]
             if draws.colours is not None:
                 frames = _recoloured(frames, *draws.colours[index])
-            self._write_image(frames, warp, image, scratch)
+            write_image(frames, warp, self.scaling, image, scratch)
             for plane, first in zip(bits, range(0, self.classes, 8)):
                 moved = plane if warp is None else _warped(plane, warp, cv2.INTER_NEAREST, scratch)
                 unpack_bits(moved[None], mask[first : first + 8])
         return batch, torch.from_numpy(masks)
 
-    def _write_image(
-        self, frames: list[np.ndarray], warp: np.ndarray | None, out: np.ndarray, scratch: Scratch
-    ) -> None:
-        done = 0
-        # OpenCV's fast warps take four channels at most.
-        for pixels in (frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)):
-            channels, done = slice(done, done + pixels.shape[2]), done + pixels.shape[2]
-            if warp is not None:
-                pixels = _warped(pixels, warp, cv2.INTER_LINEAR, scratch)
-            if self.scaling is None:
-                out[channels] = pixels.transpose(2, 0, 1)
-                continue
-            planes = cv2.split(pixels, list(scratch("planes", (pixels.shape[2], *pixels.shape[:2]))))
-            for plane, place, (gain, offset) in zip(planes, out[channels], self.scaling[channels]):
-                cv2.addWeighted(plane, gain, plane, 0, offset, place, cv2.CV_32F)  # One vectorised pass.
+
+def write_image(
+    frames: list[np.ndarray],
+    warp: np.ndarray | None,
+    scaling: list[list[float]] | None,
+    out: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    """Warp and normalise one item's frames into `out`, which is (channels, H, W).
+
+    `scaling` holds each channel's gain and offset. Without it, the pixels stay uint8.
+    """
+    done = 0
+    # OpenCV's fast warps take four channels at most.
+    for pixels in (frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)):
+        channels = slice(done, done + pixels.shape[2])
+        done = channels.stop
+        if warp is not None:
+            pixels = _warped(pixels, warp, cv2.INTER_LINEAR, scratch)
+        if scaling is None:
+            out[channels] = pixels.transpose(2, 0, 1)
+            continue
+        planes = cv2.split(pixels, list(scratch("planes", (pixels.shape[2], *pixels.shape[:2]))))
+        for plane, place, (gain, offset) in zip(planes, out[channels], scaling[channels]):
+            cv2.addWeighted(plane, gain, plane, 0, offset, place, cv2.CV_32F)  # One vectorised pass.
 
 
 def _recoloured(frames: list[np.ndarray], gain: float, offset: float) -> list[np.ndarray]:
@@ -117,7 +135,7 @@ def _recoloured(frames: list[np.ndarray], gain: float, offset: float) -> list[np
 
 
 def _warped(pixels: np.ndarray, warp: np.ndarray, kind: int, scratch: Scratch) -> np.ndarray:
-    """The result is good until the thread's next call."""
+    """`pixels` under an affine warp, in scratch memory that this thread's next call overwrites."""
     # A slanted walk through cold memory stalls on every row. Copying first warms the cache, and saves 40%.
     warm = scratch("warm", pixels.shape)
     warm[:] = pixels

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from cloudseg.data.stores.base import Record, Store
-from cloudseg.errors import CloudsegError
-from cloudseg.loading import albumentation
+from cloudseg.data.stores.records import Record
+from cloudseg.data.stores.store import Store
+from cloudseg.loading import albumentations
 from cloudseg.loading.augment import as_policy, draw
 from cloudseg.loading.device import DeviceBackend
 from cloudseg.loading.host import Batch, HostBackend
 from cloudseg.loading.streams import Stream, generator
+from cloudseg.system.errors import CloudsegError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -51,15 +52,21 @@ class Loader:
             raise CloudsegError("A Loader reads a Store. Make one with cloudseg.prepare or Store.from_arrays.")
         if batch_size < 1 or np.min(seed) < 0:
             raise CloudsegError(f"batch_size must be at least 1 and seed at least 0; got {batch_size} and {seed}.")
-        self.store, self.batch_size, self.shuffle, self.drop_last = store, batch_size, shuffle, drop_last
-        self.seed, self.epoch, self.size = seed, 0, store.size if len(store) else (1, 1)
-        self.policy, self.pipeline = as_policy(augment), None
+        self.store = store
+        self.batch_size = batch_size
+        self.shuffle = shuffle
+        self.drop_last = drop_last
+        self.seed = seed
+        self.epoch = 0
+        self.size = store.size if len(store) else (1, 1)
+        self.policy = as_policy(augment)
+        self.pipeline = None
         if self.policy.albumentations:
-            augment = albumentation.build({"name": "Compose", "transforms": self.policy.albumentations})
+            augment = albumentations.build({"name": "Compose", "transforms": self.policy.albumentations})
         if callable(augment):
-            self.pipeline = albumentation.Pipeline(augment, len(store.classes))
+            self.pipeline = albumentations.Pipeline(augment, len(store.classes))
 
-        scaling = _scaling(mean, std, store.channels) if normalize else None
+        scaling = scaling_for(mean, std, store.channels) if normalize else None
         device = torch.device(device)
         if device.type == "cuda":
             if not torch.cuda.is_available():
@@ -80,7 +87,8 @@ class Loader:
         self.epoch = epoch
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, self.epoch = self.epoch, self.epoch + 1
+        epoch = self.epoch
+        self.epoch = self.epoch + 1
         return self.load(epoch, self.batches(epoch))
 
     def batches(self, epoch: int) -> list[np.ndarray]:
@@ -91,7 +99,7 @@ class Loader:
         return [order[step * self.batch_size :][: self.batch_size] for step in range(len(self))]
 
     def load(self, epoch: int, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
-        """These items as that epoch sees them. A rank loads its share this way, and a resumed run what is left."""
+        """Load these batches with that epoch's augmentation: a rank's share, or what is left after a resume."""
         store = self.store.for_epoch(generator(self.seed, Stream.CROPS, epoch))
         size = self.size
 
@@ -118,9 +126,10 @@ def per_channel(values: Any, channels: int) -> np.ndarray:
     return np.resize(values if channels % len(values) == 0 else values.mean(), channels)
 
 
-def _scaling(mean: Any, std: Any, channels: int) -> np.ndarray:
-    """(channels, 2): normalised = pixel * gain + offset."""
-    mean, std = per_channel(mean, channels), per_channel(std, channels)
+def scaling_for(mean: Any, std: Any, channels: int) -> np.ndarray:
+    """Each channel's gain and offset, as (channels, 2): normalised = pixel * gain + offset."""
+    mean = per_channel(mean, channels)
+    std = per_channel(std, channels)
     if not (std > 0).all() or mean.max() > 1:
         raise CloudsegError("mean and std are on a scale of 0 to 1, and std must be above 0. Divide them by 255.")
     return np.column_stack([1 / (255 * std), -mean / std])

@@ -1,1 +1,1 @@
-"""prepare -> folds -> train -> score -> submit, and the processes that do it."""
+"""What each command does, from its configuration to its result."""

@@ -9,25 +9,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
 
-from cloudseg.config import Config
-from cloudseg.console import byte_size, duration, say, table
-from cloudseg.data.prepare import raw_bytes, store_for
-from cloudseg.data.sources import FileSource, Source, open_source
-from cloudseg.data.stores.base import Store
-from cloudseg.files import writing
+from cloudseg.config.schema import Config
+from cloudseg.data.sources.base import FileSource, Source
+from cloudseg.data.sources.opening import open_source
+from cloudseg.data.stores.prepare import raw_bytes, store_for
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.loading.augment import NONE
 from cloudseg.loading.loader import Loader
-from cloudseg.resize import show_size
-from cloudseg.threads import cores
-from cloudseg.training.hardware import Hardware, cpu_has_bf16, memory_advice
-from cloudseg.training.learner import Learner
-from cloudseg.training.loop import training_items, training_loader
-from cloudseg.training.model import build
+from cloudseg.models.build import build
+from cloudseg.runtime.hardware import Hardware, cpu_has_bf16, memory_advice
+from cloudseg.runtime.ranks import Ranks
+from cloudseg.system.console import byte_size, duration, say, table
+from cloudseg.system.files import writing
+from cloudseg.system.threads import cores
+from cloudseg.training.feed import Feed, training_items
+from cloudseg.training.fold import make_state, training_loader
+from cloudseg.training.loop import train_step
+from cloudseg.training.state import Schedule
 
 _SAMPLE = 64
-_STAGE_SECONDS, _MODEL_SECONDS = 1.5, 8.0
+_STAGE_SECONDS = 1.5
+_MODEL_SECONDS = 8.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,8 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
 
 def each_takes(work: Iterable[int], seconds: float, wait: Callable[[], None] = lambda: None) -> float:
     """Seconds for one item. `work` yields how many it has just done; its first piece warms up, untimed."""
-    pieces, done = iter(work), 0
+    pieces = iter(work)
+    done = 0
     next(pieces)
     wait()
     began = time.perf_counter()
@@ -86,10 +91,11 @@ def each_takes(work: Iterable[int], seconds: float, wait: Callable[[], None] = l
 
 
 def bench(config: Config) -> None:
-    source, hardware = open_source(config.data, "train", config.cache.folder), Hardware.of(config.trainer)
+    source = open_source(config.data, "train", config.cache.folder)
+    hardware = Hardware.of(config.trainer)
     whole = store_for(source, config.tier, replace(config.cache, format="none", codec="raw"))
     say(f"Timing {config.model.arch} on {config.backbone.name} at {config.tier}: {hardware}, {cores()} cores")
-    once, bytes_a_second = _preparing(source, config)
+    once, bytes_a_second = _preparing(source, config.tier)
     stored = config.cache.format != "none"
     if stored:
         with writing(config.cache.folder):
@@ -104,8 +110,8 @@ def bench(config: Config) -> None:
             epoch_bytes = bytes_a_second * once.get("read", 0) * len(whole)
         every_epoch = _training(sample, config, hardware)
 
-    items = round(len(training_items(config, whole)) * (1 - 1 / config.folds))
-    disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config, whole))
+    items = round(len(training_items(config.tiles, whole)) * (1 - 1 / config.folds))
+    disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config.tiles, whole))
     loader = every_epoch["gather"] + every_epoch["transfer"] + every_epoch["augment"]
     costs = Costs(disk, loader, every_epoch["model step"], hardware.device.type == "cuda")
     rows = [[name, "once" if stored else "within gather", *_rates(cost)] for name, cost in once.items()]
@@ -121,9 +127,10 @@ def _rates(cost: float) -> list[str]:
     return [f"{1000 * cost:.2f}", f"{1 / cost:,.0f}"] if cost else ["0", "-"]
 
 
-def _preparing(source: Source, config: Config) -> tuple[dict[str, float], float]:
+def _preparing(source: Source, tier: Tier) -> tuple[dict[str, float], float]:
     """The seconds for an image at each stage of preparing, and the source disk's bytes a second."""
-    entries, tier, costs = source.catalog.entries[:_SAMPLE], config.tier, {}
+    entries = source.catalog.entries[:_SAMPLE]
+    costs = {}
     speed = 1.0
     if isinstance(source, FileSource):
         files = [source.paths[entry.id] for entry in entries]
@@ -143,7 +150,8 @@ def _preparing(source: Source, config: Config) -> tuple[dict[str, float], float]
 
 def _cold_read(files: list[Path]) -> float:
     """Bytes a second from the disk itself, where the system lets us drop a file from its cache."""
-    began, total = time.perf_counter(), 0
+    began = time.perf_counter()
+    total = 0
     for path in files:
         with path.open("rb", buffering=0) as file:
             if hasattr(os, "posix_fadvise"):
@@ -158,7 +166,7 @@ def _memory() -> float:
 
 
 def _training(store: Store, config: Config, hardware: Hardware) -> dict[str, float]:
-    network = build(config, store.channels, len(store.classes), pretrained=False)
+    network = build(config.model, config.backbone, store.channels, len(store.classes), pretrained=False)
     loader = training_loader(config, store, network, 0, hardware.device)
 
     def loading(loader: Loader) -> float:
@@ -177,16 +185,10 @@ def _training(store: Store, config: Config, hardware: Hardware) -> dict[str, flo
     gather = min(gather, arrive)  # A resident store is gathered on the GPU.
 
     images, masks = next(iter(loader))
-    learner = Learner(
-        network,
-        config,
-        torch.zeros(1, *images.shape[1:]),
-        1000,
-        hardware,
-        single_images=len(images) < 2 * config.trainer.accumulate,
-    )
+    state = make_state(config, network, Feed(loader, config.trainer, Ranks()), hardware, Ranks())
+    schedule = Schedule(1000, config.trainer.warmup)
     parts = list(zip(*(batch.chunk(config.trainer.accumulate) for batch in (images, masks))))
-    steps = (learner.step(step, parts, len(images)) for step in count())
+    steps = (train_step(state, schedule, step, parts, len(images)) for step in count())
     model = each_takes((len(images) for _ in steps), _MODEL_SECONDS, hardware.synchronize)
     return {"gather": gather, "transfer": arrive - gather, "augment": max(complete - arrive, 0), "model step": model}
 

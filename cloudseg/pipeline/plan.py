@@ -1,53 +1,28 @@
-"""All that comes before training: the store, the folds, the run folder, and the checks that should fail early."""
+"""Planning an arm, which is all that comes before training: the store, the folds, the run folder and early checks."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 
-from cloudseg.config import CacheConfig, Config, DataConfig
-from cloudseg.console import say
-from cloudseg.data import locate
+from cloudseg.config.schema import Config
 from cloudseg.data.folds import make_folds, read_folds
-from cloudseg.data.prepare import store_for
-from cloudseg.data.sources import Source, has_test_images, open_source
-from cloudseg.data.stores.base import Store
-from cloudseg.data.submission_rows import SubmissionRows
-from cloudseg.errors import CloudsegError, warn
-from cloudseg.runs import Run
-from cloudseg.training.start import check_no_leak
-
-
-class Stores:
-    """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once."""
-
-    def __init__(self, arms: Iterable[Config] = ()) -> None:
-        self.arms = list(arms)
-        self.sources: list[tuple[tuple[DataConfig, str, CacheConfig], Source]] = []
-
-    def __call__(self, config: Config, split: str = "train") -> Store:
-        source = self._source(config, split)
-        alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
-        return store_for(source, config.tier, config.cache, along_with=alike)
-
-    def _source(self, config: Config, split: str) -> Source:
-        wanted = config.data, split, config.cache
-        source = next((source for key, source in self.sources if key == wanted), None)
-        if source is None:
-            source = open_source(config.data, split, config.cache.folder)
-            self.sources.append((wanted, source))
-        return source
-
-
-def _decoding(config: Config) -> object:
-    """`dct` has a cheaper decode of its own, which its arm's cost should show."""
-    return config.data, config.cache, config.downsample == "dct"
+from cloudseg.data.sources import locate
+from cloudseg.data.sources.opening import has_test_images
+from cloudseg.data.stores.store import Store
+from cloudseg.pipeline.stores import Stores
+from cloudseg.runs.create import find_or_create
+from cloudseg.runs.leaks import check_no_leak
+from cloudseg.runs.run import Run
+from cloudseg.scoring.metrics import metric_named
+from cloudseg.submission.rows import SubmissionRows
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError, warn
+from cloudseg.training.fold import Job
 
 
 @dataclass(eq=False)
 class Plan:
-    """One arm of a command."""
+    """One arm of a command, ready to train."""
 
     config: Config
     name: str
@@ -55,41 +30,34 @@ class Plan:
     store: Store
     run: Run
     folds: list[int]
-    pending: list[int] = field(default_factory=list)
+    """The folds that were asked for."""
+    pending: list[int]
+    """Those of them that are not finished."""
 
-    def job(self, fold: int) -> "Job":
+    def job(self, fold: int) -> Job:
         return Job(self.config, self.run.path.absolute(), fold, f"{self.name} fold {fold}".strip())
 
 
-@dataclass(frozen=True)
-class Job:
-    """One fold to train: all that another process needs to know."""
-
-    config: Config
-    run: Path
-    fold: int
-    label: str
-
-
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
+    metric_named(config.metric)  # A bad name is refused before anything is decoded.
     store = stores(config)
     catalog = store.catalog
     if config.tiles.mode == "none":
         store.size  # noqa: B018 - mixed sizes are refused here, before a run folder is made.
     for note in catalog.notes:
         say(note)
-    for doubt in filter(None, [*catalog.doubts, catalog.twins, catalog.turned(config.tier.size)]):
-        warn(doubt)
+    for message in catalog.warnings_at(config.tier.size):
+        warn(message)
     own_folds = locate.find(config.data, "folds_file")
     assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
     folds = _chosen_folds(config.fold, assigned)
     if config.model.init_from:
         for fold in folds:
-            check_no_leak(Run(config.model.init_from), store, assigned, fold)
+            check_no_leak(Run(config.model.init_from), catalog, assigned, fold)
     if has_test_images(config.data):  # Better to hear of a bad test image now than after the training.
         sample = locate.find(config.data, "sample")
         SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog.classes, catalog.order)
-    run = Run.create(config, catalog, assigned, store.prepare_seconds)
+    run = find_or_create(config, catalog, assigned, store.prepare_seconds)
     pending = [fold for fold in folds if not run.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     say(f"Run: {run.path}{done}")

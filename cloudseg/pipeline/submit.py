@@ -1,76 +1,83 @@
-"""From trained runs to scores and a checked submission."""
+"""What follows training: scoring a run, and writing a checked submission from one run or a blend."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cloudseg import rle
-from cloudseg.config import Config
-from cloudseg.console import progress, say
-from cloudseg.data import locate
-from cloudseg.data.catalog import NO_RUNS, pack, unpack
-from cloudseg.data.digests import digest_of
-from cloudseg.data.sources import has_test_images
-from cloudseg.data.submission_rows import SubmissionRows
-from cloudseg.errors import CloudsegError, counted, some
-from cloudseg.evaluation.blend import Blend
-from cloudseg.evaluation.examples import draw_examples
-from cloudseg.evaluation.predictions import Prediction
-from cloudseg.evaluation.rule import Rule, Tally, fit
-from cloudseg.evaluation.scores import Scores, show_summary
-from cloudseg.evaluation.submission import check
-from cloudseg.files import locked, remove_leftovers
-from cloudseg.pipeline.plan import Plan, Stores
-from cloudseg.resize import show_size
-from cloudseg.runs import RESCORE, Run
-from cloudseg.threads import few_cores, parallel_map
-from cloudseg.training.hardware import Hardware, memory_advice
-from cloudseg.training.predict import Predictor
+from cloudseg.config.schema import Config, DataConfig
+from cloudseg.data.catalog import EMPTY_RLE, Catalog, pack, unpack
+from cloudseg.data.sources import locate
+from cloudseg.data.sources.opening import has_test_images
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import show_size
+from cloudseg.inference.torch_backend import load_segmenter
+from cloudseg.pipeline.plan import Plan
+from cloudseg.pipeline.stores import Stores
+from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.examples import draw_examples
+from cloudseg.runs.run import Run
+from cloudseg.runtime.hardware import Hardware, memory_advice
+from cloudseg.scoring.summary import show_summary, summarise
+from cloudseg.submission.check import check
+from cloudseg.submission.rows import SubmissionRows
+from cloudseg.system.console import progress, say
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.files import locked, remove_leftovers
+from cloudseg.system.threads import few_cores, parallel_map
 
 
-def conclude(plan: Plan, stores: Stores) -> None:
-    """Score a run's finished folds and write its submission, unless both are up to date."""
-    run, config = plan.run, plan.config
+def score_run(run: Run, store: Store) -> None:
+    """Fit the rule on a run's finished folds, and save its scores and the report's pictures."""
+    ensemble = Ensemble([run])
+    ensemble.scores.counts.save(run.counts_file)
+    run.write_examples(draw_examples(ensemble, store))
+    summary = summarise(ensemble.scores, run.config.metric, run.config.data.scoring_size)
+    run.write_summary(summary | {"skipped": run.catalog.skipped})
+
+
+def score_and_submit(plan: Plan, stores: Stores) -> None:
+    """Score an arm's run and write its submission, unless those are up to date."""
+    run = plan.run
+    config = plan.config
     with locked(run.path / "run"):
         remove_leftovers(run.path)
-        blend = Blend([run])
         if not run.scores_are_current:
-            scores = Scores.of(run, blend.tally())
-            scores.tally.save(run.tally_file)
-            run.write_examples(draw_examples(blend, scores, plan.store))
-            run.write_summary(scores.summary() | {"skipped": run.catalog.skipped})
+            score_run(run, plan.store)
         summary = run.summary or {}
-        say(f"\n{plan.name + ': ' if plan.name else ''}{show_summary(summary)}")
+        say(f"\n{plan.name + ': ' if plan.name else ''}{show_summary(summary, run.metric.name)}")
         if not has_test_images(config.data):
             say("There are no test images, so there is no submission.")
             return
         test = stores(config, "test").catalog
-        rows = _rows(run, config, stores)
+        rows = _rows(config.data, test, run.catalog)
         wanted = digest_of([test.digest, rows.header, rows.lines])
         if summary.get("submitted_for") == wanted and run.submission.exists():
             say(f"Submission: {run.submission}")
             return
-        rule = fit(Tally.load(run.tally_file, f"Delete it. {RESCORE}"), config.rule.at_least_one)
-        write_submission(blend, rule, [config], stores, run.submission)
+        write_submission(Ensemble([run]), [config], stores, run.submission)
         run.write_summary(summary | {"submitted_for": wanted})
 
 
-def submit(drawing: Sequence[Path], deciding: Sequence[Path], out: Path, root: Path | None, cache: Path | None) -> None:
-    """`cloudseg submit`: blend runs, fit the rule on the blend, and say what it scores before predicting."""
-    blend = Blend([Run(path) for path in drawing], [Run(path) for path in deciding])
-    configs = [_on_this_machine(run, root, cache) for run in blend.runs]
-    if any(run.finished_folds != blend.folds for run in blend.runs):
-        say(
-            f"The runs' trained folds differ. All predict; the blend is scored on the shared ones: {some(blend.folds)}."
-        )
-    scores = Scores.of(blend.lead, blend.tally())
-    if len(blend.runs) > 1:
-        for run in blend.runs:
-            own = Tally.load(run.tally_file, RESCORE) if run.scores_are_current else Blend([run]).tally()
-            say(f"{Scores.on_folds(run, own, blend.folds).dice.mean():.4f}  {run.path}")
-        say(f"The blend of these {len(blend.runs)} runs:")
-    say(show_summary(scores.summary()))
-    write_submission(blend, scores.final_rule, configs, Stores(), out)
+def submit(
+    for_masks: Sequence[Path], for_presence: Sequence[Path], out: Path, root: Path | None, cache: Path | None
+) -> None:
+    """`cloudseg submit`: print the out-of-fold score of a run or a blend, and then write its submission."""
+    ensemble = Ensemble([Run(path) for path in for_masks], [Run(path) for path in for_presence])
+    lead = ensemble.lead
+    configs = [_on_this_machine(run, root, cache) for run in ensemble.runs]
+    if any(run.finished_folds != ensemble.folds for run in ensemble.runs):
+        shared = some(ensemble.folds)
+        say(f"The runs' trained folds differ. All predict; the blend is scored on the shared ones: {shared}.")
+    if len(ensemble.runs) > 1:
+        for run in ensemble.runs:
+            say(f"{run.cross_fit(Ensemble([run]).scores.counts, ensemble.folds).score:.4f}  {run.path}")
+        say(f"The blend of these {len(ensemble.runs)} runs:")
+    stored = lead.summary if ensemble.is_scored else None
+    summary = stored or summarise(ensemble.scores, lead.config.metric, lead.config.data.scoring_size)
+    say(show_summary(summary, lead.metric.name))
+    write_submission(ensemble, configs, Stores(), out)
 
 
 def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
@@ -95,36 +102,34 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
     )
 
 
-def _rows(run: Run, config: Config, stores: Stores) -> SubmissionRows:
-    test, trained = stores(config, "test").catalog, run.catalog
-    return SubmissionRows.of(locate.find(config.data, "sample"), config.data, test, trained.classes, trained.order)
+def _rows(data: DataConfig, test: Catalog, trained: Catalog) -> SubmissionRows:
+    return SubmissionRows.of(locate.find(data, "sample"), data, test, trained.classes, trained.order)
 
 
-def write_submission(blend: Blend, rule: Rule, configs: Sequence[Config], stores: Stores, out: Path) -> None:
-    """All members predict image by image, in step, so only finished runs of pixels are ever held."""
-    config, order = configs[0], blend.lead.catalog.order
-    rows, tests = _rows(blend.lead, config, stores), [stores(each, "test") for each in configs]
-    catalog, images = tests[0].catalog, rows.images
-    if any(test.ids != catalog.ids for test in tests):
+def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stores, out: Path) -> None:
+    """Predict the test images, write the file and check it. `configs` says where each run's test images are."""
+    data = configs[0].data
+    trained = ensemble.lead.catalog
+    tests = [stores(config, "test") for config in configs]
+    if any(test.ids != tests[0].ids for test in tests):
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
+    rows = _rows(data, tests[0].catalog, trained)
+    images = rows.images
 
-    def decide(item: tuple[int, tuple[Prediction, ...]]) -> list[bytes]:
-        masks = rule.masks(blend.evidence(item[1], catalog.entries[item[0]]))
-        return [pack(rle.encode(mask, order)) for mask in masks]
+    with memory_advice(configs[0].trainer):
+        hardware = [Hardware.of(config.trainer) for config in configs]
+        segmenter = load_segmenter(ensemble, [test.channels for test in tests], hardware)
+        masks = segmenter.masks([test.subset(images) for test in tests])
+        encoded = parallel_map(
+            lambda each: [pack(rle.encode(mask, trained.order)) for mask in each], masks, few_cores()
+        )
+        rles = dict(zip(images, progress(encoded, len(images), "Predicting")))
+    rows.write(out, lambda image, label: rle.to_text(unpack(rles[image][label])))
 
-    with memory_advice(config.trainer):
-        streams = [
-            Predictor.of(run, test.channels, Hardware.of(each.trainer)).over(test.subset(images))
-            for run, each, test in zip(blend.runs, configs, tests)
-        ]
-        decided = parallel_map(decide, zip(images, zip(*streams)), few_cores())
-        runs = dict(zip(images, progress(decided, len(images), "Predicting")))
-    rows.write(out, lambda image, label: rle.to_text(unpack(runs[image][label])))
-
-    size, checked = config.data.scoring_size, "there is no sample to check it against"
-    if sample := locate.find(config.data, "sample"):
-        check(out, sample, size, config.data)
+    checked = "there is no sample to check it against"
+    if sample := locate.find(data, "sample"):
+        check(out, sample, data.scoring_size, data)
         checked = f"checked against {sample.name}"
-    filled = sum(image is not None and runs[image][label] != NO_RUNS for _, image, label in rows.lines)
-    content = f"{counted(len(rows.lines), 'row')} at {show_size(size)} size, {filled:,} with a mask"
+    filled = sum(image is not None and rles[image][label] != EMPTY_RLE for _, image, label in rows.lines)
+    content = f"{counted(len(rows.lines), 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
     say(f"Submission: {out} ({content}; {checked})")

@@ -1,1 +1,1 @@
-"""Models, losses, the loop and prediction."""
+"""Training one fold: the step, the loop, checkpoints and validation."""

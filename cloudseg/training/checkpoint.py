@@ -1,45 +1,66 @@
-"""Checkpoints: where a fold's training stands. The last two are kept until the fold is finished."""
+"""Checkpoints: a fold's TrainState and Progress. The last two are kept until the fold is finished."""
 
 import io
+import time
 import zipfile
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from cloudseg.errors import CloudsegError, warn
-from cloudseg.files import check_version, reading, replacing
-from cloudseg.runs import Fold
+from cloudseg.runs.fold import Fold, with_score
+from cloudseg.system.errors import CloudsegError, warn
+from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
+from cloudseg.training.meter import Progress
+from cloudseg.training.state import TrainState
 
 VERSION = 1
 
+# The names in the file. These are released: rename a field on the left only.
+_PROGRESS_ON_DISK = {"step": "step", "log": "log", "loss": "loss", "seconds": "seconds", "data_wait": "waiting"}
+_STATE_ON_DISK = "learner"
 
-@dataclass
-class Progress:
-    step: int = 0
-    """Optimiser steps done, over all epochs."""
-    log: list[dict[str, Any]] = field(default_factory=list)
-    """A row for each epoch that is done."""
-    # Totals of the epoch under way:
-    loss: float = 0.0
-    seconds: float = 0.0
-    waiting: float = 0.0
-
-    def end_epoch(self, steps: int, batch_size: int, dice: float | None) -> None:
-        speed = {"images_per_second": steps * batch_size / self.seconds, "data_wait": self.waiting / self.seconds}
-        row = {"epoch": len(self.log) + 1, "step": self.step, "loss": self.loss / steps, "dice": dice}
-        self.log.append({**row, **speed, "seconds": self.seconds})
-        self.loss = self.seconds = self.waiting = 0.0
+_SAVING_SHARE = 0.05
+"""An epoch's end is saved unless saving would then take more than this share of the time."""
+_SAVED_A_SECOND = 3e7
+"""A guess at the parameters that are saved in a second, with their optimiser's state, until a save is timed."""
 
 
-def save(fold: Fold, progress: Progress, learner: dict[str, Any]) -> None:
-    # Through memory, since torch.save reports a full disk as an obscure RuntimeError.
-    content = io.BytesIO()
-    torch.save({"format_version": VERSION, "progress": asdict(progress), "learner": learner}, content)
+class Checkpointer:
+    """Saves checkpoints, and knows when one is due. `fold` is None on ranks that do not write."""
+
+    def __init__(self, fold: Fold | None, state: TrainState, progress: Progress, every_seconds: float) -> None:
+        self.fold = fold
+        self.state = state
+        self.progress = progress
+        self.every_seconds = every_seconds
+        self.saved_at = time.monotonic()
+        self.cost = sum(each.numel() for each in state.network.parameters()) / _SAVED_A_SECOND
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self.saved_at >= self.every_seconds
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether a save now would take only a small share of the time since the last one."""
+        return self.cost <= _SAVING_SHARE * (time.monotonic() - self.saved_at)
+
+    def save(self) -> None:
+        began = time.monotonic()
+        if self.fold:
+            _write(self.fold, self.progress, self.state.state_dict())
+        self.saved_at = time.monotonic()
+        self.cost = self.saved_at - began
+
+
+def _write(fold: Fold, progress: Progress, state: dict[str, Any]) -> None:
+    content = {"format_version": VERSION, "progress": to_disk(progress, _PROGRESS_ON_DISK), _STATE_ON_DISK: state}
+    buffer = io.BytesIO()  # torch.save would report a full disk as an obscure RuntimeError.
+    torch.save(content, buffer)
     latest, previous = fold.checkpoints
     with replacing(latest, keep_as=previous) as file:
-        file.write(content.getbuffer())
+        file.write(buffer.getbuffer())
 
 
 def load(fold: Fold) -> tuple[Progress, dict[str, Any]] | None:
@@ -67,4 +88,6 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _unpacked(path: Path, content: dict[str, Any]) -> tuple[Progress, dict[str, Any]]:
     check_version(path, content["format_version"], VERSION)
-    return Progress(**content["progress"]), content["learner"]
+    progress = Progress(**from_disk(content["progress"], _PROGRESS_ON_DISK))
+    progress.log = [with_score(row) for row in progress.log]
+    return progress, content[_STATE_ON_DISK]

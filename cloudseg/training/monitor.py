@@ -1,51 +1,59 @@
-"""What a fold says as it trains: on the screen, in its log, and to TensorBoard."""
+"""The Monitor, which reports a fold's training: on the screen, in its log file, and to TensorBoard."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TypeVar
 
-from cloudseg.config import TrainerConfig
-from cloudseg.console import duration, progress, say
-from cloudseg.errors import CloudsegError
-from cloudseg.runs import Fold
-from cloudseg.training.hardware import Hardware
+from cloudseg.config.schema import TrainerConfig
+from cloudseg.runs.fold import Fold, LogRow
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.system.console import duration, progress, say
+from cloudseg.system.errors import CloudsegError
+
+T = TypeVar("T")
 
 
 class Monitor(AbstractContextManager["Monitor"]):
-    """Silent on ranks that have no `folder`."""
+    """It is silent on ranks that do not write, whose `fold` is None."""
 
-    def __init__(self, label: str, trainer: TrainerConfig, folder: Fold | None) -> None:
-        self.label, self.epochs, self.folder, self.board = label, trainer.epochs, folder, None
-        if folder and trainer.tensorboard:
+    def __init__(self, label: str, metric_name: str, trainer: TrainerConfig, fold: Fold | None) -> None:
+        self.label = label
+        self.epochs = trainer.epochs
+        self.fold = fold
+        self.board = None
+        self.metric_name = metric_name
+        if fold and trainer.tensorboard:
             try:
                 from torch.utils.tensorboard import SummaryWriter
             except ImportError:
                 raise CloudsegError("trainer.tensorboard needs its package. Run: pip install tensorboard") from None
-            self.board = SummaryWriter(folder.tensorboard)
+            self.board = SummaryWriter(fold.tensorboard)
 
     def __exit__(self, *error: object) -> None:
         if self.board:
             self.board.close()
 
     def begin(self, items: int, held_out: int, hardware: Hardware, ranks: int, note: str) -> None:
-        if self.folder:
+        if self.fold:
             where = f"{ranks} ranks, {hardware}" if ranks > 1 else hardware
             say(f"{self.label}: training on {items:,}, holding out {held_out:,}; {where}{note and '; ' + note}")
 
-    def steps(self, epoch: int, count: int) -> Iterable[int]:
-        return progress(range(count), count, f"epoch {epoch + 1}") if self.folder else range(count)
+    def steps(self, batches: Iterable[T], epoch: int, count: int) -> Iterable[T]:
+        """`batches`, with a progress bar."""
+        return progress(batches, count, f"epoch {epoch + 1}") if self.fold else batches
 
-    def epoch(self, log: list[dict[str, Any]]) -> None:
-        if not self.folder:
+    def epoch(self, log: list[LogRow]) -> None:
+        """Report the last row of the log."""
+        if not self.fold:
             return
-        self.folder.write_log(log)
+        self.fold.write_log(log)
         row = log[-1]
-        dice = "     -" if row["dice"] is None else f"{row['dice']:.4f}"
+        score = "     -" if row["score"] is None else f"{row['score']:.4f}"
         say(
             f"{self.label}  epoch {row['epoch']:>{len(str(self.epochs))}}/{self.epochs}  loss {row['loss']:.4f}  "
-            f"Dice {dice}  {row['images_per_second']:,.1f} images/s  data wait {row['data_wait']:.1%}  "
-            f"{duration(row['seconds'])}"
+            f"{self.metric_name} {score}  {row['images_per_second']:,.1f} images/s  "
+            f"data wait {row['data_wait']:.1%}  {duration(row['seconds'])}"
         )
-        for name in ("loss", "dice", "images_per_second", "data_wait"):
+        for name in ("loss", "dice", "score", "images_per_second", "data_wait"):
             if self.board and row[name] is not None:
                 self.board.add_scalar(name, row[name], row["epoch"])

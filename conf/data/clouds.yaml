@@ -5,6 +5,9 @@ tiers: [384x576, 320x480, 256x384, 192x288, 128x192, 64x96]
 
 data:
   name: clouds
+  kaggle: understanding_cloud_organization
+  headers:
+    - {id_column: Image_Label, class_column: Image_Label}  # Cells read <image>_<class>.
   submission_size: 350x525
   search:
     - data

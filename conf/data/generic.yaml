@@ -5,3 +5,8 @@ tiers: [512x512, 384x384, 256x256, 128x128, 64x64]
 
 data:
   name: generic
+  headers:  # Any table that no other preset claims.
+    - row_for_each_object: true
+      note: >-
+        Competitions with this table layout (Airbus, Data Science Bowl, TGS Salt) score single objects or use
+        another metric. cloudseg reports Dice on the union of an image's masks, and submits that union.

@@ -5,4 +5,7 @@ tiers: [256x1600, 128x800, 64x400]
 
 data:
   name: severstal
+  headers:
+    - {id_column: ImageId_ClassId, class_column: ImageId_ClassId}
+    - {class_column: ClassId}
   search: [data, /kaggle/input/severstal-steel-defect-detection]

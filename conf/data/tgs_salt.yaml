@@ -5,4 +5,8 @@ tiers: [256x256, 128x128]
 
 data:
   name: tgs_salt
+  headers:
+    - id_column: id
+      rle_column: rle_mask
+      note: TGS Salt is scored by IoU thresholds. cloudseg reports Dice, and fits its decision rule for Dice.
   search: [data]

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cloudseg
-from cloudseg import config
-from cloudseg.cli.compose import CONF, expand, to_config
+from cloudseg.cli.compose import expand, to_config
 from cloudseg.cli.presets import configure
+from cloudseg.config import keys, schema
+from cloudseg.config.presets import CONF
 from tests.helpers import PROJECT, data_set
 
 PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml")) if path.stem != "custom"]
@@ -102,7 +103,10 @@ def test_help_imports_nothing_heavy(arguments):
 def test_the_public_api():
     assert cloudseg.__all__ == [
         "CloudsegError",
+        "DownsampleMethod",
         "Loader",
+        "Metric",
+        "Reader",
         "Store",
         "compare",
         "mask2rle",
@@ -115,7 +119,7 @@ def test_the_public_api():
 
 def test_every_key_is_documented():
     page = (PROJECT / "docs" / "configuration.md").read_text()
-    assert [name for name in config.settings(config.Config()) if f"`{name}`" not in page] == []
+    assert [name for name in keys.settings(schema.Config()) if f"`{name}`" not in page] == []
 
 
 def test_the_demo_gives_way_to_a_chosen_model_and_backbone():

@@ -12,10 +12,10 @@ import torch
 
 import cloudseg
 from cloudseg import CloudsegError
-from cloudseg.evaluation.predictions import PredictionFile
-from cloudseg.runs import Run, find_runs
-from cloudseg.training.hardware import Hardware
-from cloudseg.training.predict import Predictor
+from cloudseg.inference.torch_backend import load_predictor
+from cloudseg.runs.run import Run, find_runs
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.scoring.predictions import PredictionFile
 from tests.helpers import PROJECT, box, finish, noise, only_run, same_weights, save, start, wait_for, weights
 
 TWO = ["trainer.devices=2", "trainer.strategy=ddp"]
@@ -53,9 +53,9 @@ def test_every_image_counts_once_and_the_saved_model_gives_the_logged_dice(tiny,
     )
     logged = [run.fold(fold).read_log()[-1]["dice"] for fold in range(3)]
     assert run.summary["images"] == 18 and np.dot(logged, [5, 1, 12]) / 18 == pytest.approx(run.summary["dice_plain"])
-    predictor = Predictor.of(run, 3, Hardware(torch.device("cpu")))
-    predictor.networks = predictor.networks[:1]
-    for row, again in enumerate(predictor.over(cloudseg.prepare(scenes, (32, 48)).subset(range(5)))):
+    predictor = load_predictor(run, 3, Hardware(torch.device("cpu")))
+    predictor.backend.networks = predictor.backend.networks[:1]
+    for row, again in enumerate(predictor.predict(cloudseg.prepare(scenes, (32, 48)).subset(range(5)))):
         assert np.abs(again.maps.astype(int) - PredictionFile(run.fold(0).predictions)[row].maps).max() <= 1
 
 

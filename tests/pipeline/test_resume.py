@@ -12,8 +12,8 @@ import pytest
 
 import cloudseg
 from cloudseg import CloudsegError
-from cloudseg.errors import CloudsegWarning
-from cloudseg.files import locked
+from cloudseg.system.errors import CloudsegWarning
+from cloudseg.system.files import locked
 from cloudseg.training import checkpoint
 from tests.helpers import finish, only_run, same_weights, start, wait_for
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import cloudseg
-from cloudseg.evaluation.blend import Blend
-from cloudseg.runs import Run
+from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.run import Run
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +32,8 @@ def test_a_moved_run_predicts_the_same_file(members, scenes, cli, monkeypatch):
 
 
 def test_a_blend_is_the_mean_and_its_roles_can_be_split(members):
-    first, second = (Blend([run]).out_of_fold(0) for run in members)
-    both, split = Blend(members).out_of_fold(0), Blend(members[:1], members[1:]).out_of_fold(0)
+    first, second = (Ensemble([run]).out_of_fold(0) for run in members)
+    both, split = Ensemble(members).out_of_fold(0), Ensemble(members[:1], members[1:]).out_of_fold(0)
     assert np.abs(both.maps - (first.maps / 2 + second.maps / 2)).max() <= 0.5
     assert np.allclose(both.presence, (first.presence + second.presence) / 2)
     assert np.array_equal(split.maps, first.maps) and np.array_equal(split.presence, second.presence)

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,12 +12,12 @@ import torch
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.cli.compose import to_config
-from cloudseg.evaluation.predictions import PredictionFile
+from cloudseg.inference.torch_backend import load_predictor
 from cloudseg.pipeline.bench import Costs, advice
-from cloudseg.runs import Run
-from cloudseg.training.hardware import Hardware
-from cloudseg.training.loop import policy_for
-from cloudseg.training.predict import Predictor
+from cloudseg.runs.run import Run
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.scoring.predictions import PredictionFile
+from cloudseg.training.feed import policy_for
 from tests.helpers import TINY, box, data_set, noise, same_weights, save, slow_decode, slow_dice, slow_encode, weights
 
 
@@ -47,7 +48,7 @@ def test_the_plain_score_is_the_competitions_metric_on_the_saved_model(tiny, sce
     run = cloudseg.train(*tiny, "trainer.epochs=12")
     rows, store = np.flatnonzero(run.folds == 0), cloudseg.prepare(scenes, (32, 48))
     truth, scores = dict(rows_of(scenes / "train.csv")), []
-    for row, found in zip(rows, Predictor.of(run, 3, Hardware(torch.device("cpu"))).over(store.subset(rows))):
+    for row, found in zip(rows, load_predictor(run, 3, Hardware(torch.device("cpu"))).predict(store.subset(rows))):
         assert np.array_equal(found.maps, PredictionFile(run.fold(0).predictions)[row].maps)
         for label, plane in zip(store.classes, found.maps):
             true = slow_decode(truth[f"{store.ids[row]}_{label}"], (140, 210))
@@ -79,9 +80,9 @@ def test_it_learns_and_submits_each_image_at_its_own_size(setting, header, order
 
 def test_the_last_epochs_are_flipped_but_not_blurred():
     config = to_config(["trainer.epochs=8"])
-    policies = [policy_for(config, epoch) for epoch in range(8)]
+    policies = [policy_for(config.augment, config.trainer, epoch) for epoch in range(8)]
     assert [(each.rotate, each.hflip) for each in policies] == [(20, 0.5)] * 6 + [(0, 0.5)] * 2
-    assert policy_for(to_config(["trainer.epochs=1"]), 0).rotate == 20
+    assert policy_for(config.augment, replace(config.trainer, epochs=1), 0).rotate == 20
 
 
 def test_severstals_second_sample(tiny, tmp_path):

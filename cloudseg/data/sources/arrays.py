@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg import rle
-from cloudseg.config import DataConfig
+from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog, Entry, check_class_count, pack
-from cloudseg.data.digests import file_digests
 from cloudseg.data.sources.base import Source
-from cloudseg.errors import CloudsegError, some
-from cloudseg.resize import parse_size, show_size
-from cloudseg.threads import parallel_map
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import parse_size, show_size
+from cloudseg.system.digests import file_digests
+from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.threads import parallel_map
 
 _MAX_CHANNELS = 128
 
@@ -23,12 +23,15 @@ _MAX_CHANNELS = 128
 class ArraySource(Source):
     """Images (N, H, W, channels) as uint8, and masks (N, classes, H, W) as 0/1."""
 
+    kind = "ArraySource"
+
     def __init__(self, images: Any, masks: Any, data: DataConfig, place: object = "the arrays") -> None:
         super().__init__(place, data)
         self.files: list[str] = []
         self.images = _checked_images(_stacked(images, "images"), place)
         self.masks = None if masks is None else _checked_masks(_stacked(masks, "masks"), self.images, place)
-        self.channels, self.size = self.images.shape[3], parse_size(self.images.shape[1:3], "An image of")
+        self.channels = self.images.shape[3]
+        self.size = parse_size(self.images.shape[1:3], "An image of")
         self.ids = [str(index) for index in range(len(self.images))]
         count = 0 if self.masks is None else self.masks.shape[1]
         self.classes = list(data.classes or map(str, range(count))) if count else []
@@ -53,8 +56,8 @@ class ArraySource(Source):
     def _entry(self, index: int) -> Entry:
         digest = hashlib.sha256(np.ascontiguousarray(self.images[index]).data).hexdigest()[:24]
         edges = [] if self.masks is None else [rle.encode(mask != 0) for mask in self.masks[index]]
-        runs = {label: pack(each) for label, each in enumerate(edges) if len(each)}
-        return Entry(self.ids[index], self.size, digest, self.size, runs, labelled=self.masks is not None)
+        rles = {label: pack(each) for label, each in enumerate(edges) if len(each)}
+        return Entry(self.ids[index], self.size, digest, self.size, rles, labelled=self.masks is not None)
 
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
         return self.images[int(entry.id)]
@@ -85,7 +88,8 @@ def _checked_images(images: np.ndarray, place: object) -> np.ndarray:
 
 
 def _checked_masks(masks: np.ndarray, images: np.ndarray, place: object) -> np.ndarray:
-    count, size = len(images), images.shape[1:3]
+    count = len(images)
+    size = images.shape[1:3]
     if masks.ndim != 4 or len(masks) != count or masks.shape[2:] != size or not masks.size:
         cure = f"They must match the {count} images of {show_size(size)}."
         if masks.shape[:3] == images.shape[:3]:

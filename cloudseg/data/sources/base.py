@@ -1,22 +1,24 @@
-"""What every source offers, and the simplest one: image files without labels."""
+"""The Source base class, and the simplest source: image files without labels."""
 
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
-from cloudseg.config import DataConfig
+from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.digests import digest_of, file_digests
-from cloudseg.data.images import read_header, read_image
-from cloudseg.data.locate import list_images
-from cloudseg.errors import CloudsegError
+from cloudseg.data.formats.images import read_header, read_image
+from cloudseg.data.sources.locate import list_images
+from cloudseg.system.digests import digest_of, file_digests
+from cloudseg.system.errors import CloudsegError
 
-# The keys that change what is read from the same files.
-_READING = [
+# The keys that change what is read from the same files. Their names are hashed into the key of every store, so this
+# list is released: a key that is added must stay out of the hash at its neutral value.
+_READING_KEYS = (
     "id_column",
     "class_column",
     "rle_column",
@@ -27,12 +29,12 @@ _READING = [
     "unlisted",
     "skip_bad",
     "white_level",
-]
+)
 
 
 @dataclass
-class Findings:
-    """What is wrong with a data set. Work goes on past each finding, so that all are reported at once."""
+class Problems:
+    """What is wrong with a data set. Work goes on past each problem, so that all are reported at once."""
 
     rows: list[str] = field(default_factory=list)
     """Faults in the labels. They always stop the work."""
@@ -40,21 +42,25 @@ class Findings:
     """Missing and unreadable images. They stop it unless `data.skip_bad` is set."""
     duplicates: list[str] = field(default_factory=list)
     """Repeated rows. Training takes their union and warns; `inspect` counts them as problems."""
-    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What may be a mistake, and does not stop the work."""
 
-    def doubt(self, message: str) -> None:
-        if message not in self.doubts:
-            self.doubts.append(message)
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
 
 
 class Source(ABC):
-    """Labelled or unlabelled images, at their own size."""
+    """A data set as it lies on disk: labelled or unlabelled images, at their own size."""
 
+    kind: ClassVar[str]
+    """Its name in the keys of its stores. It is released: keep it if the class is renamed."""
     channels = 3
 
     def __init__(self, place: object, data: DataConfig) -> None:
-        self.place, self.data = place, data
-        self.findings = Findings()
+        self.place = place
+        self.data = data
+        self.problems = Problems()
 
     @abstractmethod
     def contents(self) -> object:
@@ -62,7 +68,7 @@ class Source(ABC):
 
     @abstractmethod
     def scan(self) -> Catalog:
-        """Read the labels and the images' sizes. What is wrong goes to `findings`."""
+        """Read the labels and the images' sizes. What is wrong goes to `problems`."""
 
     @abstractmethod
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
@@ -81,12 +87,15 @@ class Source(ABC):
 
     @cached_property
     def key(self) -> str:
-        reading = {name: getattr(self.data, name) for name in _READING}
-        return digest_of([type(self).__name__, self.contents(), reading, self.data.frames > 1])
+        """A hash of all that is read, and of how. A store is found by it."""
+        reading = {name: getattr(self.data, name) for name in _READING_KEYS}
+        return digest_of([self.kind, self.contents(), reading, self.data.frames > 1])
 
 
 class FileSource(Source):
     """A folder or a list of image files."""
+
+    kind = "FileSource"
 
     def __init__(self, images: Path, data: DataConfig, cache: Path | None) -> None:
         super().__init__(images, data)
@@ -104,20 +113,20 @@ class FileSource(Source):
         return Catalog([entry for entry in map(self.unlabelled, self.paths) if entry])
 
     def unlabelled(self, name: str) -> Entry | None:
-        """The entry for one file, or None and a finding."""
+        """The entry for one file, or None if it is unreadable, which is noted in `problems`."""
         path = self.paths[name]
         try:
             size, deep, pages = read_header(path)
         except CloudsegError as error:
-            self.findings.images.append(str(error))
+            self.problems.images.append(str(error))
             return None
         if deep and self.data.white_level is None:
-            self.findings.doubt(
+            self.problems.warn(
                 "16-bit images are scaled to 8 bits with 65535 as white. If they use less of the range, set "
                 "data.white_level (4095 for 12 bits) to keep their contrast."
             )
         if pages > 1:
-            self.findings.doubt("Some TIFF files have several pages. Only the first is read.")
+            self.problems.warn("Some TIFF files have several pages. Only the first is read.")
         return Entry(name, size, self.digests[path], size)
 
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:

@@ -6,26 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg import rle
-from cloudseg.config import DataConfig
+from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog, Entry, check_class_count, pack
-from cloudseg.data.digests import file_digests
-from cloudseg.data.images import read_mask
-from cloudseg.data.layouts import ONLY_CLASS
-from cloudseg.data.locate import Finder, list_images, listed_paths, natural, stem
+from cloudseg.data.formats.images import read_mask
+from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.sources.base import FileSource
-from cloudseg.errors import CloudsegError, counted, some
-from cloudseg.resize import parse_size, show_size
-from cloudseg.threads import parallel_map
+from cloudseg.data.sources.locate import Finder, list_images, listed_paths, natural, stem
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import parse_size, show_size
+from cloudseg.system.digests import file_digests
+from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.threads import parallel_map
 
 Masks = dict[str | None, Path]
 """An image's mask files by class. A single file for all classes is under None."""
 
 
 class MaskFileSource(FileSource):
+    kind = "MaskFileSource"
+
     def __init__(self, images: Path, masks: Path, data: DataConfig, cache: Path | None) -> None:
         super().__init__(images, data, cache)
-        self.place, self.orphans = masks.parent, list[str]()
+        self.place = masks.parent
+        self.orphans = list[str]()
         self.masks = self._pair_lines(images, masks) if masks.is_file() else self._pair_names(masks)
 
     def _pair_lines(self, images: Path, masks: Path) -> dict[str, Masks]:
@@ -38,10 +41,12 @@ class MaskFileSource(FileSource):
         return {name: {None: path} for name, (_, path) in zip(self.paths, targets)}
 
     def _pair_names(self, folder: Path) -> dict[str, Masks]:
-        find, stems = Finder(self.paths), {stem(name) for name in self.paths}
+        find = Finder(self.paths)
+        stems = {stem(name) for name in self.paths}
         paired: dict[str, Masks] = {}
         for name, path in list_images(folder).items():
-            label, wanted = None, stem(name)
+            label = None
+            wanted = stem(name)
             if wanted not in stems and wanted.removesuffix("_mask") not in stems and "/" in name:
                 label, _, wanted = wanted.partition("/")
             try:
@@ -60,7 +65,7 @@ class MaskFileSource(FileSource):
         return (super().contents(), [(name, label, digests[path]) for name, label, path in files], len(self.orphans))
 
     def scan(self) -> Catalog:
-        self.findings.images += self.orphans
+        self.problems.images += self.orphans
         folders = {label for masks in self.masks.values() for label in masks}
         if None in folders and len(folders) > 1:
             raise CloudsegError(f"The masks in {self.place} lie both in class folders and beside them. Keep one form.")
@@ -71,16 +76,16 @@ class MaskFileSource(FileSource):
             if name in self.masks or clean or self.data.frames > 1:
                 names.append(name)
             elif self.data.unlisted == "auto":
-                self.findings.images.append(f"{path}: it has no mask (data.unlisted=empty or skip allows that)")
+                self.problems.images.append(f"{path}: it has no mask (data.unlisted=empty or skip allows that)")
         entries = [entry for entry in map(self.unlabelled, names) if entry]
         read = []
-        for entry, runs in zip(entries, parallel_map(self._runs, entries)):
-            if isinstance(runs, CloudsegError):
-                self.findings.images.append(str(runs))
+        for entry, rles in zip(entries, parallel_map(self._rles, entries)):
+            if isinstance(rles, CloudsegError):
+                self.problems.images.append(str(rles))
             else:
-                read.append((entry, runs))
+                read.append((entry, rles))
         if None in folders:
-            classes, index_of = self._classes_of_values({value for _, runs in read for value in runs})
+            classes, index_of = self._classes_of_values({value for _, rles in read for value in rles})
         else:
             classes = self.data.classes or sorted(map(str, folders), key=natural)
             if extra := folders - set(classes):
@@ -91,17 +96,17 @@ class MaskFileSource(FileSource):
         labelled = [
             replace(
                 entry,
-                runs={index_of[label]: packed for label, packed in runs.items()},
+                rles={index_of[label]: packed for label, packed in rles.items()},
                 label_size=label_size or entry.size,
                 labelled=entry.id in self.masks or (clean and self.data.frames == 1),
             )
-            for entry, runs in read
+            for entry, rles in read
         ]
         return Catalog(labelled, list(classes))
 
-    def _runs(self, entry: Entry) -> dict[object, bytes] | CloudsegError:
+    def _rles(self, entry: Entry) -> dict[object, bytes] | CloudsegError:
         """Packed edges by class folder, or else by pixel value."""
-        runs: dict[object, bytes] = {}
+        rles: dict[object, bytes] = {}
         expected = parse_size(self.data.label_size or entry.size)
         try:
             for label, path in self.masks.get(entry.id, {}).items():
@@ -115,13 +120,14 @@ class MaskFileSource(FileSource):
                 if len(values) > 64 or (label and len(values) > 1):
                     raise CloudsegError(f"{path}: it has {len(values)} grey levels, like a picture; threshold it")
                 for value in values:
-                    runs[label or value] = pack(rle.encode(mask == value))
+                    rles[label or value] = pack(rle.encode(mask == value))
         except CloudsegError as error:
             return error
-        return runs
+        return rles
 
     def _classes_of_values(self, found: Iterable[object]) -> tuple[list[str], dict[object, int]]:
-        values, names = sorted(int(str(value)) for value in found), self.data.classes
+        values = sorted(int(str(value)) for value in found)
+        names = self.data.classes
         if values in ([], [255]) or (values == [1] and len(names or "") < 2):
             return names or [ONLY_CLASS], {1: 0, 255: 0}
         if 255 in values and not (names and len(names) >= 255):

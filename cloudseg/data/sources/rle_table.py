@@ -1,19 +1,19 @@
-"""Image files with a table of runs: Kaggle's layout."""
+"""Image files with an RLE table: Kaggle's layout."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cloudseg import rle
-from cloudseg.config import DataConfig
-from cloudseg.data.catalog import NO_RUNS, Catalog, Entry, check_class_count, pack, unpack
-from cloudseg.data.digests import file_digests
-from cloudseg.data.layouts import RleTable, Row
-from cloudseg.data.locate import Finder, natural
-from cloudseg.data.plausibility import doubt
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.catalog import EMPTY_RLE, Catalog, Entry, check_class_count, pack, unpack
+from cloudseg.data.formats.rle_tables import RleTable, Row
+from cloudseg.data.formats.tables import plain
 from cloudseg.data.sources.base import FileSource
-from cloudseg.data.tables import plain
-from cloudseg.errors import CloudsegError, counted, some
-from cloudseg.resize import parse_size
+from cloudseg.data.sources.locate import Finder, natural
+from cloudseg.data.sources.plausibility import misfit_warning
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import parse_size
+from cloudseg.system.digests import file_digests
+from cloudseg.system.errors import CloudsegError, counted, some
 
 
 @dataclass
@@ -21,14 +21,17 @@ class _Listed:
     """An image as the table has described it so far."""
 
     entry: Entry | None
-    runs: dict[str, list[bytes]] = field(default_factory=dict)
+    rles: dict[str, list[bytes]] = field(default_factory=dict)
     group: str | None = None
 
 
 class RleSource(FileSource):
+    kind = "RleSource"
+
     def __init__(self, images: Path, table: Path, data: DataConfig, cache: Path | None) -> None:
         super().__init__(images, data, cache)
-        self.place, self.table = table.parent, RleTable(table, data)
+        self.place = table.parent
+        self.table = RleTable(table, data)
         for name in filter(None, (data.id_column, data.class_column, data.rle_column, data.group_column)):
             self.table.table.column(name)  # A column that was named must be there.
 
@@ -39,19 +42,22 @@ class RleSource(FileSource):
         listed = self._read_rows()
         classes = self._classes(listed)
         entries, notes = self._entries(listed, classes)
-        order = self.table.layout.order if self.data.order == "auto" else self.data.order
-        if message := doubt(entries, order, self.table.path, size_is_set=bool(self.data.label_size)):
-            self.findings.doubts.append(message)
-        self._doubt_the_classes(listed, classes)
-        if self.table.layout.metric_note:
-            notes.append(self.table.layout.metric_note)
+        order = self.table.layout.known.order if self.data.order == "auto" else self.data.order
+        if message := misfit_warning(entries, order, self.table.path, size_is_set=bool(self.data.label_size)):
+            self.problems.warnings.append(message)
+        self._warn_of_odd_classes(listed, classes)
+        if self.table.layout.note:
+            notes.append(self.table.layout.note)
         return Catalog(entries, classes, order, notes)
 
     def _read_rows(self) -> dict[str, _Listed]:
-        found = self.findings
-        find, listed = Finder(self.paths), dict[str, _Listed]()
-        missing, labels = set[str](), set[str]()
-        at_excel_limit, longest = [], 0
+        found = self.problems
+        find = Finder(self.paths)
+        listed = dict[str, _Listed]()
+        missing = set[str]()
+        labels = set[str]()
+        at_excel_limit = []
+        longest = 0
         for row in self.table.rows(found.rows):
             if row.label not in labels:
                 labels.add(row.label)
@@ -96,9 +102,10 @@ class RleSource(FileSource):
             image.group = group
         if not row.label:
             return
-        parts, packed = image.runs.setdefault(row.label, []), pack(edges)
+        parts = image.rles.setdefault(row.label, [])
+        packed = pack(edges)
         if parts and (self.table.layout.joined or packed == parts[-1] or packed == parts[0]):
-            self.findings.duplicates.append(f"{row.place}: a duplicate row for this mask")
+            self.problems.duplicates.append(f"{row.place}: a duplicate row for this mask")
         parts.append(packed)
         try:
             rle.check_inside(edges, image.entry.label_size)
@@ -106,12 +113,12 @@ class RleSource(FileSource):
             raise CloudsegError(f"{error}; if the table is for another size, set data.label_size") from None
 
     def _classes(self, listed: dict[str, _Listed]) -> list[str]:
-        seen = sorted({label for image in listed.values() for label in image.runs}, key=natural)
+        seen = sorted({label for image in listed.values() for label in image.rles}, key=natural)
         if self.data.classes:
             if extra := [label for label in seen if label not in self.data.classes]:
                 raise CloudsegError(f"{self.table.path} has classes that data.classes lacks: {some(extra)}. Add them.")
             return list(self.data.classes)
-        if not seen and not self.findings.rows and not self.findings.images:
+        if not seen and not self.problems.rows and not self.problems.images:
             raise CloudsegError(f"{self.table.path} names no class in any row. Give the table of labels.")
         if len({label.casefold() for label in seen}) < len(seen):
             raise CloudsegError(
@@ -120,15 +127,16 @@ class RleSource(FileSource):
             )
         return seen
 
-    def _doubt_the_classes(self, listed: dict[str, _Listed], classes: list[str]) -> None:
-        layout, name = self.table.layout, self.table.path.name
+    def _warn_of_odd_classes(self, listed: dict[str, _Listed], classes: list[str]) -> None:
+        layout = self.table.layout
+        name = self.table.path.name
         unused = [column for column in self.table.table.header if plain(column) in ("label", "type", "kind", "name")]
         if unused and not layout.class_column:
-            self.findings.doubt(f"{name} is read as one class. If '{unused[0]}' holds classes, set data.class_column.")
+            self.problems.warn(f"{name} is read as one class. If '{unused[0]}' holds classes, set data.class_column.")
         images = [image for image in listed.values() if image.entry]
-        short = [image.entry.id for image in images if image.entry and len(image.runs) < len(classes)]
-        if layout.joined and short and any([NO_RUNS] in image.runs.values() for image in images):
-            self.findings.doubt(
+        short = [image.entry.id for image in images if image.entry and len(image.rles) < len(classes)]
+        if layout.joined and short and any([EMPTY_RLE] in image.rles.values() for image in images):
+            self.problems.warn(
                 f"{name} has rows for empty masks, yet for {counted(len(short), 'image')} ({some(short, 3)}) it "
                 f"lacks some of its classes ({some(classes)}). Those masks are taken as empty. Is the file cut short?"
             )
@@ -139,13 +147,14 @@ class RleSource(FileSource):
         clean = self.data.unlisted == "empty" or (
             self.data.unlisted == "auto" and not self.table.layout.joined and not sequences
         )
-        entries, index_of = [], {label: index for index, label in enumerate(classes)}
+        entries = []
+        index_of = {label: index for index, label in enumerate(classes)}
         for name in self.paths:
             if image := listed.get(name):
-                runs = {index_of[label]: _united(parts) for label, parts in image.runs.items()}
-                present = {label: packed for label, packed in runs.items() if packed != NO_RUNS}
+                rles = {index_of[label]: _united(parts) for label, parts in image.rles.items()}
+                present = {label: packed for label, packed in rles.items() if packed != EMPTY_RLE}
                 if image.entry:
-                    entries.append(replace(image.entry, runs=present, labelled=True, group=image.group))
+                    entries.append(replace(image.entry, rles=present, labelled=True, group=image.group))
             elif (clean or sequences) and (entry := self._entry(name)):
                 entries.append(replace(entry, labelled=clean))
         unlisted = [name for name in self.paths if name not in listed]

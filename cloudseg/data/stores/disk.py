@@ -15,23 +15,19 @@ import cv2
 import numpy as np
 import zstandard
 
-from cloudseg.config import CacheConfig
+from cloudseg.config.schema import CacheConfig
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.images import encode_image
-from cloudseg.data.stores.base import WHOLE, Record, Window, planes_for
+from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
-from cloudseg.errors import CloudsegError
-from cloudseg.files import read_json, reading, write_json
-from cloudseg.resize import Tier, parse_tier, show_size
+from cloudseg.data.stores.records import WHOLE, Record, Window, planes_for, record_bytes
+from cloudseg.geometry.resize import Tier, parse_tier, show_size
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import read_json, reading, write_json
 
 VERSION = 1
 
 Parts = list[Any]
 """The buffers that make up one record."""
-
-
-def record_bytes(pixels: int, channels: int, classes: int) -> int:
-    return pixels * (channels + planes_for(classes))
 
 
 def encode(record: Record, cache: CacheConfig) -> Parts:
@@ -44,20 +40,23 @@ def encode(record: Record, cache: CacheConfig) -> Parts:
 
 
 def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sums: np.ndarray, seconds: float) -> None:
-    """Write all that a store needs beside its records."""
+    """Write `store.json` and the catalog."""
     catalog.save(folder / "catalog.jsonl")
-    facts = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
-    write_json(folder / "store.json", VERSION, {**facts, "moments": sums.tolist(), "prepare_seconds": seconds})
+    described = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
+    write_json(folder / "store.json", VERSION, {**described, "moments": sums.tolist(), "prepare_seconds": seconds})
 
 
 class DiskStore(CatalogStore):
+    """The base class of stores that have a folder."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.cure = f"Delete {path}, and the store will be built again."
-        facts = read_json(path / "store.json", VERSION, self.cure)
-        self.moments, self.prepare_seconds = np.array(facts["moments"]), facts["prepare_seconds"]
-        self.codec = facts["codec"]
-        tier = Tier(parse_tier(facts["resize"]), facts["downsample"])
+        described = read_json(path / "store.json", VERSION, self.cure)
+        self.moments = np.array(described["moments"])
+        self.prepare_seconds = described["prepare_seconds"]
+        self.codec = described["codec"]
+        tier = Tier(parse_tier(described["resize"]), described["downsample"])
         super().__init__(Catalog.load(path / "catalog.jsonl", self.cure), tier, self.moments.shape[1])
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
@@ -66,7 +65,7 @@ class DiskStore(CatalogStore):
     @staticmethod
     @abstractmethod
     def writer(folder: Path, raw_bytes: int) -> AbstractContextManager[Callable[[Parts], object]]:
-        """Gives a function that appends one record."""
+        """A context manager that yields a function to append one record."""
 
     def raw_record(self, index: int, buffer: np.ndarray) -> Record:
         height, width = self.sizes[index]

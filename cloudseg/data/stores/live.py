@@ -1,39 +1,56 @@
-"""Stores with no files of their own."""
+"""Resizing a source's images to tiers, and the store that does so at every read."""
 
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
-from cloudseg.config import DataConfig
-from cloudseg.data.area import shrink_together
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.sources import ArraySource, Source
-from cloudseg.data.stores.base import WHOLE, Record, Store, Window, pack_bits
-from cloudseg.resize import Tier
+from cloudseg.data.sources.base import Source
+from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry.area import shrink_together
+from cloudseg.geometry.resize import Size, Tier
+from cloudseg.system.errors import CloudsegError
+
+
+class BadMethod(CloudsegError):
+    """A fault in a downsample method, which is not to be blamed on the image that showed it."""
 
 
 def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) -> list[Record]:
     """One image at each tier, decoded once for each scale that they ask of the decoder."""
-    entry, records = catalog.entries[index], []
+    entry = catalog.entries[index]
+    records = []
     decoded = cache(partial(source.image, entry))
     by_area = [tier.size for tier in tiers if tier.size and tier.downsample == "area"]
     made = {Tier(size): image for size, image in shrink_together(decoded(1), by_area).items()} if by_area else {}
     for tier in tiers:
         size = tier.size or entry.size
         image = made[tier] if tier in made else decoded(tier.method.reduction(entry.size, size))
-        image = np.ascontiguousarray(image if image.shape[:2] == size else tier.method.shrink(image, size))
+        image = np.ascontiguousarray(image if image.shape[:2] == size else _resized(image, size, tier))
         records.append(Record([image], pack_bits(catalog.masks(index, size, tier.method))))
     return records
+
+
+def _resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
+    """The method's result, checked: a user's method that gave another shape or type would scramble the store."""
+    small = np.asarray(tier.method.shrink(image, size))
+    shape = (*size, image.shape[2])
+    if small.shape != shape or small.dtype != np.uint8:
+        raise BadMethod(f"{tier.downsample}.shrink must return uint8 {shape}; got {small.dtype} {small.shape}.")
+    return small
 
 
 class CatalogStore(Store):
     """A store whose items are the entries of a catalog."""
 
     def __init__(self, catalog: Catalog, tier: Tier, channels: int) -> None:
-        self._catalog, self.tier, self.channels = catalog, tier, channels
-        self.ids, self.classes = catalog.ids, catalog.classes
+        self._catalog = catalog
+        self.tier = tier
+        self.channels = channels
+        self.ids = catalog.ids
+        self.classes = catalog.classes
         self.sizes = [tier.size or entry.size for entry in catalog.entries]
 
     @property
@@ -50,24 +67,3 @@ class LiveStore(CatalogStore):
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         return shrink(self.source, self.catalog, index, [self.tier])[0].crop(window)
-
-
-class ArrayStore(Store):
-    """Arrays at their own size, read in place."""
-
-    def __init__(self, source: ArraySource) -> None:
-        self.source, self.ids, self.classes = source, source.ids, source.classes
-        self.sizes, self.channels = [source.size] * len(source.ids), source.channels
-
-    @staticmethod
-    def over(images: Any, masks: Any, classes: Sequence[str] | None) -> "ArrayStore":
-        return ArrayStore(ArraySource(images, masks, DataConfig(classes=list(classes) if classes else None)))
-
-    @property
-    def catalog(self) -> Catalog:
-        return self.source.catalog
-
-    def read(self, index: int, window: Window = WHOLE) -> Record:
-        image, masks = self.source.images[index][window], self.source.masks
-        planes = np.empty((0, *image.shape[:2])) if masks is None else masks[index][:, window[0], window[1]]
-        return Record([image], pack_bits(planes))

@@ -1,0 +1,186 @@
+"""The analysis of a comparison: each arm's difference from the baseline, the verdict, and the words for both."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.comparison import statistics
+from cloudseg.comparison.arms import Arm, group_arms
+from cloudseg.comparison.statistics import Difference
+from cloudseg.geometry.resize import show_size
+from cloudseg.runs.run import Run
+from cloudseg.system.errors import CloudsegError, counted, unknown
+
+MARGIN = 0.005
+_SAME_COST = 1.2
+"""Times within this factor differ by noise alone, so the better score decides."""
+
+
+class Analysis:
+    """Runs grouped into arms, and each arm tested against the baseline, which is `arms[0]`."""
+
+    def __init__(self, runs: Sequence[Run], baseline: str | None = None, margin: float = MARGIN) -> None:
+        if not 0 < margin < 1:
+            raise CloudsegError(f"The margin is a difference in score, between 0 and 1; got {margin}.")
+        arms, self.notes = group_arms(runs)
+        first = _named(arms, baseline) if baseline else arms[0]
+        self.arms = [first, *(arm for arm in arms if arm is not first)]
+        self.margin = margin
+        self.classes = first.run.catalog.classes
+        self.folds = first.folds
+        self.metric = first.run.metric
+        self.seed_noise = statistics.seed_noise([[each.score for each in arm.seeds] for arm in arms])
+        self.differences = self._against(first, self.arms[1:])
+
+    def _against(self, reference: Arm, others: Sequence[Arm]) -> list[Difference]:
+        by_fold = np.reshape([arm.by_fold - reference.by_fold for arm in others], (len(others), len(self.folds)))
+        return statistics.judge(by_fold, reference.run.fold_count, self.margin)
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each arm, the baseline first."""
+        differences = [Difference(0.0, "baseline"), *self.differences]
+        return [self._row(arm, difference) for arm, difference in zip(self.arms, differences)]
+
+    def _row(self, arm: Arm, difference: Difference) -> dict[str, Any]:
+        resampled: tuple[float | None, float | None] = None, None
+        if arm is not self.arms[0]:
+            ours, baseline = (np.stack([seed.unit_totals for seed in each.seeds]) for each in (arm, self.arms[0]))
+            resampled = statistics.bootstrap(self.metric, ours, baseline)
+        dice = arm.dice_by_class
+        return {
+            "arm": arm.name,
+            **arm.settings,
+            "dice": float(dice.mean()),
+            "dice_plain": float(np.mean([scores.counts.plain_dice for scores in arm.seeds])),
+            **{f"dice[{name}]": float(value) for name, value in zip(self.classes, dice)},
+            "difference": difference.mean,
+            "low": difference.low,
+            "high": difference.high,
+            "p": difference.p,
+            "verdict": difference.verdict,
+            "bootstrap_low": resampled[0],
+            "bootstrap_high": resampled[1],
+            "seeds": len(arm.seeds),
+            "prepare_minutes": arm.prepare_minutes,
+            "train_minutes": arm.train_minutes,
+            "score": arm.score,
+        }
+
+    @property
+    def detectable(self) -> float | None:
+        """The smallest true difference that would be found four times in five, for the noisiest arm."""
+        return max((each.detectable for each in self.differences if each.detectable is not None), default=None)
+
+    @cached_property
+    def recommended(self) -> Arm | None:
+        """The cheapest arm that is tied with the top scorer. One fold cannot show a tie."""
+        if len(self.folds) < 2 or len(self.arms) < 2:
+            return None
+        verdicts = {arm.name: found.verdict for arm, found in zip(self.arms[1:], self.differences)}
+        # Once an arm has beaten the baseline, only those that score as much are in the running.
+        least = min((arm.score for arm in self.arms if verdicts.get(arm.name) == "better"), default=0)
+        pool = [arm for arm in self.arms if verdicts.get(arm.name) != "worse" and arm.score >= least]
+        top = max(pool, key=lambda arm: arm.score)
+        rest = [arm for arm in pool if arm is not top]
+        tied = [arm for arm, found in zip(rest, self._against(top, rest)) if found.verdict != "worse"]
+        affordable = _SAME_COST * min(arm.minutes for arm in [top, *tied])
+        return max((arm for arm in [top, *tied] if arm.minutes <= affordable), key=lambda arm: arm.score)
+
+    @property
+    def verdict(self) -> str:
+        """The finding, in a sentence."""
+        first = self.arms[0].name
+        if len(self.arms) == 1:
+            return (
+                f"There is one arm, with {self.metric.name} {self.arms[0].score:.4f}, and nothing to compare it with."
+            )
+        if self.recommended is None:
+            return "Cannot tell from one fold whether any arm is better: train more of them, with fold=all."
+        phrases = {
+            "better": "better than it",
+            "worse": "worse than it",
+            "equivalent": f"equivalent to it within {self.margin:g}",
+            "cannot tell": "too close to tell from it",
+        }
+        findings = []
+        for verdict, phrase in phrases.items():
+            if names := [row["arm"] for row in self.rows if row["verdict"] == verdict]:
+                findings.append(f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {phrase}")
+        return (
+            f"With {first} as the baseline, {', and '.join(findings)}; "
+            f"use {self.recommended.name}, the cheapest of the arms that tie for the best."
+        )
+
+    @property
+    def setting(self) -> str:
+        """What was compared, and on what."""
+        first = self.arms[0]
+        arms = f"{len(self.arms)} arms that differ in: {', '.join(first.settings)}" if first.settings else "1 arm"
+        images = counted(len(first.seeds[0].folds), "image")
+        return (
+            f"{arms}. {len(self.folds)} of {first.run.fold_count} folds, {images}, "
+            f"{counted(len(first.seeds), 'seed')}, scored at {show_size(first.run.config.data.scoring_size)} size. "
+            f"Predicting nothing scores {first.seeds[0].empty_score:.4f}."
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        remarks = list(self.notes)
+        if max(arm.score for arm in self.arms) <= self.arms[0].seeds[0].empty_score:
+            remarks.append("No arm is better than predicting nothing, so this says little. Train for longer.")
+        if self.detectable is not None:
+            remarks.append(
+                "Intervals (95%) and p come from the Nadeau-Bengio corrected t-test over folds; p and the verdicts "
+                f"have Holm's adjustment. Equivalent means within {self.margin:g} {self.metric.name}."
+            )
+            remarks.append(
+                f"The smallest difference that this sweep could detect is {self.detectable:.4f} (80% power)."
+            )
+        if self.seed_noise is not None:
+            spread = f"a standard deviation of {self.seed_noise:.4f}"
+            remarks.append(f"Seed noise: a run's {self.metric.name} has {spread} over seeds.")
+        if len(self.arms) > 1:
+            remarks.append("The image bootstrap (95%) holds for these trained models only: it omits training noise.")
+        return remarks
+
+    def verdict_table(self) -> tuple[list[str], list[list[str]]]:
+        """The header and rows of each arm's difference and verdict."""
+
+        def interval(low: float | None, high: float | None) -> str:
+            return "-" if low is None else f"[{low:+.4f}, {high:+.4f}]"
+
+        header = ["arm", "verdict", self.metric.name, "difference", "interval", "p", "image bootstrap"]
+        return header, [
+            [
+                *(row["arm"], row["verdict"], f"{row['score']:.4f}"),
+                "-" if row["verdict"] == "baseline" else f"{row['difference']:+.4f}",
+                interval(row["low"], row["high"]),
+                "-" if row["p"] is None else f"{row['p']:.3f}",
+                interval(row["bootstrap_low"], row["bootstrap_high"]),
+            ]
+            for row in self.rows
+        ]
+
+    def detail_table(self) -> tuple[list[str], list[list[str]]]:
+        """The header and rows of each arm's scores by class, and its times."""
+        header = ["arm", *self.classes, "plain 0.5", "prepare (min)", "train (min)"]
+        return header, [
+            [
+                arm.name,
+                *(f"{score:.4f}" for score in (*arm.by_class, arm.plain_score)),
+                *(f"{minutes:.2f}" for minutes in (arm.prepare_minutes, arm.train_minutes)),
+            ]
+            for arm in self.arms
+        ]
+
+
+def _named(arms: Sequence[Arm], wanted: str) -> Arm:
+    for arm in arms:
+        in_folder = any(run.path.name == Path(wanted).name for run in arm.runs)
+        if in_folder or set(wanted.split()) <= set(arm.name.split()):
+            return arm
+    raise unknown("baseline", wanted, [arm.name for arm in arms])

@@ -1,0 +1,114 @@
+"""Arms. An arm is one set of settings in a comparison, with a run for each of its seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cloudseg.runs.comparable import check_comparable, shared_folds
+from cloudseg.runs.fold import LogRow
+from cloudseg.runs.run import Run
+from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
+from cloudseg.scoring.scores import Scores
+from cloudseg.system.errors import CloudsegError, some
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    settings: dict[str, Any]
+    """Its values of the keys in which the arms differ."""
+    runs: list[Run]
+    """One for each seed."""
+    seeds: list[Scores]
+    """Each run's scores, on the folds that are compared."""
+
+    @property
+    def run(self) -> Run:
+        return self.runs[0]
+
+    @property
+    def score(self) -> float:
+        """The mean over seeds."""
+        return float(np.mean([scores.score for scores in self.seeds]))
+
+    @property
+    def folds(self) -> list[int]:
+        return np.unique(self.seeds[0].folds).tolist()
+
+    @property
+    def by_fold(self) -> np.ndarray:
+        return np.mean([scores.by_fold for scores in self.seeds], axis=0)
+
+    @property
+    def by_class(self) -> np.ndarray:
+        return np.mean([class_scores(scores.metric, scores.points) for scores in self.seeds], axis=0)
+
+    @property
+    def plain_score(self) -> float:
+        """The score at a threshold of 0.5, with no rule."""
+        return float(np.mean([score_of(scores.metric, scores.counts.plain_points) for scores in self.seeds]))
+
+    @property
+    def dice_by_class(self) -> np.ndarray:
+        """The Dice of the same masks, which every comparison gives whatever its metric."""
+        return np.mean([class_scores(DICE, points_of(DICE, scores.areas)) for scores in self.seeds], axis=0)
+
+    @property
+    def logs(self) -> list[list[LogRow]]:
+        return [run.fold(fold).read_log() for run in self.runs for fold in self.folds]
+
+    @property
+    def train_minutes(self) -> float:
+        """The training time of one seed, over the folds that are compared."""
+        return sum(epoch["seconds"] for log in self.logs for epoch in log) / len(self.seeds) / 60
+
+    @property
+    def prepare_minutes(self) -> float:
+        return self.run.prepare_seconds / 60
+
+    @property
+    def minutes(self) -> float:
+        return self.prepare_minutes + self.train_minutes
+
+
+def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
+    """The arms, on the folds and seeds that they share, and a note for everything that was left out."""
+    notes = []
+    if unscored := [run.path.name for run in runs if not run.summary]:
+        notes.append(f"Left out, with no score yet: {some(unscored)}.")
+    runs = list({run.hash: run for run in runs if run.summary}.values())  # A copy is no new evidence.
+    if not runs:
+        raise CloudsegError(f"No run has a score yet ({some(unscored)}). Run their training commands again.")
+    check_comparable(runs, "compare")
+    trained = [run.scored_folds for run in runs]
+    folds = shared_folds(trained, "compare")
+    if any(each != folds for each in trained):
+        notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
+
+    experiments = [run.experiment for run in runs]
+    names = dict.fromkeys(name for experiment in experiments for name in experiment if name != "seed")
+    keys = [name for name in names if any(each.get(name) != experiments[0].get(name) for each in experiments)]
+    groups: dict[str, tuple[dict[str, Any], list[Run]]] = {}
+    for run, experiment in zip(runs, experiments):
+        values = {name: experiment.get(name) for name in keys}
+        label = " ".join(f"{name}={_show(value)}" for name, value in values.items()) or runs[0].path.name
+        groups.setdefault(label, (values, []))[1].append(run)
+
+    seed_sets = [{run.config.seed for run in members} for _, members in groups.values()]
+    paired = set.intersection(*seed_sets)
+    if any(seeds != paired for seeds in seed_sets):
+        used = f"Only those that all share are compared: {some(sorted(paired))}" if paired else "None is paired"
+        notes.append(f"The arms' seeds differ. {used}.")
+    arms = []
+    for label, (values, members) in groups.items():
+        kept = [run for run in members if run.config.seed in paired or not paired]
+        # The rule is fitted on the shared folds alone, so that a run with more folds has no advantage.
+        arms.append(Arm(label, values, kept, [run.cross_fit(run.counts, folds) for run in kept]))
+    return arms, notes
+
+
+def _show(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), sort_keys=True)

@@ -1,0 +1,92 @@
+"""The report's charts, as SVG."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cloudseg.comparison.analysis import Analysis
+from cloudseg.runs.examples import data_uri
+
+ARM_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+_STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 10, "text.parse_math": False}
+
+
+def arm_colour(index: int) -> str:
+    return ARM_COLOURS[index % len(ARM_COLOURS)]
+
+
+def arm_letter(index: int) -> str:
+    """The letter that stands for an arm in charts, since its name can be too long for an axis."""
+    return chr(ord("A") + index % 26) + (str(index // 26) if index >= 26 else "")
+
+
+def render(draw: Callable[[Axes, Analysis], None], analysis: Analysis) -> str:
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(4.8, 3.1), layout="constrained")
+        draw(figure.add_subplot(), analysis)
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return data_uri(svg.getvalue(), "svg+xml")
+
+
+def forest(axes: Axes, analysis: Analysis) -> None:
+    """Draw each arm's difference from the baseline, with its intervals."""
+    axes.axvspan(-analysis.margin, analysis.margin, color="#e9edf2")
+    axes.axvline(0, color="#888", linewidth=1)
+    for index, row in enumerate(analysis.rows):
+        if row["low"] is not None:
+            axes.hlines(index, row["low"], row["high"], color=arm_colour(index), linewidth=3)
+        if row["bootstrap_low"] is not None:
+            axes.hlines(index + 0.18, row["bootstrap_low"], row["bootstrap_high"], color="#777", linewidth=1)
+        axes.plot(row["difference"], index, "o", color=arm_colour(index), markersize=8)
+    count = len(analysis.rows)
+    axes.set_yticks(range(count), [arm_letter(index) for index in range(count)])
+    axes.set(ylim=(count - 0.4, -0.6), xlabel=f"{analysis.metric.name} minus the baseline's")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+
+
+def efficient(minutes: list[float], scores: list[float]) -> list[int]:
+    """The arms that no cheaper arm matches, cheapest first."""
+    front: list[int] = []
+    for index in sorted(range(len(scores)), key=lambda index: (minutes[index], -scores[index])):
+        if not front or scores[index] > scores[front[-1]]:
+            front.append(index)
+    return front
+
+
+def frontier(axes: Axes, analysis: Analysis) -> None:
+    """Draw each arm's score against its time."""
+    minutes = [arm.minutes for arm in analysis.arms]
+    scores = [row["score"] for row in analysis.rows]
+    front = efficient(minutes, scores)
+    end = 1.2 * max(minutes)
+    steps = [minutes[index] for index in front] + [end], [scores[index] for index in [*front, front[-1]]]
+    axes.step(*steps, where="post", color="#888", linewidth=1, linestyle="--")
+    for index, place in enumerate(zip(minutes, scores)):
+        axes.plot(*place, "o", color=arm_colour(index), markersize=8)
+        axes.annotate(arm_letter(index), place, xytext=(6, 5), textcoords="offset points")
+    room = max(0.2 * np.ptp(scores), analysis.margin)
+    axes.set(xlabel="minutes to prepare and train", ylabel=analysis.metric.name, xlim=(0, end))
+    axes.set_ylim(min(scores) - room, max(scores) + room)
+
+
+def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
+    def draw(axes: Axes, analysis: Analysis) -> None:
+        for index, arm in enumerate(analysis.arms):
+            values = np.array([[epoch[column] for epoch in log] for log in arm.logs], float)
+            known = ~np.isnan(values).any(axis=0)
+            epochs = np.flatnonzero(known) + 1
+            values = values[:, known]
+            axes.plot(epochs, values.mean(axis=0), ".-", color=arm_colour(index), label=arm_letter(index))
+            axes.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=arm_colour(index), alpha=0.12, lw=0)
+        axes.set(xlabel="epoch", ylabel=label)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.legend(frameon=False, ncols=4)
+
+    return draw

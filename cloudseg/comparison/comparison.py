@@ -1,0 +1,76 @@
+"""`cloudseg compare`: arms side by side, each with a verdict against the baseline."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cloudseg.comparison.analysis import MARGIN, Analysis
+from cloudseg.runs.run import Run, find_runs
+from cloudseg.system.console import table
+from cloudseg.system.files import csv_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Place = str | os.PathLike[str] | Run
+
+
+def compare(*folders: Place | Iterable[Place], baseline: str | None = None, margin: float = MARGIN) -> "Comparison":
+    """Compare the runs at or below `folders`.
+
+    The baseline is the oldest arm of the first folder, unless `baseline` names another: by a setting such as
+    "downsample=area", or by a run folder. Arms whose scores are within `margin` of its score count as equivalent.
+    """
+    places: list[Any] = []
+    for given in folders or ["runs"]:
+        places += given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return Comparison(find_runs(each.path if isinstance(each, Run) else each for each in places), baseline, margin)
+
+
+class Comparison(Analysis):
+    """An analysis with its outputs. `table`, `verdict`, `to_dict`, `to_csv` and `write_report` are public."""
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each arm, the baseline first."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "verdict": self.verdict,
+            "metric": self.arms[0].run.config.metric,
+            "keys": list(self.arms[0].settings),
+            "baseline": self.arms[0].name,
+            "recommended": self.recommended and self.recommended.name,
+            "folds": self.folds,
+            "margin": self.margin,
+            "detectable": self.detectable,
+            "seed_noise": self.seed_noise,
+            "notes": self.notes,
+            "arms": [
+                {**row, "by_fold": arm.by_fold.tolist(), "runs": [str(run.path) for run in arm.runs]}
+                for row, arm in zip(self.rows, self.arms)
+            ],
+        }
+
+    def to_csv(self) -> str:
+        return csv_text([self.rows[0].keys(), *(row.values() for row in self.rows)])
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from cloudseg.comparison.report import write_report
+
+        write_report(self, Path(path))
+
+    def __repr__(self) -> str:
+        tables = table(*self.verdict_table(), text_columns=2), table(*self.detail_table())
+        return "\n\n".join(filter(None, [self.setting, *tables, "\n".join(self.remarks), self.verdict]))
+
+    def _repr_html_(self) -> str:
+        from cloudseg.comparison.report import summary_html
+
+        return summary_html(self)

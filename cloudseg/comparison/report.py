@@ -1,0 +1,52 @@
+"""`report.html`: one page with everything in it."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cloudseg.comparison import charts
+from cloudseg.comparison.analysis import Analysis
+from cloudseg.data.pictures import colour
+from cloudseg.geometry.resize import Tier, parse_tier
+from cloudseg.scoring.ceiling import ceiling
+from cloudseg.system.files import write_text
+
+_PAGES = Environment(loader=PackageLoader("cloudseg.comparison"), autoescape=True, undefined=StrictUndefined)
+_PAGES.globals.update(arm_colour=charts.arm_colour, arm_letter=charts.arm_letter, class_colour=colour)
+
+
+def summary_html(analysis: Analysis) -> str:
+    return _PAGES.get_template("summary.html").render(comparison=analysis)
+
+
+def write_report(analysis: Analysis, path: Path) -> None:
+    shown = analysis.recommended or max(analysis.arms, key=lambda arm: arm.score)
+    drawings = {
+        "forest": charts.forest,
+        "frontier": charts.frontier,
+        "loss": charts.curves("loss", "training loss"),
+        "score": charts.curves("score", f"held-out {analysis.metric.name} at 0.5"),
+    }
+    page = _PAGES.get_template("report.html").render(
+        comparison=analysis,
+        charts={name: charts.render(draw, analysis) for name, draw in drawings.items()},
+        patches={str(arm.run.config.tier): arm.run.examples["patch"] for arm in analysis.arms},
+        ceilings=_ceilings(analysis),
+        shown=shown,
+        examples=shown.run.examples,
+    )
+    write_text(path, page)
+
+
+def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:
+    """The ceilings of the tiers that were trained, and of the preset's others under the baseline's method."""
+    run = analysis.arms[0].run
+    trained = [arm.run.config.tier for arm in analysis.arms]
+    others = [Tier(parse_tier(size), run.config.downsample) for size in run.config.tiers]
+    tiers = sorted(dict.fromkeys(trained + others), key=lambda tier: tier.size or (1 << 30,), reverse=True)
+    size = run.config.data.scoring_size
+    return [
+        {"tier": tier, "trained": tier in trained, "score": ceiling(run.catalog, tier, size, analysis.metric)}
+        for tier in tiers
+    ]

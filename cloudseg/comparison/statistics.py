@@ -1,0 +1,77 @@
+"""Tests of whether a difference between two arms is real. docs/comparing.md gives the reasoning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit  # Student's t. scipy.stats takes a second to import.
+
+from cloudseg.scoring.metrics import Metric
+
+ALPHA = 0.05
+POWER = 0.8
+_DRAWS_AT_ONCE = 50
+
+
+@dataclass(frozen=True)
+class Difference:
+    """An arm minus the baseline. With one fold, only `mean` and `verdict` are known."""
+
+    mean: float
+    verdict: str = "cannot tell"
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    detectable: float | None = None
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """The p-values after Holm's adjustment for testing several arms."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Difference]:
+    """Nadeau and Bengio's corrected t-test with Holm's adjustment, on (arms, folds) paired differences."""
+    arms, folds = differences.shape
+    means = differences.mean(axis=1)
+    if folds < 2 or not arms:
+        return [Difference(float(mean)) for mean in means]
+    # Folds share most of their training images, so their scores vary less than independent ones would.
+    # The correction adds the ratio of held-out to training images.
+    variance = differences.var(axis=1, ddof=1) * (1 / folds + 1 / (fold_count - 1))
+    errors = np.maximum(np.sqrt(variance), 1e-12)
+    freedom = folds - 1
+    p_different = holm(2 * stdtr(freedom, -np.abs(means) / errors))
+    p_equivalent = holm(stdtr(freedom, (np.abs(means) - margin) / errors))  # Two one-sided tests.
+    reach = stdtrit(freedom, 1 - ALPHA / 2) * errors
+    detectable = (stdtrit(freedom, 1 - ALPHA / 2 / arms) + stdtrit(freedom, POWER)) * errors
+    signs = np.where(means > 0, "better", "worse")
+    verdicts = np.select([p_different < ALPHA, p_equivalent < ALPHA], [signs, "equivalent"], "cannot tell")
+    columns = means, verdicts, means - reach, means + reach, p_different, detectable
+    return [Difference(*row) for row in zip(*(column.tolist() for column in columns))]
+
+
+def bootstrap(metric: Metric, arm: np.ndarray, baseline: np.ndarray, draws: int = 2000) -> tuple[float, float]:
+    """The interval of an arm's score minus the baseline's, over resampled images. It leaves out training noise.
+
+    Both arrays hold points as (seeds, units, classes, 2), where a unit is an image or a group of them.
+    """
+    units = arm.shape[1]
+    random = np.random.default_rng(0)
+    differences = []
+    for first in range(0, draws, _DRAWS_AT_ONCE):
+        picks = (random.integers(units, size=units) for _ in range(min(_DRAWS_AT_ONCE, draws - first)))
+        weights = np.array([np.bincount(pick, minlength=units) for pick in picks], float)
+        ours, theirs = (metric.score(np.tensordot(weights, each, (1, 1))).mean(axis=1) for each in (arm, baseline))
+        differences.append(ours - theirs)
+    low, high = np.quantile(np.concatenate(differences), [ALPHA / 2, 1 - ALPHA / 2])
+    return float(low), float(high)
+
+
+def seed_noise(scores: Sequence[Sequence[float]]) -> float | None:
+    """The pooled standard deviation of a run's score from seed to seed, given each arm's scores."""
+    freedom = sum(len(arm) - 1 for arm in scores)
+    return float(np.sqrt(sum(np.var(arm) * len(arm) for arm in scores) / freedom)) if freedom else None

@@ -1,0 +1,63 @@
+"""How a key of the configuration is declared, checked and listed."""
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
+
+from cloudseg.system.errors import CloudsegError, unknown
+
+
+def key(default: Any, *, hashed: bool = True, path: bool = False, **limits: Any) -> Any:
+    """A dataclass field for one key.
+
+    Args:
+        hashed: whether the key's value is part of a run's hash.
+        path: whether it names a file or folder. Paths are never hashed.
+        limits: any of `choices`, `least` and `most`.
+    """
+    metadata = {"hashed": hashed and not path, "path": path, **limits}
+    if callable(default):
+        return field(default_factory=default, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+class Section:
+    """The base class of the configuration's sections. It checks each key's limits when a section is made."""
+
+    def __post_init__(self) -> None:
+        section = type(self).__name__.removesuffix("Config").lower()
+        for item in fields(self):  # type: ignore[arg-type]
+            name = f"{section}.{item.name}".lstrip(".")
+            value = getattr(self, item.name)
+            limits = item.metadata
+            if value is None:
+                continue
+            if value not in limits.get("choices", [value]):
+                raise unknown(name, value, limits["choices"])
+            if "least" in limits and not value >= limits["least"]:
+                raise CloudsegError(f"{name} must be at least {limits['least']}; got {value}.")
+            if "most" in limits and not value <= limits["most"]:
+                raise CloudsegError(f"{name} must be at most {limits['most']}; got {value}.")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One key's value, with what its declaration says about it."""
+
+    value: Any
+    neutral: Any
+    hashed: bool
+    path: bool
+
+
+def settings(section: Any, prefix: str = "") -> dict[str, Setting]:
+    """Every key of a configuration, by its dotted name."""
+    found = {}
+    for item in fields(section):
+        value = getattr(section, item.name)
+        if is_dataclass(value):
+            found.update(settings(value, f"{prefix}{item.name}."))
+        else:
+            neutral = item.default_factory() if callable(item.default_factory) else item.default
+            flags = item.metadata.get("hashed", True), item.metadata.get("path", False)
+            found[prefix + item.name] = Setting(value, neutral, *flags)
+    return found

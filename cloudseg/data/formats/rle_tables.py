@@ -1,0 +1,130 @@
+"""RLE tables: which column is which, and each row as (image, class, RLE)."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cloudseg.config.presets import KnownHeader, known_headers
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.formats.tables import Table, plain
+
+ONLY_CLASS = "mask"
+"""The class of a table that names none."""
+
+# Column names in common use, in the order of preference. The presets add their competitions' own.
+_IDS = ("ImageId", "img", "image", "filename", "id")
+_CLASSES = ("ClassId", "class", "class_name", "category", "category_id")
+_RLES = ("EncodedPixels", "rle_mask", "rle")
+
+
+def joined_columns() -> list[str]:
+    """The presets' names for a column whose cells read `<image>_<class>`."""
+    return [header.id_column for header in known_headers() if header.joined and header.id_column]
+
+
+def _usual(column: str, common: tuple[str, ...]) -> list[str]:
+    """The names that are tried for `id_column`, `class_column` or `rle_column`."""
+    from_presets = [getattr(header, column) for header in known_headers() if not header.joined]
+    joined = joined_columns() if column == "id_column" else []
+    return list(dict.fromkeys(filter(None, [*joined, *common, *from_presets])))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table's column names. Where `class_column` is `id_column`, its cells read `<image>_<class>`."""
+
+    id_column: str
+    class_column: str | None
+    rle_column: str
+
+    @property
+    def joined(self) -> bool:
+        return self.class_column == self.id_column
+
+    @property
+    def known(self) -> KnownHeader:
+        """What the presets say about a table with these columns."""
+        return next(
+            each for each in known_headers() if each.matches(self.id_column, self.class_column, self.rle_column)
+        )
+
+    @property
+    def row_for_each_object(self) -> bool:
+        return self.known.row_for_each_object and not self.class_column
+
+    @property
+    def note(self) -> str | None:
+        return None if self.class_column else self.known.note
+
+
+def _recognise(header: list[str], data: DataConfig) -> Layout | None:
+    def first(column: str, common: tuple[str, ...]) -> str | None:
+        names = getattr(data, column), *_usual(column, common)
+        return next((name for name in names if name and plain(name) in header), None)
+
+    id_column = first("id_column", _IDS)
+    rle_column = first("rle_column", _RLES)
+    if not (id_column and rle_column):
+        return None
+    class_column = id_column if id_column in joined_columns() else first("class_column", _CLASSES)
+    return Layout(id_column, class_column, rle_column)
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str
+    """The file and line, for messages."""
+    image: str
+    label: str
+    rle: str
+    cells: list[str]
+
+
+class RleTable:
+    """A label table, a sample or a submission."""
+
+    def __init__(self, path: Path, data: DataConfig | None = None) -> None:
+        data = data or DataConfig()
+        expected = (
+            f"an id column ({', '.join(_usual('id_column', _IDS))}) and a column of runs ({', '.join(_RLES)}). "
+            "For other names, set data.id_column, data.rle_column and data.class_column "
+            "(for check and score: --id-column and so on)"
+        )
+        self.path = path
+        self.table = Table.open(path, lambda header: _recognise(header, data), expected)
+        layout = _recognise([plain(name) for name in self.table.header], data)
+        assert layout
+        self.layout = layout
+
+    @property
+    def columns(self) -> list[int]:
+        """The positions of the id, class and RLE columns, from left to right."""
+        return sorted({self.table.column(name) for name in vars(self.layout).values() if name})
+
+    def rows(self, problems: list[str]) -> Iterator[Row]:
+        layout = self.layout
+        column = self.table.column
+        id_at = column(layout.id_column)
+        rle_at = column(layout.rle_column)
+        class_at = column(layout.class_column) if layout.class_column else None
+        for line, cells in self.table.rows(problems):
+            place = f"{self.path.name}, line {line} ({cells[id_at][:100]})"
+            if layout.joined:
+                image, _, label = cells[id_at].rpartition("_")
+            else:
+                image = cells[id_at]
+                label = ONLY_CLASS if class_at is None else cells[class_at]
+                # pandas writes whole numbers as 1.0 once their column has a blank.
+                label = label.removesuffix(".0") if label.removesuffix(".0").isdecimal() else label
+            if not image:
+                problems.append(f"{place}: {'expected <image>_<class>' if layout.joined else 'no image id'}")
+            elif not label and (layout.joined or cells[rle_at]):
+                problems.append(f"{place}: no class")
+            else:
+                yield Row(place, composed(image), composed(label), cells[rle_at], cells)
+
+
+def composed(name: str) -> str:
+    """`name` with its accents in one normal form. macOS splits them from their letters in file names."""
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,75 @@
+"""A check that an RLE table fits its images. At the wrong size, RLE decodes into stripes with no error.
+
+In a true mask, most runs have a neighbour that starts one line further on. So the runs themselves tell the
+line length that they were written for.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from cloudseg.data.catalog import Entry, unpack
+from cloudseg.geometry.resize import show_size
+from cloudseg.system.errors import CloudsegError
+
+_MASKS = 200
+_RUNS_TO_WARN = 20
+_RUNS_TO_REFUSE = 200
+
+
+def _aligned(starts: Sequence[np.ndarray], length: int) -> float:
+    """The share of runs that have another starting within two pixels of `length` further on."""
+    hits = sum(
+        np.count_nonzero(np.searchsorted(s, s + length + 2, "right") > np.searchsorted(s, s + length - 2))
+        for s in starts
+    )
+    return hits / sum(map(len, starts))
+
+
+def line_length(masks: Sequence[np.ndarray]) -> int | None:
+    """The length of a column (or row) that these edges were written for, if they show it clearly."""
+    starts = [edges[::2] for edges in masks if len(edges)]
+    steps = np.concatenate([[], *map(np.diff, starts)])
+    if len(steps) < _RUNS_TO_WARN:
+        return None
+    values, counts = np.unique(steps, return_counts=True)
+    found = int(values[counts.argmax()])
+    return found if found >= 16 and _aligned(starts, found) >= 0.6 else None
+
+
+def misfit_warning(entries: Sequence[Entry], order: str, table: object, size_is_set: bool) -> str | None:
+    """A warning if the masks look misread. Raises where they plainly belong to images of another size."""
+    labelled = [entry for entry in entries if entry.rles]
+    if not labelled:
+        return None
+    size = Counter(entry.label_size for entry in labelled).most_common(1)[0][0]
+    packed = [each for entry in labelled if entry.label_size == size for each in entry.rles.values()]
+    masks = [unpack(each) for each in packed[:: max(1, len(packed) // _MASKS)]]
+    starts = [edges[::2] for edges in masks]
+    length, lines = size if order == "columns" else size[::-1]
+    found = line_length(masks)
+    if found is None or found == length:
+        return None
+
+    found_lines = round(found * lines / length)
+    end = max(int(edges[-1]) for edges in masks)
+    fits_a_copy = end > length * lines or end <= found * (found_lines + 1)
+    # A size that is nearly right shears the masks: then they all lean the same way, which true ones do not.
+    leaning = [np.median(np.diff(each)) == found for each in starts if len(each) > 1]
+    striped = _aligned(starts, length) < 0.25 or (
+        abs(found - length) <= 2 and sum(leaning) >= max(4, 0.8 * len(leaning))
+    )
+    if found == lines and striped:
+        other = "rows" if order == "columns" else "columns"
+        return f"The masks of {table} look as if their runs go along {other}, not {order}. Try data.order={other}."
+    if not (striped or (length % found == 0 and fits_a_copy)):
+        return None
+    guess = show_size((found, found_lines) if order == "columns" else (found_lines, found))
+    message = (
+        f"The runs of {table} repeat every {found} pixels, so it looks made for images of about {guess}, not "
+        f"{show_size(size)}. Set data.label_size to the size that the table was made for (data.label_size={guess})."
+    )
+    if fits_a_copy and sum(map(len, starts)) >= _RUNS_TO_REFUSE and not size_is_set:
+        raise CloudsegError(message)
+    return message

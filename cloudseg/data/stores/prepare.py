@@ -1,0 +1,204 @@
+"""Finding a source's stores, and building those that are missing from one decode of each image."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from cloudseg.config.schema import CacheConfig, DataConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.sources.arrays import ArraySource
+from cloudseg.data.sources.base import Source
+from cloudseg.data.sources.opening import open_source
+from cloudseg.data.stores import disk
+from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
+from cloudseg.data.stores.records import moments, record_bytes
+from cloudseg.data.stores.store import ArrayStore, Store
+from cloudseg.geometry.resize import Size, Tier, parse_tier
+from cloudseg.system.console import byte_size, duration, progress, say
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, check_names, counted, refuse, some, warn
+from cloudseg.system.files import building, locked
+from cloudseg.system.plugins import code_digest, is_import_path
+from cloudseg.system.threads import all_cores, parallel_map
+
+# A store in use is handed out again, so that folds and arms share its copy on the GPU.
+_in_use: WeakValueDictionary[tuple[Path, int], disk.DiskStore] = WeakValueDictionary()
+
+
+def prepare(
+    root: str | os.PathLike[str],
+    resize: Size | str | None = "native",
+    downsample: str = "area",
+    cache_dir: str | os.PathLike[str] | None = None,
+    split: str = "train",
+    *,
+    cache_format: str = "memmap",
+    cache_codec: str = "raw",
+    **settings: Any,
+) -> Store:
+    """The images under `root`, with their masks, at the size `resize`. They are decoded on the first call only.
+
+    `settings` are the keys of the `data` group, such as `labels="train.csv"` or `skip_bad=True`.
+    """
+    check_names("setting", settings, (item.name for item in fields(DataConfig)))
+    data = DataConfig(root=os.fspath(root), **settings)
+    cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
+    return store_for(open_source(data, split, cache.folder), Tier(parse_tier(resize), downsample), cache)
+
+
+def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequence[Tier] = ()) -> Store:
+    """The items that a model sees: images, or stacks of them where `data.frames` asks."""
+    (store,) = stores_for(source, [tier], cache, along_with)
+    data = source.data
+    return store.frames(data.frames, data.frame_target) if data.frames > 1 else store
+
+
+def stores_for(
+    source: Source, tiers: Sequence[Tier], cache: CacheConfig, along_with: Sequence[Tier] = ()
+) -> list[Store]:
+    """A store for each tier. If any has to be built, the same decode builds `along_with` too, given the room."""
+    if isinstance(source, ArraySource) and cache.format != "lmdb" and {t.size for t in tiers} <= {None, source.size}:
+        return [ArrayStore(source) for _ in tiers]  # They are a store as they lie.
+    if cache.format == "none":
+        catalog = source.catalog
+        faults = list[str]()
+        if source.data.skip_bad or source.problems.rows or source.problems.images:
+            catalog = catalog.take(index for index, _ in decode_all(source, [], cache, faults))
+        return [LiveStore(source, _accepted(source, catalog, faults), tier) for tier in tiers]
+
+    folders = {tier: _folder(source, tier, cache) for tier in tiers}
+    if not all(folder.exists() for folder in folders.values()):  # A store that exists opens from a read-only folder.
+        others = {tier: _folder(source, tier, cache) for tier in along_with if not isinstance(source, ArraySource)}
+        with ExitStack() as locks:
+            for folder in sorted(folder for folder in (folders | others).values() if not folder.exists()):
+                locks.enter_context(locked(folder))
+            missing = {tier: folder for tier, folder in (folders | others).items() if not folder.exists()}
+            if _lack_of_room(source, list(missing), cache):
+                missing = {tier: folder for tier, folder in missing.items() if tier in folders}
+            if missing:
+                _build(source, missing, cache)
+    return [_opened(folders[tier], cache) for tier in tiers]
+
+
+def _folder(source: Source, tier: Tier, cache: CacheConfig) -> Path:
+    quality = cache.quality if cache.codec == "jpeg" else None
+    code = [code_digest(tier.downsample, "downsample")] if is_import_path(tier.downsample) else []
+    key = digest_of([disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code])
+    return cache.folder / f"{tier}-{cache.format}-{key[:16]}"
+
+
+def _opened(folder: Path, cache: CacheConfig) -> Store:
+    key = folder.resolve(), folder.stat().st_ctime_ns
+    store = _in_use[key] = _in_use.get(key) or disk.FORMATS[cache.format](folder)
+    return store
+
+
+def raw_bytes(source: Source, tier: Tier) -> int:
+    """The size of an uncompressed store."""
+    pixels = sum(height * width for height, width in (tier.size or each.size for each in source.catalog.entries))
+    return record_bytes(pixels, source.channels, len(source.catalog.classes))
+
+
+def decode_all(
+    source: Source, tiers: Sequence[Tier], cache: CacheConfig, faults: list[str]
+) -> Iterator[tuple[int, list[tuple[disk.Parts, np.ndarray]]]]:
+    """Each readable image's index, with its encoded record and moments at each tier. The rest go to `faults`."""
+    catalog = source.catalog
+
+    def work(index: int) -> list[tuple[disk.Parts, np.ndarray]] | CloudsegError:
+        try:
+            if not tiers:
+                source.image(catalog.entries[index], reduction=8)
+            records = shrink(source, catalog, index, tiers)
+        except BadMethod:
+            raise
+        except CloudsegError as error:
+            return error
+        return [(disk.encode(record, cache), moments(record.image)) for record in records]
+
+    results = parallel_map(work, range(len(catalog)), all_cores())  # The machine's other ranks wait for this one.
+    for index, result in enumerate(progress(results, len(catalog), "Decoding")):
+        if isinstance(result, CloudsegError):
+            faults.append(str(result))
+        else:
+            yield index, result
+
+
+def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> None:
+    tiers = list(folders)
+    catalog = source.catalog
+    faults = list[str]()
+    if not catalog.entries or _stopping_problems(source, faults):
+        # The build cannot succeed. Look at every image all the same, so that one error lists everything.
+        _accepted(source, catalog.take(index for index, _ in decode_all(source, [], cache, faults)), faults)
+    if message := _lack_of_room(source, tiers, cache):
+        raise CloudsegError(message)
+    started = time.perf_counter()
+    with ExitStack() as builds:
+        temporaries = [builds.enter_context(building(folder)) for folder in folders.values()]
+        sizes = [raw_bytes(source, tier) for tier in tiers]
+        say(f"Preparing {counted(len(catalog), 'image')} at {', '.join(map(str, tiers))} in {cache.folder}")
+        kept = []
+        sums = np.zeros((len(tiers), 3, source.channels))
+        with ExitStack() as files:
+            store_type = disk.FORMATS[cache.format]
+            appends = [
+                files.enter_context(store_type.writer(temporary, size)) for temporary, size in zip(temporaries, sizes)
+            ]
+            for index, records in decode_all(source, tiers, cache, faults):
+                kept.append(index)
+                for append, total, (parts, image_moments) in zip(appends, sums, records):
+                    append(parts)
+                    total += image_moments
+        catalog = _accepted(source, catalog.take(kept), faults)
+        seconds = time.perf_counter() - started
+        for temporary, tier, total in zip(temporaries, tiers, sums):
+            disk.describe(temporary, catalog, tier, cache, total, seconds / len(tiers))
+        written = sum(file.stat().st_size for temporary in temporaries for file in temporary.iterdir())
+    say(f"Prepared {byte_size(written)} in {duration(seconds)}")
+
+
+def _lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> str | None:
+    """A message if the disk has no room for stores at these tiers."""
+    # The least that compressed records are likely to take. If they need more, the write fails cleanly.
+    needed = sum(raw_bytes(source, tier) for tier in tiers) // {"raw": 1, "png": 4, "jpeg": 20}[cache.codec]
+    free = shutil.disk_usage(cache.folder).free
+    if needed <= free:
+        return None
+    return (
+        f"The store needs {byte_size(needed)} of disk space, and {cache.folder} has {byte_size(free)} free. Set "
+        "cache.dir to a larger disk, or use a smaller resize, cache.format=lmdb cache.codec=jpeg, or "
+        "cache.format=none."
+    )
+
+
+def _stopping_problems(source: Source, faults: list[str]) -> list[str]:
+    return source.problems.rows + ([] if source.data.skip_bad else source.problems.images + faults)
+
+
+def _accepted(source: Source, catalog: Catalog, faults: list[str]) -> Catalog:
+    """The catalog with its warnings and skipped images recorded. Raises an error that lists any other problem."""
+    found = source.problems
+    cure = "Mend or replace them." + (" data.skip_bad=true leaves bad images out." if found.images or faults else "")
+    refuse(_stopping_problems(source, faults), source.place, " ".join([cure, *found.warnings]))
+    if not catalog.entries:
+        refuse(found.images + faults or ["no image is labelled"], source.place, "No usable image is left.")
+    skipped = found.images + faults
+    warnings = list(found.warnings)
+    if skipped:
+        warnings.append(f"Skipped {counted(len(skipped), 'bad image')}: {some(skipped)}.")
+    if found.duplicates:
+        warnings.append(
+            f"Took the union of {counted(len(found.duplicates), 'duplicate')}: {some(found.duplicates, 3)}."
+        )
+    for message in warnings:
+        warn(message)
+    return replace(catalog, skipped=skipped, warnings=warnings)

@@ -1,0 +1,148 @@
+"""Selections: which pixels of a store a view shows. There are subsets, tiles, random crops and frame stacks."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.stores.records import Record, Window
+from cloudseg.geometry import tiles
+from cloudseg.geometry.resize import Size
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, unknown
+
+
+class Parent(Protocol):
+    """What a selection needs of the store that it selects from."""
+
+    classes: list[str]
+    sizes: list[Size]
+    channels: int
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    def read(self, index: int, window: Window) -> Record: ...
+
+
+class Selection:
+    """The base class of selections. Item i is item `rows[i]` of the parent."""
+
+    def __init__(self, parent: Parent, rows: Iterable[int]) -> None:
+        self.rows = [int(row) for row in rows]
+        self.sizes = [parent.sizes[row] for row in self.rows]
+        self.channels = parent.channels
+
+    def catalog(self, parent: Parent) -> Catalog:
+        return parent.catalog.take(self.rows)
+
+    def read(self, parent: Parent, index: int, window: Window) -> Record:
+        return parent.read(self.rows[index], window)
+
+    def for_epoch(self, random: np.random.Generator) -> "Selection":
+        return self
+
+
+class Subset(Selection):
+    """Whole items, chosen by position or by a boolean mask."""
+
+    def __init__(self, parent: Parent, indices: Any) -> None:
+        count = len(parent.sizes)
+        try:
+            rows = np.arange(count)[indices if isinstance(indices, slice) else list(indices)]
+        except (IndexError, TypeError) as error:
+            raise CloudsegError(f"A subset takes positions among the {count:,} items: {error}.") from None
+        super().__init__(parent, rows)
+
+
+class Windows(Selection):
+    """Windows of one size, at `corners` (top, left). Beyond a smaller image they are black and unlabelled."""
+
+    def __init__(self, parent: Parent, rows: Iterable[int], corners: np.ndarray, size: Size) -> None:
+        super().__init__(parent, rows)
+        self.corners = corners
+        self.sizes = [size] * len(self.rows)
+
+    def read(self, parent: Parent, index: int, window: Window) -> Record:
+        top, left = self.corners[index]
+        height, width = self.sizes[index]
+        record = parent.read(self.rows[index], (slice(top, top + height), slice(left, left + width)))
+        return record.padded((height, width)).crop(window)
+
+
+def sliding_windows(parent: Parent, size: Size, step: int | None) -> Windows:
+    """Windows that cover every item of `parent`."""
+    places = [(row, *corner) for row, each in enumerate(parent.sizes) for corner in tiles.corners(each, size, step)]
+    table = np.array(places).reshape(-1, 3)
+    return Windows(parent, table[:, 0], table[:, 1:], size)
+
+
+class RandomCrops(Windows):
+    """Windows that are central when they are read directly, and random in each epoch."""
+
+    def __init__(self, parent: Parent, size: Size, per_image: int) -> None:
+        if per_image < 1:
+            raise CloudsegError(f"per_image must be at least 1; got {per_image}.")
+        rows = np.arange(len(parent.sizes)).repeat(per_image)
+        self.room = np.maximum(np.reshape(parent.sizes, (-1, 2))[rows] - size, 0)
+        super().__init__(parent, rows, self.room // 2, size)
+
+    def for_epoch(self, random: np.random.Generator) -> Selection:
+        moved = copy.copy(self)
+        moved.corners = random.integers(self.room + 1)
+        return moved
+
+
+class FrameStacks(Selection):
+    """Each labelled frame with its neighbours. At a sequence's ends, the end frame is repeated."""
+
+    def __init__(self, parent: Parent, count: int, target: str) -> None:
+        if target not in ("centre", "last"):
+            raise unknown("frame target", target, ("centre", "last"))
+        if count < 1:
+            raise CloudsegError(f"A stack needs at least 1 frame; got {count}.")
+        entries = parent.catalog.entries
+        sequences = defaultdict(list)
+        groups = defaultdict(set)
+        for entry in entries:
+            groups[entry.sequence].add(entry.group)
+        for row, entry in enumerate(entries):
+            shared = len(groups[entry.sequence] - {None}) > 1  # The folder holds several sequences.
+            if shared and entry.group is None:
+                raise CloudsegError(
+                    f"{entry.id} has no row, so it could belong to any group in its folder. "
+                    "Give each sequence a folder of its own."
+                )
+            sequences[entry.group if shared else entry.sequence, entry.sequence].append(row)
+        self.target = count // 2 if target == "centre" else count - 1
+        stacks = {}
+        for (name, _), frames in sequences.items():
+            if len({parent.sizes[row] for row in frames}) > 1:
+                raise CloudsegError(f"The frames of sequence '{name}' differ in size. Choose a tier (resize=HxW).")
+            for place, row in enumerate(frames):
+                if entries[row].labelled or not parent.classes:
+                    stacks[row] = np.take(frames, np.arange(count) + place - self.target, mode="clip").tolist()
+        super().__init__(parent, sorted(stacks))
+        self.stacks = [stacks[row] for row in self.rows]
+        self.channels = count * parent.channels
+
+    def catalog(self, parent: Parent) -> Catalog:
+        """An entry for each stack, hashed over all its frames. Its group is its sequence, since stacks overlap."""
+        frames = parent.catalog.entries
+        entries = [
+            replace(
+                frames[row],
+                group=frames[row].group or frames[row].sequence or ".",
+                digest=digest_of([frames[each].digest for each in stack])[:24],
+            )
+            for row, stack in zip(self.rows, self.stacks)
+        ]
+        return replace(parent.catalog, entries=entries)
+
+    def read(self, parent: Parent, index: int, window: Window) -> Record:
+        records = [parent.read(row, window) for row in self.stacks[index]]
+        return Record([record.image for record in records], records[self.target].bits)

@@ -1,0 +1,162 @@
+"""The Store base class, which is what the loader reads from, and the two stores that its methods make."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.sources.arrays import ArraySource
+from cloudseg.data.stores.records import WHOLE, Record, Window, moments, pack_bits, unpack_bits
+from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, sliding_windows
+from cloudseg.geometry.resize import Size, Tier, parse_size, show_size
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.threads import parallel_map
+
+
+class Store(ABC):
+    """Images with their masks. `store[i]` is a uint8 (H, W, 3) RGB image and uint8 (classes, H, W) masks.
+
+    Make one with `cloudseg.prepare` or `Store.from_arrays`. The public members are those that docs/library.md
+    lists; the others serve the loader.
+    """
+
+    ids: list[str]
+    classes: list[str]
+    sizes: list[Size]
+    channels: int
+    tier = Tier()
+    prepare_seconds = 0.0
+
+    @property
+    @abstractmethod
+    def catalog(self) -> Catalog:
+        """An entry for each item: the image that it comes from."""
+
+    @abstractmethod
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        """One item, or part of it, without a copy where that can be. Threads may call this at once."""
+
+    def for_epoch(self, random: np.random.Generator) -> "Store":
+        """The items that one epoch sees. Only random crops differ from epoch to epoch."""
+        return self
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        record = self.read(range(len(self))[index])
+        masks = np.empty((len(self.classes), *self.sizes[index]), np.uint8)
+        return np.array(record.image), unpack_bits(record.bits, masks)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        size = show_size(self.sizes[0]) if len(set(self.sizes)) == 1 else "mixed sizes"
+        return f"<Store of {len(self):,} images, {size}, classes {self.classes}>"
+
+    @property
+    def size(self) -> Size:
+        """The size that all items share."""
+        sizes = set(self.sizes)
+        if len(sizes) != 1:
+            raise CloudsegError(
+                f"The images have {len(sizes)} different sizes, so they cannot share a batch. "
+                "Choose a tier (resize=HxW), or train on tiles (tiles=random)."
+            )
+        return self.sizes[0]
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        return np.sum(list(parallel_map(lambda index: moments(self.read(index).image), range(len(self)))), axis=0)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """Each channel's mean, on a scale of 0 to 1."""
+        return self.moments[1] / self.moments[0] / 255
+
+    @property
+    def std(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.moments[2] / self.moments[0] / 255**2 - self.mean**2, 0))
+
+    @staticmethod
+    def from_arrays(images: Any, masks: Any = None, *, classes: Sequence[str] | None = None) -> "Store":
+        """A store over uint8 images (N, H, W, channels) and 0/1 masks (N, classes, H, W), without a copy."""
+        return ArrayStore(ArraySource(images, masks, DataConfig(classes=list(classes) if classes else None)))
+
+    def subset(self, indices: Any) -> "Store":
+        """A view of some items, chosen by position or by a boolean mask."""
+        return View(self, Subset(self, indices))
+
+    def tiles(self, size: Size, step: int | None = None) -> "Store":
+        """A view of sliding windows that cover every image. `step` is half a window unless given."""
+        return View(self, sliding_windows(self, parse_size(size, "The tile size"), step))
+
+    def crops(self, size: Size, per_image: int = 1) -> "Store":
+        """A view of `per_image` windows of each image, which a Loader places anew in each epoch."""
+        return View(self, RandomCrops(self, parse_size(size, "The crop size"), per_image))
+
+    def frames(self, count: int, target: str = "centre") -> "Store":
+        """A view of each labelled frame stacked with its neighbours in its folder, as 3 * `count` channels."""
+        return View(self, FrameStacks(self, count, target))
+
+    def without_subsets(self) -> tuple["Store", np.ndarray]:
+        """The store that this one is a subset of, and each item's position in it."""
+        return self, np.arange(len(self))
+
+
+class View(Store):
+    """A store that shows a selection of another store's pixels, and takes no disk."""
+
+    def __init__(self, parent: Store, selection: Selection) -> None:
+        self.parent = parent
+        self.selection = selection
+        self.ids = [parent.ids[row] for row in selection.rows]
+        self.classes = parent.classes
+        self.sizes = selection.sizes
+        self.channels = selection.channels
+        self.tier = parent.tier
+        self.prepare_seconds = parent.prepare_seconds
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return self.selection.catalog(self.parent)
+
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        return self.selection.read(self.parent, index, window)
+
+    def for_epoch(self, random: np.random.Generator) -> Store:
+        parent = self.parent.for_epoch(random) if isinstance(self.selection, Subset) else self.parent
+        selection = self.selection.for_epoch(random)
+        return self if parent is self.parent and selection is self.selection else View(parent, selection)
+
+    def without_subsets(self) -> tuple[Store, np.ndarray]:
+        if not isinstance(self.selection, Subset):
+            return super().without_subsets()
+        whole, rows = self.parent.without_subsets()
+        return whole, rows[self.selection.rows]
+
+
+class ArrayStore(Store):
+    """Arrays at their own size, read in place."""
+
+    def __init__(self, source: ArraySource) -> None:
+        self.source = source
+        self.ids = source.ids
+        self.classes = source.classes
+        self.sizes = [source.size] * len(source.ids)
+        self.channels = source.channels
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.source.catalog
+
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        image = self.source.images[index][window]
+        masks = self.source.masks
+        planes = np.empty((0, *image.shape[:2])) if masks is None else masks[index][:, window[0], window[1]]
+        return Record([image], pack_bits(planes))

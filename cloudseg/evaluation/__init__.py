@@ -1,1 +1,0 @@
-"""From predictions to scores, verdicts and submissions. Nothing here needs torch."""

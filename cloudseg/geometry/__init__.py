@@ -1,0 +1,1 @@
+"""Masks and images as shapes: RLE, resizing and tiles. Nothing here needs torch."""

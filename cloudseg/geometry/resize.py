@@ -1,0 +1,162 @@
+"""Sizes, tiers and downsample methods.
+
+A method owns one sampling grid, which it uses for the image, for the mask, and to take a prediction back up.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.plugins import instance_of, is_import_path
+
+Size = tuple[int, int]
+"""(height, width)"""
+
+MAX_PIXELS = 150_000_000
+
+
+def parse_size(value: Any, what: str = "size") -> Size:
+    """A size from "HxW" or a pair."""
+    parts = re.split("[xX]", value.strip()) if isinstance(value, str) else value
+    try:
+        height, width = (int(part) for part in parts)
+        whole = [height, width] == [float(part) for part in parts]
+    except (TypeError, ValueError, OverflowError):
+        whole = False
+    if not whole or height < 1 or width < 1:
+        raise CloudsegError(f"{what} must be height x width in pixels, written HxW; got {value!r}.")
+    if height * width > MAX_PIXELS:
+        raise CloudsegError(f"{what} {height}x{width} is over the limit of {MAX_PIXELS:,} pixels.")
+    return height, width
+
+
+def parse_tier(value: Any, what: str = "resize") -> Size | None:
+    """A size, or None for each image's own."""
+    if value is None or (isinstance(value, str) and value == "native"):
+        return None
+    return parse_size(value, f"{what} (unless 'native')")
+
+
+def show_size(size: Any) -> str:
+    return "native" if size is None else f"{size[0]}x{size[1]}"
+
+
+def centres(source: int, target: int) -> np.ndarray:
+    """The source pixel under the centre of each target pixel."""
+    return (2 * np.arange(target) + 1) * source // (2 * target)
+
+
+class DownsampleMethod:
+    """The base class of downsample methods. As it stands it is `nearest`: the pixel under each centre.
+
+    A filter that is centred, as OpenCV's and Pillow's are, overrides `shrink` alone. A method that samples
+    elsewhere overrides `points` and `restore` too, so that masks and predictions stay on the image's grid.
+    """
+
+    def points(self, source: int, target: int) -> np.ndarray:
+        """Along one axis, the source pixel that each target pixel stands for. Masks are sampled here."""
+        return centres(source, target)
+
+    def reduction(self, source: Size, target: Size) -> int:
+        """The factor by which the JPEG decoder may shrink the image before `shrink` sees it."""
+        return 1
+
+    def shrink(self, image: np.ndarray, target: Size) -> np.ndarray:
+        """Resize a uint8 (H, W, channels) image to `target`, which is (height, width)."""
+        rows, columns = (self.points(*axis) for axis in zip(image.shape, target))
+        return image.take(rows, axis=0).take(columns, axis=1)
+
+    def restore(self, plane: np.ndarray, source: Size, target: Size) -> np.ndarray:
+        """Resize a prediction to `target`. `plane` lies on this method's grid over an image of the size `source`."""
+        return cv2.resize(plane, target[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+class Stride(DownsampleMethod):
+    """`image[::k, ::k]`, for any k. Its samples sit at the top left of each output pixel."""
+
+    def points(self, source: int, target: int) -> np.ndarray:
+        return np.arange(target) * source // target
+
+    def restore(self, plane: np.ndarray, source: Size, target: Size) -> np.ndarray:
+        maps = _stride_maps(source, plane.shape, target)
+        return cv2.remap(plane, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+@lru_cache(maxsize=4)
+def _stride_maps(source: Size, tier: Size, target: Size) -> list[np.ndarray]:
+    def axis(length: int, sampled: int, wanted: int) -> np.ndarray:
+        known = Stride().points(length, sampled) + 0.5
+        return np.interp((np.arange(wanted) + 0.5) * length / wanted, known, np.arange(sampled))
+
+    y, x = (axis(*lengths).astype(np.float32) for lengths in zip(source, tier, target))
+    return list(np.meshgrid(x, y))
+
+
+@dataclass(frozen=True)
+class Filter(DownsampleMethod):
+    """One of OpenCV's filters, all of which are centred."""
+
+    interpolation: int
+
+    def shrink(self, image: np.ndarray, target: Size) -> np.ndarray:
+        # INTER_AREA takes four channels at most, and OpenCV drops a channel axis of one.
+        parts = [
+            cv2.resize(image[..., first : first + 4], target[::-1], interpolation=self.interpolation)
+            for first in range(0, image.shape[2], 4)
+        ]
+        return parts[0].reshape(*target, -1) if len(parts) == 1 else np.dstack(parts)
+
+
+class Dct(Filter):
+    """Lets libjpeg-turbo decode at 1/2, 1/4 or 1/8 scale, then filters the rest of the way."""
+
+    def reduction(self, source: Size, target: Size) -> int:
+        # A factor that leaves a remainder would round the size up, and stretch the image against its mask.
+        def fits(factor: int) -> bool:
+            return all(have % factor == 0 and have // factor >= want for have, want in zip(source, target))
+
+        return next(filter(fits, (8, 4, 2)), 1)
+
+
+METHODS: dict[str, DownsampleMethod] = {
+    "stride": Stride(),
+    "nearest": DownsampleMethod(),
+    "area": Filter(cv2.INTER_AREA),
+    "linear": Filter(cv2.INTER_LINEAR),
+    "cubic": Filter(cv2.INTER_CUBIC),
+    "lanczos": Filter(cv2.INTER_LANCZOS4),
+    "dct": Dct(cv2.INTER_AREA),
+}
+
+
+@cache
+def method_named(name: str) -> DownsampleMethod:
+    """One of `METHODS`, or a user's own by its import path."""
+    if is_import_path(name):
+        return instance_of(DownsampleMethod, name, "downsample")
+    if name not in METHODS:
+        raise unknown("downsample method", name, [*METHODS, "or an import path"])
+    return METHODS[name]
+
+
+@dataclass(frozen=True)
+class Tier:
+    """A size (None for each image's own) and the method that takes images there."""
+
+    size: Size | None = None
+    downsample: str = "area"
+
+    def __post_init__(self) -> None:
+        method_named(self.downsample)
+
+    @property
+    def method(self) -> DownsampleMethod:
+        return method_named(self.downsample)
+
+    def __str__(self) -> str:
+        return f"{show_size(self.size)}-{self.downsample}" if self.size else "native"

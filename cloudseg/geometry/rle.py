@@ -1,0 +1,159 @@
+"""Run-length encoding (RLE) of masks.
+
+As text, runs are 1-based `start length` pairs. In memory they are *edges*: one rising array
+`[start, stop, start, stop, ...]` of 0-based half-open spans that neither touch nor overlap.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cloudseg.geometry.resize import MAX_PIXELS, Size, method_named, parse_size, show_size
+from cloudseg.system.errors import CloudsegError, unknown
+
+ORDERS = ("columns", "rows")
+EXCEL_CELLS = (32_767, 32_766)  # The cut may have ended on a space.
+EXCEL_CUT = "the cell ends at Excel's limit of 32,767 characters, so Excel has cut it: use the original file"
+NO_EDGES = np.zeros(0, np.int64)
+
+
+def rle2mask(
+    rle: str | float | None, shape: Size, resize: Size | None = None, method: str = "area", *, order: str = "columns"
+) -> np.ndarray:
+    """Decode runs over `shape` into a uint8 0/1 mask.
+
+    With `resize`, the mask is made at that size straight from the runs, on the grid of the downsample
+    `method`. Blank text, None, NaN and -1 are the empty mask.
+    """
+    shape = parse_size(shape, "shape")
+    target = shape if resize is None else parse_size(resize, "resize")
+    rows, columns = (method_named(method).points(*axis) for axis in zip(shape, target))
+    try:
+        edges = parse(rle)
+        check_inside(edges, shape)
+    except CloudsegError as error:
+        raise CloudsegError(f"Bad RLE: {error}.") from None
+    return Sampler(shape, rows, columns, _known(order))(edges)
+
+
+def mask2rle(mask: Any, *, order: str = "columns") -> str:
+    """Encode a 2-D mask of booleans, 0/1 or 0/255. The empty mask is the empty string."""
+    mask = np.asarray(mask)
+    if mask.ndim != 2:
+        raise CloudsegError(f"A mask has the shape (height, width); got {mask.shape}. Encode one class at a time.")
+    on = mask != 0
+    if mask.dtype != bool and not any(np.array_equal(on, mask == value) for value in (1, 255)):
+        raise CloudsegError("A mask holds only 0/1 or 0/255. Threshold it first, as in `mask > 0.5`.")
+    return to_text(encode(on, _known(order)))
+
+
+def _known(order: str) -> str:
+    if order not in ORDERS:
+        raise unknown("pixel order", order, ORDERS)
+    return order
+
+
+def parse(rle: Any, strict: bool = False) -> np.ndarray:
+    """The edges of RLE text. Runs may overlap and come in any order, unless `strict` asks for Kaggle's form."""
+    text = str(rle).strip()
+    if not text or (not strict and text.lower() in ("-1", "-1.0", "nan", "none", "<na>", "na", "null")):
+        return NO_EDGES
+    try:
+        edges = _spans(text)
+    except CloudsegError:
+        if len(text) in EXCEL_CELLS:
+            raise CloudsegError(EXCEL_CUT) from None
+        raise
+    gaps = edges[2::2] - edges[1:-1:2]
+    if strict and (gaps < 0).any():
+        run = int(np.argmax(gaps < 0)) + 2
+        raise CloudsegError(f"run {run} starts before run {run - 1} ends; runs must be sorted and not overlap")
+    return union([edges]) if (gaps <= 0).any() else edges
+
+
+def _spans(text: str) -> np.ndarray:
+    if not text.isascii():
+        text = " ".join(text.split())  # Spreadsheets and web pages bring no-break spaces.
+    if text.encode(errors="replace").translate(None, b"0123456789 \t\r\n"):
+        word = next((word for word in text.split() if not (word.isascii() and word.isdigit())), text)
+        raise CloudsegError(f"{word[:30]!r} is not a positive whole number; runs are 'start length' pairs")
+    numbers = np.fromstring(text, dtype=np.int64, sep=" ")
+    if len(numbers) % 2:
+        raise CloudsegError(f"an odd count of numbers ({len(numbers):,}); runs are 'start length' pairs")
+    if numbers.min() < 1:
+        what = "has length 0" if np.argmin(numbers) % 2 else "starts at 0, but pixels count from 1"
+        raise CloudsegError(f"run {np.argmin(numbers) // 2 + 1} {what}")
+    if numbers.max() > MAX_PIXELS:
+        raise CloudsegError(f"a run goes past the end of any image (the limit is {MAX_PIXELS:,} pixels)")
+    numbers[::2] -= 1
+    numbers[1::2] += numbers[::2]
+    return numbers
+
+
+def check_inside(edges: np.ndarray, shape: Size) -> None:
+    if len(edges) and edges[-1] > shape[0] * shape[1]:
+        raise CloudsegError(
+            f"a run ends at pixel {edges[-1]:,}, past the end of {show_size(shape)} ({shape[0] * shape[1]:,})"
+        )
+
+
+def union(masks: Sequence[np.ndarray]) -> np.ndarray:
+    """The edges of everything that the spans in `masks` cover."""
+    spans = np.concatenate([NO_EDGES, *masks])
+    if not len(spans):
+        return spans
+    starts = np.sort(spans[::2])
+    stops = np.sort(spans[1::2])
+    apart = starts[1:] > stops[:-1]
+    return np.column_stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]]).ravel()
+
+
+def area(edges: np.ndarray) -> int:
+    return int(edges[1::2].sum() - edges[::2].sum())
+
+
+def encode(mask: np.ndarray, order: str = "columns") -> np.ndarray:
+    """The edges of a boolean mask."""
+    lines = mask.T if order == "columns" else mask
+    padded = np.zeros(mask.size + 2, bool)
+    padded[1:-1].reshape(lines.shape)[:] = lines
+    return np.flatnonzero(padded[1:] != padded[:-1])
+
+
+def to_text(edges: np.ndarray) -> str:
+    numbers = edges.copy()
+    numbers[1::2] -= edges[::2]
+    numbers[::2] += 1
+    return " ".join(map(str, numbers.tolist()))
+
+
+class Sampler:
+    """Turns edges over `shape` into `mask[rows][:, columns]`, without making the full-size mask.
+
+    The sampled pixels, taken in run order, form a smaller image. An edge's place in it is the number of
+    sampled pixels that come before the edge, which two look-ups give.
+    """
+
+    def __init__(self, shape: Size, rows: np.ndarray, columns: np.ndarray, order: str = "columns") -> None:
+        self.transposed = order == "columns"
+        lines, along = (columns, rows) if self.transposed else (rows, columns)
+        self.line_length = shape[0] if self.transposed else shape[1]
+        # Enlarging samples a line twice, which would break the run order: decode it once, then repeat it.
+        self.lines, repeats = np.unique(lines, return_inverse=True)
+        self.repeats = repeats if len(self.lines) < len(lines) else None
+        self.along = along
+
+    def __call__(self, edges: np.ndarray) -> np.ndarray:
+        line, offset = np.divmod(edges, self.line_length)
+        before = np.searchsorted(self.lines, line)
+        on_sampled_line = self.lines.take(before, mode="clip") == line
+        places = before * len(self.along) + on_sampled_line * np.searchsorted(self.along, offset)
+        lengths = np.diff(places, prepend=0, append=len(self.lines) * len(self.along))
+        values = np.zeros(len(lengths), np.uint8)
+        values[1::2] = 1
+        mask = values.repeat(lengths).reshape(len(self.lines), -1)
+        if self.repeats is not None:
+            mask = mask[self.repeats]
+        return cv2.transpose(mask) if self.transposed else mask

@@ -1,0 +1,1 @@
+"""Prediction. Only the torch back end imports torch."""

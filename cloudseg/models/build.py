@@ -1,0 +1,50 @@
+"""Building a Network from the configuration."""
+
+import inspect
+from typing import Any
+
+import segmentation_models_pytorch as smp
+from torch import nn
+
+from cloudseg.config.schema import BackboneConfig, ModelConfig
+from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
+from cloudseg.models.light import Light
+from cloudseg.models.network import Network
+from cloudseg.models.pretrained import normalisation_of, with_weights
+from cloudseg.system.errors import CloudsegError, check_names, unknown
+from cloudseg.system.plugins import call, import_path, is_import_path
+
+ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), Light)}
+
+_SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}
+_STRIDE = 32
+_PAN_LEAST = 128  # Its pyramid halves the encoder's output three more times.
+
+
+def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: int, pretrained: bool) -> Network:
+    """A new network. With `pretrained` false nothing is fetched, as when a run's weights are about to be loaded."""
+    if is_import_path(model.arch):
+        factory = import_path(model.arch, "model.arch")
+        body = call(factory, model.arch, in_channels=channels, classes=classes, **model.args)
+        return Network(body, classes, IMAGENET_MEAN, IMAGENET_STD, custom=True)
+
+    architecture = {name.lower(): each for name, each in ARCHITECTURES.items()}.get(model.arch.lower())
+    if architecture is None:
+        raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or an import path"])
+    parameters = inspect.signature(architecture.__init__).parameters.values()
+    valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]
+    check_names(f"argument of {model.arch} in model.args", model.args, valid)  # smp would swallow it.
+    mean, std = normalisation_of(backbone.name)
+
+    def make(in_channels: int, **weights: Any) -> nn.Module:
+        head = {"classes": classes} if model.head else None
+        try:
+            arguments = {"in_channels": in_channels, "classes": classes, "aux_params": head, **model.args}
+            return architecture(encoder_name=backbone.name, **({"encoder_weights": None} | weights), **arguments)
+        except (ValueError, TypeError, AssertionError) as error:
+            raise CloudsegError(f"Cannot build {model.arch} on {backbone.name}: {error}") from error
+
+    fetch = pretrained and (backbone.pretrained or backbone.weights)
+    body = with_weights(make, backbone, channels) if fetch else make(channels)
+    multiple = 1 if architecture is Light else _STRIDE
+    return Network(body, classes, mean, std, multiple=multiple, least=_PAN_LEAST if architecture is smp.PAN else 1)

@@ -1,0 +1,58 @@
+"""A head for coarse labels. It predicts at a sixteenth of the input's size and costs little beside its encoder."""
+
+from typing import Any
+
+import torch
+from segmentation_models_pytorch.encoders import get_encoder
+from torch import nn
+from torch.nn import functional as F
+
+_LEVEL = 4  # Features at a stride of 2 ** 4.
+_PRIOR = -1.7  # The logit of 15%: most pixels are outside most masks.
+
+
+class Light(nn.Module):
+    """Sums the encoder's features from stride 8 on, adds the whole image's context, and convolves twice."""
+
+    def __init__(
+        self,
+        encoder_name: str,
+        encoder_weights: Any,
+        in_channels: int,
+        classes: int,
+        aux_params: dict[str, Any] | None = None,
+        encoder_depth: int = 5,
+        channels: int = 64,
+        **encoder_options: Any,
+    ) -> None:
+        super().__init__()
+        if encoder_depth < _LEVEL:
+            raise ValueError(f"encoder_depth must be {_LEVEL} or 5")
+        self.encoder = get_encoder(encoder_name, in_channels, encoder_depth, encoder_weights, **encoder_options)
+        widths = self.encoder.out_channels[_LEVEL - 1 :]
+        self.laterals = nn.ModuleList(_convolution(width, channels, 1) for width in widths)
+        self.context = nn.Linear(widths[-1], channels)
+        self.mix = nn.Sequential(
+            nn.ReLU(),
+            _convolution(channels, channels, 3),
+            nn.ReLU(),
+            _convolution(channels, channels, 3, dilation=2),
+            nn.ReLU(),
+        )
+        self.segment = nn.Conv2d(channels, classes, 1)
+        self.segment.bias = nn.Parameter(torch.full((classes,), _PRIOR))
+        self.classify = nn.Linear(widths[-1], classes) if aux_params else None
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        fine, middle, *coarse = self.encoder(images)[_LEVEL - 1 :]
+        size = middle.shape[2:]
+        pooled = (middle, *coarse)[-1].mean((2, 3))
+        total = self.context(pooled)[..., None, None]
+        for lateral, features in zip(self.laterals, (F.adaptive_avg_pool2d(fine, size), middle, *coarse)):
+            total = total + F.interpolate(lateral(features), size, mode="bilinear")
+        return self.segment(self.mix(total)), self.classify(pooled) if self.classify else None
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Module:
+    layer = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs))

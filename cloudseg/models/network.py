@@ -1,0 +1,86 @@
+"""The Network: any architecture behind one interface, with any input size in and fp32 logits out."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from cloudseg.system.errors import CloudsegError
+
+
+class Output(NamedTuple):
+    logits: torch.Tensor
+    """(B, classes, h, w): the input's size, or coarser."""
+    head: torch.Tensor | None
+    """(B, classes) logits of presence."""
+
+
+class Network(nn.Module):
+    """A model with its normalisation, and with the padding that it needs.
+
+    Args:
+        body: the model. Saved weights are named after this attribute, so `body` is a released spelling.
+        multiple: the input's height and width are padded to a multiple of this...
+        least: ...and to at least this.
+        custom: whether the model is a user's own code.
+    """
+
+    mean: torch.Tensor
+    std: torch.Tensor
+
+    def __init__(
+        self,
+        body: nn.Module,
+        classes: int,
+        mean: Iterable[float],
+        std: Iterable[float],
+        *,
+        multiple: int = 32,
+        least: int = 1,
+        custom: bool = False,
+    ) -> None:
+        super().__init__()
+        self.body = body
+        self.classes = classes
+        self.multiple = multiple
+        self.least = least
+        self.custom = custom
+        # Saved with the weights, so that prediction never has to guess them.
+        self.register_buffer("mean", torch.tensor(list(mean)))
+        self.register_buffer("std", torch.tensor(list(std)))
+
+    def forward(self, images: torch.Tensor) -> Output:
+        height, width = images.shape[2:]
+        padded = [max(length + -length % self.multiple, self.least) for length in (height, width)]
+        if padded != [height, width]:
+            images = F.pad(images, (0, padded[1] - width, 0, padded[0] - height))
+        result = self.body(images.contiguous(memory_format=torch.channels_last))
+        logits, head = result if isinstance(result, tuple) else (result, None)
+        if not isinstance(logits, torch.Tensor) or logits.ndim != 4 or logits.shape[1] != self.classes:
+            found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
+            raise CloudsegError(f"The model must return logits of shape (batch, {self.classes}, h, w); got {found}.")
+        logits = logits.float()
+        if padded != [height, width]:
+            logits = at_size(logits, padded)[..., :height, :width]
+        return Output(logits, None if head is None else head.float())
+
+    @property
+    def encoder(self) -> nn.Module:
+        """The part that learns at the encoder's rate. A user's model need not have one."""
+        return getattr(self.body, "encoder", nn.Identity())
+
+    @property
+    def normalisation(self) -> dict[str, Any]:
+        return {"mean": self.mean.tolist(), "std": self.std.tolist()}
+
+    def place(self, device: torch.device) -> "Network":
+        """Move to `device`, in the channels-last layout that convolutions are fastest in."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def at_size(logits: torch.Tensor, size: Iterable[int]) -> torch.Tensor:
+    """Logits resized to (height, width), if they are coarser."""
+    size = tuple(size)
+    return logits if logits.shape[2:] == size else F.interpolate(logits, size, mode="bilinear")

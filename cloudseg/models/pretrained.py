@@ -1,0 +1,76 @@
+"""Pretrained encoders: their weights, and the normalisation that those weights expect."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import segmentation_models_pytorch as smp
+import timm
+import torch
+from torch import nn
+
+from cloudseg.config.schema import BackboneConfig
+from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
+from cloudseg.models.weights import load_backbone
+from cloudseg.system.errors import CloudsegError, unknown
+
+
+def normalisation_of(name: str) -> tuple[Iterable[float], Iterable[float]]:
+    """The mean and standard deviation that an encoder was trained with."""
+    if not name.startswith("tu-"):
+        if name not in smp.encoders.get_encoder_names():
+            raise unknown("backbone.name", name, [*smp.encoders.get_encoder_names(), "or tu-<any timm model>"])
+        # smp keeps these figures on the hub. Only its Inception family and the DPNs differ from ImageNet's.
+        if name.startswith(("inception", "xception")):
+            return (0.5,) * 3, (0.5,) * 3
+        if name.startswith("dpn"):
+            return (124 / 255, 117 / 255, 104 / 255), (1 / (0.0167 * 255),) * 3
+        return IMAGENET_MEAN, IMAGENET_STD
+    try:
+        published: Any = timm.get_pretrained_cfg(name[3:], allow_unregistered=False)
+    except RuntimeError:
+        family = timm.list_models(f"{name[3:7]}*", include_tags=True)[:40] or ["resnet18.a1_in1k"]
+        raise unknown("backbone.name", name, [*(f"tu-{each}" for each in family), "or another timm model"]) from None
+    return published.mean, published.std
+
+
+def _check_loaded(encoder: nn.Module, state: dict[str, torch.Tensor]) -> None:
+    """Check that the encoder holds these weights, by their values: timm renames some, and skips those it lacks."""
+    given, (_, *taken) = (
+        [(each.numel(), each.flatten()[0].item()) for each in tensors if each.ndim > 1]
+        for tensors in (state.values(), encoder.parameters())
+    )
+    if missing := len(set(taken) - set(given)):  # The first layer is left out: it may have been adapted.
+        raise ValueError(f"{missing} layers are missing")
+
+
+def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: int) -> nn.Module:
+    """The model that `make` builds, with its encoder's weights loaded.
+
+    Both timm and smp spread the first layer's RGB weights over any other number of channels.
+    """
+    from_timm = backbone.name.startswith("tu-")
+    state = load_backbone(Path(backbone.weights)) if backbone.weights else None
+    try:
+        if state is None:
+            return make(channels, encoder_weights=True if from_timm else "imagenet")
+        if from_timm:
+            body = make(channels, encoder_weights=True, pretrained_cfg_overlay={"state_dict": dict(state)})
+            _check_loaded(body.encoder, state)
+            return body
+        body = make(3)
+        body.encoder.load_state_dict(state)
+        body.encoder.set_in_channels(channels, pretrained=True)
+        return body
+    except CloudsegError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error).strip()[:300]}"
+        if state is not None:
+            raise CloudsegError(
+                f"{backbone.weights} does not hold the weights of {backbone.name} ({cause})."
+            ) from error
+        raise CloudsegError(
+            f"Cannot download the weights of {backbone.name} ({cause}). Turn the internet on, give a local file "
+            "with backbone.weights=FILE, or train from scratch with backbone.pretrained=false."
+        ) from error

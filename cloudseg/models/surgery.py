@@ -1,0 +1,54 @@
+"""Changes to a built network. They find their layers by running it, so they work on any architecture."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import nn
+
+from cloudseg.models.network import Network
+from cloudseg.system.errors import CloudsegError
+
+
+def _reached(network: Network, result: Callable[[], torch.Tensor]) -> Iterator[tuple[nn.Parameter, bool]]:
+    """Each trainable parameter, and whether `result` depends on it."""
+    trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    network.eval()
+    gradients = torch.autograd.grad(result().sum(), trainable, allow_unused=True)
+    return zip(trainable, (gradient is not None for gradient in gradients))
+
+
+def freeze_stages(network: Network, stages: int, example: torch.Tensor) -> None:
+    """Stop training all that feeds the encoder's features at a stride of 2 ** stages."""
+    if len(getattr(network.encoder, "out_channels", ())) <= stages:
+        raise CloudsegError(f"backbone.freeze={stages} needs an smp-style `encoder` with that many stages. Lower it.")
+    if network.encoder.out_channels[stages]:  # type: ignore[index]
+        for parameter, reached in _reached(network, lambda: network.encoder(example)[stages]):
+            parameter.requires_grad_(not reached)
+
+
+def freeze_unused(network: Network, loss: Callable[[], torch.Tensor]) -> None:
+    """Freeze the parameters that the loss does not depend on.
+
+    DDP waits for a gradient of every trainable parameter, and its own search for unused ones slows every step.
+    """
+    for parameter, reached in _reached(network, loss):
+        parameter.requires_grad_(reached)
+
+
+def allow_single_images(network: Network) -> None:
+    """Make BatchNorm use its running statistics when it gets one value, as after DeepLab's or PAN's pooling."""
+
+    paused: set[nn.Module] = set()
+
+    def before(layer: nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        if layer.training and inputs[0].numel() == inputs[0].shape[1]:
+            paused.add(layer.eval())
+
+    def after(layer: nn.Module, *tensors: object) -> None:
+        if layer in paused:
+            paused.remove(layer.train())
+
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.register_forward_pre_hook(before)
+            layer.register_forward_hook(after)

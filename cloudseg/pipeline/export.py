@@ -1,0 +1,95 @@
+"""`cloudseg export`: a resized copy of a data set, in Kaggle's layout."""
+
+import shutil
+from pathlib import Path, PurePosixPath
+
+from cloudseg.config.schema import Config, ExportConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.formats.images import encode_image
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.sources import locate
+from cloudseg.data.sources.base import Source
+from cloudseg.data.sources.opening import has_test_images, open_source
+from cloudseg.data.sources.rle_table import RleSource
+from cloudseg.data.stores.prepare import stores_for
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry import rle
+from cloudseg.submission.rows import Line, SubmissionRows
+from cloudseg.system.console import progress, say
+from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.files import building, locked
+from cloudseg.system.threads import parallel_map
+
+_SUFFIXES = {"png": ".png", "jpeg": ".jpg"}
+
+
+def export(config: Config) -> None:
+    data = config.data
+    folder = Path(config.output).absolute()
+    if config.output == Config.output:
+        folder /= f"export-{config.tier}"
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise CloudsegError(f"{folder} exists and is not empty. Name a new folder with output=FOLDER.")
+    source = open_source(data, "train", config.cache.folder)
+    store = stores_for(source, [config.tier], config.cache)[0]
+    with locked(folder), building(folder) as temporary:
+        names = _write_images(store, temporary / "train_images", config.export)
+
+        def rle_of(image: int, label: int) -> str:
+            return rle.to_text(rle.encode(store[image][1][label] != 0, store.catalog.order))
+
+        _label_rows(source, store.catalog, names).write(temporary / "train.csv", rle_of)
+        if has_test_images(data):
+            test = stores_for(open_source(data, "test", config.cache.folder), [config.tier], config.cache)[0]
+            _write_images(test, temporary / "test_images", config.export)
+            if sample := locate.find(data, "sample"):
+                shutil.copyfile(sample, temporary / f"sample_submission.csv{sample.suffix.replace('.csv', '')}")
+    say(f"Exported {counted(len(store), 'training image')} at {config.tier} to {folder}")
+
+
+def _write_images(store: Store, folder: Path, options: ExportConfig) -> list[str]:
+    """Write every image, and give each one's name below `folder`."""
+    if store.channels != 3:
+        raise CloudsegError(f"Only RGB images can be exported; these have {store.channels} channels.")
+    # A list file may name images anywhere. Their copies stay inside the folder.
+    parts = ([part for part in PurePosixPath(name).parts if part not in ("/", "..")] for name in store.ids)
+    names = [locate.stem("/".join(each)) + _SUFFIXES[options.format] for each in parts]
+    if len(set(names)) < len(names):
+        raise CloudsegError("Two images differ only in their extension, so their copies would collide. Rename one.")
+
+    def write(index: int) -> None:
+        path = folder / names[index]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode_image(store.read(index).image, options.format, options.quality))
+
+    for _ in progress(parallel_map(write, range(len(store))), len(store), "Exporting"):
+        pass
+    return names
+
+
+def _label_rows(source: Source, catalog: Catalog, names: list[str]) -> SubmissionRows:
+    """A row for each labelled image and class, under the header that the labels came with."""
+    if isinstance(source, RleSource):
+        rows = _under_header(source.table, catalog, names, source.data.group_column)
+    else:
+        rows = SubmissionRows.for_all(names, catalog.classes, catalog.order, apart=True)  # A joined one names a preset.
+    lines = [line for line in rows.lines if line.image is not None and catalog.entries[line.image].labelled]
+    return SubmissionRows(rows.header, rows.rle_at, lines)
+
+
+def _under_header(table: RleTable, catalog: Catalog, names: list[str], group: str | None) -> SubmissionRows:
+    layout = table.layout
+    column = table.table.column
+    columns = sorted({*table.columns, *([column(group)] if group else [])})
+    first_id = next(table.rows([])).image
+    lines = []
+    for index, entry in enumerate(catalog.entries):
+        image = names[index] if locate.stem(first_id) != first_id else locate.stem(names[index])
+        for label, name in enumerate(catalog.classes):
+            cells = dict.fromkeys(columns, entry.group or "")
+            if layout.class_column:
+                cells[column(layout.class_column)] = name
+            cells[column(layout.id_column)] = f"{image}_{name}" if layout.joined else image
+            lines.append(Line(list(cells.values()), index, label))
+    header = [table.table.header[each] for each in columns]
+    return SubmissionRows(header, columns.index(column(layout.rle_column)), lines)

@@ -1,0 +1,1 @@
+"""Launchers: the ways of giving folds to processes. `base.py` has the protocol that they share."""

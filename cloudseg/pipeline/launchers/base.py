@@ -1,0 +1,60 @@
+"""The Launcher protocol, and the steps before and after training that the launchers share."""
+
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from cloudseg.config.schema import Config
+from cloudseg.pipeline.plan import Plan, make_plan
+from cloudseg.pipeline.stores import Stores
+from cloudseg.pipeline.submit import score_and_submit
+from cloudseg.runs.run import Run
+from cloudseg.runtime.stopping import Stop
+from cloudseg.system.errors import warn
+
+Arms = Mapping[str, Config]
+"""Each arm's configuration, under the overrides that set it apart. A lone arm's name is empty."""
+
+
+@dataclass(frozen=True)
+class ArmResult:
+    """How one arm ended: with a run, finished or not, or with an error."""
+
+    name: str
+    run: Run | None = None
+    finished: bool = False
+    error: Exception | None = None
+
+
+class Launcher(Protocol):
+    """Where folds are trained."""
+
+    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
+        """Train, score and submit the arms, and yield one result for each. A failure is yielded as soon as known."""
+
+
+def plan_arms(arms: Arms, stores: Stores) -> Generator[ArmResult, None, list[Plan]]:
+    """Plan every arm. Use it as `plans = yield from plan_arms(...)`: it yields the failures and returns the rest."""
+    plans: list[Plan] = []
+    for name, config in arms.items():
+        try:
+            plan = make_plan(config, name, stores)
+        except Exception as error:
+            yield ArmResult(name, error=error)
+            continue
+        for other in plans:
+            if other.run.path == plan.run.path and set(other.folds) & set(plan.folds):
+                warn(f"{other.name} and {name} share a run folder: paths, hardware and precision do not count.")
+        plans.append(plan)
+    return plans
+
+
+def finish_arm(plan: Plan, stores: Stores, stop: Stop) -> ArmResult:
+    """Score and submit an arm, if all its folds are trained and no signal has come."""
+    if plan.pending or stop.signal:
+        return ArmResult(plan.name, plan.run)
+    try:
+        score_and_submit(plan, stores)
+    except Exception as error:
+        return ArmResult(plan.name, error=error)
+    return ArmResult(plan.name, plan.run, finished=True)

@@ -1,0 +1,37 @@
+"""The launcher under torchrun, where every process runs the command. Rank 0 leads, and the others follow its jobs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from cloudseg.config.schema import TrainerConfig
+from cloudseg.pipeline.launchers.base import ArmResult, Arms
+from cloudseg.pipeline.launchers.in_process import InProcess
+from cloudseg.pipeline.stores import Stores
+from cloudseg.runtime.ranks import Ranks
+from cloudseg.runtime.stopping import Stop
+from cloudseg.training.fold import Job, train_fold
+
+
+@dataclass
+class Torchrun:
+    trainer: TrainerConfig
+
+    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
+        stores = Stores(arms.values())
+        opened = {name: stores(config) for name, config in arms.items()}  # On each node, before any collective.
+        ranks = Ranks.join_torchrun(self.trainer)
+        if ranks.leads:
+            for result in InProcess(ranks, stores).launch(arms, stop):
+                if result.error:  # The ranks could not agree on how to go on, so one failure ends all.
+                    raise result.error
+                yield result
+            ranks.from_leader(None)
+            ranks.leave()
+            return
+        order: tuple[str, Job] | None = None
+        with stop.listening():
+            while order := ranks.from_leader(order):
+                name, job = order
+                train_fold(replace(job, config=arms[name]), opened[name], ranks, stop)  # With this node's paths.
+        ranks.leave()
+        raise SystemExit(0)  # The run folder, and all that is left to say, belong to the leader.

@@ -1,0 +1,35 @@
+"""The stores of one command, which its arms share."""
+
+from collections.abc import Iterable
+
+from cloudseg.config.schema import CacheConfig, Config, DataConfig
+from cloudseg.data.sources.base import Source
+from cloudseg.data.sources.opening import open_source
+from cloudseg.data.stores.prepare import store_for
+from cloudseg.data.stores.store import Store
+
+
+class Stores:
+    """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once."""
+
+    def __init__(self, arms: Iterable[Config] = ()) -> None:
+        self.arms = list(arms)
+        self.sources: list[tuple[tuple[DataConfig, str, CacheConfig], Source]] = []
+
+    def __call__(self, config: Config, split: str = "train") -> Store:
+        source = self._source(config.data, split, config.cache)
+        alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
+        return store_for(source, config.tier, config.cache, along_with=alike)
+
+    def _source(self, data: DataConfig, split: str, cache: CacheConfig) -> Source:
+        wanted = data, split, cache
+        source = next((source for key, source in self.sources if key == wanted), None)
+        if source is None:
+            source = open_source(data, split, cache.folder)
+            self.sources.append((wanted, source))
+        return source
+
+
+def _decoding(config: Config) -> object:
+    """What arms must agree on to share a decode. `dct` has a cheaper one of its own, which its cost should show."""
+    return config.data, config.cache, config.downsample == "dct"

@@ -1,0 +1,1 @@
+"""Run folders, behind typed fields. Only this package knows their files; docs/runs.md describes them."""

@@ -1,0 +1,61 @@
+"""Finding the run folder of an experiment, or making it."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from cloudseg.config.hashing import hashes_of
+from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.resize import show_size
+from cloudseg.runs.run import Identity, Run
+from cloudseg.system.digests import digest_of, file_digest
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import csv_text, locked, write_text
+from cloudseg.system.plugins import code_digest, is_import_path
+
+
+def find_or_create(config: Config, catalog: Catalog, folds: np.ndarray, prepare_seconds: float) -> Run:
+    """The run of this experiment on this data: the one that exists, or a new one."""
+    contents = _contents(config)
+    split_hash = digest_of(folds.tolist())
+    hashes = hashes_of(config, contents, catalog.digest, split_hash)
+    output = Path(config.output).expanduser()
+    path = next(output.glob(f"*-{hashes.run[:10]}"), output / f"{_readable_name(config)}-{hashes.run[:10]}")
+    with locked(path / "run"):
+        write_text(path / "config.yaml", yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True))
+        if not (path / "run.json").exists():
+            catalog.save(path / "labels.jsonl")
+            write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
+            identity = Identity(time.time(), *hashes, catalog.digest, split_hash, contents, prepare_seconds)
+            identity.save(path / "run.json")
+    return Run(path)
+
+
+def _contents(config: Config) -> dict[str, Any]:
+    """What shapes the result beyond the hashed keys: the content behind a path or an import path, and lossy storage."""
+    contents: dict[str, Any] = {}
+    if weights := config.backbone.weights:
+        if not Path(weights).is_file():
+            raise CloudsegError(f"backbone.weights: {weights} is not a file. Give a .safetensors or .pth file.")
+        contents["backbone.weights"] = file_digest(Path(weights))[:10]
+    if config.model.init_from:
+        contents["model.init_from"] = Run(config.model.init_from).training_hash[:10]
+    if config.cache.codec == "jpeg":
+        contents["cache.quality"] = config.cache.quality
+    for key, name in ("downsample", config.downsample), ("metric", config.metric):
+        if is_import_path(name):
+            contents[f"{key}.code"] = code_digest(name, key)
+    return contents
+
+
+def _readable_name(config: Config) -> str:
+    backbone = config.backbone.name.removeprefix("tu-").partition(".")[0]
+    method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
+    parts = [config.data.name, show_size(config.tier.size), method, architecture, backbone]
+    name = "-".join([*parts, *([f"seed{config.seed}"] if config.seed else [])])
+    return re.sub(r"[^a-z0-9_-]", "_", name.lower())[:120]

@@ -1,0 +1,85 @@
+"""The Ensemble: finished runs whose predictions are blended, with the blend's out-of-fold scores and rule."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cloudseg.runs.comparable import check_comparable, shared_folds
+from cloudseg.runs.run import Run
+from cloudseg.scoring.blend import Blend, Member
+from cloudseg.scoring.counts import Evidence, ThresholdCounts
+from cloudseg.scoring.predictions import PredictionFile
+from cloudseg.scoring.rule import Rule
+from cloudseg.scoring.scores import Scores
+from cloudseg.system.console import progress
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.threads import few_cores, parallel_map
+
+
+class Ensemble:
+    """One run alone is an ensemble of one. A run that is named twice counts twice.
+
+    Args:
+        for_masks: the runs whose probability maps are averaged.
+        for_presence: the runs that say which classes are present. By default they are the same ones.
+    """
+
+    def __init__(self, for_masks: Sequence[Run], for_presence: Sequence[Run] = ()) -> None:
+        by_path = {run.path.resolve(): run for run in [*for_masks, *for_presence]}
+        self.runs = list(by_path.values())
+        self.lead = self.runs[0]
+        """The run whose options hold for the blend."""
+        for run in self.runs:
+            _check_whole(run)
+        check_comparable(self.runs, "blend")
+        self.folds = shared_folds([run.finished_folds for run in self.runs], "blend")
+        self.files = {fold: [PredictionFile(run.fold(fold).predictions) for run in self.runs] for fold in self.folds}
+        masks, presence = ([run.path.resolve() for run in runs] for runs in (for_masks, for_presence or for_masks))
+        members = [
+            Member(run.config.tier.method, run.config.rule, masks.count(path), presence.count(path))
+            for path, run in by_path.items()
+        ]
+        self.blend = Blend(members, self.lead.config.data.scoring_size)
+
+    def out_of_fold(self, row: int) -> Evidence:
+        """The blended prediction for one training image, by the models that held it out."""
+        predictions = [file[row] for file in self.files[self.lead.folds[row]]]
+        return self.blend.evidence(predictions, self.lead.catalog.entries[row].size)
+
+    def truth(self, row: int) -> np.ndarray:
+        return self.lead.catalog.masks(row, self.blend.scoring_size)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether this is one run whose folder holds its current scores and rule."""
+        return len(self.runs) == 1 and self.lead.scores_are_current
+
+    @cached_property
+    def scores(self) -> Scores:
+        return self.lead.cross_fit(self.lead.counts if self.is_scored else self._count(), self.folds)
+
+    @property
+    def rule(self) -> Rule:
+        """The decision rule for new images. A scored run's is read from its folder."""
+        summary = self.lead.summary if self.is_scored else None
+        return Rule.from_dict(summary["rule"]) if summary else self.scores.final_rule
+
+    def _count(self) -> ThresholdCounts:
+        metric = self.lead.metric
+        rows = np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
+
+        def count(row: int) -> ThresholdCounts:
+            return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric)
+
+        return ThresholdCounts.join(list(progress(parallel_map(count, rows, few_cores()), len(rows), "Scoring")))
+
+
+def _check_whole(run: Run) -> None:
+    """Check that every fold that the run was scored on is still there, so that a blend never shrinks unseen."""
+    for fold in map(run.fold, run.scored_folds):
+        for file in (fold.model, fold.predictions):
+            if not file.exists():
+                raise CloudsegError(f"{file} is missing. Restore it, or run that fold's training command again.")
+    if not run.finished_folds:
+        raise CloudsegError(f"{run.path} has no finished fold. Run its training command again to finish it.")

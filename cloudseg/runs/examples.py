@@ -1,0 +1,53 @@
+"""Small pictures that are kept in a run folder, so that its report needs no data."""
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from cloudseg.data.formats.images import encode_image
+from cloudseg.data.pictures import as_rgb, fitted, overlay
+from cloudseg.data.stores.store import Store
+from cloudseg.runs.ensemble import Ensemble
+from cloudseg.scoring.metrics import DICE, points_of
+
+_EACH = 3
+_PATCH = 3  # The patch is this many times smaller than the image, each way.
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def draw_examples(ensemble: Ensemble, store: Store) -> dict[str, Any]:
+    """The best and worst out-of-fold predictions, and one patch of the stored pixels."""
+    scores = ensemble.scores
+    by_image = scores.metric.score(scores.points)
+    dice = DICE.score(points_of(DICE, scores.areas))
+
+    def example(place: int) -> dict[str, Any]:
+        row = int(scores.counts.rows[place])
+        masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
+        picture = overlay(store.read(row).image, masks, ensemble.truth(row), fitted(masks.shape[1:], 420))
+        uri = data_uri(encode_image(picture, "jpeg", 85), "jpeg")
+        return {"id": store.ids[row], "dice": float(dice[place]), "score": float(by_image[place]), "picture": uri}
+
+    ranked = np.argsort(by_image, kind="stable")
+    with_masks = ranked[scores.counts.true[ranked].any(axis=1)]  # A clean image scores 1 and shows nothing.
+    return {
+        "best": [example(place) for place in with_masks[::-1][:_EACH]],
+        "worst": [example(place) for place in ranked[:_EACH]],
+        "patch": _patch(store),
+    }
+
+
+def _patch(store: Store) -> dict[str, str]:
+    """The stored pixels at the middle of one mask. The place depends on the labels alone, so arms share it."""
+    catalog = store.catalog
+    row = int(catalog.presence.sum(axis=1).argmax())
+    inside = np.argwhere(catalog.masks(row, (_PATCH, _PATCH)).any(axis=0))
+    cell = inside[len(inside) // 2] if len(inside) else (_PATCH // 2, _PATCH // 2)
+    first = np.multiply(cell, store.sizes[row]) // _PATCH
+    rows, columns = map(slice, first, first + np.maximum(np.array(store.sizes[row]) // _PATCH, 1))
+    pixels = as_rgb(store.read(row, (rows, columns)).image)
+    return {"id": store.ids[row], "picture": data_uri(encode_image(pixels, "png"), "png")}

@@ -1,0 +1,194 @@
+"""The Run: the folder that holds one experiment's settings, folds, weights and scores."""
+
+import csv
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from cloudseg.config.hashing import hashed_settings
+from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog
+from cloudseg.runs.fold import RESTORE, Fold
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.metrics import Metric, metric_named
+from cloudseg.scoring.scores import Scores
+from cloudseg.scoring.summary import with_scores
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import from_disk, read_json, reading, to_disk, write_json
+
+VERSION = 1
+RESCORE = "Run its training command again: finished folds are kept, and only scored anew."
+
+# Each field's name in `run.json`. These are released: rename a field on the left only.
+_ON_DISK = {
+    "created": "created",
+    "hash": "key",
+    "training_hash": "training_key",
+    "data_hash": "data",
+    "split_hash": "split",
+    "contents": "extras",
+    "prepare_seconds": "prepare_seconds",
+}
+
+
+@dataclass(eq=False, repr=False)
+class Identity:
+    """What is fixed when a run is made. It is the content of `run.json`."""
+
+    created: float
+    hash: str
+    """Of everything that shapes the result."""
+    training_hash: str
+    """Of everything that shapes the weights."""
+    data_hash: str
+    split_hash: str
+    contents: dict[str, Any]
+    """Hashes of what the settings only point to, such as a file of weights."""
+    prepare_seconds: float
+
+    def save(self, path: Path) -> None:
+        write_json(path, VERSION, to_disk(self, _ON_DISK))
+
+
+class Run(Identity):
+    """A run folder. `path`, `score` and `dice` are public."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        file = self.path / "run.json"
+        if not file.exists():
+            cause = "is not a run folder (it has no run.json)" if self.path.exists() else "does not exist"
+            raise CloudsegError(f"{self.path} {cause}. Give a folder that `cloudseg train` wrote.")
+        with reading(file, RESTORE):
+            super().__init__(**from_disk(read_json(file, VERSION, RESTORE), _ON_DISK))
+        self.submission = self.path / "submission.csv"
+        self.counts_file = self.path / "tally.npz"
+        self.folds_file = self.path / "folds.csv"
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}, dice={self.dice}>"
+
+    @cached_property
+    def config(self) -> Config:
+        with reading(self.path / "config.yaml", RESTORE):
+            return Config.from_dict(yaml.safe_load((self.path / "config.yaml").read_bytes()))
+
+    @property
+    def experiment(self) -> dict[str, Any]:
+        """Every setting that shapes the result."""
+        return hashed_settings(self.config) | self.contents
+
+    @property
+    def metric(self) -> Metric:
+        return metric_named(self.config.metric)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog.load(self.path / "labels.jsonl", RESTORE)
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """The fold of each image in the catalog."""
+        with reading(self.folds_file, RESTORE), self.folds_file.open(encoding="utf-8") as file:
+            folds = [int(row["fold"]) for row in csv.DictReader(file)]
+            if digest_of(folds) != self.split_hash:
+                raise ValueError("these are not the folds that were trained on")
+        return np.array(folds)
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    def fold(self, index: int) -> Fold:
+        return Fold(self.path / f"fold-{index}")
+
+    @property
+    def finished_folds(self) -> list[int]:
+        return [index for index in range(self.fold_count) if self.fold(index).finished]
+
+    def trained_alike(self, fold: int) -> "Run | None":
+        """A run beside this one that has already trained the same weights for `fold`."""
+        for file in sorted(self.path.parent.glob("*/run.json")):
+            try:
+                other = Run(file.parent)
+            except CloudsegError:
+                continue
+            if other.training_hash == self.training_hash and other.fold(fold).finished:
+                return other
+        return None
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """The scores and the fitted rule, once there are any."""
+        path = self.path / "summary.json"
+        cure = f"Delete it. {RESCORE}"
+        if not path.exists():
+            return None
+        with reading(path, cure):
+            return with_scores(read_json(path, VERSION, cure))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        write_json(self.path / "summary.json", VERSION, summary)
+
+    @property
+    def score(self) -> float | None:
+        """The out-of-fold score under the cross-fitted decision rule. It is None until a fold is scored."""
+        return (self.summary or {}).get("score")
+
+    @property
+    def dice(self) -> float | None:
+        """The Dice of the same masks, whatever the run's metric."""
+        return (self.summary or {}).get("dice")
+
+    @property
+    def scored_folds(self) -> list[int]:
+        return (self.summary or {}).get("folds", [])
+
+    @property
+    def scores_are_current(self) -> bool:
+        whole = self.counts_file.exists() and (self.path / "examples.json").exists()
+        return whole and self.summary is not None and self.scored_folds == self.finished_folds
+
+    def forget_scores(self, fold: int) -> None:
+        """Delete the summary if it covers `fold`, which is about to be trained again."""
+        if fold in self.scored_folds:
+            (self.path / "summary.json").unlink(missing_ok=True)
+
+    @property
+    def counts(self) -> ThresholdCounts:
+        """The counts of the held-out images of the scored folds."""
+        return ThresholdCounts.load(self.counts_file, f"Delete it. {RESCORE}")
+
+    def cross_fit(self, counts: ThresholdCounts, folds: Sequence[int]) -> Scores:
+        """The scores of those of `counts` that are held out in `folds`. The rule is fitted on these alone."""
+        counts = counts[np.isin(self.folds[counts.rows], folds)]
+        held_out = self.catalog.take(counts.rows)
+        return Scores(counts, held_out, self.folds[counts.rows], self.metric, self.config.rule.at_least_one)
+
+    @property
+    def examples(self) -> dict[str, Any]:
+        """The pictures for the report."""
+        return read_json(self.path / "examples.json", VERSION, RESCORE)
+
+    def write_examples(self, examples: dict[str, Any]) -> None:
+        write_json(self.path / "examples.json", VERSION, examples)
+
+
+def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
+    """The runs at or below each folder: folder by folder, and oldest first."""
+    runs: dict[Path, Run] = {}
+    for folder in map(Path, folders):
+        found = [Run(file.parent) for file in sorted(folder.rglob("run.json"))]
+        if not found:
+            cause = "holds no runs" if folder.exists() else "does not exist"
+            raise CloudsegError(f"{folder} {cause}. Give a folder that `cloudseg train` wrote to.")
+        for run in sorted(found, key=lambda run: run.created):
+            runs.setdefault(run.path.resolve(), run)
+    return list(runs.values())

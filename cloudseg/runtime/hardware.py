@@ -1,0 +1,150 @@
+"""Devices and precision."""
+
+import ctypes
+import gc
+import platform
+import traceback
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from cloudseg.config.schema import TrainerConfig
+from cloudseg.loading.device import forget_uploads
+from cloudseg.system.errors import CloudsegError, counted, warn
+
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_STEPS_AHEAD = 4
+
+
+def uses_cuda(trainer: TrainerConfig) -> bool:
+    if trainer.accelerator == "cuda" and not torch.cuda.is_available():
+        raise CloudsegError("trainer.accelerator=cuda, but torch sees no GPU. Turn one on, or leave this at auto.")
+    return trainer.accelerator != "cpu" and torch.cuda.is_available()
+
+
+def device_count(trainer: TrainerConfig) -> int:
+    """How many processes train on this machine: one for each GPU, or as many as were asked for on the CPU."""
+    gpus = torch.cuda.device_count() if uses_cuda(trainer) else 0
+    wanted = max(gpus, 1) if trainer.devices == "auto" else int(trainer.devices)
+    if 0 < gpus < wanted:
+        raise CloudsegError(f"trainer.devices={wanted}, but this machine has {counted(gpus, 'GPU')}. Ask for fewer.")
+    return wanted
+
+
+def cpu_has_bf16() -> bool:
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
+
+def choose_precision(trainer: TrainerConfig, device: torch.device) -> str:
+    if device.type == "cuda":
+        # Not is_bf16_supported(): it counts emulation, which would give a T4 slow bf16.
+        native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
+        if trainer.precision == "bf16" and not native_bf16:
+            warn("This GPU only emulates bf16, slowly. trainer.precision=fp16 is faster.")
+        best = "bf16" if native_bf16 else "fp16"
+    else:
+        best = "bf16" if trainer.cpu_bf16 and cpu_has_bf16() else "fp32"
+    return best if trainer.precision == "auto" else trainer.precision
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """The device that this process computes on, and the precision."""
+
+    device: torch.device
+    precision: str = "fp32"
+
+    @staticmethod
+    def of(trainer: TrainerConfig, index: int = 0) -> "Hardware":
+        device = torch.device("cuda", index) if uses_cuda(trainer) else torch.device("cpu")
+        if device.type == "cuda":
+            _start_gpu(device)
+        else:
+            _keep_freed_memory()
+        return Hardware(device, choose_precision(trainer, device))
+
+    def autocast(self) -> AbstractContextManager[object]:
+        kind = "cuda" if self.device.type == "cuda" else "cpu"
+        return torch.autocast(kind, _DTYPES[self.precision] if self.mixed else None, enabled=self.mixed)
+
+    @property
+    def mixed(self) -> bool:
+        return self.precision != "fp32"
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        return f"{name} in {self.precision}"
+
+
+class Backlog:
+    """Tracks the steps that are queued on a GPU and not yet finished. A CPU never has any."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.on_gpu = device.type == "cuda"
+        self.ends = deque[torch.cuda.Event]()
+
+    def add(self) -> None:
+        """Count the step just queued. The host runs only a few ahead, since each may hold a pinned batch."""
+        if self.on_gpu:
+            self.ends.append(torch.cuda.current_stream().record_event())
+            if len(self.ends) > _STEPS_AHEAD:
+                self.ends.popleft().synchronize()
+
+    @property
+    def empty(self) -> bool:
+        return not self.ends or self.ends[-1].query()
+
+
+def _start_gpu(device: torch.device) -> None:
+    try:
+        torch.cuda.set_device(device)
+        # A card that this torch has no kernels for (a P100) still reports CUDA, and fails at its first one.
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        cure = "Check with nvidia-smi that it exists and is free, and start one process for each GPU at most."
+        if "kernel image" in str(error):
+            cure = (
+                "Current builds have no kernels for old cards such as the P100: choose a T4 or newer, install an "
+                "older torch, or set trainer.accelerator=cpu."
+            )
+        cause = str(error).partition("\n")[0]
+        raise CloudsegError(f"torch {torch.__version__} cannot run on {device} ({cause}). {cure}") from error
+    torch.backends.cudnn.benchmark = True
+
+
+def _keep_freed_memory() -> None:
+    """Tell glibc to keep freed memory. It would return each large activation, and the next step would fault it in."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 1 << 30)
+
+
+def release_gpu() -> None:
+    if torch.cuda.is_initialized():
+        forget_uploads()
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+@contextmanager
+def memory_advice(trainer: TrainerConfig) -> Iterator[None]:
+    """Turn a GPU's out-of-memory error into one that names the settings to change."""
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # Or a notebook's last error would keep the memory.
+        raise CloudsegError(
+            f"The GPU ran out of memory at a batch of {trainer.batch_size}. Run the same command with "
+            f"trainer.accumulate={2 * trainer.accumulate} (the same batch, in smaller parts) or "
+            "trainer.resident=false (the store stays off the GPU): both go on from the last checkpoint. "
+            "Otherwise choose a smaller resize or backbone."
+        ) from error

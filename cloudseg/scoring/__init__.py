@@ -1,0 +1,1 @@
+"""From predictions to scores: metrics, the decision rule and blends. Nothing here needs torch."""

@@ -1,0 +1,66 @@
+"""Blends: how the predictions of one or more models become the evidence for the decision rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cloudseg.config.schema import RuleConfig
+from cloudseg.geometry.resize import DownsampleMethod, Size
+from cloudseg.scoring.counts import Evidence, histogram
+from cloudseg.scoring.predictions import HALF, Prediction
+
+
+def peak(plane: np.ndarray, share: float) -> float:
+    """The mean of the highest `share` of a map's probabilities."""
+    count = max(1, round(share * plane.size))
+    taken = np.diff(np.minimum(histogram(plane)[::-1].cumsum(), count), prepend=0)
+    return float(taken @ np.arange(255, -1, -1) / count / 255)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One model's part in a blend."""
+
+    method: DownsampleMethod
+    rule: RuleConfig
+    mask_weight: int = 1
+    """Its weight in the mean of the probability maps."""
+    presence_weight: int = 1
+    """Its weight in the mean of the presence scores."""
+
+    def presence(self, prediction: Prediction) -> np.ndarray:
+        """The score that the gate looks at, by class. `auto` averages the peak with the head, if there is one."""
+        if self.rule.gate == "none":
+            return np.ones(len(prediction.maps))
+        if self.rule.gate == "head":
+            return np.array(prediction.head)
+        peaks = np.array([peak(plane, self.rule.peak_share) for plane in prediction.maps])
+        return (peaks + prediction.head) / 2 if self.rule.gate == "auto" and prediction.head else peaks
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The weighted mean of some models. One model alone is a blend of one, and the first one's options hold."""
+
+    members: Sequence[Member]
+    scoring_size: Size | None
+    """None for each image's own size."""
+
+    def evidence(self, predictions: Sequence[Prediction], image_size: Size) -> Evidence:
+        """Blend one prediction by each member, for an image whose original size is `image_size`."""
+        size = self.scoring_size or image_size
+        restored = [each.restore(member.method, image_size, size) for member, each in zip(self.members, predictions)]
+        pairs = list(zip(self.members, restored))
+        maps = _rounded_mean([each.maps for member, each in pairs for _ in range(member.mask_weight)])
+        presence = np.mean([member.presence(each) for member, each in pairs for _ in range(member.presence_weight)], 0)
+        if not self.members[0].rule.skip_black:
+            return Evidence(maps, presence)
+        return Evidence(maps, presence, allowed=(restored[0].black <= HALF) * np.uint8(255))
+
+
+def _rounded_mean(maps: list[np.ndarray]) -> np.ndarray:
+    if len(maps) == 1:
+        return maps[0]
+    total = sum(each.astype(np.uint32) for each in maps)
+    return np.asarray((total + len(maps) // 2) // len(maps), np.uint8)

@@ -1,0 +1,85 @@
+"""A model's prediction for one image, and the file that holds a fold's predictions."""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import zstandard
+
+from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size
+from cloudseg.system.files import check_version, reading, replacing
+
+VERSION = 1
+HALF = 127
+"""A uint8 probability is over 0.5 when it is over this."""
+_BLACK = 6  # JPEG leaves a little noise on pure black.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    maps: np.ndarray
+    """(classes, h, w) probabilities, as uint8."""
+    black: np.ndarray
+    """(h, w) uint8: 255 where the image is solid black. It is all 0 unless `rule.skip_black` is set."""
+    head: list[float] | None = None
+    """The classification head's probability for each class."""
+    restored: bool = False
+    """Whether it is at the scoring size, on a centred grid, and no longer on the downsample method's grid."""
+
+    def restore(self, method: DownsampleMethod, source: Size, target: Size) -> "Prediction":
+        """This prediction at the size `target`. `source` is the size of the original image."""
+        if self.restored and self.black.shape == target:
+            return self
+        way_back = METHODS["linear"] if self.restored else method
+        planes = np.empty((len(self.maps) + 1, *target), np.uint8)
+        for out, plane in zip(planes, [*self.maps, self.black]):
+            out[:] = way_back.restore(plane, source, target)
+        return Prediction(planes[:-1], planes[-1], self.head, restored=True)
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then the planes: each row as its difference from the row above, compressed."""
+        planes = np.concatenate([self.maps, self.black[None]])
+        head = json.dumps({"shape": planes.shape, "head": self.head, "restored": self.restored})
+        steps = np.diff(planes, axis=1, prepend=np.uint8(0))
+        return head.encode() + b"\n" + zstandard.compress(steps.tobytes(), 1)
+
+    @staticmethod
+    def from_bytes(record: bytes) -> "Prediction":
+        line, _, body = record.partition(b"\n")
+        head = json.loads(line)
+        planes = np.frombuffer(zstandard.decompress(body), np.uint8).reshape(head["shape"]).cumsum(1, np.uint8)
+        return Prediction(planes[:-1], planes[-1], head["head"], head["restored"])
+
+
+def black_areas(image: np.ndarray) -> np.ndarray:
+    """255 over solid areas of pure black, such as the swath between two passes of a satellite."""
+    dark = cv2.inRange(np.ascontiguousarray(image[..., :3]), (0,) * 3, (_BLACK,) * 3)
+    return cv2.morphologyEx(dark, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+
+
+@contextmanager
+def prediction_writer(path: Path) -> Iterator[Callable[[int, bytes], None]]:
+    """Open a predictions file, and yield a function that stores an encoded prediction under its image's catalog row."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("format_version"), str(VERSION))
+        yield lambda index, record: archive.writestr(zipfile.ZipInfo(str(index)), record)
+
+
+class PredictionFile:
+    """Reads one prediction at a time, from any thread."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cure = "Delete it and run the training command again: it is made anew from the model."
+        with reading(path, self.cure), zipfile.ZipFile(path) as archive:
+            check_version(path, int(archive.read("format_version")), VERSION)
+            self.archive = zipfile.ZipFile(path)
+
+    def __getitem__(self, index: int) -> Prediction:
+        with reading(self.path, self.cure):
+            return Prediction.from_bytes(self.archive.read(str(index)))

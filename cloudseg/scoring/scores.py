@@ -1,0 +1,87 @@
+"""Cross-fitted scores: no image is scored by a rule that was fitted on it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.folds import make_folds
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.metrics import Areas, Metric, points_of, score_of, totals_by
+from cloudseg.scoring.rule import Rule, fit
+
+_PARTS = 5
+"""A single fold is split into this many parts for cross-fitting."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The scores of some held-out images. Every array has a row for each of them."""
+
+    counts: ThresholdCounts
+    catalog: Catalog
+    folds: np.ndarray
+    metric: Metric
+    at_least_one: bool
+    """Whether a rule may give every image a class."""
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """The part that each image is scored in: its fold, or else a split of the one fold that was trained."""
+        if len(set(self.folds)) > 1:
+            return self.folds
+        return make_folds(self.catalog, min(_PARTS, len(self.catalog.members)))
+
+    @cached_property
+    def part_rules(self) -> dict[int, Rule]:
+        """For each part, the rule that was fitted on the other parts."""
+        return {int(part): self._fit(self.counts[self.parts != part]) for part in np.unique(self.parts)}
+
+    @cached_property
+    def final_rule(self) -> Rule:
+        """The rule that was fitted on all the images. It is for test images only."""
+        return self._fit(self.counts)
+
+    def _fit(self, counts: ThresholdCounts) -> Rule:
+        return fit(counts, self.metric, self.at_least_one)
+
+    @cached_property
+    def areas(self) -> Areas:
+        """The areas of each image's masks under its part's rule."""
+        areas = np.zeros((3, *self.counts.true.shape), np.int64)
+        for part, rule in self.part_rules.items():
+            areas[:, self.parts == part] = rule.areas(self.counts[self.parts == part])
+        return Areas(*areas)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """(images, classes, 2): the metric's points for those masks."""
+        return points_of(self.metric, self.areas)
+
+    @property
+    def score(self) -> float:
+        return score_of(self.metric, self.points)
+
+    @property
+    def empty_score(self) -> float:
+        """The score for predicting nothing."""
+        return score_of(self.metric, points_of(self.metric, self.counts.nothing))
+
+    @property
+    def by_fold(self) -> np.ndarray:
+        return self.metric.score(totals_by(self.folds, self.points))
+
+    @cached_property
+    def unit_totals(self) -> np.ndarray:
+        """The points of each independent unit: an image, or a group of them."""
+        return totals_by(self.catalog.units, self.points)
+
+    @property
+    def standard_error(self) -> float:
+        """The score's standard error over units, by the delta method. For a mean, that is the usual formula."""
+        units = self.unit_totals
+        total = units.sum(axis=0)
+        step = 1e-3  # Each unit's influence is the slope of the score as its weight changes.
+        influence = (self.metric.score(total + step * units) - self.metric.score(total - step * units)) / (2 * step)
+        return float(np.sqrt(influence.var() * len(units) ** 2 / max(len(units) - 1, 1)))

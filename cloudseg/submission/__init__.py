@@ -1,0 +1,1 @@
+"""Writing, checking and scoring submission files. Nothing here needs torch."""

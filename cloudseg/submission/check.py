@@ -1,0 +1,78 @@
+"""`cloudseg check`: whether Kaggle would accept a submission."""
+
+from pathlib import Path
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.catalog import EMPTY_RLE, pack, unpack
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.formats.tables import plain
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Size
+from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
+from cloudseg.system.errors import CloudsegError, counted, refuse, some
+
+_SHOWN = 20
+
+
+def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
+    """Check a submission against the sample, and return its count of rows. The error lists every problem."""
+    file = RleTable(path, data)
+    wanted = RleTable(sample, data)
+    sample_problems: list[str] = []
+    pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))
+    refuse(sample_problems, sample, "Give the competition's own sample.")
+    any_class = not wanted.layout.joined and {label for _, label in pairs} == {ANY_CLASS}
+
+    problems = _form_problems(file, wanted)
+    count = 0
+    strangers = list[str]()
+    seen: dict[Pair, list[bytes]] = {}
+    for row in file.rows(problems):
+        count += 1
+        parts = seen.setdefault((row.image, row.label), [])
+        parts.append(EMPTY_RLE)
+        if (row.image, ANY_CLASS if any_class else row.label) not in pairs:
+            strangers.append(row.place)
+            continue
+        try:
+            if len(parts) > 1 and not file.layout.row_for_each_object:
+                raise CloudsegError("a duplicate row")
+            edges = rle.parse(row.rle, strict=True)
+            if size:
+                rle.check_inside(edges, size)
+            if file.layout.row_for_each_object:
+                parts[-1] = pack(edges)
+        except CloudsegError as error:
+            problems.append(f"{row.place}: {error}")
+    problems += [
+        f"{image}: its rows overlap" for (image, _), parts in seen.items() if len(parts) > 1 and _overlap(parts)
+    ]
+    problems += [f"{place}: the sample has no such row" for place in strangers[:_SHOWN]]
+    if len(strangers) > _SHOWN:  # The wrong file has thousands.
+        problems.append(f"the sample lacks {counted(len(strangers) - _SHOWN, 'more row')} too")
+    given = {(image, ANY_CLASS if any_class else label) for image, label in seen}
+    if missing := [pair_name(pair, wanted) for pair in pairs if pair not in given]:
+        problems.append(f"missing {counted(len(missing), 'row')} of the sample: {some(missing, _SHOWN)}")
+    refuse(problems, path, "Kaggle would not accept this file.")
+    return count
+
+
+def _overlap(parts: list[bytes]) -> bool:
+    masks = [unpack(part) for part in parts]
+    return rle.area(rle.union(masks)) < sum(map(rle.area, masks))
+
+
+def _form_problems(file: RleTable, sample: RleTable) -> list[str]:
+    """The faults of form that cloudseg can read past, and Kaggle's scorer cannot."""
+    table = file.table
+    header = [sample.table.header[column] for column in sample.columns]
+    faults = {
+        f"its cells are separated by {table.delimiter!r}, not by commas": table.delimiter != ",",
+        f"it is in {table.encoding.upper()}, not in UTF-8": table.encoding != "utf-8",
+        f"its header is on line {table.header_line}, not on line 1": table.header_line != 1,
+        f"its header is {','.join(table.header)}, and the sample's is {','.join(header)}": (
+            sorted(map(plain, table.header))
+            not in (sorted(map(plain, header)), sorted(map(plain, sample.table.header)))
+        ),
+    }
+    return [fault for fault, holds in faults.items() if holds]

@@ -1,0 +1,118 @@
+"""The rows that a submission must have, and writing them."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from cloudseg.config.presets import known_headers
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
+from cloudseg.data.sources.locate import Finder
+from cloudseg.system.errors import CloudsegError, refuse, some
+from cloudseg.system.files import replacing
+
+ANY_CLASS = "0"
+"""A sample with one row for each image, such as Severstal's second, has this in place of a class."""
+
+Pair = tuple[str, str]
+"""(image, class)"""
+
+
+def pair_name(pair: Pair, table: RleTable) -> str:
+    """What a message calls one mask of this table."""
+    return "_".join(pair) if table.layout.class_column else pair[0]
+
+
+class Line(NamedTuple):
+    """One row of a submission, before its RLE is known."""
+
+    cells: list[str]
+    image: int | None
+    """Its place in the catalog; None for an image that `data.skip_bad` left out."""
+    label: int
+
+
+@dataclass(frozen=True)
+class SubmissionRows:
+    header: list[str]
+    rle_at: int
+    lines: list[Line]
+
+    @staticmethod
+    def of(sample: Path | None, data: DataConfig, images: Catalog, classes: list[str], order: str) -> "SubmissionRows":
+        """The sample's header and rows, in its order. Without a sample, a row for each image and class."""
+        if sample:
+            return SubmissionRows.following(RleTable(sample, data), images, classes, lenient=data.skip_bad)
+        # A class with an underscore in it could not be told from its image in a joined cell.
+        return SubmissionRows.for_all(images.ids, classes, order, apart=any("_" in name for name in classes))
+
+    @staticmethod
+    def for_all(ids: list[str], classes: list[str], order: str, apart: bool) -> "SubmissionRows":
+        if classes == [ONLY_CLASS]:
+            header = _one_class_header(order)
+            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)])
+        header = ["ImageId", "ClassId", "EncodedPixels"] if apart else [joined_columns()[0], "EncodedPixels"]
+        lines = [
+            Line([image, name, ""] if apart else [f"{image}_{name}", ""], index, label)
+            for index, image in enumerate(ids)
+            for label, name in enumerate(classes)
+        ]
+        return SubmissionRows(header, len(header) - 1, lines)
+
+    @staticmethod
+    def following(sample: RleTable, images: Catalog, classes: list[str], lenient: bool) -> "SubmissionRows":
+        layout = sample.layout
+        columns = sample.columns
+        find = Finder(images.ids)
+        index_of = {name: index for index, name in enumerate(images.ids)}
+        problems = list[str]()
+        lines = list[Line]()
+        for row in sample.rows(problems):
+            try:
+                image = index_of[find(row.image)]
+            except CloudsegError as error:
+                image = None
+                if not lenient:
+                    problems.append(f"{row.place}: {error}")
+            cells = [row.cells[column] for column in columns]
+            if row.label in classes:
+                lines.append(Line(cells, image, classes.index(row.label)))
+            elif not layout.class_column and len(classes) == 1:
+                lines.append(Line(cells, image, 0))
+            elif layout.class_column and not layout.joined and row.label == ANY_CLASS:
+                at = columns.index(sample.table.column(layout.class_column))
+                lines += [
+                    Line([*cells[:at], name, *cells[at + 1 :]], image, label) for label, name in enumerate(classes)
+                ]
+            else:
+                problems.append(f"{row.place}: the class '{row.label}' is not among those trained on ({some(classes)})")
+        refuse(problems or ([] if lines else ["it has no rows"]), sample.path, "The sample must match the test images.")
+        header = [sample.table.header[column] for column in columns]
+        return SubmissionRows(header, columns.index(sample.table.column(layout.rle_column)), lines)
+
+    @property
+    def images(self) -> list[int]:
+        return sorted({line.image for line in self.lines if line.image is not None})
+
+    def write(self, path: Path, rle_of: Callable[[int, int], str]) -> None:
+        """`rle_of(image, label)` gives each cell. Ids are written as typed, since Kaggle matches on them."""
+        with replacing(path) as file:
+            text = io.TextIOWrapper(file, "utf-8", newline="")
+            writer = csv.writer(text, lineterminator="\n")
+            writer.writerow(self.header)
+            for cells, image, label in self.lines:
+                cell = "" if image is None else rle_of(image, label)
+                writer.writerow([*cells[: self.rle_at], cell, *cells[self.rle_at + 1 :]])
+            text.detach()
+
+
+def _one_class_header(order: str) -> list[str]:
+    """A header from which a reader would take this pixel order."""
+    for known in known_headers():
+        if order == known.order != "columns" and known.id_column and known.rle_column:
+            return [known.id_column, known.rle_column]
+    return ["ImageId", "EncodedPixels"]

@@ -1,0 +1,75 @@
+"""`cloudseg score`: a submission's score against a table of truth, straight from the RLE of both."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.catalog import EMPTY_RLE, pack, unpack
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.sources.locate import stem
+from cloudseg.data.sources.plausibility import line_length
+from cloudseg.geometry import rle
+from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
+from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
+from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
+
+
+def _read_masks(table: RleTable) -> dict[Pair, bytes]:
+    problems = list[str]()
+    parts = defaultdict(list)
+    for row in table.rows(problems):
+        try:
+            parts[stem(row.image), row.label].append(pack(rle.parse(row.rle)))
+        except CloudsegError as error:
+            problems.append(f"{row.place}: {error}")
+    refuse(problems or ([] if parts else ["it has no rows"]), table.path, "Mend the table.")
+    return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in parts.items()}
+
+
+def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table: RleTable) -> list[Pair]:
+    """The truth's pairs. A table with a class column may have no rows for clean images: the submission adds those."""
+    if table.layout.joined or not table.layout.class_column:
+        return list(truth)
+    images = dict.fromkeys(image for image, _ in truth)
+    if EMPTY_RLE not in truth.values() and (clean := {image for image, _ in predicted} - set(images)):
+        warn(f"{counted(len(clean), 'image')} with no row in {table.path} counted as clean.")
+        images |= dict.fromkeys(sorted(clean))
+    classes = sorted({label for _, label in truth if label} | {label for _, label in predicted} - {"", ANY_CLASS})
+    return [(image, label) for image in images for label in classes]
+
+
+def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None = None) -> float:
+    """The metric over the truth's (image, class) pairs."""
+    file = RleTable(path, data)
+    truth_table = RleTable(truth_path, data)
+    predicted = _read_masks(file)
+    truth = _read_masks(truth_table)
+    pairs = _scored_pairs(truth, predicted, truth_table)
+    images = {image for image, _ in predicted}
+    missing = [pair for pair in truth if (pair not in predicted if file.layout.joined else pair[0] not in images)]
+    if missing:
+        raise CloudsegError(
+            f"{path} is missing {counted(len(missing), 'row')} of {truth_path}: "
+            f"{some(pair_name(pair, truth_table) for pair in missing)}. Give a submission for the same images."
+        )
+    if extra := len(predicted.keys() - set(pairs)):
+        warn(f"{counted(extra, 'row')} of {path} had no truth and went unscored.")
+
+    shared = [pair for pair in pairs if EMPTY_RLE not in (predicted.get(pair, EMPTY_RLE), truth.get(pair, EMPTY_RLE))]
+    heights = [line_length([unpack(masks[pair]) for pair in shared[:200]]) for masks in (predicted, truth)]
+    # A slanted edge puts the estimate a pixel or two out.
+    if heights[0] and heights[1] and abs(heights[0] - heights[1]) > 2 + heights[1] // 20:
+        raise CloudsegError(
+            f"The runs of {path} repeat every {heights[0]} pixels and those of {truth_path} every {heights[1]}, so "
+            "they are for different sizes. `cloudseg export resize=HxW` writes the truth at another size."
+        )
+
+    def pair_areas(pair: Pair) -> tuple[int, int, int]:
+        masks = [unpack(table.get(pair, EMPTY_RLE)) for table in (predicted, truth)]
+        predicted_area, true_area = map(rle.area, masks)
+        return predicted_area + true_area - rle.area(rle.union(masks)), predicted_area, true_area
+
+    points = points_of(metric, Areas(*np.transpose([pair_areas(pair) for pair in pairs])))
+    return float(metric.score(totals_by(np.array([label for _, label in pairs]), points)))

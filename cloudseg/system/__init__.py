@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: errors, atomic files, hashes, threads, the console and plug-ins."""

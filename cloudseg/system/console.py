@@ -1,0 +1,62 @@
+"""Printing. Nothing here reads markup, so file and class names come out as typed."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+
+from cloudseg.system.errors import CloudsegWarning
+
+T = TypeVar("T")
+
+
+def say(message: str = "") -> None:
+    sys.stdout.write(message + "\n")  # One write, so that lines from several threads stay whole.
+    sys.stdout.flush()
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
+    """An aligned Markdown table, never wrapped. Columns after the first `text_columns` hold numbers."""
+    grid = Table(box=box.MARKDOWN)
+    for index, name in enumerate(header):
+        grid.add_column(name, justify="left" if index < text_columns else "right")
+    for row in rows:
+        grid.add_row(*row)
+    console = Console(width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False)
+    with console.capture() as capture:
+        console.print(grid)
+    return "\n".join(line for line in capture.get().splitlines() if line.strip())
+
+
+def progress(items: Iterable[T], total: int, label: str) -> Iterator[T]:
+    """`items`, with a bar on a terminal or in a notebook. Logs and pipes get no bar."""
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield from items
+        return
+    columns = TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True) as bar:
+        yield from bar.track(items, total=total)
+
+
+def byte_size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 100 else f"{seconds / 60:.1f} min"
+
+
+def show_warnings_plainly() -> None:
+    """Print cloudseg's warnings without a source file and line, which mean nothing to a command's user."""
+    usual = warnings.formatwarning
+
+    def plainly(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> str:
+        return f"Warning: {message}\n" if category is CloudsegWarning else usual(message, category, *place, **more)
+
+    warnings.formatwarning = plainly

@@ -1,0 +1,58 @@
+"""The errors and warnings that users see, and helpers for their messages."""
+
+import difflib
+import traceback
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class CloudsegError(Exception):
+    """A fault that the user can mend. The message names the cause and the cure."""
+
+
+class CloudsegWarning(UserWarning):
+    """Something that may be a mistake, but need not stop the work."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CloudsegWarning, stacklevel=1)  # From one place, so that a repeat is shown once.
+
+
+def explained(error: Exception) -> str:
+    """The text to show for an error: its message if it is a CloudsegError, and else the whole traceback."""
+    return str(error) if isinstance(error, CloudsegError) else "".join(traceback.format_exception(error)).rstrip()
+
+
+def unknown(what: str, value: object, choices: Iterable[str]) -> CloudsegError:
+    """The error for a misspelt name, with the nearest valid one and all the others."""
+    valid = list(choices)
+    nearest = difflib.get_close_matches(str(value), valid, n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    others = "" if hint and valid == nearest else f" Choose from: {', '.join(valid)}."
+    return CloudsegError(f"Unknown {what} '{value}'.{hint}{others}")
+
+
+def check_names(what: str, given: Iterable[str], valid: Iterable[str]) -> None:
+    """Raise an error if a name in `given` is not in `valid`."""
+    valid = list(valid)
+    if misspelt := sorted(set(given) - set(valid)):
+        raise unknown(what, misspelt[0], valid)
+
+
+def refuse(problems: Sequence[str], where: object, cure: str) -> None:
+    """Raise one error that lists every problem, if there is any."""
+    if problems:
+        listing = "".join(f"\n  {problem}" for problem in problems)
+        raise CloudsegError(f"{counted(len(problems), 'problem')} in {where}:{listing}\n{cure}")
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 image" or "2,000 images"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

@@ -1,0 +1,45 @@
+"""Thread pools. OpenCV, NumPy and hashlib release the GIL, so threads are enough."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import cv2
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cores() -> int:
+    """This process's share of the cores: launchers set LOCAL_WORLD_SIZE to the processes on the machine."""
+    return max(1, all_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def few_cores() -> int:
+    """A thread count for work made of many short calls, where more threads would only queue for the GIL."""
+    return min(cores(), 4)
+
+
+def parallel_map(
+    function: Callable[[T], R], items: Iterable[T], threads: int | None = None, ahead: int | None = None
+) -> Iterator[R]:
+    """`map` on threads, in order, and at most `ahead` items in front of the reader so that memory stays flat."""
+    cv2.setNumThreads(1)  # OpenCV's own pool would fight ours for the same cores.
+    threads = threads or cores()
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="cloudseg")
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > (ahead or 4 * threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,130 @@
+"""The TrainState: the network, and all that an optimiser step changes or needs."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from timm.utils import ModelEmaV3
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from cloudseg.config.schema import TrainerConfig
+from cloudseg.loading.host import Batch
+from cloudseg.loading.streams import Stream, generator
+from cloudseg.models.losses import Criterion
+from cloudseg.models.network import Network
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.runtime.ranks import Ranks
+from cloudseg.training.cuda_graph import CudaGraphStep, wants_cuda_graph
+
+
+def seed_globals(source: np.random.Generator) -> None:
+    """Seed the global generators that models draw from."""
+    seed = int(source.integers(2**32))
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What depends on the step's number: the learning rate and the random state. So a checkpoint needs neither."""
+
+    steps: int
+    warmup: float
+    seed: tuple[int, int] = (0, 0)
+    """The run's seed, and the fold."""
+
+    def rate_factor(self, step: int) -> float:
+        """A linear rise over the first `warmup` share of the steps, then half a cosine down to zero."""
+        rising = round(self.warmup * self.steps)
+        if step < rising:
+            return (step + 1) / rising
+        return (1 + math.cos(math.pi * (step - rising) / max(self.steps - rising, 1))) / 2
+
+    def apply(self, step: int, optimizer: torch.optim.Optimizer, rank: int) -> None:
+        seed_globals(generator(self.seed, Stream.DROPOUT, step, rank))
+        for group in optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * self.rate_factor(step)
+
+
+class EMA(ModelEmaV3):
+    """An exponential moving average of the weights. Its memory starts short, or the random start would linger."""
+
+    def get_decay(self, step: int | None = None) -> float:
+        return self.decay if step is None else min(self.decay, (1 + step) / (10 + step))
+
+
+class TrainState:
+    def __init__(
+        self, network: Network, criterion: Criterion, trainer: TrainerConfig, hardware: Hardware, ranks: Ranks
+    ) -> None:
+        device = hardware.device
+        self.hardware = hardware
+        self.ranks = ranks
+        self.network = network.place(device)
+        self.criterion = criterion.to(device)
+        self.optimizer = _optimizer(network, trainer, fused=device.type != "meta")
+        self.scaler = torch.GradScaler("cuda" if device.type == "cuda" else "cpu", enabled=hardware.precision == "fp16")
+        self.ema = EMA(network, trainer.ema).requires_grad_(False) if trainer.ema else None
+        self.ddp = DistributedDataParallel(network, gradient_as_bucket_view=True) if ranks.size > 1 else None
+        self.model: Any = torch.compile(self.ddp or network) if trainer.compile else self.ddp or network
+        """The network as the step calls it: inside DDP and compiled, where those apply."""
+        self.graph = None
+        custom_code = network.custom or bool(criterion.custom)
+        if device.type == "cuda" and ranks.size == 1 and wants_cuda_graph(trainer.cuda_graph, custom_code):
+            self.graph = CudaGraphStep(network, forced=bool(trainer.cuda_graph))
+
+    @property
+    def result(self) -> Network:
+        """The network that is scored and saved."""
+        return self.ema.module if self.ema else self.network
+
+    def accumulate(self, forward_backward: Callable[..., torch.Tensor], parts: Sequence[Batch]) -> torch.Tensor:
+        """Call `forward_backward` on each part of a batch, and sum the losses. DDP exchanges after the last only."""
+        if not self.network.training:
+            self.model.train()
+        if self.graph and len(parts) == 1:
+            return self.graph(forward_backward, *parts[0])
+        losses = []
+        for number, part in enumerate(parts, 1):
+            with self.ddp.no_sync() if self.ddp and number < len(parts) else nullcontext():
+                losses.append(forward_backward(*part))
+        return torch.stack(losses).sum()
+
+    def _saved_parts(self) -> dict[str, Any]:
+        """Each part under its name in a checkpoint. These names are released, as is the optimiser's `peak_lr`."""
+        parts = {"network": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
+        return parts | {"average": self.ema.module} if self.ema else parts
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._saved_parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._saved_parts().items():
+            if state[name]:  # The scaler has no state if the checkpoint was made in another precision.
+                part.load_state_dict(state[name])
+
+
+def _optimizer(network: Network, trainer: TrainerConfig, fused: bool) -> torch.optim.Optimizer:
+    """AdamW. Biases and normalisation layers get no weight decay."""
+    encoder = set(network.encoder.parameters())
+    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    for parameter in network.parameters():
+        groups.setdefault((parameter in encoder, parameter.ndim > 1), []).append(parameter)
+    settings = [
+        {
+            "params": parameters,
+            "peak_lr": trainer.lr * (trainer.encoder_lr_scale if in_encoder else 1),
+            "weight_decay": trainer.weight_decay if decays else 0.0,
+        }
+        for (in_encoder, decays), parameters in groups.items()
+    ]
+    return torch.optim.AdamW(settings, trainer.lr, fused=fused)

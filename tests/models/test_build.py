@@ -1,0 +1,98 @@
+import pytest
+import safetensors.torch
+import segmentation_models_pytorch as smp
+import timm
+import torch
+
+from cloudseg import CloudsegError
+from cloudseg.cli.compose import to_config
+from cloudseg.config.presets import CONF
+from cloudseg.models import surgery
+from cloudseg.models.build import ARCHITECTURES, build
+
+
+def network(*overrides, channels=3, classes=4, pretrained=False):
+    config = to_config(overrides)
+    return build(config.model, config.backbone, channels, classes, pretrained)
+
+
+# DPT takes only vision transformers, each at its own fixed size.
+@pytest.mark.parametrize("arch", sorted(set(ARCHITECTURES) - {"DPT"}))
+def test_every_architecture_trains_on_one_image_of_any_size(arch):
+    model = network(f"model.arch={arch}", "backbone.name=tu-test_resnet", "model.head=true")
+    surgery.allow_single_images(model)
+    logits, head = model.train()(torch.randn(1, 3, 70, 105))
+    (logits.sum() + head.sum()).backward()
+    assert logits.shape == ((1, 4, 5, 7) if arch == "Light" else (1, 4, 70, 105)) and head.shape == (1, 4)
+    assert next(model.encoder.parameters()).grad.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [f"{path.parent.name}={path.stem}" for group in ("backbone", "model") for path in sorted((CONF / group).iterdir())],
+)
+def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
+    with torch.device("meta"):
+        model = network(preset).eval()
+        logits = model(torch.empty(2, 3, 280, 420)).logits
+    assert logits.shape == ((2, 4, 18, 27) if preset == "model=light" else (2, 4, 280, 420))
+
+
+def test_padding_does_not_shift_the_output():
+    images = torch.randn(1, 3, 21, 45)
+    model = network("model.arch=tests.plugins.Identity", classes=1)
+    assert torch.equal(model(images).logits, 100 * images[:, :1])
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("model.args.decoder_chanels=[1]", "Did you mean 'decoder_channels'"),
+        ("model.arch=Unett", "Did you mean 'Unet'"),
+        ("backbone.name=resnet19", "resnet18"),
+        ("backbone.name=tu-resnet19", "tu-resnet"),
+        ("model.arch=no.such.Model", "cannot import no.such.Model"),
+        ("model.arch=torch.nn.ReLU", "cannot be called with"),
+    ],
+)
+def test_mistakes(override, cause):
+    with pytest.raises(CloudsegError, match=cause):
+        network(override)
+
+
+@pytest.mark.parametrize("suffix", ["pth", "safetensors"])
+@pytest.mark.parametrize("name", ["tu-resnet10t", "resnet18"])
+def test_local_weights_are_loaded_and_spread_over_a_frame_stack(name, suffix):
+    state = (timm.create_model(name[3:]) if name.startswith("tu-") else smp.encoders.get_encoder(name)).state_dict()
+    (torch.save if suffix == "pth" else safetensors.torch.save_file)(state, f"w.{suffix}")
+    model = network("model=light", f"backbone.name={name}", f"backbone.weights=w.{suffix}", channels=9, pretrained=True)
+    assert torch.allclose(next(model.encoder.parameters()), next(iter(state.values())).repeat(1, 3, 1, 1) / 3)
+
+
+def test_weights_of_another_backbone_are_refused():
+    torch.save({"other": torch.ones(1)}, "w.pth")
+    with pytest.raises(CloudsegError, match="does not hold the weights"):
+        network("model=light", "backbone.weights=w.pth", pretrained=True)
+
+
+def test_a_failed_download_names_the_ways_round_it(monkeypatch):
+    def offline(*arguments, **options):
+        raise OSError("no network")
+
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", offline)
+    with pytest.raises(CloudsegError, match="backbone.weights=FILE.*backbone.pretrained=false"):
+        network("model=light", pretrained=True)
+    assert network("model=light", "backbone.pretrained=false", pretrained=True).classes == 4
+
+
+@pytest.mark.weights
+def test_the_default_backbone_gets_its_published_weights():
+    published = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    assert torch.equal(network(pretrained=True).encoder.model.conv1.weight, published.conv1.weight)
+
+
+def test_freezing_stops_at_the_stage_asked_for():
+    model = network("model=light")
+    surgery.freeze_stages(model, 3, torch.zeros(1, 3, 32, 32))
+    frozen = {name.split(".")[3] for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    assert frozen == {"conv1", "bn1", "layer1", "layer2"}
