@@ -1,4 +1,4 @@
-"""Models and losses as a user would write them."""
+"""Models, losses, metrics and methods as a user would write them."""
 
 import os
 import signal
@@ -6,6 +6,8 @@ import time
 
 import torch
 from torch import nn
+
+import cloudseg
 
 
 class Tiny(nn.Module):
@@ -71,3 +73,28 @@ class ConstantLoss(nn.Module):
 
     def forward(self, logits, masks):
         return logits.view(-1).sum() * 0 + self.value
+
+
+class PooledIoU(cloudseg.Metric):
+    """Each class's overlap out of its union, both summed over all images."""
+
+    name = "IoU"
+
+    def count(self, overlap, predicted, true):
+        return overlap, predicted + true - overlap
+
+
+class Darker(cloudseg.DownsampleMethod):
+    def shrink(self, image, target):
+        return super().shrink(image, target) // 2
+
+
+class WrongShape(cloudseg.DownsampleMethod):
+    def shrink(self, image, target):
+        return super().shrink(image, target[::-1])
+
+
+class Noisy(Tiny):
+    def forward(self, images):
+        print(*map(chr, range(32)), '{"finished": false}', sep="")
+        return super().forward(images)

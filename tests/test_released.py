@@ -1,47 +1,95 @@
 """What a released version stored must open in every later one. The files in `released/` are never rewritten."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors.numpy import load_file
 
 import cloudseg
 from cloudseg.runs.run import Run
-from tests.helpers import box, masks_of, slow_encode
+from tests.helpers import box, masks_of, noise, slow_encode, weights
 
 # Spelt out in full, since what a preset sets may change from release to release.
-SETTINGS = """
-    data=generic data.root=data cache.dir=cache resize=16x24 downsample=area folds=2 augment=default loss=bce_dice
-    model.arch=tests.plugins.Tiny trainer.epochs=8 trainer.batch_size=2 trainer.lr=0.05 trainer.encoder_lr_scale=1
-    trainer.warmup=0.1 trainer.sharp_finish=0.25 trainer.accelerator=cpu
-""".split()  # noqa: SIM905
+SETTINGS = {
+    "v1": """
+        data=generic data.root=data cache.dir=cache resize=16x24 downsample=area folds=2 augment=default loss=bce_dice
+        model.arch=tests.plugins.Tiny trainer.epochs=8 trainer.batch_size=2 trainer.lr=0.05 trainer.encoder_lr_scale=1
+        trainer.warmup=0.1 trainer.sharp_finish=0.25 trainer.accelerator=cpu
+    """,
+    "v1-clouds": """
+        data=clouds data.root=data cache.dir=cache resize=16x24 downsample=stride folds=2 augment=colour loss=bce_dice
+        model.arch=tests.plugins.Tiny model.args.head=true trainer.epochs=4 trainer.batch_size=3 trainer.lr=0.05
+        trainer.ema=0.9 trainer.encoder_lr_scale=0.5 trainer.warmup=0.1 trainer.sharp_finish=0.25
+        trainer.accelerator=cpu predict.flips=true data.submission_size=28x42
+    """,
+}
 
 
-@pytest.fixture(params=sorted((Path(__file__).parent / "released").glob("*.zip")), ids=lambda path: path.stem)
-def released(request):
-    """Data, stores, and a run whose fold 0 is finished and whose fold 1 stopped after one step."""
-    shutil.unpack_archive(request.param, ".")
-    (facts,) = Path("runs").glob("*/run.json")
-    return Run(facts.parent)
+def unpacked(name):
+    """Unpack data, stores, and a run whose fold 0 is finished and whose fold 1 was stopped. Returns the run."""
+    shutil.unpack_archive(Path(__file__).parent / "released" / f"{name}.zip", ".")
+    (file,) = Path("runs").glob("*/run.json")
+    return Run(file.parent)
 
 
 @pytest.mark.parametrize(("kind", "codec"), [("memmap", "raw"), ("lmdb", "png")])
-def test_stores_are_found_and_read(released, kind, codec, capsys):
+def test_stores_are_found_and_read(kind, codec, capsys):
+    unpacked("v1")
     store = cloudseg.prepare("data", (16, 24), cache_dir="cache", cache_format=kind, cache_codec=codec)
     assert "Preparing" not in capsys.readouterr().out
     assert masks_of(store)["3.png", "mask"] == slow_encode(box((16, 24), 3, 4, 12, 20))
     assert np.array_equal(store[3][0][..., 0], box((16, 24), 3, 4, 12, 20) * 200)
 
 
-def test_the_run_compares_and_predicts(released, cli):
-    assert cloudseg.compare("runs").table.dice[0] == pytest.approx(released.dice)
+@pytest.mark.parametrize("root", ["pairs", "arrays.npz"])
+def test_the_stores_of_the_other_sources_are_found(root, capsys):
+    unpacked("v1-clouds")
+    image, masks = cloudseg.prepare(root, (4, 6), cache_dir="cache")[2]
+    assert "Preparing" not in capsys.readouterr().out
+    assert np.abs(image - noise((8, 12), 2).reshape(4, 2, 6, 2, 3).mean((1, 3))).max() <= 0.5
+    assert np.array_equal(masks[0], box((4, 6), 1, 1, 3, 4))
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_run_compares_and_predicts(name, cli):
+    released = unpacked(name)
+    comparison = cloudseg.compare("runs")
+    comparison.write_report("report.html")
+    assert comparison.table.dice[0] == pytest.approx(released.dice) == released.score
     status, printed = cli("submit", released.path, "--out", "again.csv", "--data", "data")
     assert status == 0 and f"Dice {released.dice:.4f}" in printed
     assert cli("score", "again.csv", released.submission)[1] == "1.0000\n"
 
 
-def test_the_same_command_finds_the_run_and_resumes_it(released, capsys):
-    run = cloudseg.train(*SETTINGS, "fold=all")
+@pytest.mark.parametrize(("name", "step"), [("v1", 1), ("v1-clouds", 3)])
+def test_the_same_command_finds_the_run_and_resumes_it(name, step, capsys):
+    released = unpacked(name)
+    run = cloudseg.train(*SETTINGS[name].split(), "fold=all")
+    printed = capsys.readouterr().out
     assert run.path == released.path and run.summary["folds"] == [0, 1]
-    assert "resuming after step 1" in capsys.readouterr().out
+    assert f"resuming after step {step}" in printed and "Preparing" not in printed
+
+
+def test_a_released_checkpoint_ends_in_the_weights_that_the_release_gave():
+    unpacked("v1-clouds")
+    ours = weights(cloudseg.train(*SETTINGS["v1-clouds"].split(), "fold=all"), fold=1)
+    theirs = load_file("fold-1-when-resumed.safetensors")
+    assert ours.keys() == theirs.keys()
+    assert all(np.allclose(ours[name], theirs[name], atol=1e-3) for name in ours if ours[name].dtype.kind == "f")
+
+
+def test_new_files_keep_the_released_spellings():
+    def spellings(run):
+        catalog, entry = map(json.loads, (run.path / "labels.jsonl").read_text().splitlines()[:2])
+        saved = torch.load(run.fold(0).checkpoints[0], weights_only=True)
+        summary, identity = (json.loads((run.path / name).read_text()) for name in ("summary.json", "run.json"))
+        parts = catalog, entry, summary, identity, np.load(run.counts_file), weights(run), saved
+        return [set(part) for part in (*parts, saved["progress"], saved["progress"]["log"][0], saved["learner"])]
+
+    released = spellings(unpacked("v1-clouds"))
+    new = spellings(cloudseg.train(*SETTINGS["v1-clouds"].split(), "output=new"))
+    assert [theirs - ours for theirs, ours in zip(released, new)] == [set()] * len(released)

@@ -33,6 +33,9 @@ SAVED_AS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a bom": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "utf-8 after a long stretch of ASCII": ("title" * 9000 + "\n" + CLEAN).encode(),
+    "windows-1252 after a long stretch of ASCII": ("title" * 9000 + "\n" + CLEAN).encode("cp1252"),
     "windows-1252": CLEAN.encode("cp1252"),
     "split accents": CLEAN.replace("é", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -109,7 +112,7 @@ names = st.text("ab01é_,;\"'. -", min_size=1, max_size=8).filter(lambda name: n
     delimiter=st.sampled_from(",;\t"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     ending=st.sampled_from(["\n", "\r\n"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
 )
 def test_cells_come_back_as_typed(tmp_path_factory, rows, delimiter, quoting, ending, encoding):
     path = tmp_path_factory.getbasetemp() / "typed.csv"
