@@ -53,7 +53,7 @@ def preparing(root: Path, scratch: Path) -> str:
     each = 1000 / len(files)
     rows = [
         lead_row(
-            "an image's masks: through full size, or from the runs", took["masks"] * each, took["runs"] * each, "ms"
+            "an image's masks: through full size, or from the RLE", took["masks"] * each, took["runs"] * each, "ms"
         ),
         lead_row("only `cv2.imread` on all cores, or preparing one tier with `dct`", took["imread"], took["dct"]),
         lead_row("six tiers with `area`: a threaded script for each, or `resize=all`", took["plain"], took["all"]),

@@ -84,11 +84,6 @@ class PooledIoU(cloudseg.Metric):
         return overlap, predicted + true - overlap
 
 
-class Darker(cloudseg.DownsampleMethod):
-    def shrink(self, image, target):
-        return super().shrink(image, target) // 2
-
-
 class WrongShape(cloudseg.DownsampleMethod):
     def shrink(self, image, target):
         return super().shrink(image, target[::-1])

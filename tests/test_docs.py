@@ -11,18 +11,27 @@ from tests.helpers import PROJECT
 QUICKLY = ["model.arch=tests.plugins.Tiny", "trainer.epochs=1", "folds=2"]
 
 
+EXAMPLE = re.compile(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "runs"), [("feeding.md", 10), ("library.md", 2)])
-def test_examples(page, runs, cli):
+@pytest.mark.parametrize(
+    ("page", "added", "runs"),
+    [("data-loading.md", QUICKLY, 10), ("library.md", [], 2), ("extending.md", ["trainer.epochs=1"], 7)],
+)
+def test_examples(page, added, runs, cli):
+    """A block that follows a file's name is saved as that file. The others are run."""
     names = {}
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL):
-        if language == "python":
+    for file, language, block in EXAMPLE.findall((PROJECT / "docs" / page).read_text()):
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(block)
+        elif language == "python":
             exec(block, names)
-            continue
-        for line in block.splitlines():
-            _, command, *arguments = shlex.split(line)
-            status, printed = cli(command, *arguments, *(QUICKLY if command == "train" else []))
-            assert status == 0, printed
+        else:
+            for _, command, *arguments in map(shlex.split, block.splitlines()):
+                status, printed = cli(command, *arguments, *(added if command == "train" else []))
+                assert status == 0, printed
     assert len(list(Path("runs").glob("*/summary.json"))) == runs
 
 

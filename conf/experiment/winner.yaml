@@ -1,5 +1,5 @@
 # @package _global_
-# The published settings of the competition's winner. Not yet scored with cloudseg: it needs a GPU.
+# The published settings of the competition's winner. It needs a GPU.
 defaults:
   - override /loss: bce_dice
 

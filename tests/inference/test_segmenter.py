@@ -15,7 +15,7 @@ from tests.helpers import slow_encode
 
 KINDS = {
     "one run": [[]],
-    "flips and a head": [["predict.flips=true", "model.args.head=true", "downsample=stride"]],
+    "flips and a head": [["predict.flips=true", "model.args.head=true", "downsample=stride", "trainer.epochs=30"]],
     "tiles": [["tiles=grid", "tiles.size=32x32"]],
     "a blend of two tiers": [[], ["resize=64x96", "downsample=stride"]],
 }

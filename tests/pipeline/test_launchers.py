@@ -35,7 +35,8 @@ def launch(kind, tiny, arms, *common):
 
 
 @pytest.mark.parametrize("kind", LAUNCHERS)
-def test_it_stops_resumes_and_ends_as_this_process_would(kind, tiny):
+def test_it_stops_resumes_and_ends_as_this_process_would(kind, tiny, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "1")
     arms = {"first": "seed=0", "second": "seed=1"}
     stopped = launch(kind, tiny, arms, "trainer.max_minutes=0")
     assert not any(result.finished or result.error for result in stopped.values())

@@ -156,3 +156,12 @@ def test_inspect_lists_every_problem(tmp_path, cli):
 def test_a_size_written_width_first_is_doubted(scenes, size, warned):
     doubt = " ".join(prepare(scenes, (8, 12)).catalog.warnings_at(size)) or None
     assert (doubt or "").endswith("32x48?") == warned == bool(doubt)
+
+
+def test_editing_a_users_method_builds_a_new_store(tmp_path):
+    data_set(tmp_path / "data", TABLE)
+    method = "import cloudseg\nclass Flat(cloudseg.DownsampleMethod):\n    def shrink(self, image, target):\n"
+    program = "import cloudseg; print('level', cloudseg.prepare('data', (2, 3), 'mine.Flat', 'cache')[0][0].max())"
+    for level in (7, 200):
+        Path("mine.py").write_text(f"{method}        return super().shrink(image, target) * 0 + {level}\n")
+        assert f"level {level}" in subprocess.check_output([sys.executable, "-c", program], text=True)
