@@ -2,8 +2,8 @@
 defaults:
   - cloudseg_schema
   - _self_
-  - backbone: resnet18
   - model: unet
+  - backbone: resnet18
   - loss: bce_dice
   - augment: default
   - tiles: none

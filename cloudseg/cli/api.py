@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING
 
 from cloudseg.cli.compose import expand, is_launcher_setting
 from cloudseg.cli.presets import configure
+from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.run import Run
+from cloudseg.runtime.stopping import Stop
+from cloudseg.scoring.metrics import metric_named
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.threads import importing
 
 if TYPE_CHECKING:
     from cloudseg.pipeline.sweep import Outcome
@@ -31,21 +35,27 @@ def train(*overrides: str) -> Run:
 def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
     arms = expand(overrides, multirun)
     configs = {name: configure(each) for name, each in arms.items()}
-    for config in configs.values():
-        config.tier  # noqa: B018 - a bad size is refused here, before any arm starts.
-    # Only now: a mistake in the command should not wait for torch to load.
+    for config in configs.values():  # A bad size or metric is refused here, before anything is decoded.
+        config.tier  # noqa: B018
+        metric_named(config.metric)
+    for_launcher = [each for each in overrides if is_launcher_setting(each)]
+    on_cluster = any(not each.endswith("=basic") for each in for_launcher)
+    first = next(iter(configs.values()))
+    stop = Stop.after(first.trainer.max_minutes)
+    stores = Stores(configs.values())
+    if not on_cluster:
+        with importing("cloudseg.pipeline.sweep"):  # Loading torch takes seconds, and preparing needs none of it.
+            stores.open_all()
     from cloudseg.cli.slurm import cluster_launcher
     from cloudseg.pipeline import sweep
 
-    for_launcher = [each for each in overrides if is_launcher_setting(each)]
-    on_cluster = any(not each.endswith("=basic") for each in for_launcher)
-    outcome = sweep.train(configs, cluster_launcher(for_launcher) if on_cluster else None)
+    outcome = sweep.train(configs, cluster_launcher(for_launcher) if on_cluster else None, stores, stop)
 
     if outcome.stopped:
         cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
         say(f"Stopped by {cause}, with the work saved. {GO_ON}")
     elif multirun and outcome.runs:
-        _compare(outcome.runs, Path(next(iter(configs.values())).output))
+        _compare(outcome.runs, Path(first.output))
     if outcome.failed:
         raise CloudsegError(
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."

@@ -19,12 +19,13 @@ main keys (add --cfg to see all of them, with their values):
   backbone= model= loss= augment= tiles= data= experiment=
                          presets; a wrong choice lists the right ones
   folds=5 fold=0 seed=0  fold=all trains every fold
-  trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.max_minutes=
+  trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.jobs=
+  trainer.max_minutes=N  save and stop by then; with trainer.epochs=auto, finish by then
   cache.dir= cache.format= output=
 
 examples:
-  cloudseg train data.root=FOLDER
-  cloudseg train -m downsample=stride,area,linear fold=all
+  cloudseg train experiment=instant fold=all data.root=FOLDER
+  cloudseg train -m experiment=instant fold=all downsample=stride,area,linear
 """
 
 CONFIGURED = {

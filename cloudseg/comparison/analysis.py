@@ -18,6 +18,11 @@ MARGIN = 0.005
 _SAME_COST = 1.2
 """Times within this factor differ by noise alone, so the better score decides."""
 
+PROXY = (
+    "These arms train on stored layers, so the verdict is about frozen features. docs/comparing.md says how far it "
+    "carries over to a fine-tuned model."
+)
+
 
 class Analysis:
     """Runs grouped into arms, and each arm tested against the baseline, which is `arms[0]`."""
@@ -38,6 +43,18 @@ class Analysis:
     def _against(self, reference: Arm, others: Sequence[Arm]) -> list[Difference]:
         by_fold = np.reshape([arm.by_fold - reference.by_fold for arm in others], (len(others), len(self.folds)))
         return statistics.judge(by_fold, reference.run.fold_count, self.margin)
+
+    @cached_property
+    def more_seeds(self) -> dict[str, int | None]:
+        """For each arm that is too close to tell, how many more seeds would probably settle it. None if none would."""
+        first = self.arms[0]
+        found = {}
+        for arm, difference in zip(self.arms[1:], self.differences):
+            if difference.verdict == "cannot tell" and len(self.folds) > 1:
+                by_seed = np.array([ours.by_fold - theirs.by_fold for ours, theirs in zip(arm.seeds, first.seeds)])
+                total = statistics.seeds_to_settle(by_seed, first.run.fold_count, self.margin, len(self.differences))
+                found[arm.name] = total and total - len(by_seed)
+        return found
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
@@ -68,6 +85,7 @@ class Analysis:
             "prepare_minutes": arm.prepare_minutes,
             "train_minutes": arm.train_minutes,
             "score": arm.score,
+            "more_seeds": self.more_seeds.get(arm.name),
         }
 
     @property
@@ -140,12 +158,26 @@ class Analysis:
             remarks.append(
                 f"The smallest difference that this sweep could detect is {self.detectable:.4f} (80% power)."
             )
+        remarks += [self._seeds_remark(name, more) for name, more in self.more_seeds.items()]
+        if len(self.arms) > 1 and all(arm.run.config.backbone.stored for arm in self.arms):
+            remarks.append(PROXY)
         if self.seed_noise is not None:
             spread = f"a standard deviation of {self.seed_noise:.4f}"
             remarks.append(f"Seed noise: a run's {self.metric.name} has {spread} over seeds.")
         if len(self.arms) > 1:
             remarks.append("The image bootstrap (95%) holds for these trained models only: it omits training noise.")
         return remarks
+
+    def _seeds_remark(self, name: str, more: int | None) -> str:
+        if more is None:
+            return (
+                f"{name}: more seeds will probably not settle it, even {statistics.MOST_SEEDS}. That needs more "
+                "images, or a wider --margin."
+            )
+        seeds = f"{more} more seed{'s' * (more > 1)}"
+        if len(self.arms[0].seeds) == 1:
+            return f"{name}: {seeds} may settle it. That is the best case; a second seed would give a fair estimate."
+        return f"{name}: {seeds} for it and the baseline would probably settle it."
 
     def verdict_table(self) -> tuple[list[str], list[list[str]]]:
         """The header and rows of each arm's difference and verdict."""

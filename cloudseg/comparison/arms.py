@@ -67,7 +67,8 @@ class Arm:
 
     @property
     def prepare_minutes(self) -> float:
-        return self.run.prepare_seconds / 60
+        """The time that its pixels, and the output of any stored layers, took to prepare."""
+        return (self.run.prepare_seconds + self.run.feature_seconds) / 60
 
     @property
     def minutes(self) -> float:
@@ -97,6 +98,9 @@ def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
         label = " ".join(f"{name}={_show(value)}" for name, value in values.items()) or runs[0].path.name
         groups.setdefault(label, (values, []))[1].append(run)
 
+    if len({run.epochs for run in runs if run.config.trainer.epochs == "auto"}) > 1:
+        chosen = some(sorted({run.epochs or 0 for run in runs}))
+        notes.append(f"trainer.epochs=auto gave these runs different numbers of epochs: {chosen}.")
     seed_sets = [{run.config.seed for run in members} for _, members in groups.values()]
     paired = set.intersection(*seed_sets)
     if any(seeds != paired for seeds in seed_sets):
@@ -105,6 +109,7 @@ def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
     arms = []
     for label, (values, members) in groups.items():
         kept = [run for run in members if run.config.seed in paired or not paired]
+        kept.sort(key=lambda run: run.config.seed)
         # The rule is fitted on the shared folds alone, so that a run with more folds has no advantage.
         arms.append(Arm(label, values, kept, [run.cross_fit(run.counts, folds) for run in kept]))
     return arms, notes

@@ -79,7 +79,8 @@ def frontier(axes: Axes, analysis: Analysis) -> None:
 def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
     def draw(axes: Axes, analysis: Analysis) -> None:
         for index, arm in enumerate(analysis.arms):
-            values = np.array([[epoch[column] for epoch in log] for log in arm.logs], float)
+            # Seeds that were trained by separate commands with trainer.epochs=auto can differ in length.
+            values = np.array([[row[column] for row in epoch] for epoch in zip(*arm.logs)], float).T
             known = ~np.isnan(values).any(axis=0)
             epochs = np.flatnonzero(known) + 1
             values = values[:, known]

@@ -10,6 +10,7 @@ from cloudseg.scoring.metrics import Metric
 
 ALPHA = 0.05
 POWER = 0.8
+MOST_SEEDS = 50
 _DRAWS_AT_ONCE = 50
 
 
@@ -33,15 +34,22 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return np.minimum(adjusted, 1)
 
 
+def _correction(folds: int, fold_count: int) -> float:
+    """The variance of a mean over folds, as a multiple of the variance between them.
+
+    Folds share most of their training images, so their scores vary less than independent ones would. Nadeau and
+    Bengio add the ratio of held-out to training images.
+    """
+    return 1 / folds + 1 / (fold_count - 1)
+
+
 def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Difference]:
     """Nadeau and Bengio's corrected t-test with Holm's adjustment, on (arms, folds) paired differences."""
     arms, folds = differences.shape
     means = differences.mean(axis=1)
     if folds < 2 or not arms:
         return [Difference(float(mean)) for mean in means]
-    # Folds share most of their training images, so their scores vary less than independent ones would.
-    # The correction adds the ratio of held-out to training images.
-    variance = differences.var(axis=1, ddof=1) * (1 / folds + 1 / (fold_count - 1))
+    variance = differences.var(axis=1, ddof=1) * _correction(folds, fold_count)
     errors = np.maximum(np.sqrt(variance), 1e-12)
     freedom = folds - 1
     p_different = holm(2 * stdtr(freedom, -np.abs(means) / errors))
@@ -52,6 +60,26 @@ def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Diffe
     verdicts = np.select([p_different < ALPHA, p_equivalent < ALPHA], [signs, "equivalent"], "cannot tell")
     columns = means, verdicts, means - reach, means + reach, p_different, detectable
     return [Difference(*row) for row in zip(*(column.tolist() for column in columns))]
+
+
+def seeds_to_settle(differences: np.ndarray, fold_count: int, margin: float, arms: int) -> int | None:
+    """How many seeds in all would give an arm a verdict four times in five, if its true difference is the one seen.
+
+    `differences` is (seeds, folds). Seeds average away the part of its variance that comes from training, but not the
+    part that comes from each fold's images. One seed cannot tell them apart, so all of it then counts as training's.
+    The answer is None if `MOST_SEEDS` would not do.
+    """
+    seeds, folds = differences.shape
+    between_folds = differences.mean(axis=0).var(ddof=1)
+    from_training = differences.var(axis=0, ddof=1).mean() if seeds > 1 else between_folds
+    from_images = max(between_folds - from_training / seeds, 0)
+    size = abs(differences.mean())
+    power = stdtrit(folds - 1, POWER)
+    to_differ = size / (stdtrit(folds - 1, 1 - ALPHA / 2 / arms) + power)
+    to_be_equivalent = (margin - size) / (stdtrit(folds - 1, 1 - ALPHA / arms) + power)
+    totals = np.arange(seeds + 1, MOST_SEEDS + 1)
+    errors = np.sqrt((from_images + from_training / totals) * _correction(folds, fold_count))
+    return next(iter(totals[errors <= max(to_differ, to_be_equivalent)].tolist()), None)
 
 
 def bootstrap(metric: Metric, arm: np.ndarray, baseline: np.ndarray, draws: int = 2000) -> tuple[float, float]:

@@ -12,7 +12,7 @@ def key(default: Any, *, hashed: bool = True, path: bool = False, **limits: Any)
     Args:
         hashed: whether the key's value is part of a run's hash.
         path: whether it names a file or folder. Paths are never hashed.
-        limits: any of `choices`, `least` and `most`.
+        limits: any of `choices`, `least` and `most`; and `word`, which may stand in place of a number.
     """
     metadata = {"hashed": hashed and not path, "path": path, **limits}
     if callable(default):
@@ -29,8 +29,13 @@ class Section:
             name = f"{section}.{item.name}".lstrip(".")
             value = getattr(self, item.name)
             limits = item.metadata
-            if value is None:
+            if value is None or value == limits.get("word"):
                 continue
+            if "word" in limits and isinstance(value, str):
+                if not value.isdecimal():
+                    raise CloudsegError(f"{name} must be a whole number or '{limits['word']}'; got {value}.")
+                value = int(value)
+                setattr(self, item.name, value)
             if value not in limits.get("choices", [value]):
                 raise unknown(name, value, limits["choices"])
             if "least" in limits and not value >= limits["least"]:

@@ -5,7 +5,7 @@ what users get by default, edit `conf/`.
 """
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +102,8 @@ class BackboneConfig(Section):
     name: str = "tu-resnet18.a1_in1k"
     pretrained: bool = True
     weights: str | None = key(None, path=True)
-    freeze: int = key(0, least=0, most=5)
+    freeze: int = key(0, least=0)
+    stored: int | str = key(0, least=0, word="all")
 
 
 @dataclass
@@ -133,7 +134,7 @@ class LossConfig(Section):
 
 @dataclass
 class TrainerConfig(Section):
-    epochs: int = key(20, least=1)
+    epochs: int | str = key(20, least=1, word="auto")
     batch_size: int = key(16, least=1)
     lr: float = key(1e-3, least=0)
     encoder_lr_scale: float = key(1.0, least=0)
@@ -147,6 +148,7 @@ class TrainerConfig(Section):
     cpu_bf16: bool = key(False, hashed=False)
     accelerator: str = key("auto", hashed=False, choices=("auto", "cuda", "cpu"))
     devices: str = key("auto", hashed=False)
+    jobs: int = key(1, hashed=False, least=1, most=64)
     strategy: str = key("auto", hashed=False, choices=("auto", "ddp"))
     resident: bool | None = key(None, hashed=False)
     cuda_graph: bool | None = key(None, hashed=False)
@@ -160,6 +162,14 @@ class TrainerConfig(Section):
         super().__post_init__()
         if self.devices != "auto" and not (self.devices.isdecimal() and int(self.devices) > 0):
             raise CloudsegError(f"trainer.devices must be 'auto' or a number from 1; got {self.devices}.")
+        if self.epochs == "auto" and not self.max_minutes:
+            raise CloudsegError("trainer.epochs=auto fills a time limit. Add trainer.max_minutes=N, with N above 0.")
+
+    @property
+    def epoch_count(self) -> int:
+        """`epochs`, once a number has taken the place of `auto`."""
+        assert isinstance(self.epochs, int)
+        return self.epochs
 
 
 @dataclass
@@ -211,10 +221,18 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
+        if self.backbone.stored and self.tiles.mode == "random":
+            raise CloudsegError(
+                "backbone.stored needs the same inputs in every epoch, and tiles=random draws new ones. "
+                "Use tiles=grid, or backbone.stored=0."
+            )
 
     @property
     def tier(self) -> Tier:
         return Tier(parse_tier(self.resize), self.downsample)
+
+    def with_epochs(self, epochs: int) -> "Config":
+        return replace(self, trainer=replace(self.trainer, epochs=epochs))
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -25,14 +25,24 @@ class Probabilities(NamedTuple):
     """The classification head's probability for each class."""
 
 
+class InputBatch(NamedTuple):
+    """Some of a store's inputs, which are its images or their tiles, in order."""
+
+    records: list[Record]
+    """They are all of one size."""
+    store: Store
+    first: int
+    """How many inputs came before these."""
+
+
 class Backend(Protocol):
     """What runs the networks: it normalises, and averages over folds and flips."""
 
     def batch_size(self, size: Size) -> int:
         """How many inputs of this size to give it at once."""
 
-    def __call__(self, batch: list[Record]) -> list[Probabilities]:
-        """Predict records of one size."""
+    def __call__(self, batch: InputBatch) -> list[Probabilities]:
+        """One result for each record."""
 
 
 class _Input(NamedTuple):
@@ -68,8 +78,10 @@ class Predictor:
         ahead = size if self.tiles.mode == "none" else 2  # An image that needs tiles may be very large.
         read = parallel_map(lambda image: self._inputs(store, image), range(len(store)), few_cores(), ahead)
         inputs = (each for parts in read for each in parts)
+        done = 0
         while batch := list(islice(inputs, size)):
-            yield from zip(batch, self.backend([each.record for each in batch]))
+            yield from zip(batch, self.backend(InputBatch([each.record for each in batch], store, done)))
+            done += len(batch)
 
     def _inputs(self, store: Store, image: int) -> list[_Input]:
         record = store.read(image)

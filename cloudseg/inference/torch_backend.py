@@ -1,4 +1,4 @@
-"""The torch back end of a Predictor, and loading a Segmenter from run folders."""
+"""The torch back end of a Predictor."""
 
 import math
 from collections.abc import Sequence
@@ -9,18 +9,13 @@ import torch
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.records import Record
 from cloudseg.geometry.resize import Size
-from cloudseg.inference.predictor import Predictor, Probabilities
-from cloudseg.inference.segmenter import Segmenter
+from cloudseg.inference.predictor import InputBatch, Probabilities
 from cloudseg.loading.host import Scratch, write_image
 from cloudseg.loading.loader import scaling_for
-from cloudseg.models.build import build
+from cloudseg.loading.maps import FLIPS
 from cloudseg.models.network import Network, at_size
-from cloudseg.models.weights import load_model
-from cloudseg.runs.ensemble import Ensemble
-from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import Hardware
 
-_FLIPS = ((), (2,), (3,), (2, 3))
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
 _GPU_PIXELS = 2_500_000  # With fewer in a batch, a GPU waits for Python.
 
@@ -32,8 +27,8 @@ class TorchBackend:
         self.networks = networks
         self.trainer = trainer
         self.hardware = hardware
-        self.flips = _FLIPS if flips else _FLIPS[:1]
-        self.normalisation = networks[0].normalisation
+        self.flips = FLIPS if flips else FLIPS[:1]
+        self.normalisation = networks[0].normalisation if networks else {}
         self.scratch = Scratch()
 
     def batch_size(self, size: Size) -> int:
@@ -42,14 +37,14 @@ class TorchBackend:
             count = max(count, min(_GPU_PIXELS // math.prod(size), 4 * count))
         return max(1, count // self.trainer.accumulate)
 
-    def __call__(self, batch: list[Record]) -> list[Probabilities]:
+    def __call__(self, batch: InputBatch) -> list[Probabilities]:
         maps, heads = self.on_device(batch)
         return list(map(Probabilities, maps.cpu().numpy(), [None] * len(maps) if heads is None else heads.tolist()))
 
     @torch.no_grad()
-    def on_device(self, batch: list[Record]) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def on_device(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The uint8 maps and the head's probabilities, still on the device."""
-        images = self._normalised(batch)
+        images = self._normalised(batch.records)
         total = torch.zeros((), device=images.device)
         heads = []
         for network in self.networks:
@@ -77,21 +72,3 @@ class TorchBackend:
         np.stack([record.image for record in batch], out=pixels.numpy())
         gain, offset = torch.from_numpy(scaling.T[:, :, None, None].astype(np.float32)).to(device, non_blocking=True)
         return torch.addcmul(offset, pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float(), gain)
-
-
-def load_segmenter(ensemble: Ensemble, channels: Sequence[int], hardware: Sequence[Hardware]) -> Segmenter:
-    """The Segmenter of finished runs, from their folders alone. `channels` and `hardware` are given for each run."""
-    predictors = list(map(load_predictor, ensemble.runs, channels, hardware))
-    return Segmenter(ensemble.lead.catalog.classes, predictors, ensemble.blend, ensemble.rule)
-
-
-def load_predictor(run: Run, channels: int, hardware: Hardware) -> Predictor:
-    """The mean of a run's finished folds."""
-    config = run.config
-    networks = []
-    for fold in run.finished_folds:
-        network = build(config.model, config.backbone, channels, len(run.catalog.classes), pretrained=False)
-        network.load_state_dict(load_model(run.fold(fold).model))
-        networks.append(network.place(hardware.device))
-    backend = TorchBackend(networks, config.trainer, hardware, config.predict.flips)
-    return Predictor(backend, config.tiles, config.rule.skip_black)

@@ -27,6 +27,14 @@ def forget_uploads() -> None:
     _uploaded.clear()
 
 
+def room_on(device: torch.device) -> float:
+    """The bytes that a store may take on a device."""
+    if device.type != "cuda":
+        return 0
+    torch.cuda.empty_cache()
+    return _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+
+
 class Unpacker:
     """(B, planes, H, W) bits to (B, classes, H, W) uint8 masks, on a device."""
 
@@ -84,7 +92,7 @@ class DeviceBackend:
         _uploaded.clear()
         count = len(store)
         height, width = store.size
-        if not forced and record_bytes(count * height * width, store.channels, self.classes) > self._room():
+        if not forced and record_bytes(count * height * width, store.channels, self.classes) > room_on(self.device):
             return None
         images = torch.empty((count, height, width, store.channels), dtype=torch.uint8, device=self.device)
         bits = torch.empty((count, planes_for(self.classes), height, width), dtype=torch.uint8, device=self.device)
@@ -93,12 +101,6 @@ class DeviceBackend:
             images[chunk[0] : chunk[-1] + 1], bits[chunk[0] : chunk[-1] + 1] = batch
         _uploaded[store] = self.device, (images, bits)
         return images, bits
-
-    def _room(self) -> float:
-        if self.device.type != "cuda":
-            return 0
-        torch.cuda.empty_cache()
-        return _RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
 
     def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         for indices, (images, bits) in zip(

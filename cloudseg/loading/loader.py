@@ -11,6 +11,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.loading import albumentations
 from cloudseg.loading.augment import as_policy, draw
 from cloudseg.loading.device import DeviceBackend
+from cloudseg.loading.features import FeatureBackend
 from cloudseg.loading.host import Batch, HostBackend
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.system.errors import CloudsegError
@@ -72,7 +73,7 @@ class Loader:
             if not torch.cuda.is_available():
                 raise CloudsegError("torch sees no CUDA device here. Use device='cpu'.")
             device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
-        self.backend: HostBackend | DeviceBackend
+        self.backend: HostBackend | DeviceBackend | FeatureBackend
         if device.type == "cpu" and not resident:
             self.backend = HostBackend(len(store.classes), scaling, threads)
         else:

@@ -11,10 +11,13 @@ from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
 from cloudseg.models.light import Light
 from cloudseg.models.network import Network
 from cloudseg.models.pretrained import normalisation_of, with_weights
+from cloudseg.models.probe import Probe
+from cloudseg.models.vit import is_vit
 from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
 
-ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), Light)}
+_OWN = (Light, Probe)
+ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
 
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}
 _STRIDE = 32
@@ -31,6 +34,11 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     architecture = {name.lower(): each for name, each in ARCHITECTURES.items()}.get(model.arch.lower())
     if architecture is None:
         raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or an import path"])
+    if is_vit(backbone.name) and architecture not in (Probe, smp.DPT):
+        raise CloudsegError(
+            f"{model.arch} needs features at several sizes, and {backbone.name} is a vision transformer, which has "
+            "one. Use model=probe, or another backbone."
+        )
     parameters = inspect.signature(architecture.__init__).parameters.values()
     valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]
     check_names(f"argument of {model.arch} in model.args", model.args, valid)  # smp would swallow it.
@@ -46,5 +54,5 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
 
     fetch = pretrained and (backbone.pretrained or backbone.weights)
     body = with_weights(make, backbone, channels) if fetch else make(channels)
-    multiple = 1 if architecture is Light else _STRIDE
+    multiple = 1 if architecture in _OWN else _STRIDE
     return Network(body, classes, mean, std, multiple=multiple, least=_PAN_LEAST if architecture is smp.PAN else 1)

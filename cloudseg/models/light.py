@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 _LEVEL = 4  # Features at a stride of 2 ** 4.
-_PRIOR = -1.7  # The logit of 15%: most pixels are outside most masks.
+PRIOR = -1.7  # The logit of 15%: most pixels are outside most masks.
 
 
 class Light(nn.Module):
@@ -30,17 +30,17 @@ class Light(nn.Module):
             raise ValueError(f"encoder_depth must be {_LEVEL} or 5")
         self.encoder = get_encoder(encoder_name, in_channels, encoder_depth, encoder_weights, **encoder_options)
         widths = self.encoder.out_channels[_LEVEL - 1 :]
-        self.laterals = nn.ModuleList(_convolution(width, channels, 1) for width in widths)
+        self.laterals = nn.ModuleList(convolution(width, channels, 1) for width in widths)
         self.context = nn.Linear(widths[-1], channels)
         self.mix = nn.Sequential(
             nn.ReLU(),
-            _convolution(channels, channels, 3),
+            convolution(channels, channels, 3),
             nn.ReLU(),
-            _convolution(channels, channels, 3, dilation=2),
+            convolution(channels, channels, 3, dilation=2),
             nn.ReLU(),
         )
         self.segment = nn.Conv2d(channels, classes, 1)
-        self.segment.bias = nn.Parameter(torch.full((classes,), _PRIOR))
+        self.segment.bias = nn.Parameter(torch.full((classes,), PRIOR))
         self.classify = nn.Linear(widths[-1], classes) if aux_params else None
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
@@ -53,6 +53,7 @@ class Light(nn.Module):
         return self.segment(self.mix(total)), self.classify(pooled) if self.classify else None
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Module:
+def convolution(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Module:
+    """A convolution that keeps the map's size, and BatchNorm."""
     layer = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
     return nn.Sequential(layer, nn.BatchNorm2d(outputs))

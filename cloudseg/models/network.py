@@ -7,6 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 
 
@@ -53,18 +54,29 @@ class Network(nn.Module):
 
     def forward(self, images: torch.Tensor) -> Output:
         height, width = images.shape[2:]
-        padded = [max(length + -length % self.multiple, self.least) for length in (height, width)]
-        if padded != [height, width]:
-            images = F.pad(images, (0, padded[1] - width, 0, padded[0] - height))
-        result = self.body(images.contiguous(memory_format=torch.channels_last))
+        padded = self.fitting((height, width))
+        if padded == (height, width):
+            return self.checked(self.body(images.contiguous(memory_format=torch.channels_last)))
+        images = F.pad(images, (0, padded[1] - width, 0, padded[0] - height))
+        logits, head = self.checked(self.body(images.contiguous(memory_format=torch.channels_last)))
+        return Output(at_size(logits, padded)[..., :height, :width], head)
+
+    def fitting(self, size: Size) -> Size:
+        """The smallest size, from `size` up, that the body takes."""
+        height, width = (max(length + -length % self.multiple, self.least) for length in size)
+        return height, width
+
+    def checked(self, result: Any) -> Output:
+        """What the body returned, checked and in fp32."""
         logits, head = result if isinstance(result, tuple) else (result, None)
         if not isinstance(logits, torch.Tensor) or logits.ndim != 4 or logits.shape[1] != self.classes:
             found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
             raise CloudsegError(f"The model must return logits of shape (batch, {self.classes}, h, w); got {found}.")
-        logits = logits.float()
-        if padded != [height, width]:
-            logits = at_size(logits, padded)[..., :height, :width]
-        return Output(logits, None if head is None else head.float())
+        return Output(logits.float(), None if head is None else head.float())
+
+    def example(self, channels: int, size: Size) -> torch.Tensor:
+        """An input that stands for one image."""
+        return torch.zeros(1, channels, *size)
 
     @property
     def encoder(self) -> nn.Module:

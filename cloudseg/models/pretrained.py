@@ -11,6 +11,8 @@ from torch import nn
 
 from cloudseg.config.schema import BackboneConfig
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
+from cloudseg.models import dinov2
+from cloudseg.models.vit import VitEncoder
 from cloudseg.models.weights import load_backbone
 from cloudseg.system.errors import CloudsegError, unknown
 
@@ -36,6 +38,8 @@ def normalisation_of(name: str) -> tuple[Iterable[float], Iterable[float]]:
 
 def _check_loaded(encoder: nn.Module, state: dict[str, torch.Tensor]) -> None:
     """Check that the encoder holds these weights, by their values: timm renames some, and skips those it lacks."""
+    if isinstance(encoder, VitEncoder):
+        encoder = encoder.model.blocks  # What comes before them may have been adapted.
     given, (_, *taken) = (
         [(each.numel(), each.flatten()[0].item()) for each in tensors if each.ndim > 1]
         for tensors in (state.values(), encoder.parameters())
@@ -52,9 +56,12 @@ def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: i
     from_timm = backbone.name.startswith("tu-")
     state = load_backbone(Path(backbone.weights)) if backbone.weights else None
     try:
+        if state is None and (published := dinov2.download(backbone.name)):
+            state = load_backbone(published)
         if state is None:
             return make(channels, encoder_weights=True if from_timm else "imagenet")
         if from_timm:
+            state = dinov2.with_timm_names(state)
             body = make(channels, encoder_weights=True, pretrained_cfg_overlay={"state_dict": dict(state)})
             _check_loaded(body.encoder, state)
             return body
@@ -66,7 +73,7 @@ def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: i
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip()[:300]}"
-        if state is not None:
+        if backbone.weights:
             raise CloudsegError(
                 f"{backbone.weights} does not hold the weights of {backbone.name} ({cause})."
             ) from error

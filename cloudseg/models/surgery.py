@@ -13,14 +13,20 @@ def _reached(network: Network, result: Callable[[], torch.Tensor]) -> Iterator[t
     """Each trainable parameter, and whether `result` depends on it."""
     trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
     network.eval()
-    gradients = torch.autograd.grad(result().sum(), trainable, allow_unused=True)
+    total = result().sum()
+    if not total.requires_grad:
+        return ((parameter, False) for parameter in trainable)
+    gradients = torch.autograd.grad(total, trainable, allow_unused=True)
     return zip(trainable, (gradient is not None for gradient in gradients))
 
 
-def freeze_stages(network: Network, stages: int, example: torch.Tensor) -> None:
-    """Stop training all that feeds the encoder's features at a stride of 2 ** stages."""
-    if len(getattr(network.encoder, "out_channels", ())) <= stages:
-        raise CloudsegError(f"backbone.freeze={stages} needs an smp-style `encoder` with that many stages. Lower it.")
+def freeze_stages(network: Network, stages: int, example: torch.Tensor, key: str = "backbone.freeze") -> None:
+    """Stop training all that feeds the encoder's features at a stride of 2 ** stages, or a transformer's block."""
+    count = max(len(getattr(network.encoder, "out_channels", ())) - 1, 0)
+    if count < stages:
+        raise CloudsegError(
+            f"{key}={stages} needs an smp-style `encoder` with that many stages, and this one has {count}. Lower it."
+        )
     if network.encoder.out_channels[stages]:  # type: ignore[index]
         for parameter, reached in _reached(network, lambda: network.encoder(example)[stages]):
             parameter.requires_grad_(not reached)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, cycle, repeat
 from pathlib import Path
@@ -19,13 +19,15 @@ from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.loading.augment import NONE
 from cloudseg.loading.loader import Loader
 from cloudseg.models.build import build
+from cloudseg.pipeline.speed import each_takes
 from cloudseg.runtime.hardware import Hardware, cpu_has_bf16, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.console import byte_size, duration, say, table
 from cloudseg.system.files import writing
 from cloudseg.system.threads import cores
 from cloudseg.training.feed import Feed, training_items
-from cloudseg.training.fold import make_state, training_loader
+from cloudseg.training.fold import make_state
+from cloudseg.training.inputs import PixelInputs, inputs_for
 from cloudseg.training.loop import train_step
 from cloudseg.training.state import Schedule
 
@@ -65,29 +67,16 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
             return "albumentations runs on the CPU. Use augment=default, which is one warp."
         return "Use a smaller resize, or keep the store on the GPU with trainer.resident=true."
     options = ["a smaller resize"]
-    options += ["model=light"] * (config.model.arch != "Light")
-    options += ["backbone.freeze=3"] * (config.backbone.freeze < 3 and config.backbone.pretrained)
+    if not config.backbone.stored:
+        options += ["model=light"] * (config.model.arch not in ("Light", "Probe"))
+        options += ["backbone.freeze=3"] * (config.backbone.freeze < 3 and config.backbone.pretrained)
+        options += ["experiment=instant"]
     if costs.on_gpu:
         options += ["trainer.precision=auto"] * (precision == "fp32")
         options += ["trainer.compile=true"] * (not config.trainer.compile)
     else:
         options += ["trainer.cpu_bf16=true"] * (precision == "fp32" and cpu_has_bf16()) + ["a GPU"]
     return f"Faster loading would not help. Try {', or '.join(options)}."
-
-
-def each_takes(work: Iterable[int], seconds: float, wait: Callable[[], None] = lambda: None) -> float:
-    """Seconds for one item. `work` yields how many it has just done; its first piece warms up, untimed."""
-    pieces = iter(work)
-    done = 0
-    next(pieces)
-    wait()
-    began = time.perf_counter()
-    for piece in pieces:
-        done += piece
-        wait()
-        if time.perf_counter() - began > seconds:
-            break
-    return (time.perf_counter() - began) / done
 
 
 def bench(config: Config) -> None:
@@ -102,19 +91,24 @@ def bench(config: Config) -> None:
             config.cache.folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=config.cache.folder if stored else None) as scratch, memory_advice(config.trainer):
         # A small store of the same kind, on the same disk: the whole one could take many minutes to build.
-        sample = store_for(source.sample(_SAMPLE), config.tier, replace(config.cache, dir=scratch))
+        trial = replace(config, cache=replace(config.cache, dir=scratch)).with_epochs(1)
+        sample = store_for(source.sample(_SAMPLE), config.tier, trial.cache)
         if files := list(Path(scratch).glob("*/records.*")):
             epoch_bytes = files[0].stat().st_size * len(whole) / len(sample)
             bytes_a_second = _cold_read(files)
         else:
             epoch_bytes = bytes_a_second * once.get("read", 0) * len(whole)
-        every_epoch = _training(sample, config, hardware)
+        network = build(config.model, config.backbone, sample.channels, len(sample.classes), pretrained=False)
+        inputs = inputs_for(trial, network, sample, hardware)
+        every_epoch = _training(sample, trial, inputs)
 
     items = round(len(training_items(config.tiles, whole)) * (1 - 1 / config.folds))
     disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config.tiles, whole))
     loader = every_epoch["gather"] + every_epoch["transfer"] + every_epoch["augment"]
     costs = Costs(disk, loader, every_epoch["model step"], hardware.device.type == "cuda")
     rows = [[name, "once" if stored else "within gather", *_rates(cost)] for name, cost in once.items()]
+    if config.backbone.stored:
+        rows += [["stored layers", "once", *_rates(inputs.feature_seconds / len(sample))]]
     rows += [[name, "every epoch", *_rates(cost)] for name, cost in every_epoch.items()]
     say(table(["stage", "paid", "ms an image", "images/s"], rows, text_columns=2))
     say("Decode and resize are timed on one core. Gather includes normalising, unless a GPU does that.\n")
@@ -165,9 +159,9 @@ def _memory() -> float:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else float("inf")
 
 
-def _training(store: Store, config: Config, hardware: Hardware) -> dict[str, float]:
-    network = build(config.model, config.backbone, store.channels, len(store.classes), pretrained=False)
-    loader = training_loader(config, store, network, 0, hardware.device)
+def _training(store: Store, config: Config, inputs: PixelInputs) -> dict[str, float]:
+    hardware = inputs.hardware
+    loader = inputs.loader(store, 0)
 
     def loading(loader: Loader) -> float:
         # One long pass, as in a real epoch: the sample's own would end before the threads were all busy.
@@ -175,21 +169,19 @@ def _training(store: Store, config: Config, hardware: Hardware) -> dict[str, flo
         return each_takes((len(images) for images, _ in batches), _STAGE_SECONDS, hardware.synchronize)
 
     on_gpu = hardware.device.type == "cuda"
-    gather = loading(Loader(loader.store, loader.batch_size, drop_last=True, normalize=not on_gpu))
-    arrive = (
-        loading(training_loader(replace(config, augment=NONE), store, network, 0, hardware.device))
-        if on_gpu
-        else gather
-    )
-    complete = loading(loader)
+    gather = arrive = complete = loading(loader)  # Features are flipped as they are gathered, in one stage.
+    if not config.backbone.stored:
+        gather = arrive = loading(Loader(loader.store, loader.batch_size, drop_last=True, normalize=not on_gpu))
+    if on_gpu and not config.backbone.stored:
+        arrive = loading(inputs_for(replace(config, augment=NONE), inputs.network, store, hardware).loader(store, 0))
     gather = min(gather, arrive)  # A resident store is gathered on the GPU.
 
     images, masks = next(iter(loader))
-    state = make_state(config, network, Feed(loader, config.trainer, Ranks()), hardware, Ranks())
+    state = make_state(config, inputs.network, Feed(loader, config.trainer, Ranks()), hardware, Ranks())
     schedule = Schedule(1000, config.trainer.warmup)
     parts = list(zip(*(batch.chunk(config.trainer.accumulate) for batch in (images, masks))))
     steps = (train_step(state, schedule, step, parts, len(images)) for step in count())
-    model = each_takes((len(images) for _ in steps), _MODEL_SECONDS, hardware.synchronize)
+    model = each_takes((len(images) for _ in steps), _MODEL_SECONDS, hardware.synchronize, 3 if on_gpu else 1)
     return {"gather": gather, "transfer": arrive - gather, "augment": max(complete - arrive, 0), "model step": model}
 
 

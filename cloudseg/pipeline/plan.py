@@ -13,11 +13,11 @@ from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.leaks import check_no_leak
 from cloudseg.runs.run import Run
-from cloudseg.scoring.metrics import metric_named
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.training.fold import Job
+from cloudseg.training.inputs import warn_of_unused_augmentation
 
 
 @dataclass(eq=False)
@@ -35,11 +35,12 @@ class Plan:
     """Those of them that are not finished."""
 
     def job(self, fold: int) -> Job:
-        return Job(self.config, self.run.path.absolute(), fold, f"{self.name} fold {fold}".strip())
+        epochs = self.run.epochs
+        assert epochs
+        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, f"{self.name} fold {fold}".strip())
 
 
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
-    metric_named(config.metric)  # A bad name is refused before anything is decoded.
     store = stores(config)
     catalog = store.catalog
     if config.tiles.mode == "none":
@@ -48,6 +49,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         say(note)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
+    if config.backbone.stored:
+        warn_of_unused_augmentation(config.augment)
     own_folds = locate.find(config.data, "folds_file")
     assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
     folds = _chosen_folds(config.fold, assigned)

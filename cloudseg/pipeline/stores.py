@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from cloudseg.config.schema import CacheConfig, Config, DataConfig
 from cloudseg.data.sources.base import Source
-from cloudseg.data.sources.opening import open_source
+from cloudseg.data.sources.opening import has_test_images, open_source
 from cloudseg.data.stores.prepare import store_for
 from cloudseg.data.stores.store import Store
 
@@ -15,8 +15,27 @@ class Stores:
     def __init__(self, arms: Iterable[Config] = ()) -> None:
         self.arms = list(arms)
         self.sources: list[tuple[tuple[DataConfig, str, CacheConfig], Source]] = []
+        self.opened: dict[tuple[int, str], Store | Exception] = {}
+        """What `open_all` found, by the arm's identity and the split."""
+
+    def open_all(self) -> None:
+        """Open every arm's stores now. An error is kept, and raised when that store is asked for."""
+        for config in self.arms:
+            split = "train"
+            try:
+                self.opened[id(config), split] = self(config, split)
+                split = "test"
+                if has_test_images(config.data):
+                    self.opened[id(config), split] = self(config, split)
+            except Exception as error:
+                self.opened[id(config), split] = error
 
     def __call__(self, config: Config, split: str = "train") -> Store:
+        found = self.opened.get((id(config), split))
+        if isinstance(found, Exception):
+            raise found
+        if found is not None:
+            return found
         source = self._source(config.data, split, config.cache)
         alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
         return store_for(source, config.tier, config.cache, along_with=alike)

@@ -11,13 +11,13 @@ from cloudseg.data.sources.opening import has_test_images
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import show_size
-from cloudseg.inference.torch_backend import load_segmenter
+from cloudseg.inference.from_runs import load_segmenter
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
 from cloudseg.runs.run import Run
-from cloudseg.runtime.hardware import Hardware, memory_advice
+from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import SubmissionRows
@@ -117,8 +117,7 @@ def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stor
     images = rows.images
 
     with memory_advice(configs[0].trainer):
-        hardware = [Hardware.of(config.trainer) for config in configs]
-        segmenter = load_segmenter(ensemble, [test.channels for test in tests], hardware)
+        segmenter = load_segmenter(ensemble, [test.channels for test in tests], configs)
         masks = segmenter.masks([test.subset(images) for test in tests])
         encoded = parallel_map(
             lambda each: [pack(rle.encode(mask, trained.order)) for mask in each], masks, few_cores()

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from cloudseg.config.schema import TrainerConfig
 from cloudseg.pipeline.launchers.base import Arms, Launcher
 from cloudseg.pipeline.launchers.in_process import InProcess
 from cloudseg.pipeline.launchers.local_workers import LocalWorkers
 from cloudseg.pipeline.launchers.torchrun import Torchrun
+from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import device_count, release_gpu
 from cloudseg.runtime.ranks import under_torchrun
@@ -26,20 +26,28 @@ class Outcome:
     signal: int | None = None
 
 
-def local_launcher(trainer: TrainerConfig) -> Launcher:
+def local_launcher(arms: Arms) -> Launcher:
+    first = next(iter(arms.values()))  # The arms share the machine, so the first one's settings for it hold.
+    trainer = first.trainer
     if under_torchrun():
         return Torchrun(trainer)
     devices = device_count(trainer)
-    return InProcess() if devices == 1 else LocalWorkers(devices, always_ddp=trainer.strategy == "ddp")
+    jobs = trainer.jobs if len(arms) > 1 or first.fold == "all" else 1
+    return InProcess() if devices * jobs == 1 else LocalWorkers(devices, trainer.strategy == "ddp", jobs)
 
 
-def train(arms: Arms, launcher: Launcher | None = None) -> Outcome:
-    """Train, score and submit each arm. A lone arm's error is raised; in a sweep it is shown and the others go on."""
-    trainer = next(iter(arms.values())).trainer  # The arms share the machine, so the first one's settings for it hold.
-    stop = Stop.after(trainer.max_minutes)
+def train(
+    arms: Arms, launcher: Launcher | None = None, stores: Stores | None = None, stop: Stop | None = None
+) -> Outcome:
+    """Train, score and submit each arm. A lone arm's error is raised; in a sweep it is shown and the others go on.
+
+    `stores` and `stop` are for a caller that has already begun to prepare, and so to spend the time limit.
+    """
+    stores = stores or Stores(arms.values())
+    stop = stop or Stop.after(next(iter(arms.values())).trainer.max_minutes)
     results = {}
     try:
-        for result in (launcher or local_launcher(trainer)).launch(arms, stop):
+        for result in (launcher or local_launcher(arms)).launch(arms, stores, stop):
             results[result.name] = result
             if result.error and len(arms) == 1:
                 raise result.error

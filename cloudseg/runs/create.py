@@ -45,6 +45,8 @@ def _contents(config: Config) -> dict[str, Any]:
         contents["backbone.weights"] = file_digest(Path(weights))[:10]
     if config.model.init_from:
         contents["model.init_from"] = Run(config.model.init_from).training_hash[:10]
+    if config.trainer.epochs == "auto":
+        contents["trainer.max_minutes"] = config.trainer.max_minutes
     if config.cache.codec == "jpeg":
         contents["cache.quality"] = config.cache.quality
     for key, name in ("downsample", config.downsample), ("metric", config.metric):

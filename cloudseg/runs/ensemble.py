@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from cloudseg.runs.comparable import check_comparable, shared_folds
-from cloudseg.runs.run import Run
+from cloudseg.runs.run import RESCORE, Run
 from cloudseg.scoring.blend import Blend, Member
 from cloudseg.scoring.counts import Evidence, ThresholdCounts
 from cloudseg.scoring.predictions import PredictionFile
@@ -66,6 +66,10 @@ class Ensemble:
         return Rule.from_dict(summary["rule"]) if summary else self.scores.final_rule
 
     def _count(self) -> ThresholdCounts:
+        kept = [self.lead.fold(fold).counts for fold in self.folds]
+        if len(self.runs) == 1 and all(path.exists() for path in kept):
+            counts = ThresholdCounts.join([ThresholdCounts.load(path, f"Delete it. {RESCORE}") for path in kept])
+            return counts[np.argsort(counts.rows)]
         metric = self.lead.metric
         rows = np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
 

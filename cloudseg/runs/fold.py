@@ -37,6 +37,16 @@ class Fold:
         return self.path / "oof.zip"
 
     @property
+    def counts(self) -> Path:
+        """The held-out images' threshold counts. If the file is missing, they are made from the predictions."""
+        return self.path / "counts.npz"
+
+    @property
+    def stored(self) -> Path:
+        """With `backbone.stored`, the record of which frozen layers this fold follows."""
+        return self.path / "stored.json"
+
+    @property
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 

@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -113,16 +113,48 @@ class Run(Identity):
     def finished_folds(self) -> list[int]:
         return [index for index in range(self.fold_count) if self.fold(index).finished]
 
-    def trained_alike(self, fold: int) -> "Run | None":
-        """A run beside this one that has already trained the same weights for `fold`."""
+    def stored_weights(self, fold: int) -> Path | None:
+        """The file with the weights of a fold's stored layers, if it has any. Folds that have the same share it."""
+        if not self.config.backbone.stored:
+            return None
+        return self.path / Path(read_json(self.fold(fold).stored, VERSION, RESTORE)["weights"]).name
+
+    def note_stored(self, fold: int, digest: str, seconds: float) -> Path:
+        """Record which stored layers a fold follows, and how long their output took. Returns their weights' file."""
+        name = f"stored-{digest[:10]}.safetensors"
+        write_json(self.fold(fold).stored, VERSION, {"weights": name, "seconds": seconds})
+        return self.path / name
+
+    @property
+    def feature_seconds(self) -> float:
+        """How long the output of its stored layers took to compute."""
+        records = [read_json(path, VERSION, RESTORE) for path in self.path.glob("fold-*/stored.json")]
+        return sum({record["weights"]: record["seconds"] for record in records}.values())
+
+    @property
+    def epochs(self) -> int | None:
+        """The length of its schedule. With `trainer.epochs=auto`, it is None until one is chosen."""
+        if isinstance(self.config.trainer.epochs, int):
+            return self.config.trainer.epochs
+        path = self.path / "schedule.json"
+        return read_json(path, VERSION, RESTORE)["epochs"] if path.exists() else None
+
+    def write_schedule(self, epochs: int) -> None:
+        write_json(self.path / "schedule.json", VERSION, {"epochs": epochs})
+
+    def twins(self) -> Iterator["Run"]:
+        """The runs in the same folder that train the same weights, this one included."""
         for file in sorted(self.path.parent.glob("*/run.json")):
             try:
                 other = Run(file.parent)
             except CloudsegError:
                 continue
-            if other.training_hash == self.training_hash and other.fold(fold).finished:
-                return other
-        return None
+            if other.training_hash == self.training_hash:
+                yield other
+
+    def trained_alike(self, fold: int) -> "Run | None":
+        """A run beside this one that has already trained the same weights for `fold`."""
+        return next((run for run in self.twins() if run.fold(fold).finished and run.epochs == self.epochs), None)
 
     @property
     def summary(self) -> dict[str, Any] | None:

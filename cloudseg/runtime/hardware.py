@@ -13,6 +13,7 @@ import torch
 
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.loading.device import forget_uploads
+from cloudseg.loading.features import forget_features
 from cloudseg.system.errors import CloudsegError, counted, warn
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -70,7 +71,11 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[object]:
         kind = "cuda" if self.device.type == "cuda" else "cpu"
-        return torch.autocast(kind, _DTYPES[self.precision] if self.mixed else None, enabled=self.mixed)
+        return torch.autocast(kind, self.dtype if self.mixed else None, enabled=self.mixed)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return _DTYPES[self.precision]
 
     @property
     def mixed(self) -> bool:
@@ -131,6 +136,7 @@ def _keep_freed_memory() -> None:
 def release_gpu() -> None:
     if torch.cuda.is_initialized():
         forget_uploads()
+        forget_features()
         gc.collect()
         torch.cuda.empty_cache()
 

@@ -82,10 +82,12 @@ class ThresholdCounts:
     """(images, classes, 2) the points of the run's metric, likewise."""
 
     @staticmethod
-    def of(row: int, evidence: Evidence, truth: np.ndarray, metric: Metric) -> "ThresholdCounts":
-        """The counts of one image."""
+    def of(
+        row: int, evidence: Evidence, truth: np.ndarray, metric: Metric, plain: Areas | None = None
+    ) -> "ThresholdCounts":
+        """The counts of one image. `plain` is its areas at a threshold of 0.5, if they are known."""
         maps = evidence.allowed_maps
-        plain = Areas.of(evidence.maps > HALF, truth)
+        plain = plain or Areas.of(evidence.maps > HALF, truth)
         values = (
             row,
             truth[0].size,

@@ -18,6 +18,10 @@ from filelock import FileLock, Timeout
 from cloudseg.system.errors import CloudsegError
 
 
+class Interrupted(Exception):
+    """A build was given up because of a signal. Nothing of it is left."""
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turn an OSError in writing `path` into a CloudsegError that says what to do."""
@@ -31,16 +35,23 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def synced(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for writing. On success, what was written is on the disk itself."""
+    with path.open("wb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
 def replacing(path: Path, keep_as: Path | None = None) -> Iterator[IO[bytes]]:
     """Open a temporary file that is renamed to `path` on success. The file that it replaces moves to `keep_as`."""
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-            with temporary.open("wb") as file:
+            with synced(temporary) as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
             if keep_as and path.exists():
                 path.replace(keep_as)
             temporary.replace(path)

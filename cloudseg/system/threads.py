@@ -1,9 +1,12 @@
 """Thread pools. OpenCV, NumPy and hashlib release the GIL, so threads are enough."""
 
+import importlib
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import cv2
@@ -43,3 +46,17 @@ def parallel_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    """Import a module on another thread while the body runs. An error in it is left for the real `import` to raise."""
+    usual = sys.getswitchinterval()
+    # Importing holds the GIL. A thread that comes back from OpenCV would wait 5 ms for it, after every call.
+    sys.setswitchinterval(2e-4)
+    try:
+        with ThreadPoolExecutor(1, thread_name_prefix="cloudseg") as pool:
+            pool.submit(importlib.import_module, module)
+            yield
+    finally:
+        sys.setswitchinterval(usual)

@@ -3,6 +3,8 @@
 import io
 import time
 import zipfile
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +28,11 @@ _SAVED_A_SECOND = 3e7
 """A guess at the parameters that are saved in a second, with their optimiser's state, until a save is timed."""
 
 
-class Checkpointer:
-    """Saves checkpoints, and knows when one is due. `fold` is None on ranks that do not write."""
+class Checkpointer(AbstractContextManager["Checkpointer"]):
+    """Saves checkpoints, and knows when one is due. `fold` is None on ranks that do not write.
+
+    A checkpoint is copied at once and written by a thread, while the work goes on. Leaving the context waits for it.
+    """
 
     def __init__(self, fold: Fold | None, state: TrainState, progress: Progress, every_seconds: float) -> None:
         self.fold = fold
@@ -36,6 +41,12 @@ class Checkpointer:
         self.every_seconds = every_seconds
         self.saved_at = time.monotonic()
         self.cost = sum(each.numel() for each in state.network.parameters()) / _SAVED_A_SECOND
+        self.writer = ThreadPoolExecutor(1, thread_name_prefix="cloudseg")
+        self.writing: Future[None] | None = None
+
+    def __exit__(self, *error: object) -> None:
+        with self.writer:
+            self.wait()
 
     @property
     def is_due(self) -> bool:
@@ -49,18 +60,30 @@ class Checkpointer:
     def save(self) -> None:
         began = time.monotonic()
         if self.fold:
-            _write(self.fold, self.progress, self.state.state_dict())
+            self.wait()
+            self.writing = self.writer.submit(_write, self.fold, _serialised(self.progress, self.state.state_dict()))
         self.saved_at = time.monotonic()
         self.cost = self.saved_at - began
 
+    def wait(self) -> None:
+        """Wait until the last checkpoint is on disk, and raise the error if it could not be written."""
+        writing = self.writing
+        self.writing = None
+        if writing:
+            writing.result()
 
-def _write(fold: Fold, progress: Progress, state: dict[str, Any]) -> None:
+
+def _serialised(progress: Progress, state: dict[str, Any]) -> memoryview:
     content = {"format_version": VERSION, "progress": to_disk(progress, _PROGRESS_ON_DISK), _STATE_ON_DISK: state}
-    buffer = io.BytesIO()  # torch.save would report a full disk as an obscure RuntimeError.
+    buffer = io.BytesIO()
     torch.save(content, buffer)
+    return buffer.getbuffer()
+
+
+def _write(fold: Fold, content: memoryview) -> None:
     latest, previous = fold.checkpoints
     with replacing(latest, keep_as=previous) as file:
-        file.write(buffer.getbuffer())
+        file.write(content)
 
 
 def load(fold: Fold) -> tuple[Progress, dict[str, Any]] | None:

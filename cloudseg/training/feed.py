@@ -23,7 +23,7 @@ def training_items(tiles: TilesConfig, store: Store) -> Store:
 
 def policy_for(augment: AugmentConfig, trainer: TrainerConfig, epoch: int) -> AugmentConfig:
     """One epoch's augmentation. The last epochs have no warp, since it blurs and the images to predict are sharp."""
-    sharp = epoch + 0.5 >= trainer.epochs * (1 - trainer.sharp_finish)
+    sharp = epoch + 0.5 >= trainer.epoch_count * (1 - trainer.sharp_finish)
     return replace(augment, shift=0, scale=0, rotate=0) if sharp else augment
 
 
@@ -38,7 +38,7 @@ class Feed:
         self.augment = loader.policy
         self.trainer = trainer
         self.ranks = ranks
-        self.epochs = trainer.epochs
+        self.epochs = trainer.epoch_count
         self.steps = len(loader)
         """In each epoch."""
         self.batch_size = loader.batch_size

@@ -1,8 +1,7 @@
 """Training one fold from start to finish: this puts the loop and its collaborators together from a configuration."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,7 @@ import torch
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
-from cloudseg.loading.loader import Loader
-from cloudseg.loading.streams import Stream, generator
 from cloudseg.models import surgery
-from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Network
 from cloudseg.models.sync_norm import synchronise
@@ -23,18 +19,20 @@ from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
+from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.predictions import prediction_writer
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import locked, remove_leftovers
+from cloudseg.system.files import Interrupted, locked, remove_leftovers
 from cloudseg.training.checkpoint import Checkpointer
-from cloudseg.training.feed import Feed, training_items
-from cloudseg.training.initial_state import InitialState, find_initial_state
+from cloudseg.training.feed import Feed
+from cloudseg.training.initial_state import InitialState, find_initial_state, new_network
+from cloudseg.training.inputs import inputs_for
 from cloudseg.training.loop import Loop
 from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
-from cloudseg.training.state import Schedule, TrainState, seed_globals
-from cloudseg.training.validation import Validation
+from cloudseg.training.state import Schedule, TrainState
+from cloudseg.training.validation import HeldOut, Validation
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class Job:
     """One fold to train: all that another process needs to be told."""
 
     config: Config
+    """Its `trainer.epochs` is a number."""
     run_path: Path
     fold: int
     label: str
@@ -50,10 +49,10 @@ class Job:
 
 def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
     """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first."""
-    trainer = job.config.trainer
-    hardware = Hardware.of(trainer, ranks.device_index)
-    with ExitStack() as stack, memory_advice(trainer):
-        network = initial = folder = None
+    config = job.config
+    hardware = Hardware.of(config.trainer, ranks.device_index)
+    with ExitStack() as stack, memory_advice(config.trainer):
+        network = initial = run = folder = None
         finished = False
         if ranks.leads:
             run = Run(job.run_path)
@@ -63,51 +62,42 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
             if ours and not finished:
                 remove_leftovers(folder.path)
                 run.forget_scores(job.fold)
-                make = partial(_new_network, job, store)
-                network, initial = find_initial_state(run, job.fold, job.config.model.init_from, make)
+                network, initial = find_initial_state(config, run, job.fold, store)
         initial, finished = ranks.from_leader((initial, finished))
         if initial is None:
             return finished
         if initial.data_hash != store.catalog.digest:
             raise CloudsegError(f"Rank {ranks.rank} has other data than rank 0. Give every node the same files.")
-        network = network or _new_network(job, store, pretrained=False)
+        network = network or new_network(config, job.fold, store, pretrained=False)
         network.load_state_dict(initial.weights)
 
-        monitor = stack.enter_context(Monitor(job.label, metric_named(job.config.metric).name, trainer, folder))
-        validation = Validation(job.config, store, np.flatnonzero(initial.folds == job.fold), hardware, ranks)
-        loader = training_loader(
-            job.config, store.subset(initial.folds != job.fold), network, job.fold, hardware.device
-        )
-        feed = Feed(loader, trainer, ranks)
-        state = make_state(job.config, network, feed, hardware, ranks)
-        loop = _make_loop(job, state, feed, initial, monitor)
-        monitor.begin(len(loader.store), validation.count, hardware, ranks.size, initial.note)
+        inputs = None
+        with suppress(Interrupted):
+            inputs = inputs_for(config, network, store, hardware, interrupted=lambda: bool(stop.signal))
+        if ranks.total(inputs is None) or inputs is None:
+            ranks.agree(stop, save=False)
+            return False
+        if run:
+            inputs.record(run, job.fold)
+
+        monitor = stack.enter_context(Monitor(job.label, metric_named(config.metric).name, config.trainer, folder))
+        validation = Validation(config, inputs, store, np.flatnonzero(initial.folds == job.fold), ranks)
+        feed = Feed(inputs.loader(store.subset(initial.folds != job.fold), job.fold), config.trainer, ranks)
+        loop = _make_loop(job, make_state(config, inputs.network, feed, hardware, ranks), feed, initial, monitor)
+        stack.enter_context(loop.checkpointer)
+        monitor.begin(len(feed.loader.store), validation.count, hardware, ranks.size, initial.note)
         if not loop.fit(validation, stop):
             return False
         _finish(loop, validation, folder)
         return True
 
 
-def _new_network(job: Job, store: Store, pretrained: bool) -> Network:
-    seed_globals(generator((job.config.seed, job.fold), Stream.INIT))
-    return build(job.config.model, job.config.backbone, store.channels, len(store.classes), pretrained)
-
-
-def training_loader(config: Config, store: Store, network: Network, fold: int, device: torch.device) -> Loader:
-    items = training_items(config.tiles, store)
-    batch_size = min(config.trainer.batch_size, len(items))
-    options = {"drop_last": True, "resident": config.trainer.resident, **network.normalisation}
-    return Loader(items, batch_size, config.augment, device, (config.seed, fold), **options)
-
-
 def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
     """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
     criterion = Criterion(config.loss)
-    example = torch.zeros(1, feed.loader.store.channels, *feed.loader.size)
-    if config.backbone.freeze:
-        surgery.freeze_stages(network, config.backbone.freeze, example)
     if ranks.size > 1:
-        masks = torch.ones(1, network.classes, *example.shape[2:])
+        example = network.example(feed.loader.store.channels, feed.loader.size)
+        masks = torch.ones(1, network.classes, *feed.loader.size)
         surgery.freeze_unused(network, lambda: criterion(network(example), masks))
     if ranks.size > 1 and config.trainer.sync_batchnorm:
         synchronise(network, hardware.device)
@@ -134,11 +124,19 @@ def _finish(loop: Loop, validation: Validation, folder: Fold | None) -> None:
     """Save the model and its predictions. Those are renamed into place last: a fold that has them is finished."""
     network = loop.state.result
     if not folder:
-        validation.final(network, sink=lambda row, encoded: None)  # This rank's predictions go to the leader.
+        validation.final(network, sink=lambda held_out: None)  # This rank's predictions go to the leader.
         return
     save_model(folder.model, on_host(network))
     log = loop.meter.progress.log
-    with prediction_writer(folder.predictions) as sink:
-        log[-1] |= validation.final(network, sink)
+    counts = []
+    with prediction_writer(folder.predictions) as write:
+
+        def keep(held_out: HeldOut) -> None:
+            write(held_out.row, held_out.encoded)
+            counts.append(held_out.counts)
+
+        log[-1] |= validation.final(network, keep)
+        ThresholdCounts.join(counts).save(folder.counts)
+        loop.checkpointer.wait()
         loop.monitor.epoch(log)
     folder.checkpoints[1].unlink(missing_ok=True)

@@ -1,18 +1,21 @@
 """Where a fold's weights come from: a checkpoint, another run, or the backbone."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cloudseg.config.schema import Config
+from cloudseg.data.stores.store import Store
+from cloudseg.loading.streams import Stream, generator
+from cloudseg.models.build import build
 from cloudseg.models.network import Network
-from cloudseg.models.weights import State, load_model
+from cloudseg.models.weights import State, load_fold, load_stored
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.training import checkpoint
 from cloudseg.training.meter import Progress
+from cloudseg.training.state import seed_globals
 
 
 @dataclass
@@ -29,35 +32,50 @@ class InitialState:
     """Where the weights came from, for the user."""
 
 
-def find_initial_state(
-    run: Run, fold: int, init_from: str | None, new_network: Callable[[bool], Network]
-) -> tuple[Network, InitialState]:
-    """A new network, and the state to give it. `new_network` is told whether to fetch pretrained weights."""
+def new_network(config: Config, fold: int, store: Store, pretrained: bool) -> Network:
+    """A network with this seed's and fold's random weights. `pretrained` fetches those of the backbone."""
+
+    def built(seed: tuple[int, int]) -> Network:
+        seed_globals(generator(seed, Stream.INIT))
+        return build(config.model, config.backbone, store.channels, len(store.classes), pretrained)
+
+    network = built((config.seed, fold))
+    backbone = config.backbone
+    if pretrained and backbone.stored and (network.custom or not (backbone.pretrained or backbone.weights)):
+        # A random encoder is the same in every fold and seed, as a pretrained one is, so they share its output.
+        network.encoder.load_state_dict(built((0, 0)).encoder.state_dict())
+    return network
+
+
+def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tuple[Network, InitialState]:
+    """A new network, and the state to give it."""
+    init_from = config.model.init_from
     saved = checkpoint.load(run.fold(fold))
     alike = None if saved else run.trained_alike(fold)
-    network = new_network(not (saved or alike or init_from))
+    network = new_network(config, fold, store, pretrained=not (saved or alike or init_from))
     initial = InitialState(run.data_hash, run.folds, network.state_dict())
     if saved:
         initial.progress, initial.train_state = saved
-        initial.weights = initial.train_state["network"]
+        initial.weights = load_stored(run, fold) | initial.train_state["network"]
         initial.note = f"resuming after step {initial.progress.step:,}"
     elif alike:
         log = alike.fold(fold).read_log()
         if any(alike.experiment.get(key) != run.experiment.get(key) for key in ("metric", "metric.code")):
             log = [row | {"score": None} for row in log]
-        initial.weights = load_model(alike.fold(fold).model)
+        initial.weights = load_fold(alike, fold)
         initial.progress = Progress(log[-1]["step"], log)
         initial.note = f"predicting with the weights of {alike.path.name}, which were trained the same way"
     elif init_from:
-        initial.weights = _fitted(network, Run(init_from).fold(fold).model)
+        initial.weights = _fitted(network, Run(init_from), fold)
         initial.note = f"starting from {init_from}"
     return network, initial
 
 
-def _fitted(network: Network, model: Path) -> State:
+def _fitted(network: Network, origin: Run, fold: int) -> State:
     """Another run's weights, for this network. A classification head may come or go; all else must match."""
     ours = network.state_dict()
-    theirs = load_model(model)
+    theirs = load_fold(origin, fold)
+    model = origin.fold(fold).model
     needed = [name for name in ours if not name.startswith(("body.classification_head.", "body.classify."))]
     if misfits := [name for name in needed if name not in theirs or theirs[name].shape != ours[name].shape]:
         raise CloudsegError(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,21 +13,32 @@ from torch.nn import functional as F
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.records import pack_bits, planes_for
 from cloudseg.data.stores.store import Store
-from cloudseg.inference.predictor import Predictor
+from cloudseg.inference.predictor import InputBatch, Predictor
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.inference.torch_backend import TorchBackend
 from cloudseg.loading.device import Unpacker
 from cloudseg.models.network import Network
-from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.blend import Blend, Member
+from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of
 from cloudseg.scoring.predictions import HALF, Prediction
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.training.inputs import PixelInputs
 
-PredictionSink = Callable[[int, bytes], None]
-"""Takes an image's position in the catalog, and its encoded prediction."""
+
+class HeldOut(NamedTuple):
+    """What is kept of one held-out image."""
+
+    row: int
+    """Its position in the catalog."""
+    encoded: bytes
+    """Its prediction."""
+    counts: ThresholdCounts
+
+
+PredictionSink = Callable[[HeldOut], None]
 
 _ROUND = 64
 """Images for each rank between two hand-overs to the leader."""
@@ -39,9 +51,10 @@ _MASK_PIXELS = 1 << 21
 class Validation:
     """Scores networks on the `rows` of a store. Its results hold `score`, by the run's metric, and `dice`."""
 
-    def __init__(self, config: Config, store: Store, rows: np.ndarray, hardware: Hardware, ranks: Ranks) -> None:
+    def __init__(self, config: Config, inputs: PixelInputs, store: Store, rows: np.ndarray, ranks: Ranks) -> None:
         self.config = config
-        self.hardware = hardware
+        self.inputs = inputs
+        self.hardware = inputs.hardware
         self.ranks = ranks
         self.count = len(rows)
         self.rows = rows[ranks.rank :: ranks.size].tolist()
@@ -65,7 +78,7 @@ class Validation:
 
     def _backend(self, network: Network, flips: bool) -> TorchBackend:
         self.ranks.copy_leader(network)
-        return TorchBackend([network], self.config.trainer, self.hardware, flips)
+        return self.inputs.backend(network, flips)
 
     def _scores(self, areas: list[Areas]) -> dict[str, float]:
         """The scores over all ranks, from this rank's areas for each image."""
@@ -78,6 +91,7 @@ class Validation:
     def score_on_host(self, backend: TorchBackend, sink: PredictionSink | None = None) -> dict[str, float]:
         config = self.config
         catalog = self.store.catalog
+        metric = self.metrics["score"]
         segmenter = Segmenter(
             catalog.classes,
             [Predictor(backend, config.tiles, find_black=bool(sink) and config.rule.skip_black)],
@@ -85,22 +99,29 @@ class Validation:
             Rule.plain(len(catalog.classes)),
         )
 
-        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[int, Areas, bytes]:
+        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Areas, HeldOut | None]:
             index, (prediction,) = item
             source = catalog.entries[index].size
             restored = prediction.restore(self.method, source, self.scoring_size or source)
-            areas = Areas.of(restored.maps > HALF, catalog.masks(index, self.scoring_size))
+            truth = catalog.masks(index, self.scoring_size)
+            areas = Areas.of(restored.maps > HALF, truth)
+            if not sink:
+                return areas, None
+            # The rule's counts are taken now, while the maps and the truth are at hand.
+            row = self.rows[index]
+            counts = ThresholdCounts.of(row, segmenter.blend.evidence([restored], source), truth, metric, areas)
             smaller = min(prediction, restored, key=lambda each: each.black.size)
-            return self.rows[index], areas, smaller.to_bytes() if sink else b""
+            return areas, HeldOut(row, smaller.to_bytes(), counts)
 
         results = parallel_map(score, enumerate(segmenter.predictions([self.store])), few_cores())
         areas = []
         for _ in range(0, self.count, _ROUND * self.ranks.size):
             part = list(islice(results, _ROUND))
-            areas += [each for _, each, _ in part]
+            areas += [each for each, _ in part]
             if sink:
-                for row, _, encoded in (result for each in self.ranks.gather(part) for result in each):
-                    sink(row, encoded)
+                for _, held_out in (result for each in self.ranks.gather(part) for result in each):
+                    assert held_out
+                    sink(held_out)
         return self._scores(areas)
 
     def suits_the_device(self) -> bool:
@@ -117,8 +138,10 @@ class Validation:
         unpack = Unpacker(len(self.store.classes), self.hardware.device)
         records = parallel_map(self.store.read, range(len(self.store)), few_cores())
         counts = []
+        done = 0
         for truth in self._truth.split(backend.batch_size(self.store.size)):
-            maps, _ = backend.on_device(list(islice(records, len(truth))))
+            maps, _ = backend.on_device(InputBatch(list(islice(records, len(truth))), self.store, done))
+            done += len(truth)
             grid = self._way_back.expand(len(maps), -1, -1, -1)
             predicted = F.grid_sample(maps.float(), grid, padding_mode="border", align_corners=True) >= HALF + 0.5
             true = unpack(truth).bool()

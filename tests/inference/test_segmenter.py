@@ -5,18 +5,18 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 
 import cloudseg
-from cloudseg.inference.torch_backend import load_segmenter
+from cloudseg.inference.from_runs import load_segmenter
 from cloudseg.runs.ensemble import Ensemble
-from cloudseg.runtime.hardware import Hardware
 from tests.helpers import slow_encode
 
 KINDS = {
     "one run": [[]],
     "flips and a head": [["predict.flips=true", "model.args.head=true", "downsample=stride", "trainer.epochs=30"]],
     "tiles": [["tiles=grid", "tiles.size=32x32"]],
+    "stored layers": [["backbone.stored=all", "predict.flips=true", "model.args.head=true", "trainer.epochs=30"]],
+    "stored layers and tiles, blended with pixels": [["backbone.stored=all", "tiles=grid", "tiles.size=32x32"], []],
     "a blend of two tiers": [[], ["resize=64x96", "downsample=stride"]],
 }
 
@@ -34,7 +34,7 @@ def test_it_gives_the_submitted_masks_without_the_training_data(kind, tiny, scen
     if len(runs) == 1:  # Its rule is stored, and not fitted again.
         monkeypatch.setattr("cloudseg.scoring.scores.fit", None)
 
-    segmenter = load_segmenter(Ensemble(runs), [3] * len(runs), [Hardware(torch.device("cpu"))] * len(runs))
+    segmenter = load_segmenter(Ensemble(runs), [3] * len(runs), [run.config for run in runs])
     tests = [cloudseg.prepare("data", run.config.resize, run.config.downsample, split="test") for run in runs]
     found = {
         f"{name}_{label}": slow_encode(mask)
@@ -50,5 +50,5 @@ def test_each_image_is_read_once(tiny, scenes, monkeypatch):
     store = cloudseg.prepare(scenes, (32, 48), split="test")
     read, asked = store.read, []
     monkeypatch.setattr(store, "read", lambda index, *window: asked.append(index) or read(index, *window))
-    list(load_segmenter(Ensemble([run]), [3], [Hardware(torch.device("cpu"))]).masks([store]))
+    list(load_segmenter(Ensemble([run]), [3], [run.config]).masks([store]))
     assert sorted(asked) == [0, 1, 2]

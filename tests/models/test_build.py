@@ -23,7 +23,7 @@ def test_every_architecture_trains_on_one_image_of_any_size(arch):
     surgery.allow_single_images(model)
     logits, head = model.train()(torch.randn(1, 3, 70, 105))
     (logits.sum() + head.sum()).backward()
-    assert logits.shape == ((1, 4, 5, 7) if arch == "Light" else (1, 4, 70, 105)) and head.shape == (1, 4)
+    assert logits.shape == ((1, 4, 5, 7) if arch in ("Light", "Probe") else (1, 4, 70, 105)) and head.shape == (1, 4)
     assert next(model.encoder.parameters()).grad.isfinite().all()
 
 
@@ -35,7 +35,8 @@ def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
     with torch.device("meta"):
         model = network(preset).eval()
         logits = model(torch.empty(2, 3, 280, 420)).logits
-    assert logits.shape == ((2, 4, 18, 27) if preset == "model=light" else (2, 4, 280, 420))
+    coarse = {"model=light": (18, 27), "model=probe": (18, 27), "backbone=dinov2": (20, 30)}
+    assert logits.shape == (2, 4, *coarse.get(preset.partition("_")[0], (280, 420)))
 
 
 def test_padding_does_not_shift_the_output():

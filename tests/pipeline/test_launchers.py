@@ -9,6 +9,7 @@ from cloudseg.pipeline.launchers.in_process import InProcess
 from cloudseg.pipeline.launchers.local_workers import LocalWorkers
 from cloudseg.pipeline.launchers.slurm import Slurm
 from cloudseg.pipeline.launchers.torchrun import Torchrun
+from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.stopping import Stop
 from tests.helpers import same_weights
 
@@ -21,6 +22,7 @@ def cluster(folder, count):
 LAUNCHERS = {
     "this process": lambda trainer: InProcess(),
     "local workers": lambda trainer: LocalWorkers(2),
+    "jobs on one device": lambda trainer: LocalWorkers(1, jobs=2),
     "torchrun": Torchrun,  # As a world of one. test_ranks.py starts the real torchrun, and the real submitit.
     "slurm": lambda trainer: Slurm(cluster),
 }
@@ -29,7 +31,7 @@ LAUNCHERS = {
 def launch(kind, tiny, arms, *common):
     configs = {name: configure([*tiny, "fold=all", *common, setting]) for name, setting in arms.items()}
     trainer = next(iter(configs.values())).trainer
-    results = list(LAUNCHERS[kind](trainer).launch(configs, Stop.after(trainer.max_minutes)))
+    results = list(LAUNCHERS[kind](trainer).launch(configs, Stores(configs.values()), Stop.after(trainer.max_minutes)))
     assert sorted(result.name for result in results) == sorted(arms)
     return {result.name: result for result in results}
 

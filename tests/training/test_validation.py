@@ -8,6 +8,7 @@ from cloudseg.inference.torch_backend import TorchBackend
 from cloudseg.models.network import Network
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
+from cloudseg.training.inputs import PixelInputs
 from cloudseg.training.validation import Validation
 
 
@@ -26,7 +27,9 @@ def test_the_device_scores_as_the_host_does(scenes, device, method, scored_at):
     device = torch.device(device)
     network = Network(Bright(), 4, [0.4] * 3, [0.2] * 3).to(device)
     backend = TorchBackend([network], config.trainer, Hardware(device), flips=False)
-    validation = Validation(config, prepare(scenes, (32, 64), method), np.arange(17, 4, -1), Hardware(device), Ranks())
+    store = prepare(scenes, (32, 64), method)
+    inputs = PixelInputs(config, network, store, Hardware(device))
+    validation = Validation(config, inputs, store, np.arange(17, 4, -1), Ranks())
     wanted = validation.score_on_host(backend)
     assert 0.1 < wanted["dice"] < 0.9 and validation.suits_the_device()
     assert validation.score_on_device(backend) == pytest.approx(wanted, abs=2e-4)
@@ -35,6 +38,7 @@ def test_the_device_scores_as_the_host_does(scenes, device, method, scored_at):
 
 @pytest.mark.parametrize("setting", ["tiles=grid", "data.submission_size=1400x2100"])
 def test_tiles_and_large_masks_are_left_to_the_host(scenes, setting):
-    hardware = Hardware(torch.device("cpu"))
-    validation = Validation(to_config([setting]), prepare(scenes, (32, 64)), np.arange(4), hardware, Ranks())
+    config, store = to_config([setting]), prepare(scenes, (32, 64))
+    inputs = PixelInputs(config, Network(Bright(), 4, [0.4] * 3, [0.2] * 3), store, Hardware(torch.device("cpu")))
+    validation = Validation(config, inputs, store, np.arange(4), Ranks())
     assert not validation.suits_the_device()

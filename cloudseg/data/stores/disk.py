@@ -22,7 +22,7 @@ from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import WHOLE, Record, Window, planes_for, record_bytes
 from cloudseg.geometry.resize import Tier, parse_tier, show_size
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import read_json, reading, write_json
+from cloudseg.system.files import read_json, reading, synced, write_json
 
 VERSION = 1
 
@@ -88,7 +88,7 @@ class MemmapStore(DiskStore):
     @contextmanager
     def writer(folder: Path, raw_bytes: int) -> Iterator[Callable[[Parts], object]]:
         # Plain writes, since a full disk under a writable map is a SIGBUS.
-        with (folder / "records.u8").open("wb") as file:
+        with synced(folder / "records.u8") as file:
 
             def append(parts: Parts) -> None:
                 start = file.tell()
@@ -98,8 +98,6 @@ class MemmapStore(DiskStore):
                     os.posix_fadvise(file.fileno(), start, file.tell() - start, os.POSIX_FADV_DONTNEED)
 
             yield append
-            file.flush()
-            os.fsync(file.fileno())
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         return self.raw_record(index, self.records[self.offsets[index] : self.offsets[index + 1]]).crop(window)

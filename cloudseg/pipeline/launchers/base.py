@@ -1,14 +1,16 @@
 """The Launcher protocol, and the steps before and after training that the launchers share."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from cloudseg.config.schema import Config
+from cloudseg.pipeline import budget
 from cloudseg.pipeline.plan import Plan, make_plan
 from cloudseg.pipeline.stores import Stores
 from cloudseg.pipeline.submit import score_and_submit
 from cloudseg.runs.run import Run
+from cloudseg.runtime.hardware import release_gpu
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.errors import warn
 
@@ -29,7 +31,7 @@ class ArmResult:
 class Launcher(Protocol):
     """Where folds are trained."""
 
-    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
+    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
         """Train, score and submit the arms, and yield one result for each. A failure is yielded as soon as known."""
 
 
@@ -47,6 +49,33 @@ def plan_arms(arms: Arms, stores: Stores) -> Generator[ArmResult, None, list[Pla
                 warn(f"{other.name} and {name} share a run folder: paths, hardware and precision do not count.")
         plans.append(plan)
     return plans
+
+
+def schedule_arms(
+    plans: list[Plan], stores: Stores, stop: Stop, gpus: int = 1, ranks: int = 1
+) -> Generator[ArmResult, None, list[Plan]]:
+    """Settle `trainer.epochs=auto`, for folds that go to `gpus` GPUs or are each shared by `ranks`. As `plan_arms`."""
+    for plan in plans:
+        budget.inherit_schedule(plan)
+    if all(plan.run.epochs for plan in plans):
+        return plans
+    costs = {}
+    for plan in plans:
+        try:
+            if plan.pending:
+                costs[plan] = budget.estimate(plan, stores, len(plans), ranks)
+        except Exception as error:
+            yield ArmResult(plan.name, error=error)
+    release_gpu()
+    if not all(plan.run.epochs for plan in costs):
+        minutes = next(plan.config.trainer.max_minutes for plan in costs if not plan.run.epochs)
+        budget.choose_schedule(costs, stop.deadline or Stop.after(minutes).deadline or 0, gpus)
+    return [plan for plan in plans if plan in costs or not plan.pending]
+
+
+def sharing_run(plan: Plan, plans: Sequence[Plan]) -> list[Plan]:
+    """The plans with this one's run, as in `-m fold=0,1`. They are finished together, so the test is predicted once."""
+    return [other for other in plans if other.run.path == plan.run.path]
 
 
 def finish_arm(plan: Plan, stores: Stores, stop: Stop) -> ArmResult:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms
+from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms, schedule_arms, sharing_run
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.ranks import Ranks
@@ -13,22 +13,23 @@ from cloudseg.training.fold import train_fold
 class InProcess:
     """With `ranks`, this process leads them, and tells them of each fold before it starts."""
 
-    def __init__(self, ranks: Ranks | None = None, stores: Stores | None = None) -> None:
+    def __init__(self, ranks: Ranks | None = None) -> None:
         self.ranks = ranks or Ranks()
-        self.stores = stores
         self.stopped = False
 
-    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
-        stores = self.stores or Stores(arms.values())
+    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
         plans = yield from plan_arms(arms, stores)
+        plans = yield from schedule_arms(plans, stores, stop, ranks=self.ranks.size)
+        trained = []
         for plan in plans:
             try:
                 with stop.listening():
                     self._train(plan, stop)
+                trained.append(plan)
             except Exception as error:
                 yield ArmResult(plan.name, error=error)
-            else:
-                yield finish_arm(plan, stores, stop)
+            if plan is sharing_run(plan, plans)[-1]:
+                yield from (finish_arm(each, stores, stop) for each in sharing_run(plan, trained))
 
     def _train(self, plan: Plan, stop: Stop) -> None:
         # The first fold starts even past the time limit, so that every command gets somewhere.

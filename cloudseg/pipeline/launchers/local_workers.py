@@ -1,70 +1,102 @@
-"""The launcher for several devices on one machine, with a worker process for each."""
+"""The launcher for several worker processes on one machine: one for each device, or several that share one."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms
+from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms, schedule_arms, sharing_run
 from cloudseg.pipeline.launchers.worker_group import WorkerGroup
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
+from cloudseg.runtime.hardware import Hardware, uses_cuda
 from cloudseg.runtime.stopping import Stop
+from cloudseg.system.errors import CloudsegError
+from cloudseg.training.initial_state import find_initial_state
+from cloudseg.training.inputs import inputs_for
 
 
 @dataclass
 class LocalWorkers:
-    """One fold gets all the devices, with DDP. Several go one to a device, which spares the exchange of gradients."""
+    """One fold gets all the devices, with DDP. Several go `jobs` to a device, and exchange no gradients."""
 
     devices: int
     always_ddp: bool = False
+    jobs: int = 1
 
-    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
-        stores = Stores(arms.values())
+    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
         plans = yield from plan_arms(arms, stores)
         # Folds are counted as asked for, not as left to do, so that a resumed fold goes on as it began.
-        together = self.always_ddp or sum(len(plan.folds) for plan in plans) == 1
+        asked = sum(len(plan.folds) for plan in plans)
+        together = self.always_ddp or asked == 1
+        on_gpus = any(uses_cuda(plan.config.trainer) for plan in plans)
+        gpus = self.devices if on_gpus else 1  # Workers on a CPU divide its cores, so they add no speed.
+        plans = yield from schedule_arms(plans, stores, stop, *((1, gpus) if together else (gpus, 1)))
         devices = list(range(self.devices))
-        groups = [WorkerGroup(each, self.devices) for each in ([devices] if together else [[one] for one in devices])]
-        failed: set[str] = set()
+        places = [devices] if together else [[device] for device in devices * self.jobs]
+        groups = [WorkerGroup(each, max(self.devices, min(len(places), asked))) for each in places]
+        # Predicting beside the workers takes memory, which a GPU that one model may fill cannot spare.
+        finish_early = self.jobs > 1 or not on_gpus
+        ended: set[Plan] = set()
         try:
+            for group in groups[: sum(len(plan.pending) for plan in plans)]:
+                group.start()
+            for plan in plans if not on_gpus else ():
+                _store_features(plan)
             with stop.listening():
-                yield from _train(plans, groups, stop, failed)
+                for plan, error in _train(plans, groups, stop):
+                    if error:
+                        ended.add(plan)
+                        yield ArmResult(plan.name, error=error)
+                    elif (
+                        finish_early
+                        and not any(each.pending for each in sharing_run(plan, plans))
+                        and plan not in ended
+                    ):
+                        ended.add(plan)
+                        yield finish_arm(plan, stores, stop)
         finally:
             for group in groups:
                 group.close()
-        for plan in plans:  # Now that the workers have let go of the GPUs.
-            if plan.name not in failed:
-                yield finish_arm(plan, stores, stop)
+        yield from (finish_arm(plan, stores, stop) for plan in plans if plan not in ended)
 
 
-def _train(plans: Sequence[Plan], groups: Sequence[WorkerGroup], stop: Stop, failed: set[str]) -> Iterator[ArmResult]:
-    """Give each pending fold to the next idle group. Yields each arm's first failure, and adds it to `failed`."""
+def _store_features(plan: Plan) -> None:
+    """Compute an arm's features here, on all the cores. A worker would have only its share, while the others wait."""
+    if plan.config.backbone.stored and plan.pending:
+        with suppress(CloudsegError):  # The worker will meet it again, and it is then this arm's failure.
+            network, initial = find_initial_state(plan.config, plan.run, plan.pending[0], plan.store)
+            network.load_state_dict(initial.weights)
+            inputs_for(plan.config, network, plan.store, Hardware.of(plan.config.trainer))
+
+
+def _train(plans: Sequence[Plan], groups: Sequence[WorkerGroup], stop: Stop) -> Iterator[tuple[Plan, Exception | None]]:
+    """Give each pending fold to the next idle group. Yields a plan as each of its folds ends, or with its first error."""
     idle: SimpleQueue[WorkerGroup] = SimpleQueue()
     for group in groups:
         idle.put(group)
+    failed: dict[Plan, Exception] = {}
 
-    def work(number: int, plan: Plan, fold: int) -> ArmResult | None:
+    def work(number: int, plan: Plan, fold: int) -> tuple[Plan, Exception | None]:
         # The first folds start even past the time limit, so that every command gets somewhere.
-        if plan.name in failed or stop.signal or (stop.due and number >= len(groups)):
-            return None
+        if plan in failed or stop.signal or (stop.due and number >= len(groups)):
+            return plan, None
         group = idle.get()
         try:
             if group.train(plan.job(fold), stop):
                 plan.pending.remove(fold)
         except Exception as error:
-            if plan.name not in failed:
-                failed.add(plan.name)
-                return ArmResult(plan.name, error=error)
+            if failed.setdefault(plan, error) is error:
+                return plan, error
         finally:
             idle.put(group)
-        return None
+        return plan, None
 
     folds = [(plan, fold) for plan in plans for fold in plan.pending]
     pool = ThreadPoolExecutor(len(groups))
     try:
         for future in as_completed([pool.submit(work, number, *each) for number, each in enumerate(folds)]):
-            if failure := future.result():
-                yield failure
+            yield future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

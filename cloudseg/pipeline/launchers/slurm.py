@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cloudseg.pipeline.launchers.base import ArmResult, Arms
+from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import say
@@ -22,8 +23,8 @@ class Slurm:
     submit: Callable[[Path, int], None]
     """Given a sweep's folder and a count, it has the cluster run `cluster_job` for each number, and waits."""
 
-    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
-        """`stop` plays no part: each job keeps its own time limit, and gets its signals from the cluster."""
+    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
+        """Each job opens its own stores, keeps its own time limit, and gets its signals from the cluster."""
         folder = Path(next(iter(arms.values())).output).absolute() / "sweeps" / uuid.uuid4().hex[:8]
         for number, (name, config) in enumerate(arms.items()):
             write_json(folder / f"arm-{number}.json", VERSION, {"name": name, "config": config.to_dict()})

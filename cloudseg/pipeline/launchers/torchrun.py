@@ -16,12 +16,11 @@ from cloudseg.training.fold import Job, train_fold
 class Torchrun:
     trainer: TrainerConfig
 
-    def launch(self, arms: Arms, stop: Stop) -> Iterator[ArmResult]:
-        stores = Stores(arms.values())
+    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
         opened = {name: stores(config) for name, config in arms.items()}  # On each node, before any collective.
         ranks = Ranks.join_torchrun(self.trainer)
         if ranks.leads:
-            for result in InProcess(ranks, stores).launch(arms, stop):
+            for result in InProcess(ranks).launch(arms, stores, stop):
                 if result.error:  # The ranks could not agree on how to go on, so one failure ends all.
                     raise result.error
                 yield result
@@ -32,6 +31,7 @@ class Torchrun:
         with stop.listening():
             while order := ranks.from_leader(order):
                 name, job = order
-                train_fold(replace(job, config=arms[name]), opened[name], ranks, stop)  # With this node's paths.
+                config = arms[name].with_epochs(job.config.trainer.epoch_count)  # With this node's paths.
+                train_fold(replace(job, config=config), opened[name], ranks, stop)
         ranks.leave()
         raise SystemExit(0)  # The run folder, and all that is left to say, belong to the leader.

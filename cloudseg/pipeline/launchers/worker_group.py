@@ -87,7 +87,7 @@ class Worker:
 
 
 class WorkerGroup:
-    """The ranks that train one fold at a time: a worker for each of `devices`. They start with the first job."""
+    """The ranks that train one fold at a time: a worker for each of `devices`."""
 
     def __init__(self, devices: Sequence[int], processes_in_all: int) -> None:
         self.devices = devices
@@ -95,6 +95,13 @@ class WorkerGroup:
         self.workers: list[Worker] = []
         self.lock = threading.Lock()
         self.closed = False
+
+    def start(self) -> list[Worker]:
+        """Start the workers, unless they are running or the group is closed. They take seconds to import torch."""
+        with self.lock:
+            if not self.workers and not self.closed:
+                self._start()
+            return self.workers
 
     def _start(self) -> None:
         self.rendezvous = tempfile.TemporaryDirectory(prefix="cloudseg-")  # A file needs no free port.
@@ -114,12 +121,9 @@ class WorkerGroup:
 
     def train(self, job: Job, stop: Stop) -> bool:
         """As `train_fold`. If a rank fails, all are ended and its error is raised."""
-        with self.lock:
-            if self.closed:
-                return False
-            if not self.workers:
-                self._start()
-            workers = self.workers
+        workers = self.start()
+        if not workers:
+            return False
         rendezvous = Path(self.rendezvous.name, "rendezvous").as_uri()
         for rank, (worker, device) in enumerate(zip(workers, self.devices)):
             worker.send(Train(job, stop.deadline, rank, len(workers), device, rendezvous))

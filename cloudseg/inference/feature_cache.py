@@ -1,0 +1,101 @@
+"""Finding the stored output of frozen layers for a store's images, and computing it the first time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from cloudseg.config.schema import Config
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry.resize import Size
+from cloudseg.loading import features
+from cloudseg.loading.features import Contents, Features, build_once, open_features
+from cloudseg.loading.loader import Loader
+from cloudseg.loading.maps import Layout
+from cloudseg.models.split import FrozenLayers
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.system.console import byte_size, progress, say
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.plugins import code_digest, is_import_path
+
+_BATCH_PIXELS = {"cpu": 600_000, "cuda": 5_000_000}  # A CPU is fastest while a layer's output fits in its cache.
+
+
+class FeatureCache:
+    """The feature stores of one store's items, which are its images or their tiles.
+
+    Args:
+        store: the images. If it is a subset, the stores cover the whole, so that every fold shares them.
+        interrupted: asked between batches. If it says so, the build ends with `Interrupted`.
+    """
+
+    def __init__(
+        self, config: Config, store: Store, hardware: Hardware, interrupted: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.config = config
+        self.hardware = hardware
+        self.interrupted = interrupted
+        self.images, _ = store.without_subsets()
+        tiles = config.tiles
+        self.items = self.images if tiles.mode == "none" else self.images.tiles(tiles.window, tiles.step)
+
+    def items_of(self, subset: Store) -> np.ndarray:
+        """The positions of the items of some of the images."""
+        _, rows = subset.without_subsets()
+        owners = np.arange(len(self.items)) if self.items is self.images else self.items.selection.rows  # type: ignore[attr-defined]
+        starts = np.searchsorted(owners, np.arange(len(self.images) + 1))
+        return np.concatenate([np.arange(starts[row], starts[row + 1]) for row in rows] or [rows])
+
+    def features(self, frozen: FrozenLayers) -> Features:
+        """The output of these layers for every item."""
+        hardware = self.hardware
+        contents = Contents(len(self.items), [slot.layout for slot in frozen.cut.stored], hardware.dtype)
+
+        def batches() -> Iterator[list[torch.Tensor]]:
+            what = f"{counted(len(self.images), 'image')} at {self.images.tier}"
+            say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {hardware})")
+            network = frozen.network.place(hardware.device)
+            loader = self._loader(hardware.device, **network.normalisation)
+            for images, _ in progress(loader, len(loader), "Encoding"):
+                with hardware.autocast():
+                    maps = frozen(images)
+                if not all(each.to(contents.dtype).isfinite().all() for each in maps):
+                    raise CloudsegError("The frozen layers' output is not finite. Use trainer.precision=fp32.")
+                yield maps
+            network.cpu()
+
+        pixels = [(entry.digest, entry.size) for entry in self.images.catalog.entries]
+        config = self.config
+        reading = config.data.white_level, config.cache.quality if config.cache.codec == "jpeg" else None
+        return self._opened("features", [pixels, reading, frozen.digest, hardware.precision], contents, batches)
+
+    def masks(self, size: Size) -> Features:
+        """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
+        layout = Layout(size[0] * size[1], len(self.items.classes), size)
+
+        def batches() -> Iterator[list[torch.Tensor]]:
+            for _, masks in self._loader(self.hardware.device, normalize=False):
+                yield [F.adaptive_avg_pool2d(masks.float(), size).permute(0, 2, 3, 1)]
+
+        contents = Contents(len(self.items), [layout], torch.float16)
+        return self._opened("masks", [self.images.catalog.digest, size], contents, batches)
+
+    def _loader(self, device: torch.device, **options: object) -> Loader:
+        height, width = self.items.size
+        count = min(max(1, _BATCH_PIXELS[device.type] // (height * width)), 64)
+        threads = 1 if device.type == "cpu" else None  # The cores are needed for the layers.
+        return Loader(self.items, count, device=device, shuffle=False, resident=False, threads=threads, **options)  # type: ignore[arg-type]
+
+    def _opened(
+        self, kind: str, key: list[object], contents: Contents, batches: Callable[[], Iterator[Sequence[torch.Tensor]]]
+    ) -> Features:
+        config = self.config
+        tier = self.images.tier
+        code = code_digest(tier.downsample, "downsample") if is_import_path(tier.downsample) else None
+        geometry = [str(tier), code, asdict(config.tiles) if config.tiles.mode != "none" else None]
+        folder = config.cache.folder / f"{tier}-{kind}-{digest_of([features.VERSION, geometry, key])[:16]}"
+        build_once(folder, contents, batches, self.interrupted)
+        return open_features(kind, folder, contents, self.hardware.device, config.trainer.resident)

@@ -1,0 +1,145 @@
+"""Feature stores, and the Loader's back end that reads them in place of pixels."""
+
+import copy
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cloudseg.loading.augment import Draws
+from cloudseg.loading.device import room_on
+from cloudseg.loading.host import Batch, ReadRecord, ahead
+from cloudseg.loading.maps import Layout, Maps, as_bytes
+from cloudseg.system.console import byte_size
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import Interrupted, building, locked, read_json, synced, write_json
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a feature store holds: for each item, a map of each layout."""
+
+    items: int
+    layouts: Sequence[Layout]
+    dtype: torch.dtype
+
+    @property
+    def bytes(self) -> int:
+        return self.items * sum(layout.values for layout in self.layouts) * self.dtype.itemsize
+
+
+def build_once(
+    folder: Path,
+    contents: Contents,
+    batches: Callable[[], Iterable[Sequence[torch.Tensor]]],
+    interrupted: Callable[[], bool],
+) -> None:
+    """Write a feature store from `batches`, unless it exists. It is built aside and renamed, under a lock."""
+    if folder.exists():  # It may be in a read-only folder.
+        return
+    with locked(folder, give_up=interrupted) as ours:
+        if not ours:
+            raise Interrupted
+        if folder.exists():
+            return
+        free = shutil.disk_usage(folder.parent).free
+        if contents.bytes > free:
+            raise CloudsegError(
+                f"backbone.stored needs {byte_size(contents.bytes)} of disk space, and {folder.parent} has "
+                f"{byte_size(free)} free. Set cache.dir to a larger disk, or use a smaller resize or model=probe."
+            )
+        started = time.perf_counter()
+        with building(folder) as temporary, ExitStack() as stack:
+            paths = [temporary / f"maps-{number}.bin" for number in range(len(contents.layouts))]
+            files = [stack.enter_context(synced(path)) for path in paths]
+            for batch in batches():
+                if interrupted():
+                    raise Interrupted
+                for file, maps in zip(files, batch, strict=True):
+                    file.write(as_bytes(maps.to(contents.dtype)))
+            described = {"items": contents.items, "maps": list(map(asdict, contents.layouts))}
+            timed = {"dtype": str(contents.dtype), "seconds": time.perf_counter() - started}
+            write_json(temporary / "features.json", VERSION, described | timed)
+
+
+class Features:
+    """An open feature store, or a selection of its items."""
+
+    def __init__(self, folder: Path, contents: Contents, device: torch.device, resident: bool | None) -> None:
+        cure = f"Delete {folder}, and the store will be built again."
+        self.seconds: float = read_json(folder / "features.json", VERSION, cure)["seconds"]
+        """How long it took to build."""
+        self.device = device
+        self.rows = np.arange(contents.items)
+        self.maps = [
+            Maps(folder / f"maps-{number}.bin", contents.items, layout, contents.dtype, cure)
+            for number, layout in enumerate(contents.layouts)
+        ]
+        self.resident = contents.bytes <= room_on(device) if resident is None else resident
+        for maps in self.maps if self.resident else ():
+            maps.upload(device)
+
+    def select(self, items: np.ndarray) -> "Features":
+        selection = copy.copy(self)
+        selection.rows = self.rows[items]
+        return selection
+
+    def gather(self, items: np.ndarray, flips: np.ndarray) -> torch.Tensor:
+        """(B, values) on the device: each item's maps, flipped and laid end to end."""
+        places = np.stack([self.rows[items], flips])
+        rows, flips = self._sent(torch.from_numpy(places)) if self.resident else places
+        maps = [each.gather(rows, flips).flatten(1) for each in self.maps]
+        batch = maps[0] if len(maps) == 1 else torch.cat(maps, dim=1)
+        return batch if self.resident else self._sent(batch)
+
+    def _sent(self, values: torch.Tensor) -> torch.Tensor:
+        if self.device.type != "cuda":
+            return values
+        with torch.cuda.device(self.device):
+            return values.pin_memory().to(self.device, non_blocking=True)
+
+
+_last_opened: dict[str, tuple[object, Features]] = {}
+
+
+def open_features(kind: str, folder: Path, contents: Contents, device: torch.device, resident: bool | None) -> Features:
+    """Open a store. The last one of each kind is handed out again, so that folds share its copy on a GPU."""
+    key = folder, folder.stat().st_ctime_ns, device, resident
+    if kind in _last_opened and _last_opened[kind][0] != key:
+        del _last_opened[kind]  # Before the next one looks for room.
+    if kind not in _last_opened:
+        _last_opened[kind] = key, Features(folder, contents, device, resident)
+    return _last_opened[kind][1]
+
+
+def forget_features() -> None:
+    _last_opened.clear()
+
+
+@dataclass
+class FeatureBackend:
+    """Loads batches of (features, masks). Of the drawn augmentation, it applies the flips."""
+
+    features: Features
+    masks: Features
+
+    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        flips = np.zeros(len(draws.seeds), int)
+        if draws.warps is not None:
+            flips = (draws.warps[:, 1, 1] < 0) + 2 * (draws.warps[:, 0, 0] < 0)
+        grid = self.masks.maps[0].layout.grid
+        assert grid
+
+        def batch(items: np.ndarray) -> Batch:
+            masks = self.masks.gather(items, flips[items]).view(len(items), *grid, -1).permute(0, 3, 1, 2)
+            return self.features.gather(items, flips[items]), masks.float().contiguous()
+
+        streaming = self.features.device.type == "cuda" and not self.features.resident
+        return ahead(batch, batches, threads=None) if streaming else map(batch, batches)

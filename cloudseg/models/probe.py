@@ -1,0 +1,96 @@
+"""A small head on a few of an encoder's stages. It suits an encoder that is frozen, and coarse labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from segmentation_models_pytorch.encoders import get_encoder
+from torch import nn
+from torch.nn import functional as F
+
+from cloudseg.models.light import PRIOR, convolution
+from cloudseg.models.vit import VitEncoder, is_vit
+
+_CNN_STAGES = 5
+
+
+class Neck(nn.Module):
+    """Joins some stages into one map. It has no weights, so its output can be stored along with the encoder's."""
+
+    def __init__(self, stages: Sequence[int], cells: int | None) -> None:
+        super().__init__()
+        self.stages = stages
+        self.cells = cells
+
+    def extra_repr(self) -> str:
+        return f"stages={self.stages}, cells={self.cells}"
+
+    def forward(self, features: list[torch.Tensor]) -> torch.Tensor:
+        coarsest = features[self.stages[-1]].shape[2:]
+        factor = max(1, max(coarsest) / (self.cells or max(coarsest)))
+        rows, columns = (max(1, round(length / factor)) for length in coarsest)
+        maps = []
+        for stage in self.stages:
+            # Each position is normalised first, since a transformer has a few that are far larger than the rest.
+            normalised = F.layer_norm(features[stage].permute(0, 2, 3, 1), features[stage].shape[1:2])
+            maps.append(F.adaptive_avg_pool2d(normalised.permute(0, 3, 1, 2), (rows, columns)))
+        return torch.cat(maps, dim=1)
+
+
+class Probe(nn.Module):
+    """A 1x1 convolution of the stages, the whole image's context added to it, and two 3x3 convolutions.
+
+    Args:
+        stages: the encoder's stages to read, counted from 1. Those of a vision transformer are its blocks. By
+            default they are 3 and 4 of a CNN, and the blocks a quarter and half of the way up a transformer.
+        cells: the most cells along the longer side of the output. Finer maps are averaged down to that.
+        channels: the head's width.
+    """
+
+    def __init__(
+        self,
+        encoder_name: str,
+        encoder_weights: Any,
+        in_channels: int,
+        classes: int,
+        aux_params: dict[str, Any] | None = None,
+        stages: Sequence[int] | None = None,
+        cells: int | None = None,
+        channels: int = 64,
+        **encoder_options: Any,
+    ) -> None:
+        super().__init__()
+        if cells is not None and cells < 1:
+            raise ValueError("model.args.cells must be at least 1")
+        if is_vit(encoder_name):
+            self.encoder = VitEncoder(encoder_name, in_channels, bool(encoder_weights), **encoder_options)
+            blocks = len(self.encoder.out_channels) - 1
+            stages = _checked(stages or [max(1, blocks // 4), max(1, blocks // 2)], blocks)
+            self.encoder.keep_blocks(stages[-1])
+        else:
+            stages = _checked(stages or [3, 4], _CNN_STAGES)
+            self.encoder = get_encoder(encoder_name, in_channels, stages[-1], encoder_weights, **encoder_options)
+        self.neck = Neck(stages, cells)
+        self.project = convolution(sum(self.encoder.out_channels[stage] for stage in stages), channels, 1)
+        self.context = nn.Linear(channels, channels)
+        self.mix = nn.Sequential(
+            convolution(channels, channels, 3),
+            nn.ReLU(),
+            convolution(channels, channels, 3, dilation=2),
+            nn.ReLU(),
+        )
+        self.segment = nn.Conv2d(channels, classes, 1)
+        self.segment.bias = nn.Parameter(torch.full((classes,), PRIOR))
+        self.classify = nn.Linear(channels, classes) if aux_params else None
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        local = self.project(self.neck(self.encoder(images))).relu()
+        pooled = local.mean((2, 3))
+        mixed = self.mix(local + self.context(pooled)[..., None, None])
+        return self.segment(mixed), self.classify(pooled) if self.classify else None
+
+
+def _checked(stages: Any, most: int) -> list[int]:
+    if not isinstance(stages, Sequence) or not all(isinstance(each, int) and 1 <= each <= most for each in stages):
+        raise ValueError(f"model.args.stages must be a list of numbers from 1 to {most}; got {stages}")
+    return sorted(set(stages))
