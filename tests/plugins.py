@@ -93,3 +93,30 @@ class Noisy(Tiny):
     def forward(self, images):
         print(*map(chr, range(32)), '{"finished": false}', sep="")
         return super().forward(images)
+
+
+class Pointwise(nn.Module):
+    """Its encoder commutes with flips, so flipping its stored maps equals flipping the image."""
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.encoder = nn.Sequential(nn.AvgPool2d(4), nn.Conv2d(in_channels, 6, 1), nn.BatchNorm2d(6), nn.Tanh())
+        self.decoder = nn.Conv2d(6, classes, 3, padding=1)
+
+    def forward(self, images):
+        return self.decoder(self.encoder(images))
+
+
+class Shortcut(Tiny):
+    def forward(self, images):
+        return super().forward(images) + images[:, :1, ::2, ::2]
+
+
+class Crashes(cloudseg.DownsampleMethod):
+    def shrink(self, image, target):
+        return 1 / 0
+
+
+class BareIoU(cloudseg.Metric):
+    def count(self, overlap, predicted, true):
+        return overlap / (predicted + true - overlap), 1

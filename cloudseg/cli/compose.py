@@ -22,6 +22,11 @@ from cloudseg.system.errors import CloudsegError, unknown
 
 _KEYS = settings(Config())
 _FREE_FORM = ("model.args", "loss.args")
+_BEYOND_PRESETS = {
+    "backbone": "or set backbone.name=ANY_ENCODER",
+    "model": "or set model.arch=ANY_ARCHITECTURE",
+    "experiment": "or find your own in FOLDER/experiment with 'hydra.searchpath=[file://FOLDER]'",
+}
 
 ConfigStore.instance().store("cloudseg_schema", Config)
 
@@ -92,6 +97,11 @@ def to_config(overrides: Sequence[str]) -> Config:
         except (HydraException, OmegaConfBaseException) as error:
             cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
             key = getattr(cause, "full_key", None)
+            if preset := re.match(r"In '(.*)': \w+ raised while composing config:\n(.*)", str(error)):
+                raise CloudsegError(
+                    f"Bad setting in the preset {preset[1]}: {preset[2]}. Check its keys, and that its first line "
+                    "is `# @package _global_`."
+                ) from None
             raise CloudsegError(f"Bad setting{f' {key}' if key else ''}: {str(cause).splitlines()[0]}") from None
 
 
@@ -118,8 +128,7 @@ def _check_name(override: str, loader: Any, searching: bool) -> None:
     if key in groups:
         options = loader.get_group_options(key)
         if value not in [*options, "", "null"] and not searching:
-            free = {"backbone": "backbone.name=ANY_ENCODER", "model": "model.arch=ANY_ARCHITECTURE"}.get(key)
-            raise unknown(key, value, [*options, *([f"or set {free}"] if free else [])])
+            raise unknown(key, value, [*options, *([_BEYOND_PRESETS[key]] if key in _BEYOND_PRESETS else [])])
     elif key not in _KEYS and not key.startswith(("hydra.", "hydra/", *_FREE_FORM)):
         section = [name for name in _KEYS if name.startswith(key.partition(".")[0] + ".")]
         namesakes = [name for name in _KEYS if name.endswith(f".{key}")]

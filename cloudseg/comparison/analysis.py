@@ -158,6 +158,8 @@ class Analysis:
             remarks.append(
                 f"The smallest difference that this sweep could detect is {self.detectable:.4f} (80% power)."
             )
+        if any(abs(row["score"] - self.arms[0].score - row["difference"]) > 1e-4 for row in self.rows):
+            remarks.append("A difference is the mean over folds, so it need not equal that of the overall scores.")
         remarks += [self._seeds_remark(name, more) for name, more in self.more_seeds.items()]
         if len(self.arms) > 1 and all(arm.run.config.backbone.stored for arm in self.arms):
             remarks.append(PROXY)

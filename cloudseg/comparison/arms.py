@@ -91,7 +91,7 @@ def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
 
     experiments = [run.experiment for run in runs]
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name != "seed")
-    keys = [name for name in names if any(each.get(name) != experiments[0].get(name) for each in experiments)]
+    keys = [name for name in names if _sets_apart(name, experiments)]
     groups: dict[str, tuple[dict[str, Any], list[Run]]] = {}
     for run, experiment in zip(runs, experiments):
         values = {name: experiment.get(name) for name in keys}
@@ -113,6 +113,13 @@ def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
         # The rule is fitted on the shared folds alone, so that a run with more folds has no advantage.
         arms.append(Arm(label, values, kept, [run.cross_fit(run.counts, folds) for run in kept]))
     return arms, notes
+
+
+def _sets_apart(name: str, experiments: list[dict[str, Any]]) -> bool:
+    """Whether runs differ in a key. The hash of a user's file counts only between runs that name the same class."""
+    owner = name.removesuffix(".code") if name.endswith(".code") else ""
+    firsts: dict[Any, Any] = {}
+    return any(firsts.setdefault(each.get(owner), each.get(name)) != each.get(name) for each in experiments)
 
 
 def _show(value: object) -> str:

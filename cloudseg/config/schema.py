@@ -216,7 +216,7 @@ class Config(Section):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.downsample not in METHODS and not is_import_path(self.downsample):
-            raise unknown("downsample", self.downsample, [*METHODS, "or an import path"])
+            raise unknown("downsample", self.downsample, [*METHODS, "or your own as module.Class"])
         if self.fold != "all" and not self.fold.isdecimal():
             raise CloudsegError(f"fold must be 'all' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:

@@ -140,7 +140,7 @@ def method_named(name: str) -> DownsampleMethod:
     if is_import_path(name):
         return instance_of(DownsampleMethod, name, "downsample")
     if name not in METHODS:
-        raise unknown("downsample method", name, [*METHODS, "or an import path"])
+        raise unknown("downsample method", name, [*METHODS, "or your own as module.Class"])
     return METHODS[name]
 
 

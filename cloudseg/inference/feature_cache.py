@@ -46,7 +46,7 @@ class FeatureCache:
         """The positions of the items of some of the images."""
         _, rows = subset.without_subsets()
         owners = np.arange(len(self.items)) if self.items is self.images else self.items.selection.rows  # type: ignore[attr-defined]
-        starts = np.searchsorted(owners, np.arange(len(self.images) + 1))
+        starts = np.searchsorted(owners, np.arange(len(self.images) + 1)).tolist()
         return np.concatenate([np.arange(starts[row], starts[row + 1]) for row in rows] or [rows])
 
     def features(self, frozen: FrozenLayers) -> Features:

@@ -33,7 +33,7 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
 
     architecture = {name.lower(): each for name, each in ARCHITECTURES.items()}.get(model.arch.lower())
     if architecture is None:
-        raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or an import path"])
+        raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or your own as module.Class"])
     if is_vit(backbone.name) and architecture not in (Probe, smp.DPT):
         raise CloudsegError(
             f"{model.arch} needs features at several sizes, and {backbone.name} is a vision transformer, which has "

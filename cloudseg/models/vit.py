@@ -15,7 +15,7 @@ _FEW_TOKENS = 1024
 
 def is_vit(name: str) -> bool:
     """Whether a `backbone.name` is a transformer whose blocks all work on one grid of patches."""
-    return name.startswith("tu-") and timm.is_model_in_modules(name[3:], _FAMILIES)
+    return name.startswith("tu-") and timm.models.is_model_in_modules(name[3:], _FAMILIES)
 
 
 class VitEncoder(nn.Module):
@@ -26,11 +26,12 @@ class VitEncoder(nn.Module):
 
     def __init__(self, name: str, in_channels: int, pretrained: bool, **options: Any) -> None:
         super().__init__()
-        self.model: Any = timm.create_model(
+        model: Any = timm.create_model(
             name.removeprefix("tu-"), pretrained, in_chans=in_channels, num_classes=0, dynamic_img_size=True, **options
         )
-        self.patch = self.model.patch_embed.patch_size
-        self.out_channels = [in_channels] + [self.model.embed_dim] * len(self.model.blocks)
+        self.patch: Size = model.patch_embed.patch_size
+        self.out_channels = [in_channels] + [model.embed_dim] * len(model.blocks)
+        self.model = model
 
     def keep_blocks(self, count: int) -> None:
         self.model.prune_intermediate_layers([count - 1], prune_norm=True)

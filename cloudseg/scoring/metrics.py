@@ -61,15 +61,18 @@ class Dice(Metric):
 
 DICE = Dice()
 METRICS: dict[str, Metric] = {"dice": DICE}
+_TRIAL = Areas(overlap=np.array([0, 0, 0, 1]), predicted=np.array([0, 2, 0, 2]), true=np.array([0, 0, 2, 2]))
 
 
 @cache
 def metric_named(name: str) -> Metric:
     """One of `METRICS`, or a user's own by its import path."""
     if is_import_path(name):
-        return instance_of(Metric, name, "metric")
+        metric = instance_of(Metric, name, "metric")
+        points_of(metric, _TRIAL)  # A fault in it shows now, and not after an epoch.
+        return metric
     if name not in METRICS:
-        raise unknown("metric", name, [*METRICS, "or an import path"])
+        raise unknown("metric", name, [*METRICS, "or your own as module.Class"])
     return METRICS[name]
 
 

@@ -46,6 +46,12 @@ def test_arms_average_their_seeds_inside_each_fold(study):
     assert cloudseg.compare(study, baseline="downsample=area").table.difference[1] == pytest.approx(-differences.mean())
 
 
+def test_an_arm_that_is_too_close_to_tell_gets_advice_on_seeds(study):
+    comparison = cloudseg.compare(study, margin=1e-6)
+    assert comparison.table.verdict[1] == "cannot tell" and re.search("area: .*more seed", str(comparison))
+    assert "more seed" not in str(cloudseg.compare(study, margin=0.9))
+
+
 def test_json_csv_and_report_need_neither_torch_nor_the_data(study, cli):
     shutil.copytree(study, "moved")
     program = """

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from cloudseg.comparison.charts import efficient
-from cloudseg.comparison.statistics import bootstrap, holm, judge, seed_noise
+from cloudseg.comparison.statistics import bootstrap, holm, judge, seed_noise, seeds_to_settle
 from cloudseg.scoring.counts import dice_points
 from cloudseg.scoring.metrics import DICE, totals_by
 
@@ -73,6 +73,33 @@ def test_the_bootstrap_matches_the_standard_error_and_draws_whole_groups():
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.08)
     groups = [totals_by(np.arange(400).repeat(3), as_points(each.repeat(3))[0])[None] for each in (values, 0 * values)]
     assert bootstrap(DICE, *groups) == pytest.approx((low, high))
+
+
+def noisy(random, gain, seeds, from_images=0.0):
+    """(seeds, 5 folds) of differences."""
+    return gain + random.normal(0, from_images, 5) + random.normal(0, 0.008, (seeds, 5))
+
+
+def test_the_advised_seeds_settle_a_difference_about_four_times_in_five():
+    random = np.random.default_rng(0)
+    trial = noisy(random, 0, 3)
+    trial = (trial - trial.mean(axis=0)) * 0.008 / np.sqrt(trial.var(axis=0, ddof=1).mean()) + 0.007
+    total = seeds_to_settle(trial, 5, 0.005, arms=1)
+
+    def settled(seeds):
+        verdicts = [judge(noisy(random, 0.007, seeds).mean(axis=0)[None], 5, 0.005)[0].verdict for _ in range(600)]
+        return np.mean([verdict == "better" for verdict in verdicts])
+
+    assert 0.75 < settled(total) < 0.9 and settled(total // 2) < 0.6
+
+
+def test_no_seeds_settle_what_comes_from_the_images():
+    steady = np.array([0.02, -0.01, 0.015, -0.02, 0.01]) + np.array([[1e-4], [-1e-4]])
+    assert seeds_to_settle(steady, 5, 0.005, arms=1) is None
+    # One seed cannot show that. Equivalence needs an error of 0.002 / (2.132 + 0.941), and 0.45 * var / n gives it.
+    variance = (steady[0] / 10).var(ddof=1)
+    wanted = np.ceil(0.45 * variance / (0.002 / 3.073) ** 2)
+    assert seeds_to_settle(steady[:1] / 10, 5, steady[0].mean() / 10 + 0.002, arms=1) == wanted > 1
 
 
 def test_seed_noise():

@@ -59,3 +59,9 @@ def test_a_failed_arm_leaves_the_others(kind, tiny):
 def test_what_a_worker_prints_cannot_pass_for_its_answer(tiny, capsys):
     results = launch("local workers", tiny, {"": "model.arch=tests.plugins.Noisy"})
     assert results[""].finished and '{"finished": false}' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["this process", "jobs on one device"])
+def test_folds_that_are_swept_are_submitted_once(kind, tiny, capsys):
+    results = launch(kind, tiny, {str(fold): f"fold={fold}" for fold in range(3)})
+    assert all(result.finished for result in results.values()) and capsys.readouterr().out.count("checked against") == 1

@@ -11,11 +11,16 @@ from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.area import shrink_together
 from cloudseg.geometry.resize import Size, Tier
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, explained
+from cloudseg.system.plugins import is_import_path
 
 
 class BadMethod(CloudsegError):
     """A fault in a downsample method, which is not to be blamed on the image that showed it."""
+
+    def __init__(self, name: str, fault: str = "") -> None:
+        super().__init__(name + fault)
+        self.name = name
 
 
 def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) -> list[Record]:
@@ -35,10 +40,15 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
 
 def _resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
     """The method's result, checked: a user's method that gave another shape or type would scramble the store."""
-    small = np.asarray(tier.method.shrink(image, size))
+    try:
+        small = np.asarray(tier.method.shrink(image, size))
+    except Exception as error:
+        if not is_import_path(tier.downsample):
+            raise
+        raise BadMethod(tier.downsample, f".shrink raised an error.\n{explained(error)}") from error
     shape = (*size, image.shape[2])
     if small.shape != shape or small.dtype != np.uint8:
-        raise BadMethod(f"{tier.downsample}.shrink must return uint8 {shape}; got {small.dtype} {small.shape}.")
+        raise BadMethod(tier.downsample, f".shrink must return uint8 {shape}; got {small.dtype} {small.shape}.")
     return small
 
 

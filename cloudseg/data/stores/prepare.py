@@ -56,7 +56,12 @@ def prepare(
 
 def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequence[Tier] = ()) -> Store:
     """The items that a model sees: images, or stacks of them where `data.frames` asks."""
-    (store,) = stores_for(source, [tier], cache, along_with)
+    try:
+        (store,) = stores_for(source, [tier], cache, along_with)
+    except BadMethod as error:
+        if error.name == tier.downsample:
+            raise
+        return store_for(source, tier, cache, [each for each in along_with if each.downsample != error.name])
     data = source.data
     return store.frames(data.frames, data.frame_target) if data.frames > 1 else store
 

@@ -72,7 +72,7 @@ def _store_features(plan: Plan) -> None:
 
 
 def _train(plans: Sequence[Plan], groups: Sequence[WorkerGroup], stop: Stop) -> Iterator[tuple[Plan, Exception | None]]:
-    """Give each pending fold to the next idle group. Yields a plan as each of its folds ends, or with its first error."""
+    """Give each pending fold to the next idle group. Yields a plan as each fold ends, with its first error."""
     idle: SimpleQueue[WorkerGroup] = SimpleQueue()
     for group in groups:
         idle.put(group)
