@@ -6,26 +6,30 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import fitting, loaders, steps, stores, whole
+from benchmarks import answer, fitting, gpu_decoding, loaders, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.cli.compose import to_config
 from cloudseg.data.demo import write_demo
 from cloudseg.system.console import say
 
-PARTS = "loaders stores frames preparing epoch step sweep verdict fitting memory scale".split()  # noqa: SIM905
+PARTS = "loaders stores frames preparing epoch step sweep verdict fitting memory scale decoding".split()  # noqa: SIM905
+ON_THE_DATA_ITSELF = ["answer", "study"]
+"""These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: loaders), or all")
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (default: loaders), or all; answer, study")
     parser.add_argument("--data", type=Path, help="a folder in the competition's layout (default: drawn scenes)")
     parser.add_argument("--images", type=int, default=480, help="the data is linked to a set of this size")
     parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for answer and study")
+    parser.add_argument("--laptop-epochs", type=int, default=10, help="with fewer, answer scales its rival's time")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
     parts = PARTS if arguments.parts == ["all"] else arguments.parts or PARTS[:1]
-    if unknown := set(parts) - set(PARTS):
+    if unknown := set(parts) - {*PARTS, *ON_THE_DATA_ITSELF}:
         parser.error(f"unknown parts: {', '.join(unknown)}")
     arguments.out.mkdir(parents=True, exist_ok=True)
 
@@ -47,6 +51,9 @@ def main() -> None:
             "fitting": lambda: fitting.fitting(root, scratch),
             "memory": lambda: whole.memory(source, scratch),
             "scale": lambda: whole.scale(scratch),
+            "decoding": lambda: gpu_decoding.decoding(root),
+            "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
+            "study": lambda: answer.study(source, scratch, arguments.set),
             "verdict": lambda: whole.verdict(root, scratch),
         }
         heading = f"{machine()}. {'Real' if arguments.data else 'Drawn'} images."

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 # A stage is the time inside these functions, less that of any other stage that they call.
 STAGES = {
-    "hashing, parsing and preparing": ["pipeline.stores:Stores.__call__"],
     "folds and the run folder": ["pipeline.launchers.base:make_plan"],
     "building models, and the store's upload": ["pipeline.launchers.in_process:train_fold"],
+    "stored layers": ["inference.feature_cache:FeatureCache._opened"],
     "training": ["training.loop:Loop.train_epoch"],
     "validation, and keeping predictions": [
         "training.validation:Validation.between_epochs",
@@ -46,17 +46,31 @@ class Clock:
             self._switch(outer)
 
 
+def watch(clock: Clock, stages: dict[str, list[str]]) -> None:
+    for name, places in stages.items():
+        for place in places:
+            owner, _, attribute = f"cloudseg.{place}".replace(":", ".").rpartition(".")
+            holder = pkgutil.resolve_name(owner)
+            setattr(holder, attribute, clock.stage(name)(getattr(holder, attribute)))
+
+
 def main(overrides: list[str]) -> int:
     clock = Clock()
-    with clock.stage("imports and configuration"), contextlib.redirect_stdout(sys.stderr):
+    with clock.stage("configuration, and waiting for imports"), contextlib.redirect_stdout(sys.stderr):
+        from cloudseg.cli import api
         from cloudseg.cli.main import execute
         from cloudseg.system.console import say, table
 
-        for name, places in STAGES.items():
-            for place in places:
-                owner, _, attribute = f"cloudseg.{place}".replace(":", ".").rpartition(".")
-                holder = pkgutil.resolve_name(owner)
-                setattr(holder, attribute, clock.stage(name)(getattr(holder, attribute)))
+        importing = api.importing
+
+        @contextlib.contextmanager
+        def importing_then_watching(module: str) -> Iterator[None]:
+            """Watching a stage imports it, so that has to wait until the command has done so itself."""
+            with importing(module), clock.stage("hashing, parsing and preparing, while torch loads"):
+                yield
+            watch(clock, STAGES)
+
+        api.importing = importing_then_watching
         status = execute(["train", "-m", "trainer.devices=1", *overrides])
     del clock.seconds[""]
     total = clock.seconds.total()

@@ -29,17 +29,22 @@ def peak_private_memory(command: list[str]) -> float:
 
 
 def memory(source: Path, scratch: Path, count: int = 370) -> str:
-    peaks = []
+    peaks: dict[str, list[float]] = {}
     for images in (count, 10 * count):
         root = linked(source, scratch / f"memory-{images}", images, images)
+        data = [f"data.root={root}", f"cache.dir={scratch}", "downsample=dct", "trainer.epochs=1"]
         runs = scratch / f"runs-{images}"
-        settings = [f"data.root={root}", f"cache.dir={scratch}", f"output={runs}", "downsample=dct", *LIGHT]
-        found = [peak_private_memory([*CLOUDSEG, name, *settings, "trainer.epochs=1"]) for name in ("prepare", "train")]
-        submit = ["submit", str(next(runs.glob("*/run.json")).parent), "--out", str(scratch / "submission.csv")]
-        peaks.append([*found, peak_private_memory([*CLOUDSEG, *submit])])
+
+        def measure(name: str, *arguments: str) -> None:
+            peaks.setdefault(name, []).append(peak_private_memory([*CLOUDSEG, *arguments]))
+
+        measure("prepare", "prepare", *data, *LIGHT)
+        measure("train", "train", *data, *LIGHT, f"output={runs}")
+        measure("submit", "submit", str(next(runs.glob("*/run.json")).parent), "--out", str(scratch / "out.csv"))
+        measure("train experiment=instant", "train", *data, "experiment=instant", "resize=112x168", f"output={runs}")
     rows = [
         [f"`{name}`", f"{small:,.0f} MB", f"{large:,.0f} MB", f"{large / small:.2f}x"]
-        for name, small, large in zip(("prepare", "train", "submit"), *peaks)
+        for name, (small, large) in peaks.items()
     ]
     return table(["peak private memory", f"{count} + {count} test images", "ten times as many", "growth"], rows)
 

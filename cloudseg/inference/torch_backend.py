@@ -17,7 +17,8 @@ from cloudseg.models.network import Network, at_size
 from cloudseg.runtime.hardware import Hardware
 
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
-_GPU_PIXELS = 2_500_000  # With fewer in a batch, a GPU waits for Python.
+# With fewer pixels in a batch, a GPU waits for Python, and a CPU for the weights to come from memory.
+_BATCH_PIXELS = {"cuda": 2_500_000, "cpu": 400_000}
 
 
 class TorchBackend:
@@ -33,8 +34,7 @@ class TorchBackend:
 
     def batch_size(self, size: Size) -> int:
         count = min(self.trainer.batch_size, _LARGEST_BATCH)
-        if self.hardware.device.type == "cuda":
-            count = max(count, min(_GPU_PIXELS // math.prod(size), 4 * count))
+        count = max(count, min(_BATCH_PIXELS[self.hardware.device.type] // math.prod(size), 4 * count))
         return max(1, count // self.trainer.accumulate)
 
     def __call__(self, batch: InputBatch) -> list[Probabilities]:

@@ -29,7 +29,7 @@ def download(backbone: str) -> Path | None:
 
 
 def with_timm_names(state: State) -> State:
-    """A state dict of transformers' `Dinov2Model` under timm's names. Any other comes back as it is."""
+    """The saved weights of transformers' `Dinov2Model`, under timm's names. Any other comes back as it is."""
     if "embeddings.position_embeddings" not in state:
         return state
     renamed = {}

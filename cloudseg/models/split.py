@@ -93,10 +93,10 @@ class FrozenLayers:
         return digest_of([self.origin, layers, hashlib.sha256(safetensors.torch.save(self.weights)).hexdigest()])
 
     def rest(self) -> "Rest":
-        """A copy of the network with these layers taken out."""
+        """A copy of the network with these layers taken out, in training mode."""
         stand_ins = {id(layer): StandIn(layer, self.cut.layers[name]) for name, layer in self.layers.items()}
         body = copy.deepcopy(self.network.body, memo=dict(stand_ins))  # The memo puts each in its layer's place.
-        return Rest(self.network, body, self.shape, list(stand_ins.values()))
+        return Rest(self.network, body, self.shape, list(stand_ins.values())).train()
 
     @torch.no_grad()
     def _check(self) -> None:

@@ -57,6 +57,9 @@ def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
 
 
 def _areas_over_levels(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    # Many masks are empty and many maps are low throughout, and either is far quicker to see than to count.
+    if (mask is not None and not cv2.hasNonZero(mask)) or plane.max() <= LEVELS.min():
+        return np.zeros(len(LEVELS), np.int64)
     return histogram(plane, mask)[::-1].cumsum()[::-1][LEVELS + 1]
 
 

@@ -15,7 +15,7 @@ model:
     cells: 12
 
 trainer:
-  epochs: 6
+  epochs: 4
   batch_size: 32
   lr: 4.0e-3
   weight_decay: 0.05

@@ -18,6 +18,7 @@ def split(*overrides, size=SIZE):
     config = to_config(overrides)
     torch.manual_seed(0)
     network = build(config.model, config.backbone, 3, 2, pretrained=False)
+    torch.manual_seed(0)
     for name, buffer in network.named_buffers():
         if "running" in name:
             buffer.uniform_(0.5, 1.5)
@@ -74,6 +75,12 @@ def test_stored_layers_run_in_eval_mode_and_do_not_change():
     images = torch.randn(4, 3, *SIZE)
     network.train()
     assert torch.allclose(end_to_end(frozen(images))[:1], end_to_end(frozen(images[:1])), atol=1e-5)
+
+
+def test_the_rest_is_in_training_mode_throughout():
+    _, frozen = split("model=light", RESNET, "backbone.stored=2", size=(32, 32))
+    frozen(torch.zeros(1, 3, 32, 32))
+    assert all(layer.training for layer in frozen.rest().modules())
 
 
 def test_the_digest_follows_the_stored_layers_alone():

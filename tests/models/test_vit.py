@@ -3,6 +3,7 @@
 import pytest
 import timm
 import torch
+from safetensors.torch import load_file
 
 from cloudseg.models.dinov2 import with_timm_names
 from cloudseg.models.vit import VitEncoder
@@ -25,7 +26,8 @@ def test_weights_under_the_names_of_transformers_give_the_same_features():
     for parameter in theirs.parameters():
         parameter.data.normal_(0, 0.3)
     encoder = VitEncoder("vit_small_patch14_dinov2", 3, False, embed_dim=24, depth=2, num_heads=2, img_size=56)
-    encoder.model.load_state_dict(with_timm_names(theirs.state_dict()))
+    theirs.save_pretrained("saved")
+    encoder.model.load_state_dict(with_timm_names(load_file("saved/model.safetensors")))
     assert_same_blocks(encoder, theirs, 56, [1])
 
 

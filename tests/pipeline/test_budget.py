@@ -1,6 +1,5 @@
 """`trainer.epochs=auto`. The machine's speed is made up, so nothing here depends on timing."""
 
-
 import pytest
 
 import cloudseg

@@ -12,10 +12,10 @@ import torch
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.cli.compose import to_config
-from cloudseg.inference.torch_backend import load_predictor
+from cloudseg.inference.from_runs import load_segmenter
 from cloudseg.pipeline.bench import Costs, advice
+from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.run import Run
-from cloudseg.runtime.hardware import Hardware
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.training.feed import policy_for
 from tests.helpers import TINY, box, data_set, noise, same_weights, save, slow_decode, slow_dice, slow_encode, weights
@@ -32,6 +32,7 @@ def test_a_run_folder(tiny, scenes, capsys):
     assert {each.name for each in (run.path / "fold-0").iterdir()} == {
         "model.safetensors",
         "checkpoint.pt",
+        "counts.npz",
         "log.csv",
         "oof.zip",
         "tensorboard",
@@ -48,7 +49,9 @@ def test_the_plain_score_is_the_competitions_metric_on_the_saved_model(tiny, sce
     run = cloudseg.train(*tiny, "trainer.epochs=12")
     rows, store = np.flatnonzero(run.folds == 0), cloudseg.prepare(scenes, (32, 48))
     truth, scores = dict(rows_of(scenes / "train.csv")), []
-    for row, found in zip(rows, load_predictor(run, 3, Hardware(torch.device("cpu"))).predict(store.subset(rows))):
+    for row, found in zip(
+        rows, load_segmenter(Ensemble([run]), [3], [run.config]).predictors[0].predict(store.subset(rows))
+    ):
         assert np.array_equal(found.maps, PredictionFile(run.fold(0).predictions)[row].maps)
         for label, plane in zip(store.classes, found.maps):
             true = slow_decode(truth[f"{store.ids[row]}_{label}"], (140, 210))
