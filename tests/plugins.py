@@ -120,3 +120,24 @@ class Crashes(cloudseg.DownsampleMethod):
 class BareIoU(cloudseg.Metric):
     def count(self, overlap, predicted, true):
         return overlap / (predicted + true - overlap), 1
+
+
+class Overflowing(Tiny):
+    def forward(self, images):
+        self.encoder[1].running_var.data[0] = float("inf")
+        return super().forward(images)
+
+
+class Masked(Tiny):
+    def __init__(self, in_channels, classes):
+        super().__init__(in_channels, classes)
+        self.register_buffer("mask", torch.tensor([0, -float("inf")]))
+
+
+class Volumetric(nn.Module):
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.across_channels = nn.Conv3d(1, classes, (in_channels, 3, 3), padding=(0, 1, 1))
+
+    def forward(self, images):
+        return self.across_channels(images[:, None])[:, :, 0]

@@ -1,5 +1,7 @@
 """`cloudseg.train`, and the `train` command behind it."""
 
+import os
+import shlex
 import signal
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,12 +35,13 @@ def train(*overrides: str) -> Run:
 
 
 def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
     arms = expand(overrides, multirun)
     configs = {name: configure(each) for name, each in arms.items()}
     for config in configs.values():  # A bad size or metric is refused here, before anything is decoded.
         config.tier  # noqa: B018
         metric_named(config.metric)
-    for_launcher = [each for each in overrides if is_launcher_setting(each)]
+    for_launcher = [each for each in next(iter(arms.values())) if is_launcher_setting(each)]
     on_cluster = any(not each.endswith("=basic") for each in for_launcher)
     first = next(iter(configs.values()))
     stop = Stop.after(first.trainer.max_minutes)
@@ -54,6 +57,8 @@ def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
     if outcome.stopped:
         cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
         say(f"Stopped by {cause}, with the work saved. {GO_ON}")
+        for run in {run.path: run for run in outcome.runs}.values():
+            _say_what_is_submitted(run)
     elif multirun and outcome.runs:
         _compare(outcome.runs, Path(first.output))
     if outcome.failed:
@@ -61,6 +66,18 @@ def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
         )
     return outcome
+
+
+def _say_what_is_submitted(run: Run) -> None:
+    """After a stop, say whether a run has a submission, and how to get one from the folds that are finished."""
+    folds = run.finished_folds
+    if run.submission.exists() and run.scores_are_current:
+        say(f"{run.submission} is from {counted(len(folds), 'finished fold')}.")
+    elif folds:
+        command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
+        say(f"There is no submission from its {counted(len(folds), 'finished fold')} yet. To write one now: {command}")
+    else:
+        say(f"There is no submission yet: no fold of {run.path} is finished.")
 
 
 def _compare(runs: Sequence[Run], output: Path) -> None:

@@ -5,7 +5,6 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import yaml
 
 from cloudseg.config.schema import Config, DataConfig
@@ -16,7 +15,6 @@ from cloudseg.system.errors import CloudsegError, counted, warn
 
 def dispatch(name: str, arguments: Namespace) -> int:
     show_warnings_plainly()
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # Bad files get our messages, with their names.
     if getattr(arguments, "cfg", None):
         arguments.overrides += [arguments.cfg] if "=" in arguments.cfg else []
         say("---\n".join(yaml.safe_dump(config.to_dict(), sort_keys=False) for config in _configs(arguments)).rstrip())
@@ -40,6 +38,7 @@ def train(arguments: Namespace) -> int:
 
 def prepare(arguments: Namespace) -> None:
     from cloudseg.data.sources.opening import has_test_images, open_source
+    from cloudseg.data.stores.placement import cache_for_test
     from cloudseg.data.stores.prepare import stores_for
 
     for config in _configs(arguments):
@@ -49,7 +48,9 @@ def prepare(arguments: Namespace) -> None:
         if not tiers:
             raise CloudsegError(f"data={config.data.name} has no tiers. List some, as in tiers=[HxW,HxW].")
         for split in ("train", "test") if has_test_images(config.data) else ("train",):
-            for store in stores_for(open_source(config.data, split, config.cache.folder), tiers, config.cache):
+            source = open_source(config.data, split, config.cache.folder)
+            cache = config.cache if split == "train" else cache_for_test(source, tiers, config.cache, read_again=True)
+            for store in stores_for(source, tiers, cache):
                 place = getattr(store, "path", "read in place, with no store")
                 say(f"{split}: {counted(len(store), 'image')} at {store.tier}: {place}")
 
@@ -84,6 +85,8 @@ def compare(arguments: Namespace) -> None:
         say(json.dumps(comparison.to_dict(), indent=2))
     else:
         say(comparison.to_csv().rstrip() if arguments.csv else str(comparison))
+    for note in comparison.notes if arguments.csv else ():
+        warn(note)
     try:
         comparison.write_report(report)
     except CloudsegError as error:  # Runs are often compared from a read-only copy.
@@ -96,7 +99,11 @@ def compare(arguments: Namespace) -> None:
 def submit(arguments: Namespace) -> None:
     from cloudseg.pipeline.submit import submit
 
-    submit(arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache)
+    try:
+        submit(arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache, arguments.skip_bad)
+    except CloudsegError as error:  # The code below names settings, and this command takes flags.
+        message = str(error).replace("data.skip_bad=true", "--skip-bad").replace("cache.dir=", "--cache ")
+        raise CloudsegError(message.replace("data.test_images=", "--data ")) from error
 
 
 def _columns(arguments: Namespace) -> DataConfig:

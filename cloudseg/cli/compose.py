@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,13 +13,16 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException, MissingConfigException
+from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cloudseg.config.keys import settings
+from cloudseg.config.overrides import quote
 from cloudseg.config.presets import CONF
 from cloudseg.config.schema import Config
-from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.errors import CloudsegError, unknown, warn
 
 _KEYS = settings(Config())
 _FREE_FORM = ("model.args", "loss.args")
@@ -47,16 +51,60 @@ def expand(overrides: Sequence[str], multirun: bool) -> dict[str, list[str]]:
                 f"Cannot read '{override}' ({str(error).splitlines()[0]}). A setting is KEY=VALUE; quote a value "
                 "with unusual characters, as in \"key='a b'\"."
             ) from None
-        if not parsed.is_sweep_override():
+        if _has_no_effect(key_of(override), overrides):
+            warn(f"{override} has no effect: cloudseg runs the sweep and names the folders itself. See output=FOLDER.")
+        elif not parsed.is_sweep_override():
             choices.append([text])
-        elif multirun and parsed.is_discrete_sweep():
-            choices.append([f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()])
+        elif multirun:
+            choices.append([f"{parsed.get_key_element()}={value}" for value in _swept(parsed, overrides)])
         else:
             raise CloudsegError(f"'{override}' is a sweep. Run it as `cloudseg train -m ...`, over a list of values.")
     return {
         " ".join(value.lstrip("+") for value, values in zip(arm, choices) if len(values) > 1): list(arm)
         for arm in itertools.product(*choices)
     }
+
+
+def _has_no_effect(key: str, overrides: Sequence[str]) -> bool:
+    """Whether this is a setting of Hydra's own that cloudseg would not follow."""
+    if key.startswith("hydra.sweep."):
+        return not any(key_of(each) == "hydra/launcher" for each in overrides)
+    return key.startswith(("hydra.", "hydra/")) and not key.startswith(
+        ("hydra.searchpath", "hydra.launcher", "hydra/launcher")
+    )
+
+
+def _swept(sweep: Override, overrides: Sequence[str]) -> list[str]:
+    """The values of one swept key."""
+    key = sweep.key_or_group
+    value: Any = sweep.value()
+    if sweep.is_interval_sweep():
+        low, high = value.start, value.end
+        raise CloudsegError(f"An interval cannot be swept. List the values to try, as in {key}={low:g},{high:g}.")
+    if not isinstance(value, Glob):
+        return list(sweep.sweep_string_iterator())
+    with own_hydra() as hydra:
+        compose("config", [each for each in overrides if key_of(each) == "hydra.searchpath"])
+        presets = hydra.config_loader.get_group_options(key)
+    if not value.filter(presets):
+        among = f"those of {key} are {', '.join(presets)}" if presets else f"{key} has none"
+        raise CloudsegError(
+            f"glob() chooses among presets, and matches none here: {among}. List the values: {key}=A,B."
+        )
+    return value.filter(presets)
+
+
+def _path_parts(key: str, value: str) -> list[str]:
+    """The paths that a value means in a sweep, where a comma may be part of a name or may separate two."""
+    parts = value.split(",")
+    if key in ("output", "cache.dir"):  # These change no result, so there is nothing to sweep.
+        return [value]
+    if len(parts) == 1 or not Path(value).exists():
+        return parts
+    if all(Path(part).exists() for part in parts):
+        one, many = (shlex.quote(f"{key}={','.join(map(quote, each))}") for each in ([value], parts))
+        raise CloudsegError(f"{key}={value} could be one path or several. Write {one} or {many}.")
+    return [value]
 
 
 def _as_hydra_reads_it(override: str, multirun: bool) -> str:
@@ -71,15 +119,15 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    if key in _KEYS and (_KEYS[key].path or key.endswith("_column")) and value != "null" and not quoted:
-        parts = value.split(",") if multirun and not Path(value).exists() else [value]
+    if (
+        key in _KEYS
+        and (_KEYS[key].path or key.endswith(("_column", "group_pattern")))
+        and value != "null"
+        and not quoted
+    ):
+        parts = _path_parts(key, value) if multirun and key != "data.group_pattern" else [value]
         return f"{start}={','.join(map(quote, parts))}"
     return override
-
-
-def quote(text: str) -> str:
-    escaped = re.sub(r"(\\*)('|\$\{|$)", lambda found: found[1] * 2 + (found[2] and "\\" + found[2]), text)
-    return f"'{escaped}'"
 
 
 def to_config(overrides: Sequence[str]) -> Config:
@@ -91,7 +139,9 @@ def to_config(overrides: Sequence[str]) -> Config:
             # The arguments of a model or a loss are not in the schema, and should need no `+`.
             added = [f"++{each}" if each.startswith(_FREE_FORM) else each for each in overrides]
             composed = compose("config", [each for each in added if not is_launcher_setting(each)])
-            return _with_full_paths(Config.from_dict(composed))
+            config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), composed))
+            assert isinstance(config, Config)
+            return _with_full_paths(config)
         except MissingConfigException as error:
             raise unknown("choice", error.missing_cfg_file, error.options or []) from None
         except (HydraException, OmegaConfBaseException) as error:

@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import itertools
+import os
 import signal
 import sys
 from pathlib import Path
@@ -39,6 +40,7 @@ CONFIGURED = {
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     top = argparse.ArgumentParser("cloudseg", description="From a segmentation download to a score and a submission.")
+    top.add_argument("--version", action="store_true", help="print the version")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(name: str, job: str, epilog: str | None = None) -> argparse.ArgumentParser:
@@ -69,7 +71,8 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument(
         "--presence", nargs="+", type=Path, default=[], metavar="RUN", help="runs that decide presence"
     )
-    command.add_argument("--cache", type=Path, metavar="FOLDER", help="where the test images' store goes")
+    command.add_argument("--cache", type=Path, metavar="FOLDER", help="as cache.dir (default: the run's)")
+    command.add_argument("--skip-bad", action="store_true", help="give unreadable test images empty masks")
 
     command = add("check", "would Kaggle accept this submission? Exits with 0 or 1")
     command.add_argument("file", type=Path, metavar="FILE")
@@ -86,6 +89,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
 def execute(argv: list[str]) -> int:
     """Carry out a command, and return its exit status."""
+    if argv[:1] == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"cloudseg {version('cloudseg')}")
+        return 0
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Before it loads. Bad files get our messages, with names.
     top, parsers = _parsers()
     if not argv or argv[0] not in parsers:
         top.parse_args(argv or ["--help"])  # Prints the help or the error, and exits.

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cloudseg.cli.compose import own_hydra, quote
+from cloudseg.cli.compose import own_hydra
+from cloudseg.config.overrides import quote
 from cloudseg.pipeline.cluster_job import train_arm
 from cloudseg.pipeline.launchers.slurm import Slurm
 from cloudseg.system.errors import CloudsegError

@@ -30,7 +30,7 @@ class Analysis:
     def __init__(self, runs: Sequence[Run], baseline: str | None = None, margin: float = MARGIN) -> None:
         if not 0 < margin < 1:
             raise CloudsegError(f"The margin is a difference in score, between 0 and 1; got {margin}.")
-        arms, self.notes = group_arms(runs)
+        arms, self.notes = group_arms(runs, baseline)
         first = _named(arms, baseline) if baseline else arms[0]
         self.arms = [first, *(arm for arm in arms if arm is not first)]
         self.margin = margin
@@ -95,18 +95,24 @@ class Analysis:
 
     @cached_property
     def recommended(self) -> Arm | None:
-        """The cheapest arm that is tied with the top scorer. One fold cannot show a tie."""
+        """The top scorer, or the cheapest arm that is shown to be equivalent to it. One fold can show nothing."""
         if len(self.folds) < 2 or len(self.arms) < 2:
             return None
-        verdicts = {arm.name: found.verdict for arm, found in zip(self.arms[1:], self.differences)}
-        # Once an arm has beaten the baseline, only those that score as much are in the running.
-        least = min((arm.score for arm in self.arms if verdicts.get(arm.name) == "better"), default=0)
-        pool = [arm for arm in self.arms if verdicts.get(arm.name) != "worse" and arm.score >= least]
-        top = max(pool, key=lambda arm: arm.score)
-        rest = [arm for arm in pool if arm is not top]
-        tied = [arm for arm, found in zip(rest, self._against(top, rest)) if found.verdict != "worse"]
-        affordable = _SAME_COST * min(arm.minutes for arm in [top, *tied])
-        return max((arm for arm in [top, *tied] if arm.minutes <= affordable), key=lambda arm: arm.score)
+        tied = [self.top, *(arm for arm, found in self._against_the_top if found.verdict == "equivalent")]
+        costs = [arm.minutes for arm in tied if arm.minutes is not None]
+        if len(costs) < len(tied):
+            return self.top
+        affordable = [arm for arm, cost in zip(tied, costs) if cost <= _SAME_COST * min(costs)]
+        return max(affordable, key=lambda arm: arm.score)
+
+    @property
+    def top(self) -> Arm:
+        return max(self.arms, key=lambda arm: arm.score)
+
+    @property
+    def _against_the_top(self) -> list[tuple[Arm, Difference]]:
+        rest = [arm for arm in self.arms if arm is not self.top]
+        return list(zip(rest, self._against(self.top, rest)))
 
     @property
     def verdict(self) -> str:
@@ -128,10 +134,13 @@ class Analysis:
         for verdict, phrase in phrases.items():
             if names := [row["arm"] for row in self.rows if row["verdict"] == verdict]:
                 findings.append(f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {phrase}")
-        return (
-            f"With {first} as the baseline, {', and '.join(findings)}; "
-            f"use {self.recommended.name}, the cheapest of the arms that tie for the best."
-        )
+        if self.recommended is not self.top:
+            reason = f"which is cheaper than the top scorer, {self.top.name}, and equivalent to it"
+        elif any(found.verdict == "cannot tell" for _, found in self._against_the_top):
+            reason = "the top scorer, though its lead is not proven"
+        else:
+            reason = "the top scorer"
+        return f"With {first} as the baseline, {', and '.join(findings)}; use {self.recommended.name}, {reason}."
 
     @property
     def setting(self) -> str:
@@ -153,7 +162,8 @@ class Analysis:
         if self.detectable is not None:
             remarks.append(
                 "Intervals (95%) and p come from the Nadeau-Bengio corrected t-test over folds; p and the verdicts "
-                f"have Holm's adjustment. Equivalent means within {self.margin:g} {self.metric.name}."
+                f"have Holm's adjustment. It assumes that the folds' errors correlate by at most 1/"
+                f"{self.arms[0].run.fold_count}. Equivalent means within {self.margin:g} {self.metric.name}."
             )
             remarks.append(
                 f"The smallest difference that this sweep could detect is {self.detectable:.4f} (80% power)."
@@ -206,7 +216,7 @@ class Analysis:
             [
                 arm.name,
                 *(f"{score:.4f}" for score in (*arm.by_class, arm.plain_score)),
-                *(f"{minutes:.2f}" for minutes in (arm.prepare_minutes, arm.train_minutes)),
+                *("-" if minutes is None else f"{minutes:.2f}" for minutes in (arm.prepare_minutes, arm.train_minutes)),
             ]
             for arm in self.arms
         ]

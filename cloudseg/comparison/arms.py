@@ -1,18 +1,28 @@
 """Arms. An arm is one set of settings in a comparison, with a run for each of its seeds."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cloudseg.runs.comparable import check_comparable, shared_folds
+from cloudseg.config.keys import settings
+from cloudseg.runs.comparable import largest_comparable, shared_folds
 from cloudseg.runs.fold import LogRow
 from cloudseg.runs.run import Run
 from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.files import Damaged
+
+# These keys are outside the hash, yet they can move a score. Runs that differ only in them are separate arms.
+_CIRCUMSTANCES = [
+    f"trainer.{name}"
+    for name in ("precision", "cpu_bf16", "accumulate", "accelerator", "devices", "strategy", "cuda_graph", "compile")
+]
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,8 @@ class Arm:
     """One for each seed."""
     seeds: list[Scores]
     """Each run's scores, on the folds that are compared."""
+    logs: list[list[LogRow]]
+    """Of those folds, less any that are missing or damaged."""
 
     @property
     def run(self) -> Run:
@@ -57,13 +69,10 @@ class Arm:
         return np.mean([class_scores(DICE, points_of(DICE, scores.areas)) for scores in self.seeds], axis=0)
 
     @property
-    def logs(self) -> list[list[LogRow]]:
-        return [run.fold(fold).read_log() for run in self.runs for fold in self.folds]
-
-    @property
-    def train_minutes(self) -> float:
-        """The training time of one seed, over the folds that are compared."""
-        return sum(epoch["seconds"] for log in self.logs for epoch in log) / len(self.seeds) / 60
+    def train_minutes(self) -> float | None:
+        """The training time of one seed, over the folds that are compared. None if no log is left."""
+        seconds = [sum(epoch["seconds"] for epoch in log) for log in self.logs]
+        return float(np.mean(seconds)) * len(self.folds) / 60 if seconds else None
 
     @property
     def prepare_minutes(self) -> float:
@@ -71,25 +80,28 @@ class Arm:
         return (self.run.prepare_seconds + self.run.feature_seconds) / 60
 
     @property
-    def minutes(self) -> float:
-        return self.prepare_minutes + self.train_minutes
+    def minutes(self) -> float | None:
+        return None if self.train_minutes is None else self.prepare_minutes + self.train_minutes
 
 
-def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
+def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[Arm], list[str]]:
     """The arms, on the folds and seeds that they share, and a note for everything that was left out."""
     notes = []
     if unscored := [run.path.name for run in runs if not run.summary]:
         notes.append(f"Left out, with no score yet: {some(unscored)}.")
-    runs = list({run.hash: run for run in runs if run.summary}.values())  # A copy is no new evidence.
+    runs = [run for run in runs if run.summary]
     if not runs:
         raise CloudsegError(f"No run has a score yet ({some(unscored)}). Run their training commands again.")
-    check_comparable(runs, "compare")
+    named = next((run for run in runs if baseline and run.path.name == Path(baseline).name), None)
+    runs, unlike = largest_comparable(runs, named)
+    runs, circumstances, repeats = _without_repeats(runs)
+    notes += unlike + repeats
     trained = [run.scored_folds for run in runs]
     folds = shared_folds(trained, "compare")
     if any(each != folds for each in trained):
         notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
 
-    experiments = [run.experiment for run in runs]
+    experiments = [run.experiment | _values(run, circumstances) for run in runs]
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name != "seed")
     keys = [name for name in names if _sets_apart(name, experiments)]
     groups: dict[str, tuple[dict[str, Any], list[Run]]] = {}
@@ -107,12 +119,50 @@ def group_arms(runs: Sequence[Run]) -> tuple[list[Arm], list[str]]:
         used = f"Only those that all share are compared: {some(sorted(paired))}" if paired else "None is paired"
         notes.append(f"The arms' seeds differ. {used}.")
     arms = []
+    lost_logs: list[Path] = []
     for label, (values, members) in groups.items():
         kept = [run for run in members if run.config.seed in paired or not paired]
         kept.sort(key=lambda run: run.config.seed)
         # The rule is fitted on the shared folds alone, so that a run with more folds has no advantage.
-        arms.append(Arm(label, values, kept, [run.cross_fit(run.counts, folds) for run in kept]))
+        seeds = [run.cross_fit(run.counts, folds) for run in kept]
+        arms.append(Arm(label, values, kept, seeds, _logs(kept, folds, lost_logs)))
+    if lost_logs:
+        notes.append(f"Missing or damaged, and left out of the times and curves: {some(lost_logs, 3)}.")
     return arms, notes
+
+
+def _values(run: Run, keys: Sequence[str]) -> dict[str, Any]:
+    found = settings(run.config)
+    return {name: found[name].value for name in keys}
+
+
+def _without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[str], list[str]]:
+    """Of the runs with one hash, keep one for each set of circumstances. Returns them, those keys, and any note."""
+    keys = [name for name in _CIRCUMSTANCES if _differs_under_one_hash(runs, name)]
+    firsts: dict[str, Run] = {}
+    repeats = []
+    for run in runs:
+        first = firsts.setdefault(json.dumps([run.hash, _values(run, keys)]), run)
+        repeats += [f"{run.path} (as {first.path})"] * (first is not run)
+    return (
+        list(firsts.values()),
+        keys,
+        [f"Left out, as the same experiment and seed again: {some(repeats)}."] * bool(repeats),
+    )
+
+
+def _differs_under_one_hash(runs: Sequence[Run], key: str) -> bool:
+    return len({(run.hash, _values(run, [key])[key]) for run in runs}) > len({run.hash for run in runs})
+
+
+def _logs(runs: Sequence[Run], folds: Sequence[int], lost: list[Path]) -> list[list[LogRow]]:
+    logs = []
+    for run, fold in itertools.product(runs, folds):
+        try:
+            logs.append(run.fold(fold).read_log(run.epochs))
+        except Damaged:
+            lost.append(run.fold(fold).path / "log.csv")
+    return logs
 
 
 def _sets_apart(name: str, experiments: list[dict[str, Any]]) -> bool:

@@ -62,13 +62,16 @@ def efficient(minutes: list[float], scores: list[float]) -> list[int]:
 
 def frontier(axes: Axes, analysis: Analysis) -> None:
     """Draw each arm's score against its time."""
-    minutes = [arm.minutes for arm in analysis.arms]
-    scores = [row["score"] for row in analysis.rows]
+    timed = [index for index, arm in enumerate(analysis.arms) if arm.minutes is not None]
+    if not timed:
+        return
+    minutes = [analysis.arms[index].minutes or 0 for index in timed]
+    scores = [analysis.arms[index].score for index in timed]
     front = efficient(minutes, scores)
     end = 1.2 * max(minutes)
     steps = [minutes[index] for index in front] + [end], [scores[index] for index in [*front, front[-1]]]
     axes.step(*steps, where="post", color="#888", linewidth=1, linestyle="--")
-    for index, place in enumerate(zip(minutes, scores)):
+    for index, place in zip(timed, zip(minutes, scores)):
         axes.plot(*place, "o", color=arm_colour(index), markersize=8)
         axes.annotate(arm_letter(index), place, xytext=(6, 5), textcoords="offset points")
     room = max(0.2 * np.ptp(scores), analysis.margin)
@@ -79,6 +82,8 @@ def frontier(axes: Axes, analysis: Analysis) -> None:
 def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
     def draw(axes: Axes, analysis: Analysis) -> None:
         for index, arm in enumerate(analysis.arms):
+            if not arm.logs:
+                continue
             # Seeds that were trained by separate commands with trainer.epochs=auto can differ in length.
             values = np.array([[row[column] for row in epoch] for epoch in zip(*arm.logs)], float).T
             known = ~np.isnan(values).any(axis=0)
@@ -88,6 +93,7 @@ def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
             axes.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=arm_colour(index), alpha=0.12, lw=0)
         axes.set(xlabel="epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.legend(frameon=False, ncols=4)
+        if axes.lines:
+            axes.legend(frameon=False, ncols=4)
 
     return draw

@@ -21,7 +21,7 @@ def summary_html(analysis: Analysis) -> str:
 
 
 def write_report(analysis: Analysis, path: Path) -> None:
-    shown = analysis.recommended or max(analysis.arms, key=lambda arm: arm.score)
+    shown = analysis.recommended or analysis.top
     drawings = {
         "forest": charts.forest,
         "frontier": charts.frontier,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtr, stdtrit  # Student's t. scipy.stats takes a second to import.
+from scipy.special import nctdtrinc, stdtr, stdtrit  # Student's t. scipy.stats takes a second to import.
 
 from cloudseg.scoring.metrics import Metric
 
@@ -43,6 +43,14 @@ def _correction(folds: int, fold_count: int) -> float:
     return 1 / folds + 1 / (fold_count - 1)
 
 
+def _errors_needed(freedom: int, level: float) -> float:
+    """The true difference, in standard errors, that a one-sided test at `level` finds with the wanted power.
+
+    With a true difference, the statistic follows the noncentral t distribution, and not a shifted central one.
+    """
+    return float(nctdtrinc(freedom, 1 - POWER, stdtrit(freedom, 1 - level)))
+
+
 def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Difference]:
     """Nadeau and Bengio's corrected t-test with Holm's adjustment, on (arms, folds) paired differences."""
     arms, folds = differences.shape
@@ -55,7 +63,7 @@ def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Diffe
     p_different = holm(2 * stdtr(freedom, -np.abs(means) / errors))
     p_equivalent = holm(stdtr(freedom, (np.abs(means) - margin) / errors))  # Two one-sided tests.
     reach = stdtrit(freedom, 1 - ALPHA / 2) * errors
-    detectable = (stdtrit(freedom, 1 - ALPHA / 2 / arms) + stdtrit(freedom, POWER)) * errors
+    detectable = _errors_needed(freedom, ALPHA / 2 / arms) * errors
     signs = np.where(means > 0, "better", "worse")
     verdicts = np.select([p_different < ALPHA, p_equivalent < ALPHA], [signs, "equivalent"], "cannot tell")
     columns = means, verdicts, means - reach, means + reach, p_different, detectable
@@ -74,9 +82,8 @@ def seeds_to_settle(differences: np.ndarray, fold_count: int, margin: float, arm
     from_training = differences.var(axis=0, ddof=1).mean() if seeds > 1 else between_folds
     from_images = max(between_folds - from_training / seeds, 0)
     size = abs(differences.mean())
-    power = stdtrit(folds - 1, POWER)
-    to_differ = size / (stdtrit(folds - 1, 1 - ALPHA / 2 / arms) + power)
-    to_be_equivalent = (margin - size) / (stdtrit(folds - 1, 1 - ALPHA / arms) + power)
+    to_differ = size / _errors_needed(folds - 1, ALPHA / 2 / arms)
+    to_be_equivalent = (margin - size) / _errors_needed(folds - 1, ALPHA / arms)
     totals = np.arange(seeds + 1, MOST_SEEDS + 1)
     errors = np.sqrt((from_images + from_training / totals) * _correction(folds, fold_count))
     return next(iter(totals[errors <= max(to_differ, to_be_equivalent)].tolist()), None)

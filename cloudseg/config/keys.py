@@ -1,9 +1,11 @@
 """How a key of the configuration is declared, checked and listed."""
 
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from cloudseg.system.errors import CloudsegError, unknown
+
+S = TypeVar("S")
 
 
 def key(default: Any, *, hashed: bool = True, path: bool = False, **limits: Any) -> Any:
@@ -42,6 +44,17 @@ class Section:
                 raise CloudsegError(f"{name} must be at least {limits['least']}; got {value}.")
             if "most" in limits and not value <= limits["most"]:
                 raise CloudsegError(f"{name} must be at most {limits['most']}; got {value}.")
+
+
+def section_from(kind: type[S], values: dict[str, Any]) -> S:
+    """A section from nested dicts. Keys that are left out take their neutral values."""
+    types: dict[str, Any] = {item.name: item.type for item in fields(kind)}  # type: ignore[arg-type]
+    return kind(
+        **{
+            name: section_from(types[name], value) if is_dataclass(types[name]) else value
+            for name, value in values.items()
+        }
+    )  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)

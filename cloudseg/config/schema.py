@@ -5,13 +5,12 @@ what users get by default, edit `conf/`.
 """
 
 import os
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
-from cloudseg.config.keys import Section, key
+from cloudseg.config.keys import Section, key, section_from
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import is_import_path
@@ -38,17 +37,31 @@ class DataConfig(Section):
     class_column: str | None = key(None, hashed=False)
     rle_column: str | None = key(None, hashed=False)
     group_column: str | None = key(None, hashed=False)
+    group_pattern: str | None = key(None, hashed=False)
     classes: list[str] | None = key(None, hashed=False)
     order: str = key("auto", hashed=False, choices=("auto", "columns", "rows"))
     label_size: str | None = key(None, hashed=False)
     unlisted: str = key("auto", hashed=False, choices=("auto", "empty", "skip"))
     skip_bad: bool = key(False, hashed=False)
+    known_bad: list[str] = key(list, hashed=False)
+    trust_long_cells: bool = key(False, hashed=False)
     demo_images: int = key(0, hashed=False, least=0)
     demo_size: str | None = key(None, hashed=False)
     white_level: int | None = key(None, least=1, most=65535)
     frames: int = key(1, least=1, most=128)
     frame_target: str = key("centre", choices=("centre", "last"))
     submission_size: str = "native"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            groups = re.compile(self.group_pattern or "()").groups
+        except re.error:
+            groups = 0
+        if not groups:
+            raise CloudsegError(
+                f"data.group_pattern must be a regular expression with the group in brackets; got {self.group_pattern}."
+            )
 
     @property
     def scoring_size(self) -> Size | None:
@@ -58,7 +71,7 @@ class DataConfig(Section):
 @dataclass
 class CacheConfig(Section):
     dir: str | None = key(None, path=True)
-    format: str = key("memmap", hashed=False, choices=("memmap", "lmdb", "none"))
+    format: str = key("memmap", hashed=False, choices=("memmap", "lmdb", "none", "auto"))
     codec: str = key("raw", hashed=False, choices=("raw", "png", "jpeg"))
     quality: int = key(95, hashed=False, least=1, most=100)
 
@@ -146,7 +159,7 @@ class TrainerConfig(Section):
     accumulate: int = key(1, hashed=False, least=1)
     precision: str = key("auto", hashed=False, choices=("auto", "fp16", "bf16", "fp32"))
     cpu_bf16: bool = key(False, hashed=False)
-    accelerator: str = key("auto", hashed=False, choices=("auto", "cuda", "cpu"))
+    accelerator: str = key("auto", hashed=False, choices=("auto", "cuda", "mps", "cpu"))
     devices: str = key("auto", hashed=False)
     jobs: int = key(1, hashed=False, least=1, most=64)
     strategy: str = key("auto", hashed=False, choices=("auto", "ddp"))
@@ -238,7 +251,6 @@ class Config(Section):
         return asdict(self)
 
     @staticmethod
-    def from_dict(values: Any) -> "Config":
-        config = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), values))
-        assert isinstance(config, Config)
-        return config
+    def from_dict(values: dict[str, Any]) -> "Config":
+        """The inverse of `to_dict`. Text stays as it is: a path may hold `${x}`, which OmegaConf would resolve."""
+        return section_from(Config, values)

@@ -9,7 +9,7 @@ import numpy as np
 from cloudseg.data.formats.images import encode_image
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.geometry.rle import mask2rle
-from cloudseg.system.files import building, locked
+from cloudseg.system.files import advising, building, locked
 from cloudseg.system.threads import parallel_map
 
 VERSION = 1
@@ -63,7 +63,7 @@ def demo_root(cache: Path, images: int, size: Size) -> Path:
     """The folder of the demo data, drawn on first use."""
     root = cache / f"demo-v{VERSION}-{images}-{show_size(size)}"
     if not root.exists():
-        with locked(root):
+        with advising("Name it with cache.dir=FOLDER."), locked(root):
             if not root.exists():
                 with building(root) as temporary:
                     write_demo(temporary, images, max(2, images // 10), size)

@@ -5,6 +5,8 @@ machine and under every version of NumPy or scikit-learn. `seed` plays no part i
 """
 
 import hashlib
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import composed, joined_columns
 from cloudseg.data.formats.tables import Table, plain
-from cloudseg.data.sources.locate import Finder
+from cloudseg.data.sources.locate import Finder, stem
 from cloudseg.system.errors import CloudsegError, counted, refuse
 
 _FOLDS = ("fold", "kfold", "foldid")
@@ -20,6 +22,17 @@ _FOLDS = ("fold", "kfold", "foldid")
 
 def _shuffled(name: str) -> bytes:
     return hashlib.sha256(name.encode(errors="replace")).digest()
+
+
+def grouped_by(pattern: str | None, catalog: Catalog) -> Catalog:
+    """The catalog with groups taken from its ids. An image that has a group already, or does not match, is unchanged."""
+    if not pattern:
+        return catalog
+    matches = (re.fullmatch(pattern, stem(entry.id)) for entry in catalog.entries)
+    entries = [
+        replace(entry, group=entry.group or (found and found[1])) for entry, found in zip(catalog.entries, matches)
+    ]
+    return replace(catalog, entries=entries)
 
 
 def make_folds(catalog: Catalog, count: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from cloudseg.system.errors import CloudsegError, unknown
 
 ORDERS = ("columns", "rows")
 EXCEL_CELLS = (32_767, 32_766)  # The cut may have ended on a space.
-EXCEL_CUT = "the cell ends at Excel's limit of 32,767 characters, so Excel has cut it: use the original file"
+EXCEL_CUT = "the cell ends at Excel's limit of 32,767 characters, so Excel may have cut it: use the original file"
 NO_EDGES = np.zeros(0, np.int64)
 
 

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
@@ -14,6 +13,7 @@ from cloudseg.loading import features
 from cloudseg.loading.features import Contents, Features, build_once, open_features
 from cloudseg.loading.loader import Loader
 from cloudseg.loading.maps import Layout
+from cloudseg.models.pooling import averaged_to
 from cloudseg.models.split import FrozenLayers
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.console import byte_size, progress, say
@@ -21,7 +21,11 @@ from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.plugins import code_digest, is_import_path
 
-_BATCH_PIXELS = {"cpu": 600_000, "cuda": 5_000_000}  # A CPU is fastest while a layer's output fits in its cache.
+_BATCH_PIXELS = {
+    "cpu": 600_000,
+    "mps": 2_000_000,
+    "cuda": 5_000_000,
+}  # A CPU is fastest while a layer's output fits in its cache.
 
 
 class FeatureCache:
@@ -78,7 +82,7 @@ class FeatureCache:
 
         def batches() -> Iterator[list[torch.Tensor]]:
             for _, masks in self._loader(self.hardware.device, normalize=False):
-                yield [F.adaptive_avg_pool2d(masks.float(), size).permute(0, 2, 3, 1)]
+                yield [averaged_to(masks.float(), size).permute(0, 2, 3, 1)]
 
         contents = Contents(len(self.items), [layout], torch.float16)
         return self._opened("masks", [self.images.catalog.digest, size], contents, batches)

@@ -14,7 +14,7 @@ from cloudseg.inference.torch_backend import TorchBackend
 from cloudseg.models.build import build
 from cloudseg.models.network import Network
 from cloudseg.models.split import FrozenLayers
-from cloudseg.models.weights import load_fold, load_model
+from cloudseg.models.weights import give_weights, load_fold, load_trained
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import Hardware
@@ -44,7 +44,7 @@ def _predictor(run: Run, channels: int, config: Config) -> Predictor:
 
 def _network(run: Run, fold: int, channels: int) -> Network:
     network = build(run.config.model, run.config.backbone, channels, len(run.catalog.classes), pretrained=False)
-    network.load_state_dict(load_fold(run, fold))
+    give_weights(network, load_fold(run, fold), run.config.model.arch)
     return network
 
 
@@ -60,7 +60,7 @@ def _heads(run: Run, config: Config, hardware: Hardware, store: Store) -> list[H
         frozen = FrozenLayers(whole, config.model, config.backbone, store.channels, cache.items.size)
         networks = [frozen.rest() for _ in folds]
         for fold, network in zip(folds, networks):
-            network.load_state_dict(load_model(run.fold(fold).model))
+            network.load_state_dict(load_trained(run, fold))
             network.place(hardware.device)
         heads.append(Heads(cache.features(frozen).select(cache.items_of(store)), networks))
     return heads

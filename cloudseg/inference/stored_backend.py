@@ -48,5 +48,6 @@ class StoredBackend(TorchBackend):
                     total = total + logits.flip(flip).sigmoid()
                     count += 1
                     heads += [] if head is None else [head.sigmoid()]
+        self.check(total)
         levels = at_size((total * (255 / count)).contiguous(), batch.records[0].bits.shape[1:])
         return levels.round_().to(torch.uint8), torch.stack(heads).mean(0) if heads else None

@@ -10,15 +10,17 @@ from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.records import Record
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.predictor import InputBatch, Probabilities
+from cloudseg.loading.device import to_device
 from cloudseg.loading.host import Scratch, write_image
 from cloudseg.loading.loader import scaling_for
 from cloudseg.loading.maps import FLIPS
 from cloudseg.models.network import Network, at_size
 from cloudseg.runtime.hardware import Hardware
+from cloudseg.system.errors import CloudsegError
 
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
 # With fewer pixels in a batch, a GPU waits for Python, and a CPU for the weights to come from memory.
-_BATCH_PIXELS = {"cuda": 2_500_000, "cpu": 400_000}
+_BATCH_PIXELS = {"cuda": 2_500_000, "mps": 1_000_000, "cpu": 400_000}
 
 
 class TorchBackend:
@@ -31,6 +33,8 @@ class TorchBackend:
         self.flips = FLIPS if flips else FLIPS[:1]
         self.normalisation = networks[0].normalisation if networks else {}
         self.scratch = Scratch()
+        self.strict = True
+        """Whether a probability that is not a number is an error. It would otherwise become 0 unseen."""
 
     def batch_size(self, size: Size) -> int:
         count = min(self.trainer.batch_size, _LARGEST_BATCH)
@@ -54,8 +58,17 @@ class TorchBackend:
                     logits, head = network(images.flip(flip) if flip else images)
                 total = total + at_size(logits.flip(flip), images.shape[2:]).sigmoid()
                 heads += [] if head is None else [head.sigmoid()]
+        self.check(total)
         maps = (total * (255 / len(self.networks) / len(self.flips))).round().to(torch.uint8).contiguous()
         return maps, torch.stack(heads).mean(0) if heads else None
+
+    def check(self, probabilities: torch.Tensor) -> None:
+        if self.strict and not probabilities.sum().isfinite():
+            overflow = ", or with trainer.precision=fp32" if self.hardware.mixed else ""
+            raise CloudsegError(
+                "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
+                f"(now {self.trainer.lr:g}){overflow}."
+            )
 
     def _normalised(self, batch: list[Record]) -> torch.Tensor:
         """The batch as float32 (B, channels, H, W) on the device, with the same arithmetic as the loader's there."""
@@ -70,5 +83,5 @@ class TorchBackend:
             return torch.from_numpy(images)
         pixels = torch.empty((len(batch), *size, channels), dtype=torch.uint8, pin_memory=device.type == "cuda")
         np.stack([record.image for record in batch], out=pixels.numpy())
-        gain, offset = torch.from_numpy(scaling.T[:, :, None, None].astype(np.float32)).to(device, non_blocking=True)
-        return torch.addcmul(offset, pixels.to(device, non_blocking=True).permute(0, 3, 1, 2).float(), gain)
+        gain, offset = to_device(torch.from_numpy(scaling.T[:, :, None, None].astype(np.float32)), device)
+        return torch.addcmul(offset, to_device(pixels, device).permute(0, 3, 1, 2).float(), gain)

@@ -27,6 +27,11 @@ def forget_uploads() -> None:
     _uploaded.clear()
 
 
+def to_device(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy from the host. Only CUDA keeps the source alive for a copy that does not wait, so other devices wait."""
+    return values.to(device, non_blocking=device.type == "cuda")
+
+
 def room_on(device: torch.device) -> float:
     """The bytes that a store may take on a device."""
     if device.type != "cuda":
@@ -71,7 +76,7 @@ class DeviceBackend:
 
     def _send(self, array: np.ndarray) -> torch.Tensor:
         values = torch.from_numpy(np.ascontiguousarray(array))
-        return self._empty(array.shape, values.dtype).copy_(values).to(self.device, non_blocking=True)
+        return to_device(self._empty(array.shape, values.dtype).copy_(values), self.device)
 
     def _stream(self, read: ReadRecord, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         def stage(indices: np.ndarray) -> Batch:
@@ -84,7 +89,7 @@ class DeviceBackend:
             return staged
 
         for images, bits in ahead(stage, batches, self.threads):
-            yield images.to(self.device, non_blocking=True), bits.to(self.device, non_blocking=True)
+            yield to_device(images, self.device), to_device(bits, self.device)
 
     def _upload(self, store: Store, forced: bool) -> Batch | None:
         if store in _uploaded and _uploaded[store][0] == self.device:

@@ -17,7 +17,7 @@ from cloudseg.loading.host import Batch, ReadRecord, ahead
 from cloudseg.loading.maps import Layout, Maps, as_bytes
 from cloudseg.system.console import byte_size
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import Interrupted, building, locked, read_json, synced, write_json
+from cloudseg.system.files import Interrupted, advising, building, locked, read_json, synced, write_json
 
 VERSION = 1
 
@@ -44,7 +44,7 @@ def build_once(
     """Write a feature store from `batches`, unless it exists. It is built aside and renamed, under a lock."""
     if folder.exists():  # It may be in a read-only folder.
         return
-    with locked(folder, give_up=interrupted) as ours:
+    with advising("Name it with cache.dir=FOLDER."), locked(folder, give_up=interrupted) as ours:
         if not ours:
             raise Interrupted
         if folder.exists():
@@ -53,7 +53,7 @@ def build_once(
         if contents.bytes > free:
             raise CloudsegError(
                 f"backbone.stored needs {byte_size(contents.bytes)} of disk space, and {folder.parent} has "
-                f"{byte_size(free)} free. Set cache.dir to a larger disk, or use a smaller resize or model=probe."
+                f"{byte_size(free)} free. Use cache.dir=FOLDER on a larger disk, a smaller resize or model=probe."
             )
         started = time.perf_counter()
         with building(folder) as temporary, ExitStack() as stack:
@@ -101,7 +101,7 @@ class Features:
 
     def _sent(self, values: torch.Tensor) -> torch.Tensor:
         if self.device.type != "cuda":
-            return values
+            return values.to(self.device)
         with torch.cuda.device(self.device):
             return values.pin_memory().to(self.device, non_blocking=True)
 

@@ -54,5 +54,7 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
 
     fetch = pretrained and (backbone.pretrained or backbone.weights)
     body = with_weights(make, backbone, channels) if fetch else make(channels)
+    if fetch and not backbone.weights:
+        mean, std = normalisation_of(backbone.name, downloaded=True)
     multiple = 1 if architecture in _OWN else _STRIDE
     return Network(body, classes, mean, std, multiple=multiple, least=_PAN_LEAST if architecture is smp.PAN else 1)

@@ -7,6 +7,8 @@ from segmentation_models_pytorch.encoders import get_encoder
 from torch import nn
 from torch.nn import functional as F
 
+from cloudseg.models.pooling import averaged_to
+
 _LEVEL = 4  # Features at a stride of 2 ** 4.
 PRIOR = -1.7  # The logit of 15%: most pixels are outside most masks.
 
@@ -48,7 +50,7 @@ class Light(nn.Module):
         size = middle.shape[2:]
         pooled = (middle, *coarse)[-1].mean((2, 3))
         total = self.context(pooled)[..., None, None]
-        for lateral, features in zip(self.laterals, (F.adaptive_avg_pool2d(fine, size), middle, *coarse)):
+        for lateral, features in zip(self.laterals, (averaged_to(fine, size), middle, *coarse)):
             total = total + F.interpolate(lateral(features), size, mode="bilinear")
         return self.segment(self.mix(total)), self.classify(pooled) if self.classify else None
 

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from cloudseg.config.schema import LossConfig
 from cloudseg.models.network import Output
+from cloudseg.models.pooling import averaged_to
 from cloudseg.system.plugins import call, import_path
 
 Term = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
@@ -55,7 +56,7 @@ class Criterion(nn.Module):
 
     def forward(self, output: Output, masks: torch.Tensor) -> torch.Tensor:
         if output.logits.shape != masks.shape:  # A coarse head is judged at its own stride.
-            masks = F.adaptive_avg_pool2d(masks, output.logits.shape[2:])  # type: ignore[arg-type]
+            masks = averaged_to(masks, output.logits.shape[2:])
         losses = [weight * term(output.logits, masks) for weight, term in self.terms]
         if output.head is not None and self.head_weight:
             present = (masks.amax((2, 3)) > 0).float()

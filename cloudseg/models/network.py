@@ -48,7 +48,10 @@ class Network(nn.Module):
         self.multiple = multiple
         self.least = least
         self.custom = custom
-        # Saved with the weights, so that prediction never has to guess them.
+        self.normalise_with(mean, std)
+
+    def normalise_with(self, mean: Iterable[float], std: Iterable[float]) -> None:
+        """Set the statistics of the input. They are saved with the weights, so that prediction never has to guess."""
         self.register_buffer("mean", torch.tensor(list(mean)))
         self.register_buffer("std", torch.tensor(list(std)))
 
@@ -89,7 +92,11 @@ class Network(nn.Module):
 
     def place(self, device: torch.device) -> "Network":
         """Move to `device`, in the channels-last layout that convolutions are fastest in."""
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(device)
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.ndim == 4:  # `Module.to` would try it on the weights of 3-D convolutions too, and fail.
+                tensor.data = tensor.data.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self
 
 
 def at_size(logits: torch.Tensor, size: Iterable[int]) -> torch.Tensor:

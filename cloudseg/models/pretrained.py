@@ -17,13 +17,21 @@ from cloudseg.models.weights import load_backbone
 from cloudseg.system.errors import CloudsegError, unknown
 
 
-def normalisation_of(name: str) -> tuple[Iterable[float], Iterable[float]]:
-    """The mean and standard deviation that an encoder was trained with."""
+def _published_tag(name: str) -> str:
+    """The weights that one of smp's own encoders starts from: ImageNet's, or else the first that it has."""
+    tags = list(smp.encoders.encoders[name]["pretrained_settings"])
+    return "imagenet" if "imagenet" in tags else tags[0]
+
+
+def normalisation_of(name: str, downloaded: bool = False) -> tuple[Iterable[float], Iterable[float]]:
+    """The mean and standard deviation that an encoder was trained with. `downloaded` is whether its weights were."""
     if not name.startswith("tu-"):
         if name not in smp.encoders.get_encoder_names():
             raise unknown("backbone.name", name, [*smp.encoders.get_encoder_names(), "or tu-<any timm model>"])
-        # smp keeps these figures on the hub. Only its Inception family and the DPNs differ from ImageNet's.
-        if name.startswith(("inception", "xception")):
+        if downloaded:  # smp keeps an encoder's config on the hub, beside its weights.
+            config = smp.encoders.get_preprocessing_params(name, _published_tag(name))
+            return config["mean"], config["std"]
+        if name.startswith(("inception", "xception", "timm-tf_efficientnet_lite")):
             return (0.5,) * 3, (0.5,) * 3
         if name.startswith("dpn"):
             return (124 / 255, 117 / 255, 104 / 255), (1 / (0.0167 * 255),) * 3
@@ -59,7 +67,7 @@ def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: i
         if state is None and (published := dinov2.download(backbone.name)):
             state = load_backbone(published)
         if state is None:
-            return make(channels, encoder_weights=True if from_timm else "imagenet")
+            return make(channels, encoder_weights=True if from_timm else _published_tag(backbone.name))
         if from_timm:
             state = dinov2.with_timm_names(state)
             body = make(channels, encoder_weights=True, pretrained_cfg_overlay={"state_dict": dict(state)})

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.models.light import PRIOR, convolution
+from cloudseg.models.pooling import averaged_to
 from cloudseg.models.vit import VitEncoder, is_vit
 
 _CNN_STAGES = 5
@@ -33,7 +34,7 @@ class Neck(nn.Module):
         for stage in self.stages:
             # Each position is normalised first, since a transformer has a few that are far larger than the rest.
             normalised = F.layer_norm(features[stage].permute(0, 2, 3, 1), features[stage].shape[1:2])
-            maps.append(F.adaptive_avg_pool2d(normalised.permute(0, 3, 1, 2), (rows, columns)))
+            maps.append(averaged_to(normalised.permute(0, 3, 1, 2), (rows, columns)))
         return torch.cat(maps, dim=1)
 
 

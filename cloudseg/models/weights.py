@@ -1,18 +1,21 @@
 """Weights on disk: a run's models, and a backbone from a local file."""
 
+import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import safetensors.torch
 import torch
 
-from cloudseg.runs.fold import RESTORE
+from cloudseg.models import legacy_weights
+from cloudseg.models.network import Network
+from cloudseg.runs.fold import REMAKE, RESTORE
 from cloudseg.runs.run import Run
+from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, reading, replacing
 
 VERSION = 1
 State = dict[str, torch.Tensor]
-_REMAKE = "Delete it and run the training command again: it is made anew from the checkpoint."
 
 
 def on_host(module: torch.nn.Module) -> State:
@@ -28,7 +31,7 @@ def save_model(path: Path, state: State) -> None:
         file.write(safetensors.torch.save(state, {"format_version": str(VERSION)}))
 
 
-def load_model(path: Path, cure: str = _REMAKE) -> State:
+def load_model(path: Path, cure: str = REMAKE) -> State:
     with reading(path, cure), safetensors.safe_open(path, "pt") as file:
         check_version(path, int(file.metadata()["format_version"]), VERSION)
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -37,17 +40,43 @@ def load_model(path: Path, cure: str = _REMAKE) -> State:
 def load_stored(run: Run, fold: int) -> State:
     """The weights of a fold's stored layers, which its model and checkpoints leave out."""
     path = run.stored_weights(fold)
-    return load_model(path, RESTORE) if path else {}
+    if not path:
+        return {}
+    run.fold(fold).verify(path)
+    return load_model(path, RESTORE)
+
+
+def load_trained(run: Run, fold: int) -> State:
+    """The weights that a fold has trained."""
+    run.fold(fold).verify_model()
+    return load_model(run.fold(fold).model)
 
 
 def load_fold(run: Run, fold: int) -> State:
     """All the weights of a finished fold."""
-    return load_stored(run, fold) | load_model(run.fold(fold).model)
+    return load_stored(run, fold) | load_trained(run, fold)
+
+
+def give_weights(network: Network, state: State, arch: str) -> None:
+    """Load a run's weights, and with them its normalisation, into a network that was built for `model.arch`."""
+    network.normalise_with(state["mean"].tolist(), state["std"].tolist())
+    ours = network.state_dict()
+    if misfits := [
+        name for name in ours | state if name not in ours or name not in state or ours[name].shape != state[name].shape
+    ]:
+        raise CloudsegError(
+            f"The saved weights do not fit {arch} as it is now ({some(misfits, 3)}). Put back the code that it was "
+            "trained with, or train again with another output=FOLDER."
+        )
+    network.load_state_dict(state)
 
 
 def load_backbone(path: Path) -> State:
     with reading(path, "Set backbone.weights to a .safetensors or .pth file with the backbone's state dict."):
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        state = torch.load(path, "cpu", weights_only=True)
+        if tarfile.is_tarfile(path):
+            state = torch.load(path, "cpu", legacy_weights, weights_only=False)
+        else:
+            state = torch.load(path, "cpu", weights_only=True)
         return dict(state["state_dict"] if isinstance(state.get("state_dict"), Mapping) else state)

@@ -1,5 +1,6 @@
 """`cloudseg bench`: time each stage on the user's own data and settings, and say what holds an epoch back."""
 
+import gc
 import os
 import time
 from collections.abc import Iterator
@@ -13,17 +14,20 @@ import numpy as np
 from cloudseg.config.schema import Config
 from cloudseg.data.sources.base import FileSource, Source
 from cloudseg.data.sources.opening import open_source
-from cloudseg.data.stores.prepare import raw_bytes, store_for
+from cloudseg.data.stores.placement import raw_bytes, without_auto
+from cloudseg.data.stores.prepare import store_for
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.loading.augment import NONE
+from cloudseg.loading.features import forget_features
 from cloudseg.loading.loader import Loader
 from cloudseg.models.build import build
 from cloudseg.pipeline.speed import each_takes
 from cloudseg.runtime.hardware import Hardware, cpu_has_bf16, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.console import byte_size, duration, say, table
-from cloudseg.system.files import writing
+from cloudseg.system.files import advising, writing
+from cloudseg.system.plugins import is_import_path
 from cloudseg.system.threads import cores
 from cloudseg.training.feed import Feed, training_items
 from cloudseg.training.fold import make_state
@@ -44,6 +48,7 @@ class Costs:
     loader: float
     model: float
     on_gpu: bool
+    can_compile: bool = False
 
     @property
     def bound(self) -> str:
@@ -73,7 +78,7 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
         options += ["experiment=instant"]
     if costs.on_gpu:
         options += ["trainer.precision=auto"] * (precision == "fp32")
-        options += ["trainer.compile=true"] * (not config.trainer.compile)
+        options += ["trainer.compile=true"] * (costs.can_compile and not config.trainer.compile)
     else:
         options += ["trainer.cpu_bf16=true"] * (precision == "fp32" and cpu_has_bf16()) + ["a GPU"]
     return f"Faster loading would not help. Try {', or '.join(options)}."
@@ -83,13 +88,16 @@ def bench(config: Config) -> None:
     source = open_source(config.data, "train", config.cache.folder)
     hardware = Hardware.of(config.trainer)
     whole = store_for(source, config.tier, replace(config.cache, format="none", codec="raw"))
-    say(f"Timing {config.model.arch} on {config.backbone.name} at {config.tier}: {hardware}, {cores()} cores")
+    config = replace(config, cache=without_auto(source, [config.tier], config.cache))
+    backbone = "" if is_import_path(config.model.arch) else f" on {config.backbone.name}"
+    say(f"Timing {config.model.arch}{backbone} at {config.tier}: {hardware}, {cores()} cores")
     once, bytes_a_second = _preparing(source, config.tier)
     stored = config.cache.format != "none"
     if stored:
-        with writing(config.cache.folder):
+        with advising("Name it with cache.dir=FOLDER, or use cache.format=none."), writing(config.cache.folder):
             config.cache.folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=config.cache.folder if stored else None) as scratch, memory_advice(config.trainer):
+    scratch_folder = TemporaryDirectory(dir=config.cache.folder if stored else None, ignore_cleanup_errors=True)
+    with scratch_folder as scratch, memory_advice(config.trainer):
         # A small store of the same kind, on the same disk: the whole one could take many minutes to build.
         trial = replace(config, cache=replace(config.cache, dir=scratch)).with_epochs(1)
         sample = store_for(source.sample(_SAMPLE), config.tier, trial.cache)
@@ -101,14 +109,18 @@ def bench(config: Config) -> None:
         network = build(config.model, config.backbone, sample.channels, len(sample.classes), pretrained=False)
         inputs = inputs_for(trial, network, sample, hardware)
         every_epoch = _training(sample, trial, inputs)
+        encoding = inputs.feature_seconds / len(sample)
+        del sample, inputs  # Windows cannot delete a file that is still mapped.
+        forget_features()
+        gc.collect()
 
     items = round(len(training_items(config.tiles, whole)) * (1 - 1 / config.folds))
     disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config.tiles, whole))
     loader = every_epoch["gather"] + every_epoch["transfer"] + every_epoch["augment"]
-    costs = Costs(disk, loader, every_epoch["model step"], hardware.device.type == "cuda")
+    costs = Costs(disk, loader, every_epoch["model step"], hardware.device.type != "cpu", hardware.can_compile)
     rows = [[name, "once" if stored else "within gather", *_rates(cost)] for name, cost in once.items()]
     if config.backbone.stored:
-        rows += [["stored layers", "once", *_rates(inputs.feature_seconds / len(sample))]]
+        rows += [["stored layers", "once", *_rates(encoding)]]
     rows += [[name, "every epoch", *_rates(cost)] for name, cost in every_epoch.items()]
     say(table(["stage", "paid", "ms an image", "images/s"], rows, text_columns=2))
     say("Decode and resize are timed on one core. Gather includes normalising, unless a GPU does that.\n")
@@ -168,7 +180,7 @@ def _training(store: Store, config: Config, inputs: PixelInputs) -> dict[str, fl
         batches = loader.load(0, loader.batches(0) * 1000)
         return each_takes((len(images) for images, _ in batches), _STAGE_SECONDS, hardware.synchronize)
 
-    on_gpu = hardware.device.type == "cuda"
+    on_gpu = hardware.device.type != "cpu"
     gather = arrive = complete = loading(loader)  # Features are flipped as they are gathered, in one stage.
     if not config.backbone.stored:
         gather = arrive = loading(Loader(loader.store, loader.batch_size, drop_last=True, normalize=not on_gpu))

@@ -11,6 +11,7 @@ from cloudseg.data.sources import locate
 from cloudseg.data.sources.base import Source
 from cloudseg.data.sources.opening import has_test_images, open_source
 from cloudseg.data.sources.rle_table import RleSource
+from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import stores_for
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
@@ -40,7 +41,8 @@ def export(config: Config) -> None:
 
         _label_rows(source, store.catalog, names).write(temporary / "train.csv", rle_of)
         if has_test_images(data):
-            test = stores_for(open_source(data, "test", config.cache.folder), [config.tier], config.cache)[0]
+            images = open_source(data, "test", config.cache.folder)
+            (test,) = stores_for(images, [config.tier], cache_for_test(images, [config.tier], config.cache, False))
             _write_images(test, temporary / "test_images", config.export)
             if sample := locate.find(data, "sample"):
                 shutil.copyfile(sample, temporary / f"sample_submission.csv{sample.suffix.replace('.csv', '')}")

@@ -15,14 +15,15 @@ from cloudseg.data.sources.base import Source
 from cloudseg.data.sources.opening import has_test_images, open_source
 from cloudseg.data.sources.rle_table import RleSource
 from cloudseg.data.stores.live import LiveStore
-from cloudseg.data.stores.prepare import decode_all, raw_bytes
+from cloudseg.data.stores.placement import raw_bytes
+from cloudseg.data.stores.prepare import decode_all
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import byte_size, say, table
-from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
-from cloudseg.system.files import replacing
+from cloudseg.system.errors import LISTED, CloudsegError, counted, printable, refuse, some, warn
+from cloudseg.system.files import replacing, write_text
 
 _SHEET = 12
 
@@ -48,7 +49,7 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
         try:
             test, test_problems = _read_all(open_source(data, "test", cache.folder), cache)
             problems += test_problems
-            rows = SubmissionRows.of(locate.find(data, "sample"), data, test, catalog.classes, catalog.order)
+            rows = SubmissionRows.of(locate.find(data, "sample"), data, test, catalog)
             say(f"Test data: {counted(len(test), 'image')}, for a submission of {counted(len(rows.lines), 'row')}")
         except CloudsegError as error:
             problems.append(str(error))
@@ -56,7 +57,11 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
         say("Test data: none, so no submission will be written")
     for message in source.problems.warnings:
         warn(message)
-    refuse(problems, source.place, "Mend or replace them. data.skip_bad=true trains without the bad images.")
+    cure = "Mend or replace them. data.skip_bad=true trains without the bad images."
+    if len(problems) > LISTED:
+        write_text(output / "problems.txt", printable("\n".join(problems)) + "\n")
+        cure += f" All are listed in {output / 'problems.txt'}."
+    refuse(problems, source.place, cure)
     say("No problems found.")
 
 
@@ -92,9 +97,9 @@ def _draw_sheet(store: Store, path: Path) -> None:
         image, masks = store[index]
         axes = figure.add_subplot(-(-len(chosen) // 4), 4, place)
         axes.imshow(overlay(image, masks, masks, fitted(store.sizes[index], 400)))
-        axes.set_title(store.ids[index][-36:], fontsize=9, parse_math=False)
+        axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()
-    classes = store.classes[:16]
+    classes = [printable(name) for name in store.classes[:16]]
     patches = [Patch(color=np.divide(colour(label), 255)) for label in range(len(classes))]  # type: ignore[arg-type]
     legend = figure.legend(patches, classes, loc="outside lower center", ncols=8, frameon=False)
     for text in legend.get_texts():

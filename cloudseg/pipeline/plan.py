@@ -5,19 +5,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from cloudseg.config.schema import Config
-from cloudseg.data.folds import make_folds, read_folds
+from cloudseg.data.folds import grouped_by, make_folds, read_folds
 from cloudseg.data.sources import locate
 from cloudseg.data.sources.opening import has_test_images
 from cloudseg.data.stores.store import Store
+from cloudseg.geometry.resize import Size
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.leaks import check_no_leak
+from cloudseg.runs.own_code import warn_of_edited_code
+from cloudseg.runs.repair import set_aside_damage
 from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
-from cloudseg.system.console import say
+from cloudseg.system.console import byte_size, say
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.training.fold import Job
 from cloudseg.training.inputs import warn_of_unused_augmentation
+
+_BYTES_FOR_A_MASK_PIXEL = (
+    32  # Float masks in the loader's queue, the logits, and the loss's terms with their gradients.
+)
+_MASK_BYTES = 2e9
 
 
 @dataclass(eq=False)
@@ -51,7 +59,12 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         warn(message)
     if config.backbone.stored:
         warn_of_unused_augmentation(config.augment)
+    else:
+        _warn_of_large_masks(
+            config, len(catalog.classes), store.size if config.tiles.mode == "none" else config.tiles.window
+        )
     own_folds = locate.find(config.data, "folds_file")
+    catalog = catalog if own_folds else grouped_by(config.data.group_pattern, catalog)
     assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
     folds = _chosen_folds(config.fold, assigned)
     if config.model.init_from:
@@ -59,12 +72,24 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
             check_no_leak(Run(config.model.init_from), catalog, assigned, fold)
     if has_test_images(config.data):  # Better to hear of a bad test image now than after the training.
         sample = locate.find(config.data, "sample")
-        SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog.classes, catalog.order)
-    run = find_or_create(config, catalog, assigned, store.prepare_seconds)
+        SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog)
+    run = find_or_create(config, catalog, store.channels, assigned, store.prepare_seconds)
+    set_aside_damage(run, folds)
+    warn_of_edited_code(run)
     pending = [fold for fold in folds if not run.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     say(f"Run: {run.path}{done}")
     return Plan(config, name, store, run, folds, pending)
+
+
+def _warn_of_large_masks(config: Config, classes: int, size: Size) -> None:
+    needed = config.trainer.batch_size * classes * size[0] * size[1] * _BYTES_FOR_A_MASK_PIXEL
+    if classes > 8 and needed > _MASK_BYTES:
+        warn(
+            f"With {classes} classes, a batch's masks and losses take about {byte_size(needed)} of memory. If that is "
+            f"too much, lower {'resize' if config.tiles.mode == 'none' else 'tiles.size'}, or set "
+            f"trainer.batch_size={max(1, int(config.trainer.batch_size * _MASK_BYTES / needed))}."
+        )
 
 
 def _chosen_folds(choice: str, assigned: np.ndarray) -> list[int]:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from cloudseg.config.schema import CacheConfig, Config, DataConfig
 from cloudseg.data.sources.base import Source
 from cloudseg.data.sources.opening import has_test_images, open_source
-from cloudseg.data.stores.prepare import store_for
+from cloudseg.data.stores.placement import cache_for_test
+from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.store import Store
 
 
@@ -38,7 +39,13 @@ class Stores:
             return found
         source = self._source(config.data, split, config.cache)
         alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
-        return store_for(source, config.tier, config.cache, along_with=alike)
+        cache = config.cache
+        if split == "test":
+            read_again = len(alike) > 1 or bool(config.backbone.stored)
+            cache = cache_for_test(source, [config.tier], cache, read_again)
+            if cache.format == "none" and self.arms:  # Better to hear of a bad image now than after the training.
+                check_decodes(source, cache)
+        return store_for(source, config.tier, cache, along_with=alike)
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig) -> Source:
         wanted = data, split, cache

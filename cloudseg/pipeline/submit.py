@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data.catalog import EMPTY_RLE, Catalog, pack, unpack
+from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.sources import locate
 from cloudseg.data.sources.opening import has_test_images
 from cloudseg.data.stores.store import Store
@@ -16,14 +17,15 @@ from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
+from cloudseg.runs.own_code import warn_of_edited_code
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import progress, say
-from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.digests import digest_of, file_digest
+from cloudseg.system.errors import CloudsegError, counted, some, warn
 from cloudseg.system.files import locked, remove_leftovers
 from cloudseg.system.threads import few_cores, parallel_map
 
@@ -53,30 +55,44 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
         test = stores(config, "test").catalog
         rows = _rows(config.data, test, run.catalog)
         wanted = digest_of([test.digest, rows.header, rows.lines])
-        if summary.get("submitted_for") == wanted and run.submission.exists():
+        written = file_digest(run.submission) if run.submission.exists() else ""
+        if summary.get("submitted_for") == wanted and summary.get("submission_hash") == written:
             say(f"Submission: {run.submission}")
             return
         write_submission(Ensemble([run]), [config], stores, run.submission)
-        run.write_summary(summary | {"submitted_for": wanted})
+        run.write_summary(summary | {"submitted_for": wanted, "submission_hash": file_digest(run.submission)})
 
 
 def submit(
-    for_masks: Sequence[Path], for_presence: Sequence[Path], out: Path, root: Path | None, cache: Path | None
+    for_masks: Sequence[Path],
+    for_presence: Sequence[Path],
+    out: Path,
+    root: Path | None,
+    cache: Path | None,
+    skip_bad: bool = False,
 ) -> None:
     """`cloudseg submit`: print the out-of-fold score of a run or a blend, and then write its submission."""
     ensemble = Ensemble([Run(path) for path in for_masks], [Run(path) for path in for_presence])
     lead = ensemble.lead
     configs = [_on_this_machine(run, root, cache) for run in ensemble.runs]
+    for run, config in zip(ensemble.runs, configs):
+        config.data = replace(config.data, skip_bad=config.data.skip_bad or skip_bad)
+        warn_of_edited_code(run)
     if any(run.finished_folds != ensemble.folds for run in ensemble.runs):
         shared = some(ensemble.folds)
         say(f"The runs' trained folds differ. All predict; the blend is scored on the shared ones: {shared}.")
+    alone = {}
     if len(ensemble.runs) > 1:
         for run in ensemble.runs:
-            say(f"{run.cross_fit(Ensemble([run]).scores.counts, ensemble.folds).score:.4f}  {run.path}")
+            alone[run] = run.cross_fit(Ensemble([run]).scores.counts, ensemble.folds).score
+            say(f"{alone[run]:.4f}  {run.path}")
         say(f"The blend of these {len(ensemble.runs)} runs:")
     stored = lead.summary if ensemble.is_scored else None
     summary = stored or summarise(ensemble.scores, lead.config.metric, lead.config.data.scoring_size)
     say(show_summary(summary, lead.metric.name))
+    best = max(alone, key=alone.__getitem__, default=None)
+    if best and round(alone[best], 4) > round(summary["score"], 4):
+        warn(f"The blend's {summary['score']:.4f} is below its best member's {alone[best]:.4f}. That is {best.path}.")
     write_submission(ensemble, configs, Stores(), out)
 
 
@@ -91,6 +107,8 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
 
         names = {part: carried(getattr(data, part)) for part in ("images", "test_images", "sample")}
         data = replace(data, root=str(root), **names)  # type: ignore[arg-type]
+        if not data.source and root.is_dir() and not has_test_images(data) and _holds_images(root):
+            data = replace(data, test_images=str(root.absolute()), pattern=None)
     elif data.root and not Path(data.root).exists():
         raise CloudsegError(f"{run.path} was trained on {data.root}, which is not here. Give --data ROOT.")
     kept_cache = config.cache.dir if config.cache.folder.exists() else None
@@ -102,8 +120,12 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
     )
 
 
+def _holds_images(folder: Path) -> bool:
+    return any(path.suffix.lower() in SUFFIXES for path in folder.iterdir())
+
+
 def _rows(data: DataConfig, test: Catalog, trained: Catalog) -> SubmissionRows:
-    return SubmissionRows.of(locate.find(data, "sample"), data, test, trained.classes, trained.order)
+    return SubmissionRows.of(locate.find(data, "sample"), data, test, trained)
 
 
 def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stores, out: Path) -> None:

@@ -2,10 +2,11 @@
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, some
 
 
 def check_comparable(runs: Sequence[Run], verb: str) -> None:
@@ -17,6 +18,21 @@ def check_comparable(runs: Sequence[Run], verb: str) -> None:
                 f"Cannot {verb} {first.path} and {run.path}: {reason}. "
                 f"Name only runs with the same data, folds, scoring size and metric, such as: {alike}"
             )
+
+
+def largest_comparable(runs: Sequence[Run], including: Run | None = None) -> tuple[list[Run], list[str]]:
+    """The most runs that can be compared with each other, and a note for each reason that others were left out."""
+    kept = max(
+        ([run for run in runs if not _difference(first, run)] for first in ([including] if including else runs)),
+        key=len,
+    )
+    if len(kept) == 1:  # Nothing would be compared.
+        check_comparable(runs, "compare")
+    reasons: dict[str, list[Path]] = {}
+    for run in runs:
+        if reason := _difference(kept[0], run):
+            reasons.setdefault(reason, []).append(run.path)
+    return kept, [f"Left out, since {reason}: {some(paths)}." for reason, paths in reasons.items()]
 
 
 def _difference(first: Run, second: Run) -> str | None:

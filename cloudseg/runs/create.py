@@ -9,36 +9,47 @@ import numpy as np
 import yaml
 
 from cloudseg.config.hashing import hashes_of
+from cloudseg.config.normalisation import hash_mark
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import show_size
+from cloudseg.runs.corrections import name_superseded
+from cloudseg.runs.own_code import note_code
 from cloudseg.runs.run import Identity, Run
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import csv_text, locked, write_text
+from cloudseg.system.files import advising, csv_text, is_whole, locked, write_text
 from cloudseg.system.plugins import code_digest, is_import_path
 
 
-def find_or_create(config: Config, catalog: Catalog, folds: np.ndarray, prepare_seconds: float) -> Run:
-    """The run of this experiment on this data: the one that exists, or a new one."""
-    contents = _contents(config)
+def find_or_create(config: Config, catalog: Catalog, channels: int, folds: np.ndarray, prepare_seconds: float) -> Run:
+    """The run of this experiment on this data: the one that exists, or a new one. Damaged records are written again."""
+    contents = _contents(config, channels)
     split_hash = digest_of(folds.tolist())
     hashes = hashes_of(config, contents, catalog.digest, split_hash)
     output = Path(config.output).expanduser()
     path = next(output.glob(f"*-{hashes.run[:10]}"), output / f"{_readable_name(config)}-{hashes.run[:10]}")
-    with locked(path / "run"):
+    with advising("Name it with output=FOLDER."), locked(path / "run"):
+        new = not (path / "run.json").exists()
+        found = None if new or not is_whole(lambda: Run(path)) else Run(path)  # A newer format is refused here.
         write_text(path / "config.yaml", yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True))
-        if not (path / "run.json").exists():
+        if not (found and is_whole(lambda: (found.config, found.catalog, found.folds))):
             catalog.save(path / "labels.jsonl")
             write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
-            identity = Identity(time.time(), *hashes, catalog.digest, split_hash, contents, prepare_seconds)
-            identity.save(path / "run.json")
-    return Run(path)
+            created = found.created if found else time.time()
+            Identity(created, *hashes, catalog.digest, split_hash, contents, prepare_seconds).save(path / "run.json")
+            found = Run(path)
+        note_code(found)
+    if new:
+        name_superseded(found)
+    return found
 
 
-def _contents(config: Config) -> dict[str, Any]:
+def _contents(config: Config, channels: int) -> dict[str, Any]:
     """What shapes the result beyond the hashed keys: the content behind a path or an import path, and lossy storage."""
     contents: dict[str, Any] = {}
+    if mark := hash_mark(config, channels):
+        contents["normalisation"] = mark
     if weights := config.backbone.weights:
         if not Path(weights).is_file():
             raise CloudsegError(f"backbone.weights: {weights} is not a file. Give a .safetensors or .pth file.")
@@ -58,6 +69,7 @@ def _contents(config: Config) -> dict[str, Any]:
 def _readable_name(config: Config) -> str:
     backbone = config.backbone.name.removeprefix("tu-").partition(".")[0]
     method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
-    parts = [config.data.name, show_size(config.tier.size), method, architecture, backbone]
+    parts = [config.data.name, show_size(config.tier.size), method, architecture]
+    parts += [] if is_import_path(config.model.arch) else [backbone]
     name = "-".join([*parts, *([f"seed{config.seed}"] if config.seed else [])])
     return re.sub(r"[^a-z0-9_-]", "_", name.lower())[:120]

@@ -1,12 +1,14 @@
 """The Ensemble: finished runs whose predictions are blended, with the blend's out-of-fold scores and rule."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from cloudseg.runs.comparable import check_comparable, shared_folds
-from cloudseg.runs.run import RESCORE, Run
+from cloudseg.runs.fold import REMAKE
+from cloudseg.runs.run import Run
 from cloudseg.scoring.blend import Blend, Member
 from cloudseg.scoring.counts import Evidence, ThresholdCounts
 from cloudseg.scoring.predictions import PredictionFile
@@ -14,6 +16,7 @@ from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import Damaged
 from cloudseg.system.threads import few_cores, parallel_map
 
 
@@ -67,9 +70,10 @@ class Ensemble:
 
     def _count(self) -> ThresholdCounts:
         kept = [self.lead.fold(fold).counts for fold in self.folds]
-        if len(self.runs) == 1 and all(path.exists() for path in kept):
-            counts = ThresholdCounts.join([ThresholdCounts.load(path, f"Delete it. {RESCORE}") for path in kept])
-            return counts[np.argsort(counts.rows)]
+        if len(self.runs) == 1:
+            with suppress(Damaged):  # They are only a short cut.
+                counts = ThresholdCounts.join([ThresholdCounts.load(path, REMAKE) for path in kept])
+                return counts[np.argsort(counts.rows)]
         metric = self.lead.metric
         rows = np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
 

@@ -2,12 +2,18 @@
 
 import csv
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cloudseg.system.files import csv_text, reading, write_text
+from safetensors import safe_open
 
+from cloudseg.system.digests import file_digest
+from cloudseg.system.files import csv_text, read_json, reading, write_json, write_text
+
+VERSION = 1
+REMAKE = "Run its training command again: that keeps what is whole, and makes the rest anew."
 RESTORE = "Restore it from a copy, or delete the run folder and train again."
 
 LogRow = dict[str, Any]
@@ -54,11 +60,35 @@ class Fold:
     def finished(self) -> bool:
         return self.predictions.exists() and self.model.exists()
 
+    def seal(self, weights: list[Path]) -> None:
+        """Record the hashes of files of weights, whose format has no checksum of its own."""
+        hashes = {Path(os.path.relpath(file, self.path)).as_posix(): file_digest(file) for file in weights}
+        write_json(self.path / "hashes.json", VERSION, hashes)
+
+    def verify(self, file: Path) -> None:
+        """Raise an error if a file of weights is cut, or is not the one that was sealed."""
+        record = self.path / "hashes.json"
+        hashes = read_json(record, VERSION, "Delete it.") if record.exists() else {}
+        with reading(file, REMAKE if file == self.model else RESTORE), safe_open(file, "np"):
+            wanted = hashes.get(Path(os.path.relpath(file, self.path)).as_posix())
+            if wanted and wanted != file_digest(file):
+                raise ValueError("its hash is wrong")
+
+    def verify_model(self) -> None:
+        self.verify(self.model)
+
     def write_log(self, log: list[LogRow]) -> None:
         write_text(self.path / "log.csv", csv_text([log[0].keys(), *(row.values() for row in log)]))
 
-    def read_log(self) -> list[LogRow]:
+    def read_log(self, epochs: int | None = None) -> list[LogRow]:
+        """The rows of `log.csv`. With `epochs`, any other number of them is damage."""
         path = self.path / "log.csv"
-        with reading(path, RESTORE), path.open(newline="") as file:
-            rows = [{name: json.loads(cell or "null") for name, cell in row.items()} for row in csv.DictReader(file)]
-            return [with_score(row) for row in rows]
+        with reading(path, "Restore it from a copy."):
+            text = path.read_text()
+            rows = [
+                {name: json.loads(cell or "null") for name, cell in row.items()}
+                for row in csv.DictReader(text.splitlines())
+            ]
+            if not text.endswith("\n") or not rows or len(rows) != (epochs or len(rows)):
+                raise ValueError("it is cut")
+            return [with_score(row) | {"seconds": float(row["seconds"])} for row in rows]

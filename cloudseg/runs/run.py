@@ -11,20 +11,19 @@ from typing import Any
 import numpy as np
 import yaml
 
-from cloudseg.config.hashing import hashed_settings
+from cloudseg.config.hashing import hashed_settings, hashes_of
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
-from cloudseg.runs.fold import RESTORE, Fold
+from cloudseg.runs.fold import REMAKE, RESTORE, Fold
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import with_scores
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import from_disk, read_json, reading, to_disk, write_json
+from cloudseg.system.files import from_disk, is_whole, read_json, reading, to_disk, write_json
 
 VERSION = 1
-RESCORE = "Run its training command again: finished folds are kept, and only scored anew."
 
 # Each field's name in `run.json`. These are released: rename a field on the left only.
 _ON_DISK = {
@@ -66,8 +65,8 @@ class Run(Identity):
         if not file.exists():
             cause = "is not a run folder (it has no run.json)" if self.path.exists() else "does not exist"
             raise CloudsegError(f"{self.path} {cause}. Give a folder that `cloudseg train` wrote.")
-        with reading(file, RESTORE):
-            super().__init__(**from_disk(read_json(file, VERSION, RESTORE), _ON_DISK))
+        with reading(file, REMAKE):
+            super().__init__(**from_disk(read_json(file, VERSION, REMAKE), _ON_DISK))
         self.submission = self.path / "submission.csv"
         self.counts_file = self.path / "tally.npz"
         self.folds_file = self.path / "folds.csv"
@@ -77,8 +76,14 @@ class Run(Identity):
 
     @cached_property
     def config(self) -> Config:
-        with reading(self.path / "config.yaml", RESTORE):
-            return Config.from_dict(yaml.safe_load((self.path / "config.yaml").read_bytes()))
+        with reading(self.path / "config.yaml", REMAKE):
+            try:
+                config = Config.from_dict(yaml.safe_load((self.path / "config.yaml").read_bytes()))
+            except CloudsegError as error:
+                raise ValueError(error) from error
+            if hashes_of(config, self.contents, self.data_hash, self.split_hash).run != self.hash:
+                raise ValueError("these are not the settings that were trained with")
+        return config
 
     @property
     def experiment(self) -> dict[str, Any]:
@@ -91,12 +96,16 @@ class Run(Identity):
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog.load(self.path / "labels.jsonl", RESTORE)
+        with reading(self.path / "labels.jsonl", REMAKE):
+            catalog = Catalog.load(self.path / "labels.jsonl", REMAKE)
+            if catalog.digest != self.data_hash:
+                raise ValueError("these are not the labels that were trained on")
+        return catalog
 
     @cached_property
     def folds(self) -> np.ndarray:
         """The fold of each image in the catalog."""
-        with reading(self.folds_file, RESTORE), self.folds_file.open(encoding="utf-8") as file:
+        with reading(self.folds_file, REMAKE), self.folds_file.open(encoding="utf-8", errors="replace") as file:
             folds = [int(row["fold"]) for row in csv.DictReader(file)]
             if digest_of(folds) != self.split_hash:
                 raise ValueError("these are not the folds that were trained on")
@@ -137,7 +146,8 @@ class Run(Identity):
         if isinstance(self.config.trainer.epochs, int):
             return self.config.trainer.epochs
         path = self.path / "schedule.json"
-        return read_json(path, VERSION, RESTORE)["epochs"] if path.exists() else None
+        chosen = path.exists() or any(self.path.glob("fold-*/*"))
+        return read_json(path, VERSION, RESTORE)["epochs"] if chosen else None
 
     def write_schedule(self, epochs: int) -> None:
         write_json(self.path / "schedule.json", VERSION, {"epochs": epochs})
@@ -154,17 +164,17 @@ class Run(Identity):
 
     def trained_alike(self, fold: int) -> "Run | None":
         """A run beside this one that has already trained the same weights for `fold`."""
-        return next((run for run in self.twins() if run.fold(fold).finished and run.epochs == self.epochs), None)
+        whole = (run for run in self.twins() if run.fold(fold).finished and is_whole(lambda run=run: run.epochs))  # type: ignore[misc]
+        return next((run for run in whole if run.epochs == self.epochs and is_whole(run.fold(fold).verify_model)), None)
 
     @property
     def summary(self) -> dict[str, Any] | None:
         """The scores and the fitted rule, once there are any."""
         path = self.path / "summary.json"
-        cure = f"Delete it. {RESCORE}"
         if not path.exists():
             return None
-        with reading(path, cure):
-            return with_scores(read_json(path, VERSION, cure))
+        with reading(path, REMAKE):
+            return with_scores(read_json(path, VERSION, REMAKE))
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", VERSION, summary)
@@ -185,7 +195,7 @@ class Run(Identity):
 
     @property
     def scores_are_current(self) -> bool:
-        whole = self.counts_file.exists() and (self.path / "examples.json").exists()
+        whole = is_whole(lambda: (self.counts, self.examples, self.summary))
         return whole and self.summary is not None and self.scored_folds == self.finished_folds
 
     def forget_scores(self, fold: int) -> None:
@@ -196,7 +206,7 @@ class Run(Identity):
     @property
     def counts(self) -> ThresholdCounts:
         """The counts of the held-out images of the scored folds."""
-        return ThresholdCounts.load(self.counts_file, f"Delete it. {RESCORE}")
+        return ThresholdCounts.load(self.counts_file, REMAKE)
 
     def cross_fit(self, counts: ThresholdCounts, folds: Sequence[int]) -> Scores:
         """The scores of those of `counts` that are held out in `folds`. The rule is fitted on these alone."""
@@ -207,7 +217,7 @@ class Run(Identity):
     @property
     def examples(self) -> dict[str, Any]:
         """The pictures for the report."""
-        return read_json(self.path / "examples.json", VERSION, RESCORE)
+        return read_json(self.path / "examples.json", VERSION, REMAKE)
 
     def write_examples(self, examples: dict[str, Any]) -> None:
         write_json(self.path / "examples.json", VERSION, examples)

@@ -2,6 +2,8 @@
 
 import ctypes
 import gc
+import importlib.util
+import os
 import platform
 import traceback
 from collections import deque
@@ -25,7 +27,16 @@ _STEPS_AHEAD = 4
 def uses_cuda(trainer: TrainerConfig) -> bool:
     if trainer.accelerator == "cuda" and not torch.cuda.is_available():
         raise CloudsegError("trainer.accelerator=cuda, but torch sees no GPU. Turn one on, or leave this at auto.")
-    return trainer.accelerator != "cpu" and torch.cuda.is_available()
+    return trainer.accelerator in ("auto", "cuda") and torch.cuda.is_available()
+
+
+def uses_mps(trainer: TrainerConfig) -> bool:
+    """Whether to compute on the GPU of Apple silicon. Ranks cannot exchange gradients there, so they get the CPU."""
+    alone = trainer.devices in ("auto", "1") and "RANK" not in os.environ
+    usable = alone and torch.backends.mps.is_available()
+    if trainer.accelerator == "mps" and not usable:
+        raise CloudsegError("trainer.accelerator=mps needs Apple silicon, and one rank. Leave it at auto.")
+    return trainer.accelerator in ("auto", "mps") and usable
 
 
 def device_count(trainer: TrainerConfig) -> int:
@@ -42,6 +53,10 @@ def cpu_has_bf16() -> bool:
 
 
 def choose_precision(trainer: TrainerConfig, device: torch.device) -> str:
+    if device.type == "mps":
+        if trainer.precision in ("fp16", "bf16"):
+            warn(f"trainer.precision={trainer.precision} has no effect on mps, where cloudseg computes in fp32.")
+        return "fp32"
     if device.type == "cuda":
         # Not is_bf16_supported(): it counts emulation, which would give a T4 slow bf16.
         native_bf16 = torch.cuda.get_device_capability(device)[0] >= 8
@@ -62,10 +77,13 @@ class Hardware:
 
     @staticmethod
     def of(trainer: TrainerConfig, index: int = 0) -> "Hardware":
-        device = torch.device("cuda", index) if uses_cuda(trainer) else torch.device("cpu")
-        if device.type == "cuda":
+        if uses_cuda(trainer):
+            device = torch.device("cuda", index)
             _start_gpu(device)
+        elif uses_mps(trainer):
+            device = torch.device("mps")
         else:
+            device = torch.device("cpu")
             _keep_freed_memory()
         return Hardware(device, choose_precision(trainer, device))
 
@@ -84,9 +102,18 @@ class Hardware:
     def synchronize(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
+        elif self.device.type == "mps":
+            torch.mps.synchronize()
+
+    @property
+    def can_compile(self) -> bool:
+        """Whether `torch.compile` can make GPU kernels. It needs Triton, and that needs compute capability 7."""
+        if self.device.type != "cuda":
+            return False
+        return bool(importlib.util.find_spec("triton")) and torch.cuda.get_device_capability(self.device)[0] >= 7
 
     def __str__(self) -> str:
-        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
         return f"{name} in {self.precision}"
 
 
@@ -129,8 +156,10 @@ def _start_gpu(device: torch.device) -> None:
 def _keep_freed_memory() -> None:
     """Tell glibc to keep freed memory. It would return each large activation, and the next step would fault it in."""
     if platform.libc_ver()[0] == "glibc":
-        for option in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
+        mallopt = ctypes.CDLL(None).mallopt
+        # Before 2.35 it refuses more than 32 MB. Setting the other alone would leave this one fixed at 128 kB.
+        if mallopt(_M_MMAP_THRESHOLD, 1 << 30) or mallopt(_M_MMAP_THRESHOLD, 1 << 25):
+            mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def release_gpu() -> None:

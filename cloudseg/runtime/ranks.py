@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.stopping import Stop
+from cloudseg.system.errors import CloudsegError
 
 T = TypeVar("T")
 
@@ -38,9 +39,17 @@ class Ranks:
         """Join the process group. A process does so once, and keeps the group for every fold."""
         if size == 1:
             return Ranks(device_index=device_index)
-        backend = "nccl" if Hardware.of(trainer, device_index).device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, rendezvous, _PATIENCE, size, rank)
-        return Ranks(rank, size, device_index, dist.new_group(backend="gloo", timeout=_PATIENCE))
+        on_gpu = Hardware.of(trainer, device_index).device.type == "cuda"
+        backend = "nccl" if on_gpu and dist.is_nccl_available() else "gloo"  # Windows has no NCCL.
+        try:
+            dist.init_process_group(backend, rendezvous, _PATIENCE, size, rank)
+            return Ranks(rank, size, device_index, dist.new_group(backend="gloo", timeout=_PATIENCE))
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            raise CloudsegError(
+                f"Rank {rank} cannot reach the others ({cause}). If a host's name resolves to its loopback address, "
+                "name its network interface on every host, as in GLOO_SOCKET_IFNAME=eth0."
+            ) from error
 
     @staticmethod
     def join_torchrun(trainer: TrainerConfig) -> "Ranks":

@@ -58,7 +58,8 @@ class Prediction:
 
 def black_areas(image: np.ndarray) -> np.ndarray:
     """255 over solid areas of pure black, such as the swath between two passes of a satellite."""
-    dark = cv2.inRange(np.ascontiguousarray(image[..., :3]), (0,) * 3, (_BLACK,) * 3)
+    colours = np.ascontiguousarray(image[..., :3])
+    dark = cv2.inRange(colours, (0,) * colours.shape[2], (_BLACK,) * colours.shape[2])
     return cv2.morphologyEx(dark, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
 
 
@@ -75,10 +76,16 @@ class PredictionFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.cure = "Delete it and run the training command again: it is made anew from the model."
+        self.cure = "Run the training command again: it is made anew from the model."
         with reading(path, self.cure), zipfile.ZipFile(path) as archive:
             check_version(path, int(archive.read("format_version")), VERSION)
             self.archive = zipfile.ZipFile(path)
+
+    def verify(self) -> None:
+        """Check every prediction's checksum, and close the file."""
+        with reading(self.path, self.cure), self.archive:
+            if self.archive.testzip():
+                raise ValueError("a checksum is wrong")
 
     def __getitem__(self, index: int) -> Prediction:
         with reading(self.path, self.cure):

@@ -68,5 +68,9 @@ def show_summary(summary: dict[str, Any], metric_label: str) -> str:
         f"Out-of-fold {metric_label} {summary['score']:.4f} (standard error {summary['standard_error']:.4f}) on "
         f"{summary['images']:,} images of {folds}, at {summary['scoring_size']} size, under a cross-fitted rule\n"
         + table(header, [*rows, ["all", *scores(summary), "", "", ""]])
-        + ("\nThat is no better than predicting nothing. Train for more epochs, or on more images." if useless else "")
+        + (
+            "\nThat is no better than predicting nothing. Train for more epochs or on more images, or lower trainer.lr."
+            if useless
+            else ""
+        )
     )

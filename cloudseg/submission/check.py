@@ -4,8 +4,7 @@ from pathlib import Path
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import EMPTY_RLE, pack, unpack
-from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.formats.tables import plain
+from cloudseg.data.formats.rle_tables import RleTable, composed
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
@@ -15,7 +14,7 @@ _SHOWN = 20
 
 
 def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
-    """Check a submission against the sample, and return its count of rows. The error lists every problem."""
+    """Check a submission against the sample, and return its count of rows. One error lists the problems."""
     file = RleTable(path, data)
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
@@ -23,7 +22,7 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     refuse(sample_problems, sample, "Give the competition's own sample.")
     any_class = not wanted.layout.joined and {label for _, label in pairs} == {ANY_CLASS}
 
-    problems = _form_problems(file, wanted)
+    problems = _form_problems(file, wanted) or _row_problems(file, wanted)
     count = 0
     strangers = list[str]()
     seen: dict[Pair, list[bytes]] = {}
@@ -66,13 +65,38 @@ def _form_problems(file: RleTable, sample: RleTable) -> list[str]:
     """The faults of form that cloudseg can read past, and Kaggle's scorer cannot."""
     table = file.table
     header = [sample.table.header[column] for column in sample.columns]
+    _, written = next(table.rows_as_written())
     faults = {
         f"its cells are separated by {table.delimiter!r}, not by commas": table.delimiter != ",",
         f"it is in {table.encoding.upper()}, not in UTF-8": table.encoding != "utf-8",
         f"its header is on line {table.header_line}, not on line 1": table.header_line != 1,
-        f"its header is {','.join(table.header)}, and the sample's is {','.join(header)}": (
-            sorted(map(plain, table.header))
-            not in (sorted(map(plain, header)), sorted(map(plain, sample.table.header)))
-        ),
+        f"its header is {','.join(written)}, and the sample's is {','.join(header)}": sorted(written)
+        not in (sorted(header), sorted(sample.table.header), sorted(next(sample.table.rows_as_written())[1])),
     }
     return [fault for fault, holds in faults.items() if holds]
+
+
+def _row_problems(file: RleTable, sample: RleTable) -> list[str]:
+    """Likewise in the rows: cloudseg trims cells, fills or cuts a row to its width, and skips a repeated header."""
+    id_at = file.table.column(file.layout.id_column)
+    names = [column for column in file.columns if column != file.table.column(file.layout.rle_column)]
+    ids = [row.cells[sample.table.column(sample.layout.id_column)] for row in sample.rows([])]
+    spellings = {composed(name): name for name in ids}
+    rows = file.table.rows_as_written()
+    _, header = next(rows)
+    problems = []
+    for line, cells in rows:
+        if [cell.strip() for cell in cells] == file.table.header:
+            fault = "the header is repeated"
+        elif len(cells) != len(header):
+            fault = f"{counted(len(cells), 'cell')} under {len(header)} columns"
+        elif not any(map(str.strip, cells)):
+            fault = "it has separators and nothing else"
+        elif any(cells[column] != cells[column].strip() for column in names):
+            fault = "its id or class has spaces around it"
+        elif spellings.get(composed(cells[id_at]), cells[id_at]) != cells[id_at]:
+            fault = "its accents are encoded otherwise than in the sample"
+        else:
+            continue
+        problems.append(f"{file.path.name}, line {line} ({cells[0][:100]}): {fault}")
+    return problems

@@ -2,17 +2,19 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from cloudseg.config.overrides import list_setting
 from cloudseg.config.presets import known_headers
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
 from cloudseg.data.sources.locate import Finder
-from cloudseg.system.errors import CloudsegError, refuse, some
+from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import replacing
 
 ANY_CLASS = "0"
@@ -43,15 +45,27 @@ class SubmissionRows:
     lines: list[Line]
 
     @staticmethod
-    def of(sample: Path | None, data: DataConfig, images: Catalog, classes: list[str], order: str) -> "SubmissionRows":
+    def of(sample: Path | None, data: DataConfig, images: Catalog, trained: Catalog) -> "SubmissionRows":
         """The sample's header and rows, in its order. Without a sample, a row for each image and class."""
-        if sample:
-            return SubmissionRows.following(RleTable(sample, data), images, classes, lenient=data.skip_bad)
-        # A class with an underscore in it could not be told from its image in a joined cell.
-        return SubmissionRows.for_all(images.ids, classes, order, apart=any("_" in name for name in classes))
+        classes = trained.classes
+        if not sample:
+            # A class with an underscore in it could not be told from its image in a joined cell.
+            return SubmissionRows.for_all(images.ids, classes, trained.order, any("_" in name for name in classes))
+        rows = SubmissionRows.following(RleTable(sample, data), images, classes, lenient=data.skip_bad)
+        named = set(rows.images)
+        training = {(entry.id, entry.digest) for entry in trained.entries}  # The two may share a folder.
+        unnamed = [each for index, each in enumerate(images.entries) if index not in named]
+        if left := [each.id for each in unnamed if (each.id, each.digest) not in training]:
+            warn(
+                f"{sample} has no row for {counted(len(left), 'test image')} ({some(left, 3)}), so the submission has "
+                "none either. If that sample is only a placeholder, remove it, and every image is predicted."
+            )
+        return rows
 
     @staticmethod
     def for_all(ids: list[str], classes: list[str], order: str, apart: bool) -> "SubmissionRows":
+        not_text = [f"{name}: its name is not UTF-8" for name in ids if re.search("[\ud800-\udfff]", name)]
+        refuse(not_text, "the images' names", "Rename them, so that a table can name them.")
         if classes == [ONLY_CLASS]:
             header = _one_class_header(order)
             return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)])
@@ -71,6 +85,7 @@ class SubmissionRows:
         index_of = {name: index for index, name in enumerate(images.ids)}
         problems = list[str]()
         lines = list[Line]()
+        untrained = dict[str, None]()
         for row in sample.rows(problems):
             try:
                 image = index_of[find(row.image)]
@@ -90,7 +105,12 @@ class SubmissionRows:
                 ]
             else:
                 problems.append(f"{row.place}: the class '{row.label}' is not among those trained on ({some(classes)})")
-        refuse(problems or ([] if lines else ["it has no rows"]), sample.path, "The sample must match the test images.")
+                untrained[row.label] = None
+        cure = "The sample must match the test images."
+        if untrained and layout.class_column:
+            setting = list_setting("data.classes", [*classes, *untrained])
+            cure = f"If no training image has that class, train with {setting}"
+        refuse(problems or ([] if lines else ["it has no rows"]), sample.path, cure)
         header = [sample.table.header[column] for column in columns]
         return SubmissionRows(header, columns.index(sample.table.column(layout.rle_column)), lines)
 

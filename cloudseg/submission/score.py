@@ -36,8 +36,19 @@ def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table:
     if EMPTY_RLE not in truth.values() and (clean := {image for image, _ in predicted} - set(images)):
         warn(f"{counted(len(clean), 'image')} with no row in {table.path} counted as clean.")
         images |= dict.fromkeys(sorted(clean))
-    classes = sorted({label for _, label in truth if label} | {label for _, label in predicted} - {"", ANY_CLASS})
+    classes = sorted({label for _, label in truth if label})
     return [(image, label) for image in images for label in classes]
+
+
+def _check_classes(predicted: dict[Pair, bytes], truth: dict[Pair, bytes], path: Path, truth_path: Path) -> None:
+    """Refuse a class that the truth lacks. Scoring it would give a point for each image where it is left empty."""
+    known = {label for _, label in truth} - {""}
+    if extra := sorted({label for _, label in predicted} - known - {"", ANY_CLASS}):
+        raise CloudsegError(
+            f"{path} has {counted(len(extra), 'class name')} that {truth_path} lacks: {some(extra)}, beside "
+            f"{some(sorted(known), 20) or 'none'}. Mend the spelling or, for a class that is truly absent, give the "
+            "truth an empty row for it."
+        )
 
 
 def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None = None) -> float:
@@ -46,6 +57,7 @@ def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None 
     truth_table = RleTable(truth_path, data)
     predicted = _read_masks(file)
     truth = _read_masks(truth_table)
+    _check_classes(predicted, truth, path, truth_path)
     pairs = _scored_pairs(truth, predicted, truth_table)
     images = {image for image, _ in predicted}
     missing = [pair for pair in truth if (pair not in predicted if file.layout.joined else pair[0] not in images)]

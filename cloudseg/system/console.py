@@ -10,13 +10,16 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from cloudseg.system.errors import CloudsegWarning
+from cloudseg.system.errors import CloudsegWarning, printable
 
 T = TypeVar("T")
 
 
 def say(message: str = "") -> None:
-    sys.stdout.write(message + "\n")  # One write, so that lines from several threads stay whole.
+    """Print a line. What the output's encoding lacks, and what a terminal would act on, is shown as an escape."""
+    encoding = sys.stdout.encoding or "utf-8"
+    line = printable(message).encode(encoding, "backslashreplace").decode(encoding)
+    sys.stdout.write(line + "\n")  # One write, so that lines from several threads stay whole.
     sys.stdout.flush()
 
 
@@ -24,9 +27,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
     """An aligned Markdown table, never wrapped. Columns after the first `text_columns` hold numbers."""
     grid = Table(box=box.MARKDOWN)
     for index, name in enumerate(header):
-        grid.add_column(name, justify="left" if index < text_columns else "right")
+        grid.add_column(printable(name), justify="left" if index < text_columns else "right")
     for row in rows:
-        grid.add_row(*row)
+        grid.add_row(*map(printable, row))
     console = Console(width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False)
     with console.capture() as capture:
         console.print(grid)

@@ -28,6 +28,15 @@ def file_digest(path: Path) -> str:
     return digest.hexdigest()[:24]
 
 
+def stamp_of(path: Path) -> tuple[int, ...] | None:
+    """What changes whenever a file is written or replaced. None if there is no such file."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def file_digests(paths: Sequence[Path], cache: Path | None) -> dict[Path, str]:
     """Each file's hash; an unreadable file gets "". A memo in `cache` spares reading unchanged files."""
     if not paths:
@@ -39,14 +48,16 @@ def file_digests(paths: Sequence[Path], cache: Path | None) -> dict[Path, str]:
     settled: dict[str, str] = {}
 
     def digest(path: Path) -> str:
+        stamp = stamp_of(path)
+        if stamp is None:
+            return ""
+        name = ":".join([*map(str, stamp), path.name])
         try:
-            stat = path.stat()
-            stamp = f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{path.name}"
-            value = known.get(stamp) or file_digest(path)
+            value = known.get(name) or file_digest(path)
         except OSError:
             return ""
-        if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
-            settled[stamp] = value
+        if time.time_ns() - stamp[-1] > _SETTLED_NS and stamp_of(path) == stamp:
+            settled[name] = value
         return value
 
     digests = dict(zip(paths, map(digest, paths) if known else parallel_map(digest, paths)))

@@ -1,13 +1,28 @@
 """The errors and warnings that users see, and helpers for their messages."""
 
 import difflib
+import re
 import traceback
 import warnings
 from collections.abc import Iterable, Sequence
 
+LISTED = 30
+"""The most problems that one message lists."""
+
+# What a terminal would act on: control characters, changes of writing direction, and bytes that are not text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with an escape, such as \\x1b, in place of each character that is not safe to print."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
 
 class CloudsegError(Exception):
     """A fault that the user can mend. The message names the cause and the cure."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class CloudsegWarning(UserWarning):
@@ -15,7 +30,7 @@ class CloudsegWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, CloudsegWarning, stacklevel=1)  # From one place, so that a repeat is shown once.
+    warnings.warn(printable(message), CloudsegWarning, stacklevel=1)  # From one place, so a repeat is shown once.
 
 
 def explained(error: Exception) -> str:
@@ -40,9 +55,10 @@ def check_names(what: str, given: Iterable[str], valid: Iterable[str]) -> None:
 
 
 def refuse(problems: Sequence[str], where: object, cure: str) -> None:
-    """Raise one error that lists every problem, if there is any."""
+    """Raise one error with the count of the problems and the first few, if there is any."""
     if problems:
-        listing = "".join(f"\n  {problem}" for problem in problems)
+        rest = [f"and {len(problems) - LISTED:,} more"] * (len(problems) > LISTED)
+        listing = "".join(f"\n  {problem}" for problem in [*problems[:LISTED], *rest])
         raise CloudsegError(f"{counted(len(problems), 'problem')} in {where}:{listing}\n{cure}")
 
 

@@ -15,11 +15,29 @@ from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
+from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
 
 
 class Interrupted(Exception):
     """A build was given up because of a signal. Nothing of it is left."""
+
+
+class CannotWrite(CloudsegError):
+    """A file could not be written."""
+
+
+class Damaged(CloudsegError):
+    """One of cloudseg's own files is missing, or is not what was written."""
+
+
+@contextmanager
+def advising(cure: str) -> Iterator[None]:
+    """Add `cure`, which names the setting that chooses the place, to any failure to write."""
+    try:
+        yield
+    except CannotWrite as error:
+        raise CloudsegError(f"{error} {cure}") from error
 
 
 @contextmanager
@@ -31,7 +49,7 @@ def writing(path: Path) -> Iterator[None]:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cause = "the disk is full" if full else error.strerror or error
         cure = "Free some space and run the same command again" if full else "Choose a writable place"
-        raise CloudsegError(f"Cannot write {path}: {cause}. What was saved before is intact. {cure}.") from error
+        raise CannotWrite(f"Cannot write {path}: {cause}. What was saved before is intact. {cure}.") from error
 
 
 @contextmanager
@@ -89,7 +107,7 @@ def locked(path: Path, give_up: Callable[[], bool] = lambda: False) -> Iterator[
             if lock.is_locked or give_up():
                 break
             if attempt == 1:
-                print(f"Waiting for another process that is working on {path}", flush=True)
+                say(f"Waiting for another process that is working on {path}")
     try:
         yield lock.is_locked
     finally:
@@ -104,7 +122,7 @@ def remove_leftovers(folder: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="surrogateescape"))  # A file name that is not text keeps its bytes.
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -146,9 +164,18 @@ def reading(path: Path, cure: str) -> Iterator[None]:
     except (CloudsegError, MemoryError):
         raise
     except FileNotFoundError as error:
-        raise CloudsegError(f"{path} is missing. {cure}") from error
+        raise Damaged(f"{path} is missing. {cure}") from error
     except Exception as error:
-        raise CloudsegError(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from error
+        raise Damaged(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from error
+
+
+def is_whole(read: Callable[[], object]) -> bool:
+    """Whether `read` finds its file there and undamaged."""
+    try:
+        read()
+    except Damaged:
+        return False
+    return True
 
 
 def check_version(path: Path, found: int, known: int) -> None:

@@ -59,6 +59,7 @@ class Checkpointer(AbstractContextManager["Checkpointer"]):
 
     def save(self) -> None:
         began = time.monotonic()
+        self.state.check_finite()
         if self.fold:
             self.wait()
             self.writing = self.writer.submit(_write, self.fold, _serialised(self.progress, self.state.state_dict()))

@@ -13,7 +13,7 @@ from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Network
 from cloudseg.models.sync_norm import synchronise
-from cloudseg.models.weights import on_host, save_model
+from cloudseg.models.weights import give_weights, on_host, save_model
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import Hardware, memory_advice
@@ -69,7 +69,7 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
         if initial.data_hash != store.catalog.digest:
             raise CloudsegError(f"Rank {ranks.rank} has other data than rank 0. Give every node the same files.")
         network = network or new_network(config, job.fold, store, pretrained=False)
-        network.load_state_dict(initial.weights)
+        give_weights(network, initial.weights, config.model.arch)
 
         inputs = None
         with suppress(Interrupted):
@@ -86,9 +86,9 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
         loop = _make_loop(job, make_state(config, inputs.network, feed, hardware, ranks), feed, initial, monitor)
         stack.enter_context(loop.checkpointer)
         monitor.begin(len(feed.loader.store), validation.count, hardware, ranks.size, initial.note)
-        if not loop.fit(validation, stop):
+        if not initial.trained and not loop.fit(validation, stop):
             return False
-        _finish(loop, validation, folder)
+        _finish(loop, validation, folder, run.stored_weights(job.fold) if run else None)
         return True
 
 
@@ -120,13 +120,12 @@ def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, m
     )
 
 
-def _finish(loop: Loop, validation: Validation, folder: Fold | None) -> None:
+def _finish(loop: Loop, validation: Validation, folder: Fold | None, stored_weights: Path | None) -> None:
     """Save the model and its predictions. Those are renamed into place last: a fold that has them is finished."""
     network = loop.state.result
     if not folder:
         validation.final(network, sink=lambda held_out: None)  # This rank's predictions go to the leader.
         return
-    save_model(folder.model, on_host(network))
     log = loop.meter.progress.log
     counts = []
     with prediction_writer(folder.predictions) as write:
@@ -135,8 +134,12 @@ def _finish(loop: Loop, validation: Validation, folder: Fold | None) -> None:
             write(held_out.row, held_out.encoded)
             counts.append(held_out.counts)
 
-        log[-1] |= validation.final(network, keep)
+        scores = validation.final(network, keep)
         ThresholdCounts.join(counts).save(folder.counts)
         loop.checkpointer.wait()
-        loop.monitor.epoch(log)
+        if log:  # It may have been lost, along with the checkpoint.
+            loop.monitor.epoch([*log[:-1], log[-1] | scores])
+        (folder.path / "hashes.json").unlink(missing_ok=True)
+        save_model(folder.model, on_host(network))
+        folder.seal([folder.model, *filter(None, [stored_weights])])
     folder.checkpoints[1].unlink(missing_ok=True)

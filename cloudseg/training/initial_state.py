@@ -1,10 +1,12 @@
 """Where a fold's weights come from: a checkpoint, another run, or the backbone."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
@@ -13,6 +15,7 @@ from cloudseg.models.network import Network
 from cloudseg.models.weights import State, load_fold, load_stored
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.files import Damaged
 from cloudseg.training import checkpoint
 from cloudseg.training.meter import Progress
 from cloudseg.training.state import seed_globals
@@ -28,6 +31,8 @@ class InitialState:
     progress: Progress = field(default_factory=Progress)
     train_state: dict[str, Any] | None = None
     """From a checkpoint."""
+    trained: bool = False
+    """Whether the weights are final, so that only the predictions are left to make."""
     note: str = ""
     """Where the weights came from, for the user."""
 
@@ -40,6 +45,8 @@ def new_network(config: Config, fold: int, store: Store, pretrained: bool) -> Ne
         return build(config.model, config.backbone, store.channels, len(store.classes), pretrained)
 
     network = built((config.seed, fold))
+    if pretrained and needs_data_statistics(config, store.channels):
+        network.normalise_with(store.mean.tolist(), np.maximum(store.std, 1 / 255).tolist())
     backbone = config.backbone
     if pretrained and backbone.stored and (network.custom or not (backbone.pretrained or backbone.weights)):
         # A random encoder is the same in every fold and seed, as a pretrained one is, so they share its output.
@@ -50,21 +57,24 @@ def new_network(config: Config, fold: int, store: Store, pretrained: bool) -> Ne
 def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tuple[Network, InitialState]:
     """A new network, and the state to give it."""
     init_from = config.model.init_from
-    saved = checkpoint.load(run.fold(fold))
-    alike = None if saved else run.trained_alike(fold)
-    network = new_network(config, fold, store, pretrained=not (saved or alike or init_from))
+    trained = run if run.fold(fold).model.exists() else None  # It is saved last, so only its predictions are lost.
+    saved = None if trained else checkpoint.load(run.fold(fold))
+    trained = trained or (None if saved else run.trained_alike(fold))
+    network = new_network(config, fold, store, pretrained=not (saved or trained or init_from))
     initial = InitialState(run.data_hash, run.folds, network.state_dict())
     if saved:
         initial.progress, initial.train_state = saved
         initial.weights = load_stored(run, fold) | initial.train_state["network"]
         initial.note = f"resuming after step {initial.progress.step:,}"
-    elif alike:
-        log = alike.fold(fold).read_log()
-        if any(alike.experiment.get(key) != run.experiment.get(key) for key in ("metric", "metric.code")):
-            log = [row | {"score": None} for row in log]
-        initial.weights = load_fold(alike, fold)
-        initial.progress = Progress(log[-1]["step"], log)
-        initial.note = f"predicting with the weights of {alike.path.name}, which were trained the same way"
+    elif trained:
+        with suppress(Damaged):
+            initial.progress.log = trained.fold(fold).read_log(trained.epochs)
+        if any(trained.experiment.get(key) != run.experiment.get(key) for key in ("metric", "metric.code")):
+            initial.progress.log = [row | {"score": None} for row in initial.progress.log]
+        initial.weights = load_fold(trained, fold)
+        initial.trained = True
+        whose = "that it has" if trained is run else f"of {trained.path.name}, which were trained the same way"
+        initial.note = f"predicting with the weights {whose}"
     elif init_from:
         initial.weights = _fitted(network, Run(init_from), fold)
         initial.note = f"starting from {init_from}"
@@ -73,8 +83,9 @@ def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tup
 
 def _fitted(network: Network, origin: Run, fold: int) -> State:
     """Another run's weights, for this network. A classification head may come or go; all else must match."""
-    ours = network.state_dict()
     theirs = load_fold(origin, fold)
+    network.normalise_with(theirs["mean"].tolist(), theirs["std"].tolist())
+    ours = network.state_dict()
     model = origin.fold(fold).model
     needed = [name for name in ours if not name.startswith(("body.classification_head.", "body.classify."))]
     if misfits := [name for name in needed if name not in theirs or theirs[name].shape != ours[name].shape]:

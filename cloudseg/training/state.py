@@ -20,6 +20,7 @@ from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Network
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
+from cloudseg.system.errors import CloudsegError, some
 from cloudseg.training.cuda_graph import CudaGraphStep, wants_cuda_graph
 
 
@@ -31,6 +32,8 @@ def seed_globals(source: np.random.Generator) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,15 @@ class TrainState:
         self.ranks = ranks
         self.network = network.place(device)
         self.criterion = criterion.to(device)
-        self.optimizer = _optimizer(network, trainer, fused=device.type != "meta")
+        self.optimizer = _optimizer(network, trainer, fused=device.type in ("cpu", "cuda"))
         self.scaler = torch.GradScaler("cuda" if device.type == "cuda" else "cpu", enabled=hardware.precision == "fp16")
         self.ema = EMA(network, trainer.ema).requires_grad_(False) if trainer.ema else None
         self.ddp = DistributedDataParallel(network, gradient_as_bucket_view=True) if ranks.size > 1 else None
         self.model: Any = torch.compile(self.ddp or network) if trainer.compile else self.ddp or network
         """The network as the step calls it: inside DDP and compiled, where those apply."""
+        self.learning_rate = trainer.lr
+        self.never_finite = self._not_finite()
+        """The names of what starts that way, as a mask of minus infinity does."""
         self.graph = None
         custom_code = network.custom or bool(criterion.custom)
         if device.type == "cuda" and ranks.size == 1 and wants_cuda_graph(trainer.cuda_graph, custom_code):
@@ -98,6 +104,21 @@ class TrainState:
             with self.ddp.no_sync() if self.ddp and number < len(parts) else nullcontext():
                 losses.append(forward_backward(*part))
         return torch.stack(losses).sum()
+
+    def _not_finite(self) -> set[str]:
+        tensors = {name: each for name, each in self.network.state_dict().items() if each.is_floating_point()}
+        if self.hardware.device.type == "meta" or not tensors:
+            return set()
+        finite = torch.stack([each.isfinite().all() for each in tensors.values()]).tolist()
+        return {name for name, is_finite in zip(tensors, finite) if not is_finite}
+
+    def check_finite(self) -> None:
+        """Raise an error if a weight or a buffer has diverged. The loss shows neither the last step nor the buffers."""
+        if diverged := sorted(self._not_finite() - self.never_finite):
+            raise CloudsegError(
+                f"The weights are not finite ({some(diverged, 2)}): training diverged, and they were not saved. "
+                f"Lower trainer.lr (now {self.learning_rate:g})."
+            )
 
     def _saved_parts(self) -> dict[str, Any]:
         """Each part under its name in a checkpoint. These names are released, as is the optimiser's `peak_lr`."""

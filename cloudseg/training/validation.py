@@ -70,6 +70,7 @@ class Validation:
         # The CPU can take over half of a GPU's epoch to score its predictions.
         on_device = self.hardware.device.type == "cuda" and self.suits_the_device()
         backend = self._backend(network, flips=False)
+        backend.strict = False  # BatchNorm's early statistics can overflow, and recover.
         return self.score_on_device(backend) if on_device else self.score_on_host(backend)
 
     def final(self, network: Network, sink: PredictionSink) -> dict[str, float]:

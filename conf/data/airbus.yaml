@@ -5,4 +5,9 @@ tiers: [768x768, 384x384, 256x256]
 
 data:
   name: airbus
-  search: [data, /kaggle/input/airbus-ship-detection]
+  kaggle: airbus-ship-detection
+  search: [data]
+  known_bad: [6384c3e78.jpg]  # It is cut short in the competition's download.
+
+cache:
+  format: auto  # All 192,556 images would take 114 GB at this tier.

@@ -7,5 +7,7 @@ data:
   name: carvana
   headers:
     - {id_column: img, rle_column: rle_mask}
+  kaggle: carvana-image-masking-challenge
   search: [data]
+  group_pattern: (.+)_(?:0[1-9]|1[0-6])  # A car has 16 views, which must share a fold.
   order: rows

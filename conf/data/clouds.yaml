@@ -9,11 +9,7 @@ data:
   headers:
     - {id_column: Image_Label, class_column: Image_Label}  # Cells read <image>_<class>.
   submission_size: 350x525
-  search:
-    - data
-    - data/understanding_cloud_organization
-    - /kaggle/input/understanding_cloud_organization
-    - /kaggle/input/*/understanding_cloud_organization
+  search: [data, data/understanding_cloud_organization]
 
 loss:
   smooth: 0.05

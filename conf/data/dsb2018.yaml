@@ -5,4 +5,5 @@ tiers: [512x512, 256x256, 128x128]
 
 data:
   name: dsb2018
+  kaggle: data-science-bowl-2018
   search: [data]

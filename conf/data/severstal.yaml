@@ -8,4 +8,5 @@ data:
   headers:
     - {id_column: ImageId_ClassId, class_column: ImageId_ClassId}
     - {class_column: ClassId}
-  search: [data, /kaggle/input/severstal-steel-defect-detection]
+  kaggle: severstal-steel-defect-detection
+  search: [data]

@@ -9,4 +9,5 @@ data:
     - id_column: id
       rle_column: rle_mask
       note: TGS Salt is scored by IoU thresholds. cloudseg reports Dice, and fits its decision rule for Dice.
+  kaggle: tgs-salt-identification-challenge
   search: [data]

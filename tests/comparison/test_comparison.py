@@ -86,9 +86,12 @@ def test_no_image_is_scored_by_a_rule_that_saw_its_truth(study, folds):
     ],
 )
 @pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
-def test_unlike_runs_are_refused(study, tiny, change, reason):
+def test_unlike_runs_are_never_compared(study, tiny, change, reason):
+    unlike = cloudseg.train(*tiny, change)
     with pytest.raises(cloudseg.CloudsegError, match=reason):
-        cloudseg.compare(study, cloudseg.train(*tiny, change))
+        cloudseg.compare(find_runs([study])[0], unlike)
+    (note,) = cloudseg.compare(study, unlike).notes
+    assert reason in note and str(unlike.path) in note
 
 
 def test_one_shared_fold_gives_a_bootstrap_and_no_verdict(study, tiny):
@@ -104,7 +107,7 @@ def test_the_cheapest_of_tied_arms_is_recommended_unless_their_times_are_alike(s
     for run in find_runs(["copy"]):
         run.prepare_seconds = 600 if run.config.downsample == cheap else dearer
         run.save(run.path / "run.json")
-    result = cloudseg.compare("copy").to_dict()
+    result = cloudseg.compare("copy", margin=0.9).to_dict()
     best = max(result["arms"], key=lambda arm: arm["dice"])["arm"]
     assert result["recommended"] == (f"downsample={cheap}" if dearer == 1200 else best)
 
@@ -129,9 +132,9 @@ def test_the_ceiling(tmp_path):
     assert ceiling(catalog, Tier((16, 16)), None, DICE) == 1
 
 
-def test_a_refusal_names_the_runs_that_would_compare(study, tiny, cli):
+def test_a_refusal_names_the_runs_that_would_blend(study, tiny, cli):
     mine = [cloudseg.train(*tiny, "folds=2", f"seed={seed}", "output=my runs").path for seed in (0, 1)]
-    status, printed = cli("compare", study, "my runs")
+    status, printed = cli("submit", find_runs([study])[0].path, *mine, "--out", "out.csv")
     assert status == 1 and "(3 and 2 of them)" in printed
     assert shlex.split(printed.partition("such as: ")[2]) == [str(path) for path in mine]
 

@@ -14,7 +14,19 @@ def test_the_corrected_t_test_by_hand():
     error = np.sqrt((1 / 5 + 1 / 4) * 4.25e-5)
     assert found.p == pytest.approx(2 * stats.t.sf(0.014 / error, 4))
     assert (found.low, found.high) == pytest.approx((0.014 - 2.7764 * error, 0.014 + 2.7764 * error), abs=1e-6)
-    assert found.detectable == pytest.approx((2.7764 + 0.9410) * error, abs=1e-6) and found.verdict == "better"
+    assert stats.nct.sf(2.7764, 4, found.detectable / error) == pytest.approx(0.8, abs=1e-4)
+    assert found.verdict == "better"
+
+
+@pytest.mark.parametrize(("folds", "arms"), [(3, 1), (5, 2), (5, 6)])
+def test_the_detectable_difference_is_found_eighty_times_in_a_hundred(folds, arms):
+    """The folds' errors correlate by 1 / folds, as the test assumes. The other arms differ by nothing."""
+    random = np.random.default_rng(0)
+    ramp = np.arange(folds) / np.arange(folds).std(ddof=1)
+    detectable = judge(np.tile(ramp, (arms, 1)), folds, 1e-9)[0].detectable
+    noise = random.normal(size=(10_000, arms, folds)) + random.normal(size=(10_000, arms, 1)) / np.sqrt(folds - 1)
+    noise[:, 0] += detectable
+    assert np.mean([judge(each, folds, 1e-9)[0].verdict == "better" for each in noise]) == pytest.approx(0.8, abs=0.012)
 
 
 def test_holm():
@@ -96,9 +108,9 @@ def test_the_advised_seeds_settle_a_difference_about_four_times_in_five():
 def test_no_seeds_settle_what_comes_from_the_images():
     steady = np.array([0.02, -0.01, 0.015, -0.02, 0.01]) + np.array([[1e-4], [-1e-4]])
     assert seeds_to_settle(steady, 5, 0.005, arms=1) is None
-    # One seed cannot show that. Equivalence needs an error of 0.002 / (2.132 + 0.941), and 0.45 * var / n gives it.
+    # One seed cannot show that. Equivalence needs an error of 0.002 / 3.068, and 0.45 * var / n gives it.
     variance = (steady[0] / 10).var(ddof=1)
-    wanted = np.ceil(0.45 * variance / (0.002 / 3.073) ** 2)
+    wanted = np.ceil(0.45 * variance / (0.002 / 3.068) ** 2)
     assert seeds_to_settle(steady[:1] / 10, 5, steady[0].mean() / 10 + 0.002, arms=1) == wanted > 1
 
 

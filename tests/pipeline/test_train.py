@@ -33,6 +33,7 @@ def test_a_run_folder(tiny, scenes, capsys):
         "model.safetensors",
         "checkpoint.pt",
         "counts.npz",
+        "hashes.json",
         "log.csv",
         "oof.zip",
         "tensorboard",

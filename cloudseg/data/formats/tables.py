@@ -12,7 +12,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -67,6 +67,15 @@ class Table:
                 "Mend the header or the setting."
             )
         return places[0]
+
+    def rows_as_written(self) -> Iterator[tuple[int, list[str]]]:
+        """(line number, cells) from the header on, as a strict reader sees them: only blank lines are passed over."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+        with _text(self.path, self.encoding) as text:
+            lines = (line for _, line in _lines(self.path, text))
+            reader = csv.reader(itertools.islice(lines, self.header_line - 1, None), delimiter=self.delimiter)
+            with suppress(csv.Error):  # `rows` reports it.
+                yield from ((reader.line_num + self.header_line - 1, cells) for cells in reader if cells)
 
     def rows(self, problems: list[str]) -> Iterator[tuple[int, list[str]]]:
         """(line number, a cell for each column) for every row with content. Broken rows go to `problems`."""

@@ -13,7 +13,6 @@ from cloudseg.data.catalog import Catalog, Entry, check_class_count, pack
 from cloudseg.data.sources.base import Source
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import parse_size, show_size
-from cloudseg.system.digests import file_digests
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.threads import parallel_map
 
@@ -44,7 +43,7 @@ class ArraySource(Source):
         images: Path, masks: Path | None, data: DataConfig, cache: Path | None, name: str = "images"
     ) -> "ArraySource":
         source = ArraySource(_load(images, name), masks and _load(masks, "masks"), data, images)
-        source.files = [name, *file_digests([images, masks or images], cache).values()]
+        source.files = [name, *source.hashed([images, masks or images], cache).values()]
         return source
 
     def contents(self) -> object:

@@ -1,7 +1,10 @@
 """The Source base class, and the simplest source: image files without labels."""
 
 import copy
+import shlex
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,9 +15,10 @@ import numpy as np
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog, Entry
 from cloudseg.data.formats.images import read_header, read_image
-from cloudseg.data.sources.locate import list_images
-from cloudseg.system.digests import digest_of, file_digests
-from cloudseg.system.errors import CloudsegError
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.sources import locate
+from cloudseg.system.digests import digest_of, file_digests, stamp_of
+from cloudseg.system.errors import CloudsegError, counted, some
 
 # The keys that change what is read from the same files. Their names are hashed into the key of every store, so this
 # list is released: a key that is added must stay out of the hash at its neutral value.
@@ -30,6 +34,13 @@ _READING_KEYS = (
     "skip_bad",
     "white_level",
 )
+
+
+IN_THE_SAMPLE = "left out, since the sample names them as test images"
+
+
+class FileChanged(CloudsegError):
+    """A file was written after it was hashed. What was read from it must not be stored under that hash."""
 
 
 @dataclass
@@ -61,6 +72,24 @@ class Source(ABC):
         self.place = place
         self.data = data
         self.problems = Problems()
+        self.stamps: dict[Path, object] = {}
+        """Of the files that were hashed, from just before that."""
+
+    def hashed(self, paths: Sequence[Path], cache: Path | None) -> dict[Path, str]:
+        """Each file's hash. `check_unchanged` then watches these files."""
+        for path in paths:
+            self.stamps.setdefault(path, stamp_of(path))
+        return file_digests(paths, cache)
+
+    def check_unchanged(self, paths: Iterable[Path] | None = None) -> None:
+        """Raise an error if any of these files, or of all that were hashed, has been written since."""
+        if changed := [
+            path for path in paths or self.stamps if path in self.stamps and stamp_of(path) != self.stamps[path]
+        ]:
+            raise FileChanged(
+                f"{some(changed, 3)} changed while cloudseg was reading the data. Run the same command again, once "
+                "nothing is writing there."
+            )
 
     @abstractmethod
     def contents(self) -> object:
@@ -99,12 +128,35 @@ class FileSource(Source):
 
     def __init__(self, images: Path, data: DataConfig, cache: Path | None) -> None:
         super().__init__(images, data)
+        self.folder = images
         self.cache = cache
-        self.paths = list_images(images, data.pattern)
+        self.paths = locate.list_images(images, data.pattern)
 
     @cached_property
     def digests(self) -> dict[Path, str]:
-        return file_digests(list(self.paths.values()), self.cache)
+        return self.hashed(list(self.paths.values()), self.cache)
+
+    @cached_property
+    def in_the_sample(self) -> list[str]:
+        """The images that the sample names, unless the test images have a folder of their own."""
+        sample = locate.find(self.data, "sample")
+        test = locate.find(self.data, "test_images")
+        if not sample or self.data.frames > 1 or (test and not test.samefile(self.folder)):
+            return []
+        find = locate.Finder(self.paths)
+        found = set()
+        with suppress(CloudsegError):  # A bad sample is refused where it is needed.
+            for name in {row.image for row in RleTable(sample, self.data).rows([])}:
+                with suppress(CloudsegError):
+                    found.add(find(name))
+        return [name for name in self.paths if name in found]
+
+    def without_test_images(self, unlabelled: Iterable[str]) -> tuple[set[str], list[str]]:
+        """Those of some unlabelled images that are test images, which must not be trained on as empty, and a note."""
+        unlabelled = set(unlabelled)
+        test = [name for name in self.in_the_sample if name in unlabelled]
+        how = "" if self.data.test_images else f" To predict them, add {shlex.quote(f'data.test_images={self.folder}')}"
+        return set(test), [f"{counted(len(test), 'image')} ({some(test, 3)}): {IN_THE_SAMPLE}.{how}"] * bool(test)
 
     def contents(self) -> object:
         return [(name, self.digests[path]) for name, path in self.paths.items()]
@@ -130,4 +182,8 @@ class FileSource(Source):
         return Entry(name, size, self.digests[path], size)
 
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
-        return read_image(self.paths[entry.id], reduction, self.data.white_level)
+        path = self.paths[entry.id]
+        try:
+            return read_image(path, reduction, self.data.white_level)
+        finally:
+            self.check_unchanged([path])

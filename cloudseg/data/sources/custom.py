@@ -12,7 +12,6 @@ from cloudseg.data.catalog import Catalog, Entry, check_class_count, pack
 from cloudseg.data.sources.base import Source
 from cloudseg.data.sources.locate import root_of
 from cloudseg.geometry import rle
-from cloudseg.system.digests import file_digests
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.plugins import code_digest, instance_of
 from cloudseg.system.threads import parallel_map
@@ -62,7 +61,7 @@ class CustomSource(Source):
             self.channels = self._pixels(self.ids[0]).shape[2]
 
     def contents(self) -> object:
-        files = file_digests([Path(path) for path in self.reader.files], self.cache)
+        files = self.hashed([Path(path) for path in self.reader.files], self.cache)
         if unreadable := [path for path, digest in files.items() if not digest]:
             raise CloudsegError(f"data.source: {self.place} lists {unreadable[0]} in `files`, which cannot be read.")
         code = code_digest(str(self.place), "data.source")

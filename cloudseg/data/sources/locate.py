@@ -22,6 +22,10 @@ USUAL = {
 }
 
 
+KAGGLE_INPUT = "/kaggle/input"
+_KAGGLE_LAYOUTS = ("{slug}", "competitions/{slug}", "datasets/*/{slug}", "*/{slug}")
+
+
 def root_of(data: DataConfig) -> Path:
     root = Path(data.root or ".").expanduser()
     if not root.exists():
@@ -54,6 +58,8 @@ def require(data: DataConfig, part: str) -> Path:
     holds = some(sorted(child.name for child in root.iterdir()), 10) if root.is_dir() else root.name
     if part == "labels" and find(DataConfig(root=str(root.absolute().parent)), part):
         holds += f". The folder above it has some: try data.root={root.absolute().parent}"
+    if packed := next((root / f"{name}.zip" for name in USUAL[part] if (root / f"{name}.zip").exists()), None):
+        raise CloudsegError(f"{packed} is packed. Unzip it, and name the folder that it gives with data.{part}=PATH.")
     raise CloudsegError(
         f"Found no {part.replace('_', ' ')} in {root}, which holds: {holds or 'nothing'}. "
         f"Name them with data.{part}=PATH, or use one of these names: {', '.join(USUAL[part])}."
@@ -61,8 +67,9 @@ def require(data: DataConfig, part: str) -> Path:
 
 
 def search(data: DataConfig) -> Path | None:
-    """The first folder of `data.search` that holds labels."""
-    for pattern in data.search:
+    """The first folder that holds labels: of `data.search`, or else of the places where Kaggle mounts `data.kaggle`."""
+    mounts = [f"{KAGGLE_INPUT}/{layout.format(slug=data.kaggle)}" for layout in _KAGGLE_LAYOUTS if data.kaggle]
+    for pattern in [*data.search, *mounts]:
         start = Path(Path(pattern).anchor)
         for folder in sorted(start.glob(str(Path(pattern).relative_to(start)))):
             if folder.is_dir() and find(DataConfig(root=str(folder)), "labels"):

@@ -14,7 +14,6 @@ from cloudseg.data.sources.base import FileSource
 from cloudseg.data.sources.locate import Finder, list_images, listed_paths, natural, stem
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import parse_size, show_size
-from cloudseg.system.digests import file_digests
 from cloudseg.system.errors import CloudsegError, counted, some
 from cloudseg.system.threads import parallel_map
 
@@ -61,8 +60,9 @@ class MaskFileSource(FileSource):
 
     def contents(self) -> object:
         files = [(name, label, path) for name, masks in self.masks.items() for label, path in masks.items()]
-        digests = file_digests([path for *_, path in files], self.cache)
-        return (super().contents(), [(name, label, digests[path]) for name, label, path in files], len(self.orphans))
+        digests = self.hashed([path for *_, path in files], self.cache)
+        masks = [(name, label, digests[path]) for name, label, path in files]
+        return super().contents(), masks, len(self.orphans), *self.in_the_sample
 
     def scan(self) -> Catalog:
         self.problems.images += self.orphans
@@ -72,7 +72,10 @@ class MaskFileSource(FileSource):
         # With a folder for each class, it is usual to have no file for an absent class.
         clean = self.data.unlisted == "empty" or (self.data.unlisted == "auto" and None not in folders)
         names = []
+        test, notes = self.without_test_images(name for name in self.paths if name not in self.masks)
         for name, path in self.paths.items():
+            if name in test:
+                continue
             if name in self.masks or clean or self.data.frames > 1:
                 names.append(name)
             elif self.data.unlisted == "auto":
@@ -102,7 +105,7 @@ class MaskFileSource(FileSource):
             )
             for entry, rles in read
         ]
-        return Catalog(labelled, list(classes))
+        return Catalog(labelled, list(classes), notes=notes)
 
     def _rles(self, entry: Entry) -> dict[object, bytes] | CloudsegError:
         """Packed edges by class folder, or else by pixel value."""

@@ -12,7 +12,6 @@ from cloudseg.data.sources.locate import Finder, natural
 from cloudseg.data.sources.plausibility import misfit_warning
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import parse_size
-from cloudseg.system.digests import file_digests
 from cloudseg.system.errors import CloudsegError, counted, some
 
 
@@ -36,7 +35,8 @@ class RleSource(FileSource):
             self.table.table.column(name)  # A column that was named must be there.
 
     def contents(self) -> object:
-        return super().contents(), file_digests([self.table.path], self.cache)[self.table.path]
+        table = self.hashed([self.table.path], self.cache)[self.table.path]
+        return super().contents(), table, *self.in_the_sample
 
     def scan(self) -> Catalog:
         listed = self._read_rows()
@@ -78,8 +78,9 @@ class RleSource(FileSource):
                 continue
             longest = max(longest, len(row.rle))
             if len(row.rle) in rle.EXCEL_CELLS:
-                at_excel_limit.append(f"{row.place}: {rle.EXCEL_CUT}")
-        if longest in rle.EXCEL_CELLS:  # A longer cell would show that the table never went through Excel.
+                at_excel_limit.append(f"{row.place}: {rle.EXCEL_CUT}; if this is it, add data.trust_long_cells=true")
+        # A longer cell would show that the table never went through Excel.
+        if longest in rle.EXCEL_CELLS and not self.data.trust_long_cells:
             found.rows += at_excel_limit
         if not listed and not found.rows:
             raise CloudsegError(f"{self.table.path} has a header but no rows. Give the table of labels.")
@@ -149,21 +150,22 @@ class RleSource(FileSource):
         )
         entries = []
         index_of = {label: index for index, label in enumerate(classes)}
+        test, notes = self.without_test_images(name for name in self.paths if name not in listed)
         for name in self.paths:
             if image := listed.get(name):
                 rles = {index_of[label]: _united(parts) for label, parts in image.rles.items()}
                 present = {label: packed for label, packed in rles.items() if packed != EMPTY_RLE}
                 if image.entry:
                     entries.append(replace(image.entry, rles=present, labelled=True, group=image.group))
-            elif (clean or sequences) and (entry := self._entry(name)):
+            elif (clean or sequences) and name not in test and (entry := self._entry(name)):
                 entries.append(replace(entry, labelled=clean))
-        unlisted = [name for name in self.paths if name not in listed]
+        unlisted = [name for name in self.paths if name not in listed and name not in test]
         if not unlisted or sequences:
-            return entries, []
+            return entries, notes
         taken = "taken as empty (data.unlisted=skip leaves them out)"
         left = "left out (data.unlisted=empty takes them as empty)"
         note = f"{counted(len(unlisted), 'image')} without a row in {self.table.path.name} ({some(unlisted, 3)})"
-        return entries, [f"{note}: {taken if clean else left}."]
+        return entries, [*notes, f"{note}: {taken if clean else left}."]
 
 
 def _united(parts: list[bytes]) -> bytes:

@@ -25,6 +25,7 @@ from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, reading, synced, write_json
 
 VERSION = 1
+_LMDB_STEP = 1 << 24
 
 Parts = list[Any]
 """The buffers that make up one record."""
@@ -64,7 +65,7 @@ class DiskStore(CatalogStore):
 
     @staticmethod
     @abstractmethod
-    def writer(folder: Path, raw_bytes: int) -> AbstractContextManager[Callable[[Parts], object]]:
+    def writer(folder: Path) -> AbstractContextManager[Callable[[Parts], object]]:
         """A context manager that yields a function to append one record."""
 
     def raw_record(self, index: int, buffer: np.ndarray) -> Record:
@@ -86,7 +87,7 @@ class MemmapStore(DiskStore):
 
     @staticmethod
     @contextmanager
-    def writer(folder: Path, raw_bytes: int) -> Iterator[Callable[[Parts], object]]:
+    def writer(folder: Path) -> Iterator[Callable[[Parts], object]]:
         # Plain writes, since a full disk under a writable map is a SIGBUS.
         with synced(folder / "records.u8") as file:
 
@@ -131,20 +132,27 @@ class LmdbStore(DiskStore):
 
     @staticmethod
     @contextmanager
-    def writer(folder: Path, raw_bytes: int) -> Iterator[Callable[[Parts], object]]:
+    def writer(folder: Path) -> Iterator[Callable[[Parts], object]]:
         lmdb = _lmdb()
-        room = 2 * raw_bytes + (1 << 32)  # Address space only: the file grows as it is filled.
         try:
-            with lmdb.open(str(folder / "records.lmdb"), room, subdir=False, lock=False, sync=False) as database:
+            with lmdb.open(str(folder / "records.lmdb"), _LMDB_STEP, subdir=False, lock=False, sync=False) as database:
 
                 def append(parts: Parts) -> None:
+                    record = b"".join(parts)
+                    # The map grows in steps, since Windows gives the file all of the map's size at once.
+                    info = database.info()
+                    steps = (info["last_pgno"] * database.stat()["psize"] + len(record)) // _LMDB_STEP + 2
+                    if steps * _LMDB_STEP > info["map_size"]:
+                        database.set_mapsize(steps * _LMDB_STEP)
                     with database.begin(write=True) as batch:
-                        batch.put(batch.stat()["entries"].to_bytes(8, "big"), b"".join(parts), append=True)
+                        batch.put(batch.stat()["entries"].to_bytes(8, "big"), record, append=True)
 
                 yield append
                 database.sync(True)
         except lmdb.Error as error:
-            raise CloudsegError(f"Cannot write {folder} ({error}). Free some space, or set cache.dir.") from error
+            raise CloudsegError(
+                f"Cannot write {folder} ({error}). Free some space, or use cache.dir=FOLDER."
+            ) from error
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         with self.database.begin(buffers=True) as reader:

@@ -1,10 +1,10 @@
 """Finding a source's stores, and building those that are missing from one decode of each image."""
 
 import os
-import shutil
+import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -15,18 +15,17 @@ import numpy as np
 from cloudseg.config.schema import CacheConfig, DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.sources.arrays import ArraySource
-from cloudseg.data.sources.base import Source
+from cloudseg.data.sources.base import FileChanged, Source
 from cloudseg.data.sources.opening import open_source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
-from cloudseg.data.stores.records import moments, record_bytes
+from cloudseg.data.stores.placement import folder_of, lack_of_room, without_auto
+from cloudseg.data.stores.records import moments
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.geometry.resize import Size, Tier, parse_tier
 from cloudseg.system.console import byte_size, duration, progress, say
-from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, check_names, counted, refuse, some, warn
-from cloudseg.system.files import building, locked
-from cloudseg.system.plugins import code_digest, is_import_path
+from cloudseg.system.files import advising, building, locked, write_text
 from cloudseg.system.threads import all_cores, parallel_map
 
 # A store in use is handed out again, so that folds and arms share its copy on the GPU.
@@ -72,32 +71,46 @@ def stores_for(
     """A store for each tier. If any has to be built, the same decode builds `along_with` too, given the room."""
     if isinstance(source, ArraySource) and cache.format != "lmdb" and {t.size for t in tiers} <= {None, source.size}:
         return [ArrayStore(source) for _ in tiers]  # They are a store as they lie.
+    cache = without_auto(source, tiers, cache)
     if cache.format == "none":
-        catalog = source.catalog
-        faults = list[str]()
-        if source.data.skip_bad or source.problems.rows or source.problems.images:
-            catalog = catalog.take(index for index, _ in decode_all(source, [], cache, faults))
-        return [LiveStore(source, _accepted(source, catalog, faults), tier) for tier in tiers]
+        catalog = _readable(source, cache)
+        return [LiveStore(source, catalog, tier) for tier in tiers]
 
-    folders = {tier: _folder(source, tier, cache) for tier in tiers}
+    folders = {tier: folder_of(source, tier, cache) for tier in tiers}
     if not all(folder.exists() for folder in folders.values()):  # A store that exists opens from a read-only folder.
-        others = {tier: _folder(source, tier, cache) for tier in along_with if not isinstance(source, ArraySource)}
-        with ExitStack() as locks:
+        others = {tier: folder_of(source, tier, cache) for tier in along_with if not isinstance(source, ArraySource)}
+        with advising("Name it with cache.dir=FOLDER, or store nothing with cache.format=none."), ExitStack() as locks:
             for folder in sorted(folder for folder in (folders | others).values() if not folder.exists()):
                 locks.enter_context(locked(folder))
             missing = {tier: folder for tier, folder in (folders | others).items() if not folder.exists()}
-            if _lack_of_room(source, list(missing), cache):
+            if lack_of_room(source, list(missing), cache):
                 missing = {tier: folder for tier, folder in missing.items() if tier in folders}
             if missing:
                 _build(source, missing, cache)
     return [_opened(folders[tier], cache) for tier in tiers]
 
 
-def _folder(source: Source, tier: Tier, cache: CacheConfig) -> Path:
-    quality = cache.quality if cache.codec == "jpeg" else None
-    code = [code_digest(tier.downsample, "downsample")] if is_import_path(tier.downsample) else []
-    key = digest_of([disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code])
-    return cache.folder / f"{tier}-{cache.format}-{key[:16]}"
+def _readable(source: Source, cache: CacheConfig) -> Catalog:
+    """The catalog for reading in place. Only images that may have to be left out or reported are decoded now."""
+    catalog = source.catalog
+    faults = list[str]()
+    everything = source.data.skip_bad or _stopping_problems(source, faults)
+    doubted = [index for index, name in enumerate(catalog.ids) if everything or _is_known_bad(source, name)]
+    bad = set(doubted) - {index for index, _ in decode_all(source, [], cache, faults, doubted)}
+    return _accepted(source, catalog.take(index for index in range(len(catalog)) if index not in bad), faults)
+
+
+def check_decodes(source: Source, cache: CacheConfig) -> None:
+    """Refuse images that do not decode, which a source that is read in place would otherwise show only much later."""
+    note = cache.folder / "decodes-v1" / source.key[:16]
+    if source.data.skip_bad or note.exists():
+        return
+    faults = list[str]()
+    for _ in decode_all(source, [], cache, faults):
+        pass
+    _accepted(source, source.catalog, faults)
+    with suppress(CloudsegError):
+        write_text(note, "")
 
 
 def _opened(folder: Path, cache: CacheConfig) -> Store:
@@ -106,14 +119,8 @@ def _opened(folder: Path, cache: CacheConfig) -> Store:
     return store
 
 
-def raw_bytes(source: Source, tier: Tier) -> int:
-    """The size of an uncompressed store."""
-    pixels = sum(height * width for height, width in (tier.size or each.size for each in source.catalog.entries))
-    return record_bytes(pixels, source.channels, len(source.catalog.classes))
-
-
 def decode_all(
-    source: Source, tiers: Sequence[Tier], cache: CacheConfig, faults: list[str]
+    source: Source, tiers: Sequence[Tier], cache: CacheConfig, faults: list[str], indices: Sequence[int] | None = None
 ) -> Iterator[tuple[int, list[tuple[disk.Parts, np.ndarray]]]]:
     """Each readable image's index, with its encoded record and moments at each tier. The rest go to `faults`."""
     catalog = source.catalog
@@ -123,14 +130,15 @@ def decode_all(
             if not tiers:
                 source.image(catalog.entries[index], reduction=8)
             records = shrink(source, catalog, index, tiers)
-        except BadMethod:
+        except (BadMethod, FileChanged):
             raise
         except CloudsegError as error:
             return error
         return [(disk.encode(record, cache), moments(record.image)) for record in records]
 
-    results = parallel_map(work, range(len(catalog)), all_cores())  # The machine's other ranks wait for this one.
-    for index, result in enumerate(progress(results, len(catalog), "Decoding")):
+    indices = range(len(catalog)) if indices is None else indices
+    results = parallel_map(work, indices, all_cores())  # The machine's other ranks wait for this one.
+    for result, index in zip(progress(results, len(indices), "Decoding"), indices):
         if isinstance(result, CloudsegError):
             faults.append(str(result))
         else:
@@ -144,25 +152,23 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
     if not catalog.entries or _stopping_problems(source, faults):
         # The build cannot succeed. Look at every image all the same, so that one error lists everything.
         _accepted(source, catalog.take(index for index, _ in decode_all(source, [], cache, faults)), faults)
-    if message := _lack_of_room(source, tiers, cache):
+    if message := lack_of_room(source, tiers, cache):
         raise CloudsegError(message)
     started = time.perf_counter()
     with ExitStack() as builds:
         temporaries = [builds.enter_context(building(folder)) for folder in folders.values()]
-        sizes = [raw_bytes(source, tier) for tier in tiers]
         say(f"Preparing {counted(len(catalog), 'image')} at {', '.join(map(str, tiers))} in {cache.folder}")
         kept = []
         sums = np.zeros((len(tiers), 3, source.channels))
         with ExitStack() as files:
             store_type = disk.FORMATS[cache.format]
-            appends = [
-                files.enter_context(store_type.writer(temporary, size)) for temporary, size in zip(temporaries, sizes)
-            ]
+            appends = [files.enter_context(store_type.writer(temporary)) for temporary in temporaries]
             for index, records in decode_all(source, tiers, cache, faults):
                 kept.append(index)
                 for append, total, (parts, image_moments) in zip(appends, sums, records):
                     append(parts)
                     total += image_moments
+        source.check_unchanged()
         catalog = _accepted(source, catalog.take(kept), faults)
         seconds = time.perf_counter() - started
         for temporary, tier, total in zip(temporaries, tiers, sums):
@@ -171,22 +177,14 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
     say(f"Prepared {byte_size(written)} in {duration(seconds)}")
 
 
-def _lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> str | None:
-    """A message if the disk has no room for stores at these tiers."""
-    # The least that compressed records are likely to take. If they need more, the write fails cleanly.
-    needed = sum(raw_bytes(source, tier) for tier in tiers) // {"raw": 1, "png": 4, "jpeg": 20}[cache.codec]
-    free = shutil.disk_usage(cache.folder).free
-    if needed <= free:
-        return None
-    return (
-        f"The store needs {byte_size(needed)} of disk space, and {cache.folder} has {byte_size(free)} free. Set "
-        "cache.dir to a larger disk, or use a smaller resize, cache.format=lmdb cache.codec=jpeg, or "
-        "cache.format=none."
-    )
-
-
 def _stopping_problems(source: Source, faults: list[str]) -> list[str]:
-    return source.problems.rows + ([] if source.data.skip_bad else source.problems.images + faults)
+    images = [] if source.data.skip_bad else source.problems.images + faults
+    return source.problems.rows + [problem for problem in images if not _is_known_bad(source, problem)]
+
+
+def _is_known_bad(source: Source, text: str) -> bool:
+    """Whether an id, or a problem's message, names an image of `data.known_bad`."""
+    return any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text) for name in source.data.known_bad)
 
 
 def _accepted(source: Source, catalog: Catalog, faults: list[str]) -> Catalog:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
+from cloudseg.models.weights import give_weights
 from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms, schedule_arms, sharing_run
 from cloudseg.pipeline.launchers.worker_group import WorkerGroup
 from cloudseg.pipeline.plan import Plan
@@ -67,7 +68,7 @@ def _store_features(plan: Plan) -> None:
     if plan.config.backbone.stored and plan.pending:
         with suppress(CloudsegError):  # The worker will meet it again, and it is then this arm's failure.
             network, initial = find_initial_state(plan.config, plan.run, plan.pending[0], plan.store)
-            network.load_state_dict(initial.weights)
+            give_weights(network, initial.weights, plan.config.model.arch)
             inputs_for(plan.config, network, plan.store, Hardware.of(plan.config.trainer))
 
 

@@ -1,0 +1,33 @@
+"""Naming the run that a command used to find, where that result was wrong and the command now starts a new one."""
+
+from contextlib import suppress
+
+from cloudseg.config.hashing import hashed_settings
+from cloudseg.data.sources.base import IN_THE_SAMPLE
+from cloudseg.runs.run import Run
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError
+
+
+def name_superseded(new: Run) -> None:
+    """Say which runs beside a new one came from the same command, before a correction."""
+    left_out = any(IN_THE_SAMPLE in note for note in new.catalog.notes)
+    if not (left_out or new.config.data.group_pattern or "normalisation" in new.contents):
+        return
+    for file in sorted(new.path.parent.glob("*/run.json")):
+        with suppress(CloudsegError):
+            old = Run(file.parent)
+            if hashed_settings(old.config) == hashed_settings(new.config) and (fault := _fault(old, new, left_out)):
+                say(f"This is a new run in place of {old.path}, {fault}. That one still opens and predicts as it did.")
+
+
+def _fault(old: Run, new: Run, left_out: bool) -> str | None:
+    if old.data_hash != new.data_hash:
+        ids = set(new.catalog.ids)
+        shared = old.catalog.take(index for index, name in enumerate(old.catalog.ids) if name in ids)
+        return "which trained on test images as empty ones" if left_out and shared.digest == new.data_hash else None
+    if old.split_hash != new.split_hash:
+        split = any(len(set(old.folds[members])) > 1 for members in new.catalog.members.values())
+        return "whose folds split groups of images" if split and old.fold_count == new.fold_count else None
+    corrected = "normalisation" in new.contents and "normalisation" not in old.contents
+    return "which was normalised with the wrong statistics" if corrected else None

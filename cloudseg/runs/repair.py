@@ -1,0 +1,24 @@
+"""Clearing a run's damaged files out of the way, so that its training command makes them anew from what remains."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cloudseg.runs.run import Run
+from cloudseg.scoring.predictions import PredictionFile
+from cloudseg.system.errors import warn
+from cloudseg.system.files import is_whole, locked
+
+
+def set_aside_damage(run: Run, folds: list[int]) -> None:
+    """Rename the damaged files of the run and of these folds. A fold that loses one is no longer finished."""
+    with locked(run.path / "run"):
+        _set_aside(run.path / "summary.json", lambda: run.summary)
+        for fold in map(run.fold, folds):
+            _set_aside(fold.model, fold.verify_model)
+            _set_aside(fold.predictions, lambda: PredictionFile(fold.predictions).verify())  # noqa: B023
+
+
+def _set_aside(file: Path, read: Callable[[], object]) -> None:
+    if file.exists() and not is_whole(read):
+        kept = file.replace(file.with_name(f"{file.name}.damaged"))
+        warn(f"{file} is damaged, and will be made anew. It is kept as {kept.name}.")
