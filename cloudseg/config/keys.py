@@ -54,7 +54,7 @@ def section_from(kind: type[S], values: dict[str, Any]) -> S:
             name: section_from(types[name], value) if is_dataclass(types[name]) else value
             for name, value in values.items()
         }
-    )  # type: ignore[arg-type]
+    )
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def _shuffled(name: str) -> bytes:
 
 
 def grouped_by(pattern: str | None, catalog: Catalog) -> Catalog:
-    """The catalog with groups taken from its ids. An image that has a group already, or does not match, is unchanged."""
+    """The catalog with groups taken from its ids. An image with a group already, or no match, is unchanged."""
     if not pattern:
         return catalog
     matches = (re.fullmatch(pattern, stem(entry.id)) for entry in catalog.entries)

@@ -48,7 +48,7 @@ class Layout:
 
 def as_bytes(maps: torch.Tensor) -> memoryview:
     """A batch of maps as it lies in a file."""
-    return maps.contiguous().cpu().view(torch.uint8).numpy().data
+    return maps.contiguous().view(-1).cpu().view(torch.uint8).numpy().data
 
 
 class Maps:

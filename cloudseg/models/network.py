@@ -95,7 +95,7 @@ class Network(nn.Module):
         self.to(device)
         for tensor in (*self.parameters(), *self.buffers()):
             if tensor.ndim == 4:  # `Module.to` would try it on the weights of 3-D convolutions too, and fail.
-                tensor.data = tensor.data.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                tensor.data = tensor.data.to(memory_format=torch.channels_last)
         return self
 
 

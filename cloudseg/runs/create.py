@@ -33,7 +33,7 @@ def find_or_create(config: Config, catalog: Catalog, channels: int, folds: np.nd
         new = not (path / "run.json").exists()
         found = None if new or not is_whole(lambda: Run(path)) else Run(path)  # A newer format is refused here.
         write_text(path / "config.yaml", yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True))
-        if not (found and is_whole(lambda: (found.config, found.catalog, found.folds))):
+        if not (found and _has_its_records(found)):
             catalog.save(path / "labels.jsonl")
             write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
             created = found.created if found else time.time()
@@ -43,6 +43,10 @@ def find_or_create(config: Config, catalog: Catalog, channels: int, folds: np.nd
     if new:
         name_superseded(found)
     return found
+
+
+def _has_its_records(run: Run) -> bool:
+    return is_whole(lambda: (run.config, run.catalog, run.folds))
 
 
 def _contents(config: Config, channels: int) -> dict[str, Any]:

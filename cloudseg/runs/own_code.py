@@ -10,7 +10,7 @@ from cloudseg.system.plugins import code_digest, is_import_path
 
 
 def _digests(config: Config) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for name in (config.model.arch, config.loss.custom):
         with suppress(CloudsegError):  # It may be defined in a notebook. If it is missing, that is said elsewhere.
             found |= {name: code_digest(name, "")} if name and is_import_path(name) else {}

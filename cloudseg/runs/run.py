@@ -62,7 +62,7 @@ class Run(Identity):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         file = self.path / "run.json"
-        if not file.exists():
+        if not file.exists() and not any(self.path.glob("fold-*")):
             cause = "is not a run folder (it has no run.json)" if self.path.exists() else "does not exist"
             raise CloudsegError(f"{self.path} {cause}. Give a folder that `cloudseg train` wrote.")
         with reading(file, REMAKE):
@@ -227,7 +227,9 @@ def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
     """The runs at or below each folder: folder by folder, and oldest first."""
     runs: dict[Path, Run] = {}
     for folder in map(Path, folders):
-        found = [Run(file.parent) for file in sorted(folder.rglob("run.json"))]
+        # A scored run that has lost its run.json must not be passed over unseen.
+        places = {file.parent for name in ("run.json", "tally.npz") for file in folder.rglob(name)}
+        found = [Run(path) for path in sorted(places)]
         if not found:
             cause = "holds no runs" if folder.exists() else "does not exist"
             raise CloudsegError(f"{folder} {cause}. Give a folder that `cloudseg train` wrote to.")

@@ -166,7 +166,8 @@ def reading(path: Path, cure: str) -> Iterator[None]:
     except FileNotFoundError as error:
         raise Damaged(f"{path} is missing. {cure}") from error
     except Exception as error:
-        raise Damaged(f"{path} is damaged ({type(error).__name__}: {error}). {cure}") from error
+        cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        raise Damaged(f"{path} is damaged ({cause}). {cure}") from error
 
 
 def is_whole(read: Callable[[], object]) -> bool:

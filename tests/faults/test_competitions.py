@@ -48,7 +48,7 @@ def test_airbus_passes_its_corrupt_image_and_stores_only_what_fits(free, monkeyp
         monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("Usage", "free")(free))
         assert same_weights(cloudseg.train(*command), stored) and len(stores()) == (free > 10**6)
     corrupt.rename(root / "train_images" / "0.jpg")
-    with pytest.raises(cloudseg.CloudsegError, match="1 problem.*\n.*/0.jpg"):
+    with pytest.raises(cloudseg.CloudsegError, match="/0.jpg: it is cut"):
         cloudseg.train(*command)
 
 

@@ -77,8 +77,8 @@ def test_a_comparison_goes_on_without_a_log_and_names_it(run, cli, keep):
         log.unlink()
         if keep is not None and log.is_relative_to(run.path):
             log.write_text("".join(text.splitlines(True)[:5]) if keep == "four rows" else text[:keep])
-    status, printed = cli("compare", "runs", "--json")
-    result = json.loads(printed)
+    status, _ = cli("compare", "runs")
+    result = json.loads(cli("compare", "runs", "--json")[1])
     assert status == 0 and str(run.fold(0).path / "log.csv") in result["notes"][0] and Path("runs/report.html").exists()
     assert [arm["train_minutes"] is None for arm in result["arms"]] == [False, True]
 
