@@ -16,7 +16,10 @@ RELEASE = "48d2839"
 PROJECT = Path(__file__).parents[1]
 _FOLDS = 5
 _LAPTOP_EPOCHS = 10
-STUDY = ["experiment=instant", "resize=98x140", "downsample=stride,area,linear", "seed=0,1,2,3", "trainer.jobs=2"]
+STUDY = [
+    *("experiment=instant", "resize=98x140", "downsample=stride,area,linear"),
+    *("folds=20", "seed=0,1", "trainer.jobs=2"),
+]
 
 
 def _timed(root: Path, folder: Path, settings: list[str], code: Path = PROJECT) -> list[tuple[float, str]]:

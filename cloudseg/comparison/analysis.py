@@ -183,8 +183,8 @@ class Analysis:
     def _seeds_remark(self, name: str, more: int | None) -> str:
         if more is None:
             return (
-                f"{name}: more seeds will probably not settle it, even {statistics.MOST_SEEDS}. That needs more "
-                "images, or a wider --margin."
+                f"{name}: more seeds will probably not settle it, even {statistics.MOST_SEEDS}. Try more folds, "
+                "more images or a wider --margin."
             )
         seeds = f"{more} more seed{'s' * (more > 1)}"
         if len(self.arms[0].seeds) == 1:

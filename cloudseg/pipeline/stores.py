@@ -41,7 +41,7 @@ class Stores:
         alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
         cache = config.cache
         if split == "test":
-            read_again = len(alike) > 1 or bool(config.backbone.stored)
+            read_again = len(self.arms) > 1 or bool(config.backbone.stored)
             cache = cache_for_test(source, [config.tier], cache, read_again)
             if cache.format == "none" and self.arms:  # Better to hear of a bad image now than after the training.
                 check_decodes(source, cache)
