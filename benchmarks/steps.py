@@ -113,7 +113,7 @@ def step(root: Path, scratch: Path, size: str) -> str:
     }
     options = ["trainer.compile=true"]
     if DEVICE == "cuda":
-        options.insert(0, "trainer.cuda_graph=true")
+        options.insert(0, "trainer.cuda_graph=false")
     else:
         steps["cloudseg on half the threads"] = partial(_on_threads, max(1, cores() // 2), steps["cloudseg"])
         options += ["trainer.cpu_bf16=true"] * Hardware.of(to_config(["trainer.cpu_bf16=true"]).trainer).mixed

@@ -64,6 +64,7 @@ class Cut:
         return [slot for slot in tree_leaves(self.layers) if isinstance(slot, Slot) and slot.stored]
 
 
+@torch.enable_grad()
 def find_cut(network: Network, depth: int | str, example: torch.Tensor) -> Cut:
     """The cut after `depth` stages of the encoder, or after "all" of it. `example` is a batch of one image."""
     if not list(network.encoder.parameters()):
