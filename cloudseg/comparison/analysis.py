@@ -133,7 +133,8 @@ class Analysis:
         findings = []
         for verdict, phrase in phrases.items():
             if names := [row["arm"] for row in self.rows if row["verdict"] == verdict]:
-                findings.append(f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {phrase}")
+                listed = f"{', '.join(names[:-1])} and {names[-1]} are" if len(names) > 1 else f"{names[0]} is"
+                findings.append(f"{listed} {phrase}")
         if self.recommended is not self.top:
             reason = f"which is cheaper than the top scorer, {self.top.name}, and equivalent to it"
         elif any(found.verdict == "cannot tell" for _, found in self._against_the_top):

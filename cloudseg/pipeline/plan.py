@@ -22,9 +22,8 @@ from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.training.fold import Job
 from cloudseg.training.inputs import warn_of_unused_augmentation
 
-_BYTES_FOR_A_MASK_PIXEL = (
-    32  # Float masks in the loader's queue, the logits, and the loss's terms with their gradients.
-)
+_BYTES_FOR_A_MASK_PIXEL = 32
+"""Float masks in the loader's queue, the logits, and the loss's terms with their gradients."""
 _MASK_BYTES = 2e9
 
 
@@ -51,8 +50,7 @@ class Plan:
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     store = stores(config)
     catalog = store.catalog
-    if config.tiles.mode == "none":
-        store.size  # noqa: B018 - mixed sizes are refused here, before a run folder is made.
+    size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
     for note in catalog.notes:
         say(note)
     for message in catalog.warnings_at(config.tier.size):
@@ -60,9 +58,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     if config.backbone.stored:
         warn_of_unused_augmentation(config.augment)
     else:
-        _warn_of_large_masks(
-            config, len(catalog.classes), store.size if config.tiles.mode == "none" else config.tiles.window
-        )
+        _warn_of_large_masks(config, len(catalog.classes), size)
     own_folds = locate.find(config.data, "folds_file")
     catalog = catalog if own_folds else grouped_by(config.data.group_pattern, catalog)
     assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)

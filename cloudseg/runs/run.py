@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +22,7 @@ from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import with_scores
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import from_disk, is_whole, read_json, reading, to_disk, write_json
+from cloudseg.system.files import Damaged, from_disk, is_whole, read_json, reading, to_disk, write_json
 
 VERSION = 1
 
@@ -164,8 +165,12 @@ class Run(Identity):
 
     def trained_alike(self, fold: int) -> "Run | None":
         """A run beside this one that has already trained the same weights for `fold`."""
-        whole = (run for run in self.twins() if run.fold(fold).finished and is_whole(lambda run=run: run.epochs))  # type: ignore[misc]
-        return next((run for run in whole if run.epochs == self.epochs and is_whole(run.fold(fold).verify_model)), None)
+        for run in self.twins():
+            with suppress(Damaged):
+                if run.fold(fold).finished and run.epochs == self.epochs:
+                    run.fold(fold).verify_model()
+                    return run
+        return None
 
     @property
     def summary(self) -> dict[str, Any] | None:

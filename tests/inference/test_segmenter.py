@@ -31,6 +31,7 @@ def test_it_gives_the_submitted_masks_without_the_training_data(kind, tiny, scen
     for folder in ("data/train_images", "cache"):
         shutil.rmtree(folder)
     Path("data/train.csv").unlink()
+    monkeypatch.setattr("cloudseg.models.split._cuts", {})  # As in a process that has not trained.
     if len(runs) == 1:  # Its rule is stored, and not fitted again.
         monkeypatch.setattr("cloudseg.scoring.scores.fit", None)
 

@@ -13,7 +13,6 @@ from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.hardware import Hardware, uses_cuda
 from cloudseg.runtime.stopping import Stop
-from cloudseg.system.errors import CloudsegError
 from cloudseg.training.initial_state import find_initial_state
 from cloudseg.training.inputs import inputs_for
 
@@ -33,7 +32,8 @@ class LocalWorkers:
         together = self.always_ddp or asked == 1
         on_gpus = any(uses_cuda(plan.config.trainer) for plan in plans)
         gpus = self.devices if on_gpus else 1  # Workers on a CPU divide its cores, so they add no speed.
-        plans = yield from schedule_arms(plans, stores, stop, *((1, gpus) if together else (gpus, 1)))
+        ranks = gpus if together else 1
+        plans = yield from schedule_arms(plans, stores, stop, gpus // ranks, ranks)
         devices = list(range(self.devices))
         places = [devices] if together else [[device] for device in devices * self.jobs]
         groups = [WorkerGroup(each, max(self.devices, min(len(places), asked))) for each in places]
@@ -47,14 +47,11 @@ class LocalWorkers:
                 _store_features(plan)
             with stop.listening():
                 for plan, error in _train(plans, groups, stop):
+                    trained = not any(each.pending for each in sharing_run(plan, plans))
                     if error:
                         ended.add(plan)
                         yield ArmResult(plan.name, error=error)
-                    elif (
-                        finish_early
-                        and not any(each.pending for each in sharing_run(plan, plans))
-                        and plan not in ended
-                    ):
+                    elif finish_early and trained and plan not in ended:
                         ended.add(plan)
                         yield finish_arm(plan, stores, stop)
         finally:
@@ -66,7 +63,7 @@ class LocalWorkers:
 def _store_features(plan: Plan) -> None:
     """Compute an arm's features here, on all the cores. A worker would have only its share, while the others wait."""
     if plan.config.backbone.stored and plan.pending:
-        with suppress(CloudsegError):  # The worker will meet it again, and it is then this arm's failure.
+        with suppress(Exception):  # The worker will meet it again, and it is then this arm's failure.
             network, initial = find_initial_state(plan.config, plan.run, plan.pending[0], plan.store)
             give_weights(network, initial.weights, plan.config.model.arch)
             inputs_for(plan.config, network, plan.store, Hardware.of(plan.config.trainer))
