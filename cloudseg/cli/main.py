@@ -1,7 +1,6 @@
 """The command line. It imports nothing heavy until it knows the command, so `--help` answers at once."""
 
 import argparse
-import atexit
 import gc
 import itertools
 import os
@@ -117,8 +116,6 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 
 
 def main(command: str | None = None) -> NoReturn:
-    # Searching torch's many objects for garbage, as they load and again at the end, would take a second.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # Searching torch's many objects for garbage as they load would take half a second.
     signal.signal(signal.SIGTERM, _interrupt)  # So that half-written files are cleared away.
     sys.exit(execute([*([command] if command else []), *sys.argv[1:]]))
