@@ -57,7 +57,8 @@ def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None 
     truth_table = RleTable(truth_path, data)
     predicted = _read_masks(file)
     truth = _read_masks(truth_table)
-    _check_classes(predicted, truth, path, truth_path)
+    if truth_table.layout.class_column and not truth_table.layout.joined:  # Other tables list every pair.
+        _check_classes(predicted, truth, path, truth_path)
     pairs = _scored_pairs(truth, predicted, truth_table)
     images = {image for image, _ in predicted}
     missing = [pair for pair in truth if (pair not in predicted if file.layout.joined else pair[0] not in images)]

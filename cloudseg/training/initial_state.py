@@ -13,6 +13,7 @@ from cloudseg.loading.streams import Stream, generator
 from cloudseg.models.build import build
 from cloudseg.models.network import Network
 from cloudseg.models.weights import State, load_fold, load_stored
+from cloudseg.runs.fold import LogRow
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import Damaged
@@ -67,8 +68,7 @@ def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tup
         initial.weights = load_stored(run, fold) | initial.train_state["network"]
         initial.note = f"resuming after step {initial.progress.step:,}"
     elif trained:
-        with suppress(Damaged):
-            initial.progress.log = trained.fold(fold).read_log(trained.epochs)
+        initial.progress.log = _log_of(trained, fold)
         if any(trained.experiment.get(key) != run.experiment.get(key) for key in ("metric", "metric.code")):
             initial.progress.log = [row | {"score": None} for row in initial.progress.log]
         initial.weights = load_fold(trained, fold)
@@ -79,6 +79,16 @@ def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tup
         initial.weights = _fitted(network, Run(init_from), fold)
         initial.note = f"starting from {init_from}"
     return network, initial
+
+
+def _log_of(run: Run, fold: int) -> list[LogRow]:
+    """A trained fold's log: from its file, or else from its last checkpoint. It is empty if both are lost."""
+    with suppress(Damaged):
+        return run.fold(fold).read_log(run.epochs)
+    with suppress(Damaged):
+        if (saved := checkpoint.load(run.fold(fold))) and len(saved[0].log) == run.epochs:
+            return saved[0].log
+    return []
 
 
 def _fitted(network: Network, origin: Run, fold: int) -> State:

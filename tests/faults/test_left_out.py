@@ -92,6 +92,12 @@ def test_a_file_that_changes_while_it_is_prepared_is_not_stored(data, changed, m
     assert np.array_equal(cloudseg.prepare(data, cache_dir="cache", skip_bad=True)[15][0], scene(15)[0])
 
 
+def test_a_file_that_is_only_touched_has_not_changed(data):
+    store = cloudseg.prepare(data, cache_format="none")
+    (data / "train_images" / "train3.png").touch()
+    assert np.array_equal(store[3][0], scene(3)[0])
+
+
 def test_test_images_that_the_sample_lacks_are_counted(data, run, cli):
     (data / "sample_submission.csv").write_text("Image_Label,EncodedPixels\ntest0.png_Fish,1 1\n")
     with pytest.warns(CloudsegWarning, match=r"no row for 3 test images \(test1.png"):

@@ -69,6 +69,13 @@ def test_lost_predictions_are_made_from_the_model_and_not_by_training_again(run,
     assert results(cloudseg.train(*COMMAND, "trainer.accumulate=2")) == before
 
 
+def test_a_fold_that_was_killed_before_its_last_log_row_takes_that_from_the_checkpoint(run):
+    fold, losses = run.fold(0), [row["loss"] for row in run.fold(0).read_log()]
+    fold.write_log(fold.read_log()[:-1])
+    fold.predictions.unlink()
+    assert [row["loss"] for row in cloudseg.train(*COMMAND).fold(0).read_log()] == losses
+
+
 @pytest.mark.parametrize("keep", [None, 0, 90, "four rows"])
 def test_a_comparison_goes_on_without_a_log_and_names_it(run, cli, keep):
     other = cloudseg.train(*COMMAND, "trainer.epochs=1")

@@ -49,7 +49,7 @@ def test_it_stops_resumes_and_ends_as_this_process_would(kind, tiny, monkeypatch
         assert result.run.submission.read_text() == alone.submission.read_text()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in LAUNCHERS if kind != "torchrun"])  # There, one failure ends all.
+@pytest.mark.parametrize("kind", ["this process", "local workers", "slurm"])  # Under torchrun, one failure ends all.
 def test_a_failed_arm_leaves_the_others(kind, tiny):
     results = launch(kind, tiny, {"in planning": "fold=7", "in training": "model.args.dropout=7", "good": "seed=0"})
     assert "Choose 0 to 2" in str(results["in planning"].error) and "dropout" in str(results["in training"].error)

@@ -72,20 +72,24 @@ class Source(ABC):
         self.place = place
         self.data = data
         self.problems = Problems()
-        self.stamps: dict[Path, object] = {}
-        """Of the files that were hashed, from just before that."""
+        self.watched: dict[Path, tuple[object, str]] = {}
+        """Each file that was hashed: its stamp from just before that, and its hash."""
 
     def hashed(self, paths: Sequence[Path], cache: Path | None) -> dict[Path, str]:
         """Each file's hash. `check_unchanged` then watches these files."""
-        for path in paths:
-            self.stamps.setdefault(path, stamp_of(path))
-        return file_digests(paths, cache)
+        stamps = {path: stamp_of(path) for path in paths}
+        digests = file_digests(paths, cache)
+        self.watched = {path: (stamps[path], digest) for path, digest in digests.items()} | self.watched
+        return digests
+
+    def _has_changed(self, path: Path) -> bool:
+        stamp, digest = self.watched[path]
+        # A stamp alone proves nothing: a mounted bucket may give a file a new one at any time.
+        return stamp_of(path) != stamp and file_digests([path], None)[path] != digest
 
     def check_unchanged(self, paths: Iterable[Path] | None = None) -> None:
         """Raise an error if any of these files, or of all that were hashed, has been written since."""
-        if changed := [
-            path for path in paths or self.stamps if path in self.stamps and stamp_of(path) != self.stamps[path]
-        ]:
+        if changed := [path for path in paths or self.watched if path in self.watched and self._has_changed(path)]:
             raise FileChanged(
                 f"{some(changed, 3)} changed while cloudseg was reading the data. Run the same command again, once "
                 "nothing is writing there."
