@@ -6,13 +6,13 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import answer, fitting, gpu_decoding, loaders, steps, stores, whole
+from benchmarks import answer, fitting, gpu_decoding, loaders, predicting, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.cli.compose import to_config
 from cloudseg.data.demo import write_demo
 from cloudseg.system.console import say
 
-PARTS = "loaders stores frames preparing epoch step sweep verdict fitting memory scale decoding".split()  # noqa: SIM905
+PARTS = "loaders stores frames preparing epoch step sweep verdict fitting predict memory scale decoding".split()  # noqa: SIM905
 ON_THE_DATA_ITSELF = ["answer", "study"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
@@ -26,6 +26,7 @@ def main() -> None:
     parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for answer and study")
     parser.add_argument("--laptop-epochs", type=int, default=10, help="with fewer, answer scales its rival's time")
+    parser.add_argument("--rounds", type=int, default=3, help="of the predict part")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
     parts = PARTS if arguments.parts == ["all"] else arguments.parts or PARTS[:1]
@@ -49,6 +50,7 @@ def main() -> None:
             "step": lambda: steps.step(root, scratch, "320x480" if DEVICE == "cuda" else "64x96"),
             "sweep": lambda: whole.sweep(source, scratch, arguments.images),
             "fitting": lambda: fitting.fitting(root, scratch),
+            "predict": lambda: predicting.predicting(source, root, scratch, arguments.rounds),
             "memory": lambda: whole.memory(source, scratch),
             "scale": lambda: whole.scale(scratch),
             "decoding": lambda: gpu_decoding.decoding(root),

@@ -41,6 +41,8 @@ def memory(source: Path, scratch: Path, count: int = 370) -> str:
         measure("prepare", "prepare", *data, *LIGHT)
         measure("train", "train", *data, *LIGHT, f"output={runs}")
         measure("submit", "submit", str(next(runs.glob("*/run.json")).parent), "--out", str(scratch / "out.csv"))
+        run = str(next(runs.glob("*/run.json")).parent)
+        measure("predict", "predict", run, "--images", str(root / "test_images"), "--out", str(scratch / "out.csv"))
         measure("train experiment=instant", "train", *data, "experiment=instant", "resize=112x168", f"output={runs}")
     rows = [
         [f"`{name}`", f"{small:,.0f} MB", f"{large:,.0f} MB", f"{large / small:.2f}x"]

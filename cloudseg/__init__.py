@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from cloudseg.data.stores.store import Store
     from cloudseg.geometry.resize import DownsampleMethod
     from cloudseg.geometry.rle import mask2rle, rle2mask
+    from cloudseg.inference.load import load
+    from cloudseg.inference.segmenter import Segmenter
     from cloudseg.loading.loader import Loader
+    from cloudseg.runs.run import Run
     from cloudseg.scoring.metrics import Metric
     from cloudseg.system.errors import CloudsegError
 
@@ -24,8 +27,11 @@ __all__ = [
     "Loader",
     "Metric",
     "Reader",
+    "Run",
+    "Segmenter",
     "Store",
     "compare",
+    "load",
     "mask2rle",
     "prepare",
     "rle2mask",
@@ -38,8 +44,11 @@ _HOMES = {
     "Loader": "loading.loader",
     "Metric": "scoring.metrics",
     "Reader": "data.sources.custom",
+    "Run": "runs.run",
+    "Segmenter": "inference.segmenter",
     "Store": "data.stores.store",
     "compare": "comparison.comparison",
+    "load": "inference.load",
     "mask2rle": "geometry.rle",
     "prepare": "data.stores.prepare",
     "rle2mask": "geometry.rle",

@@ -1,5 +1,6 @@
 """Independent, slow and obvious versions of what the package does, and small data sets."""
 
+import csv
 import subprocess
 import sys
 import time
@@ -109,3 +110,19 @@ def wait_for(condition, process):
         assert process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+def rows_of(path):
+    """A CSV file's rows below its header."""
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))[1:]
+
+
+def without_torch(code, *arguments):
+    """Run Python code in a process where torch cannot be imported, and give what it printed."""
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['torch', 'timm', 'hydra']))\n"
+    result = subprocess.run(
+        [sys.executable, "-c", blocked + code, *map(str, arguments)], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from glob import glob
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,12 @@ EXAMPLE = re.compile(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "added", "runs"),
-    [("data-loading.md", QUICKLY, 10), ("library.md", [], 2), ("extending.md", ["trainer.epochs=1"], 7)],
+    [
+        ("data-loading.md", QUICKLY, 10),
+        ("library.md", [], 2),
+        ("predicting.md", [], 1),
+        ("extending.md", ["trainer.epochs=1"], 7),
+    ],
 )
 def test_examples(page, added, runs, cli):
     """A block that follows a file's name is saved as that file. The others are run."""
@@ -30,9 +36,10 @@ def test_examples(page, added, runs, cli):
             exec(block, names)
         else:
             for _, command, *arguments in map(shlex.split, block.splitlines()):
+                arguments = [each for word in arguments for each in (glob(word) if word.endswith("*/") else [word])]
                 status, printed = cli(command, *arguments, *(added if command == "train" else []))
                 assert status == 0, printed
-    assert len(list(Path("runs").glob("*/summary.json"))) == runs
+    assert len(list(Path().glob("*/*/summary.json"))) == runs
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""What each command does. Each imports what it needs, so that only `train`, `bench` and `submit` load torch."""
+"""What each command does. Each imports what it needs, so that torch loads only for those that run a network."""
 
 import json
 from argparse import Namespace
@@ -100,10 +100,24 @@ def submit(arguments: Namespace) -> None:
     from cloudseg.pipeline.submit import submit
 
     try:
-        submit(arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache, arguments.skip_bad)
+        places = arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache
+        submit(*places, arguments.skip_bad, arguments.trust_code)
     except CloudsegError as error:  # The code below names settings, and this command takes flags.
         message = str(error).replace("data.skip_bad=true", "--skip-bad").replace("cache.dir=", "--cache ")
         raise CloudsegError(message.replace("data.test_images=", "--data ")) from error
+
+
+def predict(arguments: Namespace) -> None:
+    from cloudseg.pipeline.predict import Request, predict
+
+    predict(Request(**vars(arguments)))
+
+
+def pack(arguments: Namespace) -> None:
+    from cloudseg.cli.spelling import command_of
+    from cloudseg.pipeline.packing import Request, pack
+
+    pack(Request(**vars(arguments)), command_of)
 
 
 def _columns(arguments: Namespace) -> DataConfig:
@@ -133,4 +147,7 @@ def score(arguments: Namespace) -> None:
     say(f"{score(arguments.file, arguments.truth, DICE, _columns(arguments)):.4f}")
 
 
-COMMANDS = {each.__name__: each for each in (train, prepare, inspect, bench, export, compare, submit, check, score)}
+COMMANDS = {
+    each.__name__: each
+    for each in (train, prepare, inspect, bench, export, compare, submit, predict, pack, check, score)
+}

@@ -73,6 +73,34 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument("--cache", type=Path, metavar="FOLDER", help="as cache.dir (default: the run's)")
     command.add_argument("--skip-bad", action="store_true", help="give unreadable test images empty masks")
 
+    command = add("predict", "masks for any images: PNG files in a folder, or RLE in a .csv file")
+    command.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a run or a pack; several are blended")
+    command.add_argument("--images", required=True, nargs="+", metavar="PATH", help="files, a folder or a pattern")
+    command.add_argument("--out", required=True, type=Path, metavar="PATH", help="a folder, or a .csv file")
+    command.add_argument("--overlay", action="store_true", help="also draw the masks over the images")
+    command.add_argument(
+        "--size", metavar="HxW", help="or native (default: the submission's size for a .csv, and native for PNG files)"
+    )
+    command.add_argument("--sample", type=Path, metavar="FILE", help="write the rows of this sample submission")
+    command.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
+    command.add_argument("--skip-bad", action="store_true", help="exit with 0 even if some images are unreadable")
+
+    command = add("pack", "write all that prediction needs, and nothing else, into one folder")
+    command.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    command.add_argument("--out", required=True, type=Path, metavar="FOLDER")
+    command.add_argument("--presence", nargs="+", type=Path, default=[], metavar="RUN", help="as for submit")
+    command.add_argument("--onnx", action="store_true", help="predict with ONNX Runtime, and without torch")
+    command.add_argument(
+        "--images", nargs="+", default=[], metavar="PATH", help="compare ONNX with torch on these (default: the run's)"
+    )
+    command.add_argument(
+        "--wheels", nargs="*", metavar="PYTHON", help="add wheels for an offline notebook, for these versions of Python"
+    )
+    for name in ("submit", "predict", "pack"):
+        commands.choices[name].add_argument(
+            "--trust-code", action="store_true", help="run the copy of your own code that is stored with the model"
+        )
+
     command = add("check", "would Kaggle accept this submission? Exits with 0 or 1")
     command.add_argument("file", type=Path, metavar="FILE")
     command.add_argument("--sample", required=True, type=Path, metavar="FILE")

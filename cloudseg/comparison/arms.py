@@ -169,7 +169,7 @@ def _sets_apart(name: str, experiments: list[dict[str, Any]]) -> bool:
     """Whether runs differ in a key. The hash of a user's file counts only between runs that name the same class."""
     owner = name.removesuffix(".code") if name.endswith(".code") else ""
     firsts: dict[Any, Any] = {}
-    return any(firsts.setdefault(each.get(owner), each.get(name)) != each.get(name) for each in experiments)
+    return any(firsts.setdefault(_show(each.get(owner)), each.get(name)) != each.get(name) for each in experiments)
 
 
 def _show(value: object) -> str:

@@ -1,5 +1,6 @@
 """Writing settings as a user would type them, for Hydra and for advice that can be pasted into a shell."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterable
@@ -13,12 +14,18 @@ def quote(text: str) -> str:
     return f"'{escaped}'"
 
 
+def spelt(value: object) -> str:
+    """Any value of a configuration, as Hydra reads it."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{name}:{spelt(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spelt, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*|[0-9]+x[0-9]+", value) and value.lower() not in _NOT_TEXT
+    return value if plain else quote(value)
+
+
 def list_setting(key: str, values: Iterable[str]) -> str:
     """`key=[a,b]`, as one word of a shell command."""
-    items = (
-        each
-        if re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*|[1-9][0-9]*", each) and each.lower() not in _NOT_TEXT
-        else quote(each)
-        for each in values
-    )
-    return shlex.quote(f"{key}=[{','.join(items)}]")
+    return shlex.quote(f"{key}={spelt([int(each) if re.fullmatch('[1-9][0-9]*', each) else each for each in values])}")

@@ -1,16 +1,29 @@
 """Masks drawn over images, for people to look at."""
 
+import colorsys
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from cloudseg.geometry.resize import METHODS, Size
+from cloudseg.system.errors import printable
 
-# Okabe and Ito's colours, which stay apart under colour blindness. They repeat after seven classes.
+_LINE = 24
+_MARGIN = 6
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = [(230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (0, 114, 178)]
 
 
 def colour(label: int) -> tuple[int, int, int]:
-    return COLOURS[label % len(COLOURS)]
+    if label < len(COLOURS):
+        return COLOURS[label]
+    # Further classes step round the hues by the golden angle, and are dark and light by turns.
+    shade = colorsys.hls_to_rgb(label * 0.382 + 0.1, 0.75 if label % 2 else 0.35, 0.9)
+    red, green, blue = (round(255 * part) for part in shade)
+    return red, green, blue
 
 
 def fitted(size: Size, longest: int) -> Size:
@@ -41,3 +54,23 @@ def overlay(image: np.ndarray, filled: np.ndarray, outlined: np.ndarray, size: S
         contours, _ = cv2.findContours(resized(mask), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(picture, contours, -1, colour(label), 2)
     return picture
+
+
+def with_legend(picture: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """`picture` above a strip that names each class's colour."""
+    font = ImageFont.load_default(_LINE - 8)
+    places = []
+    left = top = _MARGIN
+    for name in classes:
+        width = _LINE + round(font.getlength(printable(name))) + 2 * _MARGIN
+        if left > _MARGIN and left + width > picture.shape[1]:
+            left = _MARGIN
+            top += _LINE
+        places.append((left, top))
+        left += width
+    strip = Image.new("RGB", (picture.shape[1], top + _LINE), "white")
+    draw = ImageDraw.Draw(strip)
+    for label, (name, (left, top)) in enumerate(zip(classes, places)):
+        draw.rectangle((left, top + 2, left + _LINE - 10, top + _LINE - 8), colour(label))
+        draw.text((left + _LINE - 4, top), printable(name).replace("\n", " "), "black", font)
+    return np.vstack([picture, np.asarray(strip)])

@@ -5,14 +5,14 @@ A method owns one sampling grid, which it uses for the image, for the mask, and 
 
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
 
 from cloudseg.system.errors import CloudsegError, unknown
-from cloudseg.system.plugins import instance_of, is_import_path
+from cloudseg.system.plugins import call, is_import_path, subclass_of
 
 Size = tuple[int, int]
 """(height, width)"""
@@ -134,11 +134,13 @@ METHODS: dict[str, DownsampleMethod] = {
 }
 
 
-@cache
+_one_of_each = cache(call)
+
+
 def method_named(name: str) -> DownsampleMethod:
     """One of `METHODS`, or a user's own by its import path."""
     if is_import_path(name):
-        return instance_of(DownsampleMethod, name, "downsample")
+        return _one_of_each(subclass_of(DownsampleMethod, name, "downsample"), name)
     if name not in METHODS:
         raise unknown("downsample method", name, [*METHODS, "or your own as module.Class"])
     return METHODS[name]
@@ -152,9 +154,9 @@ class Tier:
     downsample: str = "area"
 
     def __post_init__(self) -> None:
-        method_named(self.downsample)
+        self.method  # noqa: B018
 
-    @property
+    @cached_property
     def method(self) -> DownsampleMethod:
         return method_named(self.downsample)
 

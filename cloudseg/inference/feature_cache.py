@@ -19,7 +19,8 @@ from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.console import byte_size, progress, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted
-from cloudseg.system.plugins import code_digest, is_import_path
+from cloudseg.system.plugins import is_import_path
+from cloudseg.system.user_code import code_digest
 
 _BATCH_PIXELS = {
     "cpu": 600_000,
@@ -98,7 +99,7 @@ class FeatureCache:
     ) -> Features:
         config = self.config
         tier = self.images.tier
-        code = code_digest(tier.downsample, "downsample") if is_import_path(tier.downsample) else None
+        code = code_digest(tier.downsample) if is_import_path(tier.downsample) else None
         geometry = [str(tier), code, asdict(config.tiles) if config.tiles.mode != "none" else None]
         folder = config.cache.folder / f"{tier}-{kind}-{digest_of([features.VERSION, geometry, key])[:16]}"
         build_once(folder, contents, batches, self.interrupted)

@@ -1,6 +1,6 @@
 """The Predictor: one run's part of a Segmenter. It cuts images into batches and tiles for a back end."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple, Protocol
@@ -26,11 +26,12 @@ class Probabilities(NamedTuple):
 
 
 class InputBatch(NamedTuple):
-    """Some of a store's inputs, which are its images or their tiles, in order."""
+    """Some inputs, which are images or their tiles, in order."""
 
     records: list[Record]
     """They are all of one size."""
-    store: Store
+    store: Store | None
+    """The store that they are from, if any."""
     first: int
     """How many inputs came before these."""
 
@@ -45,10 +46,9 @@ class Backend(Protocol):
         """One result for each record."""
 
 
-class _Input(NamedTuple):
+class Input(NamedTuple):
     """A whole image, or one tile of it."""
 
-    image: int
     corner: tuple[int, int]
     record: Record
     black: np.ndarray
@@ -64,46 +64,53 @@ class Predictor:
 
     def predict(self, store: Store) -> Iterator[Prediction]:
         """One prediction for each item, in order. Each item is read once."""
-        for image, group in groupby(self._results(store), key=lambda result: result[0].image):
-            if self.tiles.mode == "none":
-                ((whole, found),) = group
-                yield Prediction(found.maps, whole.black, found.head)
-            else:
-                yield self._stitched(group, store.sizes[image])
+        ahead = self.lookahead(store.sizes[0] if len(set(store.sizes)) == 1 else None)
+        images = parallel_map(lambda index: self.inputs(store.read(index)), range(len(store)), few_cores(), ahead)
+        return self.stream(images, store)
 
-    def _results(self, store: Store) -> Iterator[tuple[_Input, Probabilities]]:
-        if not len(store):
-            return
-        size = self.backend.batch_size(store.size if self.tiles.mode == "none" else self.tiles.window)
-        ahead = size if self.tiles.mode == "none" else 2  # An image that needs tiles may be very large.
-        read = parallel_map(lambda image: self._inputs(store, image), range(len(store)), few_cores(), ahead)
-        inputs = (each for parts in read for each in parts)
-        done = 0
-        while batch := list(islice(inputs, size)):
-            yield from zip(batch, self.backend(InputBatch([each.record for each in batch], store, done)))
-            done += len(batch)
+    def lookahead(self, size: Size | None) -> int:
+        """How many images of this size to read ahead. One of unknown size, or one that needs tiles, may be huge."""
+        return self.backend.batch_size(size) if size and self.tiles.mode == "none" else 2
 
-    def _inputs(self, store: Store, image: int) -> list[_Input]:
-        record = store.read(image)
-        size = store.sizes[image]
+    def inputs(self, record: Record) -> list[Input]:
+        """What the back end is given for one image."""
+        size = record.bits.shape[1:]
         middle_frame = record.frames[len(record.frames) // 2]
         black = black_areas(middle_frame) if self.find_black else np.zeros(size, np.uint8)
         if self.tiles.mode == "none":
-            return [_Input(image, (0, 0), record, black)]
+            return [Input((0, 0), record, black)]
         height, width = window = self.tiles.window
         return [
-            _Input(
-                image, (top, left), record.crop(np.s_[top : top + height, left : left + width]).padded(window), black
-            )
+            Input((top, left), record.crop(np.s_[top : top + height, left : left + width]).padded(window), black)
             for top, left in tiles.corners(size, window, self.tiles.step)
         ]
 
-    def _stitched(self, results: Iterator[tuple[_Input, Probabilities]], size: Size) -> Prediction:
+    def stream(self, images: Iterable[list[Input]], store: Store | None = None) -> Iterator[Prediction]:
+        """One prediction for each image's inputs, in order."""
+        for _, group in groupby(self._results(images, store), key=lambda result: result[0]):
+            if self.tiles.mode == "none":
+                ((_, whole, found),) = group
+                yield Prediction(found.maps, whole.black, found.head)
+            else:
+                yield self._stitched(group)
+
+    def _results(
+        self, images: Iterable[list[Input]], store: Store | None
+    ) -> Iterator[tuple[int, Input, Probabilities]]:
+        numbered = ((number, each) for number, inputs in enumerate(images) for each in inputs)
+        done = 0
+        for size, alike in groupby(numbered, key=lambda item: item[1].record.bits.shape[1:]):
+            while batch := list(islice(alike, self.backend.batch_size(size))):
+                results = self.backend(InputBatch([each.record for _, each in batch], store, done))
+                yield from ((*item, found) for item, found in zip(batch, results))
+                done += len(batch)
+
+    def _stitched(self, results: Iterator[tuple[int, Input, Probabilities]]) -> Prediction:
         """One image's prediction from those of its tiles. A class's head score is its highest in any tile."""
         canvas = None
         heads = []
-        for tile, found in results:
-            canvas = canvas or tiles.Canvas(len(found.maps), size, self.tiles.window)
+        for _, tile, found in results:
+            canvas = canvas or tiles.Canvas(len(found.maps), tile.black.shape, self.tiles.window)
             canvas.add(*tile.corner, found.maps)
             heads += [found.head] if found.head else []
         assert canvas

@@ -1,42 +1,120 @@
 """The Segmenter: all that training learned, in one object that turns images into masks.
 
-Validation and `submit` both predict through it. It reads nothing but the images that it is given.
+Validation, `submit` and `predict` all go through it. It reads nothing but the images that it is given.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cloudseg.data.stores.store import Store
-from cloudseg.inference.predictor import Predictor
+from cloudseg.geometry.resize import Size, parse_tier
+from cloudseg.inference.intake import Decoder, Image, Intake
+from cloudseg.inference.predictor import Input, Predictor
 from cloudseg.scoring.blend import Blend
 from cloudseg.scoring.counts import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.threads import branches, few_cores, parallel_map
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+class _Read(NamedTuple):
+    position: int
+    size: Size
+    inputs: list[list[Input]]
+    """For each member."""
+
+
+@dataclass(frozen=True, repr=False)
 class Segmenter:
-    """Its methods take one store for each predictor, which holds the same images at that predictor's tier."""
+    """A trained model, from `cloudseg.load`. `classes`, `predict` and `probabilities` are public."""
 
     classes: list[str]
     predictors: Sequence[Predictor]
     """One for each member of the blend: its weights, normalisation, flips and tiles."""
     blend: Blend
-    """Each member's geometry and weight, and the size of the masks."""
+    """Each member's geometry and weight, and the size that masks are scored at."""
     rule: Rule
+    intakes: Sequence[Intake] = ()
+    """How each member reads a file or an array."""
+
+    def __repr__(self) -> str:
+        return f"<Segmenter of {self.classes}, at {', '.join(str(intake.tier) for intake in self.intakes)}>"
+
+    def predict(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
+        """An image's masks under the decision rule: uint8 0/1 (classes, H, W). A list of images gives a list.
+
+        An image is a path or an RGB array (H, W, channels). Masks have its own size, unless `size` gives another.
+        """
+        return self._for_each(images, size, lambda evidence: self.rule.masks(evidence).view(np.uint8))
+
+    def probabilities(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
+        """As `predict`, but float32 probabilities from before the decision rule."""
+        return self._for_each(images, size, lambda evidence: evidence.maps / np.float32(255))
+
+    def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
+        several = isinstance(images, list | tuple | Iterator)
+        listed = list(images) if several else [images]
+        results = list(self.stream(listed, parse_tier(size, "size"), lambda _, evidence: finish(evidence)))
+        return results if several else results[0]
+
+    def stream(
+        self,
+        images: Sequence[Image],
+        size: Size | None,
+        finish: Callable[[int, Evidence], T],
+        skip: Callable[[int, CloudsegError], None] | None = None,
+    ) -> Iterator[T]:
+        """`finish(position, evidence)` for each image, in order, with the evidence at `size` or at the image's own.
+
+        Threads decode ahead of the networks, and finish behind them. If there is a `skip`, it is told of each image
+        that cannot be read, and the rest go on.
+        """
+        readers = [intake.reader(images) for intake in self.intakes]
+
+        def read(position: int) -> _Read | CloudsegError:
+            try:
+                image = Decoder.of(images[position])
+                inputs = [each.inputs(reader(position, image)) for each, reader in zip(self.predictors, readers)]
+                return _Read(position, image.size(self.intakes[0].reading), inputs)
+            except CloudsegError as error:
+                return error
+
+        def readable() -> Iterator[_Read]:
+            ahead = min(each.lookahead(intake.tier.size) for each, intake in zip(self.predictors, self.intakes))
+            for position, result in enumerate(parallel_map(read, range(len(images)), ahead=ahead + 2)):
+                if isinstance(result, _Read):
+                    yield result
+                elif skip:
+                    skip(position, result)
+                else:
+                    raise result
+
+        def finished(item: tuple[Any, ...]) -> T:
+            image, *predictions = item
+            return finish(image.position, self.blend.evidence(predictions, image.size, size or image.size))
+
+        own, *for_members = branches(readable(), len(self.predictors) + 1)
+        predictions = [
+            predictor.stream(map(itemgetter(number), map(attrgetter("inputs"), branch)))
+            for number, (predictor, branch) in enumerate(zip(self.predictors, for_members))
+        ]
+        return parallel_map(finished, zip(own, *predictions), few_cores())
 
     def predictions(self, stores: Sequence[Store]) -> Iterator[tuple[Prediction, ...]]:
-        """For each image, every member's prediction. The members go in step, so memory does not grow."""
+        """Every member's prediction for each item. Each has a store of the same images at its own tier.
+
+        The members go in step, so memory does not grow.
+        """
         return zip(*(predictor.predict(store) for predictor, store in zip(self.predictors, stores, strict=True)))
 
     def evidence(self, stores: Sequence[Store]) -> Iterator[Evidence]:
-        """For each image, the blended probabilities and presence scores, at the scoring size."""
+        """For each item, the blended probabilities and presence scores, at the scoring size."""
         sizes = [entry.size for entry in stores[0].catalog.entries]
         return parallel_map(lambda item: self.blend.evidence(*item), zip(self.predictions(stores), sizes), few_cores())
-
-    def masks(self, stores: Sequence[Store]) -> Iterator[np.ndarray]:
-        """For each image, its masks under the decision rule, as booleans (classes, H, W)."""
-        return map(self.rule.masks, self.evidence(stores))

@@ -1,53 +1,80 @@
-"""The back end for runs with `backbone.stored`. It reads a store's features, and runs only the Rest of each fold."""
+"""The back end for runs with `backbone.stored`. It takes the frozen layers' output, and runs the Rest of each fold."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from cloudseg.config.schema import TrainerConfig
-from cloudseg.data.stores.store import Store
 from cloudseg.inference.predictor import InputBatch
 from cloudseg.inference.torch_backend import TorchBackend
 from cloudseg.loading.features import Features
-from cloudseg.loading.maps import FLIPS
+from cloudseg.loading.maps import FLIPS, Layout
 from cloudseg.models.network import Network, at_size
 from cloudseg.runtime.hardware import Hardware
 
 
 class Heads(NamedTuple):
-    """Networks that follow the same frozen layers, and those layers' output for each of a store's inputs."""
+    """Networks that follow the same frozen layers, and those layers' output for a batch."""
 
-    features: Features
+    views: Sequence[torch.Tensor]
+    """(B, values), under each of the first so many `FLIPS`."""
     networks: Sequence[Network]
+
+
+def _flip_count(layouts: Iterable[Layout], flips: bool) -> int:
+    return len(FLIPS) if flips and all(layout.can_flip for layout in layouts) else 1
+
+
+def stored_views(features: Features, batch: InputBatch, flips: bool) -> list[torch.Tensor]:
+    items = np.arange(len(batch.records)) + batch.first
+    count = _flip_count((maps.layout for maps in features.maps), flips)
+    return [features.gather(items, np.full(len(items), flip)) for flip in range(count)]
+
+
+def flips_of_maps(maps: Sequence[torch.Tensor], layouts: Sequence[Layout], flips: bool) -> list[torch.Tensor]:
+    """The same views, of maps that were just computed."""
+    orders = [torch.from_numpy(layout.orders()).to(maps[0].device) for layout in layouts]
+    return [
+        torch.cat([each.index_select(1, order[flip]).flatten(1) for each, order in zip(maps, orders)], dim=1)
+        for flip in range(_flip_count(layouts, flips))
+    ]
+
+
+def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """The probabilities at the size of the logits, and the head's, averaged over networks and flips."""
+    total: Any = 0
+    count = 0
+    heads = []
+    for views, networks in groups:
+        for flip, view in zip(FLIPS, views):
+            for network in networks:
+                logits, head = network(view)
+                total = total + (logits.flip(flip) if flip else logits).sigmoid()
+                count += 1
+                heads += [] if head is None else [head.sigmoid()]
+    return total / count, torch.stack(heads).mean(0) if heads else None
 
 
 class StoredBackend(TorchBackend):
     """The mean over folds and flips is taken at the size of the logits, and then resized once."""
 
     def __init__(
-        self, heads_for: Callable[[Store], list[Heads]], trainer: TrainerConfig, hardware: Hardware, flips: bool
+        self,
+        heads_for: Callable[[InputBatch, bool], Iterable[Heads]],
+        trainer: TrainerConfig,
+        hardware: Hardware,
+        flips: bool,
     ) -> None:
         super().__init__([], trainer, hardware, flips)
-        self.heads_for = lru_cache(maxsize=1)(heads_for)
+        self.heads_for = heads_for
 
     @torch.no_grad()
     def on_device(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
-        items = np.arange(len(batch.records)) + batch.first
-        total = torch.zeros((), device=self.hardware.device)
-        count = 0
-        heads = []
-        for features, networks in self.heads_for(batch.store):
-            for flip in self.flips if all(maps.layout.can_flip for maps in features.maps) else FLIPS[:1]:
-                inputs = features.gather(items, np.full(len(items), FLIPS.index(flip)))
-                for network in networks:
-                    with self.hardware.autocast():
-                        logits, head = network.eval()(inputs)
-                    total = total + logits.flip(flip).sigmoid()
-                    count += 1
-                    heads += [] if head is None else [head.sigmoid()]
-        self.check(total)
-        levels = at_size((total * (255 / count)).contiguous(), batch.records[0].bits.shape[1:])
-        return levels.round_().to(torch.uint8), torch.stack(heads).mean(0) if heads else None
+        groups = list(self.heads_for(batch, len(self.flips) > 1))
+        with self.hardware.autocast():
+            maps, heads = mean_of(groups)
+        self.check(maps)
+        levels = at_size((maps * 255).contiguous(), batch.records[0].bits.shape[1:])
+        return levels.round_().to(torch.uint8), heads

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ class TorchBackend:
     @torch.no_grad()
     def on_device(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The uint8 maps and the head's probabilities, still on the device."""
-        images = self._normalised(batch.records)
+        images = normalised(batch.records, self.normalisation, self.hardware.device, self.scratch)
         total = torch.zeros((), device=images.device)
         heads = []
         for network in self.networks:
@@ -70,18 +71,20 @@ class TorchBackend:
                 f"(now {self.trainer.lr:g}){overflow}."
             )
 
-    def _normalised(self, batch: list[Record]) -> torch.Tensor:
-        """The batch as float32 (B, channels, H, W) on the device, with the same arithmetic as the loader's there."""
-        device = self.hardware.device
-        size = batch[0].bits.shape[1:]
-        channels = sum(frame.shape[2] for frame in batch[0].frames)
-        scaling = scaling_for(**self.normalisation, channels=channels)
-        if device.type == "cpu":
-            images = np.empty((len(batch), channels, *size), np.float32)
-            for record, image in zip(batch, images):
-                write_image(record.frames, None, scaling.tolist(), image, self.scratch)
-            return torch.from_numpy(images)
-        pixels = torch.empty((len(batch), *size, channels), dtype=torch.uint8, pin_memory=device.type == "cuda")
-        np.stack([record.image for record in batch], out=pixels.numpy())
-        gain, offset = to_device(torch.from_numpy(scaling.T[:, :, None, None].astype(np.float32)), device)
-        return torch.addcmul(offset, to_device(pixels, device).permute(0, 3, 1, 2).float(), gain)
+
+def normalised(
+    batch: list[Record], normalisation: dict[str, Any], device: torch.device, scratch: Scratch
+) -> torch.Tensor:
+    """The batch as float32 (B, channels, H, W) on the device, with the same arithmetic as the loader's there."""
+    size = batch[0].bits.shape[1:]
+    channels = sum(frame.shape[2] for frame in batch[0].frames)
+    scaling = scaling_for(**normalisation, channels=channels)
+    if device.type == "cpu":
+        images = np.empty((len(batch), channels, *size), np.float32)
+        for record, image in zip(batch, images):
+            write_image(record.frames, None, scaling.tolist(), image, scratch)
+        return torch.from_numpy(images)
+    pixels = torch.empty((len(batch), *size, channels), dtype=torch.uint8, pin_memory=device.type == "cuda")
+    np.stack([record.image for record in batch], out=pixels.numpy())
+    gain, offset = to_device(torch.from_numpy(scaling.T[:, :, None, None].astype(np.float32)), device)
+    return torch.addcmul(offset, to_device(pixels, device).permute(0, 3, 1, 2).float(), gain)

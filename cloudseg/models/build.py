@@ -15,6 +15,7 @@ from cloudseg.models.probe import Probe
 from cloudseg.models.vit import is_vit
 from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
+from cloudseg.system.user_code import code_digest
 
 _OWN = (Light, Probe)
 ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
@@ -29,7 +30,9 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     if is_import_path(model.arch):
         factory = import_path(model.arch, "model.arch")
         body = call(factory, model.arch, in_channels=channels, classes=classes, **model.args)
-        return Network(body, classes, IMAGENET_MEAN, IMAGENET_STD, custom=True)
+        network = Network(body, classes, IMAGENET_MEAN, IMAGENET_STD, custom=True)
+        network.code = code_digest(model.arch)
+        return network
 
     architecture = {name.lower(): each for name, each in ARCHITECTURES.items()}.get(model.arch.lower())
     if architecture is None:

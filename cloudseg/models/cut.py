@@ -41,7 +41,7 @@ class Slot:
     def to_maps(self, tensor: torch.Tensor) -> torch.Tensor:
         """The tensor as (B, positions, channels)."""
         tensor = tensor.movedim(1, -1) if self.channels_first else tensor
-        return tensor.reshape(len(tensor), self.layout.positions, self.layout.channels)
+        return tensor.reshape(-1, self.layout.positions, self.layout.channels)
 
     def from_values(self, values: torch.Tensor) -> torch.Tensor:
         """The tensor again, as a view of its maps' values, which are (B, positions * channels)."""

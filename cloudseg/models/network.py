@@ -48,6 +48,8 @@ class Network(nn.Module):
         self.multiple = multiple
         self.least = least
         self.custom = custom
+        self.code: str | None = None
+        """The hash of that code."""
         self.normalise_with(mean, std)
 
     def normalise_with(self, mean: Iterable[float], std: Iterable[float]) -> None:

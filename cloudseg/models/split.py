@@ -20,7 +20,6 @@ from cloudseg.models.network import Network, Output
 from cloudseg.models.weights import State
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.plugins import code_digest
 
 _cuts: dict[tuple[type, str], Cut] = {}  # A cut takes several passes to find, and every fold has the same one.
 
@@ -43,7 +42,7 @@ class FrozenLayers:
         self.origin: list[object] = [backbone.name, self.shape]
         """What decides the output, besides the layers and their weights."""
         if network.custom:
-            self.origin += [model.arch, model.args, code_digest(model.arch, "model.arch")]
+            self.origin += [model.arch, model.args, network.code]
         key = type(network.body), digest_of([self.origin, asdict(model), backbone.stored, network.classes])
         self.cut = _cuts.get(key) or find_cut(network, backbone.stored, torch.zeros(1, *self.shape))
         for name in self.cut.frozen:
@@ -152,7 +151,7 @@ class Rest(Network):
         return torch.zeros(1, sum(self.widths))
 
     def forward(self, images: torch.Tensor) -> Output:
-        count = len(images)
+        count = images.shape[0]
         values = iter(images.split(self.widths, dim=1))
         for stand_in in self.stand_ins:
             stand_in.tensors = [

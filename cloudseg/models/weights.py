@@ -46,15 +46,10 @@ def load_stored(run: Run, fold: int) -> State:
     return load_model(path, RESTORE)
 
 
-def load_trained(run: Run, fold: int) -> State:
-    """The weights that a fold has trained."""
-    run.fold(fold).verify_model()
-    return load_model(run.fold(fold).model)
-
-
 def load_fold(run: Run, fold: int) -> State:
     """All the weights of a finished fold."""
-    return load_stored(run, fold) | load_trained(run, fold)
+    run.fold(fold).verify_model()
+    return load_stored(run, fold) | load_model(run.fold(fold).model)
 
 
 def give_weights(network: Network, state: State, arch: str) -> None:

@@ -10,10 +10,10 @@ from cloudseg.data.sources import locate
 from cloudseg.data.sources.opening import has_test_images
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Size
+from cloudseg.inference.reproduce import same_predictions
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.leaks import check_no_leak
-from cloudseg.runs.own_code import warn_of_edited_code
 from cloudseg.runs.repair import set_aside_damage
 from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
@@ -69,9 +69,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     if has_test_images(config.data):  # Better to hear of a bad test image now than after the training.
         sample = locate.find(config.data, "sample")
         SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog)
-    run = find_or_create(config, catalog, store.channels, assigned, store.prepare_seconds)
+    run = find_or_create(config, store, catalog, assigned, lambda old: same_predictions(old, store))
     set_aside_damage(run, folds)
-    warn_of_edited_code(run)
     pending = [fold for fold in folds if not run.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     say(f"Run: {run.path}{done}")

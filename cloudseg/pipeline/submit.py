@@ -12,13 +12,13 @@ from cloudseg.data.sources.opening import has_test_images
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import show_size
-from cloudseg.inference.from_runs import load_segmenter
+from cloudseg.inference.load import code_of, segmenter_of
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
-from cloudseg.runs.own_code import warn_of_edited_code
 from cloudseg.runs.run import Run
+from cloudseg.runs.saved import SavedModel
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
@@ -70,14 +70,14 @@ def submit(
     root: Path | None,
     cache: Path | None,
     skip_bad: bool = False,
+    trust_code: bool = False,
 ) -> None:
     """`cloudseg submit`: print the out-of-fold score of a run or a blend, and then write its submission."""
-    ensemble = Ensemble([Run(path) for path in for_masks], [Run(path) for path in for_presence])
+    ensemble = Ensemble(*([Run(path, trust_code=trust_code) for path in each] for each in (for_masks, for_presence)))
     lead = ensemble.lead
     configs = [_on_this_machine(run, root, cache) for run in ensemble.runs]
-    for run, config in zip(ensemble.runs, configs):
+    for config in configs:
         config.data = replace(config.data, skip_bad=config.data.skip_bad or skip_bad)
-        warn_of_edited_code(run)
     if any(run.finished_folds != ensemble.folds for run in ensemble.runs):
         shared = some(ensemble.folds)
         say(f"The runs' trained folds differ. All predict; the blend is scored on the shared ones: {shared}.")
@@ -132,17 +132,24 @@ def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stor
     """Predict the test images, write the file and check it. `configs` says where each run's test images are."""
     data = configs[0].data
     trained = ensemble.lead.catalog
-    tests = [stores(config, "test") for config in configs]
+    saved = SavedModel.of(ensemble)
+    saved = replace(saved, members=[replace(each, config=config) for each, config in zip(saved.members, configs)])
+    tests = []
+    for member in saved.members:
+        with code_of(member, ensemble.lead.trust_code):
+            tests.append(stores(member.config, "test"))
     if any(test.ids != tests[0].ids for test in tests):
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
     rows = _rows(data, tests[0].catalog, trained)
     images = rows.images
 
     with memory_advice(configs[0].trainer):
-        segmenter = load_segmenter(ensemble, [test.channels for test in tests], configs)
-        masks = segmenter.masks([test.subset(images) for test in tests])
+        segmenter = segmenter_of(saved, trust_code=ensemble.lead.trust_code)
+        evidence = segmenter.evidence([test.subset(images) for test in tests])
         encoded = parallel_map(
-            lambda each: [pack(rle.encode(mask, trained.order)) for mask in each], masks, few_cores()
+            lambda each: [pack(rle.encode(mask, trained.order)) for mask in saved.rule.masks(each)],
+            evidence,
+            few_cores(),
         )
         rles = dict(zip(images, progress(encoded, len(images), "Predicting")))
     rows.write(out, lambda image, label: rle.to_text(unpack(rles[image][label])))

@@ -20,6 +20,12 @@ def check_comparable(runs: Sequence[Run], verb: str) -> None:
             )
 
 
+def can_blend(runs: Sequence[Run]) -> bool:
+    """Whether these runs have predicted some of the same held-out images. One run always has."""
+    alike = not any(_difference(runs[0], run) for run in runs)
+    return len(runs) == 1 or (alike and bool(set.intersection(*(set(run.finished_folds) for run in runs))))
+
+
 def largest_comparable(runs: Sequence[Run], including: Run | None = None) -> tuple[list[Run], list[str]]:
     """The most runs that can be compared with each other, and a note for each reason that others were left out."""
     kept = max(

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from cloudseg.config.hashing import hashed_settings
 from cloudseg.data.sources.base import IN_THE_SAMPLE
+from cloudseg.runs.own_code import UNHASHED_IN_VERSION_1
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
@@ -12,7 +13,7 @@ from cloudseg.system.errors import CloudsegError
 def name_superseded(new: Run) -> None:
     """Say which runs beside a new one came from the same command, before a correction."""
     left_out = any(IN_THE_SAMPLE in note for note in new.catalog.notes)
-    if not (left_out or new.config.data.group_pattern or "normalisation" in new.contents):
+    if not (left_out or new.config.data.group_pattern or {"normalisation", *UNHASHED_IN_VERSION_1} & set(new.contents)):
         return
     for file in sorted(new.path.parent.glob("*/run.json")):
         with suppress(CloudsegError):
@@ -29,5 +30,7 @@ def _fault(old: Run, new: Run, left_out: bool) -> str | None:
     if old.split_hash != new.split_hash:
         split = any(len(set(old.folds[members])) > 1 for members in new.catalog.members.values())
         return "whose folds split groups of images" if split and old.fold_count == new.fold_count else None
+    if any(name in new.contents and name not in old.contents for name in UNHASHED_IN_VERSION_1):
+        return "which may have been trained before your own code was last edited"
     corrected = "normalisation" in new.contents and "normalisation" not in old.contents
     return "which was normalised with the wrong statistics" if corrected else None

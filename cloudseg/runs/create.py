@@ -2,32 +2,43 @@
 
 import re
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from cloudseg.config.hashing import hashes_of
+from cloudseg.config.hashing import Hashes, hashes_of
 from cloudseg.config.normalisation import hash_mark
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.corrections import name_superseded
-from cloudseg.runs.own_code import note_code
+from cloudseg.runs.own_code import UNHASHED_IN_VERSION_1, code_contents, has_this_code, keep_code
 from cloudseg.runs.run import Identity, Run
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import advising, csv_text, is_whole, locked, write_text
-from cloudseg.system.plugins import code_digest, is_import_path
+from cloudseg.system.plugins import is_import_path
 
 
-def find_or_create(config: Config, catalog: Catalog, channels: int, folds: np.ndarray, prepare_seconds: float) -> Run:
-    """The run of this experiment on this data: the one that exists, or a new one. Damaged records are written again."""
-    contents = _contents(config, channels)
+def find_or_create(
+    config: Config, store: Store, catalog: Catalog, folds: np.ndarray, same_predictions: Callable[[Run], bool]
+) -> Run:
+    """The run of this experiment on this data: the one that exists, or a new one. Damaged records are written again.
+
+    `same_predictions` says whether the model's code, as it is now, gives the predictions that a run has stored.
+    """
+    contents = _contents(config, store.channels)
     split_hash = digest_of(folds.tolist())
-    hashes = hashes_of(config, contents, catalog.digest, split_hash)
     output = Path(config.output).expanduser()
+    released = {name: value for name, value in contents.items() if name not in UNHASHED_IN_VERSION_1}
+    if released != contents and (old := _whole_run(output, hashes_of(config, released, catalog.digest, split_hash))):
+        contents = released if has_this_code(old, config, same_predictions) else contents
+    hashes = hashes_of(config, contents, catalog.digest, split_hash)
     path = next(output.glob(f"*-{hashes.run[:10]}"), output / f"{_readable_name(config)}-{hashes.run[:10]}")
     with advising("Name it with output=FOLDER."), locked(path / "run"):
         new = not (path / "run.json").exists()
@@ -37,12 +48,19 @@ def find_or_create(config: Config, catalog: Catalog, channels: int, folds: np.nd
             catalog.save(path / "labels.jsonl")
             write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
             created = found.created if found else time.time()
-            Identity(created, *hashes, catalog.digest, split_hash, contents, prepare_seconds).save(path / "run.json")
+            Identity(created, *hashes, catalog.digest, split_hash, contents, store.prepare_seconds).save(
+                path / "run.json"
+            )
             found = Run(path)
-        note_code(found)
+        keep_code(found, config)
     if new:
         name_superseded(found)
     return found
+
+
+def _whole_run(output: Path, hashes: Hashes) -> Run | None:
+    folders = (file.parent for file in output.glob(f"*-{hashes.run[:10]}/run.json"))
+    return next((Run(folder) for folder in folders if is_whole(partial(Run, folder))), None)
 
 
 def _has_its_records(run: Run) -> bool:
@@ -64,10 +82,7 @@ def _contents(config: Config, channels: int) -> dict[str, Any]:
         contents["trainer.max_minutes"] = config.trainer.max_minutes
     if config.cache.codec == "jpeg":
         contents["cache.quality"] = config.cache.quality
-    for key, name in ("downsample", config.downsample), ("metric", config.metric):
-        if is_import_path(name):
-            contents[f"{key}.code"] = code_digest(name, key)
-    return contents
+    return contents | code_contents(config)
 
 
 def _readable_name(config: Config) -> str:

@@ -39,11 +39,13 @@ class Ensemble:
         self.folds = shared_folds([run.finished_folds for run in self.runs], "blend")
         self.files = {fold: [PredictionFile(run.fold(fold).predictions) for run in self.runs] for fold in self.folds}
         masks, presence = ([run.path.resolve() for run in runs] for runs in (for_masks, for_presence or for_masks))
-        members = [
-            Member(run.config.tier.method, run.config.rule, masks.count(path), presence.count(path))
-            for path, run in by_path.items()
-        ]
-        self.blend = Blend(members, self.lead.config.data.scoring_size)
+        self.weights = [(masks.count(path), presence.count(path)) for path in by_path]
+        """Each run's, in the masks and in presence."""
+
+    @cached_property
+    def blend(self) -> Blend:
+        members = [Member(run.tier.method, run.config.rule, *each) for run, each in zip(self.runs, self.weights)]
+        return Blend(members, self.lead.config.data.scoring_size)
 
     def out_of_fold(self, row: int) -> Evidence:
         """The blended prediction for one training image, by the models that held it out."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
@@ -15,7 +15,10 @@ import yaml
 from cloudseg.config.hashing import hashed_settings, hashes_of
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.resize import Tier
 from cloudseg.runs.fold import REMAKE, RESTORE, Fold
+from cloudseg.runs.held_out import OutOfFold, image_table
+from cloudseg.runs.trust import own_code
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.scores import Scores
@@ -23,6 +26,9 @@ from cloudseg.scoring.summary import with_scores
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged, from_disk, is_whole, read_json, reading, to_disk, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 VERSION = 1
 
@@ -58,10 +64,11 @@ class Identity:
 
 
 class Run(Identity):
-    """A run folder. `path`, `score` and `dice` are public."""
+    """A run folder. `path`, `config`, `score`, `dice`, `oof` and `image_scores` are public."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, trust_code: bool = False) -> None:
         self.path = Path(path)
+        self.trust_code = trust_code
         file = self.path / "run.json"
         if not file.exists() and not any(self.path.glob("fold-*")):
             cause = "is not a run folder (it has no run.json)" if self.path.exists() else "does not exist"
@@ -71,6 +78,7 @@ class Run(Identity):
         self.submission = self.path / "submission.csv"
         self.counts_file = self.path / "tally.npz"
         self.folds_file = self.path / "folds.csv"
+        self.code_folder = self.path / "code"
 
     def __repr__(self) -> str:
         return f"<Run {self.path}, dice={self.dice}>"
@@ -92,8 +100,22 @@ class Run(Identity):
         return hashed_settings(self.config) | self.contents
 
     @property
+    def code_digests(self) -> dict[str, str]:
+        """The hash of the code that is kept in `code_folder`, by its import path."""
+        path = self.path / "code.json"
+        return read_json(path, VERSION, REMAKE) if path.exists() else {}
+
+    @cached_property
     def metric(self) -> Metric:
-        return metric_named(self.config.metric)
+        name = self.config.metric.partition(":")[0]
+        # Unless the stored one is trusted, the metric is the one that is here, so that an edit never hides a run.
+        with own_code([name], self.code_folder, self.code_digests if self.trust_code else {}, self.trust_code):
+            return metric_named(self.config.metric)
+
+    @cached_property
+    def tier(self) -> Tier:
+        with own_code([self.config.downsample], self.code_folder, self.code_digests, self.trust_code):
+            return self.config.tier
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -218,6 +240,19 @@ class Run(Identity):
         counts = counts[np.isin(self.folds[counts.rows], folds)]
         held_out = self.catalog.take(counts.rows)
         return Scores(counts, held_out, self.folds[counts.rows], self.metric, self.config.rule.at_least_one)
+
+    @cached_property
+    def oof(self) -> OutOfFold:
+        """Out-of-fold probabilities by image id: float32 (classes, H, W), at the size that the run is scored at."""
+        files = {fold: self.fold(fold).predictions for fold in self.finished_folds}
+        return OutOfFold(self.catalog, self.folds, files, self.tier.method, self.config.data.scoring_size)
+
+    @property
+    def image_scores(self) -> "pd.DataFrame":
+        """A row for each held-out image, by id: its fold, and its scores under the cross-fitted rule."""
+        if not self.summary:
+            raise CloudsegError(f"{self.path} has no score yet. Run its training command again to finish it.")
+        return image_table(self.cross_fit(self.counts, self.scored_folds))
 
     @property
     def examples(self) -> dict[str, Any]:

@@ -47,16 +47,27 @@ class Blend:
     scoring_size: Size | None
     """None for each image's own size."""
 
-    def evidence(self, predictions: Sequence[Prediction], image_size: Size) -> Evidence:
-        """Blend one prediction by each member, for an image whose original size is `image_size`."""
-        size = self.scoring_size or image_size
-        restored = [each.restore(member.method, image_size, size) for member, each in zip(self.members, predictions)]
-        pairs = list(zip(self.members, restored))
-        maps = _rounded_mean([each.maps for member, each in pairs for _ in range(member.mask_weight)])
+    def evidence(self, predictions: Sequence[Prediction], image_size: Size, size: Size | None = None) -> Evidence:
+        """Blend one prediction by each member, for an image whose original size is `image_size`.
+
+        The maps come at `size`, if it is given. Presence is always judged at the scoring size, as the rule was fitted.
+        """
+
+        def restored_to(size: Size) -> list[tuple[Member, Prediction]]:
+            return [
+                (member, each.restore(member.method, image_size, size))
+                for member, each in zip(self.members, predictions)
+            ]
+
+        scoring_size = self.scoring_size or image_size
+        pairs = restored_to(scoring_size)
         presence = np.mean([member.presence(each) for member, each in pairs for _ in range(member.presence_weight)], 0)
+        if size and size != scoring_size:
+            pairs = restored_to(size)
+        maps = _rounded_mean([each.maps for member, each in pairs for _ in range(member.mask_weight)])
         if not self.members[0].rule.skip_black:
             return Evidence(maps, presence)
-        return Evidence(maps, presence, allowed=(restored[0].black <= HALF) * np.uint8(255))
+        return Evidence(maps, presence, allowed=(pairs[0][1].black <= HALF) * np.uint8(255))
 
 
 def _rounded_mean(maps: list[np.ndarray]) -> np.ndarray:

@@ -1,14 +1,13 @@
 """Metrics: what is counted for each mask, and how those counts become a score."""
 
 from abc import ABC, abstractmethod
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cloudseg.system.errors import CloudsegError, unknown
-from cloudseg.system.plugins import instance_of, is_import_path
+from cloudseg.system.plugins import call, is_import_path, subclass_of
 
 
 class Areas(NamedTuple):
@@ -64,11 +63,10 @@ METRICS: dict[str, Metric] = {"dice": DICE}
 _TRIAL = Areas(overlap=np.array([0, 0, 0, 1]), predicted=np.array([0, 2, 0, 2]), true=np.array([0, 0, 2, 2]))
 
 
-@cache
 def metric_named(name: str) -> Metric:
     """One of `METRICS`, or a user's own by its import path."""
     if is_import_path(name):
-        metric = instance_of(Metric, name, "metric")
+        metric = call(subclass_of(Metric, name, "metric"), name)
         points_of(metric, _TRIAL)  # A fault in it shows now, and not after an epoch.
         return metric
     if name not in METRICS:

@@ -31,6 +31,16 @@ class Rule:
         """A threshold of 0.5, and nothing else."""
         return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes))
 
+    @staticmethod
+    def mean_of(rules: list["Rule"]) -> "Rule":
+        level = np.mean([THRESHOLDS[rule.thresholds] for rule in rules], axis=0)
+        return replace(
+            rules[0],
+            thresholds=np.abs(THRESHOLDS - level[:, None]).round(6).argmin(axis=1),
+            gates=np.mean([rule.gates for rule in rules], axis=0),
+            min_areas=np.mean([rule.min_areas for rule in rules], axis=0),
+        )
+
     def masks(self, evidence: Evidence) -> np.ndarray:
         """One image's masks, as booleans (classes, H, W)."""
         masks = evidence.allowed_maps > LEVELS[self.thresholds].astype(np.uint8)[:, None, None]

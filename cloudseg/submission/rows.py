@@ -51,7 +51,7 @@ class SubmissionRows:
         if not sample:
             # A class with an underscore in it could not be told from its image in a joined cell.
             return SubmissionRows.for_all(images.ids, classes, trained.order, any("_" in name for name in classes))
-        rows = SubmissionRows.following(RleTable(sample, data), images, classes, lenient=data.skip_bad)
+        rows = SubmissionRows.following(RleTable(sample, data), images.ids, classes, lenient=data.skip_bad)
         named = set(rows.images)
         training = {(entry.id, entry.digest) for entry in trained.entries}  # The two may share a folder.
         unnamed = [each for index, each in enumerate(images.entries) if index not in named]
@@ -78,11 +78,11 @@ class SubmissionRows:
         return SubmissionRows(header, len(header) - 1, lines)
 
     @staticmethod
-    def following(sample: RleTable, images: Catalog, classes: list[str], lenient: bool) -> "SubmissionRows":
+    def following(sample: RleTable, ids: list[str], classes: list[str], lenient: bool) -> "SubmissionRows":
         layout = sample.layout
         columns = sample.columns
-        find = Finder(images.ids)
-        index_of = {name: index for index, name in enumerate(images.ids)}
+        find = Finder(ids)
+        index_of = {name: index for index, name in enumerate(ids)}
         problems = list[str]()
         lines = list[Line]()
         untrained = dict[str, None]()

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 import cv2
@@ -46,6 +47,23 @@ def parallel_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def branches(items: Iterable[T], count: int) -> list[Iterator[T]]:
+    """`itertools.tee`, but an item is let go once every branch has had it. `tee` keeps them in blocks of 57."""
+    source = iter(items)
+    queues: list[deque[T]] = [deque() for _ in range(count)]
+
+    def branch(queue: deque[T]) -> Iterator[T]:
+        while True:
+            for item in islice(source, 0 if queue else 1):
+                for each in queues:
+                    each.append(item)
+            if not queue:
+                return
+            yield queue.popleft()
+
+    return list(map(branch, queues))
 
 
 @contextmanager

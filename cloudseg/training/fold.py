@@ -15,6 +15,7 @@ from cloudseg.models.network import Network
 from cloudseg.models.sync_norm import synchronise
 from cloudseg.models.weights import give_weights, on_host, save_model
 from cloudseg.runs.fold import Fold
+from cloudseg.runs.own_code import check_code_unchanged
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
@@ -60,6 +61,7 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
             ours = stack.enter_context(locked(folder.path, give_up=lambda: stop.due))
             finished = folder.finished  # Another copy of the command may have got there first.
             if ours and not finished:
+                check_code_unchanged(run, config)
                 remove_leftovers(folder.path)
                 run.forget_scores(job.fold)
                 network, initial = find_initial_state(config, run, job.fold, store)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import lru_cache
 
 import torch
 
 from cloudseg.config.schema import AugmentConfig, Config
 from cloudseg.data.stores.store import Store
 from cloudseg.inference.feature_cache import FeatureCache
-from cloudseg.inference.stored_backend import Heads, StoredBackend
+from cloudseg.inference.predictor import InputBatch
+from cloudseg.inference.stored_backend import Heads, StoredBackend, stored_views
 from cloudseg.inference.torch_backend import TorchBackend
 from cloudseg.loading.augment import NONE
 from cloudseg.loading.features import FeatureBackend
@@ -83,8 +85,10 @@ class StoredInputs(PixelInputs):
         return loader
 
     def backend(self, network: Network, flips: bool) -> TorchBackend:
-        def heads_for(store: Store) -> list[Heads]:
-            return [Heads(self.features.select(self.cache.items_of(store)), [network])]
+        features_of = lru_cache(maxsize=1)(lambda store: self.features.select(self.cache.items_of(store)))
+
+        def heads_for(batch: InputBatch, flips: bool) -> list[Heads]:
+            return [Heads(stored_views(features_of(batch.store), batch, flips), [network.eval()])]
 
         return StoredBackend(heads_for, self.config.trainer, self.hardware, flips)
 

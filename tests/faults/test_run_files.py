@@ -1,9 +1,6 @@
 """Every file of a run is either verified or rebuilt from what remains."""
 
-import importlib
 import json
-import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,9 +10,7 @@ from safetensors.torch import load_file, save_file
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.runs.run import Run
-from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN
-from tests.helpers import PROJECT
 
 COMMAND = [*TRAIN, "fold=all", "predict.flips=true"]
 FILES = [
@@ -108,22 +103,6 @@ def test_stored_weights_that_predict_nan_are_refused(run, refused):
     state = {name: value * torch.nan if "decoder" in name else value for name, value in load_file(fold.model).items()}
     save_file(state, fold.model, {"format_version": "1"})
     assert "predictions are not finite" in refused("submit", run.path, "--out", "out.csv")
-
-
-def test_a_model_whose_code_was_edited_is_named(refused, monkeypatch):
-    monkeypatch.syspath_prepend(".")
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    code = (PROJECT / "tests" / "plugins.py").read_text()
-    Path("edited.py").write_text(code)
-    importlib.invalidate_caches()
-    command = [*TRAIN, "model.arch=edited.Tiny"]
-    run = cloudseg.train(*command)
-    Path("edited.py").write_text(re.sub(r"\b8\b", "12", code))
-    del sys.modules["edited"]
-    with pytest.warns(CloudsegWarning, match="edited.Tiny has been edited"):
-        assert "do not fit edited.Tiny" in refused("submit", run.path, "--out", "out.csv")
-    with pytest.warns(CloudsegWarning, match="another output"):
-        cloudseg.train(*command)
 
 
 @pytest.mark.filterwarnings("ignore:Not even one epoch")

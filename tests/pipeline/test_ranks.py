@@ -12,8 +12,6 @@ import torch
 
 import cloudseg
 from cloudseg import CloudsegError
-from cloudseg.inference.from_runs import load_segmenter
-from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.run import Run, find_runs
 from cloudseg.scoring.predictions import PredictionFile
 from tests.helpers import PROJECT, box, finish, noise, only_run, same_weights, save, start, wait_for, weights
@@ -53,7 +51,7 @@ def test_every_image_counts_once_and_the_saved_model_gives_the_logged_dice(tiny,
     )
     logged = [run.fold(fold).read_log()[-1]["dice"] for fold in range(3)]
     assert run.summary["images"] == 18 and np.dot(logged, [5, 1, 12]) / 18 == pytest.approx(run.summary["dice_plain"])
-    (predictor,) = load_segmenter(Ensemble([run]), [3], [run.config]).predictors
+    (predictor,) = cloudseg.load(run).predictors
     predictor.backend.networks = predictor.backend.networks[:1]
     for row, again in enumerate(predictor.predict(cloudseg.prepare(scenes, (32, 48)).subset(range(5)))):
         assert np.abs(again.maps.astype(int) - PredictionFile(run.fold(0).predictions)[row].maps).max() <= 1

@@ -12,16 +12,14 @@ import torch
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.cli.compose import to_config
-from cloudseg.inference.from_runs import load_segmenter
 from cloudseg.pipeline.bench import Costs, advice
-from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.run import Run
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.training.feed import policy_for
 from tests.helpers import TINY, box, data_set, noise, same_weights, save, slow_decode, slow_dice, slow_encode, weights
 
 
-def rows_of(path):
+def all_rows(path):
     with Path(path).open() as file:
         return list(csv.reader(file))
 
@@ -41,7 +39,7 @@ def test_a_run_folder(tiny, scenes, capsys):
     summary = json.loads((run.path / "summary.json").read_text())
     assert (summary["format_version"], summary["dice"], summary["images"]) == (1, run.dice, 6)
     assert torch.load(run.path / "fold-0" / "checkpoint.pt", weights_only=True)["progress"]["step"] == 6
-    assert [row[0] for row in rows_of(run.submission)] == [row[0] for row in rows_of(scenes / "sample_submission.csv")]
+    assert [row[0] for row in all_rows(run.submission)] == [row[0] for row in all_rows(scenes / "sample_submission.csv")]
     printed = capsys.readouterr().out
     assert all(words in printed for words in ["epoch 2/2  loss", "images/s", "data wait", "all empty", "Gravel"])
 
@@ -49,10 +47,8 @@ def test_a_run_folder(tiny, scenes, capsys):
 def test_the_plain_score_is_the_competitions_metric_on_the_saved_model(tiny, scenes):
     run = cloudseg.train(*tiny, "trainer.epochs=12")
     rows, store = np.flatnonzero(run.folds == 0), cloudseg.prepare(scenes, (32, 48))
-    truth, scores = dict(rows_of(scenes / "train.csv")), []
-    for row, found in zip(
-        rows, load_segmenter(Ensemble([run]), [3], [run.config]).predictors[0].predict(store.subset(rows))
-    ):
+    truth, scores = dict(all_rows(scenes / "train.csv")), []
+    for row, found in zip(rows, cloudseg.load(run).predictors[0].predict(store.subset(rows))):
         assert np.array_equal(found.maps, PredictionFile(run.fold(0).predictions)[row].maps)
         for label, plane in zip(store.classes, found.maps):
             true = slow_decode(truth[f"{store.ids[row]}_{label}"], (140, 210))
@@ -78,7 +74,7 @@ def test_it_learns_and_submits_each_image_at_its_own_size(setting, header, order
     Path("sample_submission.csv").write_text(f"{header}\n14,1 1\n12,1 1\n13,1 1\n")
     tiles = ["resize=native", "tiles.size=32x32", "trainer.epochs=3"] if "tiles" in setting else ["trainer.epochs=20"]
     run = cloudseg.train("data.root=.", *TINY, setting, *tiles)
-    assert [row[0] for row in rows_of(run.submission)] == [header.split(",")[0], "14", "12", "13"]
+    assert [row[0] for row in all_rows(run.submission)] == [header.split(",")[0], "14", "12", "13"]
     assert run.dice > 0.9 and float(cli("score", run.submission, "truth.csv")[1].split()[-1]) > 0.9
 
 
@@ -94,7 +90,7 @@ def test_severstals_second_sample(tiny, tmp_path):
     data_set(tmp_path, "ImageId,ClassId,EncodedPixels\n0.png,1,1 4\n1.png,2,1 4", names)
     save(tmp_path / "test_images" / "t.png", noise((4, 6)))
     Path("sample_submission.csv").write_text("ImageId,EncodedPixels,ClassId\nt.png,1 24,0\n")
-    rows = rows_of(cloudseg.train(*tiny, "data.root=.").submission)
+    rows = all_rows(cloudseg.train(*tiny, "data.root=.").submission)
     assert [row[::2] for row in rows] == [["ImageId", "ClassId"], ["t.png", "1"], ["t.png", "2"]]
 
 

@@ -148,3 +148,8 @@ def encode_image(image: np.ndarray, codec: str, quality: int = 95) -> bytes:
     """An RGB image as the bytes of a PNG or JPEG file."""
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if codec == "jpeg" else []
     return cv2.imencode(f".{codec}", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def encode_mask(values: np.ndarray) -> bytes:
+    """An (H, W) array of uint8 or uint16 as the bytes of a grey PNG file."""
+    return cv2.imencode(".png", values)[1].tobytes()

@@ -13,8 +13,9 @@ from cloudseg.data.sources.base import Source
 from cloudseg.data.sources.locate import root_of
 from cloudseg.geometry import rle
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.plugins import code_digest, instance_of
+from cloudseg.system.plugins import call, subclass_of
 from cloudseg.system.threads import parallel_map
+from cloudseg.system.user_code import code_digest
 
 
 class Reader(ABC):
@@ -49,7 +50,8 @@ class CustomSource(Source):
         super().__init__(data.source, data)
         self.split = split
         self.cache = cache
-        self.reader: Reader = instance_of(Reader, data.source, "data.source", root=root_of(data), split=split)
+        reader = subclass_of(Reader, data.source, "data.source")
+        self.reader: Reader = call(reader, data.source, root=root_of(data), split=split)
         if missing := [name for name in ("ids", "classes", "files") if not hasattr(self.reader, name)]:
             raise CloudsegError(f"data.source: {data.source} must set {' and '.join(missing)}. See docs/extending.md.")
         self.ids = list(self.reader.ids)
@@ -64,7 +66,7 @@ class CustomSource(Source):
         files = self.hashed([Path(path) for path in self.reader.files], self.cache)
         if unreadable := [path for path, digest in files.items() if not digest]:
             raise CloudsegError(f"data.source: {self.place} lists {unreadable[0]} in `files`, which cannot be read.")
-        code = code_digest(str(self.place), "data.source")
+        code = code_digest(str(self.place))
         return [self.place, code, self.split, self.ids, self.classes, list(files.values())]
 
     def scan(self) -> Catalog:

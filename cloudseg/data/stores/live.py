@@ -33,15 +33,16 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     for tier in tiers:
         size = tier.size or entry.size
         image = made[tier] if tier in made else decoded(tier.method.reduction(entry.size, size))
-        image = np.ascontiguousarray(image if image.shape[:2] == size else _resized(image, size, tier))
-        records.append(Record([image], pack_bits(catalog.masks(index, size, tier.method))))
+        records.append(Record([resized(image, size, tier)], pack_bits(catalog.masks(index, size, tier.method))))
     return records
 
 
-def _resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
+def resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
     """The method's result, checked: a user's method that gave another shape or type would scramble the store."""
+    if image.shape[:2] == size:
+        return np.ascontiguousarray(image)
     try:
-        small = np.asarray(tier.method.shrink(image, size))
+        small = np.ascontiguousarray(tier.method.shrink(image, size))
     except Exception as error:
         if not is_import_path(tier.downsample):
             raise

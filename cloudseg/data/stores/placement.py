@@ -12,7 +12,8 @@ from cloudseg.data.stores.records import record_bytes
 from cloudseg.geometry.resize import Tier
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.digests import digest_of
-from cloudseg.system.plugins import code_digest, is_import_path
+from cloudseg.system.plugins import is_import_path
+from cloudseg.system.user_code import code_digest
 
 _AUTO_SHARE = 0.7
 """Of the free disk, that `cache.format=auto` may fill. The runs need the rest."""
@@ -22,7 +23,7 @@ _TEST_BYTES = 4e9
 
 def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     quality = cache.quality if cache.codec == "jpeg" else None
-    code = [code_digest(tier.downsample, "downsample")] if is_import_path(tier.downsample) else []
+    code = [code_digest(tier.downsample)] if is_import_path(tier.downsample) else []
     key = digest_of([disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code])
     return cache.folder / f"{tier}-{cache.format}-{key[:16]}"
 

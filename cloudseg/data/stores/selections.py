@@ -97,6 +97,15 @@ class RandomCrops(Windows):
         return moved
 
 
+def _target_place(count: int, target: str) -> int:
+    return count // 2 if target == "centre" else count - 1
+
+
+def neighbours(sequence: list[int], place: int, count: int, target: str) -> list[int]:
+    """The `count` frames of the stack whose target is at `place` in a sequence."""
+    return np.take(sequence, np.arange(count) + place - _target_place(count, target), mode="clip").tolist()
+
+
 class FrameStacks(Selection):
     """Each labelled frame with its neighbours. At a sequence's ends, the end frame is repeated."""
 
@@ -118,14 +127,14 @@ class FrameStacks(Selection):
                     "Give each sequence a folder of its own."
                 )
             sequences[entry.group if shared else entry.sequence, entry.sequence].append(row)
-        self.target = count // 2 if target == "centre" else count - 1
+        self.target = _target_place(count, target)
         stacks = {}
         for (name, _), frames in sequences.items():
             if len({parent.sizes[row] for row in frames}) > 1:
                 raise CloudsegError(f"The frames of sequence '{name}' differ in size. Choose a tier (resize=HxW).")
             for place, row in enumerate(frames):
                 if entries[row].labelled or not parent.classes:
-                    stacks[row] = np.take(frames, np.arange(count) + place - self.target, mode="clip").tolist()
+                    stacks[row] = neighbours(frames, place, count, target)
         super().__init__(parent, sorted(stacks))
         self.stacks = [stacks[row] for row in self.rows]
         self.channels = count * parent.channels

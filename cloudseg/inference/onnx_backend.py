@@ -1,0 +1,72 @@
+"""The ONNX Runtime back end of a Predictor. It needs no torch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.inference.predictor import InputBatch, Probabilities
+from cloudseg.runs.saved import Graph
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.extras import require
+from cloudseg.system.threads import cores
+
+_FLIPS = ((), (-2,), (-1,), (-2, -1))
+_BATCH_PIXELS = {"CPUExecutionProvider": 150_000, "CUDAExecutionProvider": 2_500_000}
+
+
+class FixedSize(CloudsegError):
+    """An image's size is not the only one that a graph takes."""
+
+    def __init__(self, size: Size, given: Size) -> None:
+        super().__init__(
+            f"This ONNX pack takes only images of {show_size(size)}; got {show_size(given)}. Use the run, or a pack "
+            "without --onnx."
+        )
+        self.size = size
+
+
+class OnnxBackend:
+    """The mean of some graphs. Each takes uint8 (B, channels, H, W), and gives probabilities and any head's."""
+
+    def __init__(self, graphs: Sequence[Graph], device: str) -> None:
+        runtime = require("onnxruntime", "An ONNX pack")
+        has_cuda = "CUDAExecutionProvider" in runtime.get_available_providers()
+        if device not in ("auto", "cpu") and not (has_cuda and device.startswith("cuda")):
+            raise CloudsegError(
+                f"ONNX Runtime cannot use {device} here. Use the device cpu or, for CUDA, install onnxruntime-gpu."
+            )
+        providers: list[Any] = ["CPUExecutionProvider"]
+        if has_cuda and device != "cpu":
+            providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2] or 0)}))
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = cores()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # Idle sessions would spin on the cores.
+        options.log_severity_level = 3
+        self.graphs = graphs
+        self.sessions = [runtime.InferenceSession(graph.file, options, providers) for graph in graphs]
+
+    def batch_size(self, size: Size) -> int:
+        return min(max(1, _BATCH_PIXELS[self.sessions[0].get_providers()[0]] // math.prod(size)), 32)
+
+    def __call__(self, batch: InputBatch) -> list[Probabilities]:
+        images = np.stack([record.image for record in batch.records]).transpose(0, 3, 1, 2)
+        fixed = self.sessions[0].get_inputs()[0].shape[2:]
+        if any(isinstance(length, int) and length != given for length, given in zip(fixed, images.shape[2:])):
+            raise FixedSize(fixed, images.shape[2:])
+        folds = sum(graph.folds for graph in self.graphs)
+        maps: Any = 0
+        heads: Any = None
+        for graph, session in zip(self.graphs, self.sessions):
+            flips = _FLIPS if graph.flips else _FLIPS[:1]
+            share = graph.folds / folds / len(flips)
+            for flip in flips:
+                found, *head = session.run(None, {"images": np.ascontiguousarray(np.flip(images, flip))})
+                maps = maps + np.flip(found, flip) * np.float32(255 * share)
+                heads = head[0] * share + (0 if heads is None else heads) if head else None
+        if not np.isfinite(maps.sum()):
+            raise CloudsegError("The model's predictions are not finite. Pack the run again.")
+        levels = np.rint(maps).astype(np.uint8)
+        return list(map(Probabilities, levels, [None] * len(levels) if heads is None else heads.tolist()))

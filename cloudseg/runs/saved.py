@@ -1,0 +1,96 @@
+"""A SavedModel: what prediction needs of one or more finished runs, in their folders or in a pack."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from cloudseg.config.schema import Config
+from cloudseg.data.formats.reading import Reading
+from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.run import Run
+from cloudseg.scoring.rule import Rule
+from cloudseg.system.errors import CloudsegError, some
+
+
+class FoldWeights(NamedTuple):
+    trained: Path
+    stored: Path | None
+    """Those of its stored layers, if it has any."""
+
+
+class Graph(NamedTuple):
+    """An ONNX file, which gives the mean probabilities of some folds."""
+
+    file: Path
+    folds: int
+    flips: bool
+    """Whether it is to be run on each flip of the image. Flips of stored layers are inside the graph."""
+
+
+@dataclass(frozen=True)
+class SavedMember:
+    """One run's part. It has either weights or graphs."""
+
+    path: Path
+    """The run folder or the pack, for messages."""
+    config: Config
+    reading: Reading
+    weights: list[FoldWeights]
+    graphs: list[Graph]
+    code_folder: Path
+    code_digests: dict[str, str]
+    """The hash of the user's own code in `code_folder`, by its import path."""
+    mask_weight: int = 1
+    presence_weight: int = 1
+
+    @staticmethod
+    def of(run: Run, mask_weight: int = 1, presence_weight: int = 1) -> "SavedMember":
+        weights = [FoldWeights(run.fold(fold).model, run.stored_weights(fold)) for fold in run.finished_folds]
+        for fold, files in zip(run.finished_folds, weights):
+            for file in filter(None, files):
+                run.fold(fold).verify(file)
+        reading = Reading(white_level=run.config.data.white_level)
+        code = run.code_folder, run.code_digests
+        return SavedMember(run.path, run.config, reading, weights, [], *code, mask_weight, presence_weight)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    classes: list[str]
+    members: list[SavedMember]
+    rule: Rule
+    order: str
+    """The pixel order of its labels' RLE."""
+
+    @property
+    def config(self) -> Config:
+        """The first member's, whose options hold for a blend."""
+        return self.members[0].config
+
+    def on_any_machine(self, precision: str = "auto") -> "SavedModel":
+        """This model, free to choose its device."""
+
+        def freed(config: Config) -> Config:
+            return replace(config, trainer=replace(config.trainer, accelerator="auto", precision=precision))
+
+        return replace(self, members=[replace(member, config=freed(member.config)) for member in self.members])
+
+    @staticmethod
+    def of(ensemble: Ensemble) -> "SavedModel":
+        members = [SavedMember.of(run, *weights) for run, weights in zip(ensemble.runs, ensemble.weights)]
+        catalog = ensemble.lead.catalog
+        return SavedModel(catalog.classes, members, ensemble.rule, catalog.order)
+
+    @staticmethod
+    def mean_of(models: Sequence["SavedModel"]) -> "SavedModel":
+        """A blend of models whose out-of-fold predictions are not at hand. Its rule is the mean of theirs."""
+        first = models[0]
+        for other in models[1:]:
+            if other.classes != first.classes:
+                raise CloudsegError(
+                    f"Cannot blend {first.members[0].path} and {other.members[0].path}: their classes differ "
+                    f"({some(first.classes)} and {some(other.classes)}). Load them one at a time."
+                )
+        members = [member for model in models for member in model.members]
+        return replace(first, members=members, rule=Rule.mean_of([model.rule for model in models]))

@@ -1,0 +1,15 @@
+"""Packages that only some users need."""
+
+from importlib import import_module
+from typing import Any
+
+from cloudseg.system.errors import CloudsegError
+
+
+def require(module: str, purpose: str, install: str | None = None) -> Any:
+    """Import a module, or say in one line what to install."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = install or module.replace("_", "-")
+        raise CloudsegError(f"{purpose} needs the {module} package ({error}). Run: pip install {package}") from None
