@@ -62,7 +62,7 @@ class FrozenLayers:
             for slot, tensor in zip(tree_leaves(self.cut.layers[name]), tree_leaves(output)):
                 if isinstance(slot, Slot) and slot.stored:
                     maps[slot] = slot.to_maps(tensor).clone()  # The next layer may work in place.
-            if len(maps) == len(stored):
+            if len(maps) == len(stored) and not torch.onnx.is_in_onnx_export():  # The exporter drops the rest itself.
                 raise _AllRecorded
 
         if images.shape[1:] != self.shape:
