@@ -13,9 +13,11 @@ from benchmarks.timing import durations, lead_row
 from cloudseg.geometry.resize import METHODS
 from cloudseg.scoring import rule
 from cloudseg.scoring.blend import peak
-from cloudseg.scoring.counts import LEVELS, Evidence, ThresholdCounts
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
+from cloudseg.scoring.tasks import LEVELS
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from cloudseg.config.schema import Config, DataConfig
-from cloudseg.geometry.resize import Size, parse_size, show_size
+from cloudseg.geometry.resize import parse_size, show_size
 from cloudseg.system.console import say, show_warnings_plainly
 from cloudseg.system.errors import CloudsegError, counted, warn
 
@@ -120,31 +120,29 @@ def pack(arguments: Namespace) -> None:
     pack(Request(**vars(arguments)), command_of)
 
 
-def _columns(arguments: Namespace) -> DataConfig:
-    return DataConfig(**{name: value for name, value in vars(arguments).items() if name.endswith("_column")})
+def _dialect(arguments: Namespace, table: Path) -> DataConfig:
+    from cloudseg.cli.presets import data_for_table
+
+    columns = {name: value for name, value in vars(arguments).items() if name.endswith("_column") and value}
+    return data_for_table(table, arguments.data, columns)
 
 
 def check(arguments: Namespace) -> None:
-    from cloudseg.cli.compose import to_config
-    from cloudseg.data.formats.rle_tables import RleTable
     from cloudseg.submission.check import check
 
-    size: Size | None
-    if arguments.size:
-        size = parse_size(arguments.size, "--size")
-    else:
-        preset = RleTable(arguments.sample, _columns(arguments)).layout.known.preset
-        size = to_config([f"data={preset}"]).data.scoring_size
-    rows = check(arguments.file, arguments.sample, size, _columns(arguments))
+    data = _dialect(arguments, arguments.sample)
+    size = parse_size(arguments.size, "--size") if arguments.size else data.scoring_size
+    rows = check(arguments.file, arguments.sample, size, data)
     bounds = f" at {show_size(size)}" if size else "; give --size HxW to check that the runs stay inside the images"
     say(f"OK: {arguments.file} is a valid submission of {counted(rows, 'row')}{bounds}.")
 
 
 def score(arguments: Namespace) -> None:
-    from cloudseg.scoring.metrics import DICE
+    from cloudseg.scoring.metrics import metric_named
     from cloudseg.submission.score import score
 
-    say(f"{score(arguments.file, arguments.truth, DICE, _columns(arguments)):.4f}")
+    metric = metric_named(arguments.metric)
+    say(f"{score(arguments.file, arguments.truth, metric, _dialect(arguments, arguments.truth)):.4f}")
 
 
 COMMANDS = {

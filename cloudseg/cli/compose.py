@@ -119,14 +119,12 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    if (
-        key in _KEYS
-        and (_KEYS[key].path or key.endswith(("_column", "group_pattern")))
-        and value != "null"
-        and not quoted
-    ):
-        parts = _path_parts(key, value) if multirun and key != "data.group_pattern" else [value]
+    if key in _KEYS and (_KEYS[key].path or key.endswith(("_column", "_pattern"))) and value != "null" and not quoted:
+        parts = _path_parts(key, value) if multirun and not key.endswith("_pattern") else [value]
         return f"{start}={','.join(map(quote, parts))}"
+    if key in ("data.values", "data.ignore") and value != "null" and not quoted:  # Hydra would choke on #ff0000.
+        swept = multirun and re.search(r"\},\{" if key == "data.values" else r"^[^(\[]*,", value)
+        return override if swept else f"{start}={quote(value)}"
     return override
 
 

@@ -18,6 +18,7 @@ main keys (add --cfg to see all of them, with their values):
   downsample=METHOD      stride nearest area linear cubic lanczos dct
   backbone= model= loss= augment= tiles= data= experiment=
                          presets; a wrong choice lists the right ones
+  metric=NAME task=NAME  the competition's metric; multilabel, multiclass or instances
   folds=5 fold=0 seed=0  fold=all trains every fold
   trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.jobs=
   trainer.max_minutes=N  save and stop by then; with trainer.epochs=auto, finish by then
@@ -106,9 +107,14 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument("--sample", required=True, type=Path, metavar="FILE")
     command.add_argument("--size", metavar="HxW", help="the masks' size (default: the competition's, if it is known)")
 
-    command = add("score", "the mean Dice of a submission against a table of truth at the same size")
+    command = add("score", "the score of a submission against a table of truth at the same size")
     command.add_argument("file", type=Path, metavar="FILE")
     command.add_argument("truth", type=Path, metavar="TRUTH")
+    command.add_argument("--metric", default="dice", metavar="NAME", help="as the key metric (default: dice)")
+    for name in ("check", "score"):
+        commands.choices[name].add_argument(
+            "--data", metavar="PRESET", help="the competition, or its YAML file (default: what the header shows)"
+        )
     for name, column in itertools.product(("check", "score"), ("id", "class", "rle")):
         commands.choices[name].add_argument(f"--{column}-column", metavar="NAME", help=f"as data.{column}_column")
     return top, commands.choices

@@ -1,12 +1,17 @@
 """Which data a command means: the preset that fits its table, the competition's files, or else the demo."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
 
 from cloudseg.cli.compose import key_of, to_config
-from cloudseg.config.presets import default_data_preset
-from cloudseg.config.schema import Config
+from cloudseg.config.overrides import quote
+from cloudseg.config.presets import default_data_preset, known_headers
+from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data.demo import demo_root
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.sources import locate
@@ -47,6 +52,30 @@ def configure(overrides: Sequence[str]) -> Config:
             config = to_config([*overrides, f"data={preset}"])
             config.data.root = data.root
     return config
+
+
+def data_for_table(path: Path, preset: str | None, columns: dict[str, Any]) -> DataConfig:
+    """How to read a table: as a preset or a YAML file says, or else as the competition that the table looks like."""
+    overrides = [f"data={preset or _preset_of(path, DataConfig(**columns))}"]
+    if preset and Path(preset).is_file():
+        file = Path(preset).absolute()
+        if file.parent.name != "data":
+            raise CloudsegError(
+                f"{preset} is a data preset, so it belongs in a folder that is named data. Move it there."
+            )
+        overrides = [f"hydra.searchpath=[{quote(f'file://{file.parents[1]}')}]", f"data={file.stem}"]
+    return replace(to_config(overrides).data, **columns)
+
+
+def _preset_of(path: Path, data: DataConfig) -> str:
+    for known in known_headers():
+        if known.ids and known.id_column and known.rle_column:
+            with suppress(CloudsegError):
+                rows = RleTable(path, replace(data, columns=[known.id_column, known.rle_column])).rows([])
+                ours = takewhile(lambda row: row.image.startswith(str(known.ids)), rows)  # noqa: B023
+                if any(row.rle == "-1" for row in ours):
+                    return known.preset
+    return RleTable(path, data).layout.known.preset
 
 
 @cache

@@ -23,6 +23,7 @@ _CIRCUMSTANCES = [
     f"trainer.{name}"
     for name in ("precision", "cpu_bf16", "accumulate", "accelerator", "devices", "strategy", "cuda_graph", "compile")
 ]
+_NO_SETTING = ("seed", "objects", "metric.objects")
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
         notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
 
     experiments = [run.experiment | _values(run, circumstances) for run in runs]
-    names = dict.fromkeys(name for experiment in experiments for name in experiment if name != "seed")
+    names = dict.fromkeys(name for experiment in experiments for name in experiment if name not in _NO_SETTING)
     keys = [name for name in names if _sets_apart(name, experiments)]
     groups: dict[str, tuple[dict[str, Any], list[Run]]] = {}
     for run, experiment in zip(runs, experiments):

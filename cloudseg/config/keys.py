@@ -14,7 +14,8 @@ def key(default: Any, *, hashed: bool = True, path: bool = False, **limits: Any)
     Args:
         hashed: whether the key's value is part of a run's hash.
         path: whether it names a file or folder. Paths are never hashed.
-        limits: any of `choices`, `least` and `most`; and `word`, which may stand in place of a number.
+        limits: any of `choices`, `least` and `most`; `word`, which may stand in place of a number; and `derived`,
+            for a field that follows from other keys and is not itself one.
     """
     metadata = {"hashed": hashed and not path, "path": path, **limits}
     if callable(default):
@@ -74,7 +75,7 @@ def settings(section: Any, prefix: str = "") -> dict[str, Setting]:
         value = getattr(section, item.name)
         if is_dataclass(value):
             found.update(settings(value, f"{prefix}{item.name}."))
-        else:
+        elif not item.metadata.get("derived"):
             neutral = item.default_factory() if callable(item.default_factory) else item.default
             flags = item.metadata.get("hashed", True), item.metadata.get("path", False)
             found[prefix + item.name] = Setting(value, neutral, *flags)

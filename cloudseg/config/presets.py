@@ -24,6 +24,8 @@ class KnownHeader:
     class_column: str | None = None
     rle_column: str | None = None
     row_for_each_object: bool = False
+    ids: str | None = None
+    """What its ids start with, where other competitions have the same header. Only `check` and `score` look."""
     note: str | None = None
     """Printed for a table with this header that has no classes."""
 
@@ -34,7 +36,7 @@ class KnownHeader:
 
     def matches(self, id_column: str, class_column: str | None, rle_column: str) -> bool:
         pairs = (self.id_column, id_column), (self.class_column, class_column), (self.rle_column, rle_column)
-        return all(wanted in (None, found) for wanted, found in pairs)
+        return not self.ids and all(wanted in (None, found) for wanted, found in pairs)
 
 
 @cache
@@ -50,4 +52,6 @@ def known_headers() -> list[KnownHeader]:
     for path in sorted((CONF / "data").glob("*.yaml")):
         data = yaml.safe_load(path.read_bytes())["data"]
         headers += [KnownHeader(path.stem, data.get("order", "columns"), **each) for each in data.get("headers", [])]
-    return sorted(headers, key=lambda each: (not each.joined, not each.class_column, not each.id_column))
+    return sorted(
+        headers, key=lambda each: (not each.joined, not each.class_column, not each.id_column, not each.rle_column)
+    )

@@ -6,14 +6,43 @@ what users get by default, edit `conf/`.
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cloudseg.config.keys import Section, key, section_from
+from cloudseg.config.mask_values import ignored_from, values_from
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
+from cloudseg.geometry.rle import Dialect
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import is_import_path
+
+TASKS = ("multilabel", "multiclass", "instances")
+
+
+def _has_a_group(pattern: str) -> bool:
+    with suppress(re.error):
+        return re.compile(pattern).groups > 0
+    return False
+
+
+def _ranges(window: Any) -> list[list[float]]:
+    """`data.window` as a list of [low, high]."""
+    with suppress(TypeError, ValueError):
+        ranges = np.array(window, float, ndmin=2)
+        if ranges.shape[1:] == (2,) and np.isfinite(ranges).all() and (ranges[:, 0] < ranges[:, 1]).all():
+            return list(ranges.tolist())
+    raise CloudsegError(f"data.window is [low,high], or one such pair for each band; got {window}.")
+
+
+def _positions(bands: Any) -> list[int]:
+    positions = np.array(bands, ndmin=1)
+    if positions.ndim != 1 or positions.dtype.kind not in "iu" or not 0 < len(positions) <= 128 or positions.min() < 0:
+        raise CloudsegError(f"data.bands lists up to 128 bands, counted from 0, as in [3,2,1]; got {bands}.")
+    return list(positions.tolist())
 
 
 @dataclass
@@ -25,6 +54,8 @@ class DataConfig(Section):
     search: list[str] = key(list, hashed=False)
     kaggle: str | None = key(None, hashed=False)
     headers: list[Any] = key(list, hashed=False)
+    places: dict[str, list[str]] = key(dict, hashed=False)
+    note: str | None = key(None, hashed=False)
     source: str | None = key(None, hashed=False)
     labels: str | None = key(None, path=True)
     images: str | None = key(None, path=True)
@@ -32,6 +63,7 @@ class DataConfig(Section):
     test_images: str | None = key(None, path=True)
     sample: str | None = key(None, path=True)
     folds_file: str | None = key(None, path=True)
+    validation: str | None = key(None, hashed=False)
     pattern: str | None = key(None, hashed=False)
     id_column: str | None = key(None, hashed=False)
     class_column: str | None = key(None, hashed=False)
@@ -40,6 +72,12 @@ class DataConfig(Section):
     group_pattern: str | None = key(None, hashed=False)
     classes: list[str] | None = key(None, hashed=False)
     order: str = key("auto", hashed=False, choices=("auto", "columns", "rows"))
+    rle_base: int = key(1, hashed=False, least=0, most=1)
+    rle_relative: bool = key(False, hashed=False)
+    rle_empty: str = key("", hashed=False)
+    columns: list[str] | None = key(None, hashed=False)
+    submission_columns: list[str] | None = key(None, hashed=False)
+    id_pattern: str | None = key(None, hashed=False)
     label_size: str | None = key(None, hashed=False)
     unlisted: str = key("auto", hashed=False, choices=("auto", "empty", "skip"))
     skip_bad: bool = key(False, hashed=False)
@@ -47,21 +85,41 @@ class DataConfig(Section):
     trust_long_cells: bool = key(False, hashed=False)
     demo_images: int = key(0, hashed=False, least=0)
     demo_size: str | None = key(None, hashed=False)
+    values: Any = key(None, hashed=False)
+    ignore: Any = key(None, hashed=False)
+    bands: list[int] | None = None
+    window: Any = None
     white_level: int | None = key(None, least=1, most=65535)
+    orientation: str = key("auto", hashed=False, choices=("auto", "stored", "upright"))
     frames: int = key(1, least=1, most=128)
     frame_target: str = key("centre", choices=("centre", "last"))
     submission_size: str = "native"
+    task: str = key("multilabel", derived=True, choices=TASKS)
+    objects: bool = key(False, derived=True)
+    """Whether the labels' single objects are kept, and not just their union."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        try:
-            groups = re.compile(self.group_pattern or "()").groups
-        except re.error:
-            groups = 0
-        if not groups:
-            raise CloudsegError(
-                f"data.group_pattern must be a regular expression with the group in brackets; got {self.group_pattern}."
-            )
+        for name in ("group_pattern", "id_pattern"):
+            if not _has_a_group(pattern := getattr(self, name) or "()"):
+                part = name.removesuffix("_pattern")
+                raise CloudsegError(
+                    f"data.{name} must be a regular expression with the {part} in brackets; got {pattern}."
+                )
+        if len(self.submission_columns or "..") not in (2, 3):
+            raise CloudsegError("data.submission_columns names the id, the class if there is one, and then the runs.")
+        self.objects = self.objects or self.task == "instances"
+        self.values = None if self.values is None else values_from(self.values)
+        self.ignore = None if self.ignore is None else ignored_from(self.ignore)
+        self.window = None if self.window is None else _ranges(self.window)
+        if self.bands is not None:
+            self.bands = _positions(self.bands)
+        if self.window and self.white_level:
+            raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.rle_base, self.rle_relative, self.rle_empty)
 
     @property
     def scoring_size(self) -> Size | None:
@@ -135,14 +193,18 @@ class LossConfig(Section):
     smooth: float = key(0.0, least=0, most=1)
     focal: float = key(0.0, least=0)
     gamma: float = key(2.0, least=0)
+    lovasz: float = key(0.0, least=0)
+    class_weights: Any = None
     head: float = key(0.1, least=0)
     custom: str | None = None
     args: dict[str, Any] = key(dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.bce or self.dice or self.focal or self.custom):
-            raise CloudsegError("The loss has no terms. Set loss.bce, loss.dice, loss.focal or loss.custom.")
+        if not (self.bce or self.dice or self.focal or self.lovasz or self.custom):
+            raise CloudsegError(
+                "The loss has no terms. Set loss.bce, loss.dice, loss.focal, loss.lovasz or loss.custom."
+            )
 
 
 @dataclass
@@ -219,6 +281,7 @@ class Config(Section):
     trainer: TrainerConfig = key(TrainerConfig)
     predict: PredictConfig = key(PredictConfig)
     rule: RuleConfig = key(RuleConfig)
+    task: str = key("multilabel", choices=TASKS)
     metric: str = "dice"
     export: ExportConfig = key(ExportConfig)
     folds: int = key(5, hashed=False, least=2)
@@ -228,6 +291,8 @@ class Config(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        by_objects = self.metric.startswith("object_") or is_import_path(self.metric.partition(":")[0])
+        self.data = replace(self.data, task=self.task, objects=by_objects)
         if self.downsample not in METHODS and not is_import_path(self.downsample):
             raise unknown("downsample", self.downsample, [*METHODS, "or your own as module.Class"])
         if self.fold != "all" and not self.fold.isdecimal():
@@ -248,7 +313,9 @@ class Config(Section):
         return replace(self, trainer=replace(self.trainer, epochs=epochs))
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        values = asdict(self)
+        del values["data"]["task"], values["data"]["objects"]
+        return values
 
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "Config":

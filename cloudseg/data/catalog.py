@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -11,7 +12,9 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
+from cloudseg.data.formats.reading import Reading
 from cloudseg.geometry import rle
+from cloudseg.geometry.objects import Objects, components, draw_cores
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, centres, show_size
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
@@ -76,6 +79,10 @@ class Entry:
     """The packed RLE edges of each class that is present."""
     labelled: bool = False
     group: str | None = None
+    ignored: bytes | None = None
+    """The packed edges of the pixels that count in neither loss nor score. No class has any of them."""
+    objects: dict[int, list[bytes]] = field(default_factory=dict)
+    """Each class's single objects, where they are kept. A class without any has its connected parts as objects."""
 
     @property
     def sequence(self) -> str:
@@ -98,6 +105,10 @@ class Catalog:
     """Warnings about the data, kept so that they are repeated whenever it is trained on."""
     skipped: list[str] = field(default_factory=list)
     """The problems that `data.skip_bad` passed over."""
+    reading: Reading = field(default_factory=Reading)
+    task: str = "multilabel"
+    ignores: bool = False
+    """Whether any image of the data set has ignored pixels."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -114,6 +125,36 @@ class Catalog:
             row[list(entry.rles)] = True
         return present
 
+    @property
+    def exclusive(self) -> bool:
+        """Whether each pixel has exactly one class."""
+        return self.task == "multiclass"
+
+    @property
+    def extra_masks(self) -> tuple[str, ...]:
+        """The masks that follow the classes' own in a store."""
+        return ("cores",) * (self.task == "instances") + ("ignored",) * self.ignores
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each class's share of an image's pixels, averaged over the images."""
+        total = np.zeros(len(self.classes))
+        for entry in self.entries:
+            for label, packed in entry.rles.items():
+                total[label] += rle.area(unpack(packed)) / math.prod(entry.label_size)
+        return total / max(len(self), 1)
+
+    @cached_property
+    def objects_digest(self) -> str:
+        """A hash of how the masks are divided into objects, which `digest` leaves out."""
+        digest = hashlib.sha256()
+        for entry in self.entries:
+            for label, parts in sorted(entry.objects.items()):
+                digest.update(json.dumps([entry.id, label]).encode())
+                for part in sorted(map(zstandard.decompress, parts)):
+                    digest.update(len(part).to_bytes(8, "little") + part)
+        return digest.hexdigest()
+
     @cached_property
     def digest(self) -> str:
         """A hash of the images and labels, whatever the folder and however the table was saved."""
@@ -122,6 +163,8 @@ class Catalog:
             digest.update(json.dumps([entry.id, entry.digest, entry.label_size, sorted(entry.rles)]).encode())
             for _, packed in sorted(entry.rles.items()):
                 digest.update(zstandard.decompress(packed))
+            if entry.ignored:
+                digest.update(b"ignored" + zstandard.decompress(entry.ignored))
         return digest.hexdigest()
 
     def warnings_at(self, size: Size | None) -> list[str]:
@@ -171,14 +214,57 @@ class Catalog:
             masks[label] = sample(unpack(packed))
         return masks
 
+    def ignored(
+        self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]
+    ) -> np.ndarray:
+        """(height, width) 0/1: the pixels that count in neither loss nor score."""
+        entry = self.entries[index]
+        sample = _sampler(entry.size, entry.label_size, size or entry.size, method, self.order)
+        return sample(unpack(entry.ignored or EMPTY_RLE))
+
+    def objects(
+        self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]
+    ) -> list[Objects]:
+        """Each class's objects."""
+        entry = self.entries[index]
+        sample = _sampler(entry.size, entry.label_size, size or entry.size, method, self.order)
+        return [
+            Objects.of(np.flatnonzero(sample(unpack(part))) for part in entry.objects[label])
+            if label in entry.objects
+            else Objects.in_labels(components(sample(unpack(entry.rles.get(label, EMPTY_RLE)))))
+            for label in range(len(self.classes))
+        ]
+
+    def all_masks(self, index: int, size: Size, method: DownsampleMethod) -> np.ndarray:
+        """The classes' masks, and then the `extra_masks`: what a store holds of an image."""
+        planes = [self.masks(index, size, method)]
+        if "cores" in self.extra_masks:
+            planes.append(np.zeros((1, *size), np.uint8))
+            for objects in self.objects(index, size, method):
+                draw_cores(objects, planes[-1][0])
+        if self.ignores:
+            planes.append(self.ignored(index, size, method)[None])
+        return np.concatenate(planes) if len(planes) > 1 else planes[0]
+
     def save(self, path: Path) -> None:
         """Write JSON lines: one for the catalog, then one for each entry."""
         head = {"format_version": VERSION, "images": len(self), **to_disk(self, _CATALOG_ON_DISK)}
+        # What a plain data set does not need is left out, here and in each entry.
+        later = {
+            "reading": self.reading.choices,
+            "task": self.task != "multilabel" and self.task,
+            "ignores": self.ignores,
+        }
+        head |= {name: value for name, value in later.items() if value}
         with replacing(path) as file:
             file.write(json.dumps(head).encode() + b"\n")
             for entry in self.entries:
                 line = to_disk(entry, _ENTRY_ON_DISK)
-                line["runs"] = {label: base64.b64encode(packed).decode() for label, packed in entry.rles.items()}
+                line["runs"] = {label: _text(packed) for label, packed in entry.rles.items()}
+                if entry.ignored:
+                    line["ignored"] = _text(entry.ignored)
+                if entry.objects:
+                    line["objects"] = {label: list(map(_text, parts)) for label, parts in entry.objects.items()}
                 file.write(json.dumps(line).encode() + b"\n")
 
     @staticmethod
@@ -192,8 +278,22 @@ class Catalog:
                 line["runs"] = {int(label): base64.b64decode(text) for label, text in line["runs"].items()}
                 line["size"] = tuple(line["size"])
                 line["label_size"] = tuple(line["label_size"])
-                entries.append(Entry(**from_disk(line, _ENTRY_ON_DISK)))
-            return Catalog(entries, **from_disk(head, _CATALOG_ON_DISK))
+                objects = {
+                    int(label): list(map(base64.b64decode, parts)) for label, parts in line.get("objects", {}).items()
+                }
+                ignored = base64.b64decode(line.get("ignored", "")) or None
+                entries.append(Entry(**from_disk(line, _ENTRY_ON_DISK), ignored=ignored, objects=objects))
+            return Catalog(
+                entries,
+                **from_disk(head, _CATALOG_ON_DISK),
+                reading=Reading.from_dict(head.get("reading", {})),
+                task=head.get("task", "multilabel"),
+                ignores=head.get("ignores", False),
+            )
+
+
+def _text(packed: bytes) -> str:
+    return base64.b64encode(packed).decode()
 
 
 @lru_cache(maxsize=64)

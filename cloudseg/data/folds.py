@@ -95,3 +95,14 @@ def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
     if len(names) < 2:
         raise CloudsegError(f"{path} puts every image in one fold. Give at least two.")
     return np.array([names.index(named[name]) for name in catalog.ids])
+
+
+def validation_folds(folder: str, catalog: Catalog) -> np.ndarray:
+    """Fold 0 for the images below a folder of this name, and fold 1, which is never held out, for the rest."""
+    folds = np.array([f"/{folder.strip('/')}/" not in f"/{name}" for name in catalog.ids], np.int64)
+    if len(set(folds)) < 2:
+        raise CloudsegError(
+            f"data.validation={folder}: {'no' if folds.all() else 'every'} labelled image lies in a folder of that "
+            f"name (their ids are like {catalog.ids[-1]}). Name a split, or set data.validation=null for folds."
+        )
+    return folds

@@ -5,7 +5,7 @@ As text, runs are 1-based `start length` pairs. In memory they are *edges*: one 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +16,21 @@ from cloudseg.system.errors import CloudsegError, unknown
 ORDERS = ("columns", "rows")
 EXCEL_CELLS = (32_767, 32_766)  # The cut may have ended on a space.
 EXCEL_CUT = "the cell ends at Excel's limit of 32,767 characters, so Excel may have cut it: use the original file"
+_NOTHING = ("", "-1", "-1.0", "nan", "none", "<na>", "na", "null")
 NO_EDGES = np.zeros(0, np.int64)
+
+
+class Dialect(NamedTuple):
+    """How a competition writes runs as text. The defaults are Kaggle's usual form."""
+
+    base: int = 1
+    """The first pixel's number."""
+    relative: bool = False
+    """Whether a run's start is counted from the end of the run before it."""
+    empty: str = ""
+
+
+USUAL = Dialect()
 
 
 def rle2mask(
@@ -55,13 +69,15 @@ def _known(order: str) -> str:
     return order
 
 
-def parse(rle: Any, strict: bool = False) -> np.ndarray:
+def parse(rle: Any, strict: bool = False, dialect: Dialect = USUAL) -> np.ndarray:
     """The edges of RLE text. Runs may overlap and come in any order, unless `strict` asks for Kaggle's form."""
     text = str(rle).strip()
-    if not text or (not strict and text.lower() in ("-1", "-1.0", "nan", "none", "<na>", "na", "null")):
+    if text == dialect.empty or (not strict and text.lower() in _NOTHING):
         return NO_EDGES
+    if not text:
+        raise CloudsegError(f"it is blank, and this competition writes an empty mask as {dialect.empty}")
     try:
-        edges = _spans(text)
+        edges = _spans(text, dialect)
     except CloudsegError:
         if len(text) in EXCEL_CELLS:
             raise CloudsegError(EXCEL_CUT) from None
@@ -73,7 +89,7 @@ def parse(rle: Any, strict: bool = False) -> np.ndarray:
     return union([edges]) if (gaps <= 0).any() else edges
 
 
-def _spans(text: str) -> np.ndarray:
+def _spans(text: str, dialect: Dialect) -> np.ndarray:
     if not text.isascii():
         text = " ".join(text.split())  # Spreadsheets and web pages bring no-break spaces.
     if text.encode(errors="replace").translate(None, b"0123456789 \t\r\n"):
@@ -82,12 +98,16 @@ def _spans(text: str) -> np.ndarray:
     numbers = np.fromstring(text, dtype=np.int64, sep=" ")
     if len(numbers) % 2:
         raise CloudsegError(f"an odd count of numbers ({len(numbers):,}); runs are 'start length' pairs")
-    if numbers.min() < 1:
-        what = "has length 0" if np.argmin(numbers) % 2 else "starts at 0, but pixels count from 1"
-        raise CloudsegError(f"run {np.argmin(numbers) // 2 + 1} {what}")
+    if numbers[1::2].min() < 1:
+        raise CloudsegError(f"run {np.argmin(numbers[1::2]) + 1} has length 0")
+    starts = numbers[:1] if dialect.relative else numbers[::2]
+    if starts.min() < dialect.base:
+        raise CloudsegError(f"run {np.argmin(starts) + 1} starts at 0, but pixels count from 1")
     if numbers.max() > MAX_PIXELS:
         raise CloudsegError(f"a run goes past the end of any image (the limit is {MAX_PIXELS:,} pixels)")
-    numbers[::2] -= 1
+    starts -= dialect.base
+    if dialect.relative:
+        return numbers.cumsum()
     numbers[1::2] += numbers[::2]
     return numbers
 
@@ -110,6 +130,18 @@ def union(masks: Sequence[np.ndarray]) -> np.ndarray:
     return np.column_stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]]).ravel()
 
 
+def without(edges: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    """The edges of what the first mask covers and the second does not."""
+    # Where one mask lies inside another, their difference has the edges that only one of them has.
+    return np.setxor1d(union([edges, removed]), removed)
+
+
+def pixels(edges: np.ndarray) -> np.ndarray:
+    """The 0-based number of every pixel in the spans."""
+    lengths = edges[1::2] - edges[::2]
+    return np.asarray(np.arange(lengths.sum()) + (edges[1::2] - lengths.cumsum()).repeat(lengths))
+
+
 def area(edges: np.ndarray) -> int:
     return int(edges[1::2].sum() - edges[::2].sum())
 
@@ -122,11 +154,22 @@ def encode(mask: np.ndarray, order: str = "columns") -> np.ndarray:
     return np.flatnonzero(padded[1:] != padded[:-1])
 
 
-def to_text(edges: np.ndarray) -> str:
-    numbers = edges.copy()
-    numbers[1::2] -= edges[::2]
-    numbers[::2] += 1
-    return " ".join(map(str, numbers.tolist()))
+def encode_labels(labels: np.ndarray, order: str = "columns") -> dict[int, np.ndarray]:
+    """The edges of each whole number in an (H, W) array. One pass finds them all."""
+    flat = labels.ravel("F" if order == "columns" else "C")
+    bounds = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1], True])
+    values = flat[bounds[:-1]]
+    order = np.argsort(values, kind="stable")
+    found, firsts = np.unique(values[order], return_index=True)
+    spans = np.split(np.column_stack([bounds[order], bounds[order + 1]]), firsts[1:])
+    return {value: each.ravel() for value, each in zip(found.tolist(), spans)}
+
+
+def to_text(edges: np.ndarray, dialect: Dialect = USUAL) -> str:
+    numbers = np.diff(edges, prepend=-dialect.base)
+    if not dialect.relative:
+        numbers[::2] = edges[::2] + dialect.base
+    return " ".join(map(str, numbers.tolist())) or dialect.empty
 
 
 class Sampler:

@@ -74,19 +74,22 @@ class FeatureCache:
 
         pixels = [(entry.digest, entry.size) for entry in self.images.catalog.entries]
         config = self.config
-        reading = config.data.white_level, config.cache.quality if config.cache.codec == "jpeg" else None
+        quality = config.cache.quality if config.cache.codec == "jpeg" else None
+        reading = config.data.white_level, quality, *filter(None, [self.images.catalog.reading.choices])
         return self._opened("features", [pixels, reading, frozen.digest, hardware.precision], contents, batches)
 
     def masks(self, size: Size) -> Features:
         """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
-        layout = Layout(size[0] * size[1], len(self.items.classes), size)
+        layout = Layout(size[0] * size[1], self.items.mask_count, size)
 
         def batches() -> Iterator[list[torch.Tensor]]:
-            for _, masks in self._loader(self.hardware.device, normalize=False):
+            for _, masks in self._loader(self.hardware.device, normalize=False, extra_masks=True):
                 yield [averaged_to(masks.float(), size).permute(0, 2, 3, 1)]
 
         contents = Contents(len(self.items), [layout], torch.float16)
-        return self._opened("masks", [self.images.catalog.digest, size], contents, batches)
+        catalog = self.images.catalog
+        cores = [catalog.objects_digest] if "cores" in catalog.extra_masks else []
+        return self._opened("masks", [catalog.digest, size, *cores], contents, batches)
 
     def _loader(self, device: torch.device, **options: object) -> Loader:
         height, width = self.items.size

@@ -44,7 +44,7 @@ class _Exported(nn.Module):
         padded: Any = [torch.sym_max((side + step - 1) // step * step, network.least) for side in (height, width)]
         logits, head = network.checked(network.body(F.pad(images, (0, padded[1] - width, 0, padded[0] - height))))
         logits = F.interpolate(logits, padded, mode="bilinear").narrow(2, 0, height).narrow(3, 0, width)
-        return logits.sigmoid(), None if head is None else head.sigmoid()
+        return network.probabilities(logits), None if head is None else head.sigmoid()
 
 
 class _ExportedStored(_Exported):

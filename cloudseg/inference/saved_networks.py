@@ -14,7 +14,7 @@ from cloudseg.inference.stored_backend import Heads, StoredBackend, flips_of_map
 from cloudseg.inference.torch_backend import TorchBackend, normalised
 from cloudseg.loading.features import Features
 from cloudseg.loading.host import Scratch
-from cloudseg.models.build import build
+from cloudseg.models.build import build_for
 from cloudseg.models.network import Network
 from cloudseg.models.split import FrozenLayers
 from cloudseg.models.weights import State, give_weights, load_model
@@ -50,10 +50,10 @@ def whole_network(member: SavedMember, weights: FoldWeights, classes: int) -> tu
     state = (load_model(weights.stored, RESTORE) if weights.stored else {}) | load_model(weights.trained)
     channels = member.reading.channels * config.data.frames
     with torch.random.fork_rng(devices=[]):  # Loading a model should not move the caller's random numbers.
-        network = build(config.model, config.backbone, channels, classes, pretrained=False)
+        network = build_for(config, channels, classes, pretrained=False)
         if (needed := _channels_in(state, network, channels)) != channels:
             channels = needed
-            network = build(config.model, config.backbone, channels, classes, pretrained=False)
+            network = build_for(config, channels, classes, pretrained=False)
     give_weights(network, state, config.model.arch)
     return network.eval(), channels
 

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from cloudseg.data.stores.store import Store
+from cloudseg.geometry.objects import numbered
 from cloudseg.geometry.resize import Size, parse_tier
 from cloudseg.inference.intake import Decoder, Image, Intake
 from cloudseg.inference.predictor import Input, Predictor
 from cloudseg.scoring.blend import Blend
-from cloudseg.scoring.counts import Evidence
+from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.errors import CloudsegError
@@ -33,7 +34,7 @@ class _Read(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Segmenter:
-    """A trained model, from `cloudseg.load`. `classes`, `predict` and `probabilities` are public."""
+    """A trained model, from `cloudseg.load`. `classes`, `predict`, `probabilities` and `objects` are public."""
 
     classes: list[str]
     predictors: Sequence[Predictor]
@@ -56,7 +57,14 @@ class Segmenter:
 
     def probabilities(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
         """As `predict`, but float32 probabilities from before the decision rule."""
-        return self._for_each(images, size, lambda evidence: evidence.maps / np.float32(255))
+        return self._for_each(images, size, lambda evidence: evidence.maps[: len(self.classes)] / np.float32(255))
+
+    def objects(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
+        """As `predict`, but an int32 (H, W) image that numbers the objects from 1, with 0 for the background.
+
+        Objects that touch are told apart by a model of `task=instances`. For others, an object is a connected part.
+        """
+        return self._for_each(images, size, lambda evidence: numbered(self.rule.objects(evidence)))
 
     def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
         several = isinstance(images, list | tuple | Iterator)

@@ -51,7 +51,7 @@ def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]
         for flip, view in zip(FLIPS, views):
             for network in networks:
                 logits, head = network(view)
-                total = total + (logits.flip(flip) if flip else logits).sigmoid()
+                total = total + network.probabilities(logits.flip(flip) if flip else logits)
                 count += 1
                 heads += [] if head is None else [head.sigmoid()]
     return total / count, torch.stack(heads).mean(0) if heads else None

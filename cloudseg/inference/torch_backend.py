@@ -57,7 +57,7 @@ class TorchBackend:
             for flip in self.flips:
                 with self.hardware.autocast():
                     logits, head = network(images.flip(flip) if flip else images)
-                total = total + at_size(logits.flip(flip), images.shape[2:]).sigmoid()
+                total = total + network.probabilities(at_size(logits.flip(flip), images.shape[2:]))
                 heads += [] if head is None else [head.sigmoid()]
         self.check(total)
         maps = (total * (255 / len(self.networks) / len(self.flips))).round().to(torch.uint8).contiguous()

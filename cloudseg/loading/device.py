@@ -56,11 +56,17 @@ class DeviceBackend:
     """Loads batches on a device: from a copy of the store there if it fits, and else streamed from the host."""
 
     def __init__(
-        self, store: Store, device: torch.device, scaling: np.ndarray | None, threads: int | None, resident: bool | None
+        self,
+        store: Store,
+        device: torch.device,
+        scaling: np.ndarray | None,
+        threads: int | None,
+        resident: bool | None,
+        masks: int,
     ) -> None:
         self.device = device
         self.threads = threads
-        self.classes = len(store.classes)
+        self.classes = masks
         self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32)[:, :, None, None])
         self.unpack = Unpacker(self.classes, device)
         store, self.rows = store.without_subsets()
@@ -97,10 +103,10 @@ class DeviceBackend:
         _uploaded.clear()
         count = len(store)
         height, width = store.size
-        if not forced and record_bytes(count * height * width, store.channels, self.classes) > room_on(self.device):
+        if not forced and record_bytes(count * height * width, store.channels, store.mask_count) > room_on(self.device):
             return None
         images = torch.empty((count, height, width, store.channels), dtype=torch.uint8, device=self.device)
-        bits = torch.empty((count, planes_for(self.classes), height, width), dtype=torch.uint8, device=self.device)
+        bits = torch.empty((count, planes_for(store.mask_count), height, width), dtype=torch.uint8, device=self.device)
         chunks = np.array_split(np.arange(count), -(-count // 32))
         for chunk, batch in zip(chunks, self._stream(store.read, chunks)):
             images[chunk[0] : chunk[-1] + 1], bits[chunk[0] : chunk[-1] + 1] = batch

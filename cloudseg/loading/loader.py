@@ -29,6 +29,7 @@ class Loader:
         augment: True for the default policy, a dict of its settings, or an albumentations pipeline.
         mean, std: on a scale of 0 to 1. Three values serve for a stack of frames too.
         normalize: False leaves images and masks as uint8.
+        extra_masks: whether the store's `extra_masks`, such as its ignored pixels, follow the classes' masks.
         resident: keep the store on the GPU? By default it stays there if it fits.
         threads: by default, one for each core, up to eight.
     """
@@ -46,6 +47,7 @@ class Loader:
         mean: Any = IMAGENET_MEAN,
         std: Any = IMAGENET_STD,
         normalize: bool = True,
+        extra_masks: bool = False,
         resident: bool | None = None,
         threads: int | None = None,
     ) -> None:
@@ -65,7 +67,7 @@ class Loader:
         if self.policy.albumentations:
             augment = albumentations.build({"name": "Compose", "transforms": self.policy.albumentations})
         if callable(augment):
-            self.pipeline = albumentations.Pipeline(augment, len(store.classes))
+            self.pipeline = albumentations.Pipeline(augment, store.mask_count)
 
         scaling = scaling_for(mean, std, store.channels) if normalize else None
         device = torch.device(device)
@@ -74,10 +76,11 @@ class Loader:
                 raise CloudsegError("torch sees no CUDA device here. Use device='cpu'.")
             device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
         self.backend: HostBackend | DeviceBackend | FeatureBackend
+        masks = store.mask_count if extra_masks else len(store.classes)
         if device.type == "cpu" and not resident:
-            self.backend = HostBackend(len(store.classes), scaling, threads)
+            self.backend = HostBackend(masks, scaling, threads)
         else:
-            self.backend = DeviceBackend(store, device, scaling, threads, False if self.pipeline else resident)
+            self.backend = DeviceBackend(store, device, scaling, threads, False if self.pipeline else resident, masks)
 
     def __len__(self) -> int:
         whole, rest = divmod(len(self.store), self.batch_size)

@@ -6,7 +6,7 @@ from typing import Any
 import segmentation_models_pytorch as smp
 from torch import nn
 
-from cloudseg.config.schema import BackboneConfig, ModelConfig
+from cloudseg.config.schema import BackboneConfig, Config, ModelConfig
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
 from cloudseg.models.light import Light
 from cloudseg.models.network import Network
@@ -23,6 +23,13 @@ ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARC
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}
 _STRIDE = 32
 _PAN_LEAST = 128  # Its pyramid halves the encoder's output three more times.
+
+
+def build_for(config: Config, channels: int, classes: int, pretrained: bool) -> Network:
+    """A new network for a configuration's task. With `task=instances` it has one more map, of the objects' cores."""
+    network = build(config.model, config.backbone, channels, classes + (config.task == "instances"), pretrained)
+    network.exclusive = config.task == "multiclass"
+    return network
 
 
 def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: int, pretrained: bool) -> Network:

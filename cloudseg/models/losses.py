@@ -1,64 +1,161 @@
 """Losses, in fp32. Each is a mean over images, so splitting a batch over ranks or parts changes nothing."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from segmentation_models_pytorch.losses import LovaszLoss
 from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.config.schema import LossConfig
+from cloudseg.data.catalog import Catalog
 from cloudseg.models.network import Output
 from cloudseg.models.pooling import averaged_to
+from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.plugins import call, import_path
 
 Term = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
+_CERTAIN = 30.0
+"""A logit at which a probability is 0 or 1, as far as float32 can tell."""
 
-def dice_loss(logits: torch.Tensor, masks: torch.Tensor, smooth: float = 0, present_only: bool = False) -> torch.Tensor:
+
+def dice_loss(
+    probabilities: torch.Tensor,
+    masks: torch.Tensor,
+    smooth: float = 0,
+    present_only: bool = False,
+    weights: torch.Tensor | None = None,
+) -> torch.Tensor:
     """One minus soft Dice for each (image, class), as in the metric. With `present_only`, empty masks cost nothing.
 
     `smooth` is a share of the image, counted as agreed on both sides. Without it, a false mask costs about the same
     whatever its size, so nothing pushes it towards empty, and the model learns to draw every class everywhere.
     """
     agreed = 1 + smooth * masks.shape[2] * masks.shape[3]
-    probabilities = logits.sigmoid()
     overlap, predicted, true = (each.sum((2, 3)) for each in (probabilities * masks, probabilities, masks))
     losses = 1 - (2 * overlap + agreed) / (predicted + true + agreed)
-    return (losses * (true > 0) if present_only else losses).mean()
+    losses = losses * (true > 0) if present_only else losses
+    return (losses if weights is None else losses * weights).mean()
 
 
-def focal_loss(logits: torch.Tensor, masks: torch.Tensor, gamma: float) -> torch.Tensor:
-    # The clamp keeps the gradient finite at a perfect prediction when gamma is below 1.
-    miss = (logits.sigmoid() - masks).abs().clamp_min(1e-8)
-    return (miss**gamma * F.binary_cross_entropy_with_logits(logits, masks, reduction="none")).mean()
+class SigmoidTerms(nn.Module):
+    """The terms for classes that are each a mask of their own. Every method takes logits and masks."""
+
+    weights: torch.Tensor | None
+
+    def __init__(self, config: LossConfig, weights: torch.Tensor | None) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("weights", weights)
+
+    @property
+    def by_pixel(self) -> torch.Tensor | None:
+        return None if self.weights is None else self.weights[:, None, None]
+
+    def probabilities(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        return logits.sigmoid()
+
+    def bce(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        return F.binary_cross_entropy_with_logits(logits, masks, self.by_pixel)
+
+    def dice(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        present_only = self.config.dice_on == "present"
+        return dice_loss(self.probabilities(logits, masks), masks, self.config.smooth, present_only, self.weights)
+
+    def focal(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        # The clamp keeps the gradient finite at a perfect prediction when gamma is below 1.
+        miss = (logits.sigmoid() - masks).abs().clamp_min(1e-8)
+        losses = F.binary_cross_entropy_with_logits(logits, masks, self.by_pixel, reduction="none")
+        return (miss**self.config.gamma * losses).mean()
+
+    def lovasz(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        hinge = LovaszLoss("binary", per_image=True)
+        pairs = zip(logits.unbind(1), masks.round().unbind(1))
+        losses = torch.stack([hinge(scores.contiguous(), mask.contiguous()) for scores, mask in pairs])
+        return (losses if self.weights is None else losses * self.weights).mean()
+
+
+class SoftmaxTerms(SigmoidTerms):
+    """The same terms for one class a pixel. A pixel without any, such as one that the warp brings in, costs nothing."""
+
+    def probabilities(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        return logits.softmax(1) * masks.sum(1, keepdim=True)
+
+    def bce(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        return F.cross_entropy(logits, masks, self.weights)
+
+    def focal(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        miss = (1 - logits.softmax(1)).clamp_min(1e-8)
+        return F.cross_entropy(logits, masks * miss**self.config.gamma, self.weights)
+
+    def lovasz(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        share, labels = masks.max(1)
+        softmax = LovaszLoss("multiclass", ignore_index=-1)
+        # Image by image, since smp gives no scalar for an image whose pixels are all left out.
+        pairs = zip(logits.split(1), labels.masked_fill(share == 0, -1).split(1))
+        return torch.stack([softmax(scores, each).sum() for scores, each in pairs]).mean()
 
 
 class Criterion(nn.Module):
-    """The weighted sum of the terms that the config asks for."""
+    """The weighted sum of the terms that the config asks for.
 
-    def __init__(self, config: LossConfig) -> None:
+    Masks may have one more channel than the logits, which marks the pixels to ignore.
+    """
+
+    def __init__(self, config: LossConfig, exclusive: bool = False, class_weights: Sequence[float] = ()) -> None:
         super().__init__()
         self.custom: Any = config.custom and call(
             import_path(config.custom, "loss.custom"), config.custom, **config.args
         )
-        terms: list[tuple[float, Term]] = [
-            (config.bce, F.binary_cross_entropy_with_logits),
-            (config.dice, partial(dice_loss, smooth=config.smooth, present_only=config.dice_on == "present")),
-            (config.focal, partial(focal_loss, gamma=config.gamma)),
+        weights = torch.tensor(class_weights, dtype=torch.float32) if class_weights else None
+        self.kind = (SoftmaxTerms if exclusive else SigmoidTerms)(config, weights)
+        names = "bce", "dice", "focal", "lovasz"
+        self.terms: list[tuple[float, Term]] = [
+            (getattr(config, name), getattr(self.kind, name)) for name in names if getattr(config, name)
         ]
-        self.terms = [(weight, term) for weight, term in terms if weight]
         if callable(self.custom):
             # Other people's losses often call `view`, which channels-last logits would refuse.
             self.terms.append((1.0, lambda logits, masks: self.custom(logits.contiguous(), masks)))
         self.head_weight = config.head
+        self.may_wait_for_device = bool(self.custom or config.lovasz)
+        """If so, a CUDA graph cannot hold it."""
 
     def forward(self, output: Output, masks: torch.Tensor) -> torch.Tensor:
-        if output.logits.shape != masks.shape:  # A coarse head is judged at its own stride.
-            masks = averaged_to(masks, output.logits.shape[2:])
-        losses = [weight * term(output.logits, masks) for weight, term in self.terms]
+        logits = output.logits
+        if logits.shape[2:] != masks.shape[2:]:  # A coarse head is judged at its own stride.
+            masks = averaged_to(masks, logits.shape[2:])
+        if masks.shape[1] > logits.shape[1]:
+            logits, masks = _without_ignored(logits, masks[:, :-1], masks[:, -1:])
+        losses = [weight * term(logits, masks) for weight, term in self.terms]
         if output.head is not None and self.head_weight:
             present = (masks.amax((2, 3)) > 0).float()
             losses.append(self.head_weight * F.binary_cross_entropy_with_logits(output.head, present))
         return torch.stack(losses).sum()
+
+
+def _without_ignored(logits: torch.Tensor, masks: torch.Tensor, ignored: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Logits and masks that agree on "no class" at the ignored pixels, so that no loss or gradient comes from there.
+
+    A coarse cell is left out if most of it is ignored, and else is judged on the rest.
+    """
+    kept = ignored <= 0.5
+    return torch.where(kept, logits, -_CERTAIN), masks * kept / (1 - ignored).clamp_min(0.5)
+
+
+def class_weights(config: LossConfig, catalog: Catalog) -> list[float]:
+    """`loss.class_weights` as a number for each of the network's maps, or none."""
+    given = config.class_weights
+    if given is None:
+        return []
+    if given == "balanced":  # ENet's weights, which are bounded however rare a class is.
+        weights = 1 / np.log(1.02 + catalog.shares)
+        given = (weights / np.average(weights, weights=catalog.shares + 1e-9)).tolist()
+    numbers = isinstance(given, list) and all(isinstance(each, int | float) and each >= 0 for each in given)
+    if not numbers or len(given) != len(catalog.classes):
+        raise CloudsegError(
+            f"loss.class_weights is balanced, or a number for each of {some(catalog.classes, 20)}; got {given}."
+        )
+    return [*given, *[1.0] * ("cores" in catalog.extra_masks)]

@@ -48,6 +48,8 @@ class Network(nn.Module):
         self.multiple = multiple
         self.least = least
         self.custom = custom
+        self.exclusive = False
+        """Whether a pixel has one class, so that a softmax gives its probabilities."""
         self.code: str | None = None
         """The hash of that code."""
         self.normalise_with(mean, std)
@@ -65,6 +67,9 @@ class Network(nn.Module):
         images = F.pad(images, (0, padded[1] - width, 0, padded[0] - height))
         logits, head = self.checked(self.body(images.contiguous(memory_format=torch.channels_last)))
         return Output(at_size(logits, padded)[..., :height, :width], head)
+
+    def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
+        return logits.softmax(1) if self.exclusive else logits.sigmoid()
 
     def fitting(self, size: Size) -> Size:
         """The smallest size, from `size` up, that the body takes."""

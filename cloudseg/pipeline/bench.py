@@ -21,7 +21,7 @@ from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.loading.augment import NONE
 from cloudseg.loading.features import forget_features
 from cloudseg.loading.loader import Loader
-from cloudseg.models.build import build
+from cloudseg.models.build import build_for
 from cloudseg.pipeline.speed import each_takes
 from cloudseg.runtime.hardware import Hardware, cpu_has_bf16, memory_advice
 from cloudseg.runtime.ranks import Ranks
@@ -106,7 +106,7 @@ def bench(config: Config) -> None:
             bytes_a_second = _cold_read(files)
         else:
             epoch_bytes = bytes_a_second * once.get("read", 0) * len(whole)
-        network = build(config.model, config.backbone, sample.channels, len(sample.classes), pretrained=False)
+        network = build_for(config, sample.channels, len(sample.classes), pretrained=False)
         inputs = inputs_for(trial, network, sample, hardware)
         every_epoch = _training(sample, trial, inputs)
         encoding = inputs.feature_seconds / len(sample)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path, PurePosixPath
 
 from cloudseg.config.schema import Config, ExportConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.catalog import Catalog, pack
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.sources import locate
@@ -33,15 +33,19 @@ def export(config: Config) -> None:
         raise CloudsegError(f"{folder} exists and is not empty. Name a new folder with output=FOLDER.")
     source = open_source(data, "train", config.cache.folder)
     store = stores_for(source, [config.tier], config.cache)[0]
+    if store.catalog.ignores:
+        raise CloudsegError(
+            "An RLE table cannot mark ignored pixels, so this data cannot be exported with data.ignore."
+        )
     with locked(folder), building(folder) as temporary:
         names = _write_images(store, temporary / "train_images", config.export)
 
-        def rle_of(image: int, label: int) -> str:
-            return rle.to_text(rle.encode(store[image][1][label] != 0, store.catalog.order))
+        def rle_of(image: int, label: int) -> list[bytes]:
+            return [pack(rle.encode(store[image][1][label] != 0, store.catalog.order))]
 
-        _label_rows(source, store.catalog, names).write(temporary / "train.csv", rle_of)
+        _label_rows(source, store.catalog, names).write(temporary / "train.csv", rle_of, data.dialect)
         if has_test_images(data):
-            images = open_source(data, "test", config.cache.folder)
+            images = open_source(data, "test", config.cache.folder, store.catalog.reading)
             (test,) = stores_for(images, [config.tier], cache_for_test(images, [config.tier], config.cache, False))
             _write_images(test, temporary / "test_images", config.export)
             if sample := locate.find(data, "sample"):

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from cloudseg.config.schema import CacheConfig, DataConfig
-from cloudseg.data.catalog import Catalog, unpack
+from cloudseg.data.catalog import EMPTY_RLE, Catalog, unpack
 from cloudseg.data.pictures import colour, fitted, overlay
 from cloudseg.data.sources import locate
 from cloudseg.data.sources.base import Source
@@ -26,6 +26,9 @@ from cloudseg.system.errors import LISTED, CloudsegError, counted, printable, re
 from cloudseg.system.files import replacing, write_text
 
 _SHEET = 12
+_LOOKED_AT = 40
+_HANDFUL = 8
+_IGNORED = (128, 128, 128)
 
 
 def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> None:
@@ -42,12 +45,16 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
             warn(message)
         say(f"Store at {tier}: {byte_size(raw_bytes(source, tier))}")
         say(f"Scores and submissions: at {show_size(data.scoring_size)} size")
+        if data.note and not data.objects:
+            say(data.note)
+        store = LiveStore(source, catalog, tier)
+        _warn_of_flat_images(store)
         sheet = output / "inspect.png"
-        _draw_sheet(LiveStore(source, catalog, tier), sheet)
+        _draw_sheet(store, sheet)
         say(f"Contact sheet: {sheet}")
     if has_test_images(data):
         try:
-            test, test_problems = _read_all(open_source(data, "test", cache.folder), cache)
+            test, test_problems = _read_all(open_source(data, "test", cache.folder, catalog.reading), cache)
             problems += test_problems
             rows = SubmissionRows.of(locate.find(data, "sample"), data, test, catalog)
             say(f"Test data: {counted(len(test), 'image')}, for a submission of {counted(len(rows.lines), 'row')}")
@@ -80,11 +87,29 @@ def _describe(catalog: Catalog) -> None:
         holders = [entry for entry in catalog.entries if label in entry.rles]
         shares = [rle.area(unpack(entry.rles[label])) / np.prod(entry.label_size) for entry in holders]
         cover = f"{np.median(shares):.1%}" if shares else "-"
-        rows.append([name, f"{len(holders):,}", f"{len(holders) / len(catalog):.0%}", cover])
-    say(table(["class", "images", "share", "median area"], rows))
-    say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f}")
+        of_images = f"{len(holders) / len(catalog):.0%}"
+        rows.append([name, f"{len(holders):,}", of_images, f"{sum(shares) / len(catalog):.2%}", cover])
+    say(table(["class", "images", "of images", "of pixels", "median area"], rows))
+    if catalog.ignores:
+        ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
+        say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(np.count_nonzero(ignored), 'image')}")
+    if objects := sum(len(parts) for entry in catalog.entries for parts in entry.objects.values()):
+        say(f"Objects: {objects:,}")
+    say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f} in Dice")
     for note in catalog.notes:
         say(note)
+
+
+def _warn_of_flat_images(store: Store) -> None:
+    """Warn if many images reach the model with a handful of grey levels, as a wrong window or a mask would."""
+    chosen = range(0, len(store), max(1, len(store) // _LOOKED_AT))
+    levels = {store.ids[index]: np.count_nonzero(np.bincount(store.read(index).image.ravel())) for index in chosen}
+    flat = [f"{name} has {count}" for name, count in levels.items() if count <= _HANDFUL]
+    if len(flat) > len(levels) / 5:
+        warn(
+            f"{len(flat)} of {len(levels)} images that were looked at have a handful of grey levels ({some(flat, 3)}). "
+            "If they have more than 8 bits, set data.window to the range that they use; else check they are not masks."
+        )
 
 
 def _draw_sheet(store: Store, path: Path) -> None:
@@ -96,11 +121,13 @@ def _draw_sheet(store: Store, path: Path) -> None:
     for place, index in enumerate(chosen, 1):
         image, masks = store[index]
         axes = figure.add_subplot(-(-len(chosen) // 4), 4, place)
+        image = np.where(store.ignored(index)[..., None], np.uint8(_IGNORED[0]), image)
         axes.imshow(overlay(image, masks, masks, fitted(store.sizes[index], 400)))
         axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()
-    classes = [printable(name) for name in store.classes[:16]]
-    patches = [Patch(color=np.divide(colour(label), 255)) for label in range(len(classes))]  # type: ignore[arg-type]
+    entries = [(printable(name), colour(label)) for label, name in enumerate(store.classes[:32])]
+    classes, colours = zip(*entries, *[("ignored", _IGNORED)] * store.catalog.ignores)
+    patches = [Patch(color=np.divide(each, 255)) for each in colours]
     legend = figure.legend(patches, classes, loc="outside lower center", ncols=8, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)

@@ -16,7 +16,7 @@ from cloudseg.inference.onnx_backend import FixedSize
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.pipeline.predict import find_images
 from cloudseg.runs.run import Run
-from cloudseg.scoring.counts import Evidence
+from cloudseg.scoring.evidence import Evidence
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, warn
 
@@ -31,7 +31,7 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
         return _spread(list(find_images(given).values()))
     for split in () if run.config.data.source else ("test", "train"):  # A user's reader is not run unasked.
         with suppress(CloudsegError):
-            source = open_source(run.config.data, split)
+            source = open_source(run.config.data, split, reading=run.catalog.reading)
             if isinstance(source, FileSource):
                 return _spread(list(source.paths.values()))
             return _spread([source.image(entry) for entry in source.catalog.entries[:_CHECKED_IMAGES]])

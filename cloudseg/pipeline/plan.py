@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from cloudseg.config.schema import Config
-from cloudseg.data.folds import grouped_by, make_folds, read_folds
+from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds
 from cloudseg.data.sources import locate
 from cloudseg.data.sources.opening import has_test_images
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.reproduce import same_predictions
+from cloudseg.models.losses import class_weights
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.leaks import check_no_leak
@@ -51,7 +50,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     store = stores(config)
     catalog = store.catalog
     size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
-    for note in catalog.notes:
+    for note in [*catalog.notes, *filter(None, [config.metric.startswith("dice") and config.data.note])]:
         say(note)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
@@ -61,8 +60,12 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         _warn_of_large_masks(config, len(catalog.classes), size)
     own_folds = locate.find(config.data, "folds_file")
     catalog = catalog if own_folds else grouped_by(config.data.group_pattern, catalog)
-    assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
-    folds = _chosen_folds(config.fold, assigned)
+    if config.data.validation:
+        assigned = validation_folds(config.data.validation, catalog)
+    else:
+        assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
+    folds = _chosen_folds(config.fold, 1 if config.data.validation else int(assigned.max()) + 1)
+    class_weights(config.loss, catalog)  # Better to hear of a wrong list before the run folder is made.
     if config.model.init_from:
         for fold in folds:
             check_no_leak(Run(config.model.init_from), catalog, assigned, fold)
@@ -87,8 +90,7 @@ def _warn_of_large_masks(config: Config, classes: int, size: Size) -> None:
         )
 
 
-def _chosen_folds(choice: str, assigned: np.ndarray) -> list[int]:
-    count = int(assigned.max()) + 1
+def _chosen_folds(choice: str, count: int) -> list[int]:
     if choice != "all" and int(choice) >= count:
         raise CloudsegError(f"fold={choice}, but there are {count} folds. Choose 0 to {count - 1}, or all.")
     return list(range(count)) if choice == "all" else [int(choice)]

@@ -10,20 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.data.catalog import EMPTY_RLE, pack, unpack
 from cloudseg.data.formats.images import SUFFIXES, encode_image, encode_mask
 from cloudseg.data.formats.rle_tables import RleTable, composed
 from cloudseg.data.pictures import fitted, overlay, with_legend
-from cloudseg.data.sources.locate import list_images, natural, stem
-from cloudseg.geometry import rle
+from cloudseg.data.sources.locate import list_images, natural, stem, with_ids
+from cloudseg.geometry.objects import numbered
 from cloudseg.geometry.resize import Size, parse_tier, show_size
 from cloudseg.inference.intake import Decoder
 from cloudseg.inference.load import open_models, segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.saved import SavedModel
-from cloudseg.scoring.counts import Evidence
+from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.check import check
-from cloudseg.submission.rows import SubmissionRows
+from cloudseg.submission.rows import SubmissionRows, encoded
 from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import replacing, writing
@@ -86,6 +85,7 @@ def predict(request: Request) -> None:
     _check_out(request)
     images = find_images(request.images, leave_out=[request.out, request.overlays])
     model = open_models(request.models, request.trust_code)
+    images = with_ids(images, model.config.data.id_pattern) if request.as_table else images
     size = model.config.data.scoring_size if request.as_table else None
     size = parse_tier(request.size, "--size") if request.size else size
     ids = list(images)
@@ -95,15 +95,14 @@ def predict(request: Request) -> None:
     paths = [images[ids[index]] for index in chosen]
     names = _file_names([ids[index] for index in chosen])
     segmenter = segmenter_of(model, request.device, request.trust_code)
-    write_masks = _mask_writer(request.out, model.classes, paths)
+    write_masks = _mask_writer(request.out, model, paths)
 
-    def finish(position: int, evidence: Evidence) -> tuple[int, list[bytes]]:
-        masks = model.rule.masks(evidence)
+    def finish(position: int, evidence: Evidence) -> tuple[int, list[list[bytes]]]:
         if request.overlay:
-            _write(request.overlays / f"{names[position]}.jpg", _overlay(segmenter, paths[position], masks))
+            _write(request.overlays / f"{names[position]}.jpg", _overlay(segmenter, paths[position], evidence))
         if not rows:
-            write_masks(names[position], masks)
-        return chosen[position], [pack(rle.encode(mask, model.order)) for mask in masks] if rows else []
+            write_masks(names[position], evidence)
+        return chosen[position], encoded(model.rule, evidence, model.order, model.gives_objects) if rows else []
 
     bad = list[str]()
 
@@ -147,19 +146,17 @@ def _rows(request: Request, model: SavedModel, ids: list[str]) -> SubmissionRows
         sample = RleTable(request.sample, model.config.data)
         if next(sample.rows([]), None):  # Some competitions show a sample without rows until the notebook is scored.
             return SubmissionRows.following(sample, ids, model.classes, lenient=request.skip_bad)
-    return SubmissionRows.for_all(ids, model.classes, model.order, any("_" in name for name in model.classes))
+    return SubmissionRows.without_sample(ids, model.classes, model.order, model.config.data)
 
 
 def _write_table(
-    request: Request, model: SavedModel, rows: SubmissionRows, rles: dict[int, list[bytes]], size: Size | None
+    request: Request, model: SavedModel, rows: SubmissionRows, rles: dict[int, list[list[bytes]]], size: Size | None
 ) -> None:
     if not request.sample:
         rows = replace(rows, lines=[line for line in rows.lines if line.image in rles])
-    rows.write(
-        request.out, lambda image, label: rle.to_text(unpack(rles[image][label] if image in rles else EMPTY_RLE))
-    )
+    rows.write(request.out, lambda image, label: rles[image][label] if image in rles else [], model.config.data.dialect)
     if request.sample and next(RleTable(request.sample, model.config.data).rows([]), None):
-        check(request.out, request.sample, size, model.config.data)
+        check(request.out, request.sample, size, model.config.data, model.gives_objects)
 
 
 def _file_names(ids: Sequence[str]) -> list[str]:
@@ -169,24 +166,38 @@ def _file_names(ids: Sequence[str]) -> list[str]:
     return [stem(name) if counts[stem(name).casefold()] == 1 else name for name in inside]
 
 
-def _mask_writer(out: Path, classes: list[str], images: Sequence[Path]) -> Callable[[str, np.ndarray], None]:
-    """One class gives `NAME.png`, and several give `CLASS/NAME.png`. Either layout reads back as training masks."""
+def _mask_writer(out: Path, model: SavedModel, images: Sequence[Path]) -> Callable[[str, Evidence], None]:
+    """One class gives `NAME.png`, and several give `CLASS/NAME.png`. Either layout reads back as training masks.
+
+    A multiclass model gives one image of class indices, and objects are numbered in 16 bits.
+    """
+    classes = model.classes
     folders = [re.sub(r'[\\/:*?"<>|\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_" for name in classes]
     if len({name.casefold() for name in [*folders, "overlays"]}) <= len(folders):
         folders = [f"{number}-{name}" for number, name in enumerate(folders)]
     inputs = {image.resolve() for image in images}
 
-    def write(name: str, masks: np.ndarray) -> None:
-        for folder, mask in zip(folders if len(classes) > 1 else [""], masks):
+    def planes_of(evidence: Evidence) -> list[np.ndarray]:
+        if model.config.task == "instances":
+            return [numbered(labels[None]).astype(np.uint16) for labels in model.rule.objects(evidence)]
+        masks = model.rule.masks(evidence)
+        if model.config.task == "multiclass":
+            return [masks.argmax(axis=0).astype(np.uint8)]
+        return list(masks.view(np.uint8) * np.uint8(255))
+
+    def write(name: str, evidence: Evidence) -> None:
+        planes = planes_of(evidence)
+        for folder, plane in zip(folders if len(planes) > 1 else [""], planes):
             file = out / folder / f"{name}.png"
             if file.resolve() in inputs:
                 raise CloudsegError(f"A mask would overwrite the image {file}. Name another folder with --out.")
-            _write(file, encode_mask(mask.view(np.uint8) * np.uint8(255)))
+            _write(file, encode_mask(plane))
 
     return write
 
 
-def _overlay(segmenter: Segmenter, path: Path, masks: np.ndarray) -> bytes:
+def _overlay(segmenter: Segmenter, path: Path, evidence: Evidence) -> bytes:
+    masks = segmenter.rule.masks(evidence)
     pixels = Decoder.of(path).pixels(segmenter.intakes[0].reading, 1)
     size = fitted(pixels.shape[:2], int(np.clip(max(pixels.shape[:2]), *_OVERLAY_SIDE)))
     return encode_image(with_legend(overlay(pixels, masks, masks, size), segmenter.classes), "jpeg", 90)

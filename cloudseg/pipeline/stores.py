@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from cloudseg.config.schema import CacheConfig, Config, DataConfig
+from cloudseg.data.formats.reading import Reading
 from cloudseg.data.sources.base import Source
 from cloudseg.data.sources.opening import has_test_images, open_source
 from cloudseg.data.stores.placement import cache_for_test
@@ -15,7 +16,7 @@ class Stores:
 
     def __init__(self, arms: Iterable[Config] = ()) -> None:
         self.arms = list(arms)
-        self.sources: list[tuple[tuple[DataConfig, str, CacheConfig], Source]] = []
+        self.sources: list[tuple[object, Source]] = []
         self.opened: dict[tuple[int, str], Store | Exception] = {}
         """What `open_all` found, by the arm's identity and the split."""
 
@@ -31,13 +32,16 @@ class Stores:
             except Exception as error:
                 self.opened[id(config), split] = error
 
-    def __call__(self, config: Config, split: str = "train") -> Store:
+    def __call__(self, config: Config, split: str = "train", reading: Reading | None = None) -> Store:
+        """`reading` is for test images: that of the run that will predict them, if its training data is not here."""
         found = self.opened.get((id(config), split))
         if isinstance(found, Exception):
             raise found
         if found is not None:
             return found
-        source = self._source(config.data, split, config.cache)
+        if split == "test" and not reading:
+            reading = self(config).catalog.reading
+        source = self._source(config.data, split, config.cache, reading)
         alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
         cache = config.cache
         if split == "test":
@@ -47,11 +51,11 @@ class Stores:
                 check_decodes(source, cache)
         return store_for(source, config.tier, cache, along_with=alike)
 
-    def _source(self, data: DataConfig, split: str, cache: CacheConfig) -> Source:
-        wanted = data, split, cache
+    def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
+        wanted = data, split, cache, reading
         source = next((source for key, source in self.sources if key == wanted), None)
         if source is None:
-            source = open_source(data, split, cache.folder)
+            source = open_source(data, split, cache.folder, reading)
             self.sources.append((wanted, source))
         return source
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloudseg.config.schema import Config, DataConfig
-from cloudseg.data.catalog import EMPTY_RLE, Catalog, pack, unpack
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.sources import locate
 from cloudseg.data.sources.opening import has_test_images
@@ -22,7 +22,7 @@ from cloudseg.runs.saved import SavedModel
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
-from cloudseg.submission.rows import SubmissionRows
+from cloudseg.submission.rows import SubmissionRows, encoded, is_placeholder
 from cloudseg.system.console import progress, say
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError, counted, some, warn
@@ -54,7 +54,9 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
             return
         test = stores(config, "test").catalog
         rows = _rows(config.data, test, run.catalog)
-        wanted = digest_of([test.digest, rows.header, rows.lines])
+        wanted = digest_of(
+            [test.digest, rows.header, rows.lines, *[config.data.dialect] * (config.data.dialect != rle.USUAL)]
+        )
         written = file_digest(run.submission) if run.submission.exists() else ""
         if summary.get("submitted_for") == wanted and summary.get("submission_hash") == written:
             say(f"Submission: {run.submission}")
@@ -137,7 +139,7 @@ def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stor
     tests = []
     for member in saved.members:
         with code_of(member, ensemble.lead.trust_code):
-            tests.append(stores(member.config, "test"))
+            tests.append(stores(member.config, "test", member.reading))
     if any(test.ids != tests[0].ids for test in tests):
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
     rows = _rows(data, tests[0].catalog, trained)
@@ -146,18 +148,16 @@ def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stor
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(saved, trust_code=ensemble.lead.trust_code)
         evidence = segmenter.evidence([test.subset(images) for test in tests])
-        encoded = parallel_map(
-            lambda each: [pack(rle.encode(mask, trained.order)) for mask in saved.rule.masks(each)],
-            evidence,
-            few_cores(),
+        masks = parallel_map(
+            lambda each: encoded(saved.rule, each, trained.order, saved.gives_objects), evidence, few_cores()
         )
-        rles = dict(zip(images, progress(encoded, len(images), "Predicting")))
-    rows.write(out, lambda image, label: rle.to_text(unpack(rles[image][label])))
+        rles = dict(zip(images, progress(masks, len(images), "Predicting")))
+    count = rows.write(out, lambda image, label: rles[image][label], data.dialect)
 
     checked = "there is no sample to check it against"
-    if sample := locate.find(data, "sample"):
-        check(out, sample, data.scoring_size, data)
+    if (sample := locate.find(data, "sample")) and not is_placeholder(sample, data):
+        check(out, sample, data.scoring_size, data, saved.gives_objects)
         checked = f"checked against {sample.name}"
-    filled = sum(image is not None and rles[image][label] != EMPTY_RLE for _, image, label in rows.lines)
-    content = f"{counted(len(rows.lines), 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
+    filled = count - sum(image is None or not rles[image][label] for _, image, label in rows.lines)
+    content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
     say(f"Submission: {out} ({content}; {checked})")

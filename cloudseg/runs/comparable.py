@@ -12,8 +12,8 @@ from cloudseg.system.errors import CloudsegError, some
 def check_comparable(runs: Sequence[Run], verb: str) -> None:
     first = runs[0]
     for run in runs[1:]:
-        if reason := _difference(first, run):
-            alike = shlex.join(str(each.path) for each in runs if not _difference(runs[-1], each))
+        if reason := _difference(first, run, verb):
+            alike = shlex.join(str(each.path) for each in runs if not _difference(runs[-1], each, verb))
             raise CloudsegError(
                 f"Cannot {verb} {first.path} and {run.path}: {reason}. "
                 f"Name only runs with the same data, folds, scoring size and metric, such as: {alike}"
@@ -22,7 +22,7 @@ def check_comparable(runs: Sequence[Run], verb: str) -> None:
 
 def can_blend(runs: Sequence[Run]) -> bool:
     """Whether these runs have predicted some of the same held-out images. One run always has."""
-    alike = not any(_difference(runs[0], run) for run in runs)
+    alike = not any(_difference(runs[0], run, "blend") for run in runs)
     return len(runs) == 1 or (alike and bool(set.intersection(*(set(run.finished_folds) for run in runs))))
 
 
@@ -41,7 +41,7 @@ def largest_comparable(runs: Sequence[Run], including: Run | None = None) -> tup
     return kept, [f"Left out, since {reason}: {some(paths)}." for reason, paths in reasons.items()]
 
 
-def _difference(first: Run, second: Run) -> str | None:
+def _difference(first: Run, second: Run, verb: str = "compare") -> str | None:
     if first.data_hash != second.data_hash:
         return "their data differ (other images or labels)"
     if first.split_hash != second.split_hash:
@@ -50,6 +50,10 @@ def _difference(first: Run, second: Run) -> str | None:
     sizes = [show_size(each.config.data.scoring_size) for each in (first, second)]
     if sizes[0] != sizes[1]:
         return f"their scoring sizes differ ({' and '.join(sizes)})"
+    if first.config.task != second.config.task and verb == "blend":
+        return f"their tasks differ ({first.config.task} and {second.config.task})"
+    if len({run.contents.get("objects") or run.contents.get("metric.objects") for run in (first, second)} - {None}) > 1:
+        return "their labels are divided into other objects"
     if first.config.metric != second.config.metric:
         return f"their metrics differ ({first.config.metric} and {second.config.metric})"
     if first.contents.get("metric.code") != second.contents.get("metric.code"):

@@ -32,7 +32,7 @@ def find_or_create(
 
     `same_predictions` says whether the model's code, as it is now, gives the predictions that a run has stored.
     """
-    contents = _contents(config, store.channels)
+    contents = _contents(config, store.channels) | _data_contents(config, catalog)
     split_hash = digest_of(folds.tolist())
     output = Path(config.output).expanduser()
     released = {name: value for name, value in contents.items() if name not in UNHASHED_IN_VERSION_1}
@@ -83,6 +83,16 @@ def _contents(config: Config, channels: int) -> dict[str, Any]:
     if config.cache.codec == "jpeg":
         contents["cache.quality"] = config.cache.quality
     return contents | code_contents(config)
+
+
+def _data_contents(config: Config, catalog: Catalog) -> dict[str, Any]:
+    """What the data's hash leaves out, so that runs which differ only in this can be compared and blended."""
+    contents = {}
+    if choices := catalog.reading.choices:
+        contents["reading"] = digest_of(choices)[:10]
+    if any(entry.objects for entry in catalog.entries):  # Unless the task is to tell them apart, only scores need them.
+        contents["objects" if config.task == "instances" else "metric.objects"] = catalog.objects_digest[:10]
+    return contents
 
 
 def _readable_name(config: Config) -> str:

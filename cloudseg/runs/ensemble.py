@@ -10,7 +10,8 @@ from cloudseg.runs.comparable import check_comparable, shared_folds
 from cloudseg.runs.fold import REMAKE
 from cloudseg.runs.run import Run
 from cloudseg.scoring.blend import Blend, Member
-from cloudseg.scoring.counts import Evidence, ThresholdCounts
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
@@ -52,8 +53,8 @@ class Ensemble:
         predictions = [file[row] for file in self.files[self.lead.folds[row]]]
         return self.blend.evidence(predictions, self.lead.catalog.entries[row].size)
 
-    def truth(self, row: int) -> np.ndarray:
-        return self.lead.catalog.masks(row, self.blend.scoring_size)
+    def truth(self, row: int) -> Truth:
+        return Truth.of(self.lead.catalog, row, self.blend.scoring_size, self.lead.metric)
 
     @property
     def is_scored(self) -> bool:
@@ -77,10 +78,11 @@ class Ensemble:
                 counts = ThresholdCounts.join([ThresholdCounts.load(path, REMAKE) for path in kept])
                 return counts[np.argsort(counts.rows)]
         metric = self.lead.metric
+        task = self.lead.task
         rows = np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
 
         def count(row: int) -> ThresholdCounts:
-            return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric)
+            return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric, task)
 
         return ThresholdCounts.join(list(progress(parallel_map(count, rows, few_cores()), len(rows), "Scoring")))
 

@@ -1,6 +1,7 @@
 """Small pictures that are kept in a run folder, so that its report needs no data."""
 
 import base64
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cloudseg.data.pictures import as_rgb, fitted, overlay
 from cloudseg.data.stores.store import Store
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.scoring.metrics import DICE, points_of
+from cloudseg.system.threads import few_cores, parallel_map
 
 _EACH = 3
 _PATCH = 3  # The patch is this many times smaller than the image, each way.
@@ -28,7 +30,7 @@ def draw_examples(ensemble: Ensemble, store: Store) -> dict[str, Any]:
     def example(place: int) -> dict[str, Any]:
         row = int(scores.counts.rows[place])
         masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
-        picture = overlay(store.read(row).image, masks, ensemble.truth(row), fitted(masks.shape[1:], 420))
+        picture = overlay(store.read(row).image, masks, ensemble.truth(row).masks, fitted(masks.shape[1:], 420))
         uri = data_uri(encode_image(picture, "jpeg", 85), "jpeg")
         return {"id": store.ids[row], "dice": float(dice[place]), "score": float(by_image[place]), "picture": uri}
 
@@ -38,7 +40,22 @@ def draw_examples(ensemble: Ensemble, store: Store) -> dict[str, Any]:
         "best": [example(place) for place in with_masks[::-1][:_EACH]],
         "worst": [example(place) for place in ranked[:_EACH]],
         "patch": _patch(store),
-    }
+    } | ({"confusion": _confusion(ensemble).tolist()} if ensemble.lead.catalog.exclusive else {})
+
+
+def _confusion(ensemble: Ensemble) -> np.ndarray:
+    """(true class, predicted class) counts of held-out pixels, under the cross-fitted rule."""
+    scores = ensemble.scores
+
+    def of_image(place: int) -> np.ndarray:
+        row = int(scores.counts.rows[place])
+        predicted = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
+        true = ensemble.truth(row).masks
+        numbers = np.arange(1, len(true) + 1, dtype=np.int32)  # 0 is for a pixel without a class.
+        pairs = np.einsum("c,chw", numbers * (len(true) + 1), true) + np.einsum("c,chw", numbers, predicted)
+        return np.bincount(pairs.ravel(), minlength=(len(true) + 1) ** 2).reshape(len(true) + 1, -1)[1:, 1:]
+
+    return reduce(np.add, parallel_map(of_image, range(len(scores.folds)), few_cores()))
 
 
 def _patch(store: Store) -> dict[str, str]:

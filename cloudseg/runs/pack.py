@@ -77,7 +77,7 @@ def read_pack(folder: Path) -> SavedModel:
             SavedMember(
                 path=folder,
                 config=Config.from_dict(each["config"]),
-                reading=Reading(**each["reading"]),
+                reading=Reading.from_dict(each["reading"]),
                 weights=[
                     FoldWeights(checked(fold["trained"]), fold["stored"] and checked(fold["stored"]))
                     for fold in each["weights"]

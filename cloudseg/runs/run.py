@@ -23,6 +23,7 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import with_scores
+from cloudseg.scoring.tasks import Task, task_of
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged, from_disk, is_whole, read_json, reading, to_disk, write_json
@@ -111,6 +112,10 @@ class Run(Identity):
         # Unless the stored one is trusted, the metric is the one that is here, so that an edit never hides a run.
         with own_code([name], self.code_folder, self.code_digests if self.trust_code else {}, self.trust_code):
             return metric_named(self.config.metric)
+
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.catalog)
 
     @cached_property
     def tier(self) -> Tier:
@@ -239,7 +244,7 @@ class Run(Identity):
         """The scores of those of `counts` that are held out in `folds`. The rule is fitted on these alone."""
         counts = counts[np.isin(self.folds[counts.rows], folds)]
         held_out = self.catalog.take(counts.rows)
-        return Scores(counts, held_out, self.folds[counts.rows], self.metric, self.config.rule.at_least_one)
+        return Scores(counts, held_out, self.folds[counts.rows], self.metric, self.config.rule.at_least_one, self.task)
 
     @cached_property
     def oof(self) -> OutOfFold:

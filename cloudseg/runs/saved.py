@@ -50,7 +50,7 @@ class SavedMember:
         for fold, files in zip(run.finished_folds, weights):
             for file in filter(None, files):
                 run.fold(fold).verify(file)
-        reading = Reading(white_level=run.config.data.white_level)
+        reading = replace(run.catalog.reading, white_level=run.config.data.white_level)
         code = run.code_folder, run.code_digests
         return SavedMember(run.path, run.config, reading, weights, [], *code, mask_weight, presence_weight)
 
@@ -67,6 +67,11 @@ class SavedModel:
     def config(self) -> Config:
         """The first member's, whose options hold for a blend."""
         return self.members[0].config
+
+    @property
+    def gives_objects(self) -> bool:
+        """Whether it was trained or scored on single objects, so that a submission should keep them apart."""
+        return self.config.task == "instances" or self.config.metric.startswith("object_")
 
     def on_any_machine(self, precision: str = "auto") -> "SavedModel":
         """This model, free to choose its device."""
@@ -91,6 +96,11 @@ class SavedModel:
                 raise CloudsegError(
                     f"Cannot blend {first.members[0].path} and {other.members[0].path}: their classes differ "
                     f"({some(first.classes)} and {some(other.classes)}). Load them one at a time."
+                )
+            if other.config.task != first.config.task:
+                raise CloudsegError(
+                    f"Cannot blend {first.members[0].path} and {other.members[0].path}: their tasks differ "
+                    f"({first.config.task} and {other.config.task}). Load them one at a time."
                 )
         members = [member for model in models for member in model.members]
         return replace(first, members=members, rule=Rule.mean_of([model.rule for model in models]))

@@ -1,21 +1,17 @@
-"""Pixel counts at every threshold. Pixels are visited once for these, and any rule is then scored without them."""
+"""Counts under each of a task's candidates, such as thresholds. Pixels are visited once for these, and for no rule."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.matching import points_for_nothing
 from cloudseg.scoring.metrics import DICE, Areas, Metric, points_of
-from cloudseg.scoring.predictions import HALF
+from cloudseg.scoring.tasks import Plain, Task
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
 VERSION = 1
-
-# Thresholds lie in the order of preference among equal scores: nearest to 0.5 first.
-THRESHOLDS = np.array(sorted(np.arange(15, 81, 5) / 100, key=lambda value: round(abs(value - 0.5), 2)))
-LEVELS = (THRESHOLDS * 255).astype(int)
 
 # Each field's name in the file. These are released: rename a field on the left only.
 _ON_DISK = {
@@ -27,40 +23,8 @@ _ON_DISK = {
     "presence": "presence",
     "plain_dice": "plain",
     "plain_points": "plain_points",
+    "object_points": "object_points",
 }
-
-
-class Evidence(NamedTuple):
-    """What the decision rule is given for one image, at the scoring size."""
-
-    maps: np.ndarray
-    """(classes, H, W) probabilities, as uint8."""
-    presence: np.ndarray
-    """(classes,) the scores that the gate looks at."""
-    allowed: np.ndarray | None = None
-    """(H, W) uint8: 255 where a mask may be, and 0 elsewhere."""
-
-    @property
-    def allowed_maps(self) -> np.ndarray:
-        return self.maps if self.allowed is None else self.maps & self.allowed
-
-
-def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    """How many pixels of a uint8 plane have each of the 256 values, within `mask` if there is one."""
-    # calcHist counts in float32, which is exact only up to 2 ** 24.
-    rows = max(1, 2**24 // plane.shape[1])
-    parts = [
-        cv2.calcHist([plane[top : top + rows]], [0], None if mask is None else mask[top : top + rows], [256], [0, 256])
-        for top in range(0, len(plane), rows)
-    ]
-    return np.sum(parts, axis=0, dtype=np.int64).ravel()
-
-
-def _areas_over_levels(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    # Many masks are empty and many maps are low throughout, and either is far quicker to see than to count.
-    if (mask is not None and not cv2.hasNonZero(mask)) or plane.max() <= LEVELS.min():
-        return np.zeros(len(LEVELS), np.int64)
-    return histogram(plane, mask)[::-1].cumsum()[::-1][LEVELS + 1]
 
 
 @dataclass(frozen=True)
@@ -74,32 +38,39 @@ class ThresholdCounts:
     true: np.ndarray
     """(images, classes) true areas."""
     predicted: np.ndarray
-    """(images, classes, thresholds) predicted areas."""
+    """(images, classes, candidates) predicted areas."""
     overlaps: np.ndarray
-    """(images, classes, thresholds)"""
+    """(images, classes, candidates)"""
     presence: np.ndarray
     """(images, classes) scores for the gate."""
     plain_dice: np.ndarray
     """(images, classes) Dice at a threshold of 0.5, with no rule."""
     plain_points: np.ndarray
     """(images, classes, 2) the points of the run's metric, likewise."""
+    object_points: np.ndarray
+    """(images, classes, candidates + 1, 2) if the metric counts objects, and else empty. The last is for no mask."""
 
     @staticmethod
     def of(
-        row: int, evidence: Evidence, truth: np.ndarray, metric: Metric, plain: Areas | None = None
+        row: int, evidence: Evidence, truth: Truth, metric: Metric, task: Task, plain: Plain | None = None
     ) -> "ThresholdCounts":
-        """The counts of one image. `plain` is its areas at a threshold of 0.5, if they are known."""
-        maps = evidence.allowed_maps
-        plain = plain or Areas.of(evidence.maps > HALF, truth)
+        """The counts of one image. `plain` is the result of `task.plain`, if that is known."""
+        areas, points = plain or task.plain(evidence, truth, metric)
+        tried = task.tried(evidence.within(truth.counted), truth, metric, len(task.candidates))
+        object_points = np.zeros((len(truth.masks), 0, 2))
+        if truth.objects and tried.object_points is not None:
+            nothing = np.array([[points_for_nothing(metric, objects)] for objects in truth.objects])
+            object_points = np.concatenate([tried.object_points, nothing], axis=1)
         values = (
             row,
-            truth[0].size,
-            plain.true,
-            [_areas_over_levels(plane) for plane in maps],
-            [_areas_over_levels(plane, mask) for plane, mask in zip(maps, truth)],
-            evidence.presence,
-            points_of(DICE, plain)[:, 0],
-            points_of(metric, plain),
+            truth.masks[0].size,
+            areas.true,
+            tried.predicted,
+            tried.overlaps,
+            evidence.presence[: len(truth.masks)],
+            points_of(DICE, areas)[:, 0],
+            points,
+            object_points,
         )
         return ThresholdCounts(*(np.array([value]) for value in values))
 
@@ -120,6 +91,16 @@ class ThresholdCounts:
         """The areas when nothing is predicted."""
         return Areas(0 * self.true, 0 * self.true, self.true)
 
+    def points(self, metric: Metric) -> np.ndarray:
+        """(images, classes, candidates, 2): the metric's points under each candidate."""
+        if metric.by_objects:
+            return self.object_points[:, :, :-1]
+        return points_of(metric, Areas(self.overlaps, self.predicted, self.true[..., None]))
+
+    def empty_points(self, metric: Metric) -> np.ndarray:
+        """(images, classes, 2): its points when nothing is predicted."""
+        return self.object_points[:, :, -1] if metric.by_objects else points_of(metric, self.nothing)
+
     def save(self, path: Path) -> None:
         with replacing(path) as file:
             np.savez_compressed(file, format_version=VERSION, **to_disk(self, _ON_DISK))
@@ -130,6 +111,7 @@ class ThresholdCounts:
             check_version(path, int(file["format_version"]), VERSION)
             arrays = dict(file)
             arrays.setdefault("plain_points", dice_points(arrays["plain"]))  # A file without them is for Dice.
+            arrays.setdefault("object_points", np.zeros((*arrays["plain"].shape, 0, 2)))
             return ThresholdCounts(**from_disk(arrays, _ON_DISK))
 
 

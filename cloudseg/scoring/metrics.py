@@ -1,5 +1,6 @@
 """Metrics: what is counted for each mask, and how those counts become a score."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
+
+IOU_THRESHOLDS = 10
 
 
 class Areas(NamedTuple):
@@ -33,6 +36,11 @@ class Metric(ABC):
 
     name = "score"
     """What tables and charts call it."""
+    by_objects = False
+    """Whether `count` is given numbers of objects in place of pixels: the matched, the predicted and the true ones.
+
+    It is then called for each IoU threshold from 0.5 to 0.95, and the points are averaged.
+    """
 
     @abstractmethod
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
@@ -44,8 +52,30 @@ class Metric(ABC):
         By default it is each class's share of its possible points, averaged over the classes. A class with no
         possible points scores 1.
         """
-        earned, possible = np.moveaxis(totals, -1, 0)
-        return np.divide(earned, possible, out=np.ones(earned.shape), where=possible != 0).mean(axis=-1)
+        return np.asarray(_share(*np.moveaxis(totals, -1, 0)).mean(axis=-1))
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """`part / whole`, and 1 where there is nothing."""
+    return np.divide(part, whole, out=np.ones(np.shape(whole)), where=whole != 0)
+
+
+def _f_score(
+    beta: float, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return (1 + beta**2) * overlap, beta**2 * true + predicted
+
+
+def thresholds_passed(overlap: np.ndarray, union: np.ndarray) -> np.ndarray:
+    """How many of the IoU thresholds 0.5, 0.55, ..., 0.95 are exceeded. Whole numbers keep that exact."""
+    return np.asarray(np.clip((20 * overlap - 1) // np.maximum(union, 1) - 9, 0, IOU_THRESHOLDS), int)
+
+
+class Pooled(Metric):
+    """A metric that makes one ratio of all classes' points."""
+
+    def score(self, totals: np.ndarray) -> np.ndarray:
+        return super().score(totals.sum(axis=-2, keepdims=True))
 
 
 class Dice(Metric):
@@ -54,23 +84,96 @@ class Dice(Metric):
     name = "Dice"
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        total = predicted + true
-        return np.where(total == 0, 1.0, 2.0 * overlap / np.maximum(total, 1)), 1
+        return _share(2.0 * overlap, predicted + true), 1
+
+
+class DiceSkippingEmpty(Pooled):
+    """The mean Dice of the pairs that are not empty on both sides."""
+
+    name = "non-empty Dice"
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return 2.0 * overlap / np.maximum(predicted + true, 1), predicted + true > 0
+
+
+class FBeta(Pooled):
+    """The F-score of all pixels together. Recall weighs `beta` times as much as precision, so 1 gives Dice."""
+
+    def __init__(self, beta: float, name: str | None = None) -> None:
+        self.beta = beta
+        self.name = name or f"F{beta:g}"
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return _f_score(self.beta, overlap, predicted, true)
+
+
+class MeanIoU(Metric):
+    """Each class's IoU over all images, averaged. A class that is neither true nor predicted anywhere is left out."""
+
+    name = "mIoU"
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return overlap, predicted + true - overlap
+
+    def score(self, totals: np.ndarray) -> np.ndarray:
+        overlap, union = np.moveaxis(totals, -1, 0)
+        return _share((_share(overlap, union) * (union > 0)).sum(axis=-1), (union > 0).sum(axis=-1))
+
+
+class IoUThresholds(Metric):
+    """The share of the ten IoU thresholds that a whole mask passes, averaged over masks."""
+
+    name = "IoU thresholds"
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        union = predicted + true - overlap
+        return np.where(union == 0, 1.0, thresholds_passed(overlap, union) / IOU_THRESHOLDS), 1
+
+
+class ObjectAP(Metric):
+    """Matched objects over matched, false and missed ones, as in the 2018 Data Science Bowl."""
+
+    name = "object AP"
+    by_objects = True
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return _share(overlap, predicted + true - overlap), 1
+
+
+class ObjectF2(Metric):
+    """The F2 score of matched objects, as in Airbus Ship Detection."""
+
+    name = "object F2"
+    by_objects = True
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return _share(*_f_score(2, overlap, predicted, true)), 1
 
 
 DICE = Dice()
-METRICS: dict[str, Metric] = {"dice": DICE}
+METRICS: dict[str, Metric] = {
+    "dice": DICE,
+    "dice:skip_empty": DiceSkippingEmpty(),
+    "global_dice": FBeta(1, "global Dice"),
+    "iou": MeanIoU(),
+    "fbeta": FBeta(0.5),
+    "iou_thresholds": IoUThresholds(),
+    "object_ap": ObjectAP(),
+    "object_f2": ObjectF2(),
+}
 _TRIAL = Areas(overlap=np.array([0, 0, 0, 1]), predicted=np.array([0, 2, 0, 2]), true=np.array([0, 0, 2, 2]))
 
 
 def metric_named(name: str) -> Metric:
     """One of `METRICS`, or a user's own by its import path."""
-    if is_import_path(name):
+    if found := re.fullmatch(r"fbeta:(\d*\.?\d+)", name):
+        return FBeta(float(found[1]))
+    if is_import_path(name) and ":" not in name:
         metric = call(subclass_of(Metric, name, "metric"), name)
         points_of(metric, _TRIAL)  # A fault in it shows now, and not after an epoch.
         return metric
     if name not in METRICS:
-        raise unknown("metric", name, [*METRICS, "or your own as module.Class"])
+        raise unknown("metric", name, [*METRICS, "fbeta:BETA", "or your own as module.Class"])
     return METRICS[name]
 
 

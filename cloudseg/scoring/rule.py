@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.scoring.counts import LEVELS, THRESHOLDS, Evidence, ThresholdCounts
-from cloudseg.scoring.metrics import Areas, Metric, points_of, score_of
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.metrics import Areas, Metric, Pooled, points_of, score_of
+from cloudseg.scoring.tasks import MULTILABEL, Task, task_from
 
 GATES = np.arange(0, 100, 2) / 100
 AREAS = np.array([0, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1])
@@ -17,42 +19,58 @@ GATE_SMOOTHING = 2
 
 @dataclass(frozen=True)
 class Rule:
-    thresholds: np.ndarray
-    """For each class, an index into THRESHOLDS."""
+    choices: np.ndarray
+    """For each class, a position among the task's candidates."""
     gates: np.ndarray
     """For each class, the presence score below which its mask is dropped."""
     min_areas: np.ndarray
     """For each class, the share of the image below which its mask is dropped."""
     at_least_one: bool = False
     """Whether an image that would have no mask keeps the one that is nearest to its gate."""
+    task: Task = MULTILABEL
 
     @staticmethod
-    def plain(classes: int) -> "Rule":
-        """A threshold of 0.5, and nothing else."""
-        return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes))
+    def plain(classes: int, task: Task = MULTILABEL) -> "Rule":
+        """The task's first candidate, such as a threshold of 0.5, and nothing else."""
+        return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes), task=task)
 
     @staticmethod
     def mean_of(rules: list["Rule"]) -> "Rule":
-        level = np.mean([THRESHOLDS[rule.thresholds] for rule in rules], axis=0)
+        candidates = np.array([list(each.values()) for each in rules[0].task.candidates])
+        mean = np.mean([candidates[rule.choices] for rule in rules], axis=0)
         return replace(
             rules[0],
-            thresholds=np.abs(THRESHOLDS - level[:, None]).round(6).argmin(axis=1),
+            choices=np.abs(candidates - mean[:, None]).sum(axis=2).round(6).argmin(axis=1),
             gates=np.mean([rule.gates for rule in rules], axis=0),
             min_areas=np.mean([rule.min_areas for rule in rules], axis=0),
         )
 
     def masks(self, evidence: Evidence) -> np.ndarray:
         """One image's masks, as booleans (classes, H, W)."""
-        masks = evidence.allowed_maps > LEVELS[self.thresholds].astype(np.uint8)[:, None, None]
-        shares = np.array([np.count_nonzero(mask) / mask.size for mask in masks])
-        masks[~self._keeps(evidence.presence[None], shares[None])[0]] = False
-        return masks
+        return self._gated(self.task.masks(evidence, self.choices.tolist()), evidence)
+
+    def objects(self, evidence: Evidence) -> np.ndarray:
+        """The same masks as (classes, H, W) numbers of their objects."""
+        return self._gated(np.stack(self.task.objects(evidence, self.choices.tolist())), evidence)
+
+    def _gated(self, planes: np.ndarray, evidence: Evidence) -> np.ndarray:
+        shares = np.array([np.count_nonzero(plane) / plane.size for plane in planes])
+        planes[~self._keeps(evidence.presence[None, : len(planes)], shares[None])[0]] = 0
+        return planes
 
     def areas(self, counts: ThresholdCounts) -> Areas:
         """The areas, (images, classes), of the masks that this rule gives."""
-        chosen = (slice(None), np.arange(len(self.gates)), self.thresholds)
+        chosen = (slice(None), np.arange(len(self.gates)), self.choices)
         keep = self._keeps(counts.presence, counts.shares[chosen])
         return Areas(counts.overlaps[chosen] * keep, counts.predicted[chosen] * keep, counts.true)
+
+    def points(self, counts: ThresholdCounts, metric: Metric) -> np.ndarray:
+        """The metric's points, (images, classes, 2), for those masks."""
+        areas = self.areas(counts)
+        if not metric.by_objects:
+            return points_of(metric, areas)
+        kept = counts.points(metric)[:, np.arange(len(self.gates)), self.choices]
+        return np.where(areas.predicted[..., None] > 0, kept, counts.empty_points(metric))
 
     def _keeps(self, presence: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """(images, classes) booleans: whether each mask is kept."""
@@ -65,49 +83,59 @@ class Rule:
 
     def to_dict(self, classes: list[str]) -> dict[str, Any]:
         """The form that `summary.json` holds."""
-        rows = zip(classes, THRESHOLDS[self.thresholds].tolist(), self.gates.tolist(), self.min_areas.tolist())
-        by_class = {name: {"threshold": level, "gate": gate, "min_area": area} for name, level, gate, area in rows}
-        return {"at_least_one": self.at_least_one, "classes": by_class}
+        rows = zip(classes, self.choices, self.gates.tolist(), self.min_areas.tolist())
+        by_class = {name: self.task.candidates[at] | {"gate": gate, "min_area": area} for name, at, gate, area in rows}
+        return {"at_least_one": self.at_least_one, "classes": by_class, **self.task.to_dict()}
 
     @staticmethod
     def from_dict(content: dict[str, Any]) -> "Rule":
         by_class = content["classes"].values()
+        task = task_from(content)
+        chosen = [{name: each[name] for name in task.candidates[0]} for each in by_class]
         return Rule(
-            thresholds=np.array([THRESHOLDS.tolist().index(each["threshold"]) for each in by_class]),
+            choices=np.array([task.candidates.index(each) for each in chosen]),
             gates=np.array([each["gate"] for each in by_class]),
             min_areas=np.array([each["min_area"] for each in by_class]),
             at_least_one=content["at_least_one"],
+            task=task,
         )
 
 
-def fit(counts: ThresholdCounts, metric: Metric, at_least_one: bool = False) -> Rule:
+def fit(counts: ThresholdCounts, metric: Metric, at_least_one: bool = False, task: Task = MULTILABEL) -> Rule:
     """The rule on the grid that scores best, class by class. With no images, it is the plain rule."""
-    best = [best_on_grid(_grid_scores(counts, metric, label)) for label in range(counts.true.shape[1])]
-    thresholds, gates, areas = np.array(best).T
-    rule = Rule(thresholds, GATES[gates], AREAS[areas])
+    classes = counts.true.shape[1]
+    points = counts.points(metric)
+    if not task.by_class:
+        best = int(metric.score(points.sum(axis=0).swapaxes(0, 1)).round(12).argmax())
+        return replace(Rule.plain(classes, task), choices=np.full(classes, best))
+    empty = counts.empty_points(metric)
+    grids = [_grid_totals(counts, label, points[:, label], empty[:, label]) for label in range(classes)]
+    places = [best_on_grid(metric.score(grid[..., None, :]) * len(points)) for grid in grids]
+    if isinstance(metric, Pooled) and classes > 1:  # There a class's best depends on the others' points.
+        for label, grid in [*enumerate(grids)] * 2:
+            others = sum(grids[other][place] for other, place in enumerate(places) if other != label)
+            places[label] = best_on_grid(metric.score((grid + others)[..., None, :]) * len(points))
+    choices, gates, areas = np.array(places).T
+    rule = Rule(choices, GATES[gates], AREAS[areas], task=task)
     if not (at_least_one and counts.true.any(axis=1).all()):
         return rule
     candidates = rule, replace(rule, at_least_one=True)
-    return max(candidates, key=lambda each: score_of(metric, points_of(metric, each.areas(counts))))
+    return max(candidates, key=lambda each: score_of(metric, each.points(counts, metric)))
 
 
-def _grid_scores(counts: ThresholdCounts, metric: Metric, label: int) -> np.ndarray:
-    """One class's score under every rule, as (thresholds, gates, areas), times the number of images."""
-    true = counts.true[:, label, None]
-    kept = points_of(metric, Areas(counts.overlaps[:, label], counts.predicted[:, label], true))
-    dropped = points_of(metric, Areas(0 * true, 0 * true, true))
+def _grid_totals(counts: ThresholdCounts, label: int, kept: np.ndarray, dropped: np.ndarray) -> np.ndarray:
+    """One class's points under every rule, as (candidates, gates, areas, 2), from those of its masks and of none."""
     gate_bins = np.searchsorted(GATES, counts.presence[:, label, None], "right") - 1
-    area_bins = np.searchsorted(AREAS, counts.shares[:, label], "right") - 1
+    area_bins = np.searchsorted(AREAS, counts.predicted[:, label] / counts.pixels[:, None], "right") - 1
     # What keeping each mask gains, binned by the strictest gate and area that it passes...
-    gains = np.zeros((len(THRESHOLDS), len(GATES), len(AREAS), 2))
-    np.add.at(gains, (np.arange(len(THRESHOLDS)), gate_bins, area_bins), kept - dropped)
+    gains = np.zeros((kept.shape[1], len(GATES), len(AREAS), 2))
+    np.add.at(gains, (np.arange(kept.shape[1]), gate_bins, area_bins), kept - dropped[:, None])
     # ...so that summing from the strict end gives every rule's total at once.
-    totals = gains[:, ::-1, ::-1].cumsum(1).cumsum(2)[:, ::-1, ::-1] + dropped.sum(axis=(0, 1))
-    return metric.score(totals[..., None, :]) * len(true)
+    return np.asarray(gains[:, ::-1, ::-1].cumsum(1).cumsum(2)[:, ::-1, ::-1] + dropped.sum(axis=0))
 
 
 def best_on_grid(totals: np.ndarray) -> tuple[int, ...]:
-    """The best position in a (thresholds, gates, areas) table of scores."""
+    """The best position in a (candidates, gates, areas) table of scores."""
     padded = np.pad(totals, ((0, 0), (GATE_SMOOTHING, GATE_SMOOTHING), (0, 0)), mode="edge")
     smooth = np.lib.stride_tricks.sliding_window_view(padded, 2 * GATE_SMOOTHING + 1, axis=1).mean(axis=-1)
     first_best = np.argmax(smooth >= smooth.max() - 1e-9)

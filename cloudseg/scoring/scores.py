@@ -8,8 +8,9 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import make_folds
 from cloudseg.scoring.counts import ThresholdCounts
-from cloudseg.scoring.metrics import Areas, Metric, points_of, score_of, totals_by
+from cloudseg.scoring.metrics import Areas, Metric, score_of, totals_by
 from cloudseg.scoring.rule import Rule, fit
+from cloudseg.scoring.tasks import MULTILABEL, Task
 
 _PARTS = 5
 """A single fold is split into this many parts for cross-fitting."""
@@ -25,6 +26,7 @@ class Scores:
     metric: Metric
     at_least_one: bool
     """Whether a rule may give every image a class."""
+    task: Task = MULTILABEL
 
     @cached_property
     def parts(self) -> np.ndarray:
@@ -44,7 +46,7 @@ class Scores:
         return self._fit(self.counts)
 
     def _fit(self, counts: ThresholdCounts) -> Rule:
-        return fit(counts, self.metric, self.at_least_one)
+        return fit(counts, self.metric, self.at_least_one, self.task)
 
     @cached_property
     def areas(self) -> Areas:
@@ -57,7 +59,10 @@ class Scores:
     @cached_property
     def points(self) -> np.ndarray:
         """(images, classes, 2): the metric's points for those masks."""
-        return points_of(self.metric, self.areas)
+        points = np.zeros((*self.counts.true.shape, 2))
+        for part, rule in self.part_rules.items():
+            points[self.parts == part] = rule.points(self.counts[self.parts == part], self.metric)
+        return points
 
     @property
     def score(self) -> float:
@@ -66,7 +71,7 @@ class Scores:
     @property
     def empty_score(self) -> float:
         """The score for predicting nothing."""
-        return score_of(self.metric, points_of(self.metric, self.counts.nothing))
+        return score_of(self.metric, self.counts.empty_points(self.metric))
 
     @property
     def by_fold(self) -> np.ndarray:

@@ -10,6 +10,8 @@ from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import table
 
+_FORMATS = {"min_area": ".2%", "min_pixels": "d"}
+
 
 def summarise(scores: Scores, metric_name: str, scoring_size: Size | None) -> dict[str, Any]:
     """Scores by the run's metric, and Dice for the same masks whatever that metric is."""
@@ -21,7 +23,7 @@ def summarise(scores: Scores, metric_name: str, scoring_size: Size | None) -> di
         "dice_empty": (DICE, points_of(DICE, counts.nothing)),
         "score": (metric, scores.points),
         "score_plain": (metric, counts.plain_points),
-        "score_empty": (metric, points_of(metric, counts.nothing)),
+        "score_empty": (metric, counts.empty_points(metric)),
     }
     by_class = {name: class_scores(*kind) for name, kind in kinds.items()}
     classes = scores.catalog.classes
@@ -57,17 +59,20 @@ def show_summary(summary: dict[str, Any], metric_label: str) -> str:
     def scores(values: dict[str, float]) -> list[str]:
         return [f"{values[name]:.4f}" for name in ("score", "score_plain", "score_empty")]
 
+    rules = summary["rule"]["classes"]
+    shown = [key for key in next(iter(rules.values())) if "shares" not in summary["rule"] or key == "balance"]
     rows = [
-        [name, *scores(summary["by_class"][name]), f"{r['threshold']:.2f}", f"{r['gate']:.2f}", f"{r['min_area']:.2%}"]
-        for name, r in summary["rule"]["classes"].items()
+        [name, *scores(summary["by_class"][name]), *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown)]
+        for name, rule in rules.items()
     ]
-    header = ["class", metric_label, "plain 0.5", "all empty", "threshold", "gate", "min area"]
+    plain = "argmax" if "balance" in shown else "plain 0.5"
+    header = ["class", metric_label, plain, "all empty", *(key.replace("_", " ") for key in shown)]
     folds = f"fold{'s' if len(summary['folds']) > 1 else ''} {', '.join(map(str, summary['folds']))}"
     useless = summary["score"] <= summary["score_empty"]
     return (
         f"Out-of-fold {metric_label} {summary['score']:.4f} (standard error {summary['standard_error']:.4f}) on "
         f"{summary['images']:,} images of {folds}, at {summary['scoring_size']} size, under a cross-fitted rule\n"
-        + table(header, [*rows, ["all", *scores(summary), "", "", ""]])
+        + table(header, [*rows, ["all", *scores(summary), *[""] * len(shown)]])
         + (
             "\nThat is no better than predicting nothing. Train for more epochs or on more images, or lower trainer.lr."
             if useless

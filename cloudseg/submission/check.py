@@ -1,5 +1,6 @@
 """`cloudseg check`: whether Kaggle would accept a submission."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from cloudseg.config.schema import DataConfig
@@ -13,16 +14,23 @@ from cloudseg.system.errors import CloudsegError, counted, refuse, some
 _SHOWN = 20
 
 
-def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
-    """Check a submission against the sample, and return its count of rows. One error lists the problems."""
-    file = RleTable(path, data)
+def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None, objects: bool = False) -> int:
+    """Check a submission against the sample, and return its count of rows. One error lists the problems.
+
+    `objects` allows a row for each object, where the header alone does not show that the competition does.
+    """
+    data = data or DataConfig()
+    file = RleTable(path, replace(data, columns=None))
+    # A preset that names its submission's columns allows such rows only if its own header says so.
+    own = [each.get("row_for_each_object") for each in data.headers]
+    objects = objects or (any(own) if data.submission_columns else file.layout.row_for_each_object)
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
     pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))
     refuse(sample_problems, sample, "Give the competition's own sample.")
     any_class = not wanted.layout.joined and {label for _, label in pairs} == {ANY_CLASS}
 
-    problems = _form_problems(file, wanted) or _row_problems(file, wanted)
+    problems = _form_problems(file, wanted, data.submission_columns) or _row_problems(file, wanted)
     count = 0
     strangers = list[str]()
     seen: dict[Pair, list[bytes]] = {}
@@ -34,12 +42,12 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
             strangers.append(row.place)
             continue
         try:
-            if len(parts) > 1 and not file.layout.row_for_each_object:
+            if len(parts) > 1 and not objects:
                 raise CloudsegError("a duplicate row")
-            edges = rle.parse(row.rle, strict=True)
+            edges = rle.parse(row.rle, strict=True, dialect=data.dialect)
             if size:
                 rle.check_inside(edges, size)
-            if file.layout.row_for_each_object:
+            if objects:
                 parts[-1] = pack(edges)
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
@@ -61,7 +69,7 @@ def _overlap(parts: list[bytes]) -> bool:
     return rle.area(rle.union(masks)) < sum(map(rle.area, masks))
 
 
-def _form_problems(file: RleTable, sample: RleTable) -> list[str]:
+def _form_problems(file: RleTable, sample: RleTable, columns: list[str] | None) -> list[str]:
     """The faults of form that cloudseg can read past, and Kaggle's scorer cannot."""
     table = file.table
     header = [sample.table.header[column] for column in sample.columns]
@@ -71,7 +79,12 @@ def _form_problems(file: RleTable, sample: RleTable) -> list[str]:
         f"it is in {table.encoding.upper()}, not in UTF-8": table.encoding != "utf-8",
         f"its header is on line {table.header_line}, not on line 1": table.header_line != 1,
         f"its header is {','.join(written)}, and the sample's is {','.join(header)}": sorted(written)
-        not in (sorted(header), sorted(sample.table.header), sorted(next(sample.table.rows_as_written())[1])),
+        not in (
+            sorted(columns or header),
+            sorted(header),
+            sorted(sample.table.header),
+            sorted(next(sample.table.rows_as_written())[1]),
+        ),
     }
     return [fault for fault, holds in faults.items() if holds]
 

@@ -11,9 +11,12 @@ from typing import NamedTuple
 from cloudseg.config.overrides import list_setting
 from cloudseg.config.presets import known_headers
 from cloudseg.config.schema import DataConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.catalog import Catalog, pack, unpack
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
 from cloudseg.data.sources.locate import Finder
+from cloudseg.geometry import rle
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.rule import Rule
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import replacing
 
@@ -43,14 +46,15 @@ class SubmissionRows:
     header: list[str]
     rle_at: int
     lines: list[Line]
+    row_for_each_object: bool = False
+    """Whether a mask may have several rows."""
 
     @staticmethod
     def of(sample: Path | None, data: DataConfig, images: Catalog, trained: Catalog) -> "SubmissionRows":
         """The sample's header and rows, in its order. Without a sample, a row for each image and class."""
         classes = trained.classes
-        if not sample:
-            # A class with an underscore in it could not be told from its image in a joined cell.
-            return SubmissionRows.for_all(images.ids, classes, trained.order, any("_" in name for name in classes))
+        if not sample or is_placeholder(sample, data):
+            return SubmissionRows.without_sample(images.ids, classes, trained.order, data)
         rows = SubmissionRows.following(RleTable(sample, data), images.ids, classes, lenient=data.skip_bad)
         named = set(rows.images)
         training = {(entry.id, entry.digest) for entry in trained.entries}  # The two may share a folder.
@@ -63,12 +67,28 @@ class SubmissionRows:
         return rows
 
     @staticmethod
+    def without_sample(ids: list[str], classes: list[str], order: str, data: DataConfig) -> "SubmissionRows":
+        """A row for each image and class, under `data.submission_columns` if that is set."""
+        ids = [name.rpartition("/")[2] for name in ids] if data.id_pattern else ids
+        if not (header := data.submission_columns):
+            # A class with an underscore in it could not be told from its image in a joined cell.
+            return SubmissionRows.for_all(ids, classes, order, any("_" in name for name in classes))
+        if len(header) == 2 and len(classes) > 1:
+            raise CloudsegError(f"data.submission_columns has no column for the classes ({some(classes)}). Add one.")
+        lines = [
+            Line([image, name, ""] if len(header) == 3 else [image, ""], index, label)
+            for index, image in enumerate(ids)
+            for label, name in enumerate(classes)
+        ]
+        return SubmissionRows(header, len(header) - 1, lines, row_for_each_object=len(header) == 2)
+
+    @staticmethod
     def for_all(ids: list[str], classes: list[str], order: str, apart: bool) -> "SubmissionRows":
         not_text = [f"{name}: its name is not UTF-8" for name in ids if re.search("[\ud800-\udfff]", name)]
         refuse(not_text, "the images' names", "Rename them, so that a table can name them.")
         if classes == [ONLY_CLASS]:
             header = _one_class_header(order)
-            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)])
+            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)], True)
         header = ["ImageId", "ClassId", "EncodedPixels"] if apart else [joined_columns()[0], "EncodedPixels"]
         lines = [
             Line([image, name, ""] if apart else [f"{image}_{name}", ""], index, label)
@@ -86,7 +106,8 @@ class SubmissionRows:
         problems = list[str]()
         lines = list[Line]()
         untrained = dict[str, None]()
-        for row in sample.rows(problems):
+        rows = {(row.image, row.label): row for row in sample.rows(problems)}  # It may have a row for each object.
+        for row in rows.values():
             try:
                 image = index_of[find(row.image)]
             except CloudsegError as error:
@@ -112,22 +133,44 @@ class SubmissionRows:
             cure = f"If no training image has that class, train with {setting}"
         refuse(problems or ([] if lines else ["it has no rows"]), sample.path, cure)
         header = [sample.table.header[column] for column in columns]
-        return SubmissionRows(header, columns.index(sample.table.column(layout.rle_column)), lines)
+        return SubmissionRows(
+            header, columns.index(sample.table.column(layout.rle_column)), lines, not layout.class_column
+        )
 
     @property
     def images(self) -> list[int]:
         return sorted({line.image for line in self.lines if line.image is not None})
 
-    def write(self, path: Path, rle_of: Callable[[int, int], str]) -> None:
-        """`rle_of(image, label)` gives each cell. Ids are written as typed, since Kaggle matches on them."""
+    def write(self, path: Path, parts_of: Callable[[int, int], list[bytes]], dialect: rle.Dialect = rle.USUAL) -> int:
+        """Write the table, and return its count of rows. Ids are written as typed, since Kaggle matches on them.
+
+        `parts_of(image, label)` gives a mask's packed edges: one part, or one for each object.
+        """
+        count = 0
         with replacing(path) as file:
             text = io.TextIOWrapper(file, "utf-8", newline="")
             writer = csv.writer(text, lineterminator="\n")
             writer.writerow(self.header)
             for cells, image, label in self.lines:
-                cell = "" if image is None else rle_of(image, label)
-                writer.writerow([*cells[: self.rle_at], cell, *cells[self.rle_at + 1 :]])
+                parts = [] if image is None else [unpack(part) for part in parts_of(image, label)]
+                for edges in parts if parts and self.row_for_each_object else [rle.union(parts)]:
+                    writer.writerow([*cells[: self.rle_at], rle.to_text(edges, dialect), *cells[self.rle_at + 1 :]])
+                    count += 1
             text.detach()
+        return count
+
+
+def is_placeholder(sample: Path, data: DataConfig) -> bool:
+    """Whether this is a competition's sample that has no rows until the notebook is scored."""
+    return bool(data.submission_columns) and not next(RleTable(sample, data).rows([]), None)
+
+
+def encoded(rule: Rule, evidence: Evidence, order: str, objects: bool) -> list[list[bytes]]:
+    """Each class's mask as packed edges: in one part, or in one for each object. An empty mask has none."""
+    if not objects:
+        return [[pack(rle.encode(mask, order))] if mask.any() else [] for mask in rule.masks(evidence)]
+    by_class = (rle.encode_labels(labels, order) for labels in rule.objects(evidence))
+    return [[pack(edges) for number, edges in found.items() if number] for found in by_class]
 
 
 def _one_class_header(order: str) -> list[str]:

@@ -11,21 +11,40 @@ from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.sources.locate import stem
 from cloudseg.data.sources.plausibility import line_length
 from cloudseg.geometry import rle
+from cloudseg.geometry.objects import Objects
+from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 
 
-def _read_masks(table: RleTable) -> dict[Pair, bytes]:
+def _read_rows(table: RleTable) -> dict[Pair, list[bytes]]:
     problems = list[str]()
     parts = defaultdict(list)
     for row in table.rows(problems):
         try:
-            parts[stem(row.image), row.label].append(pack(rle.parse(row.rle)))
+            parts[stem(row.image), row.label].append(pack(rle.parse(row.rle, dialect=table.dialect)))
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
     refuse(problems or ([] if parts else ["it has no rows"]), table.path, "Mend the table.")
-    return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in parts.items()}
+    return parts
+
+
+def _united(rows: dict[Pair, list[bytes]]) -> dict[Pair, bytes]:
+    return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in rows.items()}
+
+
+def _object_points(metric: Metric, predicted: list[bytes], true: list[bytes], place: str) -> np.ndarray:
+    """The points for one image and class, where each row is an object."""
+    ours, theirs = (
+        Objects.of(rle.pixels(unpack(part)) for part in parts) for parts in (predicted, dict.fromkeys(true))
+    )
+    order = np.argsort(ours.pixels)
+    pixels, numbers = np.append(ours.pixels[order], -1), np.append(ours.owners[order] + 1, 0)
+    if (pixels[1:] == pixels[:-1]).any():
+        raise CloudsegError(f"{place}: its rows overlap, and Kaggle would refuse that. Give each pixel to one object.")
+    at = np.searchsorted(pixels[:-1], theirs.pixels)
+    return Matches.under(numbers[at] * (pixels[at] == theirs.pixels), np.append(0, ours.areas), theirs).points(metric)
 
 
 def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table: RleTable) -> list[Pair]:
@@ -55,8 +74,8 @@ def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None 
     """The metric over the truth's (image, class) pairs."""
     file = RleTable(path, data)
     truth_table = RleTable(truth_path, data)
-    predicted = _read_masks(file)
-    truth = _read_masks(truth_table)
+    rows = _read_rows(file), _read_rows(truth_table)
+    predicted, truth = map(_united, rows)
     if truth_table.layout.class_column and not truth_table.layout.joined:  # Other tables list every pair.
         _check_classes(predicted, truth, path, truth_path)
     pairs = _scored_pairs(truth, predicted, truth_table)
@@ -84,5 +103,11 @@ def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None 
         predicted_area, true_area = map(rle.area, masks)
         return predicted_area + true_area - rle.area(rle.union(masks)), predicted_area, true_area
 
-    points = points_of(metric, Areas(*np.transpose([pair_areas(pair) for pair in pairs])))
+    def pair_points(pair: Pair) -> np.ndarray:
+        return _object_points(metric, rows[0].get(pair, []), rows[1].get(pair, []), f"{path.name} ({pair[0]})")
+
+    if metric.by_objects:
+        points = np.array([pair_points(pair) for pair in pairs])
+    else:
+        points = points_of(metric, Areas(*np.transpose([pair_areas(pair) for pair in pairs])))
     return float(metric.score(totals_by(np.array([label for _, label in pairs]), points)))

@@ -10,7 +10,7 @@ import torch
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
 from cloudseg.models import surgery
-from cloudseg.models.losses import Criterion
+from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network
 from cloudseg.models.sync_norm import synchronise
 from cloudseg.models.weights import give_weights, on_host, save_model
@@ -96,7 +96,7 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
 
 def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
     """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
-    criterion = Criterion(config.loss)
+    criterion = Criterion(config.loss, network.exclusive, class_weights(config.loss, feed.loader.store.catalog))
     if ranks.size > 1:
         example = network.example(feed.loader.store.channels, feed.loader.size)
         masks = torch.ones(1, network.classes, *feed.loader.size)

@@ -10,7 +10,7 @@ from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
-from cloudseg.models.build import build
+from cloudseg.models.build import build_for
 from cloudseg.models.network import Network
 from cloudseg.models.weights import State, load_fold, load_stored
 from cloudseg.runs.fold import LogRow
@@ -43,7 +43,7 @@ def new_network(config: Config, fold: int, store: Store, pretrained: bool) -> Ne
 
     def built(seed: tuple[int, int]) -> Network:
         seed_globals(generator(seed, Stream.INIT))
-        return build(config.model, config.backbone, store.channels, len(store.classes), pretrained)
+        return build_for(config, store.channels, len(store.classes), pretrained)
 
     network = built((config.seed, fold))
     if pretrained and needs_data_statistics(config, store.channels):

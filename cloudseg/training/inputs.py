@@ -55,7 +55,7 @@ class PixelInputs:
     ) -> Loader:
         items = training_items(self.config.tiles, store)
         batch_size = min(self.config.trainer.batch_size, len(items))
-        options = {"drop_last": True, "resident": resident, **self.network.normalisation}
+        options = {"drop_last": True, "extra_masks": True, "resident": resident, **self.network.normalisation}
         return Loader(items, batch_size, augment, device, (self.config.seed, fold), **options)
 
 

@@ -84,7 +84,7 @@ class TrainState:
         self.never_finite = self._not_finite()
         """The names of what starts that way, as a mask of minus infinity does."""
         self.graph = None
-        custom_code = network.custom or bool(criterion.custom)
+        custom_code = network.custom or criterion.may_wait_for_device
         if device.type == "cuda" and ranks.size == 1 and wants_cuda_graph(trainer.cuda_graph, custom_code):
             self.graph = CudaGraphStep(network, forced=bool(trainer.cuda_graph))
 

@@ -21,9 +21,11 @@ from cloudseg.models.network import Network
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.blend import Blend, Member
 from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of
 from cloudseg.scoring.predictions import HALF, Prediction
 from cloudseg.scoring.rule import Rule
+from cloudseg.scoring.tasks import MULTILABEL, Plain, task_of
 from cloudseg.system.threads import few_cores, parallel_map
 from cloudseg.training.inputs import PixelInputs
 
@@ -61,7 +63,8 @@ class Validation:
         self.store = store.subset(self.rows)
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
-        self.metrics = {"score": metric_named(config.metric), "dice": DICE}
+        self.metric = metric_named(config.metric)
+        self.task = task_of(store.catalog)
 
     def between_epochs(self, network: Network, epoch: int) -> dict[str, float]:
         """The scores after an epoch, without flips. There are none unless `trainer.validate_every` asks."""
@@ -81,54 +84,57 @@ class Validation:
         self.ranks.copy_leader(network)
         return self.inputs.backend(network, flips)
 
-    def _scores(self, areas: list[Areas]) -> dict[str, float]:
-        """The scores over all ranks, from this rank's areas for each image."""
-        by_image = Areas(*np.reshape(areas, (-1, 3, len(self.store.classes))).swapaxes(0, 1))
-        return {
-            name: float(metric.score(self.ranks.total(points_of(metric, by_image).sum(axis=0))))
-            for name, metric in self.metrics.items()
-        }
+    def _scores(self, plains: list[Plain]) -> dict[str, float]:
+        """The scores over all ranks, from this rank's results for each image."""
+        classes = len(self.store.classes)
+        areas = Areas(*np.reshape([areas for areas, _ in plains], (-1, 3, classes)).swapaxes(0, 1))
+        points = np.reshape([points for _, points in plains], (-1, classes, 2))
+        kinds = {"score": (self.metric, points), "dice": (DICE, points_of(DICE, areas))}
+        return {name: float(metric.score(self.ranks.total(each.sum(axis=0)))) for name, (metric, each) in kinds.items()}
 
     def score_on_host(self, backend: TorchBackend, sink: PredictionSink | None = None) -> dict[str, float]:
         config = self.config
         catalog = self.store.catalog
-        metric = self.metrics["score"]
+        metric = self.metric
         segmenter = Segmenter(
             catalog.classes,
             [Predictor(backend, config.tiles, find_black=bool(sink) and config.rule.skip_black)],
             Blend([Member(self.method, config.rule)], self.scoring_size),
-            Rule.plain(len(catalog.classes)),
+            Rule.plain(len(catalog.classes), self.task),
         )
 
-        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Areas, HeldOut | None]:
+        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Plain, HeldOut | None]:
             index, (prediction,) = item
             source = catalog.entries[index].size
             restored = prediction.restore(self.method, source, self.scoring_size or source)
-            truth = catalog.masks(index, self.scoring_size)
-            areas = Areas.of(restored.maps > HALF, truth)
+            truth = Truth.of(catalog, index, self.scoring_size, metric)
+            plain = self.task.plain(Evidence(restored.maps, np.ones(len(restored.maps))), truth, metric)
             if not sink:
-                return areas, None
+                return plain, None
             # The rule's counts are taken now, while the maps and the truth are at hand.
             row = self.rows[index]
-            counts = ThresholdCounts.of(row, segmenter.blend.evidence([restored], source), truth, metric, areas)
+            counts = ThresholdCounts.of(
+                row, segmenter.blend.evidence([restored], source), truth, metric, self.task, plain
+            )
             smaller = min(prediction, restored, key=lambda each: each.black.size)
-            return areas, HeldOut(row, smaller.to_bytes(), counts)
+            return plain, HeldOut(row, smaller.to_bytes(), counts)
 
         results = parallel_map(score, enumerate(segmenter.predictions([self.store])), few_cores())
-        areas = []
+        plains = []
         for _ in range(0, self.count, _ROUND * self.ranks.size):
             part = list(islice(results, _ROUND))
-            areas += [each for each, _ in part]
+            plains += [each for each, _ in part]
             if sink:
                 for _, held_out in (result for each in self.ranks.gather(part) for result in each):
                     assert held_out
                     sink(held_out)
-        return self._scores(areas)
+        return self._scores(plains)
 
     def suits_the_device(self) -> bool:
         """Whether the images are of one size, without tiles, and their masks small enough to keep on a GPU."""
         sources = {entry.size for entry in self.store.catalog.entries}
-        if len(sources) != 1 or self.config.tiles.mode != "none":
+        by_threshold = self.task is MULTILABEL and not (self.metric.by_objects or self.store.extra_masks)
+        if len(sources) != 1 or self.config.tiles.mode != "none" or not by_threshold:
             return False
         pixels = math.prod(self.scoring_size or sources.pop())
         classes = len(self.store.classes)
@@ -147,7 +153,8 @@ class Validation:
             predicted = F.grid_sample(maps.float(), grid, padding_mode="border", align_corners=True) >= HALF + 0.5
             true = unpack(truth).bool()
             counts.append(torch.stack([each.sum((2, 3)) for each in (predicted & true, predicted, true)], dim=1))
-        return self._scores([Areas(*image) for image in torch.cat(counts).cpu().numpy()])
+        areas = [Areas(*image) for image in torch.cat(counts).cpu().numpy()]
+        return self._scores([(each, points_of(self.metric, each)) for each in areas])
 
     @cached_property
     def _truth(self) -> torch.Tensor:

@@ -7,3 +7,4 @@ data:
   name: dsb2018
   kaggle: data-science-bowl-2018
   search: [data]
+  note: The Bowl scores single nuclei. This run is fitted for Dice; experiment=dsb2018 sets the competition's metric.

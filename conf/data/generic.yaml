@@ -8,5 +8,5 @@ data:
   headers:  # Any table that no other preset claims.
     - row_for_each_object: true
       note: >-
-        Competitions with this table layout (Airbus, Data Science Bowl, TGS Salt) score single objects or use
-        another metric. cloudseg reports Dice on the union of an image's masks, and submits that union.
+        Competitions with this table layout score single objects, and this run is for the union of an image's
+        masks. task=instances metric=object_ap keeps them apart; see also experiment=dsb2018 and experiment=airbus.

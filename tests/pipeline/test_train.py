@@ -39,7 +39,9 @@ def test_a_run_folder(tiny, scenes, capsys):
     summary = json.loads((run.path / "summary.json").read_text())
     assert (summary["format_version"], summary["dice"], summary["images"]) == (1, run.dice, 6)
     assert torch.load(run.path / "fold-0" / "checkpoint.pt", weights_only=True)["progress"]["step"] == 6
-    assert [row[0] for row in all_rows(run.submission)] == [row[0] for row in all_rows(scenes / "sample_submission.csv")]
+    assert [row[0] for row in all_rows(run.submission)] == [
+        row[0] for row in all_rows(scenes / "sample_submission.csv")
+    ]
     printed = capsys.readouterr().out
     assert all(words in printed for words in ["epoch 2/2  loss", "images/s", "data wait", "all empty", "Gravel"])
 

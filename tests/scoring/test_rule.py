@@ -7,10 +7,12 @@ import pytest
 
 from cloudseg.scoring import rule
 from cloudseg.scoring.blend import peak
-from cloudseg.scoring.counts import THRESHOLDS, Evidence, ThresholdCounts
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule, fit
+from cloudseg.scoring.tasks import THRESHOLDS
 from tests.helpers import box, slow_dice
 
 SIZE = (20, 30)

@@ -8,6 +8,7 @@ from pathlib import Path
 from cloudseg.config.presets import KnownHeader, known_headers
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.tables import Table, plain
+from cloudseg.system.errors import CloudsegError
 
 ONLY_CLASS = "mask"
 """The class of a table that names none."""
@@ -37,6 +38,8 @@ class Layout:
     id_column: str
     class_column: str | None
     rle_column: str
+    is_own: bool = False
+    """Whether the user named the column of runs. Then its name says nothing of the competition."""
 
     @property
     def joined(self) -> bool:
@@ -46,7 +49,9 @@ class Layout:
     def known(self) -> KnownHeader:
         """What the presets say about a table with these columns."""
         return next(
-            each for each in known_headers() if each.matches(self.id_column, self.class_column, self.rle_column)
+            each
+            for each in known_headers()
+            if each.matches(self.id_column, self.class_column, "" if self.is_own else self.rle_column)
         )
 
     @property
@@ -59,8 +64,11 @@ class Layout:
 
 
 def _recognise(header: list[str], data: DataConfig) -> Layout | None:
+    given = data.submission_columns or []
+    submitted = dict(zip(["id_column", *["class_column"] * (len(given) == 3), "rle_column"], given))
+
     def first(column: str, common: tuple[str, ...]) -> str | None:
-        names = getattr(data, column), *_usual(column, common)
+        names = getattr(data, column), submitted.get(column), *_usual(column, common)
         return next((name for name in names if name and plain(name) in header), None)
 
     id_column = first("id_column", _IDS)
@@ -68,7 +76,7 @@ def _recognise(header: list[str], data: DataConfig) -> Layout | None:
     if not (id_column and rle_column):
         return None
     class_column = id_column if id_column in joined_columns() else first("class_column", _CLASSES)
-    return Layout(id_column, class_column, rle_column)
+    return Layout(id_column, class_column, rle_column, rle_column == data.rle_column and rle_column not in _RLES)
 
 
 @dataclass(frozen=True)
@@ -89,18 +97,23 @@ class RleTable:
         expected = (
             f"an id column ({', '.join(_usual('id_column', _IDS))}) and a column of runs ({', '.join(_RLES)}). "
             "For other names, set data.id_column, data.rle_column and data.class_column "
-            "(for check and score: --id-column and so on)"
+            "(for check and score: --id-column and so on). For a table without a header, set data.columns"
         )
         self.path = path
-        self.table = Table.open(path, lambda header: _recognise(header, data), expected)
+        self.table = Table.open(path, lambda header: _recognise(header, data), expected, data.columns)
+        self.dialect = data.dialect
         layout = _recognise([plain(name) for name in self.table.header], data)
-        assert layout
+        if not layout:
+            raise CloudsegError(f"data.columns must name {expected}.")
         self.layout = layout
 
     @property
     def columns(self) -> list[int]:
         """The positions of the id, class and RLE columns, from left to right."""
-        return sorted({self.table.column(name) for name in vars(self.layout).values() if name})
+        layout = self.layout
+        return sorted(
+            {self.table.column(name) for name in (layout.id_column, layout.class_column, layout.rle_column) if name}
+        )
 
     def rows(self, problems: list[str]) -> Iterator[Row]:
         layout = self.layout

@@ -45,8 +45,13 @@ class Table:
     encoding: str
 
     @staticmethod
-    def open(path: Path, is_header: Callable[[list[str]], object], expected: str) -> "Table":
-        """Find the first line whose `plain` cells pass `is_header`, under any delimiter."""
+    def open(
+        path: Path, is_header: Callable[[list[str]], object], expected: str, columns: list[str] | None = None
+    ) -> "Table":
+        """Find the first line whose `plain` cells pass `is_header`, under any delimiter.
+
+        A file without such a line has these `columns`, if they are given. Its `header_line` is 0.
+        """
         first = ""
         with _text(path) as text:
             for number, line in itertools.islice(_lines(path, text), _TITLE_LINES):
@@ -55,6 +60,9 @@ class Table:
                     cells = _without_tail(_cells(line[:10_000], iter(()), delimiter, strict=False))
                     if is_header([plain(cell) for cell in cells]):
                         return Table(path, cells, number, delimiter, text.encoding)
+        for delimiter in _DELIMITERS if columns else "":
+            if len(_cells(first[:10_000], iter(()), delimiter, strict=False)) == len(columns or ()):
+                return Table(path, list(columns or ()), 0, delimiter, text.encoding)
         found = f"it starts with {first[:80]!r}" if first else "it is empty"
         raise CloudsegError(f"{path} has no header that cloudseg knows: {found}. Expected {expected}.")
 
@@ -73,7 +81,7 @@ class Table:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
         with _text(self.path, self.encoding) as text:
             lines = (line for _, line in _lines(self.path, text))
-            reader = csv.reader(itertools.islice(lines, self.header_line - 1, None), delimiter=self.delimiter)
+            reader = csv.reader(itertools.islice(lines, max(self.header_line - 1, 0), None), delimiter=self.delimiter)
             with suppress(csv.Error):  # `rows` reports it.
                 yield from ((reader.line_num + self.header_line - 1, cells) for cells in reader if cells)
 

@@ -5,23 +5,29 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.formats.images import read_header, read_image
+from cloudseg.data.formats.images import read_header
+from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.formats.stored import Header
 from cloudseg.data.sources import locate
+from cloudseg.data.sources.choose_reading import Chosen, choose_reading
+from cloudseg.data.sources.plausibility import odd_labels
+from cloudseg.data.tasks import for_task
+from cloudseg.geometry.resize import Size, parse_size
 from cloudseg.system.digests import digest_of, file_digests, stamp_of
 from cloudseg.system.errors import CloudsegError, counted, some
 
 # The keys that change what is read from the same files. Their names are hashed into the key of every store, so this
-# list is released: a key that is added must stay out of the hash at its neutral value.
+# list is released. A new key goes into `_LATER_KEYS`, which stay out of the hash at their neutral values.
 _READING_KEYS = (
     "id_column",
     "class_column",
@@ -34,7 +40,10 @@ _READING_KEYS = (
     "skip_bad",
     "white_level",
 )
-
+_LATER_KEYS = (
+    *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
+    *("rle_base", "rle_relative", "rle_empty", "columns"),
+)
 
 IN_THE_SAMPLE = "left out, since the sample names them as test images"
 
@@ -109,7 +118,7 @@ class Source(ABC):
 
     @cached_property
     def catalog(self) -> Catalog:
-        return self.scan()
+        return for_task(self.scan(), self.data.task, self.place)
 
     def sample(self, count: int) -> "Source":
         """The same source, cut off after `count` labelled images. Its stores belong in a scratch folder."""
@@ -122,7 +131,12 @@ class Source(ABC):
     def key(self) -> str:
         """A hash of all that is read, and of how. A store is found by it."""
         reading = {name: getattr(self.data, name) for name in _READING_KEYS}
-        return digest_of([self.kind, self.contents(), reading, self.data.frames > 1])
+        return digest_of([self.kind, self.contents(), reading | self.later_settings(), self.data.frames > 1])
+
+    def later_settings(self) -> dict[str, Any]:
+        """Those of `_LATER_KEYS` that are set."""
+        neutral = DataConfig()
+        return {name: value for name in _LATER_KEYS if (value := getattr(self.data, name)) != getattr(neutral, name)}
 
 
 class FileSource(Source):
@@ -130,11 +144,60 @@ class FileSource(Source):
 
     kind = "FileSource"
 
-    def __init__(self, images: Path, data: DataConfig, cache: Path | None) -> None:
+    def __init__(
+        self,
+        images: Path,
+        data: DataConfig,
+        cache: Path | None,
+        paths: dict[str, Path] | None = None,
+        reading: Reading | None = None,
+    ) -> None:
         super().__init__(images, data)
         self.folder = images
         self.cache = cache
-        self.paths = locate.list_images(images, data.pattern)
+        self.paths = paths or locate.with_ids(locate.list_images(images, data.pattern), data.id_pattern)
+        self.given_reading = reading and replace(reading, white_level=data.white_level)
+
+    @cached_property
+    def headers(self) -> dict[Path, Header | CloudsegError]:
+        def header_of(path: Path) -> Header | CloudsegError:
+            try:
+                return read_header(path)
+            except CloudsegError as error:
+                return error.with_traceback(None)
+
+        return {path: header_of(path) for path in self.paths.values()}
+
+    @cached_property
+    def _chosen(self) -> Chosen:
+        if self.given_reading:
+            return Chosen(self.given_reading, [], [])
+        names = {path: name for name, path in self.paths.items()}
+        headers = {path: header for path, header in self.headers.items() if isinstance(header, Header)}
+        return choose_reading(self.data, headers, lambda path: self.mask_size(names[path]))
+
+    @property
+    def reading(self) -> Reading:
+        return self._chosen.reading
+
+    @property
+    def channels(self) -> int:  # type: ignore[override]
+        return self.reading.channels
+
+    def mask_size(self, name: str) -> Size | None:
+        """The size of an image's masks, if that is known without reading them."""
+        return parse_size(self.data.label_size, "data.label_size") if self.data.label_size else None
+
+    def later_settings(self) -> dict[str, Any]:
+        return self.given_reading.choices if self.given_reading else super().later_settings()
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        reading, notes, warnings = self._chosen
+        self.problems.warnings += warnings
+        catalog = for_task(self.scan(), self.data.task, self.place)
+        self.problems.warnings += odd_labels(catalog)
+        return replace(catalog, reading=reading, notes=[*catalog.notes, *notes])
 
     @cached_property
     def digests(self) -> dict[Path, str]:
@@ -171,23 +234,28 @@ class FileSource(Source):
     def unlabelled(self, name: str) -> Entry | None:
         """The entry for one file, or None if it is unreadable, which is noted in `problems`."""
         path = self.paths[name]
-        try:
-            size, deep, pages = read_header(path)
-        except CloudsegError as error:
-            self.problems.images.append(str(error))
+        header = self.headers[path]
+        if isinstance(header, CloudsegError):
+            self.problems.images.append(str(header))
             return None
-        if deep and self.data.white_level is None:
-            self.problems.warn(
-                "16-bit images are scaled to 8 bits with 65535 as white. If they use less of the range, set "
-                "data.white_level (4095 for 12 bits) to keep their contrast."
+        reading = self.reading
+        fitting = (1, 3, *([4] if self.given_reading else [])) if reading.channels == 3 else (reading.channels,)
+        if not reading.bands and header.bands not in fitting:
+            self.problems.images.append(
+                f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
+                "those that all share"
             )
-        if pages > 1:
-            self.problems.warn("Some TIFF files have several pages. Only the first is read.")
-        return Entry(name, size, self.digests[path], size)
+            return None
+        if self.given_reading and header.dtype == "uint16" and not (reading.window or reading.white_level):
+            self.problems.warn("16-bit test images are scaled to 8 bits with 65535 as white.")
+        if self.given_reading and header.is_turned and not reading.upright and self.data.orientation == "auto":
+            self.problems.warn("Some test images have an EXIF orientation. They are read as stored, as in training.")
+        size = reading.size_of(header)
+        return Entry(name, size, self.digests[path] + "+" * header.scrambled_in_version_1, size)
 
     def image(self, entry: Entry, reduction: int = 1) -> np.ndarray:
         path = self.paths[entry.id]
         try:
-            return read_image(path, reduction, self.data.white_level)
+            return self.reading.read(path, reduction)
         finally:
             self.check_unchanged([path])

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from cloudseg.config.schema import DataConfig
-from cloudseg.data.formats.images import SUFFIXES
+from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import read_list
 from cloudseg.system.errors import CloudsegError, some
@@ -15,7 +15,10 @@ from cloudseg.system.errors import CloudsegError, some
 USUAL = {
     "labels": ("train.csv", "train_ship_segmentations_v2.csv", "stage1_train_labels.csv", "train_masks.csv"),
     "images": ("train_images", "train_v2", "stage1_train", "train/images", "images", "train", "images.npy"),
-    "masks": ("train_masks", "train/masks", "masks", "masks.npy"),
+    "masks": (
+        *("train_masks", "train/masks", "masks", "masks.npy"),
+        *("trainannot", "train_labels", "train/labels", "train/annotations", "labels", "annotations"),
+    ),
     "test_images": ("test_images", "test_v2", "stage1_test", "test/images", "test", "test_images.npy"),
     "sample": ("sample_submission.csv", "sample_submission_v2.csv", "stage1_sample_submission.csv"),
     "folds_file": (),
@@ -47,8 +50,14 @@ def find(data: DataConfig, part: str) -> Path | None:
         return root if part == "images" else None
     if data.root is None:
         return None
+    if found := next((path for name in data.places.get(part, ()) for path in _matching(root, name)), None):
+        return found
     names = (name + packing for name in USUAL[part] for packing in ("", ".zip", ".gz")[: 3 if ".csv" in name else 1])
     return next((root / name for name in names if (root / name).exists()), None)
+
+
+def _matching(root: Path, pattern: str) -> list[Path]:
+    return [root] if pattern == "." else sorted(root.glob(pattern))
 
 
 def require(data: DataConfig, part: str) -> Path:
@@ -66,13 +75,24 @@ def require(data: DataConfig, part: str) -> Path:
     )
 
 
+def validation_split(data: DataConfig, images: Path, masks: Path) -> tuple[str, Path, Path] | None:
+    """The name, images and masks of a labelled split whose folders are named like these, with `val` for `train`."""
+    root = root_of(data)
+    if images.is_dir() and images.is_relative_to(root) and masks.is_relative_to(root):
+        for name in ("val", "valid", "validation"):
+            other = [root / str(path.relative_to(root)).replace("train", name) for path in (images, masks)]
+            if other[0] != images and other[1] != masks and all(path.is_dir() for path in other):
+                return name, other[0], other[1]
+    return None
+
+
 def search(data: DataConfig) -> Path | None:
     """The first folder that holds labels: of `data.search`, or else of the places where Kaggle mounts `data.kaggle`."""
     mounts = [f"{KAGGLE_INPUT}/{layout.format(slug=data.kaggle)}" for layout in _KAGGLE_LAYOUTS if data.kaggle]
     for pattern in [*data.search, *mounts]:
         start = Path(Path(pattern).anchor)
         for folder in sorted(start.glob(str(Path(pattern).relative_to(start)))):
-            if folder.is_dir() and find(DataConfig(root=str(folder)), "labels"):
+            if folder.is_dir() and find(DataConfig(root=str(folder), places=data.places), "labels"):
                 return folder
     return None
 
@@ -95,10 +115,29 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
             if path.suffix.lower() in SUFFIXES and not name.startswith("."):
                 found[composed(path.relative_to(place).as_posix())] = path
     names = [name for name in found if not pattern or PurePosixPath(name).match(pattern)]
+    # DICOM files beside other images are those images' originals.
+    names = [name for name in names if Path(name).suffix.lower() not in DICOM_SUFFIXES] or names
     if not names:
         matching = f" that match data.pattern={pattern}" if pattern else ""
         raise CloudsegError(f"{place} holds no images{matching}. Unzip them there, or name another folder.")
     return {name: found[name] for name in sorted(names, key=natural)}
+
+
+def with_ids(paths: dict[str, Path], pattern: str | None) -> dict[str, Path]:
+    """The files under the ids that `data.id_pattern` finds in their paths: its groups, joined by `_`.
+
+    Each id keeps its folder in front, which tables may leave out.
+    """
+    if not pattern:
+        return paths
+    named: dict[str, Path] = {}
+    for name, path in paths.items():
+        found = re.search(pattern, path.absolute().as_posix())
+        folder, slash, _ = name.rpartition("/")
+        name = folder + slash + "_".join(filter(None, found.groups())) if found else name
+        if named.setdefault(name, path) != path:
+            raise CloudsegError(f"data.id_pattern gives {named[name]} and {path} the same id. Make it tell them apart.")
+    return named
 
 
 def _worth_entering(folder: Path, top: Path) -> bool:

@@ -1,7 +1,7 @@
-"""A check that an RLE table fits its images. At the wrong size, RLE decodes into stripes with no error.
+"""Checks that labels were read as they were meant.
 
-In a true mask, most runs have a neighbour that starts one line further on. So the runs themselves tell the
-line length that they were written for.
+At the wrong size, RLE decodes into stripes with no error. In a true mask, most runs have a neighbour that starts one
+line further on. So the runs themselves tell the line length that they were written for.
 """
 
 from collections import Counter
@@ -9,13 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cloudseg.data.catalog import Entry, unpack
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.catalog import Catalog, Entry, unpack
 from cloudseg.geometry.resize import show_size
 from cloudseg.system.errors import CloudsegError
 
 _MASKS = 200
 _RUNS_TO_WARN = 20
 _RUNS_TO_REFUSE = 200
+_EVERYWHERE = 0.8
 
 
 def _aligned(starts: Sequence[np.ndarray], length: int) -> float:
@@ -73,3 +75,17 @@ def misfit_warning(entries: Sequence[Entry], order: str, table: object, size_is_
     if fits_a_copy and sum(map(len, starts)) >= _RUNS_TO_REFUSE and not size_is_set:
         raise CloudsegError(message)
     return message
+
+
+def odd_labels(catalog: Catalog) -> list[str]:
+    """Warnings of labels that are almost surely misread: no mask at all, or a class that is nearly everywhere."""
+    labelled = catalog.take(index for index, entry in enumerate(catalog.entries) if entry.labelled)
+    if labelled.entries and not labelled.presence.any():
+        return ["Every mask is empty, so predicting nothing scores 1. Check the labels, and data.values."]
+    spread = labelled.take(range(0, len(labelled), max(1, len(labelled) // _MASKS)))
+    return [
+        f"The class '{name}' covers {share:.0%} of all pixels. If it is really the background, the masks are inverted: "
+        "data.values says which value is the object."
+        for name, share in zip(catalog.classes, spread.shares)
+        if share > _EVERYWHERE and name != BACKGROUND and not catalog.exclusive
+    ]

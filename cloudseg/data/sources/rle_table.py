@@ -46,7 +46,7 @@ class RleSource(FileSource):
         if message := misfit_warning(entries, order, self.table.path, size_is_set=bool(self.data.label_size)):
             self.problems.warnings.append(message)
         self._warn_of_odd_classes(listed, classes)
-        if self.table.layout.note:
+        if self.table.layout.note and self.data.name == "generic" and not self.data.objects:
             notes.append(self.table.layout.note)
         return Catalog(entries, classes, order, notes)
 
@@ -93,7 +93,7 @@ class RleSource(FileSource):
         return entry
 
     def _add(self, row: Row, image: _Listed) -> None:
-        edges = rle.parse(row.rle)
+        edges = rle.parse(row.rle, dialect=self.table.dialect)
         if image.entry is None:
             return
         if self.data.group_column:
@@ -148,6 +148,9 @@ class RleSource(FileSource):
         clean = self.data.unlisted == "empty" or (
             self.data.unlisted == "auto" and not self.table.layout.joined and not sequences
         )
+        rows_are_objects = self.data.objects and any(
+            len(set(parts)) > 1 for image in listed.values() for parts in image.rles.values()
+        )
         entries = []
         index_of = {label: index for index, label in enumerate(classes)}
         test, notes = self.without_test_images(name for name in self.paths if name not in listed)
@@ -155,8 +158,15 @@ class RleSource(FileSource):
             if image := listed.get(name):
                 rles = {index_of[label]: _united(parts) for label, parts in image.rles.items()}
                 present = {label: packed for label, packed in rles.items() if packed != EMPTY_RLE}
+                objects = {
+                    index_of[label]: [part for part in dict.fromkeys(parts) if part != EMPTY_RLE]
+                    for label, parts in image.rles.items()
+                    if rows_are_objects and index_of[label] in present
+                }
                 if image.entry:
-                    entries.append(replace(image.entry, rles=present, labelled=True, group=image.group))
+                    entries.append(
+                        replace(image.entry, rles=present, objects=objects, labelled=True, group=image.group)
+                    )
             elif (clean or sequences) and name not in test and (entry := self._entry(name)):
                 entries.append(replace(entry, labelled=clean))
         unlisted = [name for name in self.paths if name not in listed and name not in test]

@@ -25,6 +25,8 @@ from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, reading, synced, write_json
 
 VERSION = 1
+READERS = 2
+"""The version of the code that reads users' files. A store without it may hold a misread, and is checked before use."""
 _LMDB_STEP = 1 << 24
 
 Parts = list[Any]
@@ -43,8 +45,9 @@ def encode(record: Record, cache: CacheConfig) -> Parts:
 def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sums: np.ndarray, seconds: float) -> None:
     """Write `store.json` and the catalog."""
     catalog.save(folder / "catalog.jsonl")
-    described = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
-    write_json(folder / "store.json", VERSION, {**described, "moments": sums.tolist(), "prepare_seconds": seconds})
+    described: dict[str, Any] = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
+    described |= {"moments": sums.tolist(), "prepare_seconds": seconds, "readers": READERS}
+    write_json(folder / "store.json", VERSION, described)
 
 
 class DiskStore(CatalogStore):
@@ -71,7 +74,7 @@ class DiskStore(CatalogStore):
     def raw_record(self, index: int, buffer: np.ndarray) -> Record:
         height, width = self.sizes[index]
         split = height * width * self.channels
-        bits = buffer[split:].reshape(planes_for(len(self.classes)), height, width)
+        bits = buffer[split:].reshape(planes_for(self.mask_count), height, width)
         return Record([buffer[:split].reshape(height, width, self.channels)], bits)
 
 
@@ -80,7 +83,7 @@ class MemmapStore(DiskStore):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        lengths = [record_bytes(height * width, self.channels, len(self.classes)) for height, width in self.sizes]
+        lengths = [record_bytes(height * width, self.channels, self.mask_count) for height, width in self.sizes]
         self.offsets = np.cumsum([0, *lengths]).tolist()
         with reading(path / "records.u8", self.cure):
             self.records = np.asarray(np.memmap(path / "records.u8", np.uint8, "r", shape=self.offsets[-1]))
@@ -163,7 +166,7 @@ class LmdbStore(DiskStore):
             split = 8 + int.from_bytes(buffer[:8].tobytes(), "little")
             image = cv2.imdecode(buffer[8:split], cv2.IMREAD_COLOR_RGB)
             bits = np.frombuffer(zstandard.decompress(buffer[split:].data), np.uint8)
-        return Record([image], bits.reshape(planes_for(len(self.classes)), *self.sizes[index])).crop(window)
+        return Record([image], bits.reshape(planes_for(self.mask_count), *self.sizes[index])).crop(window)
 
 
 FORMATS: dict[str, type[DiskStore]] = {"memmap": MemmapStore, "lmdb": LmdbStore}

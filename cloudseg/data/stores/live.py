@@ -33,7 +33,7 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     for tier in tiers:
         size = tier.size or entry.size
         image = made[tier] if tier in made else decoded(tier.method.reduction(entry.size, size))
-        records.append(Record([resized(image, size, tier)], pack_bits(catalog.masks(index, size, tier.method))))
+        records.append(Record([resized(image, size, tier)], pack_bits(catalog.all_masks(index, size, tier.method))))
     return records
 
 
@@ -62,6 +62,7 @@ class CatalogStore(Store):
         self.channels = channels
         self.ids = catalog.ids
         self.classes = catalog.classes
+        self.extra_masks = catalog.extra_masks
         self.sizes = [tier.size or entry.size for entry in catalog.entries]
 
     @property

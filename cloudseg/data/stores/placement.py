@@ -2,16 +2,20 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cloudseg.config.schema import CacheConfig
-from cloudseg.data.sources.base import Source
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.sources.base import FileSource, Source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.records import record_bytes
 from cloudseg.geometry.resize import Tier
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import read_json, write_text
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.user_code import code_digest
 
@@ -24,14 +28,45 @@ _TEST_BYTES = 4e9
 def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     quality = cache.quality if cache.codec == "jpeg" else None
     code = [code_digest(tier.downsample)] if is_import_path(tier.downsample) else []
-    key = digest_of([disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code])
-    return cache.folder / f"{tier}-{cache.format}-{key[:16]}"
+    key = [disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code]
+    folder, corrected = (
+        cache.folder / f"{tier}-{cache.format}-{digest_of(each)[:16]}" for each in (key, [*key, disk.READERS])
+    )
+    return corrected if corrected.exists() or _holds_a_misread(folder, source) else folder
+
+
+def _holds_a_misread(folder: Path, source: Source) -> bool:
+    """Whether a store that older readers built differs from what the files give now. It is asked once."""
+    checked = folder.parent / f"checked-v{disk.READERS}" / folder.name
+    if not (isinstance(source, FileSource) and folder.exists()) or checked.exists():
+        return False
+    try:
+        if read_json(folder / "store.json", disk.VERSION, "").get("readers") == disk.READERS:
+            return False
+        stored = Catalog.load(folder / "catalog.jsonl", "")
+    except CloudsegError:
+        return False  # Opening it says what is wrong.
+    ids = set(stored.ids)
+    fresh = source.catalog.take(row for row, name in enumerate(source.catalog.ids) if name in ids)
+    # An image that was skipped may be readable now.
+    gained = [name for name in source.catalog.ids if name not in ids and _decodes(source, name)]
+    if gained or (fresh.digest, fresh.reading.choices) != (stored.digest, {}):
+        return True
+    with suppress(CloudsegError):
+        write_text(checked, "")
+    return False
+
+
+def _decodes(source: FileSource, name: str) -> bool:
+    with suppress(CloudsegError):
+        return bool(source.reading.read(source.paths[name], reduction=8).size)
+    return False
 
 
 def raw_bytes(source: Source, tier: Tier) -> int:
     """The size of an uncompressed store."""
     pixels = sum(height * width for height, width in (tier.size or each.size for each in source.catalog.entries))
-    return record_bytes(pixels, source.channels, len(source.catalog.classes))
+    return record_bytes(pixels, source.channels, len(source.catalog.classes) + len(source.catalog.extra_masks))
 
 
 def free_bytes(cache: CacheConfig) -> int:

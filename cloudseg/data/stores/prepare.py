@@ -69,8 +69,9 @@ def stores_for(
     source: Source, tiers: Sequence[Tier], cache: CacheConfig, along_with: Sequence[Tier] = ()
 ) -> list[Store]:
     """A store for each tier. If any has to be built, the same decode builds `along_with` too, given the room."""
-    if isinstance(source, ArraySource) and cache.format != "lmdb" and {t.size for t in tiers} <= {None, source.size}:
-        return [ArrayStore(source) for _ in tiers]  # They are a store as they lie.
+    as_they_lie = cache.format != "lmdb" and source.data.task == "multilabel"
+    if isinstance(source, ArraySource) and as_they_lie and {tier.size for tier in tiers} <= {None, source.size}:
+        return [ArrayStore(source) for _ in tiers]
     cache = without_auto(source, tiers, cache)
     if cache.format == "none":
         catalog = _readable(source, cache)

@@ -28,6 +28,8 @@ class Store(ABC):
     classes: list[str]
     sizes: list[Size]
     channels: int
+    extra_masks: tuple[str, ...] = ()
+    """The masks that follow the classes' own: "cores" for `task=instances`, and "ignored" if any pixel is."""
     tier = Tier()
     prepare_seconds = 0.0
 
@@ -51,6 +53,17 @@ class Store(ABC):
         record = self.read(range(len(self))[index])
         masks = np.empty((len(self.classes), *self.sizes[index]), np.uint8)
         return np.array(record.image), unpack_bits(record.bits, masks)
+
+    def ignored(self, index: int) -> np.ndarray:
+        """One item's ignored pixels, as a uint8 0/1 (H, W) mask."""
+        if "ignored" not in self.extra_masks:
+            return np.zeros(self.sizes[index], np.uint8)
+        bits = self.read(range(len(self))[index]).bits
+        return bits[-1] >> (self.mask_count - 1) % 8
+
+    @property
+    def mask_count(self) -> int:
+        return len(self.classes) + len(self.extra_masks)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return (self[index] for index in range(len(self)))
@@ -117,6 +130,7 @@ class View(Store):
         self.selection = selection
         self.ids = [parent.ids[row] for row in selection.rows]
         self.classes = parent.classes
+        self.extra_masks = parent.extra_masks
         self.sizes = selection.sizes
         self.channels = selection.channels
         self.tier = parent.tier

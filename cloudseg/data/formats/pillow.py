@@ -1,0 +1,78 @@
+"""JPEG, PNG and the other everyday formats. Pillow reads their headers, and OpenCV decodes where it is better."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from cloudseg.data.formats.stored import TOO_LARGE, Header, check_size
+from cloudseg.system.errors import CloudsegError
+
+JPEG = ("JPEG", "MPO")
+_REDUCED = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
+
+# MAX_PIXELS is the limit that holds here. Pillow's warning starts lower.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            check_size(path, (image.height, image.width))
+            yield image
+    except Image.DecompressionBombError:
+        raise CloudsegError(f"{path}: {TOO_LARGE}") from None
+    except UnidentifiedImageError:
+        raise CloudsegError(f"{path}: it is {'not an image' if path.stat().st_size else 'empty'}") from None
+
+
+def has_16_bits(image: Any) -> bool:
+    # Pillow calls 16-bit colour plain RGB, and only its raw mode tells.
+    return image.format == "PNG" and (image.mode[0] == "I" or any(";16" in str(tile[3]) for tile in image.tile))
+
+
+def _orientation(image: Image.Image) -> int:
+    tags = Image.Exif()  # `image.getexif` would decode a whole PNG to look for tags behind its pixels.
+    with suppress(SyntaxError, ValueError, TypeError):  # Broken tags do the pixels no harm.
+        tags.load(image.info.get("exif", b""))
+        return int(tags.get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def read_header(path: Path) -> Header:
+    with opened(path) as image:
+        grey = Image.getmodebase(image.mode) == "L"
+        dtype = "uint16" if has_16_bits(image) else "uint8"
+        return Header((image.height, image.width), 1 if grey else 3, dtype, _orientation(image), image.mode[-1] == "A")
+
+
+def decode(path: Path, flags: int) -> np.ndarray:
+    # Unlike imread, imdecode refuses a cut file instead of filling it with grey.
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    if pixels is None:
+        raise CloudsegError(f"{path}: it is cut or damaged")
+    return pixels
+
+
+def read_16_bits(path: Path) -> np.ndarray:
+    """(H, W, 1, 3 or 4). Pillow would cut colour to its high byte."""
+    values = np.atleast_3d(decode(path, cv2.IMREAD_UNCHANGED))
+    return values if values.shape[2] == 1 else values[..., [2, 1, 0, 3][: values.shape[2]]]
+
+
+def read_image(path: Path, extras: bool, reduction: int = 1) -> np.ndarray:
+    with opened(path) as image:
+        if image.format in JPEG and image.mode != "CMYK":
+            if reduction == 1:
+                return decode(path, cv2.IMREAD_COLOR_RGB)
+            return cv2.cvtColor(decode(path, _REDUCED[reduction]), cv2.COLOR_BGR2RGB)
+        if has_16_bits(image):
+            return read_16_bits(path)[..., : 4 if extras else 3]
+        image.info.pop("transparency", None)
+        return np.asarray(image if extras and image.mode in ("RGBA", "LA") else image.convert("RGB"))

@@ -1,0 +1,73 @@
+"""What the decoders of every image format share: the Header, and how a fault in a file is told."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.geometry.resize import MAX_PIXELS, Size
+from cloudseg.system.errors import CloudsegError
+
+MAX_BANDS = 128
+TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels; cut it into parts"
+
+# For each EXIF orientation, the turn that takes the pixels as stored to the upright picture.
+_UPRIGHT: dict[int, Callable[[np.ndarray], np.ndarray]] = {
+    2: np.fliplr,
+    3: lambda pixels: np.rot90(pixels, 2),
+    4: np.flipud,
+    5: lambda pixels: pixels.swapaxes(0, 1),
+    6: lambda pixels: np.rot90(pixels, -1),
+    7: lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
+
+
+class Header(NamedTuple):
+    """What a file says of its image, before any pixel is decoded."""
+
+    size: Size
+    """As stored."""
+    bands: int = 3
+    """Without alpha."""
+    dtype: str = "uint8"
+    orientation: int = 1
+    """The EXIF tag, where 1 is upright."""
+    alpha: bool = False
+    pages: int = 1
+    scrambled_in_version_1: bool = False
+    """Whether stores and runs of format version 1 hold wrong pixels for it."""
+
+    @property
+    def is_turned(self) -> bool:
+        return self.orientation in _UPRIGHT
+
+    @property
+    def upright_size(self) -> Size:
+        return self.size[::-1] if self.orientation in (5, 6, 7, 8) else self.size
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """(H, W, ...) pixels as a photo viewer would show them."""
+    return np.ascontiguousarray(_UPRIGHT.get(orientation, np.asarray)(pixels))
+
+
+def check_size(path: Path, size: Size, bands: int = 1) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise CloudsegError(f"{path}: {TOO_LARGE}")
+    if bands > MAX_BANDS:
+        raise CloudsegError(f"{path}: its {bands:,} bands or pages are over the limit of {MAX_BANDS}; save fewer")
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises into an error that names the file. Each library has exceptions of its own."""
+    try:
+        yield
+    except (CloudsegError, MemoryError):
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or f"it is cut or damaged ({str(error).strip()})"
+        raise CloudsegError(f"{path}: {cause}") from None

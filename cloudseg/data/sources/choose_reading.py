@@ -1,0 +1,164 @@
+"""Choosing a data set's Reading from its training images: the bands, the window and the way up."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.config.overrides import spelt
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.formats.images import read_image
+from cloudseg.data.formats.reading import Range, Reading
+from cloudseg.data.formats.stored import Header
+from cloudseg.geometry.resize import Size
+from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.threads import parallel_map
+
+_WINDOW_IMAGES = 200
+_WINDOW_PIXELS = 10_000
+"""From each of those images."""
+_ALPHA_IMAGES = 4
+_NO_DATA = (-9999, -32768, -32767)
+"""What satellite images hold where nothing was measured."""
+_FULL_RANGES = {"f": [(0, 1), (0, 255)], "u": [(0, 255), (0, 65535)], "i": [(0, 255)]}
+
+
+class Chosen(NamedTuple):
+    reading: Reading
+    notes: list[str]
+    warnings: list[str]
+
+
+def choose_reading(
+    data: DataConfig, headers: Mapping[Path, Header], mask_size: Callable[[Path], Size | None]
+) -> Chosen:
+    """`mask_size` gives the size of an image's mask, where that is known without decoding it."""
+    notes = list[str]()
+    warnings = list[str]()
+    reading = Reading(white_level=data.white_level)
+    if not headers:
+        return Chosen(reading, notes, warnings)
+    count = Counter(header.bands for header in headers.values()).most_common(1)[0][0]
+    if data.bands:
+        reading = replace(reading, channels=len(data.bands), bands=tuple(data.bands))
+    elif count not in (1, 3):
+        reading = replace(reading, channels=count)
+        notes.append(f"All {count} bands are read. data.bands picks some, counted from 0.")
+    elif path := _with_data_in_alpha([path for path, header in headers.items() if header.alpha]):
+        warnings.append(
+            f"The last band of {path.name} is marked as alpha and is dropped, but it varies as data does. "
+            f"'data.bands={spelt(list(range(count + 1)))}' keeps it."
+        )
+    if not data.bands and any(header.pages > 1 for header in headers.values()):
+        warnings.append("Some files have several pages. Only the first is read; data.bands takes pages as bands.")
+
+    deep = [path for path, header in headers.items() if header.dtype != "uint8"]
+    if deep and len(types := {header.dtype for header in headers.values()}) > 1:
+        warnings.append(f"The images mix {some(sorted(types))}. All but the 8-bit ones share one window.")
+    samples, gaps = _samples(reading, _spread(deep, _WINDOW_IMAGES))
+    if gaps:
+        warnings.append(f"Some pixels are NaN, as in {gaps[0].name}. They become 0.")
+    if data.window:
+        reading = replace(reading, window=_given_window(data.window, reading.channels), windows_8_bits=not deep)
+    elif samples and not data.white_level:
+        reading = replace(reading, window=window_for(np.concatenate(samples)))
+    if deep or data.window:
+        ranges = reading.window or [(0, data.white_level or 65535)]
+        shown = some((f"{low:.6g} to {high:.6g}" for low, high in ranges), 16)
+        origin = "" if data.window or data.white_level else ", from the training images (data.window sets it)"
+        notes.append(f"Window{' of each band' * (len(ranges) > 1)}: {shown}{origin}.")
+
+    turned = {path: header for path, header in headers.items() if header.is_turned}
+    upright = data.orientation == "upright"
+    if turned and data.orientation == "auto":
+        fit = _masks_are_upright(turned, mask_size)
+        upright = bool(fit)
+        which = f"{counted(len(turned), 'image')} ({some((path.name for path in turned), 3)})"
+        if fit is None:
+            warnings.append(
+                f"An EXIF orientation turns {which}, and sizes cannot tell which way the masks were drawn. The pixels "
+                "are read as stored. Look at `cloudseg inspect`, and set data.orientation=upright or stored."
+            )
+        else:
+            how = "upright" if fit else "as stored"
+            notes.append(f"An EXIF orientation turns {which}. They are read {how}, which their masks fit.")
+    return Chosen(replace(reading, upright=upright), notes, warnings)
+
+
+def _spread(paths: Sequence[Path], count: int) -> Sequence[Path]:
+    return paths[:: -(-len(paths) // count) or 1]
+
+
+def _with_data_in_alpha(paths: Sequence[Path]) -> Path | None:
+    """An image whose alpha is seldom wholly clear or wholly opaque, as a cut-out's is."""
+    for path in _spread(paths, _ALPHA_IMAGES):
+        with suppress(CloudsegError):  # A bad image is reported when it is prepared.
+            alpha = read_image(path, extras=True)[..., -1]
+            if np.isin(alpha, (0, 1, 255, 65535)).mean() < 0.5:
+                return path
+    return None
+
+
+def _samples(reading: Reading, paths: Sequence[Path]) -> tuple[list[np.ndarray], list[Path]]:
+    """Some (pixels, bands) of each image, and the images that hold NaN."""
+
+    def sample(path: Path) -> tuple[np.ndarray, bool] | None:
+        with suppress(CloudsegError):
+            values = reading.picked(read_image(path, extras=bool(reading.bands)))
+            step = max(1, round((values.shape[0] * values.shape[1] / _WINDOW_PIXELS) ** 0.5))
+            return values[::step, ::step].reshape(-1, values.shape[2]).copy(), bool(np.isnan(values).any())
+        return None
+
+    found = {path: result for path, result in zip(paths, parallel_map(sample, paths)) if result}
+    bands = max((values.shape[1] for values, _ in found.values()), default=1)
+    samples = [np.broadcast_to(values, (len(values), bands)) for values, _ in found.values()]
+    return samples, [path for path, (_, has_gaps) in found.items() if has_gaps]
+
+
+def window_for(samples: np.ndarray) -> tuple[Range, ...] | None:
+    """Each band's range, from (pixels, bands). It is None for 16-bit images that use most of theirs."""
+    ranges = [_range_of(band) for band in samples.T]
+    low = min(low for low, _ in ranges)
+    high = max(high for _, high in ranges)
+    # A picture that uses most of its type's usual range keeps that range, and with it its colours.
+    for start, end in _FULL_RANGES[samples.dtype.kind] if len(ranges) in (1, 3) else ():
+        if start <= low and high <= end and high - low > (end - start) / 2:
+            return None if end == 65535 and samples.dtype == np.uint16 else ((start, end),)
+    return tuple(ranges)
+
+
+def _range_of(band: np.ndarray) -> Range:
+    """From the least value to the greatest, but for those few that lie far outside the rest."""
+    values = band.astype(float)
+    values = values[(np.abs(values) < 1e30) & ~np.isin(values, _NO_DATA)]
+    if not len(values):
+        return 0, 1
+    least, low, high, most = np.percentile(values, [0, 0.1, 99.9, 100])
+    margin = (high - low) / 4 or most - least
+    low, high = max(least, low - margin), min(most, high + margin)
+    # Rounding keeps the last bits of a machine's arithmetic out of a run's hash.
+    digits = 4 - int(np.floor(np.log10(high - low or 1)))
+    low, high = (round(float(each), min(digits, 0) if band.dtype.kind != "f" else digits) for each in (low, high))
+    return low, high if high > low else low + 1
+
+
+def _given_window(window: list[Range], channels: int) -> tuple[Range, ...]:
+    if len(window) not in (1, channels):
+        raise CloudsegError(f"data.window has {len(window)} ranges for {channels} bands. Give one, or one for each.")
+    return tuple((low, high) for low, high in window)
+
+
+def _masks_are_upright(turned: Mapping[Path, Header], mask_size: Callable[[Path], Size | None]) -> bool | None:
+    """Whether the masks fit the upright photos, or the pixels as stored. None if no mask's shape tells."""
+
+    def votes() -> Iterable[bool]:
+        for path, header in turned.items():
+            if header.size != header.upright_size and (size := mask_size(path)) and size[0] != size[1]:
+                yield (size[0] > size[1]) != (header.size[0] > header.size[1])
+
+    counts = Counter(votes())
+    return counts[True] > counts[False] if counts else None

@@ -1,0 +1,109 @@
+"""The Question that each rule in `mask_rules` is given, and the Meaning that one of them answers with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cloudseg.config.mask_values import (
+    BACKGROUND,
+    CLEAR,
+    IGNORE,
+    ZERO,
+    Value,
+    is_number,
+    parse_value,
+    show_value,
+    values_setting,
+)
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.formats.rle_tables import ONLY_CLASS
+from cloudseg.data.formats.tables import plain
+from cloudseg.data.sources.mask_survey import Survey, as_values
+from cloudseg.system.errors import CloudsegError, some
+
+NO_CLASS = -1
+IGNORED = -2
+_BACKGROUND_NAMES = (BACKGROUND, "bg", "backgrounds", "unlabeled", "unlabelled", "none", "nothing")
+
+
+@dataclass
+class Meaning:
+    classes: list[str]
+    labels: dict[Value, int]
+    """For each value, its class's position, NO_CLASS or IGNORED. Any other value counts as the nearest of these."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def numbers_objects(self) -> bool:
+        """Whether a class has several values, so that each is one object."""
+        return sum(label >= 0 for label in self.labels.values()) > len(self.classes)
+
+    def labels_of(self, values: np.ndarray) -> np.ndarray:
+        """The label of each of (n, 3) values."""
+        known = np.array([self.labels.get(value, IGNORED - 1) for value in as_values(values)], np.int16)
+        if len(rest := np.flatnonzero(known < IGNORED)):
+            anchors = sorted(self.labels)  # A value halfway between two goes to the lower.
+            distances = [np.square(values[rest] - anchor).sum(axis=1) for anchor in anchors]
+            known[rest] = np.array([self.labels[anchor] for anchor in anchors])[np.argmin(distances, axis=0)]
+        return known
+
+    def __str__(self) -> str:
+        names = {NO_CLASS: BACKGROUND, IGNORED: "ignored"} | dict(enumerate(map(repr, self.classes)))
+        values: dict[int, list[str]] = {}
+        for value, label in sorted(self.labels.items(), key=lambda item: (item[1] == IGNORED, item[1], item[0])):
+            values.setdefault(label, []).append(show_value(value))
+        return "; ".join(f"{some(each, 4)} = {names[label]}" for label, each in values.items())
+
+
+@dataclass
+class Question:
+    """What a rule is given."""
+
+    survey: Survey
+    data: DataConfig
+    names: Sequence[str]
+    """`data.classes`, or the names in a file beside the masks."""
+    one_class: bool
+    """Whether these masks are a class's own folder or page."""
+
+    def __post_init__(self) -> None:
+        self.ignored = {parse_value(text) for text in self.data.ignore or ()}
+        self.found = sorted(set(self.survey.pixels) - self.ignored)
+        # Where black is painted on a clear ground, it is the object.
+        black_is_paint = any({CLEAR, ZERO} <= values for values in self.survey.files) and len(self.found) == 2
+        self.grounds = ({CLEAR} if black_is_paint else {CLEAR, ZERO}) - self.ignored
+        self.drawn = [value for value in self.found if value not in self.grounds]
+        """The values that are neither the background nor ignored."""
+        self.numbers = [value[0] for value in self.drawn] if all(map(is_number, self.drawn)) else []
+        """The same, if none of them is a colour."""
+
+    def meaning(self, named: Mapping[Value, str], classes: Iterable[str] = ()) -> Meaning:
+        """The meaning in which these values have these classes. The background and `data.ignore` are added."""
+        named = dict.fromkeys(self.grounds.intersection(self.found), BACKGROUND) | dict(named)
+        named |= {ZERO: BACKGROUND} if self.survey.lossy and BACKGROUND not in named.values() else {}
+        named |= dict.fromkeys(self.ignored, IGNORE)
+        special = {IGNORE: IGNORED, BACKGROUND: NO_CLASS}
+        classes = list(dict.fromkeys([*classes, *(name for name in named.values() if name not in special)]))
+        labels = special | {name: label for label, name in enumerate(classes)}
+        return Meaning(classes, {value: labels[name] for value, name in named.items()})
+
+    def single(self, values: Iterable[Value]) -> Meaning:
+        """The meaning in which these values are all one class."""
+        names = self.own_names or [ONLY_CLASS]
+        return self.meaning(dict.fromkeys(values, names[0]), names)
+
+    @property
+    def own_names(self) -> Sequence[str]:
+        """The names, less a first one that stands for the background."""
+        return self.names[1:] if self.names and plain(self.names[0]) in _BACKGROUND_NAMES else self.names
+
+    def doubt(self, cause: str, cure: str) -> CloudsegError:
+        return CloudsegError(f"The masks in {self.survey.place} hold {self.survey}. {cause} {cure}")
+
+    def setting(self, values: Sequence[Value], background: Value | None = None) -> str:
+        """A `data.values` to paste, which gives each of these values a class."""
+        classes = [value for value in values if value != background]
+        names = self.own_names if len(self.own_names) == len(classes) else [f"class{n + 1}" for n in range(len(values))]
+        ground = {show_value(background): BACKGROUND} if background else {}
+        return values_setting(ground | dict(zip(map(show_value, classes[:40]), names)))

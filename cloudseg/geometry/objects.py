@@ -1,0 +1,82 @@
+"""Single objects: their cores, which keep touching ones apart, and the watershed that grows cores back into objects."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+_RIM_SHARE = 0.3
+_WIDEST_RIM = 4
+
+
+class Objects(NamedTuple):
+    """Some objects in one image, as lists of pixels, so that they may overlap."""
+
+    pixels: np.ndarray
+    """Positions in the flattened image, object after object."""
+    areas: np.ndarray
+
+    @staticmethod
+    def of(pixel_lists: Iterable[np.ndarray]) -> "Objects":
+        lists = [each for each in pixel_lists if len(each)]
+        return Objects(np.concatenate([np.zeros(0, int), *lists]), np.array([len(each) for each in lists], int))
+
+    @staticmethod
+    def in_labels(labels: np.ndarray) -> "Objects":
+        """The objects of an image of their numbers, where 0 is the background."""
+        flat = labels.ravel()
+        pixels = np.flatnonzero(flat)
+        areas = np.bincount(flat[pixels])
+        return Objects(pixels[np.argsort(flat[pixels], kind="stable")], areas[areas > 0])
+
+    @property
+    def each(self) -> list[np.ndarray]:
+        return np.split(self.pixels, self.areas.cumsum())[:-1]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each of `pixels`, the position of its object."""
+        return np.arange(len(self.areas)).repeat(self.areas)
+
+
+def components(mask: np.ndarray) -> np.ndarray:
+    """An int32 image of the numbers of a mask's connected parts. Parts that meet only at a corner are apart."""
+    return np.asarray(cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8), connectivity=4)[1])
+
+
+def draw_cores(objects: Objects, out: np.ndarray) -> None:
+    """Set each object, less its rim, to 1 in an (H, W) mask. The rim is 1 to 4 pixels wide, by the object's size."""
+    for pixels in objects.each:
+        rows, columns = np.divmod(pixels, out.shape[1])
+        # The image's own border is no rim, so the box has a margin only inside the image.
+        top, left = max(rows.min() - 1, 0), max(columns.min() - 1, 0)
+        box = out[top : rows.max() + 2, left : columns.max() + 2]
+        inside = np.zeros_like(box)
+        inside[rows - top, columns - left] = 1
+        depth = cv2.distanceTransform(inside, cv2.DIST_L2, 3)
+        deepest = depth.max()
+        box[(depth > np.clip(_RIM_SHARE * deepest, 1, _WIDEST_RIM)) | (depth == deepest)] = 1
+
+
+def grow(cores: np.ndarray, level: int, mask: np.ndarray) -> np.ndarray:
+    """Number the objects in a mask, by a watershed from where the uint8 map `cores` is over `level`.
+
+    A part of the mask that has no core is one object.
+    """
+    from skimage.segmentation import watershed  # It takes half a second to import.
+
+    seeds = components((cores > level) & mask)
+    labels = watershed(~cores, seeds, mask=mask) if seeds.any() else seeds
+    bare = mask & (labels == 0)
+    return np.where(bare, components(bare) + seeds.max(), labels).astype(np.int32)
+
+
+def numbered(by_class: np.ndarray) -> np.ndarray:
+    """One image of numbers from 1 on, for the objects in (classes, H, W) such images. Later classes lie on top."""
+    merged = np.zeros(by_class.shape[1:], np.int32)
+    for labels in by_class:
+        merged = np.where(labels > 0, labels + merged.max(), merged)
+    used = np.bincount(merged.ravel()) > 0
+    used[0] = False
+    return np.asarray(used.cumsum(dtype=np.int32)[merged])

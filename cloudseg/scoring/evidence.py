@@ -1,0 +1,45 @@
+"""The two things that a score is made from: a model's Evidence for one image, and that image's Truth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.objects import Objects
+from cloudseg.geometry.resize import Size
+from cloudseg.scoring.metrics import Metric
+
+
+class Evidence(NamedTuple):
+    """What the decision rule is given for one image, at the scoring size."""
+
+    maps: np.ndarray
+    """(classes, H, W) probabilities, as uint8. With `task=instances`, a map of the objects' cores follows."""
+    presence: np.ndarray
+    """For each map, the score that the gate looks at."""
+    allowed: np.ndarray | None = None
+    """(H, W) uint8: 255 where a mask may be, and 0 elsewhere."""
+
+    @property
+    def allowed_maps(self) -> np.ndarray:
+        return self.maps if self.allowed is None else self.maps & self.allowed
+
+    def within(self, area: np.ndarray | None) -> "Evidence":
+        """This evidence, with no mask allowed where `area` is 0."""
+        if area is None:
+            return self
+        return self._replace(allowed=area if self.allowed is None else self.allowed & area)
+
+
+class Truth(NamedTuple):
+    masks: np.ndarray
+    """(classes, H, W) 0/1."""
+    counted: np.ndarray | None = None
+    """(H, W) uint8: 0 at ignored pixels and 255 elsewhere, if any is ignored."""
+    objects: list[Objects] | None = None
+    """Each class's, if the metric counts objects."""
+
+    @staticmethod
+    def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":
+        counted = catalog.ignored(index, size) - np.uint8(1) if catalog.entries[index].ignored else None
+        return Truth(catalog.masks(index, size), counted, catalog.objects(index, size) if metric.by_objects else None)

@@ -1,0 +1,204 @@
+"""Tasks. A task says how probabilities can become masks, and offers the decision rule a list of ways to choose from."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import cv2
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.objects import Objects, components, grow
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.matching import Matches
+from cloudseg.scoring.metrics import Areas, Metric, points_of
+
+# Thresholds lie in the order of preference among equal scores: nearest to 0.5 first.
+THRESHOLDS = np.array(sorted(np.arange(15, 81, 5) / 100, key=lambda value: round(abs(value - 0.5), 2)))
+LEVELS = (THRESHOLDS * 255).astype(int)
+
+Plain = tuple[Areas, np.ndarray]
+
+
+class Tried(NamedTuple):
+    """What some candidates give for one image. Each array starts with the axes (classes, candidates)."""
+
+    overlaps: np.ndarray
+    predicted: np.ndarray
+    object_points: np.ndarray | None = None
+
+
+class Task(ABC):
+    name: ClassVar[str]
+    candidates: ClassVar[list[dict[str, float]]]
+    """The settings that a class can be given. The first is the plain choice, and earlier ones win a tie."""
+    by_class: ClassVar[bool] = True
+    """Whether each class has a choice and a gate of its own. If not, one candidate holds for all."""
+    extra_maps: ClassVar[int] = 0
+    """How many maps the network gives besides those of the classes."""
+
+    @abstractmethod
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        """(classes, H, W) booleans, with each class under the candidate at its position in `choices`."""
+
+    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
+        """For each class, an (H, W) image of its objects' numbers."""
+        return [components(mask) for mask in self.masks(evidence, choices)]
+
+    def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
+        """The result of each of the first `count` candidates."""
+        results = []
+        for choice in range(count):
+            masks = self.masks(evidence, [choice] * len(truth.masks))
+            points = [Matches.of(components(a), b).points(metric) for a, b in zip(masks, truth.objects or ())]
+            results.append([*Areas.of(masks, truth.masks)[:2], points])
+        overlaps, predicted, object_points = (np.swapaxes(each, 0, 1) for each in map(np.array, zip(*results)))
+        return Tried(overlaps, predicted, object_points if truth.objects else None)
+
+    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> Plain:
+        """The areas and the metric's points for each class, under the first candidate and no other rule."""
+        overlaps, predicted, points = self.tried(evidence._replace(allowed=truth.counted), truth, metric, 1)
+        areas = Areas(overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask) for mask in truth.masks]))
+        return areas, points_of(metric, areas) if points is None else points[:, 0]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"task": self.name}
+
+
+class Multilabel(Task):
+    """Each class is a mask of its own, cut at a threshold."""
+
+    name = "multilabel"
+    candidates: ClassVar = [{"threshold": threshold} for threshold in THRESHOLDS.tolist()]
+
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        return evidence.allowed_maps > LEVELS[list(choices)].astype(np.uint8)[:, None, None]
+
+    def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
+        if truth.objects or count == 1:
+            return super().tried(evidence, truth, metric, count)
+        maps = evidence.allowed_maps  # Two histograms give every threshold's areas.
+        overlaps = [_areas_over_levels(plane, mask) for plane, mask in zip(maps, truth.masks)]
+        return Tried(np.array(overlaps), np.array([_areas_over_levels(plane) for plane in maps]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {}
+
+
+class Multiclass(Task):
+    """Each pixel takes the class whose probability, over its share of all pixels to the power `balance`, is highest.
+
+    A balance of 0 is the usual argmax. More favours rare classes, as a metric that averages over classes does.
+    """
+
+    name = "multiclass"
+    candidates: ClassVar = [{"balance": balance} for balance in (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)]
+    by_class = False
+
+    def __init__(self, shares: Sequence[float]) -> None:
+        self.shares = list(shares)
+
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        shares = np.maximum(self.shares, 1e-4, dtype=np.float32)
+        weights = shares ** -np.float32(self.candidates[choices[0]]["balance"])
+        masks = _winners(evidence.maps * weights[:, None, None])
+        return masks if evidence.allowed is None else masks & (evidence.allowed > 0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"shares": self.shares}
+
+
+class Instances(Task):
+    """A watershed grows an object from each core that is over `seed`. It is cut at `threshold`, and kept if large."""
+
+    name = "instances"
+    extra_maps = 1
+    _SEEDS = (0.5, 0.65, 0.35, 0.8)
+    _THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
+    _LEAST_PIXELS = (0, 8, 16, 32, 64)
+    candidates: ClassVar = [
+        {"threshold": threshold, "seed": seed, "min_pixels": pixels}
+        for seed, threshold, pixels in itertools.product(_SEEDS, _THRESHOLDS, _LEAST_PIXELS)
+    ]
+
+    def _labels(self, evidence: Evidence, label: int, candidates: Sequence[dict[str, float]]) -> Iterator[np.ndarray]:
+        """One class's objects under each candidate, before small ones are dropped. Candidates share their work."""
+        *maps, cores = evidence.allowed_maps
+        plane = maps[label] if len(maps) == 1 else maps[label] * _winners(np.stack(maps))[label]
+        grown = cache(lambda seed: grow(cores, int(seed * 255), plane > int(min(self._THRESHOLDS) * 255)))
+        return (grown(each["seed"]) * (plane > int(each["threshold"] * 255)) for each in candidates)
+
+    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
+        found = []
+        for label, choice in enumerate(choices):
+            (labels,) = self._labels(evidence, label, [self.candidates[choice]])
+            found.append(labels * (np.bincount(labels.ravel()) >= self.candidates[choice]["min_pixels"])[labels])
+        return found
+
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        return np.stack(self.objects(evidence, choices)) > 0
+
+    def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
+        overlaps, predicted = np.zeros((2, len(truth.masks), count), np.int64)
+        points = np.zeros((*overlaps.shape, 2))
+        step = len(self._LEAST_PIXELS)
+        for label, mask in enumerate(truth.masks):
+            for first, labels in zip(
+                range(0, count, step), self._labels(evidence, label, self.candidates[:count:step])
+            ):
+                matches = Matches.of(labels, truth.objects[label] if truth.objects else _NO_OBJECTS)
+                inside = np.bincount(labels[mask > 0], minlength=len(matches.areas))
+                for choice, least in zip(range(first, count), self._LEAST_PIXELS):
+                    kept = matches.areas >= max(least, 1)
+                    overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), matches.areas[kept].sum()
+                    points[label, choice] = matches.points(metric, least) if truth.objects else 0
+        return Tried(overlaps, predicted, points if truth.objects else None)
+
+
+MULTILABEL = Multilabel()
+_NO_OBJECTS = Objects.of([])
+
+
+def task_of(catalog: Catalog) -> Task:
+    """The task of a whole data set."""
+    return task_from({"task": catalog.task, "shares": catalog.shares.round(6).tolist() if catalog.exclusive else None})
+
+
+def task_from(content: dict[str, Any]) -> Task:
+    """The inverse of `Task.to_dict`."""
+    name = content.get("task", MULTILABEL.name)
+    return (
+        Multiclass(content["shares"])
+        if name == Multiclass.name
+        else {"multilabel": MULTILABEL, "instances": Instances()}[name]
+    )
+
+
+def _winners(scores: np.ndarray) -> np.ndarray:
+    """(classes, H, W) booleans: which class scores highest at each pixel. The first wins a tie."""
+    masks = np.asarray(scores == scores.max(axis=0))
+    taken = masks[0].copy()
+    for mask in masks[1:]:
+        mask &= ~taken
+        taken |= mask
+    return masks
+
+
+def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    """How many pixels of a uint8 plane have each of the 256 values, within `mask` if there is one."""
+    # calcHist counts in float32, which is exact only up to 2 ** 24.
+    rows = max(1, 2**24 // plane.shape[1])
+    parts = [
+        cv2.calcHist([plane[top : top + rows]], [0], None if mask is None else mask[top : top + rows], [256], [0, 256])
+        for top in range(0, len(plane), rows)
+    ]
+    return np.sum(parts, axis=0, dtype=np.int64).ravel()
+
+
+def _areas_over_levels(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    # Many masks are empty and many maps are low throughout, and either is far quicker to see than to count.
+    if (mask is not None and not cv2.hasNonZero(mask)) or plane.max() <= LEVELS.min():
+        return np.zeros(len(LEVELS), np.int64)
+    return histogram(plane, mask)[::-1].cumsum()[::-1][LEVELS + 1]
