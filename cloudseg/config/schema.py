@@ -250,6 +250,12 @@ class TrainerConfig(Section):
 @dataclass
 class PredictConfig(Section):
     flips: bool = False
+    vflip: bool = True
+
+    @property
+    def views(self) -> tuple[int, ...]:
+        """The flips that are averaged: 0 is none, 1 is vertical, 2 is horizontal and 3 is both."""
+        return ((0, 1, 2, 3) if self.vflip else (0, 2)) if self.flips else (0,)
 
 
 @dataclass

@@ -159,9 +159,9 @@ def encode_labels(labels: np.ndarray, order: str = "columns") -> dict[int, np.nd
     flat = labels.ravel("F" if order == "columns" else "C")
     bounds = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1], True])
     values = flat[bounds[:-1]]
-    order = np.argsort(values, kind="stable")
-    found, firsts = np.unique(values[order], return_index=True)
-    spans = np.split(np.column_stack([bounds[order], bounds[order + 1]]), firsts[1:])
+    ranks = np.argsort(values, kind="stable")
+    found, firsts = np.unique(values[ranks], return_index=True)
+    spans = np.split(np.column_stack([bounds[ranks], bounds[ranks + 1]]), firsts[1:])
     return {value: each.ravel() for value, each in zip(found.tolist(), spans)}
 
 

@@ -60,7 +60,7 @@ class OnnxBackend:
         maps: Any = 0
         heads: Any = None
         for graph, session in zip(self.graphs, self.sessions):
-            flips = _FLIPS if graph.flips else _FLIPS[:1]
+            flips = [_FLIPS[each] for each in graph.flips]
             share = graph.folds / folds / len(flips)
             for flip in flips:
                 found, *head = session.run(None, {"images": np.ascontiguousarray(np.flip(images, flip))})

@@ -50,7 +50,7 @@ class _Exported(nn.Module):
 class _ExportedStored(_Exported):
     """The frozen layers, and then every fold's Rest under every flip of their output."""
 
-    def __init__(self, frozen: FrozenLayers, rests: Sequence[Network], flips: bool) -> None:
+    def __init__(self, frozen: FrozenLayers, rests: Sequence[Network], flips: Sequence[int]) -> None:
         super().__init__(frozen.network, frozen.shape[0])
         self.frozen = frozen
         self.rests: Any = nn.ModuleList(rests)
@@ -66,11 +66,11 @@ def export(member: SavedMember, classes: int, size: Size, any_size: bool, folder
     """Write a member's graphs into `folder`, for inputs of `size` or, if `any_size` and the model allows, of any."""
     for package in ("onnx", "onnxscript", "onnxruntime"):
         require(package, "--onnx", "onnx onnxscript onnxruntime")
-    flips = member.config.predict.flips
+    flips = member.config.predict.views
     graphs: list[Graph] = []
     if member.config.backbone.stored:
         for group in stored_groups(member, classes):
-            graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", len(group.states), flips=False))
+            graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", len(group.states), flips=(0,)))
             module = _ExportedStored(*group.split(size, torch.device("cpu")), flips)
             _write(module, (group.channels, *size), False, graphs[-1].file)
         return graphs

@@ -1,7 +1,7 @@
 """A saved model's networks in torch, and the back end that runs them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -32,11 +32,11 @@ def torch_backend(member: SavedMember, classes: int, device: str) -> tuple[Torch
         raise CloudsegError(f"The device is {device}, but torch sees no such GPU. Use the device cpu, or auto.")
     trainer = config.trainer if kind == "auto" else replace(config.trainer, accelerator=kind, devices="auto")
     hardware = Hardware.of(trainer, int(index or 0))
-    options = trainer, hardware, config.predict.flips
+    options = trainer, hardware, config.predict.views
     if config.backbone.stored:
         groups = stored_groups(member, classes)
 
-        def heads_for(batch: InputBatch, flips: bool) -> Iterator[Heads]:
+        def heads_for(batch: InputBatch, flips: Sequence[int]) -> Iterator[Heads]:
             return (group.heads(batch, flips, hardware) for group in groups)
 
         return StoredBackend(heads_for, *options), groups[0].channels
@@ -97,7 +97,7 @@ class StoredGroup:
             self._split = size, frozen, networks
         return self._split[1:]
 
-    def heads(self, batch: InputBatch, flips: bool, hardware: Hardware) -> Heads:
+    def heads(self, batch: InputBatch, flips: Sequence[int], hardware: Hardware) -> Heads:
         """A store's features are kept in the cache, for the next arm. Any other image's are computed here."""
         frozen, networks = self.split(batch.records[0].bits.shape[1:], hardware.device)
         if batch.store is not None:

@@ -1,6 +1,6 @@
 """The back end for runs with `backbone.stored`. It takes the frozen layers' output, and runs the Rest of each fold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,28 +18,30 @@ from cloudseg.runtime.hardware import Hardware
 class Heads(NamedTuple):
     """Networks that follow the same frozen layers, and those layers' output for a batch."""
 
-    views: Sequence[torch.Tensor]
-    """(B, values), under each of the first so many `FLIPS`."""
+    views: Mapping[int, torch.Tensor]
+    """(B, values), by the position of its flip in `FLIPS`."""
     networks: Sequence[Network]
 
 
-def _flip_count(layouts: Iterable[Layout], flips: bool) -> int:
-    return len(FLIPS) if flips and all(layout.can_flip for layout in layouts) else 1
+def _possible(layouts: Iterable[Layout], flips: Sequence[int]) -> Sequence[int]:
+    return flips if all(layout.can_flip for layout in layouts) else (0,)
 
 
-def stored_views(features: Features, batch: InputBatch, flips: bool) -> list[torch.Tensor]:
+def stored_views(features: Features, batch: InputBatch, flips: Sequence[int]) -> dict[int, torch.Tensor]:
     items = np.arange(len(batch.records)) + batch.first
-    count = _flip_count((maps.layout for maps in features.maps), flips)
-    return [features.gather(items, np.full(len(items), flip)) for flip in range(count)]
+    flips = _possible((maps.layout for maps in features.maps), flips)
+    return {flip: features.gather(items, np.full(len(items), flip)) for flip in flips}
 
 
-def flips_of_maps(maps: Sequence[torch.Tensor], layouts: Sequence[Layout], flips: bool) -> list[torch.Tensor]:
+def flips_of_maps(
+    maps: Sequence[torch.Tensor], layouts: Sequence[Layout], flips: Sequence[int]
+) -> dict[int, torch.Tensor]:
     """The same views, of maps that were just computed."""
     orders = [torch.from_numpy(layout.orders()).to(maps[0].device) for layout in layouts]
-    return [
-        torch.cat([each.index_select(1, order[flip]).flatten(1) for each, order in zip(maps, orders)], dim=1)
-        for flip in range(_flip_count(layouts, flips))
-    ]
+    return {
+        flip: torch.cat([each.index_select(1, order[flip]).flatten(1) for each, order in zip(maps, orders)], dim=1)
+        for flip in _possible(layouts, flips)
+    }
 
 
 def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]:
@@ -48,10 +50,10 @@ def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]
     count = 0
     heads = []
     for views, networks in groups:
-        for flip, view in zip(FLIPS, views):
+        for flip, view in views.items():
             for network in networks:
                 logits, head = network(view)
-                total = total + network.probabilities(logits.flip(flip) if flip else logits)
+                total = total + network.probabilities(logits.flip(FLIPS[flip]) if flip else logits)
                 count += 1
                 heads += [] if head is None else [head.sigmoid()]
     return total / count, torch.stack(heads).mean(0) if heads else None
@@ -62,17 +64,17 @@ class StoredBackend(TorchBackend):
 
     def __init__(
         self,
-        heads_for: Callable[[InputBatch, bool], Iterable[Heads]],
+        heads_for: Callable[[InputBatch, Sequence[int]], Iterable[Heads]],
         trainer: TrainerConfig,
         hardware: Hardware,
-        flips: bool,
+        flips: Sequence[int],
     ) -> None:
         super().__init__([], trainer, hardware, flips)
         self.heads_for = heads_for
 
     @torch.no_grad()
     def on_device(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
-        groups = list(self.heads_for(batch, len(self.flips) > 1))
+        groups = list(self.heads_for(batch, self.flips))
         with self.hardware.autocast():
             maps, heads = mean_of(groups)
         self.check(maps)

@@ -25,13 +25,15 @@ _BATCH_PIXELS = {"cuda": 2_500_000, "mps": 1_000_000, "cpu": 400_000}
 
 
 class TorchBackend:
-    """The mean of some networks, such as a run's folds, over four flips if `flips` is set."""
+    """The mean of some networks, such as a run's folds, over `flips`, which are positions in `FLIPS`."""
 
-    def __init__(self, networks: Sequence[Network], trainer: TrainerConfig, hardware: Hardware, flips: bool) -> None:
+    def __init__(
+        self, networks: Sequence[Network], trainer: TrainerConfig, hardware: Hardware, flips: Sequence[int]
+    ) -> None:
         self.networks = networks
         self.trainer = trainer
         self.hardware = hardware
-        self.flips = FLIPS if flips else FLIPS[:1]
+        self.flips = flips
         self.normalisation = networks[0].normalisation if networks else {}
         self.scratch = Scratch()
         self.strict = True
@@ -54,7 +56,7 @@ class TorchBackend:
         heads = []
         for network in self.networks:
             network.eval()
-            for flip in self.flips:
+            for flip in (FLIPS[each] for each in self.flips):
                 with self.hardware.autocast():
                     logits, head = network(images.flip(flip) if flip else images)
                 total = total + network.probabilities(at_size(logits.flip(flip), images.shape[2:]))

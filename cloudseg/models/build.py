@@ -12,12 +12,13 @@ from cloudseg.models.light import Light
 from cloudseg.models.network import Network
 from cloudseg.models.pretrained import normalisation_of, with_weights
 from cloudseg.models.probe import Probe
+from cloudseg.models.slim import Slim
 from cloudseg.models.vit import is_vit
 from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
 from cloudseg.system.user_code import code_digest
 
-_OWN = (Light, Probe)
+_OWN = (Light, Probe, Slim)
 ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
 
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}

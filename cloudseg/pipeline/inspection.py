@@ -92,7 +92,7 @@ def _describe(catalog: Catalog) -> None:
     say(table(["class", "images", "of images", "of pixels", "median area"], rows))
     if catalog.ignores:
         ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
-        say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(np.count_nonzero(ignored), 'image')}")
+        say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), 'image')}")
     if objects := sum(len(parts) for entry in catalog.entries for parts in entry.objects.values()):
         say(f"Objects: {objects:,}")
     say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f} in Dice")

@@ -50,8 +50,10 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     store = stores(config)
     catalog = store.catalog
     size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
-    for note in [*catalog.notes, *filter(None, [config.metric.startswith("dice") and config.data.note])]:
+    for note in catalog.notes:
         say(note)
+    if config.data.note and config.metric.startswith("dice"):
+        say(config.data.note)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
     if config.backbone.stored:

@@ -82,7 +82,7 @@ def measure(config: Config, store: Store, seconds: float) -> Speed:
         start = time.perf_counter() - began
         training = each_takes(work, seconds / 2, warm_up=0) * len(feed.loader.store) / len(store)
 
-        backend = inputs.backend(state.result, flips=False)
+        backend = inputs.backend(state.result, flips=(0,))
         rows = np.arange(min(len(store), backend.batch_size(feed.loader.size)))
         validation = Validation(config, inputs, store, rows, Ranks())
 

@@ -24,8 +24,8 @@ class Graph(NamedTuple):
 
     file: Path
     folds: int
-    flips: bool
-    """Whether it is to be run on each flip of the image. Flips of stored layers are inside the graph."""
+    flips: Sequence[int]
+    """The flips of the image that it is to be run on. Flips of stored layers are inside the graph."""
 
 
 @dataclass(frozen=True)

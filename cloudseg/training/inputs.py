@@ -1,6 +1,6 @@
 """What a fold trains on: pixels, or the stored output of frozen layers. The loop is the same for both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 
@@ -43,7 +43,7 @@ class PixelInputs:
         """The training batches of some of the images."""
         return self._loader(store, fold, self.config.augment, self.hardware.device, self.config.trainer.resident)
 
-    def backend(self, network: Network, flips: bool) -> TorchBackend:
+    def backend(self, network: Network, flips: Sequence[int]) -> TorchBackend:
         """What predicts with the network in training, or with its moving average."""
         return TorchBackend([network], self.config.trainer, self.hardware, flips)
 
@@ -84,10 +84,10 @@ class StoredInputs(PixelInputs):
         loader.backend = FeatureBackend(self.features.select(items), self.masks.select(items))
         return loader
 
-    def backend(self, network: Network, flips: bool) -> TorchBackend:
+    def backend(self, network: Network, flips: Sequence[int]) -> TorchBackend:
         features_of = lru_cache(maxsize=1)(lambda store: self.features.select(self.cache.items_of(store)))
 
-        def heads_for(batch: InputBatch, flips: bool) -> list[Heads]:
+        def heads_for(batch: InputBatch, flips: Sequence[int]) -> list[Heads]:
             return [Heads(stored_views(features_of(batch.store), batch, flips), [network.eval()])]
 
         return StoredBackend(heads_for, self.config.trainer, self.hardware, flips)

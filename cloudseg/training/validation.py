@@ -1,7 +1,7 @@
 """Validation: scoring the held-out fold at a threshold of 0.5. Each image counts once, however many ranks there are."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -72,15 +72,15 @@ class Validation:
             return {}
         # The CPU can take over half of a GPU's epoch to score its predictions.
         on_device = self.hardware.device.type == "cuda" and self.suits_the_device()
-        backend = self._backend(network, flips=False)
+        backend = self._backend(network, flips=(0,))
         backend.strict = False  # BatchNorm's early statistics can overflow, and recover.
         return self.score_on_device(backend) if on_device else self.score_on_host(backend)
 
     def final(self, network: Network, sink: PredictionSink) -> dict[str, float]:
         """The scores of the finished fold. The leader's `sink` gets every prediction."""
-        return self.score_on_host(self._backend(network, self.config.predict.flips), sink)
+        return self.score_on_host(self._backend(network, self.config.predict.views), sink)
 
-    def _backend(self, network: Network, flips: bool) -> TorchBackend:
+    def _backend(self, network: Network, flips: Sequence[int]) -> TorchBackend:
         self.ranks.copy_leader(network)
         return self.inputs.backend(network, flips)
 

@@ -1,6 +1,6 @@
 # @package _global_
 # CamVid in SegNet's layout: train/ and val/, with their masks in trainannot/ and valannot/.
-resize: native
+resize: 360x480
 tiers: [360x480, 180x240]
 task: multiclass
 metric: iou

@@ -1,6 +1,6 @@
 # @package _global_
 # Sartorius Cell Instance Segmentation: a row for each cell, with runs along rows.
-resize: native
+resize: 520x704
 tiers: [520x704, 260x352]
 task: instances
 metric: object_ap

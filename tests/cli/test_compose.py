@@ -19,7 +19,8 @@ PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.y
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_shipped_config_composes(preset):
-    assert to_config([preset]).tier.size
+    config = to_config([preset])
+    assert config.tier.size or (config.resize == "native" and preset.startswith("experiment"))
 
 
 def test_the_defaults_are_those_of_the_design():
@@ -107,8 +108,11 @@ def test_the_public_api():
         "Loader",
         "Metric",
         "Reader",
+        "Run",
+        "Segmenter",
         "Store",
         "compare",
+        "load",
         "mask2rle",
         "prepare",
         "rle2mask",

@@ -16,7 +16,7 @@ def predict(images, *overrides, flips=False):
     torch.manual_seed(0)
     config = to_config(overrides)
     network = build(config.model, config.backbone, 3, 1, pretrained=False)
-    backend = TorchBackend([network], config.trainer, Hardware(torch.device("cpu")), flips)
+    backend = TorchBackend([network], config.trainer, Hardware(torch.device("cpu")), range(4 if flips else 1))
     return list(Predictor(backend, config.tiles, find_black=True).predict(Store.from_arrays(images)))
 
 

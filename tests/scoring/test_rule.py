@@ -8,11 +8,11 @@ import pytest
 from cloudseg.scoring import rule
 from cloudseg.scoring.blend import peak
 from cloudseg.scoring.counts import ThresholdCounts
-from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule, fit
-from cloudseg.scoring.tasks import THRESHOLDS
+from cloudseg.scoring.tasks import MULTILABEL, THRESHOLDS
 from tests.helpers import box, slow_dice
 
 SIZE = (20, 30)
@@ -31,7 +31,9 @@ def cases():
 
 
 def counts_of(cases):
-    return ThresholdCounts.join([ThresholdCounts.of(row, *case, DICE) for row, case in enumerate(cases)])
+    return ThresholdCounts.join(
+        [ThresholdCounts.of(row, a, Truth(b), DICE, MULTILABEL) for row, (a, b) in enumerate(cases)]
+    )
 
 
 def dice_under(chosen, counts):
@@ -47,7 +49,7 @@ def test_fitting_equals_a_plain_grid_search(cases):
             keep = (evidence.presence[label] >= rule.GATES)[:, None] & (mask.mean() >= rule.AREAS)
             totals[index] += np.where(keep, slow_dice(mask, truth[label]), not truth[label].any())
         threshold, gate, area = rule.best_on_grid(totals)
-        assert (fitted.thresholds[label], fitted.gates[label], fitted.min_areas[label]) == (
+        assert (fitted.choices[label], fitted.gates[label], fitted.min_areas[label]) == (
             threshold,
             rule.GATES[gate],
             rule.AREAS[area],

@@ -8,7 +8,7 @@ from cloudseg import CloudsegError, Loader, prepare
 from cloudseg.cli.compose import to_config
 from cloudseg.config.schema import LossConfig, TrainerConfig
 from cloudseg.models.build import build
-from cloudseg.models.losses import Criterion, dice_loss, focal_loss
+from cloudseg.models.losses import Criterion, dice_loss
 from cloudseg.models.network import Output
 from cloudseg.models.surgery import freeze_stages
 from cloudseg.runtime import hardware
@@ -56,10 +56,10 @@ def test_the_schedule_rises_then_follows_a_cosine():
 def test_losses_by_hand():
     logits, masks = torch.zeros(1, 2, 2, 2), torch.tensor([[[[1.0, 1], [0, 0]], [[0, 0], [0, 0]]]])
     present, absent = 1 - (2 * 1 + 1) / (2 + 2 + 1), 1 - 1 / (2 + 1)
-    assert dice_loss(logits, masks) == pytest.approx((present + absent) / 2)
-    assert dice_loss(logits, masks, present_only=True) == pytest.approx(present / 2)
-    assert dice_loss(logits, masks, smooth=0.5) == pytest.approx((1 - 5 / 7 + 1 - 3 / 5) / 2)
-    assert focal_loss(logits, masks, 2) == pytest.approx(math.log(2) / 4)
+    assert dice_loss(logits.sigmoid(), masks) == pytest.approx((present + absent) / 2)
+    assert dice_loss(logits.sigmoid(), masks, present_only=True) == pytest.approx(present / 2)
+    assert dice_loss(logits.sigmoid(), masks, smooth=0.5) == pytest.approx((1 - 5 / 7 + 1 - 3 / 5) / 2)
+    assert Criterion(LossConfig(focal=1.0))(Output(logits, None), masks) == pytest.approx(math.log(2) / 4)
     head = torch.tensor([[math.log(3), math.log(3)]])
     total = Criterion(LossConfig(bce=0.75, dice=0.25, head=0.1))(Output(logits, head), masks)
     assert total == pytest.approx(0.75 * math.log(2) + 0.25 * (present + absent) / 2 - 0.05 * math.log(0.75 * 0.25))

@@ -26,7 +26,7 @@ def test_the_device_scores_as_the_host_does(scenes, device, method, scored_at):
     config = to_config([f"downsample={method}", f"data.submission_size={scored_at}", "trainer.batch_size=2"])
     device = torch.device(device)
     network = Network(Bright(), 4, [0.4] * 3, [0.2] * 3).to(device)
-    backend = TorchBackend([network], config.trainer, Hardware(device), flips=False)
+    backend = TorchBackend([network], config.trainer, Hardware(device), flips=(0,))
     store = prepare(scenes, (32, 64), method)
     inputs = PixelInputs(config, network, store, Hardware(device))
     validation = Validation(config, inputs, store, np.arange(17, 4, -1), Ranks())

@@ -50,11 +50,11 @@ def read_mask(path: Path) -> list[Layer]:
                 return [replace(_colours(np.asarray(image.convert("RGB"))), lossy=True)]
             if image.mode == "P":
                 palette = np.reshape(image.getpalette() or (), (-1, 3))
-                return _layers(np.atleast_3d(image), colour=False, palette=palette)
+                return _layers(np.asarray(image)[..., None], colour=False, palette=palette)
             if pillow.has_16_bits(image):
                 values = pillow.read_16_bits(path)
             else:
-                values = np.atleast_3d(image.convert("RGBA") if image.mode == "LA" else image)
+                values = np.atleast_3d(np.asarray(image.convert("RGBA") if image.mode == "LA" else image))
             return _layers(values, colour=values.shape[2] > 1)
 
 

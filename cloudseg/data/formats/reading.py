@@ -3,7 +3,7 @@
 It is chosen once, from the training images, and is kept with the run. Every later image is read the same way.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ class Reading:
     def from_dict(values: dict[str, Any]) -> "Reading":
         bands = values.get("bands") and tuple(values["bands"])
         window = values.get("window") and tuple(map(tuple, values["window"]))
-        return Reading(**values | {"bands": bands, "window": window})
+        return replace(Reading(**values), bands=bands, window=window)
 
     def size_of(self, header: Header) -> Size:
         return header.upright_size if self.upright else header.size

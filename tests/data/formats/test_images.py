@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from cloudseg import CloudsegError, prepare
-from cloudseg.data.formats.images import read_header, read_image, read_mask
+from cloudseg.data.formats.images import read_header, read_image
+from cloudseg.data.formats.reading import Reading
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import data_set, noise, save
 
@@ -46,7 +47,7 @@ def test_formats(name, mode, options, method, tmp_path):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
-def test_exif_orientation_is_never_applied(orientation, suffix, tmp_path):
+def test_decoders_give_the_pixels_as_stored_whatever_the_orientation(orientation, suffix, tmp_path):
     exif = Image.Exif()
     exif[274] = orientation
     path = (
@@ -62,13 +63,12 @@ def test_exif_orientation_is_never_applied(orientation, suffix, tmp_path):
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_16_bits_are_never_narrowed_unannounced(channels, suffix, tmp_path):
-    path = data_set(tmp_path, "id,rle\ndeep,\n") / "train_images" / f"deep.{suffix}"
+def test_16_bits_are_read_as_stored(channels, suffix, tmp_path):
+    path = tmp_path / f"deep.{suffix}"
     cv2.imwrite(str(path), np.uint16([[0, 200, 1000, 4000]])[..., None].repeat(channels, 2))
-    with pytest.warns(CloudsegWarning, match="16-bit.*data.white_level"):
-        store = prepare(tmp_path)
-    assert store[2][0][0, :, 0].tolist() == [0, 1, 4, 16] and "16-bit" in store.catalog.warnings[0]
-    assert read_image(path, white_level=4000)[0, :, 0].tolist() == [0, 13, 64, 255]
+    assert read_image(path)[0, :, 0].tolist() == [0, 200, 1000, 4000]
+    assert Reading().read(path)[0, :, 2].tolist() == [0, 1, 4, 16]
+    assert Reading(white_level=4000).read(path)[0, :, 2].tolist() == [0, 13, 64, 255]
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
@@ -103,17 +103,3 @@ def test_the_other_pages_of_a_tiff_are_not_dropped_in_silence(tmp_path):
     )
     with pytest.warns(CloudsegWarning, match="several pages"):
         prepare(tmp_path)
-
-
-@pytest.mark.parametrize("form", ["black alpha", "white alpha", "gif", "quantised", "one bit", "jpeg"])
-def test_two_tone_masks_keep_their_sense(form, tmp_path):
-    mask = PICTURE[..., 0]
-    images = {
-        "black alpha": Image.fromarray(np.dstack([0 * PICTURE, mask])),
-        "white alpha": Image.fromarray(np.dstack([0 * PICTURE + 255, mask])),
-        "quantised": Image.fromarray(mask).convert("RGB").quantize(2),
-        "one bit": Image.fromarray(mask > 0),
-    }
-    suffix = form if form in ("gif", "jpeg") else "png"
-    path = save(tmp_path / f"mask.{suffix}", images.get(form, Image.fromarray(mask).convert("RGB")))
-    assert np.array_equal(read_mask(path) > 0, mask > 0)

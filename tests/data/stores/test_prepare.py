@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from cloudseg import CloudsegError, prepare
-from cloudseg.data.formats import images
-from cloudseg.data.sources import base, rle_table
+from cloudseg.data.formats import images, reading
+from cloudseg.data.sources import rle_table
 from cloudseg.system import digests
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import data_set, masks_of, noise, save
@@ -22,7 +22,9 @@ TABLE = "id,rle\na,1 1\nb,2 2\n"
 @pytest.fixture
 def decodes(monkeypatch):
     calls = []
-    monkeypatch.setattr(base, "read_image", lambda path, *rest: calls.append(path) or images.read_image(path, *rest))
+    monkeypatch.setattr(
+        reading, "read_image", lambda path, *rest, **more: calls.append(path) or images.read_image(path, *rest, **more)
+    )
     return calls
 
 
