@@ -14,10 +14,10 @@ from cloudseg.geometry.resize import METHODS
 from cloudseg.scoring import rule
 from cloudseg.scoring.blend import peak
 from cloudseg.scoring.counts import ThresholdCounts
-from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
-from cloudseg.scoring.tasks import LEVELS
+from cloudseg.scoring.tasks import LEVELS, MULTILABEL
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 
@@ -43,10 +43,12 @@ def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 2
         maps = Prediction(made[index], made[index][0]).restore(METHODS["area"], size, size).maps
         return Evidence(maps, np.array([peak(each, 0.1) for each in maps])), catalog.masks(index % len(catalog), size)
 
+    def counted(index: int) -> ThresholdCounts:
+        evidence, truth = case(index)
+        return ThresholdCounts.of(index, evidence, Truth(truth), DICE, MULTILABEL)
+
     def ours(count: int) -> rule.Rule:
-        counts = ThresholdCounts.join(
-            list(parallel_map(lambda index: ThresholdCounts.of(index, *case(index), DICE), range(count)))
-        )
+        counts = ThresholdCounts.join(list(parallel_map(counted, range(count))))
         fitted = rule.fit(counts, DICE)
         points_of(DICE, fitted.areas(counts))
         return fitted
@@ -74,7 +76,7 @@ def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 2
         map(
             np.array_equal,
             (best[0], rule.GATES[best[1]], rule.AREAS[best[2]]),
-            (fitted.thresholds, fitted.gates, fitted.min_areas),
+            (fitted.choices, fitted.gates, fitted.min_areas),
         )
     )
     what = f"{images:,} images at 350x525 (the plain search is scaled from {plain_images}; same answer there: {same})"

@@ -35,7 +35,7 @@ def _ranges(window: Any) -> list[list[float]]:
         ranges = np.array(window, float, ndmin=2)
         if ranges.shape[1:] == (2,) and np.isfinite(ranges).all() and (ranges[:, 0] < ranges[:, 1]).all():
             return list(ranges.tolist())
-    raise CloudsegError(f"data.window is [low,high], or one such pair for each band; got {window}.")
+    raise CloudsegError(f"data.window is [low,high], or a list with such a pair for every band, or each; got {window}.")
 
 
 def _positions(bands: Any) -> list[int]:
@@ -111,7 +111,7 @@ class DataConfig(Section):
         self.objects = self.objects or self.task == "instances"
         self.values = None if self.values is None else values_from(self.values)
         self.ignore = None if self.ignore is None else ignored_from(self.ignore)
-        self.window = None if self.window is None else _ranges(self.window)
+        self.window = self.window if self.window is None or str(self.window) == "each" else _ranges(self.window)
         if self.bands is not None:
             self.bands = _positions(self.bands)
         if self.window and self.white_level:

@@ -1,6 +1,7 @@
 """A thin U-Net for fine labels on a CPU. It adds its skip connections, and so costs a fraction of its encoder."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -36,7 +37,7 @@ class Slim(nn.Module):
         channels = channels[: len(widths)]
         self.laterals = nn.ModuleList(convolution(width, out, 1) for width, out in zip(widths, channels))
         self.context = nn.Linear(widths[0], channels[0])
-        self.narrow = nn.ModuleList(convolution(wide, out, 1) for wide, out in zip(channels, channels[1:]))
+        self.narrow = nn.ModuleList(convolution(wide, out, 1) for wide, out in pairwise(channels))
         self.mix = nn.ModuleList(nn.Sequential(nn.ReLU(), convolution(out, out, 3), nn.ReLU()) for out in channels)
         self.upscale = 2 if len(widths) == encoder_depth else 1
         self.segment = nn.Conv2d(channels[-1], classes * self.upscale**2, 3, padding=1)

@@ -121,7 +121,7 @@ def _draw_sheet(store: Store, path: Path) -> None:
     for place, index in enumerate(chosen, 1):
         image, masks = store[index]
         axes = figure.add_subplot(-(-len(chosen) // 4), 4, place)
-        image = np.where(store.ignored(index)[..., None], np.uint8(_IGNORED[0]), image)
+        image = np.where(store.ignored(index)[..., None], np.uint8(_IGNORED[0]), image[..., :3])
         axes.imshow(overlay(image, masks, masks, fitted(store.sizes[index], 400)))
         axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()

@@ -15,6 +15,7 @@ data:
   id_pattern: (case\d+_day\d+)/scans/(slice_\d+)_
   group_pattern: .*?(case\d+)_day.*  # A patient's scans must share a fold.
   order: rows
+  window: each  # MRI has no unit, and one scan may be forty times as bright as another.
   note: UW-Madison's score is 0.4 Dice and 0.6 Hausdorff. cloudseg fits and reports the Dice part alone.
 
 augment:

@@ -16,6 +16,9 @@ from cloudseg.system.errors import CloudsegError, counted, some
 
 Range = tuple[float, float]
 
+_NO_DATA = (-9999, -32768, -32767)
+"""What satellite images hold where nothing was measured."""
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -26,6 +29,8 @@ class Reading:
     """The stored bands that are picked, counted from 0."""
     window: tuple[Range, ...] | None = None
     """The stored values that become 0 and 255: one pair, or one for each channel. Without it, 16 bits are scaled."""
+    own_window: bool = False
+    """Whether each image's own range is its window."""
     windows_8_bits: bool = False
     """Whether 8-bit images go through the window too."""
     upright: bool = False
@@ -81,9 +86,12 @@ class Reading:
         return values
 
     def _windowed(self, values: np.ndarray) -> np.ndarray:
-        if not (self.window or self.white_level or values.dtype == np.uint16):
+        if not (self.window or self.own_window or self.white_level or values.dtype == np.uint16):
             raise CloudsegError(f"This model takes uint8 images; got {values.dtype}. Scale them to 0..255.")
         window = self.window or [(0, self.white_level or 65535)]
+        if self.own_window:
+            step = max(1, max(values.shape[:2]) // 512)
+            window = [range_of(band) for band in np.moveaxis(values[::step, ::step], 2, 0)]
         pixels = np.empty((*values.shape[:2], max(values.shape[2], len(window))), np.uint8)
         for channel in range(pixels.shape[2]):  # One at a time, since a huge image would not fit in memory as floats.
             low, high = window[channel % len(window)]
@@ -92,3 +100,18 @@ class Reading:
                 levels = np.rint((band - low) * (255 / (high - low)))
             pixels[..., channel] = np.minimum(np.fmax(levels, 0), 255)  # fmax makes 0 of NaN.
         return pixels
+
+
+def range_of(band: np.ndarray) -> Range:
+    """From the least value to the greatest, but for those few that lie far outside the rest."""
+    values = band.astype(float)
+    values = values[(np.abs(values) < 1e30) & ~np.isin(values, _NO_DATA)]
+    if not len(values):
+        return 0, 1
+    least, low, high, most = np.percentile(values, [0, 0.1, 99.9, 100])
+    margin = (high - low) / 4 or most - least
+    low, high = max(least, low - margin), min(most, high + margin)
+    # Rounding keeps the last bits of a machine's arithmetic out of a run's hash.
+    digits = 4 - int(np.floor(np.log10(high - low or 1)))
+    low, high = (round(float(each), min(digits, 0) if band.dtype.kind != "f" else digits) for each in (low, high))
+    return low, high if high > low else low + 1

@@ -246,7 +246,7 @@ class FileSource(Source):
                 "those that all share"
             )
             return None
-        if self.given_reading and header.dtype == "uint16" and not (reading.window or reading.white_level):
+        if self.given_reading and header.dtype == "uint16" and not (reading.choices or reading.white_level):
             self.problems.warn("16-bit test images are scaled to 8 bits with 65535 as white.")
         if self.given_reading and header.is_turned and not reading.upright and self.data.orientation == "auto":
             self.problems.warn("Some test images have an EXIF orientation. They are read as stored, as in training.")

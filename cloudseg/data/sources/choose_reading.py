@@ -12,7 +12,7 @@ import numpy as np
 from cloudseg.config.overrides import spelt
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.images import read_image
-from cloudseg.data.formats.reading import Range, Reading
+from cloudseg.data.formats.reading import Range, Reading, range_of
 from cloudseg.data.formats.stored import Header
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, counted, some
@@ -22,8 +22,6 @@ _WINDOW_IMAGES = 200
 _WINDOW_PIXELS = 10_000
 """From each of those images."""
 _ALPHA_IMAGES = 4
-_NO_DATA = (-9999, -32768, -32767)
-"""What satellite images hold where nothing was measured."""
 _FULL_RANGES = {"f": [(0, 1), (0, 255)], "u": [(0, 255), (0, 65535)], "i": [(0, 255)]}
 
 
@@ -62,11 +60,15 @@ def choose_reading(
     samples, gaps = _samples(reading, _spread(deep, _WINDOW_IMAGES))
     if gaps:
         warnings.append(f"Some pixels are NaN, as in {gaps[0].name}. They become 0.")
-    if data.window:
+    if data.window == "each" or (samples and not (data.window or data.white_level) and _scales_differ(samples)):
+        reading = replace(reading, own_window=True, windows_8_bits=not deep)
+        why = "" if data.window else ", since their scales differ too much for one (data.window=[LOW,HIGH] sets one)"
+        notes.append(f"Window: each image's own range{why}.")
+    elif data.window:
         reading = replace(reading, window=_given_window(data.window, reading.channels), windows_8_bits=not deep)
     elif samples and not data.white_level:
         reading = replace(reading, window=window_for(np.concatenate(samples)))
-    if deep or data.window:
+    if (deep or data.window) and not reading.own_window:
         ranges = reading.window or [(0, data.white_level or 65535)]
         shown = some((f"{low:.6g} to {high:.6g}" for low, high in ranges), 16)
         origin = "" if data.window or data.white_level else ", from the training images (data.window sets it)"
@@ -119,9 +121,18 @@ def _samples(reading: Reading, paths: Sequence[Path]) -> tuple[list[np.ndarray],
     return samples, [path for path, (_, has_gaps) in found.items() if has_gaps]
 
 
+def _scales_differ(samples: Sequence[np.ndarray]) -> bool:
+    """Whether one window would leave a fifth of some grey images nearly flat. MRI is like that: it has no unit."""
+    if samples[0].shape[1] > 1:
+        return False
+    spans = [high - low for low, high in map(range_of, samples)]
+    low, high = range_of(np.concatenate(samples))
+    return bool(np.percentile(spans, 20) < (high - low) / 10)
+
+
 def window_for(samples: np.ndarray) -> tuple[Range, ...] | None:
     """Each band's range, from (pixels, bands). It is None for 16-bit images that use most of theirs."""
-    ranges = [_range_of(band) for band in samples.T]
+    ranges = [range_of(band) for band in samples.T]
     low = min(low for low, _ in ranges)
     high = max(high for _, high in ranges)
     # A picture that uses most of its type's usual range keeps that range, and with it its colours.
@@ -129,21 +140,6 @@ def window_for(samples: np.ndarray) -> tuple[Range, ...] | None:
         if start <= low and high <= end and high - low > (end - start) / 2:
             return None if end == 65535 and samples.dtype == np.uint16 else ((start, end),)
     return tuple(ranges)
-
-
-def _range_of(band: np.ndarray) -> Range:
-    """From the least value to the greatest, but for those few that lie far outside the rest."""
-    values = band.astype(float)
-    values = values[(np.abs(values) < 1e30) & ~np.isin(values, _NO_DATA)]
-    if not len(values):
-        return 0, 1
-    least, low, high, most = np.percentile(values, [0, 0.1, 99.9, 100])
-    margin = (high - low) / 4 or most - least
-    low, high = max(least, low - margin), min(most, high + margin)
-    # Rounding keeps the last bits of a machine's arithmetic out of a run's hash.
-    digits = 4 - int(np.floor(np.log10(high - low or 1)))
-    low, high = (round(float(each), min(digits, 0) if band.dtype.kind != "f" else digits) for each in (low, high))
-    return low, high if high > low else low + 1
 
 
 def _given_window(window: list[Range], channels: int) -> tuple[Range, ...]:
