@@ -4,23 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import cloudseg
+from cloudseg.geometry.objects import Objects
 from cloudseg.runs.ensemble import Ensemble
-from cloudseg.scoring.metrics import METRICS, Areas, metric_named, points_of, score_of
-from cloudseg.scoring.rule import Rule
-from tests.helpers import noise, same_weights, slow_dice
-
-
-def mean_dice(predicted, true):
-    return np.mean([slow_dice(a, b) for image in zip(predicted, true) for a, b in zip(*image)])
-
-
-def pooled_iou(predicted, true):
-    return np.mean((predicted & true).sum((0, 2, 3)) / (predicted | true).sum((0, 2, 3)))
-
-
-BY_HAND = {"dice": mean_dice, "tests.plugins.PooledIoU": pooled_iou}
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.matching import Matches
+from cloudseg.scoring.metrics import METRICS, metric_named, score_of
+from cloudseg.scoring.rule import Rule, fit
+from cloudseg.scoring.tasks import MULTILABEL
+from tests.helpers import same_weights
+from tests.scoring.by_hand import BY_HAND, mean_dice, of_objects, sets_in
 
 
 def test_every_built_in_metric_is_under_the_contract():
@@ -28,15 +24,67 @@ def test_every_built_in_metric_is_under_the_contract():
 
 
 @pytest.mark.parametrize("name", BY_HAND)
-def test_counts_give_the_metric_of_the_masks(name):
-    predicted, true = (np.stack([noise((3, 8), seed + n, 9) > 150 for n in range(5)]) for seed in (0, 9))
-    predicted[0] = true[:2] = False
+@pytest.mark.parametrize("seed", range(5))
+def test_every_rule_is_scored_as_its_masks_would_be(name, seed):
+    random = np.random.default_rng(seed)
+    smooth = ndimage.gaussian_filter(random.normal(size=(2, 6, 2, 12, 16)), (0, 0, 0, 1.5, 1.5))
+    true = (smooth[0] > 0.12) & (random.random((6, 2, 1, 1)) < 0.7)
+    maps = (128 + 400 * (smooth[0] + 0.25 * smooth[1] - 0.15)).clip(0, 255).astype(np.uint8)
+    evidence = [Evidence(each, random.random(2)) for each in maps]
     metric = metric_named(name)
-    points = np.stack([points_of(metric, Areas.of(*pair)) for pair in zip(predicted, true)])
-    assert score_of(metric, points) == pytest.approx(BY_HAND[name](predicted, true))
+
+    def counted(row):
+        objects = [Objects.in_labels(ndimage.label(mask)[0]) for mask in true[row]] if metric.by_objects else None
+        return ThresholdCounts.of(
+            row, evidence[row], Truth(true[row].view(np.uint8), None, objects), metric, MULTILABEL
+        )
+
+    counts = ThresholdCounts.join(list(map(counted, range(6))))
+    assert score_of(metric, counts.plain_points) == pytest.approx(BY_HAND[name](maps > 127, true))
+    assert score_of(metric, counts.empty_points(metric)) == pytest.approx(BY_HAND[name](true & False, true))
+    for rule in (fit(counts, metric), Rule(random.integers(14, size=2), random.random(2), random.random(2) / 9)):
+        masks = np.stack(list(map(rule.masks, evidence)))
+        assert score_of(metric, rule.points(counts, metric)) == pytest.approx(BY_HAND[name](masks, true))
 
 
-@pytest.mark.parametrize("name", BY_HAND)
+ABC = "a,1 3\nb,\nc,1 2", "a,1 4\nb,\nc,"
+D = "d,1 3\nd,7 2\nd,11 1", "d,1 4\nd,7 2"
+
+
+@pytest.mark.parametrize(
+    ("name", "tables", "wanted"),
+    [
+        ("dice", ABC, "0.6190"),
+        ("dice:skip_empty", ABC, "0.4286"),
+        ("global_dice", ABC, "0.6667"),
+        ("iou", ABC, "0.5000"),
+        ("fbeta", ABC, "0.6250"),
+        ("fbeta:0.5", ("a,1 3", "a,1 4"), "0.9375"),
+        ("iou_thresholds", ABC, "0.5000"),
+        ("iou_thresholds", ("a,1 3\nb,1 1", "a,1 5\nb,1 2"), "0.1000"),
+        ("object_ap", D, "0.4583"),
+        ("object_f2", D, "0.6818"),
+        ("object_f2", ABC, "0.5000"),
+    ],
+)
+def test_worked_examples(name, tables, wanted, cli):
+    for file, rows in zip(("ours.csv", "true.csv"), tables):
+        Path(file).write_text(f"ImageId,EncodedPixels\n{rows}\n")
+    assert cli("score", "ours.csv", "true.csv", "--metric", name).strip() == wanted
+
+
+@pytest.mark.parametrize("name", ["object_ap", "object_f2"])
+@pytest.mark.parametrize("seed", range(20))
+def test_matching_with_true_objects_that_overlap(name, seed):
+    random = np.random.default_rng(seed)
+    labels = np.sort(random.integers(0, 6, 80)).reshape(8, 10)
+    true = [set(range(max(0, min(each) + random.integers(-3, 3)), max(each) + 1)) for each in sets_in(labels)[1:]]
+    true += [set(random.choice(80, 9).tolist())]
+    points = Matches.of(labels, Objects.of(np.array(sorted(each), int) for each in true)).points(metric_named(name))
+    assert points.tolist() == pytest.approx([of_objects(name, sets_in(labels), true), 1])
+
+
+@pytest.mark.parametrize("name", ["dice", "iou", "object_ap"])
 def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     runs = [
         cloudseg.train(*tiny, "trainer.epochs=8", "fold=all", f"metric={name}", f"trainer.lr={lr}")
@@ -45,7 +93,7 @@ def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     run, ensemble = runs[0], Ensemble(runs[:1])
     scores = ensemble.scores
     evidence = [ensemble.out_of_fold(row) for row in range(18)]
-    true = np.stack([ensemble.truth(row) for row in range(18)]).astype(bool)
+    true = np.stack([ensemble.truth(row).masks for row in range(18)]).astype(bool)
     masks = np.stack([scores.part_rules[fold].masks(each) for fold, each in zip(run.folds, evidence)])
     plain = np.stack([each.maps > 127 for each in evidence])
     assert run.score == pytest.approx(BY_HAND[name](masks, true))
