@@ -72,3 +72,15 @@ def cli(capsys):
         return status, printed.out + printed.err
 
     return call
+
+
+@pytest.fixture
+def command(cli):
+    """Runs a command that must end with `status`, and gives what it printed."""
+
+    def call(*arguments, status=0):
+        ended, printed = cli(*arguments)
+        assert ended == status, printed
+        return printed
+
+    return call

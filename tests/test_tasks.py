@@ -63,7 +63,7 @@ def test_ignored_pixels_move_with_the_warp(resident, tmp_path):
 
 
 @pytest.mark.parametrize("more", [[], ["backbone.stored=2"], ["tiles=random", "tiles.size=32x32"]])
-def test_multiclass(more, tmp_path, cli):
+def test_multiclass(more, tmp_path, command):
     for split in ("train", "val"):
         draw(tmp_path / "set" / split, with_void)
     settings = "task=multiclass metric=iou data.ignore=255 data.validation=val data.classes=[sky,a,b] trainer.epochs=25"
@@ -82,7 +82,7 @@ def test_multiclass(more, tmp_path, cli):
     assert run.examples["confusion"] == np.einsum("nthw,nphw->tp", 1 * true[..., 10:], masks[..., 10:]).tolist()
     cloudseg.compare([run]).write_report("report.html")
     assert "Confusion matrix" in Path("report.html").read_text()
-    cli("predict", run.path, "--images", "set/val/images", "--out", "out")
+    command("predict", run.path, "--images", "set/val/images", "--out", "out")
     assert np.array_equal(Image.open("out/0.png"), cloudseg.load(run.path).predict("set/val/images/0.png").argmax(0))
 
 
@@ -105,7 +105,7 @@ def test_cores_and_the_watershed_give_touching_objects_back():
     assert of_objects("object_ap", sets_in(grow(cores * 255, 127, labels > 0)), sets_in(labels)) == 1
 
 
-def test_instances(tmp_path, cli, capsys):
+def test_instances(tmp_path, command, capsys):
     rows = {"train": [], "test": []}
     for seed in range(14):
         split = "train" if seed < 12 else "test"
@@ -133,11 +133,11 @@ def test_instances(tmp_path, cli, capsys):
     assert objects.dtype == np.int32 and objects.max() == 3
     assert sorted(map(sorted, sets_in(objects))) == sorted(np.flatnonzero(mask).tolist() for mask in submitted)
     assert model.probabilities("set/test_images/12.png").shape == (1, 32, 48)
-    cli("check", run.submission, "--sample", "set/sample_submission.csv")
-    assert float(cli("score", run.submission, "true.csv", "--metric", "object_ap")) > 0.5
+    command("check", run.submission, "--sample", "set/sample_submission.csv")
+    assert float(command("score", run.submission, "true.csv", "--metric", "object_ap")) > 0.5
 
-    cli("pack", run.path, "--out", "pack")
-    cli("predict", "pack", "--images", "set/test_images", "--sample", "set/sample_submission.csv", "--out", "p.csv")
+    command("pack", run.path, "--out", "pack")
+    command("predict", "pack", "--images", "set/test_images", "--sample", "set/sample_submission.csv", "--out", "p.csv")
     assert Path("p.csv").read_text() == run.submission.read_text()
     assert (
         same_weights(run, cloudseg.train(*settings, "metric=object_f2")) and "epoch 1/" not in capsys.readouterr().out

@@ -24,7 +24,7 @@ def photo(number):
 
 
 def draw(root, mask=None, image=None, mask_name="masks/{}.png", image_name="images/{}.png"):
-    """Write the five pairs. `mask(indices)` and `image(photo)` give pixels, a Pillow image, or a function that saves."""
+    """Write the five pairs. `mask(indices)` and `image(photo)` give pixels, a Pillow image, or a saving function."""
     for number, indices in enumerate(INDICES):
         mask_made = mask(indices) if mask else indices
         for name, made in [(mask_name, mask_made), (image_name, image(photo(number)) if image else photo(number))]:

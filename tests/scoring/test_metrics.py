@@ -67,10 +67,10 @@ D = "d,1 3\nd,7 2\nd,11 1", "d,1 4\nd,7 2"
         ("object_f2", ABC, "0.5000"),
     ],
 )
-def test_worked_examples(name, tables, wanted, cli):
+def test_worked_examples(name, tables, wanted, command):
     for file, rows in zip(("ours.csv", "true.csv"), tables):
         Path(file).write_text(f"ImageId,EncodedPixels\n{rows}\n")
-    assert cli("score", "ours.csv", "true.csv", "--metric", name).strip() == wanted
+    assert command("score", "ours.csv", "true.csv", "--metric", name).strip() == wanted
 
 
 @pytest.mark.parametrize("name", ["object_ap", "object_f2"])

@@ -35,13 +35,13 @@ def test_every_dialect_reads_what_it_writes(dialect):
         assert np.array_equal(rle.parse(rle.to_text(edges, dialect), True, dialect), edges)
 
 
-def test_check_and_score_know_siim_by_its_ids(cli):
+def test_check_and_score_know_siim_by_its_ids(command):
     for name, cells in [("sample", ("-1", "-1")), ("good", ("0 2 1 2", "-1")), ("blank", ("0 2", ""))]:
         Path(name).write_text(f"ImageId,EncodedPixels\n{UID}1,{cells[0]}\n{UID}2,{cells[1]}\n")
     Path("true").write_text(f"{UID}1, 0 2\n{UID}1, 3 1\n{UID}2, -1\n")
-    assert "OK" in cli("check", "good", "--sample", "sample")
-    assert "writes an empty mask as -1" in cli("check", "blank", "--sample", "sample", status=1)
-    assert float(cli("score", "good", "true")) == pytest.approx((6 / 7 + 1) / 2, abs=1e-4)
+    assert "OK" in command("check", "good", "--sample", "sample")
+    assert "writes an empty mask as -1" in command("check", "blank", "--sample", "sample", status=1)
+    assert float(command("score", "good", "true")) == pytest.approx((6 / 7 + 1) / 2, abs=1e-4)
 
 
 COMPETITIONS = {
@@ -64,7 +64,7 @@ COMPETITIONS = {
 
 
 @pytest.mark.parametrize("name", COMPETITIONS)
-def test_presets(name, tmp_path, cli):
+def test_presets(name, tmp_path, command):
     image, header, row, submitted, first = COMPETITIONS[name]
     for number in range(5):
         save(
@@ -77,18 +77,18 @@ def test_presets(name, tmp_path, cli):
     start = row.format(4).split(",")[: len(submitted) - 1]
     assert rows_of(run.submission)[0] == submitted and rows_of(run.submission)[1][:-1] == start
     Path("sample.csv").write_text(f"{','.join(submitted)}\n{','.join(start)},\n")
-    assert "OK" in cli("check", run.submission, "--sample", "sample.csv")
+    assert "OK" in command("check", run.submission, "--sample", "sample.csv")
 
 
-def test_a_users_own_competition_in_one_file(tmp_path, cli):
+def test_a_users_own_competition_in_one_file(tmp_path, command):
     save(tmp_path / "train_images/a.png", noise((32, 48)))
     Path("mine/data").mkdir(parents=True)
     settings = "columns: [id, runs], rle_column: runs, rle_base: 0, rle_empty: '-', submission_columns: [id, answer]"
     Path("mine/data/next.yaml").write_text(f"# @package _global_\ndata: {{{settings}}}\n")
     Path("true.csv").write_text("a,0 4\nb,-\n")
     Path("ours.csv").write_text("id,answer\na,0 4\nb,-\n")
-    assert "OK" in cli("check", "ours.csv", "--sample", "true.csv", "--data", "mine/data/next.yaml")
-    assert float(cli("score", "ours.csv", "true.csv", "--data", "mine/data/next.yaml")) == 1
+    assert "OK" in command("check", "ours.csv", "--sample", "true.csv", "--data", "mine/data/next.yaml")
+    assert float(command("score", "ours.csv", "true.csv", "--data", "mine/data/next.yaml")) == 1
 
 
 @pytest.mark.real_data
@@ -96,8 +96,8 @@ def test_a_users_own_competition_in_one_file(tmp_path, cli):
     ("preset", "folder", "images", "table"),
     [("siim", "pneumothorax", ".", "train-rle-sample.csv"), ("uw_madison", "gi-tract", "train", "train.csv")],
 )
-def test_real_files_to_a_submission(preset, folder, images, table, real_data, cli):
+def test_real_files_to_a_submission(preset, folder, images, table, real_data, command):
     root = real_data / folder
     run = cloudseg.train(*TINY, f"data={preset}", f"data.root={root}", f"data.test_images={images}", "folds=2")
-    assert "OK" in cli("check", run.submission, "--sample", root / table)
-    assert 0 <= float(cli("score", run.submission, root / table)) <= 1
+    assert "OK" in command("check", run.submission, "--sample", root / table)
+    assert 0 <= float(command("score", run.submission, root / table)) <= 1

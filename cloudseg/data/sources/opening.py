@@ -13,7 +13,7 @@ from cloudseg.data.sources.custom import CustomSource
 from cloudseg.data.sources.mask_files import MaskFileSource
 from cloudseg.data.sources.pairing import masks_among, pair, pair_rows, table_of_paths
 from cloudseg.data.sources.rle_table import RleSource
-from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.errors import CloudsegError, unknown, warn
 
 
 def open_source(
@@ -56,7 +56,7 @@ def _open(data: DataConfig, split: str, cache: Path | None, reading: Reading | N
     if other := locate.validation_split(data, images, masks):
         name, *folders_beside = other
         if data.images and not data.validation:
-            pairs.warnings.append(f"{folders_beside[0]} is left out, since data.images names one folder.")
+            warn(f"{folders_beside[0]} is left out, since data.images names one folder.")
         else:
             pairs.add(pair(folders_beside[0], folders_beside[1], data), name)
             pairs.notes.append(f"The labelled images of {folders_beside[0]} are read too, as {name}/NAME.")

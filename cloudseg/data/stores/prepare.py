@@ -50,7 +50,12 @@ def prepare(
     check_names("setting", settings, (item.name for item in fields(DataConfig)))
     data = DataConfig(root=os.fspath(root), **settings)
     cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
-    return store_for(open_source(data, split, cache.folder), Tier(parse_tier(resize), downsample), cache)
+    source = open_source(data, split, cache.folder)
+    store = store_for(source, Tier(parse_tier(resize), downsample), cache)
+    if isinstance(store, disk.DiskStore) and "catalog" not in vars(source):  # It was built, and warned of, earlier.
+        for message in store.catalog.warnings:
+            warn(message)
+    return store
 
 
 def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequence[Tier] = ()) -> Store:
