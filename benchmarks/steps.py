@@ -36,7 +36,7 @@ def _our_step(overrides: list[str], store: cloudseg.Store) -> Step:
     network = build(config.model, config.backbone, 3, len(store.classes), False)
     feed = Feed(cloudseg.Loader(store, BATCH), config.trainer, Ranks())
     state = make_state(config, network, feed, Hardware.of(config.trainer), Ranks())
-    schedule = Schedule(10**6, config.trainer.warmup)
+    schedule = Schedule(lambda step: 1e-3)
     return lambda batch: train_step(state, schedule, 0, [batch], BATCH)
 
 

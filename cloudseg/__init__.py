@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cloudseg.cli.api import train
     from cloudseg.comparison.comparison import compare
+    from cloudseg.comparison.leaderboard import leaderboard
     from cloudseg.data.sources.custom import Reader
     from cloudseg.data.stores.prepare import prepare
     from cloudseg.data.stores.store import Store
@@ -31,6 +32,7 @@ __all__ = [
     "Segmenter",
     "Store",
     "compare",
+    "leaderboard",
     "load",
     "mask2rle",
     "prepare",
@@ -48,6 +50,7 @@ _HOMES = {
     "Segmenter": "inference.segmenter",
     "Store": "data.stores.store",
     "compare": "comparison.comparison",
+    "leaderboard": "comparison.leaderboard",
     "load": "inference.load",
     "mask2rle": "geometry.rle",
     "prepare": "data.stores.prepare",

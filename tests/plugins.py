@@ -141,3 +141,7 @@ class Volumetric(nn.Module):
 
     def forward(self, images):
         return self.across_channels(images[:, None])[:, :, 0]
+
+
+def halves(progress, at=0.5):
+    return 1 if progress < at else 0.5

@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,7 @@ def train(*overrides: str) -> Run:
     return outcome.runs[0]
 
 
-def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
+def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> "Outcome":
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
     arms = expand(overrides, multirun)
     configs = {name: configure(each) for name, each in arms.items()}
@@ -51,8 +52,12 @@ def train_arms(overrides: Sequence[str], multirun: bool) -> "Outcome":
             stores.open_all()
     from cloudseg.cli.slurm import cluster_launcher
     from cloudseg.pipeline import sweep
+    from cloudseg.pipeline.dropping import train_and_drop
 
-    outcome = sweep.train(configs, cluster_launcher(for_launcher) if on_cluster else None, stores, stop)
+    train = partial(
+        sweep.train, launcher=cluster_launcher(for_launcher) if on_cluster else None, stores=stores, stop=stop
+    )
+    outcome = train_and_drop(configs, train) if drop else train(configs)
 
     if outcome.stopped:
         cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"

@@ -1,8 +1,9 @@
 """What each command does. Each imports what it needs, so that torch loads only for those that run a network."""
 
 import json
+import shutil
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import yaml
@@ -32,8 +33,36 @@ def _configs(arguments: Namespace) -> list[Config]:
 def train(arguments: Namespace) -> int:
     from cloudseg.cli.api import train_arms
 
-    signal = train_arms(arguments.overrides, arguments.multirun).signal
+    signal = train_arms(arguments.overrides, arguments.multirun, arguments.drop).signal
     return 128 + signal if signal else 0
+
+
+def tune(arguments: Namespace) -> None:
+    from cloudseg.cli.presets import configure
+    from cloudseg.cli.search_space import split_overrides
+
+    if arguments.trials < 1:
+        raise CloudsegError(f"--trials must be at least 1; got {arguments.trials}.")
+    fixed, space = split_overrides(arguments.overrides)
+    from cloudseg.pipeline.tune import Search
+
+    Search(fixed, space, configure).run(arguments.trials)
+
+
+def runs(arguments: Namespace) -> None:
+    from cloudseg.comparison.leaderboard import WIDEST, show, standings
+
+    found = standings(arguments.folder)
+    width = min(shutil.get_terminal_size((WIDEST, 0)).columns, WIDEST)
+    say(json.dumps([asdict(each) for each in found], indent=2) if arguments.json else show(found, width))
+
+
+def errors(arguments: Namespace) -> None:
+    from cloudseg.pipeline.errors import show_errors
+    from cloudseg.runs.run import Run
+
+    run, against = (path and Run(path, trust_code=arguments.trust_code) for path in (arguments.run, arguments.against))
+    show_errors(run, against, arguments.csv, arguments.every_fold)
 
 
 def prepare(arguments: Namespace) -> None:
@@ -77,10 +106,11 @@ def export(arguments: Namespace) -> None:
 
 def compare(arguments: Namespace) -> None:
     from cloudseg.comparison.comparison import MARGIN, compare
+    from cloudseg.runs.names import resolved
 
     margin = MARGIN if arguments.margin is None else arguments.margin
     comparison = compare(*arguments.folders, baseline=arguments.baseline, margin=margin)
-    report = arguments.folders[0] / "report.html"
+    report = resolved(arguments.folders[0]) / "report.html"
     if arguments.json:
         say(json.dumps(comparison.to_dict(), indent=2))
     else:
@@ -147,5 +177,20 @@ def score(arguments: Namespace) -> None:
 
 COMMANDS = {
     each.__name__: each
-    for each in (train, prepare, inspect, bench, export, compare, submit, predict, pack, check, score)
+    for each in (
+        train,
+        tune,
+        runs,
+        errors,
+        prepare,
+        inspect,
+        bench,
+        export,
+        compare,
+        submit,
+        predict,
+        pack,
+        check,
+        score,
+    )
 }

@@ -25,7 +25,7 @@ from cloudseg.config.schema import Config
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
 _KEYS = settings(Config())
-_FREE_FORM = ("model.args", "loss.args")
+_FREE_FORM = ("model.args", "loss.args", "trainer.optimizer_args", "trainer.schedule_args")
 _BEYOND_PRESETS = {
     "backbone": "or set backbone.name=ANY_ENCODER",
     "model": "or set model.arch=ANY_ARCHITECTURE",
@@ -39,24 +39,29 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def parsed(override: str, multirun: bool) -> tuple[str, Override]:
+    """An override in Hydra's grammar, and what Hydra makes of it."""
+    text = _as_hydra_reads_it(override, multirun)
+    try:
+        return text, OverridesParser.create().parse_override(text)
+    except HydraException as error:
+        raise CloudsegError(
+            f"Cannot read '{override}' ({str(error).splitlines()[0]}). A setting is KEY=VALUE; quote a value "
+            "with unusual characters, as in \"key='a b'\"."
+        ) from None
+
+
 def expand(overrides: Sequence[str], multirun: bool) -> dict[str, list[str]]:
     """Each arm's overrides, in Hydra's grammar, under the name that sets the arm apart."""
     choices = []
     for override in overrides:
-        text = _as_hydra_reads_it(override, multirun)
-        try:
-            parsed = OverridesParser.create().parse_override(text)
-        except HydraException as error:
-            raise CloudsegError(
-                f"Cannot read '{override}' ({str(error).splitlines()[0]}). A setting is KEY=VALUE; quote a value "
-                "with unusual characters, as in \"key='a b'\"."
-            ) from None
+        text, item = parsed(override, multirun)
         if _has_no_effect(key_of(override), overrides):
             warn(f"{override} has no effect: cloudseg runs the sweep and names the folders itself. See output=FOLDER.")
-        elif not parsed.is_sweep_override():
+        elif not item.is_sweep_override():
             choices.append([text])
         elif multirun:
-            choices.append([f"{parsed.get_key_element()}={value}" for value in _swept(parsed, overrides)])
+            choices.append([f"{item.get_key_element()}={value}" for value in swept_values(item, overrides)])
         else:
             raise CloudsegError(f"'{override}' is a sweep. Run it as `cloudseg train -m ...`, over a list of values.")
     return {
@@ -74,13 +79,15 @@ def _has_no_effect(key: str, overrides: Sequence[str]) -> bool:
     )
 
 
-def _swept(sweep: Override, overrides: Sequence[str]) -> list[str]:
+def swept_values(sweep: Override, overrides: Sequence[str]) -> list[str]:
     """The values of one swept key."""
     key = sweep.key_or_group
     value: Any = sweep.value()
     if sweep.is_interval_sweep():
         low, high = value.start, value.end
-        raise CloudsegError(f"An interval cannot be swept. List the values to try, as in {key}={low:g},{high:g}.")
+        raise CloudsegError(
+            f"An interval cannot be swept. List values, as in {key}={low:g},{high:g}, or use `cloudseg tune`."
+        )
     if not isinstance(value, Glob):
         return list(sweep.sweep_string_iterator())
     with own_hydra() as hydra:
@@ -119,7 +126,12 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    if key in _KEYS and (_KEYS[key].path or key.endswith(("_column", "_pattern"))) and value != "null" and not quoted:
+    if (
+        key in _KEYS
+        and (_KEYS[key].path or key == "name" or key.endswith(("_column", "_pattern")))
+        and value != "null"
+        and not quoted
+    ):
         parts = _path_parts(key, value) if multirun and not key.endswith("_pattern") else [value]
         return f"{start}={','.join(map(quote, parts))}"
     if key in ("data.values", "data.ignore") and value != "null" and not quoted:  # Hydra would choke on #ff0000.

@@ -29,6 +29,15 @@ examples:
   cloudseg train -m experiment=instant fold=all downsample=stride,area,linear
 """
 
+RANGES = """\
+ranges, in quotes for the shell:
+  'trainer.lr=tag(log,interval(1e-4,1e-2))'   'trainer.weight_decay=interval(0,0.2)'
+  'trainer.epochs=range(2,9)'                 'loss=choice(bce,bce_dice)'
+
+example:
+  cloudseg tune experiment=instant data.root=FOLDER 'trainer.lr=tag(log,interval(1e-3,2e-2))' --trials 30
+"""
+
 CONFIGURED = {
     "train": "prepare if needed, train, score out of fold, and write the submission",
     "prepare": "build the store only; resize=all builds every tier from one decode",
@@ -53,6 +62,25 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         command.add_argument("--cfg", nargs="?", const="job", help="print the configuration and stop")
         if name in ("train", "prepare"):
             command.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    commands.choices["train"].add_argument(
+        "--drop", action="store_true", help="in a sweep, go fold by fold and drop the arms that can no longer win"
+    )
+
+    command = add("tune", "search ranges of settings, and test the winner on folds that the search never saw", RANGES)
+    command.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    command.add_argument("--trials", type=int, default=20, metavar="N", help="in all, with earlier ones (default: 20)")
+
+    command = add("runs", "the leaderboard. Any RUN can be given by its name, or by the start of its hash")
+    command.add_argument("folder", nargs="?", type=Path, default=Path("runs"), metavar="FOLDER")
+    command.add_argument("--json", action="store_true", help="print JSON")
+
+    command = add("errors", "where a run loses its score")
+    command.add_argument("run", type=Path, metavar="RUN")
+    command.add_argument("--against", type=Path, metavar="RUN", help="show what this other run fixed and broke")
+    command.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each held-out image and class")
+    command.add_argument(
+        "--every-fold", action="store_true", help="show the doubted labels to every fold's model; this needs the data"
+    )
 
     command = add("compare", "compare the runs under these folders, and write report.html in the first")
     command.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
@@ -97,7 +125,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument(
         "--wheels", nargs="*", metavar="PYTHON", help="add wheels for an offline notebook, for these versions of Python"
     )
-    for name in ("submit", "predict", "pack"):
+    for name in ("submit", "predict", "pack", "errors"):
         commands.choices[name].add_argument(
             "--trust-code", action="store_true", help="run the copy of your own code that is stored with the model"
         )

@@ -11,7 +11,18 @@ from cloudseg.config.presets import CONF
 from cloudseg.config.schema import Config
 from cloudseg.runs.run import Run
 
-_OF_THE_MACHINE = ("cache.dir", "output", "fold", "tiers", "data.root", "data.name", "data.search", "data.headers")
+_OF_THE_MACHINE = (
+    "cache.dir",
+    "output",
+    "name",
+    "predict.submit",
+    "fold",
+    "tiers",
+    "data.root",
+    "data.name",
+    "data.search",
+    "data.headers",
+)
 
 
 def _extra(config: Config, presets: list[str]) -> list[str]:
@@ -26,7 +37,7 @@ def _extra(config: Config, presets: list[str]) -> list[str]:
         value: Any = setting.value
         if setting.path and value and Path(value).is_absolute():
             value = Path(value).name
-        if name.endswith(".args"):
+        if name.endswith("args"):
             overrides += [f"~{name}.{each}" for each in given[name].value if each not in value]
             overrides += [f"{name}.{each}={spelt(item)}" for each, item in value.items()]
         else:

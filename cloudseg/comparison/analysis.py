@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ class Analysis:
     def __init__(self, runs: Sequence[Run], baseline: str | None = None, margin: float = MARGIN) -> None:
         if not 0 < margin < 1:
             raise CloudsegError(f"The margin is a difference in score, between 0 and 1; got {margin}.")
-        arms, self.notes = group_arms(runs, baseline)
+        arms, self.dropped, self.notes = group_arms(runs, baseline)
         first = _named(arms, baseline) if baseline else arms[0]
         self.arms = [first, *(arm for arm in arms if arm is not first)]
         self.margin = margin
@@ -42,7 +41,7 @@ class Analysis:
 
     def _against(self, reference: Arm, others: Sequence[Arm]) -> list[Difference]:
         by_fold = np.reshape([arm.by_fold - reference.by_fold for arm in others], (len(others), len(self.folds)))
-        return statistics.judge(by_fold, reference.run.fold_count, self.margin)
+        return statistics.judge(by_fold, reference.run.fold_count, self.margin, len(self.dropped))
 
     @cached_property
     def more_seeds(self) -> dict[str, int | None]:
@@ -118,6 +117,8 @@ class Analysis:
     def verdict(self) -> str:
         """The finding, in a sentence."""
         first = self.arms[0].name
+        if len(self.arms) == 1 and self.dropped:
+            return f"Use {first}: every other arm was dropped, since it could no longer be expected to win."
         if len(self.arms) == 1:
             return (
                 f"There is one arm, with {self.metric.name} {self.arms[0].score:.4f}, and nothing to compare it with."
@@ -135,6 +136,7 @@ class Analysis:
             if names := [row["arm"] for row in self.rows if row["verdict"] == verdict]:
                 listed = f"{', '.join(names[:-1])} and {names[-1]} are" if len(names) > 1 else f"{names[0]} is"
                 findings.append(f"{listed} {phrase}")
+        findings += [f"{counted(len(self.dropped), 'other arm')} fell behind and got dropped"] * bool(self.dropped)
         if self.recommended is not self.top:
             reason = f"which is cheaper than the top scorer, {self.top.name}, and equivalent to it"
         elif any(found.verdict == "cannot tell" for _, found in self._against_the_top):
@@ -158,6 +160,11 @@ class Analysis:
     @property
     def remarks(self) -> list[str]:
         remarks = list(self.notes)
+        if self.dropped:
+            remarks.append(
+                "A dropped arm was not trained on every fold, and its score is from those that it has. It is not shown "
+                "to be worse, and it still counts in Holm's adjustment."
+            )
         if max(arm.score for arm in self.arms) <= self.arms[0].seeds[0].empty_score:
             remarks.append("No arm is better than predicting nothing, so this says little. Train for longer.")
         if self.detectable is not None:
@@ -208,7 +215,7 @@ class Analysis:
                 interval(row["bootstrap_low"], row["bootstrap_high"]),
             ]
             for row in self.rows
-        ]
+        ] + [[name, "dropped", f"{score:.4f}", *["-"] * 4] for name, score in self.dropped.items()]
 
     def detail_table(self) -> tuple[list[str], list[list[str]]]:
         """The header and rows of each arm's scores by class, and its times."""
@@ -225,7 +232,7 @@ class Analysis:
 
 def _named(arms: Sequence[Arm], wanted: str) -> Arm:
     for arm in arms:
-        in_folder = any(run.path.name == Path(wanted).name for run in arm.runs)
+        in_folder = any(run.is_called(wanted) for run in arm.runs)
         if in_folder or set(wanted.split()) <= set(arm.name.split()):
             return arm
     raise unknown("baseline", wanted, [arm.name for arm in arms])

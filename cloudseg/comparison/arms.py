@@ -85,19 +85,20 @@ class Arm:
         return None if self.train_minutes is None else self.prepare_minutes + self.train_minutes
 
 
-def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[Arm], list[str]]:
-    """The arms, on the folds and seeds that they share, and a note for everything that was left out."""
+def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[Arm], dict[str, float], list[str]]:
+    """The arms, on the folds and seeds that they share; each dropped arm's score; and notes on what is left out."""
     notes = []
     if unscored := [run.path.name for run in runs if not run.summary]:
         notes.append(f"Left out, with no score yet: {some(unscored)}.")
     runs = [run for run in runs if run.summary]
     if not runs:
         raise CloudsegError(f"No run has a score yet ({some(unscored)}). Run their training commands again.")
-    named = next((run for run in runs if baseline and run.path.name == Path(baseline).name), None)
+    named = next((run for run in runs if baseline and run.is_called(baseline)), None)
     runs, unlike = largest_comparable(runs, named)
     runs, circumstances, repeats = _without_repeats(runs)
     notes += unlike + repeats
-    trained = [run.scored_folds for run in runs]
+    dropped = [run for run in runs if run.dropped and run is not named and not all(each.dropped for each in runs)]
+    trained = [run.scored_folds for run in runs if run not in dropped]
     folds = shared_folds(trained, "compare")
     if any(each != folds for each in trained):
         notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
@@ -106,10 +107,14 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name not in _NO_SETTING)
     keys = [name for name in names if _sets_apart(name, experiments)]
     groups: dict[str, tuple[dict[str, Any], list[Run]]] = {}
+    given_up: dict[str, list[float]] = {}
     for run, experiment in zip(runs, experiments):
         values = {name: experiment.get(name) for name in keys}
         label = " ".join(f"{name}={_show(value)}" for name, value in values.items()) or runs[0].path.name
-        groups.setdefault(label, (values, []))[1].append(run)
+        if run in dropped:
+            given_up.setdefault(label, []).append(run.score or 0)
+        else:
+            groups.setdefault(label, (values, []))[1].append(run)
 
     if len({run.epochs for run in runs if run.config.trainer.epochs == "auto"}) > 1:
         chosen = some(sorted({run.epochs or 0 for run in runs}))
@@ -129,7 +134,7 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
         arms.append(Arm(label, values, kept, seeds, _logs(kept, folds, lost_logs)))
     if lost_logs:
         notes.append(f"Missing or damaged, and left out of the times and curves: {some(lost_logs, 3)}.")
-    return arms, notes
+    return arms, {label: float(np.mean(each)) for label, each in given_up.items() if label not in groups}, notes
 
 
 def _values(run: Run, keys: Sequence[str]) -> dict[str, Any]:

@@ -28,7 +28,10 @@ def arm_letter(index: int) -> str:
 
 def render(draw: Callable[[Axes, Analysis], None], analysis: Analysis) -> str:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(4.8, 3.1), layout="constrained")
+        figure = Figure(
+            figsize=(4.8, max(3.1, 0.16 * len(analysis.arms)) if draw in (forest, frontier) else 3.1),
+            layout="constrained",
+        )
         draw(figure.add_subplot(), analysis)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
@@ -79,6 +82,17 @@ def frontier(axes: Axes, analysis: Analysis) -> None:
     axes.set_ylim(min(scores) - room, max(scores) + room)
 
 
+def _sharp_finish(analysis: Analysis) -> int | None:
+    """The first epoch without a warp, counted from 1, if all the arms have the same."""
+    firsts = set()
+    for run in (arm.run for arm in analysis.arms):
+        config = run.config
+        warps = not config.backbone.stored and (config.augment.shift or config.augment.scale or config.augment.rotate)
+        trainer = config.with_epochs(run.epochs or 1).trainer
+        firsts.add(next((epoch + 1 for epoch in range(trainer.epoch_count) if warps and trainer.is_sharp(epoch)), None))
+    return firsts.pop() if len(firsts) == 1 else None
+
+
 def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
     def draw(axes: Axes, analysis: Analysis) -> None:
         for index, arm in enumerate(analysis.arms):
@@ -91,9 +105,14 @@ def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
             values = values[:, known]
             axes.plot(epochs, values.mean(axis=0), ".-", color=arm_colour(index), label=arm_letter(index))
             axes.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=arm_colour(index), alpha=0.12, lw=0)
+        if first := _sharp_finish(analysis):
+            axes.axvspan(first - 0.5, (analysis.arms[0].run.epochs or 0) + 0.3, color="#e9edf2", zorder=0)
+            axes.annotate(
+                "sharp finish", (first - 0.5, 0.02), xycoords=axes.get_xaxis_transform(), color="#5a6675", size=8
+            )
         axes.set(xlabel="epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        if axes.lines:
+        if 1 < len(axes.lines) <= len(ARM_COLOURS) * 2:
             axes.legend(frameon=False, ncols=4)
 
     return draw

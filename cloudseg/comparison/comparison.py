@@ -50,6 +50,7 @@ class Comparison(Analysis):
             "margin": self.margin,
             "detectable": self.detectable,
             "seed_noise": self.seed_noise,
+            "dropped": list(self.dropped),
             "notes": self.notes,
             "arms": [
                 {**row, "by_fold": arm.by_fold.tolist(), "runs": [str(run.path) for run in arm.runs]}

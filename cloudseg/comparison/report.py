@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cloudseg.comparison import charts
 from cloudseg.comparison.analysis import Analysis
+from cloudseg.comparison.errors import Errors, Section
 from cloudseg.data.pictures import colour
 from cloudseg.geometry.resize import Tier, parse_tier
 from cloudseg.scoring.ceiling import ceiling
@@ -20,8 +21,13 @@ def summary_html(analysis: Analysis) -> str:
     return _PAGES.get_template("summary.html").render(comparison=analysis)
 
 
-def write_report(analysis: Analysis, path: Path) -> None:
+def write_report(analysis: Analysis, path: Path, sections: list[Section] | None = None) -> None:
+    """`sections` say where the shown run loses its score, if that has been worked out already."""
     shown = analysis.recommended or analysis.top
+    errors = Errors(shown.run, shown.seeds[0])
+    alone = len(analysis.arms) == 1 and not analysis.dropped
+    if sections is None:
+        sections = errors.sections() if alone else [errors.by_class(), errors.by_size()]
     drawings = {
         "forest": charts.forest,
         "frontier": charts.frontier,
@@ -30,7 +36,14 @@ def write_report(analysis: Analysis, path: Path) -> None:
     }
     page = _PAGES.get_template("report.html").render(
         comparison=analysis,
-        charts={name: charts.render(draw, analysis) for name, draw in drawings.items()},
+        charts={
+            name: charts.render(draw, analysis)
+            for name, draw in drawings.items()
+            if not alone or name in ("loss", "score")
+        },
+        alone=alone,
+        headline=errors.headline,
+        sections=sections,
         patches={str(arm.run.config.tier): arm.run.examples["patch"] for arm in analysis.arms},
         ceilings=_ceilings(analysis),
         shown=shown,

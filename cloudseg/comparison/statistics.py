@@ -11,6 +11,7 @@ from cloudseg.scoring.metrics import Metric
 ALPHA = 0.05
 POWER = 0.8
 MOST_SEEDS = 50
+DROP_LEVEL = 0.02
 _DRAWS_AT_ONCE = 50
 
 
@@ -26,11 +27,11 @@ class Difference:
     detectable: float | None = None
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
-    """The p-values after Holm's adjustment for testing several arms."""
+def holm(p_values: np.ndarray, untested: int = 0) -> np.ndarray:
+    """The p-values after Holm's adjustment for testing several arms. `untested` more were tried, and dropped."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * (np.arange(len(order), 0, -1) + untested))
     return np.minimum(adjusted, 1)
 
 
@@ -51,7 +52,7 @@ def _errors_needed(freedom: int, level: float) -> float:
     return float(nctdtrinc(freedom, 1 - POWER, stdtrit(freedom, 1 - level)))
 
 
-def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Difference]:
+def judge(differences: np.ndarray, fold_count: int, margin: float, dropped: int = 0) -> list[Difference]:
     """Nadeau and Bengio's corrected t-test with Holm's adjustment, on (arms, folds) paired differences."""
     arms, folds = differences.shape
     means = differences.mean(axis=1)
@@ -60,14 +61,29 @@ def judge(differences: np.ndarray, fold_count: int, margin: float) -> list[Diffe
     variance = differences.var(axis=1, ddof=1) * _correction(folds, fold_count)
     errors = np.maximum(np.sqrt(variance), 1e-12)
     freedom = folds - 1
-    p_different = holm(2 * stdtr(freedom, -np.abs(means) / errors))
-    p_equivalent = holm(stdtr(freedom, (np.abs(means) - margin) / errors))  # Two one-sided tests.
+    p_different = holm(2 * stdtr(freedom, -np.abs(means) / errors), dropped)
+    p_equivalent = holm(stdtr(freedom, (np.abs(means) - margin) / errors), dropped)  # Two one-sided tests.
     reach = stdtrit(freedom, 1 - ALPHA / 2) * errors
-    detectable = _errors_needed(freedom, ALPHA / 2 / arms) * errors
+    detectable = _errors_needed(freedom, ALPHA / 2 / (arms + dropped)) * errors
     signs = np.where(means > 0, "better", "worse")
     verdicts = np.select([p_different < ALPHA, p_equivalent < ALPHA], [signs, "equivalent"], "cannot tell")
     columns = means, verdicts, means - reach, means + reach, p_different, detectable
     return [Difference(*row) for row in zip(*(column.tolist() for column in columns))]
+
+
+def hopeless(scores: np.ndarray) -> np.ndarray:
+    """Which arms can no longer be expected to win, from their (arms, folds so far) scores.
+
+    The noise of one score is estimated from all the arms together, once each arm's and fold's own level is taken out.
+    An arm is hopeless if a one-sided t-test puts it below the leader. Two folds are the least that can show noise.
+    """
+    arms, folds = scores.shape
+    freedom = (arms - 1) * (folds - 1)
+    if not freedom:
+        return np.zeros(arms, bool)
+    means = scores.mean(axis=1)
+    noise = np.square(scores - means[:, None] - scores.mean(axis=0) + means.mean()).sum() / freedom
+    return np.asarray(means.max() - means > stdtrit(freedom, 1 - DROP_LEVEL / (arms - 1)) * np.sqrt(2 * noise / folds))
 
 
 def seeds_to_settle(differences: np.ndarray, fold_count: int, margin: float, arms: int) -> int | None:

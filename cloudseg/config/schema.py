@@ -214,6 +214,12 @@ class TrainerConfig(Section):
     lr: float = key(1e-3, least=0)
     encoder_lr_scale: float = key(1.0, least=0)
     weight_decay: float = key(0.01, least=0)
+    optimizer: str = "adamw"
+    optimizer_args: dict[str, Any] = key(dict)
+    schedule: str = "cosine"
+    schedule_args: dict[str, Any] = key(dict)
+    clip: float = key(0.0, least=0)
+    with_mask: float = key(0.0, least=0, most=1)
     warmup: float = key(0.05, least=0, most=1)
     sharp_finish: float = key(0.0, least=0, most=1)
     ema: float = key(0.0, least=0, most=0.99999)
@@ -246,11 +252,16 @@ class TrainerConfig(Section):
         assert isinstance(self.epochs, int)
         return self.epochs
 
+    def is_sharp(self, epoch: int) -> bool:
+        """Whether an epoch, counted from 0, is one of the last few, which have no warp."""
+        return epoch + 0.5 >= self.epoch_count * (1 - self.sharp_finish)
+
 
 @dataclass
 class PredictConfig(Section):
     flips: bool = False
     vflip: bool = True
+    submit: bool = key(True, hashed=False)
 
     @property
     def views(self) -> tuple[int, ...]:
@@ -293,6 +304,7 @@ class Config(Section):
     folds: int = key(5, hashed=False, least=2)
     fold: str = key("0", hashed=False)
     seed: int = key(0, least=0)
+    name: str | None = key(None, hashed=False)
     output: str = key("runs", path=True)
 
     def __post_init__(self) -> None:

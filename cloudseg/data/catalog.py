@@ -235,6 +235,17 @@ class Catalog:
             for label in range(len(self.classes))
         ]
 
+    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
+        """A random pixel of one of an image's classes, as (y, x) from 0 to 1. Each class is as likely."""
+        entry = self.entries[index]
+        if not entry.rles:
+            return None
+        spans = unpack(entry.rles[int(random.choice(sorted(entry.rles)))]).reshape(-1, 2)
+        lengths = np.diff(spans)[:, 0]
+        pixel = random.integers(*random.choice(spans, p=lengths / lengths.sum()))
+        place = np.unravel_index(pixel, entry.label_size, "F" if self.order == "columns" else "C")
+        return np.asarray((np.array(place) + 0.5) / entry.label_size)
+
     def all_masks(self, index: int, size: Size, method: DownsampleMethod) -> np.ndarray:
         """The classes' masks, and then the `extra_masks`: what a store holds of an image."""
         planes = [self.masks(index, size, method)]

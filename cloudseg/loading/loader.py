@@ -29,6 +29,7 @@ class Loader:
         augment: True for the default policy, a dict of its settings, or an albumentations pipeline.
         mean, std: on a scale of 0 to 1. Three values serve for a stack of frames too.
         normalize: False leaves images and masks as uint8.
+        with_mask: the share of each epoch's items that are replaced by ones that have a mask.
         extra_masks: whether the store's `extra_masks`, such as its ignored pixels, follow the classes' masks.
         resident: keep the store on the GPU? By default it stays there if it fits.
         threads: by default, one for each core, up to eight.
@@ -47,6 +48,7 @@ class Loader:
         mean: Any = IMAGENET_MEAN,
         std: Any = IMAGENET_STD,
         normalize: bool = True,
+        with_mask: float = 0.0,
         extra_masks: bool = False,
         resident: bool | None = None,
         threads: int | None = None,
@@ -61,6 +63,8 @@ class Loader:
         self.drop_last = drop_last
         self.seed = seed
         self.epoch = 0
+        self.with_mask = with_mask
+        self.favoured = np.flatnonzero(store.has_mask() if with_mask else [])
         self.size = store.size if len(store) else (1, 1)
         self.policy = as_policy(augment)
         self.pipeline = None
@@ -100,6 +104,10 @@ class Loader:
         order = np.arange(len(self.store))
         if self.shuffle:
             generator(self.seed, Stream.ORDER, epoch).shuffle(order)
+        if len(self.favoured):
+            random = generator(self.seed, Stream.WITH_MASK, epoch)
+            replaced = random.random(len(order)) < self.with_mask
+            order[replaced] = np.resize(random.permutation(self.favoured), replaced.sum())
         return [order[step * self.batch_size :][: self.batch_size] for step in range(len(self))]
 
     def load(self, epoch: int, batches: Sequence[np.ndarray]) -> Iterator[Batch]:

@@ -12,6 +12,7 @@ class Stream(IntEnum):
     CROPS = 3
     INIT = 4
     DROPOUT = 5
+    WITH_MASK = 6
 
 
 def generator(seed: int | Sequence[int], stream: Stream, *place: int) -> np.random.Generator:

@@ -190,7 +190,7 @@ def _training(store: Store, config: Config, inputs: PixelInputs) -> dict[str, fl
 
     images, masks = next(iter(loader))
     state = make_state(config, inputs.network, Feed(loader, config.trainer, Ranks()), hardware, Ranks())
-    schedule = Schedule(1000, config.trainer.warmup)
+    schedule = Schedule(lambda step: 0.01)
     parts = list(zip(*(batch.chunk(config.trainer.accumulate) for batch in (images, masks))))
     steps = (train_step(state, schedule, step, parts, len(images)) for step in count())
     model = each_takes((len(images) for _ in steps), _MODEL_SECONDS, hardware.synchronize, 3 if on_gpu else 1)

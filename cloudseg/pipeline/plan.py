@@ -20,6 +20,7 @@ from cloudseg.system.console import byte_size, say
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.training.fold import Job
 from cloudseg.training.inputs import warn_of_unused_augmentation
+from cloudseg.training.optimizers import check_optimizer
 
 _BYTES_FOR_A_MASK_PIXEL = 32
 """Float masks in the loader's queue, the logits, and the loss's terms with their gradients."""
@@ -67,15 +68,18 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     else:
         assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
     folds = _chosen_folds(config.fold, 1 if config.data.validation else int(assigned.max()) + 1)
-    class_weights(config.loss, catalog)  # Better to hear of a wrong list before the run folder is made.
+    class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
+    check_optimizer(config.with_epochs(1).trainer)
     if config.model.init_from:
         for fold in folds:
             check_no_leak(Run(config.model.init_from), catalog, assigned, fold)
-    if has_test_images(config.data):  # Better to hear of a bad test image now than after the training.
+    if config.predict.submit and has_test_images(config.data):  # Likewise of a bad test image.
         sample = locate.find(config.data, "sample")
         SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog)
     run = find_or_create(config, store, catalog, assigned, lambda old: same_predictions(old, store))
     set_aside_damage(run, folds)
+    if config.name:
+        run.write_label(name=config.name)
     pending = [fold for fold in folds if not run.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     say(f"Run: {run.path}{done}")

@@ -68,7 +68,7 @@ def measure(config: Config, store: Store, seconds: float) -> Speed:
         inputs = trial_inputs(config, store, hardware)
         feed = Feed(inputs.loader(store, 0), config.trainer, Ranks())
         state = make_state(config, inputs.network, feed, hardware, Ranks())
-        schedule = Schedule(10**6, warmup=1)  # The rate stays near 0, so this cannot diverge.
+        schedule = Schedule(lambda step: 1e-6)  # The rate stays near 0, so this cannot diverge.
 
         def steps() -> Iterable[int]:
             for epoch in count():

@@ -27,7 +27,7 @@ class Stores:
             try:
                 self.opened[id(config), split] = self(config, split)
                 split = "test"
-                if has_test_images(config.data):
+                if config.predict.submit and has_test_images(config.data):
                     self.opened[id(config), split] = self(config, split)
             except Exception as error:
                 self.opened[id(config), split] = error

@@ -49,6 +49,8 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
             score_run(run, plan.store)
         summary = run.summary or {}
         say(f"\n{plan.name + ': ' if plan.name else ''}{show_summary(summary, run.metric.name)}")
+        if not config.predict.submit:
+            return
         if not has_test_images(config.data):
             say("There are no test images, so there is no submission.")
             return

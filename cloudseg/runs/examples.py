@@ -38,7 +38,7 @@ def draw_examples(ensemble: Ensemble, store: Store) -> dict[str, Any]:
     with_masks = ranked[scores.counts.true[ranked].any(axis=1)]  # A clean image scores 1 and shows nothing.
     return {
         "best": [example(place) for place in with_masks[::-1][:_EACH]],
-        "worst": [example(place) for place in ranked[:_EACH]],
+        "worst": [example(place) for place in ranked[: 2 * _EACH]],
         "patch": _patch(store),
     } | ({"confusion": _confusion(ensemble).tolist()} if ensemble.lead.catalog.exclusive else {})
 

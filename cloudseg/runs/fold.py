@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 from safetensors import safe_open
 
 from cloudseg.system.digests import file_digest
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import csv_text, read_json, reading, write_json, write_text
 
 VERSION = 1
@@ -59,6 +62,23 @@ class Fold:
     @property
     def finished(self) -> bool:
         return self.predictions.exists() and self.model.exists()
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        """Keep the message of an error that ends this fold's training, for the leaderboard."""
+        path = self.path / "failure.json"
+        path.unlink(missing_ok=True)
+        try:
+            yield
+        except Exception as error:
+            with suppress(CloudsegError):  # The disk may be what failed.
+                write_json(path, VERSION, {"error": str(error) or type(error).__name__})
+            raise
+
+    @property
+    def failure(self) -> str | None:
+        path = self.path / "failure.json"
+        return read_json(path, VERSION, "Delete it.")["error"] if path.exists() else None
 
     def seal(self, weights: list[Path]) -> None:
         """Record the hashes of files of weights, whose format has no checksum of its own."""

@@ -29,6 +29,8 @@ def import_paths(config: Config) -> dict[str, list[str]]:
         "model.arch": [config.model.arch],
         "loss.custom": [config.loss.custom or ""],
         "augment.albumentations": list(_transform_names(config.augment.albumentations)),
+        "trainer.optimizer": [config.trainer.optimizer],
+        "trainer.schedule": [config.trainer.schedule],
         "downsample": [config.downsample],
         "metric": [config.metric.partition(":")[0]],
     }

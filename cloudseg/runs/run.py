@@ -18,6 +18,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Tier
 from cloudseg.runs.fold import REMAKE, RESTORE, Fold
 from cloudseg.runs.held_out import OutOfFold, image_table
+from cloudseg.runs.names import LABEL, label_of, resolved, run_folders
 from cloudseg.runs.trust import own_code
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
@@ -68,12 +69,12 @@ class Run(Identity):
     """A run folder. `path`, `config`, `score`, `dice`, `oof` and `image_scores` are public."""
 
     def __init__(self, path: str | os.PathLike[str], *, trust_code: bool = False) -> None:
-        self.path = Path(path)
+        self.path = resolved(Path(path))
         self.trust_code = trust_code
         file = self.path / "run.json"
         if not file.exists() and not any(self.path.glob("fold-*")):
             cause = "is not a run folder (it has no run.json)" if self.path.exists() else "does not exist"
-            raise CloudsegError(f"{self.path} {cause}. Give a folder that `cloudseg train` wrote.")
+            raise CloudsegError(f"{self.path} {cause}. Give a run's folder, name or hash: `cloudseg runs` lists them.")
         with reading(file, REMAKE):
             super().__init__(**from_disk(read_json(file, VERSION, REMAKE), _ON_DISK))
         self.submission = self.path / "submission.csv"
@@ -88,12 +89,29 @@ class Run(Identity):
     def config(self) -> Config:
         with reading(self.path / "config.yaml", REMAKE):
             try:
-                config = Config.from_dict(yaml.safe_load((self.path / "config.yaml").read_bytes()))
+                config = Config.from_dict(yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader))
             except CloudsegError as error:
                 raise ValueError(error) from error
             if hashes_of(config, self.contents, self.data_hash, self.split_hash).run != self.hash:
                 raise ValueError("these are not the settings that were trained with")
         return config
+
+    @property
+    def name(self) -> str | None:
+        """The label that `name=` gave it."""
+        return label_of(self.path).get("name")
+
+    @property
+    def dropped(self) -> bool:
+        """Whether a sweep gave it up, and it has not been trained further since."""
+        return label_of(self.path).get("dropped") == self.scored_folds
+
+    def write_label(self, **values: Any) -> None:
+        write_json(self.path / LABEL, VERSION, label_of(self.path) | values)
+
+    def is_called(self, text: str) -> bool:
+        """Whether this is its folder, its name or the start of its hash."""
+        return text == self.name or Path(text).name == self.path.name or (len(text) > 2 and self.hash.startswith(text))
 
     @property
     def experiment(self) -> dict[str, Any]:
@@ -271,10 +289,8 @@ class Run(Identity):
 def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
     """The runs at or below each folder: folder by folder, and oldest first."""
     runs: dict[Path, Run] = {}
-    for folder in map(Path, folders):
-        # A scored run that has lost its run.json must not be passed over unseen.
-        places = {file.parent for name in ("run.json", "tally.npz") for file in folder.rglob(name)}
-        found = [Run(path) for path in sorted(places)]
+    for folder in map(resolved, map(Path, folders)):
+        found = [Run(path) for path in run_folders(folder)]
         if not found:
             cause = "holds no runs" if folder.exists() else "does not exist"
             raise CloudsegError(f"{folder} {cause}. Give a folder that `cloudseg train` wrote to.")

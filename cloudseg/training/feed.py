@@ -14,17 +14,20 @@ from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.errors import CloudsegError
 
 
-def training_items(tiles: TilesConfig, store: Store) -> Store:
+def training_items(tiles: TilesConfig, store: Store, with_mask: float = 0.0) -> Store:
     """The images, or their tiles. Cut tiles after the folds are split, so that no image is on both sides."""
     if tiles.mode == "none":
         return store
-    return store.tiles(tiles.window, tiles.step) if tiles.mode == "grid" else store.crops(tiles.window, tiles.per_image)
+    return (
+        store.tiles(tiles.window, tiles.step)
+        if tiles.mode == "grid"
+        else store.crops(tiles.window, tiles.per_image, with_mask)
+    )
 
 
 def policy_for(augment: AugmentConfig, trainer: TrainerConfig, epoch: int) -> AugmentConfig:
     """One epoch's augmentation. The last epochs have no warp, since it blurs and the images to predict are sharp."""
-    sharp = epoch + 0.5 >= trainer.epoch_count * (1 - trainer.sharp_finish)
-    return replace(augment, shift=0, scale=0, rotate=0) if sharp else augment
+    return replace(augment, shift=0, scale=0, rotate=0) if trainer.is_sharp(epoch) else augment
 
 
 class Feed:

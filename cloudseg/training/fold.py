@@ -32,6 +32,7 @@ from cloudseg.training.inputs import inputs_for
 from cloudseg.training.loop import Loop
 from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
+from cloudseg.training.optimizers import make_curve
 from cloudseg.training.state import Schedule, TrainState
 from cloudseg.training.validation import HeldOut, Validation
 
@@ -61,6 +62,7 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
             ours = stack.enter_context(locked(folder.path, give_up=lambda: stop.due))
             finished = folder.finished  # Another copy of the command may have got there first.
             if ours and not finished:
+                stack.enter_context(folder.recording_failure())
                 check_code_unchanged(run, config)
                 remove_leftovers(folder.path)
                 run.forget_scores(job.fold)
@@ -114,7 +116,7 @@ def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, m
         state.load_state_dict(initial.train_state)
     return Loop(
         state=state,
-        schedule=Schedule(feed.epochs * feed.steps, trainer.warmup, (job.config.seed, job.fold)),
+        schedule=Schedule(make_curve(trainer, feed.steps), (job.config.seed, job.fold)),
         feed=feed,
         meter=Meter(initial.progress, state.hardware, state.ranks, trainer.lr),
         checkpointer=Checkpointer(monitor.fold, state, initial.progress, trainer.save_seconds),

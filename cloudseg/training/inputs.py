@@ -53,9 +53,16 @@ class PixelInputs:
     def _loader(
         self, store: Store, fold: int, augment: AugmentConfig, device: torch.device, resident: bool | None
     ) -> Loader:
-        items = training_items(self.config.tiles, store)
+        with_mask = self.config.trainer.with_mask
+        items = training_items(self.config.tiles, store, with_mask)
         batch_size = min(self.config.trainer.batch_size, len(items))
-        options = {"drop_last": True, "extra_masks": True, "resident": resident, **self.network.normalisation}
+        options = {
+            "drop_last": True,
+            "with_mask": with_mask,
+            "extra_masks": True,
+            "resident": resident,
+            **self.network.normalisation,
+        }
         return Loader(items, batch_size, augment, device, (self.config.seed, fold), **options)
 
 

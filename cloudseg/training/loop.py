@@ -29,6 +29,7 @@ def train_step(
 
     schedule.apply(step, state.optimizer, state.ranks.rank)
     loss = state.accumulate(forward_backward, parts)
+    state.clip_gradients()
     state.scaler.step(state.optimizer)  # The fused optimiser skips an overflow without asking the host.
     state.scaler.update()
     state.optimizer.zero_grad()

@@ -1,6 +1,5 @@
 """The TrainState: the network, and all that an optimiser step changes or needs."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -22,6 +21,7 @@ from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.training.cuda_graph import CudaGraphStep, wants_cuda_graph
+from cloudseg.training.optimizers import Curve, make_optimizer
 
 
 def seed_globals(source: np.random.Generator) -> None:
@@ -40,22 +40,14 @@ def seed_globals(source: np.random.Generator) -> None:
 class Schedule:
     """What depends on the step's number: the learning rate and the random state. So a checkpoint needs neither."""
 
-    steps: int
-    warmup: float
+    curve: Curve
     seed: tuple[int, int] = (0, 0)
     """The run's seed, and the fold."""
-
-    def rate_factor(self, step: int) -> float:
-        """A linear rise over the first `warmup` share of the steps, then half a cosine down to zero."""
-        rising = round(self.warmup * self.steps)
-        if step < rising:
-            return (step + 1) / rising
-        return (1 + math.cos(math.pi * (step - rising) / max(self.steps - rising, 1))) / 2
 
     def apply(self, step: int, optimizer: torch.optim.Optimizer, rank: int) -> None:
         seed_globals(generator(self.seed, Stream.DROPOUT, step, rank))
         for group in optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * self.rate_factor(step)
+            group["lr"] = group["peak_lr"] * self.curve(step)
 
 
 class EMA(ModelEmaV3):
@@ -74,13 +66,14 @@ class TrainState:
         self.ranks = ranks
         self.network = network.place(device)
         self.criterion = criterion.to(device)
-        self.optimizer = _optimizer(network, trainer, fused=device.type in ("cpu", "cuda"))
+        self.optimizer = make_optimizer(network, trainer, fused=device.type in ("cpu", "cuda"))
         self.scaler = torch.GradScaler("cuda" if device.type == "cuda" else "cpu", enabled=hardware.precision == "fp16")
         self.ema = EMA(network, trainer.ema).requires_grad_(False) if trainer.ema else None
         self.ddp = DistributedDataParallel(network, gradient_as_bucket_view=True) if ranks.size > 1 else None
         self.model: Any = torch.compile(self.ddp or network) if trainer.compile else self.ddp or network
         """The network as the step calls it: inside DDP and compiled, where those apply."""
         self.learning_rate = trainer.lr
+        self.largest_norm = trainer.clip
         self.never_finite = self._not_finite()
         """The names of what starts that way, as a mask of minus infinity does."""
         self.graph = None
@@ -104,6 +97,11 @@ class TrainState:
             with self.ddp.no_sync() if self.ddp and number < len(parts) else nullcontext():
                 losses.append(forward_backward(*part))
         return torch.stack(losses).sum()
+
+    def clip_gradients(self) -> None:
+        if self.largest_norm:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.network.parameters(), self.largest_norm)
 
     def _not_finite(self) -> set[str]:
         tensors = {name: each for name, each in self.network.state_dict().items() if each.is_floating_point()}
@@ -132,20 +130,3 @@ class TrainState:
         for name, part in self._saved_parts().items():
             if state[name]:  # The scaler has no state if the checkpoint was made in another precision.
                 part.load_state_dict(state[name])
-
-
-def _optimizer(network: Network, trainer: TrainerConfig, fused: bool) -> torch.optim.Optimizer:
-    """AdamW. Biases and normalisation layers get no weight decay."""
-    encoder = set(network.encoder.parameters())
-    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
-    for parameter in network.parameters():
-        groups.setdefault((parameter in encoder, parameter.ndim > 1), []).append(parameter)
-    settings = [
-        {
-            "params": parameters,
-            "peak_lr": trainer.lr * (trainer.encoder_lr_scale if in_encoder else 1),
-            "weight_decay": trainer.weight_decay if decays else 0.0,
-        }
-        for (in_encoder, decays), parameters in groups.items()
-    ]
-    return torch.optim.AdamW(settings, trainer.lr, fused=fused)

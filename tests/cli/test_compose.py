@@ -112,6 +112,7 @@ def test_the_public_api():
         "Segmenter",
         "Store",
         "compare",
+        "leaderboard",
         "load",
         "mask2rle",
         "prepare",

@@ -45,7 +45,14 @@ def test_the_loop_equals_a_plain_one(scenes, stop_at_every_step):
     monitor = Mock(steps=lambda batches, epoch, count: batches)
     validation = Mock(between_epochs=lambda network, epoch: {"score": epoch})
     state = make_state(config, network, feed, hardware, Ranks())
-    loop = Loop(state, Schedule(9, 0), feed, Meter(progress, hardware, Ranks(), 0.02), checkpointer, monitor)
+    loop = Loop(
+        state,
+        Schedule(lambda step: cosine(step, 9, 0)),
+        feed,
+        Meter(progress, hardware, Ranks(), 0.02),
+        checkpointer,
+        monitor,
+    )
     while not loop.fit(validation, Stop(0 if stop_at_every_step else None)):
         pass
 

@@ -15,6 +15,7 @@ from cloudseg.runtime import hardware
 from cloudseg.runtime.hardware import Hardware, choose_precision
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.training.loop import train_step
+from cloudseg.training.optimizers import cosine
 from cloudseg.training.state import Schedule, TrainState
 from tests.helpers import TINY
 
@@ -32,7 +33,7 @@ class Stepper:
             freeze_stages(self.network, config.backbone.freeze, torch.zeros(1, 3, 64, 96))
         hardware = Hardware(torch.device(device), precision)
         self.state = TrainState(self.network, Criterion(config.loss), config.trainer, hardware, Ranks())
-        self.schedule = Schedule(10, config.trainer.warmup)
+        self.schedule = Schedule(lambda step: cosine(step, 10, config.trainer.warmup))
 
     def step(self, number, parts, batch_size):
         return train_step(self.state, self.schedule, number, parts, batch_size)
@@ -48,9 +49,7 @@ def flat(module):
 
 
 def test_the_schedule_rises_then_follows_a_cosine():
-    assert [Schedule(110, 1 / 11).rate_factor(step) for step in (0, 4, 9, 10, 60, 110)] == pytest.approx(
-        [0.1, 0.5, 1, 1, 0.5, 0]
-    )
+    assert [cosine(step, 110, 1 / 11) for step in (0, 4, 9, 10, 60, 110)] == pytest.approx([0.1, 0.5, 1, 1, 0.5, 0])
 
 
 def test_losses_by_hand():

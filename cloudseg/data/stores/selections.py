@@ -84,16 +84,25 @@ def sliding_windows(parent: Parent, size: Size, step: int | None) -> Windows:
 class RandomCrops(Windows):
     """Windows that are central when they are read directly, and random in each epoch."""
 
-    def __init__(self, parent: Parent, size: Size, per_image: int) -> None:
+    def __init__(self, parent: Parent, size: Size, per_image: int, with_mask: float = 0.0) -> None:
         if per_image < 1:
             raise CloudsegError(f"per_image must be at least 1; got {per_image}.")
         rows = np.arange(len(parent.sizes)).repeat(per_image)
         self.room = np.maximum(np.reshape(parent.sizes, (-1, 2))[rows] - size, 0)
         super().__init__(parent, rows, self.room // 2, size)
+        self.with_mask = with_mask
+        self.labels = parent.catalog if with_mask else None
+        self.image_sizes = parent.sizes
 
     def for_epoch(self, random: np.random.Generator) -> Selection:
         moved = copy.copy(self)
         moved.corners = random.integers(self.room + 1)
+        if self.labels:
+            for index in np.flatnonzero(random.random(len(self.rows)) < self.with_mask):
+                row = self.rows[index]
+                if (point := self.labels.mask_point(row, random)) is not None:
+                    corner = (point * self.image_sizes[row]).astype(int) - random.integers(self.sizes[index])
+                    moved.corners[index] = corner.clip(0, self.room[index])
         return moved
 
 

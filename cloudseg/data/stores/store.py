@@ -11,7 +11,7 @@ from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.sources.arrays import ArraySource
 from cloudseg.data.stores.records import WHOLE, Record, Window, moments, pack_bits, unpack_bits
-from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, sliding_windows
+from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, Windows, sliding_windows
 from cloudseg.geometry.resize import Size, Tier, parse_size, show_size
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import parallel_map
@@ -61,6 +61,10 @@ class Store(ABC):
         bits = self.read(range(len(self))[index]).bits
         return bits[-1] >> (self.mask_count - 1) % 8
 
+    def has_mask(self) -> np.ndarray:
+        """For each item, whether its image has any mask."""
+        return np.asarray(self.catalog.presence.any(axis=1))
+
     @property
     def mask_count(self) -> int:
         return len(self.classes) + len(self.extra_masks)
@@ -109,9 +113,12 @@ class Store(ABC):
         """A view of sliding windows that cover every image. `step` is half a window unless given."""
         return View(self, sliding_windows(self, parse_size(size, "The tile size"), step))
 
-    def crops(self, size: Size, per_image: int = 1) -> "Store":
-        """A view of `per_image` windows of each image, which a Loader places anew in each epoch."""
-        return View(self, RandomCrops(self, parse_size(size, "The crop size"), per_image))
+    def crops(self, size: Size, per_image: int = 1, with_mask: float = 0.0) -> "Store":
+        """A view of `per_image` windows of each image, which a Loader places anew in each epoch.
+
+        The share `with_mask` of them is placed over a pixel of a mask.
+        """
+        return View(self, RandomCrops(self, parse_size(size, "The crop size"), per_image, with_mask))
 
     def frames(self, count: int, target: str = "centre") -> "Store":
         """A view of each labelled frame stacked with its neighbours in its folder, as 3 * `count` channels."""
@@ -142,6 +149,11 @@ class View(Store):
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         return self.selection.read(self.parent, index, window)
+
+    def has_mask(self) -> np.ndarray:
+        if type(self.selection) is not Windows:
+            return super().has_mask()
+        return np.array(list(parallel_map(lambda index: self[index][1].any(), range(len(self)))))  # Tile by tile.
 
     def for_epoch(self, random: np.random.Generator) -> Store:
         parent = self.parent.for_epoch(random) if isinstance(self.selection, Subset) else self.parent

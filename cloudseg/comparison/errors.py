@@ -1,0 +1,223 @@
+"""Where a run loses its score: the loss of each held-out mask, and sums of those that add up to one minus the score."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cloudseg.runs.comparable import can_blend, check_comparable, shared_folds
+from cloudseg.runs.names import run_folders
+from cloudseg.runs.run import Run
+from cloudseg.scoring.scores import Scores
+from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.files import is_whole
+
+KINDS = ("missed", "shape", "false alarm")
+"""A mask is there and scores nothing; it is found but drawn imperfectly; or it is predicted and is not there."""
+MISSED, SHAPE, FALSE_ALARM = range(3)
+SHOWN = 8
+_WITNESSES = 9
+
+
+class Section(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Every array is (held-out images, classes)."""
+
+    run: Run
+    scores: Scores
+
+    @staticmethod
+    def of(run: Run, folds: Sequence[int] | None = None) -> "Errors":
+        if not run.summary:
+            raise CloudsegError(f"{run.path} has no score yet. Run its training command again to finish it.")
+        return Errors(run, run.cross_fit(run.counts, folds or run.scored_folds))
+
+    @cached_property
+    def lost(self) -> np.ndarray:
+        """Each mask's part of one minus the score."""
+        scores = self.scores
+        earned, possible = np.moveaxis(scores.points, -1, 0)
+        short = possible - earned
+        totals = scores.points.sum(axis=0)
+        # What a class loses is what the score would gain if it earned all its points. Its masks share that.
+        mended = np.repeat(totals[None], len(totals), axis=0)
+        np.einsum("cck->ck", mended)[:, 0] = totals[:, 1]
+        by_class = scores.metric.score(mended) - scores.score
+        lost = short * np.divide(by_class, short.sum(axis=0), out=np.zeros(len(totals)), where=short.sum(axis=0) != 0)
+        # A user's metric need not be linear in its points, so the parts are scaled to add up.
+        return np.asarray(lost * ((1 - scores.score) / lost.sum() if lost.any() else 1))
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        return np.select([self.scores.areas.true == 0, self.scores.points[..., 0] == 0], [FALSE_ALARM, MISSED], SHAPE)
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        """Whether a mask is missed or is a false alarm."""
+        return (self.kinds != SHAPE) & (self.lost > 0)
+
+    @property
+    def parts(self) -> dict[str, float]:
+        return {name: float(self.lost[self.kinds == kind].sum()) for kind, name in enumerate(KINDS)}
+
+    @property
+    def headline(self) -> str:
+        missed, shape, false = self.parts.values()
+        counts = [int((self.wrong & (self.kinds == kind)).sum()) for kind in (MISSED, FALSE_ALARM)]
+        return (
+            f"{self.scores.metric.name} is {self.scores.score:.4f} on {counted(len(self.lost), 'held-out image')}. Of "
+            f"the {1 - self.scores.score:.4f} that is lost, {missed:.4f} is from {counted(counts[0], 'mask')} that "
+            f"score nothing, {shape:.4f} from shape, and {false:.4f} from {counted(counts[1], 'false alarm')}."
+        )
+
+    def _sums(self, chosen: np.ndarray) -> list[str]:
+        sums = [self.lost[chosen & (self.kinds == kind)].sum() for kind in range(len(KINDS))]
+        return [f"{each:.4f}" for each in (*sums, sum(sums))]
+
+    def by_class(self) -> Section:
+        classes = self.scores.catalog.classes
+        rows = [[name, *self._sums(np.arange(len(classes)) == label)] for label, name in enumerate(classes)]
+        return Section("By class", ["class", *KINDS, "all"], [*rows, ["all", *self._sums(np.array(True))]])
+
+    def by_size(self) -> Section:
+        """In quarters of the true masks by area. A false alarm goes by its predicted area."""
+        areas = self.scores.areas
+        shares = np.where(areas.true > 0, areas.true, areas.predicted) / self.scores.counts.pixels[:, None]
+        true = shares[areas.true > 0]
+        edges = np.unique([0, *(np.quantile(true, [0.25, 0.5, 0.75]) if len(true) else []), 1])
+        rows = []
+        for low, high in pairwise(edges):
+            chosen = (shares > low) & (shares <= high)
+            count = (chosen & (areas.true > 0)).sum()
+            rows.append([f"{100 * low:.3g}% to {100 * high:.3g}%", f"{count:,}", *self._sums(chosen)])
+        return Section("By the mask's share of its image", ["size", "true masks", *KINDS, "all"], rows)
+
+    def confusions(self) -> Section:
+        """Which class is taken for which: by pixels for one class a pixel, and else by images."""
+        classes = self.scores.catalog.classes
+        if "confusion" in self.run.examples:
+            counts = np.array(self.run.examples["confusion"])
+            totals, unit = counts.sum(axis=1), "pixels"
+        else:
+            missed, false = (1 * (self.wrong & (self.kinds == kind)) for kind in (MISSED, FALSE_ALARM))
+            counts, totals, unit = missed.T @ false, (self.scores.areas.true > 0).sum(axis=0), "images"
+        shares = counts * (1 - np.eye(len(classes))) / np.maximum(totals, 1)[:, None]
+        places = zip(*np.unravel_index(np.argsort(-shares, axis=None, kind="stable")[:SHOWN], shares.shape))
+        rows = [[classes[a], classes[b], f"{counts[a, b]:,}", f"{shares[a, b]:.1%}"] for a, b in places if shares[a, b]]
+        return Section("Which class is taken for which", ["true", "taken for", unit, "of the true"], rows, 2)
+
+    def worst_images(self) -> Section:
+        by_image = self.lost.sum(axis=1)
+        rows = [
+            [self.scores.catalog.ids[row], self._faults(row), f"{by_image[row]:.5f}"]
+            for row in np.argsort(-by_image, kind="stable")[:SHOWN]
+            if by_image[row] > 0
+        ]
+        return Section("The worst images", ["image", "faults", "lost"], rows, 2)
+
+    def _faults(self, row: int) -> str:
+        counts = Counter(KINDS[kind] for kind in self.kinds[row][self.lost[row] > 0])
+        return ", ".join(f"{kind} ({count})" for kind, count in counts.most_common())
+
+    def witnesses(self) -> list["Errors"]:
+        """This run's errors, and those of the best runs beside it that held out the same images."""
+        folds = self.run.scored_folds
+        beside = (Run(path) for path in run_folders(self.run.path.parent) if is_whole(lambda: Run(path).summary))  # noqa: B023
+        others = [
+            run
+            for run in beside
+            if run.training_hash != self.run.training_hash and set(folds) <= set(run.scored_folds)
+            if is_whole(lambda: (run.config, run.counts)) and can_blend([self.run, run])  # noqa: B023
+        ]
+        return [
+            self,
+            *(Errors.of(run, folds) for run in sorted(others, key=lambda run: -(run.score or 0))[:_WITNESSES]),
+        ]
+
+    def doubted(self, witnesses: Sequence["Errors"]) -> list[tuple[int, int, float]]:
+        """The labels that every witness gets wholly wrong, as (image, class, presence), with the surest first."""
+        presence = np.mean([each.scores.counts.presence for each in witnesses], axis=0)
+        sureness = np.where(self.kinds == FALSE_ALARM, presence, 1 - presence)
+        places = np.argwhere(np.all([each.wrong for each in witnesses], axis=0)).tolist()
+        return [
+            (row, label, presence[row, label]) for row, label in sorted(places, key=lambda at: -sureness[at[0], at[1]])
+        ]
+
+    def doubts(self, doubted: Sequence[tuple[int, int, float]], who: str) -> Section:
+        catalog = self.scores.catalog
+        rows = [
+            [
+                catalog.ids[row],
+                catalog.classes[label],
+                "present" if catalog.presence[row, label] else "absent",
+                f"{presence:.2f}",
+            ]
+            for row, label, presence in doubted[:SHOWN]
+        ]
+        title = f"Labels that {who} disagrees with: {len(doubted):,}, the surest first"
+        return Section(title, ["image", "class", "labelled", "predicted presence"], rows, 3)
+
+    def sections(self, doubts: Section | None = None) -> list[Section]:
+        if not doubts:
+            witnesses = self.witnesses()
+            who = f"each of {len(witnesses)} runs" if len(witnesses) > 1 else "this run"
+            doubts = self.doubts(self.doubted(witnesses), who)
+        found = self.by_class(), self.by_size(), self.confusions(), self.worst_images(), doubts
+        return [section for section in found if section.rows]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each held-out image and class."""
+        scores = self.scores
+        own = scores.metric.score(scores.points[:, :, None])
+        return [
+            {
+                "image": scores.catalog.ids[row],
+                "class": scores.catalog.classes[label],
+                "fold": int(scores.folds[row]),
+                "kind": KINDS[self.kinds[row, label]] if self.lost[row, label] else "right",
+                "score": float(own[row, label]),
+                "lost": float(self.lost[row, label]),
+                "true_area": int(scores.areas.true[row, label]),
+                "predicted_area": int(scores.areas.predicted[row, label]),
+                "overlap": int(scores.areas.overlap[row, label]),
+                "presence": float(scores.counts.presence[row, label]),
+            }
+            for row, label in np.ndindex(self.lost.shape)
+        ]
+
+
+def paired(run: Run, other: Run) -> tuple[Errors, Errors]:
+    """Two runs' errors on the folds that they share."""
+    check_comparable([run, other], "compare")
+    folds = shared_folds([Errors.of(each).run.scored_folds for each in (run, other)], "compare")
+    return Errors.of(run, folds), Errors.of(other, folds)
+
+
+def changes(ours: Errors, theirs: Errors) -> Section:
+    """What the other run fixed and broke. The gains add up to its score minus this one's."""
+    gain = ours.lost - theirs.lost
+    absent = ours.kinds == FALSE_ALARM
+    same = ours.wrong == theirs.wrong
+    groups = {
+        "fixed: it finds a missed mask": ours.wrong & ~theirs.wrong & ~absent,
+        "fixed: it drops a false alarm": ours.wrong & ~theirs.wrong & absent,
+        "fixed: a better shape": same & (gain > 0),
+        "broke: it misses a mask": theirs.wrong & ~ours.wrong & ~absent,
+        "broke: a new false alarm": theirs.wrong & ~ours.wrong & absent,
+        "broke: a worse shape": same & (gain < 0),
+        "all": gain != 0,
+    }
+    rows = [[name, f"{chosen.sum():,}", f"{gain[chosen].sum():+.4f}"] for name, chosen in groups.items()]
+    title = f"What {theirs.run.name or theirs.run.path.name} ({theirs.scores.score:.4f}) fixed and broke"
+    return Section(title, ["change", "masks", "score"], rows)

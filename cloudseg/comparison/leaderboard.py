@@ -1,0 +1,181 @@
+"""`cloudseg runs`: every run in a folder, best first. It reads only each run's small files, so it is quick."""
+
+import os
+import textwrap
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cloudseg.config.overrides import spelt
+from cloudseg.geometry.resize import show_size
+from cloudseg.runs.fold import Fold
+from cloudseg.runs.names import run_folders
+from cloudseg.runs.run import Run
+from cloudseg.system.errors import CloudsegError, counted, printable
+from cloudseg.system.files import Damaged
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WIDEST = 100
+_NAME_WIDTH = 16
+_AGES = ((86400, "d"), (3600, "h"), (60, "min"))
+_VAGUE = ("name", "mode", "size", "head", "code", "custom", "weights", "dice", "scale")
+"""A key is shown by its last word, unless that is one of these."""
+
+
+@dataclass
+class Standing:
+    """One run's line."""
+
+    path: str
+    hash: str = ""
+    name: str | None = None
+    score: float | None = None
+    standard_error: float | None = None
+    metric: str | None = None
+    folds_done: list[int] = field(default_factory=list)
+    folds: int = 0
+    minutes: float = 0.0
+    created: float = 0.0
+    status: str = "damaged"
+    """Or scored, unfinished, failed or dropped."""
+    error: str | None = None
+    group: str = "Damaged runs"
+    """Runs can be compared only within a group."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Its values of the keys that differ within its group."""
+
+
+def _standing(folder: Path) -> Standing:
+    try:
+        run = Run(folder)
+        config = run.config
+        summary = run.summary or {}
+        folds = [Fold(path) for path in folder.glob("fold-*") if path.is_dir()]
+        failure = next(filter(None, (fold.failure for fold in folds if not fold.finished)), None)
+        count = run.fold_count if config.data.folds_file else 1 if config.data.validation else config.folds
+    except CloudsegError as error:
+        return Standing(str(folder), hash=folder.name[-10:], error=str(error))
+    seconds = 0.0
+    for fold in folds:
+        with suppress(Damaged):
+            seconds += sum(row["seconds"] for row in fold.read_log())
+    scored = bool(summary) and len(summary["folds"]) == len(folds)
+    size = show_size(config.data.scoring_size)
+    return Standing(
+        path=str(folder),
+        hash=run.hash[:10],
+        name=run.name,
+        score=summary.get("score"),
+        standard_error=summary.get("standard_error"),
+        metric=config.metric,
+        folds_done=sorted(int(fold.path.name[5:]) for fold in folds if fold.finished),
+        folds=count,
+        minutes=seconds / 60,
+        created=run.created,
+        status="failed" if failure else "dropped" if run.dropped else "scored" if scored else "unfinished",
+        error=failure,
+        group=f"{config.metric} at {size} size (data {run.data_hash[:6]}, folds {run.split_hash[:6]})",
+        settings=run.experiment,
+    )
+
+
+def standings(folder: str | os.PathLike[str]) -> list[Standing]:
+    """Best first. Runs without a score come last."""
+    found = [_standing(path) for path in run_folders(Path(folder).expanduser())]
+    if not found:
+        raise CloudsegError(f"{folder} holds no runs. Give a folder that `cloudseg train` wrote to.")
+    for members in _groups(found).values():
+        flat = [_flattened(each.settings) for each in members]
+        keys = dict.fromkeys(key for settings in flat for key in settings)
+        differing = [key for key in keys if any(each.get(key) != flat[0].get(key) for each in flat)]
+        for standing, settings in zip(members, flat):
+            standing.settings = {key: settings.get(key) for key in differing}
+    return sorted(found, key=lambda each: (each.score is None, -(each.score or 0), each.created))
+
+
+def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with a key for each of a model's or a loss's arguments."""
+    flat = {}
+    for key, value in settings.items():
+        flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
+
+
+def _groups(found: Sequence[Standing]) -> dict[str, list[Standing]]:
+    groups = defaultdict(list)
+    for standing in found:
+        groups[standing.group].append(standing)
+    return dict(sorted(groups.items(), key=lambda item: -len(item[1])))
+
+
+def leaderboard(folder: str | os.PathLike[str] = "runs") -> "pd.DataFrame":
+    """A row for each run below `folder`, best first, with a column for each key in which runs differ."""
+    import pandas as pd
+
+    rows = [asdict(each) for each in standings(folder)]
+    return pd.DataFrame([row | row["settings"] for row in rows]).drop(columns="settings")
+
+
+def show(found: Sequence[Standing], width: int) -> str:
+    """The leaderboard as text that is at most `width` wide."""
+    return "\n\n".join(_show_group(title, members, width) for title, members in _groups(found).items())
+
+
+def _show_group(title: str, members: Sequence[Standing], width: int) -> str:
+    keys = list(members[0].settings)
+    ends = Counter(key.rpartition(".")[2] for key in keys)
+    short = {key: end if ends[end := key.rpartition(".")[2]] == 1 and end not in _VAGUE else key for key in keys}
+    usual = {}
+    for key in keys:  # A value that most runs have is said once, below.
+        value, count = Counter(_value(each.settings[key]) for each in members).most_common(1)[0]
+        usual |= {key: value} if 2 * count > len(members) else {}
+
+    rows = [["score", "+-", "run", "folds", "min", "age"], *map(_cells, members)]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    tails = ["settings" * bool(keys)]
+    for each in members:
+        own = [
+            f"{short[key]}={_value(value)}" for key, value in each.settings.items() if _value(value) != usual.get(key)
+        ]
+        state = [] if each.status == "scored" else [f"[{each.status}{': ' + each.error[:120] if each.error else ''}]"]
+        tails.append(" ".join([*state, *own]))
+    lines = _wrapped(f"{counted(len(members), 'run')}: {title}", width)
+    for cells, tail in zip(rows, tails):
+        start = "  ".join(
+            cell.ljust(n) if at == 2 else cell.rjust(n) for at, (cell, n) in enumerate(zip(cells, widths))
+        )
+        parts = _wrapped(tail, max(width - len(start) - 2, 16)) or [""]
+        lines += [f"{start}  {parts[0]}".rstrip(), *(" " * (len(start) + 2) + part for part in parts[1:])]
+    if usual:
+        lines += _wrapped("Unless shown: " + " ".join(f"{key}={value}" for key, value in usual.items()), width)
+    if len({tuple(each.folds_done) for each in members if each.score is not None}) > 1:
+        lines += _wrapped("Scores from other folds are from other images. `cloudseg compare` pairs them.", width)
+    return "\n".join(lines)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, break_on_hyphens=False)
+
+
+def _value(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else value if isinstance(value, str) else spelt(value)
+
+
+def _cells(standing: Standing) -> list[str]:
+    name = " ".join(printable(standing.name or "").split())
+    name = name if len(name) <= _NAME_WIDTH else name[: _NAME_WIDTH - 2] + ".."
+    age = time.time() - standing.created
+    return [
+        "-" if standing.score is None else f"{standing.score:.4f}",
+        "-" if standing.standard_error is None else f"{standing.standard_error:.4f}",
+        f"{standing.hash[:6]} {name}".rstrip(),
+        f"{len(standing.folds_done)}/{standing.folds}",
+        f"{standing.minutes:.1f}",
+        next((f"{age // unit:.0f}{sign}" for unit, sign in _AGES if age >= unit), "now") if standing.created else "-",
+    ]

@@ -1,0 +1,44 @@
+"""Finding runs: those below a folder, and the one that a name or the start of a hash means."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.files import read_json
+
+LABEL = "label.json"
+VERSION = 1
+_SHORTEST_HASH = 3
+
+
+def run_folders(top: Path) -> list[Path]:
+    """The run folders at or below `top`. One that has lost its `run.json` counts, so that it is not passed over."""
+    found = []
+    for folder, below, files in os.walk(top):
+        if "run.json" in files or "tally.npz" in files:
+            found.append(Path(folder))
+            below[:] = [name for name in below if not name.startswith("fold-")]
+    return sorted(found)
+
+
+def label_of(folder: Path) -> dict[str, Any]:
+    """What has been said of a run, outside its hash: its `name`, and whether a sweep `dropped` it."""
+    with suppress(CloudsegError):
+        return read_json(folder / LABEL, VERSION, "")
+    return {}
+
+
+def resolved(path: Path) -> Path:
+    """A path that exists, or else the run with that name or hash: beside the path, or in `runs` there."""
+    if path.exists():
+        return path
+    beside = sorted(file.parent for file in path.parent.glob("*/run.json"))
+    folders = beside or run_folders(path.parent / "runs")
+    matches = [folder for folder in folders if path.name in (label_of(folder).get("name"), folder.name)]
+    if not matches and len(path.name) >= _SHORTEST_HASH:
+        matches = [folder for folder in folders if folder.name.rpartition("-")[2].startswith(path.name[:10])]
+    if len(matches) > 1:
+        raise CloudsegError(f"{path} could mean {some(matches)}. Give the folder, or more of its hash.")
+    return matches[0] if matches else path

@@ -1,0 +1,97 @@
+"""The optimiser and the learning rate's curve: cloudseg's own, any of timm's, or a user's by its import path."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from timm.optim import create_optimizer_v2
+from timm.scheduler import create_scheduler_v2
+from torch import nn
+
+from cloudseg.config.schema import TrainerConfig
+from cloudseg.models.network import Network
+from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.plugins import call, import_path, is_import_path
+
+Curve = Callable[[int], float]
+"""The share of the peak rate at each step."""
+
+_TIMM_SCHEDULES = ("poly", "step", "multistep", "tanh", "cosine")
+
+
+def make_optimizer(network: Network, trainer: TrainerConfig, fused: bool) -> torch.optim.Optimizer:
+    """Biases and normalisation layers get no weight decay, and the encoder has a rate of its own."""
+    encoder = set(network.encoder.parameters())
+    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    for parameter in network.parameters():
+        groups.setdefault((parameter in encoder, parameter.ndim > 1), []).append(parameter)
+    settings = [
+        {
+            "params": parameters,
+            "peak_lr": trainer.lr * (trainer.encoder_lr_scale if in_encoder else 1),
+            "weight_decay": trainer.weight_decay if decays else 0.0,
+        }
+        for (in_encoder, decays), parameters in groups.items()
+    ]
+    return _optimizer_of(settings, trainer, fused)
+
+
+def _optimizer_of(groups: list[dict[str, Any]], trainer: TrainerConfig, fused: bool) -> Any:
+    name = trainer.optimizer
+    try:
+        if name == "adamw":
+            return torch.optim.AdamW(groups, trainer.lr, fused=fused, **trainer.optimizer_args)
+        factory = (
+            import_path(name, "trainer.optimizer") if is_import_path(name) else partial(create_optimizer_v2, opt=name)
+        )
+        return factory(groups, lr=trainer.lr, **trainer.optimizer_args)
+    except (AssertionError, ImportError, TypeError, ValueError) as error:
+        raise CloudsegError(
+            f"Cannot make trainer.optimizer={name} ({error}). Give one of timm's, such as sgd, lion or lamb, or your "
+            "own as module.Class, and check trainer.optimizer_args."
+        ) from error
+
+
+def cosine(step: int, steps: int, warmup: float) -> float:
+    """A linear rise over the first `warmup` share of the steps, then half a cosine down to zero."""
+    rising = round(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
+
+
+def make_curve(trainer: TrainerConfig, steps_an_epoch: int) -> Curve:
+    """The curve depends on the step's number alone, so resuming and the count of ranks cannot change it."""
+    name, arguments = trainer.schedule, trainer.schedule_args
+    steps = trainer.epoch_count * steps_an_epoch
+    if name == "cosine" and not arguments:
+        return partial(cosine, steps=steps, warmup=trainer.warmup)
+    if name == "constant" and not arguments:
+        return lambda step: min(1, (step + 1) / max(round(trainer.warmup * steps), 1))
+    if is_import_path(name):
+        function = import_path(name, "trainer.schedule")
+        return lambda step: float(call(partial(function, step / steps), name, **arguments))
+    if name not in _TIMM_SCHEDULES:
+        raise unknown("trainer.schedule", name, ["constant", *_TIMM_SCHEDULES, "or your own as module.function"])
+    dial = torch.optim.SGD([torch.zeros(1)], lr=1.0)  # timm's schedulers write their rate into an optimiser.
+    epochs = trainer.epoch_count
+    usual: dict[str, Any] = {"warmup_epochs": trainer.warmup * epochs, "decay_epochs": max(1, epochs // 3)}
+    usual |= {"decay_rate": 1.0 if name == "poly" else 0.1, "decay_milestones": [epochs * 0.6, epochs * 0.9]}
+    timing = {"num_epochs": epochs, "step_on_epochs": False, "updates_per_epoch": steps_an_epoch}
+    scheduler, _ = call(
+        partial(create_scheduler_v2, dial, name), f"trainer.schedule={name}", **usual | arguments | timing
+    )
+
+    def curve(step: int) -> float:
+        scheduler.step_update(step)
+        return float(dial.param_groups[0]["lr"])
+
+    return curve
+
+
+def check_optimizer(trainer: TrainerConfig) -> None:
+    """Raise now whatever error these settings would give at the first step."""
+    _optimizer_of([{"params": [nn.Parameter(torch.zeros(2, 2))]}], trainer, fused=False)
+    make_curve(trainer, 10)(0)
