@@ -23,9 +23,7 @@ def split_overrides(overrides: Sequence[str]) -> tuple[list[str], dict[str, Any]
         if not item.is_sweep_override():
             fixed.append(text)
         elif key_of(override) in _NOT_SEARCHED:
-            raise CloudsegError(
-                f"{key_of(override)} cannot be tuned: that would only pick a lucky score. Give one value."
-            )
+            raise CloudsegError(f"{key_of(override)} cannot be tuned: that would pick a lucky score. Give one value.")
         else:
             space[item.get_key_element()] = _distribution(item, overrides)
     if not space:
