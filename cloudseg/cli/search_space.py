@@ -28,7 +28,7 @@ def split_overrides(overrides: Sequence[str]) -> tuple[list[str], dict[str, Any]
             space[item.get_key_element()] = _distribution(item, overrides)
     if not space:
         raise CloudsegError(
-            "Nothing is searched. Give some ranges, as in 'trainer.lr=tag(log,interval(1e-4,1e-2))' or loss=bce,bce_dice."
+            "Nothing is searched. Give ranges, as in 'trainer.lr=tag(log,interval(1e-4,1e-2))' or loss=bce,bce_dice."
         )
     return fixed, space
 
