@@ -106,6 +106,8 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
     experiments = [run.experiment | _values(run, circumstances) for run in runs]
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name not in _NO_SETTING)
     keys = [name for name in names if _sets_apart(name, experiments)]
+    if {"data.bands", "data.window"} & set(keys):  # These say why the hash of the reading differs.
+        keys = [name for name in keys if name != "reading"]
     groups: dict[str, tuple[dict[str, Any], list[Run]]] = {}
     given_up: dict[str, list[float]] = {}
     for run, experiment in zip(runs, experiments):

@@ -156,7 +156,7 @@ def _write_table(
         rows = replace(rows, lines=[line for line in rows.lines if line.image in rles])
     rows.write(request.out, lambda image, label: rles[image][label] if image in rles else [], model.config.data.dialect)
     if request.sample and next(RleTable(request.sample, model.config.data).rows([]), None):
-        check(request.out, request.sample, size, model.config.data, model.gives_objects)
+        check(request.out, request.sample, size, model.config.data)
 
 
 def _file_names(ids: Sequence[str]) -> list[str]:

@@ -158,7 +158,7 @@ def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stor
 
     checked = "there is no sample to check it against"
     if (sample := locate.find(data, "sample")) and not is_placeholder(sample, data):
-        check(out, sample, data.scoring_size, data, saved.gives_objects)
+        check(out, sample, data.scoring_size, data)
         checked = f"checked against {sample.name}"
     filled = count - sum(image is None or not rles[image][label] for _, image, label in rows.lines)
     content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"

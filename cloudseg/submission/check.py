@@ -14,16 +14,12 @@ from cloudseg.system.errors import CloudsegError, counted, refuse, some
 _SHOWN = 20
 
 
-def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None, objects: bool = False) -> int:
-    """Check a submission against the sample, and return its count of rows. One error lists the problems.
-
-    `objects` allows a row for each object, where the header alone does not show that the competition does.
-    """
+def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
+    """Check a submission against the sample, and return its count of rows. One error lists the problems."""
     data = data or DataConfig()
     file = RleTable(path, replace(data, columns=None))
-    # A preset that names its submission's columns allows such rows only if its own header says so.
-    own = [each.get("row_for_each_object") for each in data.headers]
-    objects = objects or (any(own) if data.submission_columns else file.layout.row_for_each_object)
+    # A row for each object is allowed if the preset scores objects, or if it says nothing and the header allows it.
+    objects = data.objects or (file.layout.row_for_each_object and not data.submission_columns)
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
     pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))
