@@ -75,10 +75,11 @@ def cli(capsys):
 
 
 @pytest.fixture
-def command(cli):
+def command(cli, capsys):
     """Runs a command that must end with `status`, and gives what it printed."""
 
     def call(*arguments, status=0):
+        capsys.readouterr()
         ended, printed = cli(*arguments)
         assert ended == status, printed
         return printed

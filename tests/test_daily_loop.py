@@ -47,6 +47,7 @@ def test_the_leaderboard(tiny, command, monkeypatch):
 
 @pytest.mark.parametrize("metric", ["dice", "iou", "global_dice", "object_ap"])
 def test_errors_add_up_to_one_minus_the_score(metric, tiny, command):
+    tiny = [*tiny, "data.submission_size=32x48"]
     run, other = (cloudseg.train(*tiny, "fold=all", f"metric={metric}", f"trainer.epochs={n}") for n in (6, 2))
     errors = Errors.of(run)
     assert sum(errors.parts.values()) == pytest.approx(1 - run.score)
@@ -65,7 +66,7 @@ def test_the_parts_of_dice_by_hand(tiny, command):
     wanted = dict.fromkeys(["missed", "shape", "false alarm"], 0)
     for row, fold in enumerate(run.folds):
         for ours, true in zip(
-            ensemble.scores.part_rules[fold].masks(ensemble.out_of_fold(row)), run.catalog.masks(row)
+            ensemble.scores.part_rules[fold].masks(ensemble.out_of_fold(row)), ensemble.truth(row).masks
         ):
             overlap = (ours & true).sum()
             if ours.any() or true.any():

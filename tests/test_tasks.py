@@ -19,7 +19,17 @@ from tests.data.drawn import INDICES, draw
 from tests.helpers import TINY, box, rows_of, same_weights, save, slow_decode, slow_encode
 from tests.scoring.by_hand import of_objects, pooled_iou, sets_in
 
-SMALL = [*TINY, "model=slim", "resize=native", "trainer.lr=0.02", "augment=flips"]
+SMALL = [
+    *TINY,
+    "model.arch=Slim",
+    "backbone=resnet10",
+    "backbone.pretrained=false",
+    "model.args.encoder_depth=3",
+    "resize=native",
+    "trainer.lr=0.01",
+    "trainer.validate_every=20",
+    "augment=flips",
+]
 TERMS = ["bce", "dice", "focal", "lovasz"]
 
 
@@ -129,7 +139,7 @@ def test_instances(tmp_path, command, capsys):
 
     model = cloudseg.load(run.path)
     objects = model.objects("set/test_images/12.png")
-    submitted = [slow_decode(text, (32, 48)) for name, text in rows_of(run.submission)[1:] if name == "12"]
+    submitted = [slow_decode(text, (32, 48)) for name, text in rows_of(run.submission) if name == "12"]
     assert objects.dtype == np.int32 and objects.max() == 3
     assert sorted(map(sorted, sets_in(objects))) == sorted(np.flatnonzero(mask).tolist() for mask in submitted)
     assert model.probabilities("set/test_images/12.png").shape == (1, 32, 48)

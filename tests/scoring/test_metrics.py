@@ -86,6 +86,7 @@ def test_matching_with_true_objects_that_overlap(name, seed):
 
 @pytest.mark.parametrize("name", ["dice", "iou", "object_ap"])
 def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
+    tiny = [*tiny, "data.submission_size=64x96"]
     runs = [
         cloudseg.train(*tiny, "trainer.epochs=8", "fold=all", f"metric={name}", f"trainer.lr={lr}")
         for lr in (0.02, 0.05)

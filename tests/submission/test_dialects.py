@@ -7,7 +7,7 @@ import pytest
 
 import cloudseg
 from cloudseg.geometry import rle
-from tests.helpers import TINY, noise, rows_of, save
+from tests.helpers import TINY, noise, save
 
 SIIM = rle.Dialect(base=0, relative=True, empty="-1")
 UID = "1.2.276.0.7230010.3."
@@ -75,7 +75,7 @@ def test_presets(name, tmp_path, command):
     run = cloudseg.train(*TINY, f"data={name}", "data.root=.", "folds=2")
     assert tuple(np.argwhere(run.catalog.masks(0)[0])[0]) == first
     start = row.format(4).split(",")[: len(submitted) - 1]
-    assert rows_of(run.submission)[0] == submitted and rows_of(run.submission)[1][:-1] == start
+    assert run.submission.read_text().startswith(f"{','.join(submitted)}\n{','.join(start)},")
     Path("sample.csv").write_text(f"{','.join(submitted)}\n{','.join(start)},\n")
     assert "OK" in command("check", run.submission, "--sample", "sample.csv")
 

@@ -47,7 +47,7 @@ def test_the_loop_equals_a_plain_one(scenes, stop_at_every_step):
     state = make_state(config, network, feed, hardware, Ranks())
     loop = Loop(
         state,
-        Schedule(lambda step: cosine(step, 9, 0)),
+        Schedule(lambda step: optimizers.cosine(step, 9, 0)),
         feed,
         Meter(progress, hardware, Ranks(), 0.02),
         checkpointer,

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_a_fourth_band_is_never_dropped_in_silence(form, tmp_path):
 @pytest.mark.parametrize(("offset", "dtype"), [(900, np.uint16), (-500, np.int16), (-0.5, np.float32)])
 def test_a_narrow_range_keeps_its_contrast(offset, dtype, tmp_path):
     image = prepare(tiffs(tmp_path, lambda p: (p[..., 0] * 2.0 + offset).astype(dtype)))[0][0]
-    assert image[5, 6, 0] > 200 and image[0, 0, 0] < 50
+    assert image[5, 6, 0] == 255 and image[0, 0, 0] == 40 / 200 * 255
 
 
 def test_nan_becomes_zero_with_a_warning(tmp_path):
@@ -159,6 +160,7 @@ def test_test_images_and_predictions_use_the_training_window(tmp_path):
 
 @pytest.mark.parametrize("misread", [False, True])
 def test_a_store_of_older_readers_is_used_only_if_it_is_right(misread, tmp_path):
+    prepare = partial(cloudseg.prepare, cache_dir=tmp_path / "cache")
     store = prepare(draw(tmp_path / "set"))
     described = json.loads((store.path / "store.json").read_text())
     del described["readers"]
