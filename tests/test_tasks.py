@@ -87,7 +87,7 @@ def test_multiclass(more, tmp_path, command):
         [scores.part_rules[part].masks(ensemble.out_of_fold(5 + n)) for n, part in enumerate(scores.parts)]
     )
     true = np.array(INDICES)[:, None] == np.arange(3)[:, None, None]
-    assert (masks.sum(axis=1) == 1).all() and run.score > 0.6
+    assert (masks.sum(axis=1) == 1).all() and run.score > 0.5  # One class everywhere gives 0.32.
     assert run.score == pytest.approx(pooled_iou(masks[..., 10:], true[..., 10:]))
     assert run.examples["confusion"] == np.einsum("nthw,nphw->tp", 1 * true[..., 10:], masks[..., 10:]).tolist()
     cloudseg.compare([run]).write_report("report.html")

@@ -1,4 +1,4 @@
-"""OpenCV's INTER_AREA for several sizes at once: the same bytes, in half the time.
+"""OpenCV's INTER_AREA for one size or several: the same bytes, in half the time.
 
 OpenCV sums each output pixel on its own. A sparse matrix product makes the same float32 sums in the same order, but
 for many rows at a time. It needs the image transposed and as floats, which costs once for all sizes.
@@ -14,15 +14,16 @@ import numpy as np
 from cloudseg.geometry.resize import METHODS, Size
 
 _STRIP = 32  # Rows at a time. As floats they still fit in a core's own cache.
+_LARGE = 150_000  # With fewer pixels, one size alone gains less than the import of SciPy costs.
 _SLIVER = 1e-3  # OpenCV leaves out a pixel that is covered less than this.
 
 
 def shrink_together(image: np.ndarray, sizes: Sequence[Size]) -> dict[Size, np.ndarray]:
-    """The image at those of `sizes` that gain from being made together. The others are left to OpenCV."""
+    """The image at those of `sizes` that gain from being made this way. The others are left to OpenCV."""
     height, width, channels = image.shape
     # OpenCV has other arithmetic for enlarging, and for whole factors.
     sizes = [size for size in sizes if size[0] < height and size[1] < width and (height % size[0] or width % size[1])]
-    if len(sizes) < 2 or channels != 3 or not agrees_with_opencv():
+    if len(sizes) < (1 if height * width >= _LARGE else 2) or channels != 3 or not agrees_with_opencv():
         return {}
     return dict(zip(sizes, _shrink(image, sizes)))
 

@@ -13,6 +13,7 @@ from cloudseg.models.build import build
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
+from cloudseg.training import optimizers
 from cloudseg.training.feed import Feed
 from cloudseg.training.fold import make_state
 from cloudseg.training.loop import Loop

@@ -41,6 +41,8 @@ def resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
     """The method's result, checked: a user's method that gave another shape or type would scramble the store."""
     if image.shape[:2] == size:
         return np.ascontiguousarray(image)
+    if tier.downsample in ("area", "dct") and (made := shrink_together(image, [size])):
+        return made[size]
     try:
         small = np.ascontiguousarray(tier.method.shrink(image, size))
     except Exception as error:
