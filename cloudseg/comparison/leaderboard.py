@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 WIDEST = 100
 _NAME_WIDTH = 16
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
-_VAGUE = ("name", "mode", "size", "head", "code", "custom", "weights", "dice", "scale")
+_VAGUE = ("name", "mode", "size", "head", "code", "custom", "weights", "bce", "dice", "scale")
 """A key is shown by its last word, unless that is one of these."""
 
 

@@ -6,6 +6,7 @@ starting point on the others.
 
 import io
 import math
+import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
@@ -77,9 +78,7 @@ class Search:
             raise CloudsegError("Every trial failed, as shown above. Narrow the ranges.")
         stopped, failed = states.count(TrialState.PRUNED), states.count(TrialState.FAIL)
         spent = duration(time.monotonic() - started)
-        say(
-            f"\n{counted(len(ended), 'trial')}: {stopped} stopped early and {failed} failed. This command took {spent}."
-        )
+        say(f"\n{counted(len(ended), 'trial')}: {stopped} stopped early and {failed} failed. The search took {spent}.")
         if study.best_value <= start:
             say(f"No trial beat the starting point ({study.best_value:.4f} against {start:.4f}). Keep it:")
             return self._say_command([])
@@ -111,7 +110,7 @@ class Search:
                 trial.report(score, count)
                 if count < len(folds) and trial.should_prune():
                     study.tell(trial, state=TrialState.PRUNED)
-                    return say(f"{label}  {score:.4f}  {' '.join(settings)}  (stopped after {counted(count, 'fold')})")
+                    return say(f"{label}  behind  {' '.join(settings)}  (stopped after {counted(count, 'fold')})")
         except CloudsegError as error:
             study.tell(trial, state=TrialState.FAIL)
             return say(f"{label}  failed  {' '.join(settings)}  {error}")
@@ -134,7 +133,7 @@ class Search:
         self._say_command(winner if gain > 0 else [])
 
     def _say_command(self, settings: list[str]) -> None:
-        typed = [each for each in self.fixed if not each.startswith("fold=")]
+        typed = [re.sub(r"='([\w/.-]+)'$", r"=\1", each) for each in self.fixed if not each.startswith("fold=")]
         say(shlex.join(["cloudseg", "train", *typed, *settings, "fold=all"]))
 
 
