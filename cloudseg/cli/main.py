@@ -168,6 +168,9 @@ def execute(argv: list[str]) -> int:
     except CloudsegError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # As in `cloudseg runs | head`. Python would else complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt as interrupt:
         print("\nStopped. What was saved is kept: run the same command again to go on.", file=sys.stderr)
         return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)

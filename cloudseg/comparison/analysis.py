@@ -14,6 +14,7 @@ from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, counted, unknown
 
 MARGIN = 0.005
+_FEW = 8
 _SAME_COST = 1.2
 """Times within this factor differ by noise alone, so the better score decides."""
 
@@ -199,6 +200,17 @@ class Analysis:
             return f"{name}: {seeds} may settle it. That is the best case; a second seed would give a fair estimate."
         return f"{name}: {seeds} for it and the baseline would probably settle it."
 
+    @property
+    def many(self) -> bool:
+        """Whether there are too many arms to take in at a glance."""
+        return len(self.arms) > _FEW
+
+    @property
+    def order(self) -> list[int]:
+        """The arms' positions, as tables show them: the baseline, and then the rest, best first if they are many."""
+        rest = range(1, len(self.arms))
+        return [0, *sorted(rest, key=lambda index: -self.arms[index].score if self.many else 0)]
+
     def verdict_table(self) -> tuple[list[str], list[list[str]]]:
         """The header and rows of each arm's difference and verdict."""
 
@@ -214,7 +226,7 @@ class Analysis:
                 "-" if row["p"] is None else f"{row['p']:.3f}",
                 interval(row["bootstrap_low"], row["bootstrap_high"]),
             ]
-            for row in self.rows
+            for row in (self.rows[index] for index in self.order)
         ] + [[name, "dropped", f"{score:.4f}", *["-"] * 4] for name, score in self.dropped.items()]
 
     def detail_table(self) -> tuple[list[str], list[list[str]]]:
@@ -226,7 +238,7 @@ class Analysis:
                 *(f"{score:.4f}" for score in (*arm.by_class, arm.plain_score)),
                 *("-" if minutes is None else f"{minutes:.2f}" for minutes in (arm.prepare_minutes, arm.train_minutes)),
             ]
-            for arm in self.arms
+            for arm in (self.arms[index] for index in self.order)
         ]
 
 

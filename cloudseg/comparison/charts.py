@@ -42,14 +42,15 @@ def forest(axes: Axes, analysis: Analysis) -> None:
     """Draw each arm's difference from the baseline, with its intervals."""
     axes.axvspan(-analysis.margin, analysis.margin, color="#e9edf2")
     axes.axvline(0, color="#888", linewidth=1)
-    for index, row in enumerate(analysis.rows):
+    for place, index in enumerate(analysis.order):
+        row = analysis.rows[index]
         if row["low"] is not None:
-            axes.hlines(index, row["low"], row["high"], color=arm_colour(index), linewidth=3)
+            axes.hlines(place, row["low"], row["high"], color=arm_colour(index), linewidth=3)
         if row["bootstrap_low"] is not None:
-            axes.hlines(index + 0.18, row["bootstrap_low"], row["bootstrap_high"], color="#777", linewidth=1)
-        axes.plot(row["difference"], index, "o", color=arm_colour(index), markersize=8)
+            axes.hlines(place + 0.18, row["bootstrap_low"], row["bootstrap_high"], color="#777", linewidth=1)
+        axes.plot(row["difference"], place, "o", color=arm_colour(index), markersize=8)
     count = len(analysis.rows)
-    axes.set_yticks(range(count), [arm_letter(index) for index in range(count)])
+    axes.set_yticks(range(count), [arm_letter(index) for index in analysis.order])
     axes.set(ylim=(count - 0.4, -0.6), xlabel=f"{analysis.metric.name} minus the baseline's")
     axes.xaxis.set_major_locator(MaxNLocator(5))
 
@@ -76,7 +77,8 @@ def frontier(axes: Axes, analysis: Analysis) -> None:
     axes.step(*steps, where="post", color="#888", linewidth=1, linestyle="--")
     for index, place in zip(timed, zip(minutes, scores)):
         axes.plot(*place, "o", color=arm_colour(index), markersize=8)
-        axes.annotate(arm_letter(index), place, xytext=(6, 5), textcoords="offset points")
+        if not analysis.many or timed.index(index) in front:
+            axes.annotate(arm_letter(index), place, xytext=(6, 5), textcoords="offset points")
     room = max(0.2 * np.ptp(scores), analysis.margin)
     axes.set(xlabel="minutes to prepare and train", ylabel=analysis.metric.name, xlim=(0, end))
     axes.set_ylim(min(scores) - room, max(scores) + room)

@@ -73,7 +73,7 @@ def settings(section: Any, prefix: str = "") -> dict[str, Setting]:
     found = {}
     for item in fields(section):
         value = getattr(section, item.name)
-        if is_dataclass(value):
+        if isinstance(value, Section):
             found.update(settings(value, f"{prefix}{item.name}."))
         elif not item.metadata.get("derived"):
             neutral = item.default_factory() if callable(item.default_factory) else item.default

@@ -17,7 +17,7 @@ def run_folders(top: Path) -> list[Path]:
     """The run folders at or below `top`. One that has lost its `run.json` counts, so that it is not passed over."""
     found = []
     for folder, below, files in os.walk(top):
-        if "run.json" in files or "tally.npz" in files:
+        if {"run.json", "tally.npz"} & set(files):
             found.append(Path(folder))
             below[:] = [name for name in below if not name.startswith("fold-")]
     return sorted(found)
@@ -26,7 +26,7 @@ def run_folders(top: Path) -> list[Path]:
 def label_of(folder: Path) -> dict[str, Any]:
     """What has been said of a run, outside its hash: its `name`, and whether a sweep `dropped` it."""
     with suppress(CloudsegError):
-        return read_json(folder / LABEL, VERSION, "")
+        return read_json(folder / LABEL, VERSION, "") if (folder / LABEL).exists() else {}
     return {}
 
 

@@ -104,7 +104,8 @@ class Run(Identity):
     @property
     def dropped(self) -> bool:
         """Whether a sweep gave it up, and it has not been trained further since."""
-        return label_of(self.path).get("dropped") == self.scored_folds
+        folds = label_of(self.path).get("dropped")
+        return folds is not None and folds == self.scored_folds
 
     def write_label(self, **values: Any) -> None:
         write_json(self.path / LABEL, VERSION, label_of(self.path) | values)
