@@ -115,7 +115,7 @@ class Instances(Task):
 
     name = "instances"
     extra_maps = 1
-    _SEEDS = (0.5, 0.65, 0.35, 0.8, 0.9)
+    _SEEDS = (0.5, 0.65, 0.35, 0.8)
     _THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
     _LEAST_PIXELS = (0, 8, 16, 32, 64)
     candidates: ClassVar = [

@@ -12,10 +12,6 @@ model:
   head: true
   args: {encoder_depth: 4, channels: [96, 64, 32, 16]}
 
-loss:
-  bce: 0.25
-  lovasz: 1.0
-
 backbone:
   freeze: 1
 
