@@ -101,7 +101,7 @@ def standings(folder: str | os.PathLike[str]) -> list[Standing]:
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings, with a key for each of a model's or a loss's arguments."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
     return flat
@@ -131,7 +131,7 @@ def _show_group(title: str, members: Sequence[Standing], width: int) -> str:
     keys = list(members[0].settings)
     ends = Counter(key.rpartition(".")[2] for key in keys)
     short = {key: end if ends[end := key.rpartition(".")[2]] == 1 and end not in _VAGUE else key for key in keys}
-    usual = {}
+    usual: dict[str, str] = {}
     for key in keys:  # A value that most runs have is said once, below.
         value, count = Counter(_value(each.settings[key]) for each in members).most_common(1)[0]
         usual |= {key: value} if 2 * count > len(members) else {}

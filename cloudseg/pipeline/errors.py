@@ -62,7 +62,11 @@ def _doubts_of_every_fold(errors: Errors) -> Section:
             replace(model, members=[replace(member, weights=[weights])]), trust_code=run.trust_code
         )
         images = store.subset([int(errors.scores.counts.rows[row]) for row, *_ in doubted])
-        drawn = [model.rule.masks(each).any(axis=(1, 2)) for each in segmenter.evidence([images])] if doubted else []
+        drawn = (
+            [[mask.any() for mask in model.rule.masks(each)] for each in segmenter.evidence([images])]
+            if doubted
+            else []
+        )
         absent = np.array([errors.kinds[row, label] == FALSE_ALARM for row, label, _ in doubted])
         doubted = [each for each, found, is_absent in zip(doubted, drawn, absent) if found[each[1]] == is_absent]
     return errors.doubts(doubted, f"the model of each of {len(member.weights)} folds")

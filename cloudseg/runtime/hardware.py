@@ -50,7 +50,8 @@ def device_count(trainer: TrainerConfig) -> int:
 
 def cpu_has_bf16() -> bool:
     """Whether bf16 is faster than fp32 here. An Intel CPU has the instructions but gains nothing, unless it has AMX."""
-    if "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", ""):
+    capabilities: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()
+    if "Intel" in capabilities.get("cpu_name", ""):
         return getattr(torch.cpu, "_is_amx_tile_supported", bool)()
     return getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 

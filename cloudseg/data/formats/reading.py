@@ -3,6 +3,7 @@
 It is chosen once, from the training images, and is kept with the run. Every later image is read the same way.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,7 @@ class Reading:
     def _windowed(self, values: np.ndarray) -> np.ndarray:
         if not (self.window or self.own_window or self.white_level or values.dtype == np.uint16):
             raise CloudsegError(f"This model takes uint8 images; got {values.dtype}. Scale them to 0..255.")
-        window = self.window or [(0, self.white_level or 65535)]
+        window: Sequence[Range] = self.window or [(0, self.white_level or 65535)]
         if self.own_window:
             step = max(1, max(values.shape[:2]) // 512)
             window = [range_of(band) for band in np.moveaxis(values[::step, ::step], 2, 0)]
