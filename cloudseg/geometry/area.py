@@ -14,7 +14,7 @@ import numpy as np
 from cloudseg.geometry.resize import METHODS, Size
 
 _STRIP = 32  # Rows at a time. As floats they still fit in a core's own cache.
-_LARGE = 150_000  # With fewer pixels, one size alone gains less than the import of SciPy costs.
+_LARGE = 1_000_000  # With fewer pixels, one size alone gains nothing once threads share the GIL.
 _SLIVER = 1e-3  # OpenCV leaves out a pixel that is covered less than this.
 
 
