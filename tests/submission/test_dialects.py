@@ -85,7 +85,7 @@ def test_a_users_own_competition_in_one_file(tmp_path, command):
     Path("mine/data").mkdir(parents=True)
     settings = "columns: [id, runs], rle_column: runs, rle_base: 0, rle_empty: '-', submission_columns: [id, answer]"
     Path("mine/data/next.yaml").write_text(f"# @package _global_\ndata: {{{settings}}}\n")
-    Path("true.csv").write_text("a,0 4\nb,-\n")
+    Path("true.csv").write_text("a,0 4,\nb,-,\n")
     Path("ours.csv").write_text("id,answer\na,0 4\nb,-\n")
     assert "OK" in command("check", "ours.csv", "--sample", "true.csv", "--data", "mine/data/next.yaml")
     assert float(command("score", "ours.csv", "true.csv", "--data", "mine/data/next.yaml")) == 1

@@ -61,7 +61,8 @@ class Table:
                     if is_header([plain(cell) for cell in cells]):
                         return Table(path, cells, number, delimiter, text.encoding)
         for delimiter in _DELIMITERS if columns else "":
-            if len(_cells(first[:10_000], iter(()), delimiter, strict=False)) == len(columns or ()):
+            cells = _cells(first[:10_000], iter(()), delimiter, strict=False)
+            if len(cells) >= len(columns or ()) >= len(_without_tail(cells)):
                 return Table(path, list(columns or ()), 0, delimiter, text.encoding)
         found = f"it starts with {first[:80]!r}" if first else "it is empty"
         raise CloudsegError(f"{path} has no header that cloudseg knows: {found}. Expected {expected}.")

@@ -23,7 +23,7 @@ from cloudseg.data.sources.mask_survey import Counted, Survey
 from cloudseg.data.sources.pairing import Pairs
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size, parse_size, show_size
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import CloudsegError, refuse, some
 from cloudseg.system.threads import parallel_map
 
 MASK_NOTES = "Mask values:", "The masks have a class in each"
@@ -70,9 +70,15 @@ class MaskFileSource(FileSource):
             return list(self.data.classes or ())
         table = Table.open(self.names_file, lambda header: "pixelvalue" in header, "'Pixel Value, Class'")
         value_at, name_at = table.column("Pixel Value"), table.column("Class")
-        named = {cells[value_at]: cells[name_at] for _, cells in table.rows(self.problems.rows)}
-        first = 0 if self.data.task == "multiclass" or plain(named.get("0", "")) == "background" else 1
-        return [named.get(str(value), str(value)) for value in range(first, len(named) + ("0" not in named))]
+        problems = list[str]()
+        named = dict[int, str]()
+        for line, cells in table.rows(problems):
+            value, name = cells[value_at].removesuffix(".0"), cells[name_at]
+            if not (value.isdecimal() and len(value) < 4 and name) or named.setdefault(int(value), name) != name:
+                problems.append(f"{table.path.name}, line {line}: expected a new value from 0 to 999, and its class")
+        refuse(problems, table.path, "Mend it, or name the classes with data.classes.")
+        first = 0 if self.data.task == "multiclass" or plain(named.get(0, "")) == "background" else 1
+        return [named.get(value, str(value)) for value in range(first, max(named, default=0) + 1)]
 
     def scan(self) -> Catalog:
         self.problems.images += self.pairs.orphans

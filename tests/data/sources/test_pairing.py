@@ -53,6 +53,11 @@ def test_roboflow_names_its_classes(tmp_path):
     draw(tmp_path, image_name="train/{}.jpg", mask_name="train/{}_mask.png")
     (tmp_path / "train/_classes.csv").write_text("Pixel Value, Class\n0, background\n1, a\n2, b")
     assert prepare(tmp_path, masks="train").classes == ["a", "b"]
+    (tmp_path / "train/_classes.csv").write_text("pixel value;class\n2.0;b\n1.0;a")
+    assert prepare(tmp_path).classes == ["a", "b"]
+    (tmp_path / "train/_classes.csv").write_text("Pixel Value,Class\nn/a,a\n2,b")
+    with pytest.raises(CloudsegError, match=r"_classes\.csv, line 2"):
+        prepare(tmp_path)
 
 
 def test_lists_in_different_orders_are_paired_by_name(tmp_path):
