@@ -22,7 +22,7 @@ EXAMPLE = re.compile(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
         ("data-loading.md", QUICKLY, 10),
         ("library.md", [], 2),
         ("predicting.md", [], 1),
-        ("extending.md", ["trainer.epochs=1"], 7),
+        ("extending.md", ["trainer.epochs=1"], 8),
     ],
 )
 def test_examples(page, added, runs, cli):

@@ -86,7 +86,7 @@ def swept_values(sweep: Override, overrides: Sequence[str]) -> list[str]:
     if sweep.is_interval_sweep():
         low, high = value.start, value.end
         raise CloudsegError(
-            f"An interval cannot be swept. List values, as in {key}={low:g},{high:g}, or use `cloudseg tune`."
+            f"An interval cannot be swept. Use `cloudseg tune`, or list values: {key}={low:g},{high:g}."
         )
     if not isinstance(value, Glob):
         return list(sweep.sweep_string_iterator())
