@@ -24,20 +24,16 @@ _RECHECKED = 8 * SHOWN
 def show_errors(run: Run, against: Run | None, csv: Path | None, every_fold: bool) -> None:
     errors = Errors.of(run)
     sections = errors.sections(_doubts_of_every_fold(errors) if every_fold else None)
-    rows = errors.rows()
+    theirs = None
     if against:
         ours, theirs = paired(run, against)
         sections.insert(0, changes(ours, theirs))
-        other = {(row["image"], row["class"]): row for row in theirs.rows()}
-        for row in rows:
-            found = other.get((row["image"], row["class"]), {})
-            row |= {f"against_{name}": found.get(name) for name in ("kind", "score", "lost")}
     say(textwrap.fill(errors.headline, 80))
     for section in sections:
         say(f"\n{section.title}\n{table(section.header, section.rows, section.text_columns)}")
     say()
     if csv:
-        write_text(csv, csv_text([rows[0].keys(), *(row.values() for row in rows)]))
+        _write_csv(csv, errors, theirs)
         say(f"Every mask: {csv}")
     try:
         write_report(Comparison([run]), run.path / "report.html", sections)
@@ -45,6 +41,16 @@ def show_errors(run: Run, against: Run | None, csv: Path | None, every_fold: boo
         warn(f"No report was written. {error}")
     else:
         say(f"Pictures: {run.path / 'report.html'}")
+
+
+def _write_csv(path: Path, errors: Errors, theirs: Errors | None) -> None:
+    rows = errors.rows()
+    if theirs:
+        other = {(row["image"], row["class"]): row for row in theirs.rows()}
+        for row in rows:
+            found = other.get((row["image"], row["class"]), {})
+            row |= {f"against_{name}": found.get(name) for name in ("kind", "score", "lost")}
+    write_text(path, csv_text([rows[0].keys(), *(row.values() for row in rows)]))
 
 
 def _doubts_of_every_fold(errors: Errors) -> Section:
@@ -57,16 +63,14 @@ def _doubts_of_every_fold(errors: Errors) -> Section:
         store = Stores()(run.config)
     if store.catalog.digest != run.data_hash:
         raise CloudsegError(f"The data of {run.path} has changed since it was trained, so --every-fold cannot use it.")
-    for weights in member.weights if doubted else ():
+    for weights in member.weights:
+        if not doubted:
+            break
         segmenter = segmenter_of(
             replace(model, members=[replace(member, weights=[weights])]), trust_code=run.trust_code
         )
         images = store.subset([int(errors.scores.counts.rows[row]) for row, *_ in doubted])
-        drawn = (
-            [[mask.any() for mask in model.rule.masks(each)] for each in segmenter.evidence([images])]
-            if doubted
-            else []
-        )
+        drawn = [[mask.any() for mask in model.rule.masks(each)] for each in segmenter.evidence([images])]
         absent = np.array([errors.kinds[row, label] == FALSE_ALARM for row, label, _ in doubted])
         doubted = [each for each, found, is_absent in zip(doubted, drawn, absent) if found[each[1]] == is_absent]
     return errors.doubts(doubted, f"the model of each of {len(member.weights)} folds")

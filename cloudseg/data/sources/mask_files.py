@@ -47,9 +47,12 @@ class MaskFileSource(FileSource):
         self.place = masks if masks == images else masks.parent
         self.pairs = pairs
         self.masks = pairs.masks
-        self.names_file = next((file for file in [masks / "_classes.csv"] if file.exists() and not data.classes), None)
+        names_file = masks / "_classes.csv"
+        self.names_file = names_file if names_file.exists() and not data.classes else None
         if data.values and all(len(files) == 1 for files in self.masks.values()):  # Then folders only sort the files.
             self.masks = {name: [files[0]._replace(folder=None)] for name, files in self.masks.items()}
+        self.by_folder = any(folder for files in self.masks.values() for _, folder in files)
+        """Whether each class has a folder. If not, a class may have a page."""
 
     def contents(self) -> object:
         files = [(name, folder, path) for name, each in self.masks.items() for path, folder in each]
@@ -162,7 +165,7 @@ class MaskFileSource(FileSource):
         for owner, counted in (each for layers in by_image for each in layers):
             by_owner[owner].append(counted)
         data = self.data
-        paged = not any(folder for files in self.masks.values() for _, folder in files) and set(by_owner) - {None}
+        paged = not self.by_folder and set(by_owner) - {None}
         if paged and len(pages := {len(layers) for layers in by_image if layers}) > 1:
             raise CloudsegError(
                 f"The masks in {self.place} have different numbers of pages ({some(sorted(pages))}), so a page is not "
@@ -188,9 +191,8 @@ class MaskFileSource(FileSource):
         else:
             found = sorted(map(str, meanings), key=natural)
             classes = self.names or found
-            paged = not any(folder for files in self.masks.values() for _, folder in files)
-            if extra := found[len(classes) :] if paged else set(found) - set(classes):
-                kind = "pages" if paged else "class folders"
+            if extra := set(found) - set(classes) if self.by_folder else found[len(classes) :]:
+                kind = "class folders" if self.by_folder else "pages"
                 raise CloudsegError(f"{self.place} has {kind} that data.classes lacks: {some(extra)}. Add them.")
         check_class_count(classes, self.place)
         return classes
@@ -199,13 +201,11 @@ class MaskFileSource(FileSource):
         """The entry with its masks."""
         parts = defaultdict(list)
         objects = defaultdict(list)
-        layers = list(self._layers(entry))
-        paged = not any(folder for _, folder in self.masks.get(entry.id, ()))
-        for owner, layer, _ in layers:
+        for owner, layer, _ in self._layers(entry):
             meaning, by_colour = meanings[owner]
             labels = meaning.labels_of(layer.palette if by_colour and layer.palette is not None else layer.values)
             if owner:
-                labels[labels >= 0] = int(owner) - 1 if paged else classes.index(owner)
+                labels[labels >= 0] = classes.index(owner) if self.by_folder else int(owner) - 1
             for label, edges in rle.encode_labels(labels[layer.codes]).items():
                 parts[label].append(edges)
             if self.data.objects and meaning.numbers_objects:
