@@ -127,11 +127,10 @@ def compare(arguments: Namespace) -> None:
 
 
 def submit(arguments: Namespace) -> None:
-    from cloudseg.pipeline.submit import submit
+    from cloudseg.pipeline.submit import Request, submit
 
     try:
-        places = arguments.runs, arguments.presence, arguments.out, arguments.data, arguments.cache
-        submit(*places, arguments.skip_bad, arguments.trust_code)
+        submit(Request(**vars(arguments)))
     except CloudsegError as error:  # The code below names settings, and this command takes flags.
         message = str(error).replace("data.skip_bad=true", "--skip-bad").replace("cache.dir=", "--cache ")
         raise CloudsegError(message.replace("data.test_images=", "--data ")) from error

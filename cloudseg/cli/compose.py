@@ -126,6 +126,10 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if key == "data.extra" and re.fullmatch(r"\[[^'\"]*\]", value) and "],[" not in value:
+        return f"{start}=[{','.join(quote(each.strip()) for each in value[1:-1].split(',') if each.strip())}]"
+    if key == "data.extra" and value.startswith(("[", "null,[")):
+        return override
     if (
         key in _KEYS
         and (_KEYS[key].path or key == "name" or key.endswith(("_column", "_pattern")))
@@ -133,7 +137,7 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
         and not quoted
     ):
         parts = _path_parts(key, value) if multirun and not key.endswith("_pattern") else [value]
-        return f"{start}={','.join(map(quote, parts))}"
+        return f"{start}={','.join(each if each == 'null' else quote(each) for each in parts)}"
     if key in ("data.values", "data.ignore") and value != "null" and not quoted:  # Hydra would choke on #ff0000.
         swept = multirun and re.search(r"\},\{" if key == "data.values" else r"^[^(\[]*,", value)
         return override if swept else f"{start}={quote(value)}"
@@ -206,12 +210,13 @@ def _with_full_paths(config: Config) -> Config:
     elsewhere = {
         name: full(value)
         for name, each in settings(data).items()
-        if each.path and (value := each.value) and not (data.root and (root / value).exists())
+        if each.path and isinstance(value := each.value, str) and not (data.root and (root / value).exists())
         if Path(value).expanduser().exists()
     }
+    extra = [full(each if Path(each).expanduser().exists() else str(root / each)) for each in data.extra or ()]
     return replace(
         config,
-        data=replace(data, **elsewhere | {"root": full(data.root)}),
+        data=replace(data, extra=extra, **elsewhere | {"root": full(data.root), "pseudo": full(data.pseudo)}),
         cache=replace(config.cache, dir=full(config.cache.dir)),
         backbone=replace(config.backbone, weights=full(config.backbone.weights)),
         model=replace(config.model, init_from=full(config.model.init_from)),

@@ -19,7 +19,9 @@ main keys (add --cfg to see all of them, with their values):
   backbone= model= loss= augment= tiles= data= experiment=
                          presets; a wrong choice lists the right ones
   metric=NAME task=NAME  the competition's metric; multilabel, multiclass or instances
-  folds=5 fold=0 seed=0  fold=all trains every fold
+  folds=5 fold=0 seed=0  fold=all trains every fold; fold=full trains one model on every image
+  data.extra=FOLDER      more labelled images, which are never held out
+  data.pseudo=RUN        the test images too, with that run's predictions as labels
   trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.jobs=
   trainer.max_minutes=N  save and stop by then; with trainer.epochs=auto, finish by then
   cache.dir= cache.format= output=
@@ -91,7 +93,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument("--margin", type=float, help="the Dice within which arms are equivalent (default: 0.005)")
 
     command = add("submit", "predict the test images, blend, write a submission and check it")
-    command.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    command.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="or a folder of runs to choose from")
     command.add_argument("--out", required=True, type=Path, metavar="FILE")
     command.add_argument(
         "--data", type=Path, metavar="ROOT", help="the folder with the test images (default: the run's)"
@@ -115,7 +117,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument("--skip-bad", action="store_true", help="exit with 0 even if some images are unreadable")
 
     command = add("pack", "write all that prediction needs, and nothing else, into one folder")
-    command.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    command.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="or a folder of runs to choose from")
     command.add_argument("--out", required=True, type=Path, metavar="FOLDER")
     command.add_argument("--presence", nargs="+", type=Path, default=[], metavar="RUN", help="as for submit")
     command.add_argument("--onnx", action="store_true", help="predict with ONNX Runtime, and without torch")
@@ -125,6 +127,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     command.add_argument(
         "--wheels", nargs="*", metavar="PYTHON", help="add wheels for an offline notebook, for these versions of Python"
     )
+    for name in ("submit", "pack"):
+        commands.choices[name].add_argument(
+            "--fit-weights", action="store_true", help="weigh the runs by their out-of-fold predictions, not equally"
+        )
     for name in ("submit", "predict", "pack", "errors"):
         commands.choices[name].add_argument(
             "--trust-code", action="store_true", help="run the copy of your own code that is stored with the model"

@@ -9,6 +9,7 @@ from cloudseg.config.keys import settings
 from cloudseg.config.overrides import spelt
 from cloudseg.config.presets import CONF
 from cloudseg.config.schema import Config
+from cloudseg.runs.fold import fold_name
 from cloudseg.runs.run import Run
 
 _OF_THE_MACHINE = (
@@ -35,7 +36,9 @@ def _extra(config: Config, presets: list[str]) -> list[str]:
         if setting.value == given[name].value or of_the_machine or not matters:
             continue
         value: Any = setting.value
-        if setting.path and value and Path(value).is_absolute():
+        if setting.path and isinstance(value, list):
+            value = [Path(each).name for each in value]
+        elif setting.path and value and Path(value).is_absolute():
             value = Path(value).name
         if name.endswith("args"):
             overrides += [f"~{name}.{each}" for each in given[name].value if each not in value]
@@ -52,6 +55,6 @@ def command_of(run: Run) -> str:
     choices = [data, *([*data, f"experiment={file.stem}"] for file in sorted(CONF.glob("experiment/*.yaml")))]
     overrides = min(([*presets, *_extra(config, presets)] for presets in choices), key=len)
     folds = run.finished_folds
-    fold = "all" if len(folds) == run.fold_count else ",".join(map(str, folds))
+    fold = "all" if len(folds) == run.fold_count else ",".join(map(fold_name, folds))
     root = [] if config.data.demo_images else ["data.root=FOLDER"]
     return shlex.join(["cloudseg", "train", *["-m"] * ("," in fold), *overrides, *root, f"fold={fold}"])

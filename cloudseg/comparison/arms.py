@@ -88,7 +88,11 @@ class Arm:
 def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[Arm], dict[str, float], list[str]]:
     """The arms, on the folds and seeds that they share; each dropped arm's score; and notes on what is left out."""
     notes = []
-    if unscored := [run.path.name for run in runs if not run.summary]:
+    if all(run.is_full for run in runs):
+        raise CloudsegError("fold=full holds nothing out, so these runs have no scores. Compare them with fold=all.")
+    if full := [run.path.name for run in runs if run.is_full]:
+        notes.append(f"Left out, since fold=full has no score: {some(full)}.")
+    if unscored := [run.path.name for run in runs if not run.summary and not run.is_full]:
         notes.append(f"Left out, with no score yet: {some(unscored)}.")
     runs = [run for run in runs if run.summary]
     if not runs:
@@ -103,7 +107,7 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
     if any(each != folds for each in trained):
         notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
 
-    experiments = [run.experiment | _values(run, circumstances) for run in runs]
+    experiments = [run.experiment | run.data_marks | _values(run, circumstances) for run in runs]
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name not in _NO_SETTING)
     keys = [name for name in names if _sets_apart(name, experiments)]
     if {"data.bands", "data.window"} & set(keys):  # These say why the hash of the reading differs.

@@ -13,7 +13,7 @@ from cloudseg.runs.comparable import can_blend, check_comparable, shared_folds
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
 from cloudseg.scoring.scores import Scores
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import counted
 from cloudseg.system.files import is_whole
 
 KINDS = ("missed", "shape", "false alarm")
@@ -39,9 +39,7 @@ class Errors:
 
     @staticmethod
     def of(run: Run, folds: Sequence[int] | None = None) -> "Errors":
-        if not run.summary:
-            raise CloudsegError(f"{run.path} has no score yet. Run its training command again to finish it.")
-        return Errors(run, run.cross_fit(run.counts, folds or run.scored_folds))
+        return Errors(run, run.cross_fit(run.scored().counts, folds or run.scored_folds))
 
     @cached_property
     def lost(self) -> np.ndarray:
@@ -200,7 +198,7 @@ class Errors:
 def paired(run: Run, other: Run) -> tuple[Errors, Errors]:
     """Two runs' errors on the folds that they share."""
     check_comparable([run, other], "compare")
-    folds = shared_folds([Errors.of(each).run.scored_folds for each in (run, other)], "compare")
+    folds = shared_folds([each.scored().scored_folds for each in (run, other)], "compare")
     return Errors.of(run, folds), Errors.of(other, folds)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from cloudseg.config.overrides import spelt
 from cloudseg.geometry.resize import show_size
+from cloudseg.runs.comparable import can_compare
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
@@ -43,7 +44,7 @@ class Standing:
     minutes: float = 0.0
     created: float = 0.0
     status: str = "damaged"
-    """Or scored, unfinished, failed or dropped."""
+    """Or scored, unfinished, failed, dropped, or full for a finished run of `fold=full`."""
     error: str | None = None
     group: str = "Damaged runs"
     """Runs can be compared only within a group."""
@@ -66,6 +67,8 @@ def _standing(folder: Path) -> Standing:
         with suppress(Damaged):
             seconds += sum(row["seconds"] for row in fold.read_log())
     scored = bool(summary) and len(summary["folds"]) == len(folds)
+    done = [fold.path.name.removeprefix("fold-") for fold in folds if fold.finished]
+    status = "full" if "full" in done else "dropped" if run.dropped else "scored" if scored else "unfinished"
     size = show_size(config.data.scoring_size)
     return Standing(
         path=str(folder),
@@ -74,14 +77,14 @@ def _standing(folder: Path) -> Standing:
         score=summary.get("score"),
         standard_error=summary.get("standard_error"),
         metric=config.metric,
-        folds_done=sorted(int(fold.path.name[5:]) for fold in folds if fold.finished),
+        folds_done=sorted(int(name) for name in done if name != "full"),
         folds=count,
         minutes=seconds / 60,
         created=run.created,
-        status="failed" if failure else "dropped" if run.dropped else "scored" if scored else "unfinished",
+        status="failed" if failure else status,
         error=failure,
         group=f"{config.metric} at {size} size (data {run.data_hash[:6]}, folds {run.split_hash[:6]})",
-        settings=run.experiment,
+        settings={name: value for name, value in run.experiment.items() if name != "fold"} | run.data_marks,
     )
 
 
@@ -90,6 +93,7 @@ def standings(folder: str | os.PathLike[str]) -> list[Standing]:
     found = [_standing(path) for path in run_folders(Path(folder).expanduser())]
     if not found:
         raise CloudsegError(f"{folder} holds no runs. Give a folder that `cloudseg train` wrote to.")
+    _join_comparable_groups(found)
     for members in _groups(found).values():
         flat = [_flattened(each.settings) for each in members]
         keys = dict.fromkeys(key for settings in flat for key in settings)
@@ -97,6 +101,18 @@ def standings(folder: str | os.PathLike[str]) -> list[Standing]:
         for standing, settings in zip(members, flat):
             standing.settings = {key: settings.get(key) for key in differing}
     return sorted(found, key=lambda each: (each.score is None, -(each.score or 0), each.created))
+
+
+def _join_comparable_groups(found: Sequence[Standing]) -> None:
+    """Move runs into a larger group that has other data, if they hold out the same images and labels as it does."""
+    leads: dict[str, Run] = {}
+    for title, members in _groups([each for each in found if each.score is not None]).items():
+        with suppress(CloudsegError):
+            lead = Run(max(members, key=lambda each: len(each.folds_done)).path)
+            alike = next((name for name, other in leads.items() if can_compare(other, lead)), title)
+            leads.setdefault(alike, lead)
+            for standing in found:
+                standing.group = alike if standing.group == title else standing.group
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
@@ -175,7 +191,7 @@ def _cells(standing: Standing) -> list[str]:
         "-" if standing.score is None else f"{standing.score:.4f}",
         "-" if standing.standard_error is None else f"{standing.standard_error:.4f}",
         f"{standing.hash[:6]} {name}".rstrip(),
-        f"{len(standing.folds_done)}/{standing.folds}",
+        "-" if standing.status == "full" else f"{len(standing.folds_done)}/{standing.folds}",
         f"{standing.minutes:.1f}",
         next((f"{age // unit:.0f}{sign}" for unit, sign in _AGES if age >= unit), "now") if standing.created else "-",
     ]

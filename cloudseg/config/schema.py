@@ -45,6 +45,13 @@ def _positions(bands: Any) -> list[int]:
     return list(positions.tolist())
 
 
+def _folders(extra: Any) -> list[str]:
+    folders = extra if isinstance(extra, list) else [extra]
+    if not all(isinstance(each, str | int) for each in folders):
+        raise CloudsegError(f"data.extra is a folder, or a list of folders as in [A,B]; got {extra}.")
+    return list(map(str, folders))
+
+
 @dataclass
 class DataConfig(Section):
     """Where the data is and how to read it. The hash covers what was read, so few of these are in it."""
@@ -63,6 +70,10 @@ class DataConfig(Section):
     test_images: str | None = key(None, path=True)
     sample: str | None = key(None, path=True)
     folds_file: str | None = key(None, path=True)
+    extra: Any = key(None, path=True)
+    pseudo: str | None = key(None, path=True)
+    pseudo_labels: str = key("soft", choices=("soft", "confident"))
+    pseudo_keep: float = key(0.5, least=0.001, most=1)
     validation: str | None = key(None, hashed=False)
     pattern: str | None = key(None, hashed=False)
     id_column: str | None = key(None, hashed=False)
@@ -112,10 +123,22 @@ class DataConfig(Section):
         self.values = None if self.values is None else values_from(self.values)
         self.ignore = None if self.ignore is None else ignored_from(self.ignore)
         self.window = self.window if self.window is None or str(self.window) == "each" else _ranges(self.window)
+        self.extra = _folders(self.extra) if self.extra else None
+        if self.pseudo and self.pseudo_labels == "soft" and self.task == "instances":
+            raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
         if self.bands is not None:
             self.bands = _positions(self.bands)
         if self.window and self.white_level:
             raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
+
+    @property
+    def added_sets(self) -> int:
+        """How many data sets are trained on and never held out."""
+        return len(self.extra or ()) + bool(self.pseudo)
+
+    def without_added(self) -> "DataConfig":
+        """The settings that say how this data set's own files are read."""
+        return replace(self, extra=None, pseudo=None, pseudo_labels="soft", pseudo_keep=0.5)
 
     @property
     def dialect(self) -> Dialect:
@@ -165,6 +188,7 @@ class AugmentConfig(Section):
     rotate: float = key(20.0, least=0, most=180)
     brightness: float = key(0.0, least=0, most=1)
     contrast: float = key(0.0, least=0, most=1)
+    cutmix: float = key(0.0, least=0, most=1)
     albumentations: list[Any] = key(list)
 
 
@@ -313,8 +337,8 @@ class Config(Section):
         self.data = replace(self.data, task=self.task, objects=by_objects)
         if self.downsample not in METHODS and not is_import_path(self.downsample):
             raise unknown("downsample", self.downsample, [*METHODS, "or your own as module.Class"])
-        if self.fold != "all" and not self.fold.isdecimal():
-            raise CloudsegError(f"fold must be 'all' or a number from 0; got {self.fold}.")
+        if self.fold not in ("all", "full") and not self.fold.isdecimal():
+            raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
         if self.backbone.stored and self.tiles.mode == "random":

@@ -47,6 +47,12 @@ class FeatureCache:
         tiles = config.tiles
         self.items = self.images if tiles.mode == "none" else self.images.tiles(tiles.window, tiles.step)
 
+    def of(self, store: Store) -> "FeatureCache":
+        """The cache that covers `store`: this one if it does, and else another with the same settings."""
+        if store.without_subsets()[0] is self.images:
+            return self
+        return FeatureCache(self.config, store, self.hardware, self.interrupted)
+
     def items_of(self, subset: Store) -> np.ndarray:
         """The positions of the items of some of the images."""
         _, rows = subset.without_subsets()
@@ -89,7 +95,9 @@ class FeatureCache:
         contents = Contents(len(self.items), [layout], torch.float16)
         catalog = self.images.catalog
         cores = [catalog.objects_digest] if "cores" in catalog.extra_masks else []
-        return self._opened("masks", [catalog.digest, size, *cores], contents, batches)
+        # The catalog's hash does not show a mask of ignored pixels that is empty throughout.
+        empty = ["ignored"] if catalog.ignores and not any(entry.ignored for entry in catalog.entries) else []
+        return self._opened("masks", [catalog.digest, size, *cores, *empty], contents, batches)
 
     def _loader(self, device: torch.device, **options: object) -> Loader:
         height, width = self.items.size

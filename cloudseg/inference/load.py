@@ -19,7 +19,7 @@ from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runs.trust import own_code
 from cloudseg.scoring.blend import Blend, Member
-from cloudseg.system.errors import CloudsegError, some, unknown, warn
+from cloudseg.system.errors import CloudsegError, some, unknown
 from cloudseg.system.extras import require
 
 Place = str | os.PathLike[str] | Run
@@ -50,14 +50,7 @@ def _blend_of(folders: Sequence[Path], trust_code: bool) -> SavedModel:
     runs = {folder: _open_run(folder, trust_code) for folder in folders if not is_pack(folder)}
     if len(runs) == len(set(folders)) and can_blend(list(runs.values())):
         return SavedModel.of(Ensemble([runs[folder] for folder in folders]))
-    models = [SavedModel.of(Ensemble([runs[folder]])) if folder in runs else read_pack(folder) for folder in folders]
-    blend = SavedModel.mean_of(models) if len(models) > 1 else models[0]
-    if len(models) > 1:
-        warn(
-            "These models share no out-of-fold predictions to fit a rule on, so their rules are averaged. For a fitted "
-            "one, give runs with the same data and folds, or pack such runs together."
-        )
-    return blend
+    return SavedModel.mean_of([SavedModel.alone(runs[each]) if each in runs else read_pack(each) for each in folders])
 
 
 def _open_run(folder: Path, trust_code: bool) -> Run:

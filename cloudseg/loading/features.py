@@ -1,9 +1,9 @@
-"""Feature stores, and the Loader's back end that reads them in place of pixels."""
+"""Feature stores: building one, and reading batches from it."""
 
 import copy
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,9 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cloudseg.loading.augment import Draws
 from cloudseg.loading.device import room_on
-from cloudseg.loading.host import Batch, ReadRecord, ahead
 from cloudseg.loading.maps import Layout, Maps, as_bytes
 from cloudseg.system.console import byte_size
 from cloudseg.system.errors import CloudsegError
@@ -121,25 +119,3 @@ def open_features(kind: str, folder: Path, contents: Contents, device: torch.dev
 
 def forget_features() -> None:
     _last_opened.clear()
-
-
-@dataclass
-class FeatureBackend:
-    """Loads batches of (features, masks). Of the drawn augmentation, it applies the flips."""
-
-    features: Features
-    masks: Features
-
-    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
-        flips = np.zeros(len(draws.seeds), int)
-        if draws.warps is not None:
-            flips = (draws.warps[:, 1, 1] < 0) + 2 * (draws.warps[:, 0, 0] < 0)
-        grid = self.masks.maps[0].layout.grid
-        assert grid
-
-        def batch(items: np.ndarray) -> Batch:
-            masks = self.masks.gather(items, flips[items]).view(len(items), *grid, -1).permute(0, 3, 1, 2)
-            return self.features.gather(items, flips[items]), masks.float().contiguous()
-
-        streaming = self.features.device.type == "cuda" and not self.features.resident
-        return ahead(batch, batches, threads=None) if streaming else map(batch, batches)

@@ -10,8 +10,9 @@ from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
 from cloudseg.loading import albumentations
 from cloudseg.loading.augment import as_policy, draw
+from cloudseg.loading.cutmix import CutMix
 from cloudseg.loading.device import DeviceBackend
-from cloudseg.loading.features import FeatureBackend
+from cloudseg.loading.feature_backend import FeatureBackend
 from cloudseg.loading.host import Batch, HostBackend
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.system.errors import CloudsegError
@@ -127,7 +128,17 @@ class Loader:
             return record
 
         draws = draw(self.policy, generator(self.seed, Stream.AUGMENT, epoch), len(store), size)
-        return self.backend.load(read, draws, batches)
+        if not self.policy.cutmix:
+            return self.backend.load(read, draws, batches)
+        cutmix = CutMix.draw(self.policy.cutmix, generator(self.seed, Stream.CUTMIX, epoch), len(store))
+
+        def mixed(items: np.ndarray, batch: Batch) -> Batch:
+            inputs, masks = batch
+            maps = self.backend.maps_in(inputs) if isinstance(self.backend, FeatureBackend) else [inputs]
+            cutmix.paste(items, [*maps, masks])
+            return inputs[: len(items)], masks[: len(items)]
+
+        return map(mixed, batches, self.backend.load(read, draws, list(map(cutmix.with_partners, batches))))
 
 
 def per_channel(values: Any, channels: int) -> np.ndarray:

@@ -13,6 +13,7 @@ class Stream(IntEnum):
     INIT = 4
     DROPOUT = 5
     WITH_MASK = 6
+    CUTMIX = 7
 
 
 def generator(seed: int | Sequence[int], stream: Stream, *place: int) -> np.random.Generator:

@@ -9,6 +9,7 @@ from cloudseg.data.sources.opening import has_test_images
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.speed import Speed, measure
 from cloudseg.pipeline.stores import Stores
+from cloudseg.runs.full import cross_validated
 from cloudseg.system.console import duration, say
 from cloudseg.system.errors import counted, warn
 from cloudseg.system.files import locked
@@ -48,9 +49,18 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     share = replace(trainer, epochs=1, sharp_finish=0, batch_size=math.ceil(trainer.batch_size / ranks))
     speed = measure(replace(plan.config, trainer=share), plan.store, seconds)
     held_out = sum(int((plan.run.folds == fold).sum()) for fold in plan.pending)
-    trained_on = len(plan.pending) * len(plan.store) - held_out
+    trained_on = len(plan.pending) * _most_images(plan) - held_out
     test = len(stores(plan.config, "test")) if has_test_images(plan.config.data) else 0
     return cost_of(speed, trained_on // ranks, held_out // ranks, test, len(plan.pending), trainer.validate_every)
+
+
+def _most_images(plan: Plan) -> int:
+    """How many images an arm has, with those that are added to them."""
+    data = plan.config.data
+    counts = [len(store) for store in (plan.store, *plan.added)]
+    if data.pseudo and data.pseudo_labels == "confident":
+        counts[-1] = math.ceil(counts[-1] * data.pseudo_keep)
+    return sum(counts)
 
 
 def epochs_within(seconds: float, costs: Sequence[Cost], known: Sequence[int | None], at_once: float) -> int:
@@ -88,7 +98,11 @@ def choose_schedule(costs: dict[Plan, Cost], deadline: float, gpus: int) -> None
             f"trainer.epochs=auto: {counted(epochs, 'epoch')} of {counted(folds, 'fold')} fit the {duration(left)} left"
         )
     for plan in costs:
-        _record(plan, max(epochs, 1))
+        # The rule that `fold=full` takes was fitted for that run's schedule, so it trains no longer.
+        longest = (cross_validated(plan.run) or plan.run).epochs or epochs
+        if longest < epochs and plan.run.is_full:
+            say(f"fold=full trains for {counted(longest, 'epoch')}, as its cross-validated run did")
+        _record(plan, max(min(epochs, longest), 1))
 
 
 def _record(plan: Plan, epochs: int) -> None:

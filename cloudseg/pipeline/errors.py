@@ -11,7 +11,6 @@ from cloudseg.comparison.errors import FALSE_ALARM, SHOWN, Errors, Section, chan
 from cloudseg.comparison.report import write_report
 from cloudseg.inference.load import code_of, segmenter_of
 from cloudseg.pipeline.stores import Stores
-from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.console import say, table
@@ -57,7 +56,7 @@ def _doubts_of_every_fold(errors: Errors) -> Section:
     """The surest errors that the other folds' models make too, though they were trained on those very labels."""
     run = errors.run
     doubted = errors.doubted([errors])[:_RECHECKED]
-    model = SavedModel.of(Ensemble([run])).on_any_machine()
+    model = SavedModel.alone(run).on_any_machine()
     (member,) = model.members
     with code_of(member, run.trust_code):
         store = Stores()(run.config)

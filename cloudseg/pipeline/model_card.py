@@ -3,11 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from cloudseg.geometry.resize import show_size
-from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.choice import Choice
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedMember
-from cloudseg.scoring.summary import summarise
 from cloudseg.system.errors import counted, printable
 
 
@@ -18,11 +16,22 @@ def _literal(text: str, fence: int = 1) -> str:
     return f"{ticks}sh\n{text}\n{ticks}" if fence > 1 else f"{ticks} {' '.join(text.splitlines())} {ticks}"
 
 
-def model_card(ensemble: Ensemble, members: Sequence[SavedMember], command_of: Callable[[Run], str]) -> str:
-    lead = ensemble.lead
+def _score(choice: Choice) -> str:
+    summary = choice.summary
+    if not summary:
+        return "none, since fold=full holds nothing out"
+    score = (
+        f"{_literal(summary['metric'])} {summary['score']:.4f} (standard error {summary['standard_error']:.4f}), "
+        f"out of fold on {counted(summary['images'], 'image')}, at {summary['scoring_size']} size"
+    )
+    if any(run.is_full for run in choice.runs):
+        return f"none, since fold=full holds nothing out. With the same experiment's folds in its place: {score}"
+    return score
+
+
+def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Callable[[Run], str]) -> str:
+    lead = choice.runs[0]
     config = lead.config
-    stored = lead.summary if ensemble.is_scored else None
-    summary = stored or summarise(ensemble.scores, config.metric, config.data.scoring_size)
     trust = " --trust-code" * any(member.code_digests for member in members)
     frames = f", in stacks of {config.data.frames} frames" * (config.data.frames > 1)
     lines = [
@@ -30,15 +39,16 @@ def model_card(ensemble: Ensemble, members: Sequence[SavedMember], command_of: C
         "",
         f"- Classes: {', '.join(map(_literal, lead.catalog.classes))}",
         f"- Input: {members[0].reading}{frames}, at any size",
-        f"- Score: {_literal(config.metric)} {summary['score']:.4f} (standard error {summary['standard_error']:.4f}), "
-        f"out of fold on {counted(summary['images'], 'image')}, at {show_size(config.data.scoring_size)} size",
+        f"- Score: {_score(choice)}",
         f"- Runs on: {'ONNX Runtime' if members[0].graphs else 'torch'}",
         "",
         _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out submission.csv{trust}", fence=3),
         "",
         "## Training",
     ]
-    for run in ensemble.runs:
-        folds = counted(len(run.finished_folds), "fold")
-        lines += ["", f"The mean of {folds} at {run.config.resize}, from:", "", _literal(command_of(run), fence=3)]
+    total = sum(member.mask_weight for member in members)
+    for run, member in zip(choice.runs, members):
+        what = "One model of every image" if run.is_full else f"The mean of {counted(len(run.finished_folds), 'fold')}"
+        share = f", with {member.mask_weight / total:.0%} of the masks' weight" * (len(members) > 1)
+        lines += ["", f"{what} at {run.config.resize}{share}, from:", "", _literal(command_of(run), fence=3)]
     return "\n".join(lines) + "\n"

@@ -11,10 +11,10 @@ from cloudseg.inference.segmenter import Segmenter
 from cloudseg.pipeline.model_card import model_card
 from cloudseg.pipeline.onnx_check import check_agreement, real_images
 from cloudseg.pipeline.wheels import add_wheels
-from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.choice import choose_from, show_choice
 from cloudseg.runs.pack import is_pack, read_pack, write_manifest
 from cloudseg.runs.run import Run
-from cloudseg.runs.saved import FoldWeights, SavedMember, SavedModel
+from cloudseg.runs.saved import FoldWeights, SavedMember
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import building, locked, write_text
@@ -29,6 +29,7 @@ class Request:
     runs: Sequence[Path]
     out: Path
     presence: Sequence[Path] = ()
+    fit_weights: bool = False
     onnx: bool = False
     images: Sequence[str] = ()
     wheels: Sequence[str] | None = None
@@ -43,22 +44,23 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
         raise CloudsegError(f"{request.out} exists and is not empty. Name a new folder with --out, or delete it.")
     if packs := [path for path in request.runs if is_pack(path)]:
         raise CloudsegError(f"{packs[0]} is a pack already. Name the runs that it was made from.")
-    opened = ([Run(path, trust_code=request.trust_code) for path in each] for each in (request.runs, request.presence))
-    ensemble = Ensemble(*opened)
-    model = SavedModel.of(ensemble).on_any_machine()
+    choice = choose_from(request.runs, request.presence, request.fit_weights, request.trust_code)
+    if len(choice.runs) > 1:
+        show_choice(choice)
+    model = choice.model.on_any_machine()
     in_torch = segmenter_of(model.on_any_machine("fp32"), "cpu", request.trust_code)
     with locked(out), building(out) as folder:
         members = [
-            _packed(ensemble.runs[number], member, in_torch, number, folder, request)
+            _packed(choice.runs[number], member, in_torch, number, folder, request)
             for number, member in enumerate(model.members)
         ]
         write_manifest(folder, replace(model, members=members))
         if request.onnx:
-            images = real_images(ensemble.lead, request.images, in_torch)
+            images = real_images(choice.runs[0], request.images, in_torch)
             check_agreement(in_torch, segmenter_of(read_pack(folder), "cpu", trust_code=True), images)
         if request.wheels is not None:
             add_wheels(folder / "wheels", request.wheels, request.onnx)
-        write_text(folder / "README.md", model_card(ensemble, members, command_of))
+        write_text(folder / "README.md", model_card(choice, members, command_of))
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
         if out.exists():
             out.rmdir()

@@ -10,8 +10,10 @@ from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.reproduce import same_predictions
 from cloudseg.models.losses import class_weights
+from cloudseg.pipeline.added import AddedData
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
+from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.leaks import check_no_leak
 from cloudseg.runs.repair import set_aside_damage
 from cloudseg.runs.run import Run
@@ -35,6 +37,8 @@ class Plan:
     name: str
     """The overrides that set it apart in a sweep; else empty."""
     store: Store
+    added: list[Store]
+    """The images of `data.extra` and `data.pseudo`."""
     run: Run
     folds: list[int]
     """The folds that were asked for."""
@@ -44,7 +48,8 @@ class Plan:
     def job(self, fold: int) -> Job:
         epochs = self.run.epochs
         assert epochs
-        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, f"{self.name} fold {fold}".strip())
+        label = f"{self.name} fold {fold_name(fold)}".strip()
+        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, label)
 
 
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
@@ -72,18 +77,21 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     check_optimizer(config.with_epochs(1).trainer)
     if config.model.init_from:
         for fold in folds:
-            check_no_leak(Run(config.model.init_from), catalog, assigned, fold)
+            check_no_leak("model.init_from", Run(config.model.init_from), catalog, assigned, fold)
+    added = AddedData(config, stores, catalog, assigned)
+    added.check(store, folds)
     if config.predict.submit and has_test_images(config.data):  # Likewise of a bad test image.
         sample = locate.find(config.data, "sample")
         SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog)
-    run = find_or_create(config, store, catalog, assigned, lambda old: same_predictions(old, store))
+    run = find_or_create(config, store, catalog, assigned, added.hashes, lambda old: same_predictions(old, store))
     set_aside_damage(run, folds)
     if config.name:
         run.write_label(name=config.name)
     pending = [fold for fold in folds if not run.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     say(f"Run: {run.path}{done}")
-    return Plan(config, name, store, run, folds, pending)
+    added.write(run, pending)
+    return Plan(config, name, store, added.sets, run, folds, pending)
 
 
 def _warn_of_large_masks(config: Config, classes: int, size: Size) -> None:
@@ -97,6 +105,8 @@ def _warn_of_large_masks(config: Config, classes: int, size: Size) -> None:
 
 
 def _chosen_folds(choice: str, count: int) -> list[int]:
+    if choice == "full":
+        return [FULL]
     if choice != "all" and int(choice) >= count:
-        raise CloudsegError(f"fold={choice}, but there are {count} folds. Choose 0 to {count - 1}, or all.")
+        raise CloudsegError(f"fold={choice}, but there are {count} folds. Choose 0 to {count - 1}, all or full.")
     return list(range(count)) if choice == "all" else [int(choice)]

@@ -1,14 +1,16 @@
 """The stores of one command, which its arms share."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from cloudseg.config.schema import CacheConfig, Config, DataConfig
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.sources.base import Source
-from cloudseg.data.sources.opening import has_test_images, open_source
+from cloudseg.data.sources.opening import extra_data, has_test_images, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.store import Store
+from cloudseg.system.errors import CloudsegError
 
 
 class Stores:
@@ -33,7 +35,7 @@ class Stores:
                 self.opened[id(config), split] = error
 
     def __call__(self, config: Config, split: str = "train", reading: Reading | None = None) -> Store:
-        """`reading` is for test images: that of the run that will predict them, if its training data is not here."""
+        """`reading` is how to read test images if the training data is not here, or images that are added to it."""
         found = self.opened.get((id(config), split))
         if isinstance(found, Exception):
             raise found
@@ -41,15 +43,24 @@ class Stores:
             return found
         if split == "test" and not reading:
             reading = self(config).catalog.reading
-        source = self._source(config.data, split, config.cache, reading)
+        source = self._source(config.data.without_added(), split, config.cache, reading)
         alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
         cache = config.cache
         if split == "test":
-            read_again = len(self.arms) > 1 or bool(config.backbone.stored)
+            read_again = len(self.arms) > 1 or bool(config.backbone.stored or config.data.pseudo)
             cache = cache_for_test(source, [config.tier], cache, read_again)
             if cache.format == "none" and self.arms:  # Better to hear of a bad image now than after the training.
                 check_decodes(source, cache)
         return store_for(source, config.tier, cache, along_with=alike)
+
+    def added(self, config: Config) -> list[Store]:
+        """The data sets that are trained on and never held out: `data.extra`, then the test set for `data.pseudo`."""
+        data = config.data
+        if data.pseudo and not has_test_images(data):
+            raise CloudsegError("data.pseudo labels the test images, and there are none. Give data.test_images=FOLDER.")
+        reading = self(config).catalog.reading if data.extra else None
+        extra = [self(replace(config, data=extra_data(data, each)), "train", reading) for each in data.extra or ()]
+        return [*extra, self(config, "test")] if data.pseudo else extra
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading
@@ -62,4 +73,4 @@ class Stores:
 
 def _decoding(config: Config) -> object:
     """What arms must agree on to share a decode. `dct` has a cheaper one of its own, which its cost should show."""
-    return config.data, config.cache, config.downsample == "dct"
+    return config.data.without_added(), config.cache, config.downsample == "dct"

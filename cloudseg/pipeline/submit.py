@@ -1,7 +1,7 @@
 """What follows training: scoring a run, and writing a checked submission from one run or a blend."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cloudseg.config.schema import Config, DataConfig
@@ -15,17 +15,18 @@ from cloudseg.geometry.resize import show_size
 from cloudseg.inference.load import code_of, segmenter_of
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.stores import Stores
+from cloudseg.runs.choice import Choice, choose, choose_from, show_choice
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
+from cloudseg.runs.full import keep_rule, kept_rule
 from cloudseg.runs.run import Run
-from cloudseg.runs.saved import SavedModel
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import SubmissionRows, encoded, is_placeholder
 from cloudseg.system.console import progress, say
 from cloudseg.system.digests import digest_of, file_digest
-from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import locked, remove_leftovers
 from cloudseg.system.threads import few_cores, parallel_map
 
@@ -43,12 +44,18 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
     """Score an arm's run and write its submission, unless those are up to date."""
     run = plan.run
     config = plan.config
+    title = f"\n{plan.name + ': ' if plan.name else ''}"
     with locked(run.path / "run"):
         remove_leftovers(run.path)
-        if not run.scores_are_current:
-            score_run(run, plan.store)
-        summary = run.summary or {}
-        say(f"\n{plan.name + ': ' if plan.name else ''}{show_summary(summary, run.metric.name)}")
+        if run.is_full:
+            keep_rule(run)
+            origin = kept_rule(run).origin
+            rule = f" Its rule is from {origin}." if origin else ""
+            say(f"{title}fold=full holds nothing out, so it has no score.{rule}")
+        else:
+            if not run.scores_are_current:
+                score_run(run, plan.store)
+            say(title + show_summary(run.summary or {}, run.metric.name))
         if not config.predict.submit:
             return
         if not has_test_images(config.data):
@@ -60,44 +67,37 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
             [test.digest, rows.header, rows.lines, *[config.data.dialect] * (config.data.dialect != rle.USUAL)]
         )
         written = file_digest(run.submission) if run.submission.exists() else ""
+        summary = run.summary or {}
         if summary.get("submitted_for") == wanted and summary.get("submission_hash") == written:
             say(f"Submission: {run.submission}")
             return
-        write_submission(Ensemble([run]), [config], stores, run.submission)
-        run.write_summary(summary | {"submitted_for": wanted, "submission_hash": file_digest(run.submission)})
+        write_submission(choose([run]), [config], stores, run.submission)
+        if summary:
+            run.write_summary(summary | {"submitted_for": wanted, "submission_hash": file_digest(run.submission)})
 
 
-def submit(
-    for_masks: Sequence[Path],
-    for_presence: Sequence[Path],
-    out: Path,
-    root: Path | None,
-    cache: Path | None,
-    skip_bad: bool = False,
-    trust_code: bool = False,
-) -> None:
-    """`cloudseg submit`: print the out-of-fold score of a run or a blend, and then write its submission."""
-    ensemble = Ensemble(*([Run(path, trust_code=trust_code) for path in each] for each in (for_masks, for_presence)))
-    lead = ensemble.lead
-    configs = [_on_this_machine(run, root, cache) for run in ensemble.runs]
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `cloudseg submit`."""
+
+    runs: Sequence[Path]
+    out: Path
+    presence: Sequence[Path] = ()
+    fit_weights: bool = False
+    data: Path | None = None
+    cache: Path | None = None
+    skip_bad: bool = False
+    trust_code: bool = False
+
+
+def submit(request: Request) -> None:
+    """Print the out-of-fold score of a run or a blend, and then write its submission."""
+    choice = choose_from(request.runs, request.presence, request.fit_weights, request.trust_code)
+    configs = [_on_this_machine(run, request.data, request.cache) for run in choice.runs]
     for config in configs:
-        config.data = replace(config.data, skip_bad=config.data.skip_bad or skip_bad)
-    if any(run.finished_folds != ensemble.folds for run in ensemble.runs):
-        shared = some(ensemble.folds)
-        say(f"The runs' trained folds differ. All predict; the blend is scored on the shared ones: {shared}.")
-    alone = {}
-    if len(ensemble.runs) > 1:
-        for run in ensemble.runs:
-            alone[run] = run.cross_fit(Ensemble([run]).scores.counts, ensemble.folds).score
-            say(f"{alone[run]:.4f}  {run.path}")
-        say(f"The blend of these {len(ensemble.runs)} runs:")
-    stored = lead.summary if ensemble.is_scored else None
-    summary = stored or summarise(ensemble.scores, lead.config.metric, lead.config.data.scoring_size)
-    say(show_summary(summary, lead.metric.name))
-    best = max(alone, key=alone.__getitem__, default=None)
-    if best and round(alone[best], 4) > round(summary["score"], 4):
-        warn(f"The blend's {summary['score']:.4f} is below its best member's {alone[best]:.4f}. That is {best.path}.")
-    write_submission(ensemble, configs, Stores(), out)
+        config.data = replace(config.data, skip_bad=config.data.skip_bad or request.skip_bad)
+    show_choice(choice)
+    write_submission(choice, configs, Stores(), request.out)
 
 
 def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
@@ -132,15 +132,16 @@ def _rows(data: DataConfig, test: Catalog, trained: Catalog) -> SubmissionRows:
     return SubmissionRows.of(locate.find(data, "sample"), data, test, trained)
 
 
-def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stores, out: Path) -> None:
+def write_submission(choice: Choice, configs: Sequence[Config], stores: Stores, out: Path) -> None:
     """Predict the test images, write the file and check it. `configs` says where each run's test images are."""
     data = configs[0].data
-    trained = ensemble.lead.catalog
-    saved = SavedModel.of(ensemble)
+    lead = choice.runs[0]
+    trained = lead.catalog
+    saved = choice.model
     saved = replace(saved, members=[replace(each, config=config) for each, config in zip(saved.members, configs)])
     tests = []
     for member in saved.members:
-        with code_of(member, ensemble.lead.trust_code):
+        with code_of(member, lead.trust_code):
             tests.append(stores(member.config, "test", member.reading))
     if any(test.ids != tests[0].ids for test in tests):
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
@@ -148,7 +149,7 @@ def write_submission(ensemble: Ensemble, configs: Sequence[Config], stores: Stor
     images = rows.images
 
     with memory_advice(configs[0].trainer):
-        segmenter = segmenter_of(saved, trust_code=ensemble.lead.trust_code)
+        segmenter = segmenter_of(saved, trust_code=lead.trust_code)
         evidence = segmenter.evidence([test.subset(images) for test in tests])
         masks = parallel_map(
             lambda each: encoded(saved.rule, each, trained.order, saved.gives_objects), evidence, few_cores()

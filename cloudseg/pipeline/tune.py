@@ -54,6 +54,8 @@ class Search:
             raise CloudsegError(
                 "tune needs folds, and a number for trainer.epochs. Set data.validation=null, or that number."
             )
+        if self.start.fold == "full":
+            raise CloudsegError("tune needs held-out scores, and fold=full has none. Remove it.")
         for key, kind in self.space.items():  # A mistyped key is refused before any training.
             self.configure([*self.fixed, _setting(key, kind.choices[0] if hasattr(kind, "choices") else kind.low)])
 

@@ -26,13 +26,20 @@ from cloudseg.system.plugins import is_import_path
 
 
 def find_or_create(
-    config: Config, store: Store, catalog: Catalog, folds: np.ndarray, same_predictions: Callable[[Run], bool]
+    config: Config,
+    store: Store,
+    catalog: Catalog,
+    folds: np.ndarray,
+    added: dict[str, str],
+    same_predictions: Callable[[Run], bool],
 ) -> Run:
     """The run of this experiment on this data: the one that exists, or a new one. Damaged records are written again.
 
-    `same_predictions` says whether the model's code, as it is now, gives the predictions that a run has stored.
+    Args:
+        added: the hashes of what `data.extra` and `data.pseudo` point to.
+        same_predictions: says whether the model's code, as it is now, gives the predictions that a run has stored.
     """
-    contents = _contents(config, store.channels) | _data_contents(config, catalog)
+    contents = _contents(config, store.channels) | _data_contents(config, catalog) | added
     split_hash = digest_of(folds.tolist())
     output = Path(config.output).expanduser()
     released = {name: value for name, value in contents.items() if name not in UNHASHED_IN_VERSION_1}
@@ -70,6 +77,8 @@ def _has_its_records(run: Run) -> bool:
 def _contents(config: Config, channels: int) -> dict[str, Any]:
     """What shapes the result beyond the hashed keys: the content behind a path or an import path, and lossy storage."""
     contents: dict[str, Any] = {}
+    if config.fold == "full":
+        contents["fold"] = "full"
     if mark := hash_mark(config, channels):
         contents["normalisation"] = mark
     if weights := config.backbone.weights:
@@ -100,5 +109,5 @@ def _readable_name(config: Config) -> str:
     method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
     parts = [config.data.name, show_size(config.tier.size), method, architecture]
     parts += [] if is_import_path(config.model.arch) else [backbone]
-    name = "-".join([*parts, *([f"seed{config.seed}"] if config.seed else [])])
+    name = "-".join(parts + [f"seed{config.seed}"] * bool(config.seed) + ["full"] * (config.fold == "full"))
     return re.sub(r"[^a-z0-9_-]", "_", name.lower())[:120]

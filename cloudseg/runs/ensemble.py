@@ -2,23 +2,28 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
+from cloudseg.geometry.resize import Size
 from cloudseg.runs.comparable import check_comparable, shared_folds
 from cloudseg.runs.fold import REMAKE
+from cloudseg.runs.full import cross_validated
 from cloudseg.runs.run import Run
 from cloudseg.scoring.blend import Blend, Member
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.predictions import PredictionFile
+from cloudseg.scoring.predictions import Prediction, PredictionFile
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged
 from cloudseg.system.threads import few_cores, parallel_map
+
+_OPEN_FILES = 100
+"""A folder of runs may have more files of predictions than a process may hold open."""
 
 
 class Ensemble:
@@ -31,27 +36,51 @@ class Ensemble:
 
     def __init__(self, for_masks: Sequence[Run], for_presence: Sequence[Run] = ()) -> None:
         by_path = {run.path.resolve(): run for run in [*for_masks, *for_presence]}
-        self.runs = list(by_path.values())
+        self.models = list(by_path.values())
+        """The runs that predict new images."""
+        self.runs = [cross_validated(run) or run.scored() for run in self.models]
+        """The same, but for `fold=full` its cross-validated run, which has the out-of-fold predictions."""
         self.lead = self.runs[0]
         """The run whose options hold for the blend."""
-        for run in self.runs:
-            _check_whole(run)
+        for run in dict.fromkeys([*self.models, *self.runs]):
+            check_whole(run)
         check_comparable(self.runs, "blend")
         self.folds = shared_folds([run.finished_folds for run in self.runs], "blend")
-        self.files = {fold: [PredictionFile(run.fold(fold).predictions) for run in self.runs] for fold in self.folds}
+        self._files = lru_cache(maxsize=max(2, _OPEN_FILES // len(self.runs)))(self._open_files)
+        for fold in self.folds:  # A damaged file is named before any work is done.
+            self._files(fold)
         masks, presence = ([run.path.resolve() for run in runs] for runs in (for_masks, for_presence or for_masks))
         self.weights = [(masks.count(path), presence.count(path)) for path in by_path]
         """Each run's, in the masks and in presence."""
+
+    def _open_files(self, fold: int) -> list[PredictionFile]:
+        return [PredictionFile(run.fold(fold).predictions) for run in self.runs]
 
     @cached_property
     def blend(self) -> Blend:
         members = [Member(run.tier.method, run.config.rule, *each) for run, each in zip(self.runs, self.weights)]
         return Blend(members, self.lead.config.data.scoring_size)
 
+    @cached_property
+    def rows(self) -> list[int]:
+        """The held-out images, as rows of the lead's catalog."""
+        return np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
+
+    @cached_property
+    def _own_rows(self) -> list[dict[int, int]]:
+        """Each run's own row for each of those. Runs that were trained on other images number them otherwise."""
+        return [dict(zip(self.rows, np.flatnonzero(np.isin(run.folds, self.folds)).tolist())) for run in self.runs]
+
+    def prediction(self, member: int, row: int, size: Size) -> Prediction:
+        """One member's prediction for a held-out image, at `size`."""
+        stored = self._files(self.lead.folds[row])[member][self._own_rows[member][row]]
+        return stored.restore(self.blend.members[member].method, self.lead.catalog.entries[row].size, size)
+
     def out_of_fold(self, row: int) -> Evidence:
         """The blended prediction for one training image, by the models that held it out."""
-        predictions = [file[row] for file in self.files[self.lead.folds[row]]]
-        return self.blend.evidence(predictions, self.lead.catalog.entries[row].size)
+        source = self.lead.catalog.entries[row].size
+        size = self.blend.scoring_size or source
+        return self.blend.evidence([self.prediction(member, row, size) for member in range(len(self.runs))], source)
 
     def truth(self, row: int) -> Truth:
         return Truth.of(self.lead.catalog, row, self.blend.scoring_size, self.lead.metric)
@@ -71,6 +100,11 @@ class Ensemble:
         summary = self.lead.summary if self.is_scored else None
         return Rule.from_dict(summary["rule"]) if summary else self.scores.final_rule
 
+    @property
+    def by_objects(self) -> bool:
+        """Whether its metric counts objects. The counts show that, so a user's own metric need not be here."""
+        return (self.lead.counts if self.is_scored else self.scores.counts).object_points.size > 0
+
     def _count(self) -> ThresholdCounts:
         kept = [self.lead.fold(fold).counts for fold in self.folds]
         if len(self.runs) == 1:
@@ -79,7 +113,7 @@ class Ensemble:
                 return counts[np.argsort(counts.rows)]
         metric = self.lead.metric
         task = self.lead.task
-        rows = np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
+        rows = self.rows
 
         def count(row: int) -> ThresholdCounts:
             return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric, task)
@@ -87,7 +121,7 @@ class Ensemble:
         return ThresholdCounts.join(list(progress(parallel_map(count, rows, few_cores()), len(rows), "Scoring")))
 
 
-def _check_whole(run: Run) -> None:
+def check_whole(run: Run) -> None:
     """Check that every fold that the run was scored on is still there, so that a blend never shrinks unseen."""
     for fold in map(run.fold, run.scored_folds):
         for file in (fold.model, fold.predictions):

@@ -19,8 +19,16 @@ VERSION = 1
 REMAKE = "Run its training command again: that keeps what is whole, and makes the rest anew."
 RESTORE = "Restore it from a copy, or delete the run folder and train again."
 
+FULL = 10**9
+"""The number of the one fold of a `fold=full` run. No image is in it, so it trains on all and holds out none."""
+
 LogRow = dict[str, Any]
 """One epoch's row of `log.csv`."""
+
+
+def fold_name(index: int) -> str:
+    """What `fold=` calls a fold."""
+    return "full" if index == FULL else str(index)
 
 
 def with_score(row: LogRow) -> LogRow:

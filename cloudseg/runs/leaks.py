@@ -1,30 +1,48 @@
-"""The check that starting from another run's weights leaks no held-out image."""
+"""The check that building on another run, by `model.init_from` or `data.pseudo`, leaks no held-out image."""
 
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.sources.locate import stem
+from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, counted, some
 
+_OTHER_SOURCES = {
+    "model.init_from": "itself started from another run, which may have seen",
+    "data.pseudo": "itself learned from another run, which may have seen",
+    "data.extra": "was also trained on data.extra, which may hold",
+}
 
-def check_no_leak(origin: Run, catalog: Catalog, folds: np.ndarray, fold: int) -> None:
+
+def origin_fold(origin: Run, fold: int) -> int:
+    """The origin's model that `fold` builds on: that of the same fold. With `fold=full` on either side, its first."""
+    if origin.is_full:
+        return FULL
+    return next(iter(origin.finished_folds), 0) if fold == FULL else fold
+
+
+def check_no_leak(key: str, origin: Run, catalog: Catalog, folds: np.ndarray, fold: int) -> None:
     """Raise an error if the origin's model for `fold` was trained on an image that `fold` now holds out."""
-    if fold not in origin.finished_folds:
-        raise CloudsegError(f"model.init_from: {origin.path} has not finished fold {fold}. Train that fold first.")
-    seen = origin.catalog.take(np.flatnonzero(origin.folds != fold)).entries
+    theirs = origin_fold(origin, fold)
+    if theirs not in origin.finished_folds:
+        raise CloudsegError(f"{key}: {origin.path} has not finished fold {fold_name(theirs)}. Train that fold first.")
+    seen = origin.catalog.take(np.flatnonzero(origin.folds != theirs)).entries
     marks = {mark for entry in seen for mark in (stem(entry.id), entry.digest, entry.group) if mark}
     held_out = catalog.take(np.flatnonzero(folds == fold)).entries
     if leaked := [entry.id for entry in held_out if marks & {stem(entry.id), entry.digest, entry.group}]:
-        if origin.data_hash == catalog.digest and np.array_equal(origin.folds, folds):
-            return  # The data has duplicates of its own, and this start adds no leak to theirs.
+        if not origin.is_full and origin.data_hash == catalog.digest and np.array_equal(origin.folds, folds):
+            return  # The data has duplicates of its own, and the origin adds no leak to theirs.
+        same_folds = f"Use the same folds: data.folds_file={origin.folds_file}."
         raise CloudsegError(
-            f"model.init_from would leak across folds: fold {fold} of {origin.path} was trained on "
+            f"{key} would leak across folds: fold {fold_name(theirs)} of {origin.path} was trained on "
             f"{counted(len(leaked), 'image')} that this fold holds out ({some(leaked, 3)}). "
-            f"Use the same folds: data.folds_file={origin.folds_file}."
+            f"{'Name a run that was trained with fold=all.' if origin.is_full else same_folds}"
         )
-    if origin.config.model.init_from and not {entry.id for entry in held_out} <= set(origin.catalog.ids):
-        raise CloudsegError(
-            f"model.init_from could leak across folds: {origin.path} itself started from another run, which may "
-            "have seen the images that are new here. Start from a run that began with the backbone's weights."
-        )
+    # The images that the origin held out were checked against its other sources when it was trained. New ones were not.
+    if not {entry.id for entry in held_out} <= set(origin.catalog.ids):
+        for name in (name for name in _OTHER_SOURCES if name in origin.contents):
+            raise CloudsegError(
+                f"{key} could leak across folds: {origin.path} {_OTHER_SOURCES[name]} the images that are new here. "
+                f"Name a run that was trained without {name}."
+            )

@@ -55,7 +55,9 @@ def write_manifest(folder: Path, model: SavedModel) -> None:
         for member in model.members
     ]
     content = {"classes": model.classes, "order": model.order, "rule": model.rule.to_dict(model.classes)}
-    write_json(folder / MANIFEST, VERSION, content | {"members": members, "hashes": hashes})
+    write_json(
+        folder / MANIFEST, VERSION, content | {"by_objects": model.by_objects, "members": members, "hashes": hashes}
+    )
 
 
 def read_pack(folder: Path) -> SavedModel:
@@ -90,4 +92,5 @@ def read_pack(folder: Path) -> SavedModel:
             )
             for each in content["members"]
         ]
-        return SavedModel(content["classes"], members, Rule.from_dict(content["rule"]), content["order"])
+        by_objects = content.get("by_objects", members[0].config.metric.startswith("object_"))
+        return SavedModel(content["classes"], members, Rule.from_dict(content["rule"]), content["order"], by_objects)

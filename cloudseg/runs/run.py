@@ -16,7 +16,7 @@ from cloudseg.config.hashing import hashed_settings, hashes_of
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Tier
-from cloudseg.runs.fold import REMAKE, RESTORE, Fold
+from cloudseg.runs.fold import FULL, REMAKE, RESTORE, Fold, fold_name
 from cloudseg.runs.held_out import OutOfFold, image_table
 from cloudseg.runs.names import LABEL, label_of, resolved, run_folders
 from cloudseg.runs.trust import own_code
@@ -120,6 +120,11 @@ class Run(Identity):
         return hashed_settings(self.config) | self.contents
 
     @property
+    def data_marks(self) -> dict[str, str]:
+        """What tells apart two runs that hold out the same images, and have other ones to train on."""
+        return {"images": self.data_hash[:6]}
+
+    @property
     def code_digests(self) -> dict[str, str]:
         """The hash of the code that is kept in `code_folder`, by its import path."""
         path = self.path / "code.json"
@@ -163,11 +168,20 @@ class Run(Identity):
         return int(self.folds.max()) + 1
 
     def fold(self, index: int) -> Fold:
-        return Fold(self.path / f"fold-{index}")
+        return Fold(self.path / f"fold-{fold_name(index)}")
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it is from `fold=full`, and so has one model and no score."""
+        return self.contents.get("fold") == "full"
 
     @property
     def finished_folds(self) -> list[int]:
-        return [index for index in range(self.fold_count) if self.fold(index).finished]
+        return [index for index in ([FULL] if self.is_full else range(self.fold_count)) if self.fold(index).finished]
+
+    def added(self, fold: int, number: int) -> Path:
+        """The catalog of what a fold trains on, of one data set of `data.extra` or `data.pseudo`."""
+        return self.path / "added" / f"fold-{fold_name(fold)}-{number}.jsonl"
 
     def stored_weights(self, fold: int) -> Path | None:
         """The file with the weights of a fold's stored layers, if it has any. Folds that have the same share it."""
@@ -240,6 +254,14 @@ class Run(Identity):
         """The Dice of the same masks, whatever the run's metric."""
         return (self.summary or {}).get("dice")
 
+    def scored(self) -> "Run":
+        """This run, if it has a score. If not, an error says why."""
+        if self.is_full:
+            raise CloudsegError(f"{self.path} has no score: fold=full holds nothing out. Name its run with fold=all.")
+        if not self.summary:
+            raise CloudsegError(f"{self.path} has no score yet. Run its training command again to finish it.")
+        return self
+
     @property
     def scored_folds(self) -> list[int]:
         return (self.summary or {}).get("folds", [])
@@ -274,9 +296,7 @@ class Run(Identity):
     @property
     def image_scores(self) -> "pd.DataFrame":
         """A row for each held-out image, by id: its fold, and its scores under the cross-fitted rule."""
-        if not self.summary:
-            raise CloudsegError(f"{self.path} has no score yet. Run its training command again to finish it.")
-        return image_table(self.cross_fit(self.counts, self.scored_folds))
+        return image_table(self.cross_fit(self.scored().counts, self.scored_folds))
 
     @property
     def examples(self) -> dict[str, Any]:

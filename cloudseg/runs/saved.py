@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from cloudseg.config.schema import Config
 from cloudseg.data.formats.reading import Reading
-from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.ensemble import Ensemble, check_whole
+from cloudseg.runs.full import cross_validated, kept_rule
 from cloudseg.runs.run import Run
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import CloudsegError, some, warn
 
 
 class FoldWeights(NamedTuple):
@@ -62,6 +63,8 @@ class SavedModel:
     rule: Rule
     order: str
     """The pixel order of its labels' RLE."""
+    by_objects: bool = False
+    """Whether its metric counts objects."""
 
     @property
     def config(self) -> Config:
@@ -71,7 +74,7 @@ class SavedModel:
     @property
     def gives_objects(self) -> bool:
         """Whether it was trained or scored on single objects, so that a submission should keep them apart."""
-        return self.config.task == "instances" or self.config.metric.startswith("object_")
+        return self.config.task == "instances" or self.by_objects
 
     def on_any_machine(self, precision: str = "auto") -> "SavedModel":
         """This model, free to choose its device."""
@@ -83,14 +86,25 @@ class SavedModel:
 
     @staticmethod
     def of(ensemble: Ensemble) -> "SavedModel":
-        members = [SavedMember.of(run, *weights) for run, weights in zip(ensemble.runs, ensemble.weights)]
+        members = [SavedMember.of(run, *weights) for run, weights in zip(ensemble.models, ensemble.weights)]
         catalog = ensemble.lead.catalog
-        return SavedModel(catalog.classes, members, ensemble.rule, catalog.order)
+        return SavedModel(catalog.classes, members, ensemble.rule, catalog.order, ensemble.by_objects)
+
+    @staticmethod
+    def alone(run: Run) -> "SavedModel":
+        """One run's model. One of `fold=full` that is without its cross-validated run has the rule that it kept."""
+        if cross_validated(run):
+            return SavedModel.of(Ensemble([run]))
+        check_whole(run)
+        kept = kept_rule(run)
+        return SavedModel(run.catalog.classes, [SavedMember.of(run)], kept.rule, run.catalog.order, kept.by_objects)
 
     @staticmethod
     def mean_of(models: Sequence["SavedModel"]) -> "SavedModel":
         """A blend of models whose out-of-fold predictions are not at hand. Its rule is the mean of theirs."""
         first = models[0]
+        if len(models) == 1:
+            return first
         for other in models[1:]:
             if other.classes != first.classes:
                 raise CloudsegError(
@@ -102,5 +116,9 @@ class SavedModel:
                     f"Cannot blend {first.members[0].path} and {other.members[0].path}: their tasks differ "
                     f"({first.config.task} and {other.config.task}). Load them one at a time."
                 )
+        warn(
+            "These models share no out-of-fold predictions to fit a rule on, so their rules are averaged. For a fitted "
+            "one, give runs with the same data and folds, or pack such runs together."
+        )
         members = [member for model in models for member in model.members]
         return replace(first, members=members, rule=Rule.mean_of([model.rule for model in models]))

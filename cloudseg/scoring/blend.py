@@ -62,17 +62,22 @@ class Blend:
 
         scoring_size = self.scoring_size or image_size
         pairs = restored_to(scoring_size)
-        presence = np.mean([member.presence(each) for member, each in pairs for _ in range(member.presence_weight)], 0)
+        deciding = [(member, each) for member, each in pairs if member.presence_weight]
+        scores = [member.presence(each) for member, each in deciding]
+        presence = np.repeat(scores, [member.presence_weight for member, _ in deciding], axis=0).mean(axis=0)
         if size and size != scoring_size:
             pairs = restored_to(size)
-        maps = _rounded_mean([each.maps for member, each in pairs for _ in range(member.mask_weight)])
+        maps = _rounded_mean([(member.mask_weight, each.maps) for member, each in pairs if member.mask_weight])
         if not self.members[0].rule.skip_black:
             return Evidence(maps, presence)
         return Evidence(maps, presence, allowed=(pairs[0][1].black <= HALF) * np.uint8(255))
 
 
-def _rounded_mean(maps: list[np.ndarray]) -> np.ndarray:
-    if len(maps) == 1:
-        return maps[0]
-    total = sum(each.astype(np.uint32) for each in maps)
-    return np.asarray((total + len(maps) // 2) // len(maps), np.uint8)
+def _rounded_mean(weighted: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    if len(weighted) == 1:
+        return weighted[0][1]
+    count = sum(weight for weight, _ in weighted)
+    total = np.full(weighted[0][1].shape, count // 2, np.min_scalar_type(256 * count))
+    for weight, maps in weighted:
+        total += np.multiply(maps, weight, dtype=total.dtype)
+    return np.asarray(total // count, np.uint8)

@@ -16,6 +16,11 @@ _PARTS = 5
 """A single fold is split into this many parts for cross-fitting."""
 
 
+def parts_of(catalog: Catalog, folds: np.ndarray) -> np.ndarray:
+    """The part that each held-out image is scored in: its fold, or else a split of the one fold that was trained."""
+    return folds if len(set(folds)) > 1 else make_folds(catalog, min(_PARTS, len(catalog.members)))
+
+
 @dataclass(frozen=True)
 class Scores:
     """The scores of some held-out images. Every array has a row for each of them."""
@@ -30,10 +35,7 @@ class Scores:
 
     @cached_property
     def parts(self) -> np.ndarray:
-        """The part that each image is scored in: its fold, or else a split of the one fold that was trained."""
-        if len(set(self.folds)) > 1:
-            return self.folds
-        return make_folds(self.catalog, min(_PARTS, len(self.catalog.members)))
+        return parts_of(self.catalog, self.folds)
 
     @cached_property
     def part_rules(self) -> dict[int, Rule]:

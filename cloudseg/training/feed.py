@@ -26,8 +26,8 @@ def training_items(tiles: TilesConfig, store: Store, with_mask: float = 0.0) -> 
 
 
 def policy_for(augment: AugmentConfig, trainer: TrainerConfig, epoch: int) -> AugmentConfig:
-    """One epoch's augmentation. The last epochs have no warp, since it blurs and the images to predict are sharp."""
-    return replace(augment, shift=0, scale=0, rotate=0) if trainer.is_sharp(epoch) else augment
+    """One epoch's augmentation. The last epochs have no warp and no CutMix: images to predict are sharp and whole."""
+    return replace(augment, shift=0, scale=0, rotate=0, cutmix=0) if trainer.is_sharp(epoch) else augment
 
 
 class Feed:

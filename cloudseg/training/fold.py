@@ -1,5 +1,6 @@
 """Training one fold from start to finish: this puts the loop and its collaborators together from a configuration."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from cloudseg.config.schema import Config
+from cloudseg.data.stores.joined import joined, relabelled
 from cloudseg.data.stores.store import Store
 from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion, class_weights
@@ -49,8 +51,11 @@ class Job:
     """What its lines of output start with."""
 
 
-def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
-    """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first."""
+def train_fold(job: Job, store: Store, added: Sequence[Store], ranks: Ranks, stop: Stop) -> bool:
+    """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first.
+
+    `added` holds the images of `data.extra` and `data.pseudo`. The run folder says which to use, with which labels.
+    """
     config = job.config
     hardware = Hardware.of(config.trainer, ranks.device_index)
     with ExitStack() as stack, memory_advice(config.trainer):
@@ -75,10 +80,12 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
         network = network or new_network(config, job.fold, store, pretrained=False)
         give_weights(network, initial.weights, config.model.arch)
 
-        inputs = None
+        parts = [store.subset(initial.folds != job.fold), *map(relabelled, added, initial.added)]
+        loader = None
         with suppress(Interrupted):
             inputs = inputs_for(config, network, store, hardware, interrupted=lambda: bool(stop.signal))
-        if ranks.total(inputs is None) or inputs is None:
+            loader = inputs.loader(joined(parts), job.fold)
+        if ranks.total(loader is None) or loader is None:
             ranks.agree(stop, save=False)
             return False
         if run:
@@ -86,7 +93,7 @@ def train_fold(job: Job, store: Store, ranks: Ranks, stop: Stop) -> bool:
 
         monitor = stack.enter_context(Monitor(job.label, metric_named(config.metric).name, config.trainer, folder))
         validation = Validation(config, inputs, store, np.flatnonzero(initial.folds == job.fold), ranks)
-        feed = Feed(inputs.loader(store.subset(initial.folds != job.fold), job.fold), config.trainer, ranks)
+        feed = Feed(loader, config.trainer, ranks)
         loop = _make_loop(job, make_state(config, inputs.network, feed, hardware, ranks), feed, initial, monitor)
         stack.enter_context(loop.checkpointer)
         monitor.begin(len(feed.loader.store), validation.count, hardware, ranks.size, initial.note)
@@ -139,7 +146,8 @@ def _finish(loop: Loop, validation: Validation, folder: Fold | None, stored_weig
             counts.append(held_out.counts)
 
         scores = validation.final(network, keep)
-        ThresholdCounts.join(counts).save(folder.counts)
+        if counts:  # fold=full holds nothing out.
+            ThresholdCounts.join(counts).save(folder.counts)
         loop.checkpointer.wait()
         if log:  # It may have been lost, along with the checkpoint.
             loop.monitor.epoch([*log[:-1], log[-1] | scores])

@@ -8,12 +8,14 @@ import numpy as np
 
 from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.models.build import build_for
 from cloudseg.models.network import Network
 from cloudseg.models.weights import State, load_fold, load_stored
-from cloudseg.runs.fold import LogRow
+from cloudseg.runs.fold import REMAKE, LogRow
+from cloudseg.runs.leaks import origin_fold
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import Damaged
@@ -29,6 +31,8 @@ class InitialState:
     data_hash: str
     folds: np.ndarray
     weights: State
+    added: list[Catalog]
+    """The images and labels to train on, of each data set of `data.extra` and `data.pseudo`."""
     progress: Progress = field(default_factory=Progress)
     train_state: dict[str, Any] | None = None
     """From a checkpoint."""
@@ -62,7 +66,8 @@ def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tup
     saved = None if trained else checkpoint.load(run.fold(fold))
     trained = trained or (None if saved else run.trained_alike(fold))
     network = new_network(config, fold, store, pretrained=not (saved or trained or init_from))
-    initial = InitialState(run.data_hash, run.folds, network.state_dict())
+    added = [Catalog.load(run.added(fold, number), REMAKE) for number in range(config.data.added_sets)]
+    initial = InitialState(run.data_hash, run.folds, network.state_dict(), added)
     if saved:
         initial.progress, initial.train_state = saved
         initial.weights = load_stored(run, fold) | initial.train_state["network"]
@@ -76,7 +81,8 @@ def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tup
         whose = "that it has" if trained is run else f"of {trained.path.name}, which were trained the same way"
         initial.note = f"predicting with the weights {whose}"
     elif init_from:
-        initial.weights = _fitted(network, Run(init_from), fold)
+        origin = Run(init_from)
+        initial.weights = _fitted(network, origin, origin_fold(origin, fold))
         initial.note = f"starting from {init_from}"
     return network, initial
 

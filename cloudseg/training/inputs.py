@@ -7,13 +7,15 @@ from functools import lru_cache
 import torch
 
 from cloudseg.config.schema import AugmentConfig, Config
+from cloudseg.data.stores.joined import parts_of, pixels_of
 from cloudseg.data.stores.store import Store
 from cloudseg.inference.feature_cache import FeatureCache
 from cloudseg.inference.predictor import InputBatch
 from cloudseg.inference.stored_backend import Heads, StoredBackend, stored_views
 from cloudseg.inference.torch_backend import TorchBackend
 from cloudseg.loading.augment import NONE
-from cloudseg.loading.features import FeatureBackend
+from cloudseg.loading.feature_backend import FeatureBackend
+from cloudseg.loading.features import Features
 from cloudseg.loading.loader import Loader
 from cloudseg.models import surgery
 from cloudseg.models.network import Network
@@ -78,21 +80,31 @@ class StoredInputs(PixelInputs):
         self.network = self.frozen.rest()
         self.features = self.cache.features(self.frozen)
         self.feature_seconds = self.features.seconds
-        self.masks = self.cache.masks(self.frozen.cut.output_size)
-        self.augment = flips_of(config.augment)
+        self.augment = for_stored_maps(config.augment)
         if not all(slot.layout.can_flip for slot in self.frozen.cut.stored):
             if self.augment != NONE or config.predict.flips:
-                warn("Flips have no effect: the layers that backbone.stored ends at do not give maps. Try `all`.")
+                warn("Flips and CutMix have no effect: backbone.stored ends at layers that give no maps. Try `all`.")
             self.augment = NONE
 
     def loader(self, store: Store, fold: int) -> Loader:
         loader = self._loader(store, fold, self.augment, torch.device("cpu"), resident=False)
-        items = self.cache.items_of(store)
-        loader.backend = FeatureBackend(self.features.select(items), self.masks.select(items))
+        parts = parts_of(store)
+        loader.backend = FeatureBackend(
+            [self._features_of(pixels_of(part)) for part in parts], [self._masks_of(part) for part in parts]
+        )
         return loader
 
+    def _features_of(self, store: Store) -> Features:
+        """Each data set has features of its own, so adding one leaves those of the others as they are."""
+        cache = self.cache.of(store)
+        return (self.features if cache is self.cache else cache.features(self.frozen)).select(cache.items_of(store))
+
+    def _masks_of(self, store: Store) -> Features:
+        cache = self.cache.of(store)
+        return cache.masks(self.frozen.cut.output_size).select(cache.items_of(store))
+
     def backend(self, network: Network, flips: Sequence[int]) -> TorchBackend:
-        features_of = lru_cache(maxsize=1)(lambda store: self.features.select(self.cache.items_of(store)))
+        features_of = lru_cache(maxsize=1)(self._features_of)
 
         def heads_for(batch: InputBatch, flips: Sequence[int]) -> list[Heads]:
             return [Heads(stored_views(features_of(batch.store), batch, flips), [network.eval()])]
@@ -114,15 +126,15 @@ def inputs_for(
     return PixelInputs(config, network, store, hardware)
 
 
-def flips_of(augment: AugmentConfig) -> AugmentConfig:
+def for_stored_maps(augment: AugmentConfig) -> AugmentConfig:
     """The part of an augmentation that stored maps allow."""
-    return replace(NONE, hflip=augment.hflip, vflip=augment.vflip)
+    return replace(NONE, hflip=augment.hflip, vflip=augment.vflip, cutmix=augment.cutmix)
 
 
 def warn_of_unused_augmentation(augment: AugmentConfig) -> None:
-    allowed = asdict(flips_of(augment))
+    allowed = asdict(for_stored_maps(augment))
     if unused := [f"augment.{name}" for name, value in asdict(augment).items() if value != allowed[name]]:
         warn(
-            f"With backbone.stored, only flips can be applied, so this has no effect: {', '.join(unused)}. "
+            f"With backbone.stored, only flips and CutMix can be applied, so this has no effect: {', '.join(unused)}. "
             "augment=flips says what is done."
         )

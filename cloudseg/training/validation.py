@@ -68,7 +68,7 @@ class Validation:
 
     def between_epochs(self, network: Network, epoch: int) -> dict[str, float]:
         """The scores after an epoch, without flips. There are none unless `trainer.validate_every` asks."""
-        if (epoch + 1) % self.config.trainer.validate_every:
+        if not self.count or (epoch + 1) % self.config.trainer.validate_every:
             return {}
         # The CPU can take over half of a GPU's epoch to score its predictions.
         on_device = self.hardware.device.type == "cuda" and self.suits_the_device()
@@ -78,7 +78,7 @@ class Validation:
 
     def final(self, network: Network, sink: PredictionSink) -> dict[str, float]:
         """The scores of the finished fold. The leader's `sink` gets every prediction."""
-        return self.score_on_host(self._backend(network, self.config.predict.views), sink)
+        return self.score_on_host(self._backend(network, self.config.predict.views), sink) if self.count else {}
 
     def _backend(self, network: Network, flips: Sequence[int]) -> TorchBackend:
         self.ranks.copy_leader(network)

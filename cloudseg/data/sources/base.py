@@ -157,6 +157,8 @@ class FileSource(Source):
         self.cache = cache
         self.paths = paths or locate.with_ids(locate.list_images(images, data.pattern), data.id_pattern)
         self.given_reading = reading and replace(reading, white_level=data.white_level)
+        self.scaled_like: Reading | None = None
+        """The bands and window of the data set that this one is added to. Its orientation is its own."""
 
     @cached_property
     def headers(self) -> dict[Path, Header | CloudsegError]:
@@ -174,7 +176,8 @@ class FileSource(Source):
             return Chosen(self.given_reading, [], [])
         names = {path: name for name, path in self.paths.items()}
         headers = {path: header for path, header in self.headers.items() if isinstance(header, Header)}
-        return choose_reading(self.data, headers, lambda path: self.mask_size(names[path]))
+        chosen = choose_reading(self.data, headers, lambda path: self.mask_size(names[path]))
+        return Chosen(replace(self.scaled_like, upright=chosen.reading.upright), [], []) if self.scaled_like else chosen
 
     @property
     def reading(self) -> Reading:
@@ -189,7 +192,9 @@ class FileSource(Source):
         return parse_size(self.data.label_size, "data.label_size") if self.data.label_size else None
 
     def later_settings(self) -> dict[str, Any]:
-        return self.given_reading.choices if self.given_reading else super().later_settings()
+        if self.given_reading:
+            return self.given_reading.choices
+        return super().later_settings() | ({"scaled_like": self.scaled_like.choices} if self.scaled_like else {})
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -1,7 +1,9 @@
 """Choosing the source that suits a data set's files."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.reading import Reading
@@ -21,18 +23,36 @@ def open_source(
 ) -> Source:
     """The source that `data` describes. Nothing is parsed or decoded yet.
 
-    Test images are read as the training images were. `reading` says how, if that is known already.
+    Test images are read as the training images were. `reading` says how, if that is known already. For training
+    images, it is that of the data set that they are added to.
     """
     if split not in ("train", "test"):
         raise unknown("split", split, ("train", "test"))
     source = CustomSource(data, split, cache) if data.source else _open(data, split, cache, reading)
     if split == "train":
+        if isinstance(source, FileSource) and reading and (reading.bands or reading.window or reading.own_window):
+            source.scaled_like = reading
         needs = {"values": MaskFileSource, "ignore": MaskFileSource, "bands": FileSource, "window": FileSource}
         for key, kind in needs.items():
             if getattr(data, key) and not isinstance(source, kind):
                 files = "mask files" if kind is MaskFileSource else "image files"
                 raise CloudsegError(f"data.{key} is for {files}, and {source.place} is not read from those. Remove it.")
     return source
+
+
+def extra_data(data: DataConfig, folder: str) -> DataConfig:
+    """The settings for one folder of `data.extra`. What was typed for `data.root` holds where it fits there too."""
+    root = Path(folder)
+    if not root.exists():
+        raise CloudsegError(f"data.extra: {folder} does not exist. Give a folder of images and their labels.")
+
+    def carried(name: str | None) -> Any:
+        return name if name and not Path(name).is_absolute() and (root / name).exists() else None
+
+    places = {part: carried(getattr(data, part)) for part in locate.USUAL}
+    extra = replace(data.without_added(), root=folder, validation=None, **places)
+    # These two say what the values in mask files mean, and a table has none.
+    return replace(extra, values=None, ignore=None) if (data.values or data.ignore) and label_table(extra) else extra
 
 
 def _open(data: DataConfig, split: str, cache: Path | None, reading: Reading | None) -> Source:

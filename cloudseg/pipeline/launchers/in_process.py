@@ -36,7 +36,7 @@ class InProcess:
         while plan.pending and not self.stopped:
             job = plan.job(plan.pending[0])
             self.ranks.from_leader((plan.name, job))
-            finished = train_fold(job, plan.store, self.ranks, stop)
+            finished = train_fold(job, plan.store, plan.added, self.ranks, stop)
             if finished:
                 plan.pending.pop(0)
             self.stopped = stop.due or not finished

@@ -17,7 +17,8 @@ class Torchrun:
     trainer: TrainerConfig
 
     def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
-        opened = {name: stores(config) for name, config in arms.items()}  # On each node, before any collective.
+        # On each node, before any collective.
+        opened = {name: (stores(config), stores.added(config)) for name, config in arms.items()}
         ranks = Ranks.join_torchrun(self.trainer)
         if ranks.leads:
             for result in InProcess(ranks).launch(arms, stores, stop):
@@ -32,6 +33,6 @@ class Torchrun:
             while order := ranks.from_leader(order):
                 name, job = order
                 config = arms[name].with_epochs(job.config.trainer.epoch_count)  # With this node's paths.
-                train_fold(replace(job, config=config), opened[name], ranks, stop)
+                train_fold(replace(job, config=config), *opened[name], ranks, stop)
         ranks.leave()
         raise SystemExit(0)  # The run folder, and all that is left to say, belong to the leader.

@@ -44,10 +44,11 @@ def main() -> None:
                 with warnings.catch_warnings():  # The parent has said all there is to say about the data.
                     warnings.simplefilter("ignore", CloudsegWarning)
                     store = stores(config)
+                    added = stores.added(config)
                 ranks = ranks or Ranks.join(
                     config.trainer, order.rank, order.size, order.device_index, order.rendezvous
                 )
-                parent.send(Done(train_fold(order.job, store, ranks, stop), stop.signal))
+                parent.send(Done(train_fold(order.job, store, added, ranks, stop), stop.signal))
             except Exception as error:
                 # The process stays until the parent ends it, so the other ranks' broken connections come later.
                 parent.send(Failed(explained(error)))

@@ -1,0 +1,84 @@
+"""The stores behind `data.extra` and `data.pseudo`: one with other labels than its own, and several as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
+from cloudseg.data.stores.store import Store
+from cloudseg.system.errors import CloudsegError
+
+
+class Relabelled(Store):
+    """A store's images, with masks that are drawn from another catalog of them at each read."""
+
+    def __init__(self, images: Store, catalog: Catalog) -> None:
+        self.images = images
+        self._catalog = catalog
+        self.ids = images.ids
+        self.sizes = images.sizes
+        self.channels = images.channels
+        self.tier = images.tier
+        self.classes = catalog.classes
+        self.extra_masks = catalog.extra_masks
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._catalog
+
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        masks = self.catalog.all_masks(index, self.sizes[index], self.tier.method)
+        return Record(self.images.read(index, window).frames, pack_bits(masks[:, window[0], window[1]]))
+
+
+def relabelled(store: Store, catalog: Catalog) -> Store:
+    """The images of `store` that `catalog` lists, with its labels."""
+    rows = {(entry.id, entry.digest): row for row, entry in enumerate(store.catalog.entries)}
+    if missing := [entry.id for entry in catalog.entries if (entry.id, entry.digest) not in rows]:
+        raise CloudsegError(f"{missing[0]} is not the image that was labelled. Give every node the same files.")
+    images = store.subset([rows[entry.id, entry.digest] for entry in catalog.entries])
+    unchanged = (images.extra_masks, images.catalog.digest) == (catalog.extra_masks, catalog.digest)
+    return images if unchanged else Relabelled(images, catalog)
+
+
+class Joined(Store):
+    """The items of several stores, one after another. They have the same tier, channels and masks."""
+
+    def __init__(self, parts: Sequence[Store]) -> None:
+        self.parts = parts
+        self.places = [(part, index) for part in parts for index in range(len(part))]
+        self.ids = [name for part in parts for name in part.ids]
+        self.sizes = [size for part in parts for size in part.sizes]
+        self.channels = parts[0].channels
+        self.tier = parts[0].tier
+        self.classes = parts[0].classes
+        self.extra_masks = parts[0].extra_masks
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return replace(self.parts[0].catalog, entries=[entry for part in self.parts for entry in part.catalog.entries])
+
+    def read(self, index: int, window: Window = WHOLE) -> Record:
+        part, place = self.places[index]
+        return part.read(place, window)
+
+
+def joined(parts: Sequence[Store]) -> Store:
+    """These stores as one. If any has a mask of ignored pixels, the others get an empty one."""
+    parts = [part for part in parts if len(part)]
+    if any("ignored" in part.extra_masks for part in parts):
+        parts = [
+            part if "ignored" in part.extra_masks else Relabelled(pixels_of(part), replace(part.catalog, ignores=True))
+            for part in parts
+        ]
+    return parts[0] if len(parts) == 1 else Joined(parts)
+
+
+def parts_of(store: Store) -> Sequence[Store]:
+    return store.parts if isinstance(store, Joined) else [store]
+
+
+def pixels_of(store: Store) -> Store:
+    """The store that holds this one's images, whatever their labels."""
+    return store.images if isinstance(store, Relabelled) else store

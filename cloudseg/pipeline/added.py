@@ -1,0 +1,143 @@
+"""The data that an arm trains on and never holds out, and each fold's share of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.copies import THUMBNAIL, detail, find_copies
+from cloudseg.data.folds import grouped_by
+from cloudseg.data.stores.store import Store
+from cloudseg.pipeline.pseudo_labels import check_teacher, pseudo_labels
+from cloudseg.pipeline.stores import Stores
+from cloudseg.runs.fold import REMAKE, fold_name
+from cloudseg.runs.leaks import check_no_leak
+from cloudseg.runs.run import Run
+from cloudseg.runtime.hardware import release_gpu
+from cloudseg.system.console import say
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.files import is_whole, locked
+
+
+@dataclass
+class AddedData:
+    """`data.extra` and `data.pseudo`, for an arm whose own images are `own`, split into `folds`."""
+
+    config: Config
+    stores: Stores
+    own: Catalog
+    folds: np.ndarray
+
+    @cached_property
+    def sets(self) -> list[Store]:
+        return self.stores.added(self.config)
+
+    @cached_property
+    def teacher(self) -> Run | None:
+        return Run(self.config.data.pseudo) if self.config.data.pseudo else None
+
+    @cached_property
+    def extra(self) -> list[Catalog]:
+        """The catalogs of `data.extra`, with their classes numbered as the arm's own are."""
+        return [
+            _with_classes_of(self.own, store.catalog, folder)
+            for folder, store in zip(self.config.data.extra or (), self.sets)
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return [*(f"data.extra ({folder})" for folder in self.config.data.extra or ()), "data.pseudo"][: len(self.sets)]
+
+    def check(self, own: Store, folds: list[int]) -> None:
+        """Refuse what cannot be trained on along with the arm's own images, or would leak into these folds."""
+        for name, store in zip(self.names, self.sets):
+            if store.channels != own.channels:
+                raise CloudsegError(
+                    f"{name}: its images have {store.channels} channels, and those of data.root have {own.channels}. "
+                    "Choose the same ones in both with data.bands."
+                )
+            if self.config.tiles.mode == "none" and set(store.sizes) != {own.size}:
+                raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
+        if self.teacher:
+            check_teacher(self.teacher, self.own)
+            for fold in folds:
+                check_no_leak("data.pseudo", self.teacher, self.own, self.folds, fold)
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """What the two keys point to, for the run's hash."""
+        hashes = {}
+        if self.extra:
+            parts = [(each.digest, each.objects_digest, each.reading.choices) for each in self.extra]
+            hashes["data.extra"] = digest_of(parts)[:10]
+        if self.teacher:
+            hashes["data.pseudo"] = f"{self.teacher.hash[:10]}-{self.sets[-1].catalog.digest[:6]}"
+        return hashes
+
+    def write(self, run: Run, folds: list[int]) -> None:
+        """Record each fold's images and labels in its folder. What is there stays, so that a resume is exact."""
+        for fold in folds:
+            for number in range(len(self.sets)):
+                path = run.added(fold, number)
+                with locked(path):
+                    if not (path.exists() and is_whole(partial(Catalog.load, path, REMAKE))):
+                        self._share(number, fold).save(path)
+        if self.teacher:
+            release_gpu()
+
+    def _share(self, number: int, fold: int) -> Catalog:
+        """One data set's images and labels for a fold, less the copies of what it holds out."""
+        store = self.sets[number]
+        if self.teacher and number == len(self.extra):
+            labelled = pseudo_labels(self.config, self.teacher, fold, store, self.own, self.stores)
+        else:
+            labelled = self.extra[number]
+        held_out = set(np.flatnonzero(self.folds == fold).tolist())
+        copies = {
+            name: f"{name} = {self.own.ids[min(rows & held_out)]}"
+            for name, rows in zip(store.ids, self._copies[number] if held_out else ())
+            if rows & held_out
+        }
+        kept = labelled.take(row for row, name in enumerate(labelled.ids) if name not in copies)
+        left_out = [copies[name] for name in labelled.ids if name in copies]
+        why = f"; left out {len(left_out):,} that copy a held-out image or share its group ({some(left_out, 3)})"
+        say(f"fold {fold_name(fold)}: {self.names[number]} adds {counted(len(kept), 'image')}{why * bool(left_out)}")
+        return replace(kept, skipped=left_out)
+
+    @cached_property
+    def _copies(self) -> list[list[set[int]]]:
+        """For each image of each data set, the arm's own images that it copies. The tier plays no part in this."""
+        small = replace(self.config, resize=f"{THUMBNAIL}x{THUMBNAIL}", downsample="area")
+        own = detail(self.stores(small))
+        return [
+            find_copies(grouped_by(small.data.group_pattern, store.catalog), detail(store), self.own, own)
+            for store in self.stores.added(small)
+        ]
+
+
+def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:
+    """Classes are matched by name, in any letter case. Where each data set has just one, its name does not matter."""
+    for note in extra.notes:
+        say(f"data.extra: {note}")
+    numbers = {name.casefold(): number for number, name in enumerate(own.classes)}
+    numbers |= {name: number for number, name in enumerate(own.classes)}
+    if len(own.classes) == len(extra.classes) == 1:
+        numbers[extra.classes[0]] = 0
+    found = [numbers.get(name, numbers.get(name.casefold())) for name in extra.classes]
+    labels = [number for number in found if number is not None]
+    if len(set(labels)) < len(found):
+        raise CloudsegError(
+            f"data.extra: the classes of {folder} are {some(extra.classes, 20)}, and those of data.root are "
+            f"{some(own.classes, 20)}. Give each of its classes the name of one of those."
+        )
+    if lacking := [name for number, name in enumerate(own.classes) if number not in labels]:
+        warn(f"data.extra: {folder} has no masks of {some(lacking)}, so its images are taken to show none.")
+
+    def renumbered(entry: Entry) -> Entry:
+        rles = {labels[label]: each for label, each in entry.rles.items()}
+        return replace(entry, rles=rles, objects={labels[label]: each for label, each in entry.objects.items()})
+
+    return replace(extra, classes=own.classes, entries=list(map(renumbered, extra.entries)))

@@ -1,0 +1,124 @@
+"""`data.pseudo`: a teacher's predictions for the test images, as labels.
+
+Fold k's labels come from the teacher's model for fold k, under a rule that was fitted without fold k. The mean of all
+its folds would be better labels, but four of those five models have learned the labels that the student holds out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog, Entry, pack
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry import rle
+from cloudseg.inference.load import code_of, segmenter_of
+from cloudseg.pipeline.stores import Stores
+from cloudseg.runs.choice import choose
+from cloudseg.runs.ensemble import Ensemble
+from cloudseg.runs.fold import FULL, fold_name
+from cloudseg.runs.run import Run
+from cloudseg.runs.saved import SavedModel
+from cloudseg.runtime.hardware import memory_advice
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.predictions import Prediction
+from cloudseg.scoring.rule import Rule
+from cloudseg.system.console import progress
+from cloudseg.system.errors import CloudsegError, some, warn
+from cloudseg.system.threads import few_cores, parallel_map
+
+_TEACHERS_KEYS = ("frames", "frame_target", "white_level", "window", "submission_size")
+_SMOOTH = 0.01
+"""The share of an image that counts as agreed in `confidence`, so that an empty mask can be a confident one."""
+
+
+def check_teacher(teacher: Run, catalog: Catalog) -> None:
+    ours, theirs = (f"{each.task} with {some(each.classes)}" for each in (catalog, teacher.catalog))
+    if (teacher.catalog.task, teacher.catalog.classes) != (catalog.task, catalog.classes):
+        raise CloudsegError(f"data.pseudo: {teacher.path} is for {theirs}, and this data is {ours}. Name another run.")
+
+
+def teacher_for(teacher: Run, fold: int) -> SavedModel:
+    """The part of a teacher that knows nothing of `fold`."""
+    model = choose([teacher]).model
+    if fold == FULL or teacher.is_full:  # One that is full has passed the check for leaks, so it is from other data.
+        return model
+    (member,) = model.members
+    alone = replace(member, weights=[member.weights[teacher.finished_folds.index(fold)]])
+    if others := [each for each in teacher.finished_folds if each != fold]:
+        rule = teacher.cross_fit(Ensemble([teacher]).scores.counts, others).final_rule
+    else:
+        warn(
+            f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels are made without one. "
+            "Train it with fold=all for better labels."
+        )
+        rule = Rule.plain(len(model.classes), teacher.task)
+    return replace(model, members=[alone], rule=rule)
+
+
+def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Catalog, stores: Stores) -> Catalog:
+    """The test images that `fold` trains on, with their labels, which are drawn at the student's tier."""
+    model = teacher_for(teacher, fold)
+    (member,) = model.members
+    theirs = member.config
+    # The teacher sees the student's test images, at its own tier, and on this machine.
+    data = replace(config.data, **{key: getattr(theirs.data, key) for key in _TEACHERS_KEYS})
+    machine = {key: getattr(config.trainer, key) for key in ("accelerator", "precision")}
+    here = replace(theirs, data=data, cache=config.cache, trainer=replace(theirs.trainer, devices="auto", **machine))
+    model = replace(model, members=[replace(member, config=here)])
+    with code_of(member, trust_code=False):
+        images = stores(here, "test", member.reading)
+
+    with memory_advice(config.trainer):
+        segmenter = segmenter_of(model)
+        soft = config.data.pseudo_labels == "soft"
+
+        def label(item: tuple[int, tuple[Prediction, ...]]) -> tuple[float, Entry]:
+            index, predictions = item
+            entry = test.catalog.entries[index]
+            evidence = segmenter.blend.evidence(predictions, entry.size, test.sizes[index])
+            return _labelled(entry, evidence, model.rule, own, soft)
+
+        results = parallel_map(label, enumerate(segmenter.predictions([images])), few_cores())
+        confidences, entries = zip(*progress(results, len(test), f"Labelling for fold {fold_name(fold)}"))
+    count = len(entries) if soft else max(1, round(config.data.pseudo_keep * len(entries)))
+    kept = np.sort(np.argsort(np.negative(confidences), kind="stable")[:count])
+    return Catalog([entries[row] for row in kept], own.classes, own.order, task=own.task)
+
+
+def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: bool) -> tuple[float, Entry]:
+    """How sure the teacher is of one image, and its entry with the labels."""
+    masks = rule.masks(evidence)
+    probabilities = evidence.allowed_maps[: len(masks)] / np.float32(255)
+    sureness = confidence(probabilities, masks)
+    if soft:  # A class that the rule drops is absent. The others keep their probabilities.
+        drawn = 1 if own.exclusive else masks.any(axis=(1, 2), keepdims=True)
+        masks = dithered(probabilities * drawn, own.exclusive)
+    rles = {label: pack(rle.encode(mask, own.order)) for label, mask in enumerate(masks) if mask.any()}
+    objects = {
+        label: [pack(edges) for number, edges in rle.encode_labels(numbers, own.order).items() if number]
+        for label, numbers in enumerate(rule.objects(evidence) if own.task == "instances" else ())
+        if label in rles
+    }
+    return sureness, replace(entry, label_size=masks.shape[1:], rles=rles, objects=objects, labelled=True)
+
+
+def confidence(probabilities: np.ndarray, masks: np.ndarray) -> float:
+    """The Dice that a model expects for its own masks, were its probabilities true."""
+    agreed = _SMOOTH * masks[0].size
+    overlap, expected, drawn = (each.sum(axis=(1, 2)) for each in (probabilities * masks, probabilities, masks))
+    return float(np.mean((2 * overlap + agreed) / (expected + drawn + agreed)))
+
+
+def dithered(probabilities: np.ndarray, exclusive: bool) -> np.ndarray:
+    """(classes, H, W) booleans whose density is the probability, as in a halftone.
+
+    Stores hold masks as bits, so this is how they carry a soft label. Cross-entropy and Dice sum over pixels, so they
+    come out as they would for the probabilities themselves. With `exclusive`, a pixel gets one class at most.
+    """
+    rows, columns = np.ogrid[: probabilities.shape[1], : probabilities.shape[2]]
+    levels = (0.5 + 0.7548776662 * columns + 0.5698402910 * rows) % 1  # The R2 sequence, which is even at every scale.
+    if not exclusive:
+        return np.asarray(probabilities > levels)
+    reached = probabilities.cumsum(axis=0) > levels * probabilities.sum(axis=0)
+    return np.diff(reached, axis=0, prepend=False)

@@ -1,0 +1,208 @@
+"""`data.extra` and `data.pseudo`."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cloudseg
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.copies import detail, find_copies
+from cloudseg.pipeline import pseudo_labels
+from cloudseg.runs.run import Run
+from cloudseg.runs.saved import SavedModel
+from cloudseg.system.errors import CloudsegWarning
+from tests.helpers import box, finish, noise, only_run, rows_of, same_weights, save, slow_encode, start
+
+STORED = ["model=probe", "backbone.pretrained=false", "model.arch=Probe", "backbone.stored=all", "augment=flips"]
+
+
+def added(run, fold, number=0):
+    return Catalog.load(run.added(fold, number), "")
+
+
+def table(root, masks):
+    lines = [f"{name}_{label},{slow_encode(mask)}" for (name, label), mask in masks.items()]
+    (root / "train.csv").write_text("\n".join(["Image_Label,EncodedPixels", *lines]))
+
+
+def smooth_noise(seed):
+    return Image.fromarray(noise((40, 60), seed)).resize((210, 140), Image.BICUBIC)
+
+
+@pytest.fixture(scope="module")
+def teacher(tiny, tmp_path_factory):
+    return cloudseg.train(*tiny, "trainer.epochs=10", "fold=all", f"output={tmp_path_factory.mktemp('teacher')}")
+
+
+@pytest.fixture(scope="module")
+def extra(teacher, scenes, tmp_path_factory):
+    """Two new images, three kinds of copy of fold 0's images, and a copy of one of fold 1's."""
+    root = tmp_path_factory.mktemp("extra")
+    ids = np.array(teacher.catalog.ids)
+    first, second, third = (scenes / "train_images" / name for name in ids[teacher.folds == 0][:3])
+    save(root / "train_images" / "new.jpg", smooth_noise(0))
+    save(root / "train_images" / first.name, smooth_noise(1))  # A name is no sign of a copy.
+    shutil.copy(first, root / "train_images" / "same.jpg")
+    save(root / "train_images" / "smaller.jpg", Image.open(second).resize((150, 100), Image.LANCZOS), quality=80)
+    save(root / "train_images" / "mirrored.png", Image.open(third).transpose(Image.FLIP_LEFT_RIGHT))
+    shutil.copy(scenes / "train_images" / ids[teacher.folds == 1][0], root / "train_images" / "other.jpg")
+    sizes = {file.name: Image.open(file).size[::-1] for file in (root / "train_images").iterdir()}
+    table(root, {(name, teacher.catalog.classes[2]): box(size, 0, 0, 70, 105) for name, size in sizes.items()})
+    return root
+
+
+def test_extra_data_is_trained_on_less_the_copies_of_what_is_held_out(tiny, teacher, extra, command):
+    with pytest.warns(CloudsegWarning, match="has no masks of"):
+        printed = command("train", *tiny, "fold=all", f"data.extra={extra}")
+    run = Run(only_run("runs"))
+    everything = {file.name for file in (extra / "train_images").iterdir()}
+    left_out = [everything - set(added(run, fold).ids) for fold in range(3)]
+    assert left_out == [{"same.jpg", "smaller.jpg", "mirrored.png"}, {"other.jpg"}, set()]
+    assert "fold 0: training on 15, holding out 6" in printed and "left out 3 that copy" in printed
+    assert added(run, 2).presence.tolist() == [[False, False, True, False]] * 6
+    assert list(run.oof) == list(teacher.oof)
+    assert "data.extra" in command("compare", run.path, teacher.path)
+    command("submit", run.path, teacher.path, "--out", "blend.csv")
+
+    moved = shutil.copytree(extra, "moved")
+    assert cloudseg.train(*tiny, f"data.extra=[{moved}]").path == run.path
+    table(Path(moved), {(name, "Unicorn"): box((4, 4), 0, 0, 2, 2) for name in everything})
+    assert "Unicorn" in command("train", *tiny, f"data.extra={moved}", status=1)
+    assert "data.extra" in command("train", *tiny, "data.extra=nowhere", status=1)
+
+
+@pytest.mark.parametrize(
+    "way", [[], STORED, ["tiles=grid", "tiles.size=32x32", *STORED]], ids=["pixels", "stored", "tiles"]
+)
+def test_added_images_train_exactly_as_the_runs_own_would(tiny, scenes, teacher, way):
+    """The last images in order are moved to `data.extra`. They are in fold 2 either way, so fold 0 sees the same."""
+    ids = teacher.catalog.ids
+    folds = [(name, 2 if row >= 14 else row % 2) for row, name in enumerate(ids)]
+    Path("folds.csv").write_text("image,fold\n" + "".join(f"{name},{fold}\n" for name, fold in folds))
+    for root, names in (("own", ids[:14]), ("a", ids[14:16]), ("b", ids[16:])):
+        Path(root, "train_images").mkdir(parents=True)
+        for name in names:
+            shutil.copy(scenes / "train_images" / name, Path(root, "train_images"))
+        rows = [",".join(row) for row in rows_of(scenes / "train.csv") if row[0].rpartition("_")[0] in names]
+        Path(root, "train.csv").write_text("\n".join(["Image_Label,EncodedPixels", *rows]))
+    settings = [*tiny, *way, "data.folds_file=folds.csv", "augment.cutmix=0.5", "predict.submit=false"]
+    whole = cloudseg.train(*settings)
+    assert same_weights(whole, cloudseg.train(*settings, "data.root=own", "data.extra=[a,b]"))
+
+
+def test_extra_mask_files_may_ignore_pixels_that_the_table_does_not(tiny):
+    for number in range(6):
+        save(Path(f"own/train_images/{number}.png"), smooth_noise(number))
+        save(Path(f"more/images/{number}.png"), smooth_noise(10 + number))
+        save(Path(f"more/masks/{number}.png"), box((140, 210), 0, 0, 70, 70) + 255 * box((140, 210), 99, 0, 140, 210))
+        save(Path(f"own/masks/{number}.png"), box((140, 210), 0, 0, 70, 70))
+    for way in ([], STORED):
+        run = cloudseg.train(*tiny, *way, "data.root=own", "data.extra=more", "data.ignore=255")
+        assert added(run, 0).ignores and not run.catalog.ignores and run.score is not None
+
+
+@pytest.mark.parametrize("kind", ["soft", "confident"])
+def test_no_held_out_label_reaches_the_student(tiny, scenes, teacher, kind, monkeypatch):
+    """Fold 0's labels are changed. If any of that got through to fold 0's student, its weights would differ."""
+    changed = Path(shutil.copytree(scenes, "changed"))
+    held_out = {name for name, fold in zip(teacher.catalog.ids, teacher.folds) if fold == 0}
+    rows = [
+        (key, "1 29400" if key.rpartition("_")[0] in held_out else runs) for key, runs in rows_of(scenes / "train.csv")
+    ]
+    (changed / "train.csv").write_text("\n".join(["Image_Label,EncodedPixels", *map(",".join, rows)]))
+    settings = [*tiny, f"data.folds_file={teacher.folds_file}", "predict.submit=false"]
+
+    # The other folds' models learn from fold 0, and the rule is fitted on their predictions, as in any cross-fitting.
+    # So those predictions are kept as they were, and all else is trained on the changed labels.
+    informed = cloudseg.train(*settings, "trainer.epochs=10", "fold=all", f"data.root={changed}", "output=informed")
+    assert same_weights(teacher, informed, fold=0) and not same_weights(teacher, informed, fold=1)
+    counts = informed.counts
+    for name, values in vars(counts).items():
+        values[teacher.folds != 0] = getattr(teacher.counts, name)[teacher.folds != 0]
+    counts.save(informed.counts_file)
+
+    def students(output):
+        student = [*settings, f"data.pseudo_labels={kind}", f"output={output}"]
+        return [cloudseg.train(*student, f"data.root={root}", f"data.pseudo={run.path}") for root, run in pairs]
+
+    pairs = (scenes, teacher), (changed, informed)
+    honest = students("honest")
+    assert same_weights(*honest) and not same_weights(honest[0], cloudseg.train(*settings))
+    assert len(added(honest[0], 0)) == {"soft": 3, "confident": 2}[kind] and added(honest[0], 0).presence.any()
+
+    # The same test does show each way of leaking: the mean of all folds, and the rule that was fitted on all.
+    careful = pseudo_labels.teacher_for
+    for leak in ("members", "rule"):
+        monkeypatch.setattr(
+            pseudo_labels,
+            "teacher_for",
+            lambda run, fold: replace(careful(run, fold), **{leak: getattr(SavedModel.alone(run), leak)}),  # noqa: B023
+        )
+        assert not same_weights(*students(leak))
+
+
+def test_pseudo_labels_are_one_folds_masks_under_the_other_folds_rule(tiny, scenes, teacher):
+    student = cloudseg.train(
+        *tiny, "fold=1", f"data.pseudo={teacher.path}", "data.pseudo_labels=confident", "data.pseudo_keep=1"
+    )
+    alone = cloudseg.train(*tiny, "trainer.epochs=10", "fold=1", "output=alone")
+    rule = teacher.cross_fit(teacher.counts, range(3)).part_rules[1]
+    model = replace(cloudseg.load(alone, device="cpu"), rule=rule)
+    labels = added(student, 1)
+    for row, name in enumerate(labels.ids):
+        assert np.array_equal(labels.masks(row, (32, 48)), model.predict(scenes / "test_images" / name, (32, 48)))
+    with pytest.warns(CloudsegWarning, match="no fold but 1"):
+        cloudseg.train(*tiny, "fold=1", f"data.pseudo={alone.path}")
+
+
+def test_a_teacher_that_has_seen_the_held_out_images_is_refused(tiny, teacher, extra, command):
+    assert "would leak" in command("train", *tiny, "folds=2", f"data.pseudo={teacher.path}", status=1)
+    assert not Path("runs").exists()
+    one = cloudseg.train(*tiny, f"data.extra={extra}")
+    assert "has not finished fold 1" in command("train", *tiny, "fold=1", f"data.pseudo={one.path}", status=1)
+    for number in range(6):  # Any of these might be in the teacher's extra data.
+        save(Path(f"new/train_images/{number}.png"), smooth_noise(number))
+    table(
+        Path("new"),
+        {(f"{number}.png", label): box((4, 4), 0, 0, 2, 2) for number in range(6) for label in one.catalog.classes},
+    )
+    assert "could leak" in command("train", *tiny, "data.root=new", f"model.init_from={one.path}", status=1)
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_soft_labels_have_the_density_of_their_probabilities(exclusive):
+    shares = np.array([0.0, 0.1, 0.25, 0.65])
+    masks = pseudo_labels.dithered(np.broadcast_to(shares[:, None, None], (4, 64, 64)), exclusive)
+    assert np.abs(masks.reshape(4, 4, 16, 4, 16).mean(axis=(2, 4)) - shares[:, None, None]).max() < 0.03
+    assert not masks[0].any() and (masks.sum(axis=0) == 1).all() == exclusive
+
+
+def test_the_confident_images_are_those_whose_probabilities_agree_with_their_masks():
+    mask = box((20, 20), 0, 0, 10, 10)[None] > 0
+    sure, unsure = (pseudo_labels.confidence(np.where(mask, high, 1 - high), mask) for high in (1, 0.6))
+    assert sure == 1 and unsure == pytest.approx((2 * 60 + 4) / (180 + 100 + 4))
+
+
+@pytest.mark.slow
+def test_two_ranks_get_the_same_added_data(tiny, teacher, extra):
+    settings = [*tiny, f"data.extra={extra}", f"data.pseudo={teacher.path}", "trainer.epochs=1"]
+    assert "training on 18, holding out 6; 2 ranks" in finish(start(*settings, "trainer.devices=2"))
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("name", ["clouds-fullsize", "tgs-salt", "nuclei-objects"])
+def test_real_copies_are_found_and_other_images_are_not(real_data, name):
+    files = sorted(path for path in (real_data / name).rglob("*.[jp][pn]g") if "mask" not in str(path))[:40]
+    for number, file in enumerate(files):
+        image = Image.open(file).convert("RGB")
+        save(Path(f"own/test/{number}.png"), image.reduce(max(1, image.width // 500)))
+        smaller = image.resize((min(image.width * 3 // 4, 300), min(image.height * 3 // 4, 200)), Image.LANCZOS)
+        save(Path(f"added/test/{number}.jpg"), smaller.rotate(90 * number, expand=True), quality=85)
+    stores = [cloudseg.prepare(root, "32x32", split="test") for root in ("added", "own")]
+    found = find_copies(*(part for store in stores for part in (store.catalog, detail(store))))
+    assert all(rows <= {number} for number, rows in enumerate(found))
+    assert np.mean([bool(rows) for rows in found]) >= 0.9
