@@ -297,6 +297,7 @@ class PredictConfig(Section):
 class RuleConfig(Section):
     gate: str = key("auto", choices=("auto", "peak", "head", "none"))
     peak_share: float = key(0.01, least=1e-6, most=1)
+    relative: bool = False
     at_least_one: bool = False
     skip_black: bool = False
 
@@ -341,6 +342,8 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
+        if self.rule.relative and self.task != "multilabel":
+            raise CloudsegError(f"rule.relative is for task=multilabel, and this is task={self.task}. Set it to false.")
         if self.backbone.stored and self.tiles.mode == "random":
             raise CloudsegError(
                 "backbone.stored needs the same inputs in every epoch, and tiles=random draws new ones. "

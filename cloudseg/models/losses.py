@@ -102,7 +102,8 @@ class SoftmaxTerms(SigmoidTerms):
 class Criterion(nn.Module):
     """The weighted sum of the terms that the config asks for.
 
-    Masks may have one more channel than the logits, which marks the pixels to ignore.
+    Masks may have one more channel than the logits, which marks the pixels to ignore. A model with several heads
+    gives their logits one batch after another, and each is judged alone.
     """
 
     def __init__(self, config: LossConfig, exclusive: bool = False, class_weights: Sequence[float] = ()) -> None:
@@ -127,6 +128,8 @@ class Criterion(nn.Module):
         logits = output.logits
         if logits.shape[2:] != masks.shape[2:]:  # A coarse head is judged at its own stride.
             masks = averaged_to(masks, logits.shape[2:])
+        if len(logits) > len(masks):
+            masks = masks.repeat(len(logits) // len(masks), 1, 1, 1)
         if masks.shape[1] > logits.shape[1]:
             logits, masks = _without_ignored(logits, masks[:, :-1], masks[:, -1:])
         losses = [weight * term(logits, masks) for weight, term in self.terms]

@@ -8,6 +8,7 @@ from segmentation_models_pytorch.encoders import get_encoder
 from torch import nn
 from torch.nn import functional as F
 
+from cloudseg.geometry.resize import Size
 from cloudseg.models.light import PRIOR, convolution
 from cloudseg.models.pooling import averaged_to
 from cloudseg.models.vit import VitEncoder, is_vit
@@ -27,15 +28,21 @@ class Neck(nn.Module):
         return f"stages={self.stages}, cells={self.cells}"
 
     def forward(self, features: list[torch.Tensor]) -> torch.Tensor:
-        coarsest = features[self.stages[-1]].shape[2:]
-        factor = max(1, max(coarsest) / (self.cells or max(coarsest)))
-        rows, columns = (max(1, round(length / factor)) for length in coarsest)
-        maps = []
-        for stage in self.stages:
-            # Each position is normalised first, since a transformer has a few that are far larger than the rest.
-            normalised = F.layer_norm(features[stage].permute(0, 2, 3, 1), features[stage].shape[1:2])
-            maps.append(averaged_to(normalised.permute(0, 3, 1, 2), (rows, columns)))
-        return torch.cat(maps, dim=1)
+        rows, columns = features[self.stages[-1]].shape[2:]
+        cells = within_cells((rows, columns), self.cells)
+        return torch.cat([normalised_to(features[stage], cells) for stage in self.stages], dim=1)
+
+
+def within_cells(grid: Size, cells: int | None) -> Size:
+    """A grid of the same shape, with at most `cells` along its longer side."""
+    factor = max(1, max(grid) / (cells or max(grid)))
+    rows, columns = (max(1, round(length / factor)) for length in grid)
+    return rows, columns
+
+
+def normalised_to(maps: torch.Tensor, size: Size) -> torch.Tensor:
+    """Maps averaged to `size`. Each position is normalised first, since a transformer has a few that are huge."""
+    return averaged_to(F.layer_norm(maps.permute(0, 2, 3, 1), maps.shape[1:2]).permute(0, 3, 1, 2), size)
 
 
 class Probe(nn.Module):

@@ -43,7 +43,10 @@ class VitEncoder(nn.Module):
         return rows, columns
 
     def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
-        grid = self.grid((images.shape[2], images.shape[3]))
+        return [images, *self.blocks_on(images, self.grid((images.shape[2], images.shape[3])), len(self.model.blocks))]
+
+    def blocks_on(self, images: torch.Tensor, grid: Size, depth: int) -> list[torch.Tensor]:
+        """The maps of the first `depth` blocks, for the images resized to `grid` patches."""
         size = grid[0] * self.patch[0], grid[1] * self.patch[1]
         # Bicubic, since bilinear would blur away the fine texture that the tier kept.
         fitted = images if images.shape[2:] == size else F.interpolate(images, size, mode="bicubic")
@@ -51,5 +54,6 @@ class VitEncoder(nn.Module):
         plain = images.is_cpu and torch.is_autocast_enabled("cpu") and grid[0] * grid[1] <= _FEW_TOKENS
         for block in self.model.blocks:
             block.attn.fused_attn = not plain
-        tokens = self.model.forward_intermediates(fitted, output_fmt="NLC", intermediates_only=True)
-        return [images, *(each.unflatten(1, grid).permute(0, 3, 1, 2) for each in tokens)]
+        options = {"stop_early": True, "output_fmt": "NLC", "intermediates_only": True}
+        tokens = self.model.forward_intermediates(fitted, indices=list(range(depth)), **options)
+        return [each.unflatten(1, grid).permute(0, 3, 1, 2) for each in tokens]

@@ -139,7 +139,7 @@ class Run(Identity):
 
     @cached_property
     def task(self) -> Task:
-        return task_of(self.catalog)
+        return task_of(self.catalog, self.config.rule.relative)
 
     @cached_property
     def tier(self) -> Tier:

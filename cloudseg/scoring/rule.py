@@ -32,7 +32,7 @@ class Rule:
     @staticmethod
     def plain(classes: int, task: Task = MULTILABEL) -> "Rule":
         """The task's first candidate, such as a threshold of 0.5, and nothing else."""
-        return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes), task=task)
+        return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes), task=task.without_rule)
 
     @staticmethod
     def mean_of(rules: list["Rule"]) -> "Rule":

@@ -57,9 +57,15 @@ class Task(ABC):
         overlaps, predicted, object_points = (np.swapaxes(each, 0, 1) for each in map(np.array, zip(*results)))
         return Tried(overlaps, predicted, object_points if truth.objects else None)
 
+    @property
+    def without_rule(self) -> "Task":
+        """The task whose first candidate makes masks when no rule is fitted."""
+        return self
+
     def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> Plain:
         """The areas and the metric's points for each class, under the first candidate and no other rule."""
-        overlaps, predicted, points = self.tried(evidence._replace(allowed=truth.counted), truth, metric, 1)
+        evidence = evidence._replace(allowed=truth.counted)
+        overlaps, predicted, points = self.without_rule.tried(evidence, truth, metric, 1)
         areas = Areas(overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask) for mask in truth.masks]))
         return areas, points_of(metric, areas) if points is None else points[:, 0]
 
@@ -74,17 +80,44 @@ class Multilabel(Task):
     candidates: ClassVar = [{"threshold": threshold} for threshold in THRESHOLDS.tolist()]
 
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
-        return evidence.allowed_maps > LEVELS[list(choices)].astype(np.uint8)[:, None, None]
+        levels = self.levels(evidence)[np.arange(len(choices)), list(choices)]
+        return np.asarray(evidence.allowed_maps > levels.astype(np.uint8)[:, None, None])
+
+    def levels(self, evidence: Evidence) -> np.ndarray:
+        """(classes, candidates): the uint8 probability that a pixel must be over."""
+        return np.tile(LEVELS, (len(evidence.maps), 1))
 
     def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
         if truth.objects or count == 1:
             return super().tried(evidence, truth, metric, count)
         maps = evidence.allowed_maps  # Two histograms give every threshold's areas.
-        overlaps = [_areas_over_levels(plane, mask) for plane, mask in zip(maps, truth.masks)]
-        return Tried(np.array(overlaps), np.array([_areas_over_levels(plane) for plane in maps]))
+        levels = self.levels(evidence)
+        overlaps = list(map(_areas_over, levels, maps, truth.masks))
+        return Tried(np.array(overlaps), np.array(list(map(_areas_over, levels, maps))))
 
     def to_dict(self) -> dict[str, Any]:
         return {}
+
+
+class Relative(Multilabel):
+    """As Multilabel, but a threshold is a share of the class's presence score in that image.
+
+    A pixel's probability is that of the class being present, times that of the pixel being in it if so. The gate
+    judges the first factor, so the shape should come from the second. A doubtful mask then keeps its full size.
+    """
+
+    name = "relative"
+    candidates: ClassVar = [{"relative_threshold": threshold} for threshold in THRESHOLDS.tolist()]
+
+    def levels(self, evidence: Evidence) -> np.ndarray:
+        return np.asarray(evidence.presence[:, None] * THRESHOLDS * 255, int)
+
+    @property
+    def without_rule(self) -> Task:
+        return MULTILABEL
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"task": self.name}
 
 
 class Multiclass(Task):
@@ -161,8 +194,10 @@ MULTILABEL = Multilabel()
 _NO_OBJECTS = Objects.of([])
 
 
-def task_of(catalog: Catalog) -> Task:
-    """The task of a whole data set."""
+def task_of(catalog: Catalog, relative: bool = False) -> Task:
+    """The task of a whole data set. `relative` is the key `rule.relative`."""
+    if relative:
+        return Relative()
     return task_from({"task": catalog.task, "shares": catalog.shares.round(6).tolist() if catalog.exclusive else None})
 
 
@@ -172,7 +207,7 @@ def task_from(content: dict[str, Any]) -> Task:
     return (
         Multiclass(content["shares"])
         if name == Multiclass.name
-        else {"multilabel": MULTILABEL, "instances": Instances()}[name]
+        else {"multilabel": MULTILABEL, "relative": Relative(), "instances": Instances()}[name]
     )
 
 
@@ -197,8 +232,8 @@ def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     return np.sum(parts, axis=0, dtype=np.int64).ravel()
 
 
-def _areas_over_levels(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+def _areas_over(levels: np.ndarray, plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     # Many masks are empty and many maps are low throughout, and either is far quicker to see than to count.
-    if (mask is not None and not cv2.hasNonZero(mask)) or plane.max() <= LEVELS.min():
-        return np.zeros(len(LEVELS), np.int64)
-    return histogram(plane, mask)[::-1].cumsum()[::-1][LEVELS + 1]
+    if (mask is not None and not cv2.hasNonZero(mask)) or plane.max() <= levels.min():
+        return np.zeros(len(levels), np.int64)
+    return histogram(plane, mask)[::-1].cumsum()[::-1][levels + 1]

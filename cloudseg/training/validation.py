@@ -64,7 +64,7 @@ class Validation:
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
         self.metric = metric_named(config.metric)
-        self.task = task_of(store.catalog)
+        self.task = task_of(store.catalog, config.rule.relative)
 
     def between_epochs(self, network: Network, epoch: int) -> dict[str, float]:
         """The scores after an epoch, without flips. There are none unless `trainer.validate_every` asks."""
@@ -133,7 +133,7 @@ class Validation:
     def suits_the_device(self) -> bool:
         """Whether the images are of one size, without tiles, and their masks small enough to keep on a GPU."""
         sources = {entry.size for entry in self.store.catalog.entries}
-        by_threshold = self.task is MULTILABEL and not (self.metric.by_objects or self.store.extra_masks)
+        by_threshold = self.task.without_rule is MULTILABEL and not (self.metric.by_objects or self.store.extra_masks)
         if len(sources) != 1 or self.config.tiles.mode != "none" or not by_threshold:
             return False
         pixels = math.prod(self.scoring_size or sources.pop())

@@ -16,8 +16,8 @@ def network(*overrides, channels=3, classes=4, pretrained=False):
     return build(config.model, config.backbone, channels, classes, pretrained)
 
 
-# DPT takes only vision transformers, each at its own fixed size.
-@pytest.mark.parametrize("arch", sorted(set(ARCHITECTURES) - {"DPT"}))
+# These two take only vision transformers. MultiProbe has its own tests.
+@pytest.mark.parametrize("arch", sorted(set(ARCHITECTURES) - {"DPT", "MultiProbe"}))
 def test_every_architecture_trains_on_one_image_of_any_size(arch):
     model = network(f"model.arch={arch}", "backbone.name=tu-test_resnet", "model.head=true")
     surgery.allow_single_images(model)
@@ -33,9 +33,9 @@ def test_every_architecture_trains_on_one_image_of_any_size(arch):
 )
 def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
     with torch.device("meta"):
-        model = network(preset).eval()
+        model = network(*["backbone=dinov2_small"] * (preset == "model=multi_probe"), preset).eval()
         logits = model(torch.empty(2, 3, 280, 420)).logits
-    coarse = {"model=light": (18, 27), "model=probe": (18, 27), "backbone=dinov2": (20, 30)}
+    coarse = {"model=light": (18, 27), "model=probe": (18, 27), "model=multi": (40, 60), "backbone=dinov2": (20, 30)}
     assert logits.shape == (2, 4, *coarse.get(preset.partition("_")[0], (280, 420)))
 
 

@@ -12,7 +12,7 @@ from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule, fit
-from cloudseg.scoring.tasks import MULTILABEL, THRESHOLDS
+from cloudseg.scoring.tasks import MULTILABEL, THRESHOLDS, Relative
 from tests.helpers import box, slow_dice
 
 SIZE = (20, 30)
@@ -101,3 +101,18 @@ def test_predictions_are_stored_without_loss(cases):
     stored = Prediction.from_bytes(Prediction(cases[0][0].maps, cases[0][1][0] * 255, [0.25, 1.0]).to_bytes())
     assert np.array_equal(stored.maps, cases[0][0].maps) and stored.head == [0.25, 1.0]
     assert np.array_equal(stored.black, cases[0][1][0] * 255)
+
+
+def test_a_relative_threshold_is_a_share_of_the_presence_score(cases):
+    task = Relative()
+    counts = ThresholdCounts.join([ThresholdCounts.of(0, a, Truth(b), DICE, task) for a, b in cases])
+    fitted = Rule.from_dict(fit(counts, DICE, task=task).to_dict(["a", "b"]))
+    shares = THRESHOLDS[fitted.choices]
+    for (evidence, truth), scored in zip(cases, dice_under(fitted, counts)):
+        for label, mask in enumerate(fitted.masks(evidence)):
+            wanted = evidence.maps[label] / 255 > shares[label] * evidence.presence[label]
+            assert not mask.any() or np.array_equal(mask, wanted)
+            assert scored[label] == pytest.approx(slow_dice(mask, truth[label]))
+        assert np.array_equal(Rule.plain(2, task).masks(evidence), evidence.maps > 127)
+    assert np.array_equal(counts.plain_dice, counts_of(cases).plain_dice)
+    assert dice_under(fitted, counts).mean() > (counts.true == 0).mean()
