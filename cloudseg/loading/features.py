@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from cloudseg.loading.device import room_on
+from cloudseg.loading.host import BufferPool
 from cloudseg.loading.maps import Layout, Maps, as_bytes
 from cloudseg.system.console import byte_size
 from cloudseg.system.errors import CloudsegError
@@ -76,6 +77,7 @@ class Features:
         """How long it took to build."""
         self.device = device
         self.rows = np.arange(contents.items)
+        self.buffers = BufferPool()
         self.maps = [
             Maps(folder / f"maps-{number}.bin", contents.items, layout, contents.dtype, cure)
             for number, layout in enumerate(contents.layouts)
@@ -91,11 +93,16 @@ class Features:
 
     def gather(self, items: np.ndarray, flips: np.ndarray) -> torch.Tensor:
         """(B, values) on the device: each item's maps, flipped and laid end to end."""
-        places = np.stack([self.rows[items], flips])
-        rows, flips = self._sent(torch.from_numpy(places)) if self.resident else places
-        maps = [each.gather(rows, flips).flatten(1) for each in self.maps]
-        batch = maps[0] if len(maps) == 1 else torch.cat(maps, dim=1)
-        return batch if self.resident else self._sent(batch)
+        rows = self.rows[items]
+        if self.resident:
+            places = self._sent(torch.from_numpy(np.stack([rows, flips])))
+            maps = [each.gather(*places).flatten(1) for each in self.maps]
+            return maps[0] if len(maps) == 1 else torch.cat(maps, dim=1)
+        widths = [each.layout.values for each in self.maps]
+        batch = self.buffers.take((len(rows), sum(widths)), self.maps[0].array.dtype.type)
+        for each, out in zip(self.maps, np.split(batch, np.cumsum(widths)[:-1], axis=1)):
+            each.copy_into(out, rows, flips)
+        return self._sent(torch.from_numpy(batch).view(self.maps[0].dtype))
 
     def _sent(self, values: torch.Tensor) -> torch.Tensor:
         if self.device.type != "cuda":

@@ -62,10 +62,6 @@ class Maps:
             self.array: Any = np.asarray(np.memmap(path, _AS_INTEGERS[dtype.itemsize], "r", shape=shape))
         self.orders: Any = layout.orders()
 
-    @property
-    def resident(self) -> bool:
-        return isinstance(self.array, torch.Tensor)
-
     def upload(self, device: torch.device) -> None:
         copy = torch.empty(self.array.shape, dtype=self.dtype, device=device)
         for first in range(0, len(copy), 64):
@@ -73,7 +69,13 @@ class Maps:
         self.array = copy
         self.orders = torch.from_numpy(self.orders).to(device)
 
-    def gather(self, rows: Any, flips: Any) -> torch.Tensor:
-        """(B, positions, channels), in one copy. The arguments are tensors on the GPU if this is resident."""
-        maps = self.array[rows[:, None], self.orders[flips]]
-        return maps if self.resident else torch.from_numpy(maps).view(self.dtype)
+    def gather(self, rows: torch.Tensor, flips: torch.Tensor) -> torch.Tensor:
+        """(B, positions, channels), from the copy on a device."""
+        maps: torch.Tensor = self.array[rows[:, None], self.orders[flips]]
+        return maps
+
+    def copy_into(self, out: np.ndarray, rows: np.ndarray, flips: np.ndarray) -> None:
+        """The same from the file, into `out`, which is (B, values) and may be some columns of a wider batch."""
+        for values, row, flip in zip(out, rows, flips):
+            # With any mode but "raise", NumPy writes straight into `out`.
+            self.array[row].take(self.orders[flip], axis=0, out=values.reshape(-1, self.layout.channels), mode="clip")

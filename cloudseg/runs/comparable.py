@@ -20,8 +20,11 @@ def check_comparable(runs: Sequence[Run], verb: str) -> None:
     for run in runs[1:]:
         if reason := _difference(first, run, verb):
             alike = shlex.join(str(each.path) for each in runs if not _difference(runs[-1], each, verb))
+            more = " To train on more images and hold out the same, use data.extra." * (
+                len(first.folds) != len(run.folds)
+            )
             raise CloudsegError(
-                f"Cannot {verb} {first.path} and {run.path}: {reason}. "
+                f"Cannot {verb} {first.path} and {run.path}: {reason}.{more} "
                 f"Name only runs with the same held-out images, scoring size and metric, such as: {alike}"
             )
 
@@ -70,7 +73,7 @@ def _difference(first: Run, second: Run, verb: str = "compare") -> str | None:
     same_data = (first.data_hash, first.split_hash) == (second.data_hash, second.split_hash)
     if not same_data and not _hold_out_the_same(first, second):
         if first.data_hash != second.data_hash:
-            return "their data differ (other held-out images or labels; data.extra adds images that are never held out)"
+            return "their data differ (other images or labels)"
         counts = first.fold_count, second.fold_count
         return "their folds differ" + (f" ({counts[0]} and {counts[1]} of them)" if counts[0] != counts[1] else "")
     sizes = [show_size(each.config.data.scoring_size) for each in (first, second)]

@@ -14,11 +14,16 @@ backbone:
 model:
   args:
     cells: 12
-    heads:
+    dropout: 0.25
+    heads:  # The transformer's blocks that each head reads. @1.5 is for the image at 336x504.
       - [3, 6, 3@1.5, 6@1.5]
+      - [4, 8, 8@1.5, 10@1.5]
+      - [4, 8, 2@1.5, 4@1.5]
+      - [3, 8, 4@1.5, 10@1.5]
+      - [4, 6, 3@1.5, 8@1.5]
 
 augment:
-  cutmix: 0.5
+  cutmix: 0.7
 
 trainer:
   epochs: 12
@@ -26,6 +31,7 @@ trainer:
   lr: 4.0e-3
   weight_decay: 0.05
   warmup: 0.08
+  sharp_finish: 0.15
   cpu_bf16: true
   validate_every: 1000
 

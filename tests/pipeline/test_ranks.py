@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -97,11 +98,10 @@ def test_a_queue_trains_each_fold_as_one_device_would(tiny, cli):
 )
 def test_when_one_rank_dies_all_stop_and_its_error_is_shown(tiny, fault, message, monkeypatch):
     monkeypatch.setenv("FAULT", fault)
+    before = set(psutil.Process().children())  # Other tests leave multiprocessing's resource tracker running.
     with pytest.raises(CloudsegError, match=message):
         cloudseg.train(*tiny, *TWO, "model.arch=tests.plugins.Faulty")
-    with pytest.raises(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in set(psutil.Process().children()) - before)
 
 
 @pytest.mark.slow
