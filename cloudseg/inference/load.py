@@ -48,8 +48,10 @@ def _blend_of(folders: Sequence[Path], trust_code: bool) -> SavedModel:
     if not folders:
         raise CloudsegError("Name a run folder or a pack to load.")
     runs = {folder: _open_run(folder, trust_code) for folder in folders if not is_pack(folder)}
-    if len(runs) == len(set(folders)) and can_blend(list(runs.values())):
+    if len(runs) == len(set(folders)) > 1 and can_blend(list(runs.values())):
         return SavedModel.of(Ensemble([runs[folder] for folder in folders]))
+    if len(set(folders)) == len(runs) == 1:
+        return SavedModel.alone(runs[folders[0]])
     return SavedModel.mean_of([SavedModel.alone(runs[each]) if each in runs else read_pack(each) for each in folders])
 
 

@@ -12,8 +12,8 @@ from cloudseg.data.folds import grouped_by
 from cloudseg.data.stores.store import Store
 from cloudseg.pipeline.pseudo_labels import check_teacher, pseudo_labels
 from cloudseg.pipeline.stores import Stores
-from cloudseg.runs.fold import REMAKE, fold_name
-from cloudseg.runs.leaks import check_no_leak
+from cloudseg.runs.fold import FULL, REMAKE, fold_name
+from cloudseg.runs.leaks import check_no_leak, origin_fold
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu
 from cloudseg.system.console import say
@@ -49,7 +49,8 @@ class AddedData:
 
     @property
     def names(self) -> list[str]:
-        return [*(f"data.extra ({folder})" for folder in self.config.data.extra or ()), "data.pseudo"][: len(self.sets)]
+        extra = [f"data.extra ({folder})" for folder in self.config.data.extra or ()]
+        return [*extra, "data.pseudo"] if self.teacher else extra
 
     def check(self, own: Store, folds: list[int]) -> None:
         """Refuse what cannot be trained on along with the arm's own images, or would leak into these folds."""
@@ -65,20 +66,48 @@ class AddedData:
             check_teacher(self.teacher, self.own)
             for fold in folds:
                 check_no_leak("data.pseudo", self.teacher, self.own, self.folds, fold)
+            self._check_teachers_images(self.teacher, folds)
+
+    def _check_teachers_images(self, teacher: Run, folds: list[int]) -> None:
+        """Refuse a teacher from other data that was trained on what looks like a held-out image."""
+        known = {entry.digest for entry in self.own.entries}
+        if folds == [FULL] or all(entry.digest in known for entry in teacher.catalog.entries):
+            return
+        try:
+            theirs = self.stores(_as_thumbnails(replace(teacher.config, cache=self.config.cache)))
+        except CloudsegError:
+            return warn(
+                f"data.pseudo: the images of {teacher.path} are not here, so only exact copies were looked for."
+            )
+        copied = dict(zip(theirs.ids, self._copies_in(theirs)))
+        for fold in folds:
+            seen = teacher.catalog.take(np.flatnonzero(teacher.folds != origin_fold(teacher, fold))).entries
+            foreign = (entry for entry in seen if entry.digest not in known)
+            if leaked := [each.id for each in foreign if fold in self.folds[list(copied.get(each.id, ()))]]:
+                raise CloudsegError(
+                    f"data.pseudo would leak across folds: {teacher.path} was trained on copies of images that fold "
+                    f"{fold} holds out ({some(leaked, 3)}). Train the teacher here, with those images as data.extra."
+                )
 
     @property
     def hashes(self) -> dict[str, str]:
-        """What the two keys point to, for the run's hash."""
+        """What the two keys point to, for the run's hash. Groups count, since they decide what is left out."""
+
+        def groups(catalog: Catalog) -> list[str | None]:
+            return [entry.group for entry in grouped_by(self.config.data.group_pattern, catalog).entries]
+
         hashes = {}
         if self.extra:
-            parts = [(each.digest, each.objects_digest, each.reading.choices) for each in self.extra]
-            hashes["data.extra"] = digest_of(parts)[:10]
-        if self.teacher:
-            hashes["data.pseudo"] = f"{self.teacher.hash[:10]}-{self.sets[-1].catalog.digest[:6]}"
+            parts = [(each.digest, each.objects_digest, each.reading.choices, groups(each)) for each in self.extra]
+            hashes["data.extra"] = digest_of([parts, groups(self.own)])[:10]
+        if self.teacher:  # Its rule, and so the labels, change as it finishes more folds.
+            test = self.sets[-1].catalog
+            labels = digest_of([self.teacher.finished_folds, test.digest, groups(test), groups(self.own)])
+            hashes["data.pseudo"] = f"{self.teacher.hash[:10]}-{labels[:8]}"
         return hashes
 
     def write(self, run: Run, folds: list[int]) -> None:
-        """Record each fold's images and labels in its folder. What is there stays, so that a resume is exact."""
+        """Record each fold's images and labels in the run. What is there stays, so that a resume is exact."""
         for fold in folds:
             for number in range(len(self.sets)):
                 path = run.added(fold, number)
@@ -109,19 +138,29 @@ class AddedData:
 
     @cached_property
     def _copies(self) -> list[list[set[int]]]:
-        """For each image of each data set, the arm's own images that it copies. The tier plays no part in this."""
-        small = replace(self.config, resize=f"{THUMBNAIL}x{THUMBNAIL}", downsample="area")
-        own = detail(self.stores(small))
-        return [
-            find_copies(grouped_by(small.data.group_pattern, store.catalog), detail(store), self.own, own)
-            for store in self.stores.added(small)
-        ]
+        return [self._copies_in(store) for store in self.stores.added(_as_thumbnails(self.config))]
+
+    def _copies_in(self, thumbnails: Store) -> list[set[int]]:
+        """For each of these images, the arm's own images that it copies."""
+        catalog = grouped_by(self.config.data.group_pattern, thumbnails.catalog)
+        return find_copies(catalog, detail(thumbnails), self.own, self._own_detail)
+
+    @cached_property
+    def _own_detail(self) -> np.ndarray:
+        return detail(self.stores(_as_thumbnails(self.config)))
+
+
+def _as_thumbnails(config: Config) -> Config:
+    """Copies are looked for at a tier of their own, so that every arm finds the same ones."""
+    return replace(config, resize=f"{THUMBNAIL}x{THUMBNAIL}", downsample="area")
 
 
 def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:
     """Classes are matched by name, in any letter case. Where each data set has just one, its name does not matter."""
     for note in extra.notes:
         say(f"data.extra: {note}")
+    for message in extra.warnings:
+        warn(message)
     numbers = {name.casefold(): number for number, name in enumerate(own.classes)}
     numbers |= {name: number for number, name in enumerate(own.classes)}
     if len(own.classes) == len(extra.classes) == 1:

@@ -47,7 +47,7 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     least, most = _MEASURING_SECONDS
     seconds = min(max(_MEASURING_SHARE * 60 * (trainer.max_minutes or 0) / arms, least), most)
     share = replace(trainer, epochs=1, sharp_finish=0, batch_size=math.ceil(trainer.batch_size / ranks))
-    speed = measure(replace(plan.config, trainer=share), plan.store, seconds)
+    speed = measure(replace(plan.config, trainer=share), plan.store, seconds, plan.added)
     held_out = sum(int((plan.run.folds == fold).sum()) for fold in plan.pending)
     trained_on = len(plan.pending) * _most_images(plan) - held_out
     test = len(stores(plan.config, "test")) if has_test_images(plan.config.data) else 0

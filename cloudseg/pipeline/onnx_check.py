@@ -35,6 +35,8 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
             if isinstance(source, FileSource):
                 return _spread(list(source.paths.values()))
             return _spread([source.image(entry) for entry in source.catalog.entries[:_CHECKED_IMAGES]])
+    if run.is_full:  # It has no pictures of held-out images.
+        raise CloudsegError(f"The data of {run.path} is not here. Name a few images to check ONNX on with --images.")
     examples = run.examples
     channels = np.arange(segmenter.intakes[0].reading.channels) % 3
     encoded = (base64.b64decode(each["picture"].partition(",")[2]) for each in examples["best"] + examples["worst"])

@@ -67,7 +67,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     else:
         _warn_of_large_masks(config, len(catalog.classes), size)
     own_folds = locate.find(config.data, "folds_file")
-    catalog = catalog if own_folds else grouped_by(config.data.group_pattern, catalog)
+    grouped = grouped_by(config.data.group_pattern, catalog)
+    catalog = catalog if own_folds else grouped
     if config.data.validation:
         assigned = validation_folds(config.data.validation, catalog)
     else:
@@ -77,8 +78,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     check_optimizer(config.with_epochs(1).trainer)
     if config.model.init_from:
         for fold in folds:
-            check_no_leak("model.init_from", Run(config.model.init_from), catalog, assigned, fold)
-    added = AddedData(config, stores, catalog, assigned)
+            check_no_leak("model.init_from", Run(config.model.init_from), grouped, assigned, fold)
+    added = AddedData(config, stores, grouped, assigned)
     added.check(store, folds)
     if config.predict.submit and has_test_images(config.data):  # Likewise of a bad test image.
         sample = locate.find(config.data, "sample")

@@ -14,7 +14,6 @@ from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.inference.load import code_of, segmenter_of
 from cloudseg.pipeline.stores import Stores
-from cloudseg.runs.choice import choose
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.run import Run
@@ -26,6 +25,7 @@ from cloudseg.scoring.rule import Rule
 from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError, some, warn
 from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.user_code import code_digest
 
 _TEACHERS_KEYS = ("frames", "frame_target", "white_level", "window", "submission_size")
 _SMOOTH = 0.01
@@ -36,11 +36,17 @@ def check_teacher(teacher: Run, catalog: Catalog) -> None:
     ours, theirs = (f"{each.task} with {some(each.classes)}" for each in (catalog, teacher.catalog))
     if (teacher.catalog.task, teacher.catalog.classes) != (catalog.task, catalog.classes):
         raise CloudsegError(f"data.pseudo: {teacher.path} is for {theirs}, and this data is {ours}. Name another run.")
+    for path in teacher.code_digests.keys() & {teacher.config.model.arch, teacher.config.downsample}:
+        if code_digest(path) != teacher.code_digests[path]:
+            raise CloudsegError(
+                f"data.pseudo: {path} is not as it was when {teacher.path} was trained. Put back the copy in "
+                f"{teacher.code_folder}, and give the student's version another name."
+            )
 
 
 def teacher_for(teacher: Run, fold: int) -> SavedModel:
     """The part of a teacher that knows nothing of `fold`."""
-    model = choose([teacher]).model
+    model = SavedModel.alone(teacher)
     if fold == FULL or teacher.is_full:  # One that is full has passed the check for leaks, so it is from other data.
         return model
     (member,) = model.members
@@ -48,16 +54,14 @@ def teacher_for(teacher: Run, fold: int) -> SavedModel:
     if others := [each for each in teacher.finished_folds if each != fold]:
         rule = teacher.cross_fit(Ensemble([teacher]).scores.counts, others).final_rule
     else:
-        warn(
-            f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels are made without one. "
-            "Train it with fold=all for better labels."
-        )
+        cure = "" if teacher.config.data.validation else " Train it with fold=all for better labels."
+        warn(f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels have none.{cure}")
         rule = Rule.plain(len(model.classes), teacher.task)
     return replace(model, members=[alone], rule=rule)
 
 
 def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Catalog, stores: Stores) -> Catalog:
-    """The test images that `fold` trains on, with their labels, which are drawn at the student's tier."""
+    """The test images that `fold` trains on, with their labels."""
     model = teacher_for(teacher, fold)
     (member,) = model.members
     theirs = member.config
@@ -76,7 +80,9 @@ def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Cat
         def label(item: tuple[int, tuple[Prediction, ...]]) -> tuple[float, Entry]:
             index, predictions = item
             entry = test.catalog.entries[index]
-            evidence = segmenter.blend.evidence(predictions, entry.size, test.sizes[index])
+            # The least size of an object was fitted in pixels, at the scoring size.
+            size = None if own.task == "instances" else test.sizes[index]
+            evidence = segmenter.blend.evidence(predictions, entry.size, size)
             return _labelled(entry, evidence, model.rule, own, soft)
 
         results = parallel_map(label, enumerate(segmenter.predictions([images])), few_cores())

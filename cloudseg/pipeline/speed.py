@@ -1,7 +1,7 @@
 """Measuring how fast a configuration trains and predicts on this machine."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -59,11 +59,11 @@ def trial_inputs(config: Config, store: Store, hardware: Hardware) -> PixelInput
     return inputs_for(config, new_network(config, 0, store, pretrained), store, hardware)
 
 
-def measure(config: Config, store: Store, seconds: float) -> Speed:
+def measure(config: Config, store: Store, seconds: float, added: Sequence[Store] = ()) -> Speed:
     """Train and predict for about `seconds` in all, as a fold on one device would."""
     hardware = Hardware.of(config.trainer)
     with memory_advice(config.trainer):
-        trial_inputs(config, store, hardware)  # What is paid once stays out of the time for each fold.
+        trial_inputs(config, store, hardware).prepare(added)  # What is paid once stays out of a fold's time.
         began = time.perf_counter()
         inputs = trial_inputs(config, store, hardware)
         feed = Feed(inputs.loader(store, 0), config.trainer, Ranks())

@@ -18,7 +18,7 @@ from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.choice import Choice, choose, choose_from, show_choice
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
-from cloudseg.runs.full import keep_rule, kept_rule
+from cloudseg.runs.full import keep_rule, rule_of
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
@@ -49,7 +49,7 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
         remove_leftovers(run.path)
         if run.is_full:
             keep_rule(run)
-            origin = kept_rule(run).origin
+            origin = rule_of(run).origin
             rule = f" Its rule is from {origin}." if origin else ""
             say(f"{title}fold=full holds nothing out, so it has no score.{rule}")
         else:

@@ -23,7 +23,7 @@ class Choice:
     """One for each member of the model."""
     model: SavedModel
     ensemble: Ensemble | None
-    """What its rule was fitted on. There is none for a run of `fold=full` without its cross-validated run."""
+    """What its rule was fitted on. There is none for `fold=full` alone, or without its cross-validated run."""
 
     @property
     def summary(self) -> dict[str, Any] | None:
@@ -42,7 +42,7 @@ def choose(for_masks: Sequence[Run], for_presence: Sequence[Run] = (), fit_weigh
             f"{unscored[0].path} is from fold=full, so it has no out-of-fold predictions to fit a blend on. Train the "
             "same experiment with fold=all in the same folder."
         )
-    if unscored:
+    if unscored or (len(for_masks) == 1 and for_masks[0].is_full and not for_presence):
         return Choice(list(for_masks), SavedModel.mean_of([SavedModel.alone(run) for run in for_masks]), None)
     ensemble = (FittedEnsemble if fit_weights else Ensemble)(for_masks, for_presence)
     return Choice(ensemble.models, SavedModel.of(ensemble), ensemble)
@@ -65,13 +65,14 @@ def _candidates(folders: Sequence[Path], named: Sequence[Run], trust_code: bool)
     runs = sorted((run for run in runs if run.summary), key=lambda run: -(run.score or 0))
     if not runs:
         raise CloudsegError(f"No run in {some(folders)} has a held-out score to be chosen by. Name the runs to use.")
-    runs, notes = largest_comparable(runs, cross_validated(named[0]) if named else None, "blend")
+    lead = cross_validated(named[0]) if named else None
+    runs, notes = largest_comparable([lead, *runs] if lead else runs, lead, "blend")
     folds = max((run.finished_folds for run in runs), key=len)
-    if short := [run.path.name for run in runs if run.finished_folds != folds]:
+    if short := [run.path.name for run in runs if run.finished_folds != folds and run is not lead]:
         notes.append(f"Left out, since they have not finished folds {some(folds, 20)}: {some(short)}.")
     for note in notes:
         say(note)
-    return [run for run in runs if run.finished_folds == folds]
+    return [run for run in runs if run.finished_folds == folds and run is not lead]
 
 
 def show_choice(choice: Choice) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from cloudseg.scoring.blend import Member
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import DICE
-from cloudseg.scoring.scores import Scores, parts_of
+from cloudseg.scoring.scores import Scores, cross_fitting_parts
 from cloudseg.scoring.weights import WeightedScores, Weights, fit_weights, products
 from cloudseg.system.console import progress
 from cloudseg.system.threads import few_cores, parallel_map
@@ -28,8 +28,9 @@ class FittedEnsemble(Ensemble):
 
     def __init__(self, candidates: Sequence[Run], for_presence: Sequence[Run] = ()) -> None:
         self.pool = pool = Ensemble(candidates, for_presence)
+        """All the candidates. Scores are counted on its rows, with its first run's kind of rule."""
         self.has_own_presence = bool(for_presence)
-        self.parts = parts_of(pool.lead.catalog.take(pool.rows), pool.lead.folds[pool.rows])
+        self.parts = cross_fitting_parts(pool.lead.catalog.take(pool.rows), pool.lead.folds[pool.rows])
         sums = self._products_by_part()
         total = sum(sums.values(), np.zeros(()))
         self.part_weights = {part: fit_weights(total - own) for part, own in sorted(sums.items())}
@@ -37,7 +38,7 @@ class FittedEnsemble(Ensemble):
         self.final_weights = fit_weights(total)
         chosen = [run for run, weight in zip(pool.models, self.final_weights) for _ in range(weight)]
         super().__init__(chosen, for_presence)
-        self.folds = pool.folds
+        self.folds = pool.folds  # The chosen runs may share more, on which no weights were fitted.
 
     @property
     def is_scored(self) -> bool:
@@ -72,7 +73,8 @@ class FittedEnsemble(Ensemble):
         by_part = {part: counts[weights] for part, weights in self.part_weights.items()}
         held_out = ThresholdCounts.join([each[self.parts == part] for part, each in by_part.items()])
         plain = lead.cross_fit(held_out[np.argsort(held_out.rows)], pool.folds)
-        return WeightedScores(**vars(plain), under_part_weights=by_part, under_final_weights=counts[self.final_weights])
+        shared = {field.name: getattr(plain, field.name) for field in fields(plain)}
+        return WeightedScores(**shared, under_part_weights=by_part, under_final_weights=counts[self.final_weights])
 
     def _counts_under(self, choices: set[Weights]) -> dict[Weights, ThresholdCounts]:
         """Every held-out image's counts under each choice of weights. An image's predictions are read once for all."""

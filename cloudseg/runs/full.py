@@ -8,7 +8,7 @@ from cloudseg.config.hashing import hashes_of
 from cloudseg.runs.fold import REMAKE
 from cloudseg.runs.run import Run
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.errors import CloudsegError, warn
+from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.files import read_json, reading, write_json
 
 VERSION = 1
@@ -19,7 +19,7 @@ class KeptRule(NamedTuple):
 
     rule: Rule
     origin: str | None
-    """The name of the run that it was fitted on. Without one it is the plain rule."""
+    """The run and the folds that it was fitted on. Without one it is the plain rule."""
     by_objects: bool
     """Whether the metric counts objects."""
 
@@ -43,18 +43,13 @@ def cross_validated(run: Run) -> Run | None:
 
 def keep_rule(run: Run) -> None:
     """Copy the cross-validated run's rule into this one's folder. A rule that is there stays if that run is gone."""
-    origin = cross_validated(run)
-    if origin and origin.summary:
-        content = {"rule": origin.summary["rule"], "origin": origin.path.name}
-    elif (run.path / "rule.json").exists():
-        return
-    else:
-        content = {"rule": Rule.plain(len(run.catalog.classes), run.task).to_dict(run.catalog.classes), "origin": None}
-    write_json(run.path / "rule.json", VERSION, content | {"by_objects": run.metric.by_objects})
+    rule, origin, by_objects = rule_of(run)
+    content = {"rule": rule.to_dict(run.catalog.classes), "origin": origin, "by_objects": by_objects}
+    write_json(run.path / "rule.json", VERSION, content)
 
 
-def kept_rule(run: Run) -> KeptRule:
-    """The rule in a run's folder, with a warning if it is the plain one."""
+def rule_of(run: Run) -> KeptRule:
+    """The cross-validated run's rule, or else the one that was kept, or else the plain one with a warning."""
     path = run.path / "rule.json"
     if path.exists():
         with reading(path, f"Delete it. {REMAKE}"):
@@ -62,6 +57,9 @@ def kept_rule(run: Run) -> KeptRule:
             kept = KeptRule(Rule.from_dict(content["rule"]), content["origin"], content["by_objects"])
     else:
         kept = KeptRule(Rule.plain(len(run.catalog.classes), run.task), None, run.metric.by_objects)
+    if (origin := cross_validated(run)) and origin.summary:
+        folds = counted(len(origin.scored_folds), "fold")
+        return kept._replace(rule=Rule.from_dict(origin.summary["rule"]), origin=f"{origin.path.name} ({folds})")
     if not kept.origin:
         plain = "the likeliest class" if run.catalog.exclusive else "a threshold of 0.5"
         warn(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.folds import grouped_by
 from cloudseg.data.sources.locate import stem
 from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.run import Run
@@ -27,8 +28,8 @@ def check_no_leak(key: str, origin: Run, catalog: Catalog, folds: np.ndarray, fo
     theirs = origin_fold(origin, fold)
     if theirs not in origin.finished_folds:
         raise CloudsegError(f"{key}: {origin.path} has not finished fold {fold_name(theirs)}. Train that fold first.")
-    seen = origin.catalog.take(np.flatnonzero(origin.folds != theirs)).entries
-    marks = {mark for entry in seen for mark in (stem(entry.id), entry.digest, entry.group) if mark}
+    seen = grouped_by(origin.config.data.group_pattern, origin.catalog.take(np.flatnonzero(origin.folds != theirs)))
+    marks = {mark for entry in seen.entries for mark in (stem(entry.id), entry.digest, entry.group) if mark}
     held_out = catalog.take(np.flatnonzero(folds == fold)).entries
     if leaked := [entry.id for entry in held_out if marks & {stem(entry.id), entry.digest, entry.group}]:
         if not origin.is_full and origin.data_hash == catalog.digest and np.array_equal(origin.folds, folds):
@@ -40,9 +41,11 @@ def check_no_leak(key: str, origin: Run, catalog: Catalog, folds: np.ndarray, fo
             f"{'Name a run that was trained with fold=all.' if origin.is_full else same_folds}"
         )
     # The images that the origin held out were checked against its other sources when it was trained. New ones were not.
-    if not {entry.id for entry in held_out} <= set(origin.catalog.ids):
-        for name in (name for name in _OTHER_SOURCES if name in origin.contents):
+    new_names = not {entry.id for entry in held_out} <= set(origin.catalog.ids)
+    new_files = not {entry.digest for entry in held_out} <= {entry.digest for entry in origin.catalog.entries}
+    for name, fault in _OTHER_SOURCES.items():
+        if name in origin.contents and (new_names if name == "model.init_from" else new_files):
             raise CloudsegError(
-                f"{key} could leak across folds: {origin.path} {_OTHER_SOURCES[name]} the images that are new here. "
+                f"{key} could leak across folds: {origin.path} {fault} the images that are new here. "
                 f"Name a run that was trained without {name}."
             )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cloudseg.config.schema import Config
 from cloudseg.data.formats.reading import Reading
 from cloudseg.runs.ensemble import Ensemble, check_whole
-from cloudseg.runs.full import cross_validated, kept_rule
+from cloudseg.runs.full import rule_of
 from cloudseg.runs.run import Run
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.errors import CloudsegError, some, warn
@@ -92,11 +92,11 @@ class SavedModel:
 
     @staticmethod
     def alone(run: Run) -> "SavedModel":
-        """One run's model. One of `fold=full` that is without its cross-validated run has the rule that it kept."""
-        if cross_validated(run):
+        """One run's model. For `fold=full`, it needs nothing of the cross-validated run but the rule."""
+        if not run.is_full:
             return SavedModel.of(Ensemble([run]))
         check_whole(run)
-        kept = kept_rule(run)
+        kept = rule_of(run)
         return SavedModel(run.catalog.classes, [SavedMember.of(run)], kept.rule, run.catalog.order, kept.by_objects)
 
     @staticmethod
@@ -120,5 +120,7 @@ class SavedModel:
             "These models share no out-of-fold predictions to fit a rule on, so their rules are averaged. For a fitted "
             "one, give runs with the same data and folds, or pack such runs together."
         )
+        if len({model.rule.task.name for model in models}) > 1:
+            warn("These models differ in rule.relative. Only the rules of the first one's kind are averaged.")
         members = [member for model in models for member in model.members]
         return replace(first, members=members, rule=Rule.mean_of([model.rule for model in models]))

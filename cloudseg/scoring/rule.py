@@ -36,6 +36,8 @@ class Rule:
 
     @staticmethod
     def mean_of(rules: list["Rule"]) -> "Rule":
+        """The mean of those rules that are of the first one's kind. A relative threshold is no absolute one."""
+        rules = [rule for rule in rules if rule.task.name == rules[0].task.name]
         candidates = np.array([list(each.values()) for each in rules[0].task.candidates])
         mean = np.mean([candidates[rule.choices] for rule in rules], axis=0)
         return replace(

@@ -16,7 +16,7 @@ _PARTS = 5
 """A single fold is split into this many parts for cross-fitting."""
 
 
-def parts_of(catalog: Catalog, folds: np.ndarray) -> np.ndarray:
+def cross_fitting_parts(catalog: Catalog, folds: np.ndarray) -> np.ndarray:
     """The part that each held-out image is scored in: its fold, or else a split of the one fold that was trained."""
     return folds if len(set(folds)) > 1 else make_folds(catalog, min(_PARTS, len(catalog.members)))
 
@@ -35,7 +35,7 @@ class Scores:
 
     @cached_property
     def parts(self) -> np.ndarray:
-        return parts_of(self.catalog, self.folds)
+        return cross_fitting_parts(self.catalog, self.folds)
 
     @cached_property
     def part_rules(self) -> dict[int, Rule]:

@@ -49,6 +49,9 @@ class PixelInputs:
         """What predicts with the network in training, or with its moving average."""
         return TorchBackend([network], self.config.trainer, self.hardware, flips)
 
+    def prepare(self, added: Sequence[Store]) -> None:
+        """Do now whatever is done once for the images of `data.extra` and `data.pseudo`."""
+
     def record(self, run: Run, fold: int) -> None:
         """Write into the run folder whatever prediction needs besides the trained weights."""
 
@@ -93,6 +96,10 @@ class StoredInputs(PixelInputs):
             [self._features_of(pixels_of(part)) for part in parts], [self._masks_of(part) for part in parts]
         )
         return loader
+
+    def prepare(self, added: Sequence[Store]) -> None:
+        for store in added:
+            self._features_of(store)
 
     def _features_of(self, store: Store) -> Features:
         """Each data set has features of its own, so adding one leaves those of the others as they are."""

@@ -156,7 +156,9 @@ def test_pseudo_labels_are_one_folds_masks_under_the_other_folds_rule(tiny, scen
     for row, name in enumerate(labels.ids):
         assert np.array_equal(labels.masks(row, (32, 48)), model.predict(scenes / "test_images" / name, (32, 48)))
     with pytest.warns(CloudsegWarning, match="no fold but 1"):
-        cloudseg.train(*tiny, "fold=1", f"data.pseudo={alone.path}")
+        early = cloudseg.train(*tiny, "fold=1", f"data.pseudo={alone.path}")
+    cloudseg.train(*tiny, "trainer.epochs=10", "fold=0", "output=alone")
+    assert cloudseg.train(*tiny, "fold=1", f"data.pseudo={alone.path}").path != early.path
 
 
 def test_a_teacher_that_has_seen_the_held_out_images_is_refused(tiny, teacher, extra, command):
@@ -206,3 +208,61 @@ def test_real_copies_are_found_and_other_images_are_not(real_data, name):
     found = find_copies(*(part for store in stores for part in (store.catalog, detail(store))))
     assert all(rows <= {number} for number, rows in enumerate(found))
     assert np.mean([bool(rows) for rows in found]) >= 0.9
+
+
+def test_a_teacher_from_other_data_is_refused_for_a_resized_copy(tiny, teacher, scenes, command):
+    held_out = scenes / "train_images" / teacher.catalog.ids[list(teacher.folds).index(0)]
+    save(Path("other/train_images/a.jpg"), Image.open(held_out).resize((150, 100), Image.LANCZOS))
+    for number in range(3):
+        save(Path(f"other/train_images/{number}.jpg"), smooth_noise(number))
+    names = [file.name for file in Path("other/train_images").iterdir()]
+    table(
+        Path("other"),
+        {(name, label): box((100, 1), 0, 0, 50, 1) for name in names for label in teacher.catalog.classes},
+    )
+    outside = cloudseg.train(*tiny, "data.root=other", "fold=full")
+    assert "trained on copies" in command("train", *tiny, f"data.pseudo={outside.path}", status=1)
+    command("train", *tiny, "fold=1", f"data.pseudo={outside.path}")
+
+
+def test_a_held_out_group_is_left_out_though_the_folds_are_the_users(tiny, teacher):
+    name = teacher.catalog.ids[0].replace(".", "-again.")
+    for number, each in enumerate([name, "stranger.jpg"]):
+        save(Path("more/train_images", each), smooth_noise(number))
+    table(
+        Path("more"), {(each, teacher.catalog.classes[0]): box((4, 4), 0, 0, 2, 2) for each in (name, "stranger.jpg")}
+    )
+    fold = teacher.folds[0]
+    settings = [*tiny, f"data.folds_file={teacher.folds_file}", "data.extra=more", f"fold={fold}"]
+    assert len(added(cloudseg.train(*settings), fold)) == 2
+    assert added(cloudseg.train(*settings, "data.group_pattern=([^-]+).*"), fold).ids == ["stranger.jpg"]
+
+
+@pytest.mark.parametrize(
+    "way",
+    [
+        ["task=multiclass"],
+        ["task=instances", "data.pseudo_labels=confident", "metric=object_ap"],
+        ["resize=native", "tiles=random", "tiles.size=32x32", "trainer.with_mask=0.5", "cache.format=none"],
+        [*STORED, "trainer.epochs=auto", "trainer.max_minutes=0.02"],
+    ],
+    ids=["multiclass", "instances", "crops", "stored"],
+)
+def test_both_kinds_of_added_data_work_with_every_way_of_training(tiny, way):
+    for number in range(9):
+        root = ["own", "own", "more"][number % 3]
+        mask = box((40, 60), 0, 3 * number, 25, 30)
+        save(Path(f"{root}/images/{number}.png"), noise((40, 60), number) // 4 + 150 * mask[..., None])
+        save(Path(f"{root}/masks/{number}.png"), 255 * mask)
+    for number in range(2):
+        save(
+            Path(f"own/test/{number}.png"),
+            noise((40, 60), 20 + number) // 4 + 150 * box((40, 60), 20, 0, 40, 30)[..., None],
+        )
+    settings = [*tiny, "data.root=own", "trainer.epochs=12", *way]
+    teacher = cloudseg.train(*settings, "fold=all", "trainer.epochs=12", "trainer.max_minutes=null", "folds=2")
+    student = cloudseg.train(
+        *settings, "folds=2", "data.extra=more", f"data.pseudo={teacher.path}", "augment.cutmix=0.5"
+    )
+    assert len(added(student, 0, 0)) == 3 and added(student, 0, 1).classes == student.catalog.classes
+    assert student.score is not None and (STORED[0] in way or added(student, 0, 1).presence[:, -1].all())

@@ -73,6 +73,9 @@ def test_a_folder_gives_its_best_blend_and_that_packs(runs, tiny, scenes, comman
     assert re.search(f"folds differ.*{unlike.path.name}", printed)
     assert re.search(r"The blend of \d of 4 runs", printed) and "on 18 images" in printed
 
+    assert "folds differ" in command(
+        "submit", cloudseg.train(*tiny, "folds=4", "output=b").path, "runs", "--out", "a.csv", status=1
+    )
     command("pack", "runs", "--out", "pack")
     members = json.loads(Path("pack/pack.json").read_text())["members"]
     assert len(members) > 1 and all(member["config"]["trainer"]["lr"] for member in members)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cloudseg
+from cloudseg.inference.load import open_models
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.run import Run
 
@@ -61,3 +62,17 @@ def test_a_damaged_file_is_named(members, damaged, cli):
     file.write_bytes(file.read_bytes()[:60] + b"\n\0: [")
     status, printed = cli("submit", Run("copy").path, "--out", "out.csv")
     assert status == 1 and f"{damaged} is damaged" in printed
+
+
+def test_objects_stay_apart_under_a_users_metric_that_counts_them(tiny, command):
+    Path("found.py").write_text(
+        "from cloudseg import Metric\n"
+        "class Found(Metric):\n"
+        "    by_objects = True\n"
+        "    def count(self, matched, predicted, true):\n"
+        "        return matched[..., 0], 1 + 0 * matched[..., 0]\n"
+    )
+    run = cloudseg.train(*tiny, "metric=found.Found")
+    command("pack", run.path, "--out", "pack")
+    assert all(open_models([folder], False).gives_objects for folder in (run.path, Path("pack")))
+    assert not open_models([cloudseg.train(*tiny).path], False).gives_objects

@@ -177,7 +177,9 @@ class FileSource(Source):
         names = {path: name for name, path in self.paths.items()}
         headers = {path: header for path, header in self.headers.items() if isinstance(header, Header)}
         chosen = choose_reading(self.data, headers, lambda path: self.mask_size(names[path]))
-        return Chosen(replace(self.scaled_like, upright=chosen.reading.upright), [], []) if self.scaled_like else chosen
+        if not self.scaled_like:
+            return chosen
+        return chosen._replace(reading=replace(self.scaled_like, upright=chosen.reading.upright), notes=[])
 
     @property
     def reading(self) -> Reading:

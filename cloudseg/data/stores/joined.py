@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
 from cloudseg.data.stores.store import Store
@@ -57,11 +59,16 @@ class Joined(Store):
 
     @cached_property
     def catalog(self) -> Catalog:
+        """It is for ids, classes and areas. Masks are drawn by the parts, whose RLE may run in another order."""
         return replace(self.parts[0].catalog, entries=[entry for part in self.parts for entry in part.catalog.entries])
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         part, place = self.places[index]
         return part.read(place, window)
+
+    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
+        part, place = self.places[index]
+        return part.mask_point(place, random)
 
 
 def joined(parts: Sequence[Store]) -> Store:

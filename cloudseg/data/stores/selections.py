@@ -28,6 +28,8 @@ class Parent(Protocol):
 
     def read(self, index: int, window: Window) -> Record: ...
 
+    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None: ...
+
 
 class Selection:
     """The base class of selections. Item i is item `rows[i]` of the parent."""
@@ -91,16 +93,16 @@ class RandomCrops(Windows):
         self.room = np.maximum(np.reshape(parent.sizes, (-1, 2))[rows] - size, 0)
         super().__init__(parent, rows, self.room // 2, size)
         self.with_mask = with_mask
-        self.labels = parent.catalog if with_mask else None
+        self.mask_point = parent.mask_point
         self.image_sizes = parent.sizes
 
     def for_epoch(self, random: np.random.Generator) -> Selection:
         moved = copy.copy(self)
         moved.corners = random.integers(self.room + 1)
-        if self.labels:
+        if self.with_mask:
             for index in np.flatnonzero(random.random(len(self.rows)) < self.with_mask):
                 row = self.rows[index]
-                if (point := self.labels.mask_point(row, random)) is not None:
+                if (point := self.mask_point(row, random)) is not None:
                     corner = (point * self.image_sizes[row]).astype(int) - random.integers(self.sizes[index])
                     moved.corners[index] = corner.clip(0, self.room[index])
         return moved

@@ -65,6 +65,10 @@ class Store(ABC):
         """For each item, whether its image has any mask."""
         return np.asarray(self.catalog.presence.any(axis=1))
 
+    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
+        """A random pixel of one of an item's masks, as (y, x) from 0 to 1."""
+        return self.catalog.mask_point(index, random)
+
     @property
     def mask_count(self) -> int:
         return len(self.classes) + len(self.extra_masks)

@@ -66,7 +66,7 @@ def _store_features(plan: Plan) -> None:
         with suppress(Exception):  # The worker will meet it again, and it is then this arm's failure.
             network, initial = find_initial_state(plan.config, plan.run, plan.pending[0], plan.store)
             give_weights(network, initial.weights, plan.config.model.arch)
-            inputs_for(plan.config, network, plan.store, Hardware.of(plan.config.trainer))
+            inputs_for(plan.config, network, plan.store, Hardware.of(plan.config.trainer)).prepare(plan.added)
 
 
 def _train(plans: Sequence[Plan], groups: Sequence[WorkerGroup], stop: Stop) -> Iterator[tuple[Plan, Exception | None]]:
