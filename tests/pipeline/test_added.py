@@ -105,7 +105,7 @@ def test_extra_mask_files_may_ignore_pixels_that_the_table_does_not(tiny):
         assert added(run, 0).ignores and not run.catalog.ignores and run.score is not None
 
 
-@pytest.mark.parametrize("kind", ["soft", "confident"])
+@pytest.mark.parametrize("kind", ["soft", pytest.param("confident", marks=pytest.mark.slow)])
 def test_no_held_out_label_reaches_the_student(tiny, scenes, teacher, kind, monkeypatch):
     """Fold 0's labels are changed. If any of that got through to fold 0's student, its weights would differ."""
     changed = Path(shutil.copytree(scenes, "changed"))
@@ -238,15 +238,16 @@ def test_a_held_out_group_is_left_out_though_the_folds_are_the_users(tiny, teach
     assert added(cloudseg.train(*settings, "data.group_pattern=([^-]+).*"), fold).ids == ["stranger.jpg"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way",
     [
         ["task=multiclass"],
         ["task=instances", "data.pseudo_labels=confident", "metric=object_ap"],
         ["resize=native", "tiles=random", "tiles.size=32x32", "trainer.with_mask=0.5", "cache.format=none"],
-        [*STORED, "trainer.epochs=auto", "trainer.max_minutes=0.02"],
+        [*STORED, "trainer.devices=2", "fold=all"],
     ],
-    ids=["multiclass", "instances", "crops", "stored"],
+    ids=["multiclass", "instances", "crops", "stored on two workers"],
 )
 def test_both_kinds_of_added_data_work_with_every_way_of_training(tiny, way):
     for number in range(9):
@@ -260,7 +261,7 @@ def test_both_kinds_of_added_data_work_with_every_way_of_training(tiny, way):
             noise((40, 60), 20 + number) // 4 + 150 * box((40, 60), 20, 0, 40, 30)[..., None],
         )
     settings = [*tiny, "data.root=own", "trainer.epochs=12", *way]
-    teacher = cloudseg.train(*settings, "fold=all", "trainer.epochs=12", "trainer.max_minutes=null", "folds=2")
+    teacher = cloudseg.train(*settings, "fold=all", "folds=2")
     student = cloudseg.train(
         *settings, "folds=2", "data.extra=more", f"data.pseudo={teacher.path}", "augment.cutmix=0.5"
     )

@@ -70,7 +70,7 @@ def test_objects_stay_apart_under_a_users_metric_that_counts_them(tiny, command)
         "class Found(Metric):\n"
         "    by_objects = True\n"
         "    def count(self, matched, predicted, true):\n"
-        "        return matched[..., 0], 1 + 0 * matched[..., 0]\n"
+        "        return (matched + 1) / (predicted + true - matched + 1), 1\n"
     )
     run = cloudseg.train(*tiny, "metric=found.Found")
     command("pack", run.path, "--out", "pack")
