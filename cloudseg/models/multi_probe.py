@@ -42,8 +42,8 @@ class Taps(VitEncoder):
     def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
         height, width = images.shape[2:]
         cells = within_cells(self.grid((height, width)), self.cells)
-        maps = {}
-        for scale in {tap.scale for tap in self.taps}:
+        maps: dict[Tap, torch.Tensor] = {}
+        for scale in dict.fromkeys(tap.scale for tap in self.taps):
             taps = [tap for tap in self.taps if tap.scale == scale]
             grid = self.grid((round(height * scale), round(width * scale)))
             blocks = self.blocks_on(images, grid, depth=max(tap.block for tap in taps))
