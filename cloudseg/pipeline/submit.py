@@ -18,7 +18,7 @@ from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.choice import Choice, choose, choose_from, show_choice
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
-from cloudseg.runs.full import keep_rule, rule_of
+from cloudseg.runs.full import keep_rule
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.summary import show_summary, summarise
@@ -48,8 +48,7 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
     with locked(run.path / "run"):
         remove_leftovers(run.path)
         if run.is_full:
-            keep_rule(run)
-            origin = rule_of(run).origin
+            origin = keep_rule(run).origin
             rule = f" Its rule is from {origin}." if origin else ""
             say(f"{title}fold=full holds nothing out, so it has no score.{rule}")
         else:
@@ -105,12 +104,7 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
     config = run.config
     data = config.data
     if root:
-        # A name that was typed for the old root holds for the new one only if it is there too.
-        def carried(name: str | None) -> str | None:
-            return name if name and not Path(name).is_absolute() and (root / name).exists() else None
-
-        names = {part: carried(getattr(data, part)) for part in ("images", "test_images", "sample")}
-        data = replace(data, root=str(root), **names)  # type: ignore[arg-type]
+        data = replace(data, root=str(root), **locate.carried_to(root, data, ("images", "test_images", "sample")))
         if not data.source and root.is_dir() and not has_test_images(data) and _holds_images(root):
             data = replace(data, test_images=str(root.absolute()), pattern=None)
     elif data.root and not Path(data.root).exists():

@@ -41,11 +41,12 @@ def cross_validated(run: Run) -> Run | None:
     return None
 
 
-def keep_rule(run: Run) -> None:
+def keep_rule(run: Run) -> KeptRule:
     """Copy the cross-validated run's rule into this one's folder. A rule that is there stays if that run is gone."""
-    rule, origin, by_objects = rule_of(run)
-    content = {"rule": rule.to_dict(run.catalog.classes), "origin": origin, "by_objects": by_objects}
+    kept = rule_of(run)
+    content = {"rule": kept.rule.to_dict(run.catalog.classes), "origin": kept.origin, "by_objects": kept.by_objects}
     write_json(run.path / "rule.json", VERSION, content)
+    return kept
 
 
 def rule_of(run: Run) -> KeptRule:

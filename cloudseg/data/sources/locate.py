@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES
@@ -54,6 +55,15 @@ def find(data: DataConfig, part: str) -> Path | None:
         return found
     names = (name + packing for name in USUAL[part] for packing in ("", ".zip", ".gz")[: 3 if ".csv" in name else 1])
     return next((root / name for name in names if (root / name).exists()), None)
+
+
+def carried_to(root: Path, data: DataConfig, parts: Iterable[str]) -> dict[str, Any]:
+    """These keys of `USUAL` for another root. A name that was typed for the old one holds only if it is there too."""
+    typed = {part: getattr(data, part) for part in parts}
+    return {
+        part: name if name and not Path(name).is_absolute() and (root / name).exists() else None
+        for part, name in typed.items()
+    }
 
 
 def _matching(root: Path, pattern: str) -> list[Path]:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.reading import Reading
@@ -45,11 +44,7 @@ def extra_data(data: DataConfig, folder: str) -> DataConfig:
     root = Path(folder)
     if not root.exists():
         raise CloudsegError(f"data.extra: {folder} does not exist. Give a folder of images and their labels.")
-
-    def carried(name: str | None) -> Any:
-        return name if name and not Path(name).is_absolute() and (root / name).exists() else None
-
-    places = {part: carried(getattr(data, part)) for part in locate.USUAL}
+    places = locate.carried_to(root, data, locate.USUAL)
     extra = replace(data.without_added(), root=folder, validation=None, **places)
     # These two say what the values in mask files mean, and a table has none.
     return replace(extra, values=None, ignore=None) if (data.values or data.ignore) and label_table(extra) else extra

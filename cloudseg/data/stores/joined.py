@@ -7,27 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
 from cloudseg.data.stores.store import Store
 from cloudseg.system.errors import CloudsegError
 
 
-class Relabelled(Store):
+class Relabelled(CatalogStore):
     """A store's images, with masks that are drawn from another catalog of them at each read."""
 
     def __init__(self, images: Store, catalog: Catalog) -> None:
+        super().__init__(catalog, images.tier, images.channels)
         self.images = images
-        self._catalog = catalog
-        self.ids = images.ids
-        self.sizes = images.sizes
-        self.channels = images.channels
-        self.tier = images.tier
-        self.classes = catalog.classes
-        self.extra_masks = catalog.extra_masks
-
-    @property
-    def catalog(self) -> Catalog:
-        return self._catalog
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         masks = self.catalog.all_masks(index, self.sizes[index], self.tier.method)
