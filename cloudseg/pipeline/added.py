@@ -7,13 +7,13 @@ import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.copies import THUMBNAIL, detail, find_copies
 from cloudseg.data.folds import grouped_by
 from cloudseg.data.stores.store import Store
+from cloudseg.pipeline.looks import Looks
 from cloudseg.pipeline.pseudo_labels import check_teacher, pseudo_labels
 from cloudseg.pipeline.stores import Stores
-from cloudseg.runs.fold import FULL, REMAKE, fold_name
-from cloudseg.runs.leaks import check_no_leak, origin_fold
+from cloudseg.runs.fold import REMAKE, fold_name
+from cloudseg.runs.leaks import check_no_leak
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu
 from cloudseg.system.console import say
@@ -30,6 +30,7 @@ class AddedData:
     stores: Stores
     own: Catalog
     folds: np.ndarray
+    looks: Looks
 
     @cached_property
     def sets(self) -> list[Store]:
@@ -66,27 +67,10 @@ class AddedData:
             check_teacher(self.teacher, self.own)
             for fold in folds:
                 check_no_leak("data.pseudo", self.teacher, self.own, self.folds, fold)
-            self._check_teachers_images(self.teacher, folds)
-
-    def _check_teachers_images(self, teacher: Run, folds: list[int]) -> None:
-        """Refuse a teacher from other data that was trained on what looks like a held-out image."""
-        known = {entry.digest for entry in self.own.entries}
-        if folds == [FULL] or all(entry.digest in known for entry in teacher.catalog.entries):
-            return
-        try:
-            theirs = self.stores(_as_thumbnails(replace(teacher.config, cache=self.config.cache)))
-        except CloudsegError:
-            return warn(
-                f"data.pseudo: the images of {teacher.path} are not here, so only exact copies were looked for."
-            )
-        copied = dict(zip(theirs.ids, self._copies_in(theirs)))
-        for fold in folds:
-            seen = teacher.catalog.take(np.flatnonzero(teacher.folds != origin_fold(teacher, fold))).entries
-            foreign = (entry for entry in seen if entry.digest not in known)
-            if leaked := [each.id for each in foreign if fold in self.folds[list(copied.get(each.id, ()))]]:
+            if leak := self.looks.leak_from("data.pseudo", self.teacher, folds):
                 raise CloudsegError(
-                    f"data.pseudo would leak across folds: {teacher.path} was trained on copies of images that fold "
-                    f"{fold} holds out ({some(leaked, 3)}). Train the teacher here, with those images as data.extra."
+                    f"data.pseudo would leak across folds: {leak}. "
+                    "Train the teacher here, with those images as data.extra."
                 )
 
     @property
@@ -127,7 +111,7 @@ class AddedData:
         held_out = set(np.flatnonzero(self.folds == fold).tolist())
         copies = {
             name: f"{name} = {self.own.ids[min(rows & held_out)]}"
-            for name, rows in zip(store.ids, self._copies[number] if held_out else ())
+            for name, rows in zip(store.ids, self.looks.added_copies[number] if held_out else ())
             if rows & held_out
         }
         kept = labelled.take(row for row, name in enumerate(labelled.ids) if name not in copies)
@@ -135,24 +119,6 @@ class AddedData:
         why = f"; left out {len(left_out):,} that copy a held-out image or share its group ({some(left_out, 3)})"
         say(f"fold {fold_name(fold)}: {self.names[number]} adds {counted(len(kept), 'image')}{why * bool(left_out)}")
         return replace(kept, skipped=left_out)
-
-    @cached_property
-    def _copies(self) -> list[list[set[int]]]:
-        return [self._copies_in(store) for store in self.stores.added(_as_thumbnails(self.config))]
-
-    def _copies_in(self, thumbnails: Store) -> list[set[int]]:
-        """For each of these images, the arm's own images that it copies."""
-        catalog = grouped_by(self.config.data.group_pattern, thumbnails.catalog)
-        return find_copies(catalog, detail(thumbnails), self.own, self._own_detail)
-
-    @cached_property
-    def _own_detail(self) -> np.ndarray:
-        return detail(self.stores(_as_thumbnails(self.config)))
-
-
-def _as_thumbnails(config: Config) -> Config:
-    """Copies are looked for at a tier of their own, so that every arm finds the same ones."""
-    return replace(config, resize=f"{THUMBNAIL}x{THUMBNAIL}", downsample="area")
 
 
 def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:

@@ -11,6 +11,7 @@ from cloudseg.geometry.resize import Size
 from cloudseg.inference.reproduce import same_predictions
 from cloudseg.models.losses import class_weights
 from cloudseg.pipeline.added import AddedData
+from cloudseg.pipeline.looks import Looks
 from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.fold import FULL, fold_name
@@ -76,10 +77,10 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     folds = _chosen_folds(config.fold, 1 if config.data.validation else int(assigned.max()) + 1)
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
+    looks = Looks(config, stores, grouped, assigned)
     if config.model.init_from:
-        for fold in folds:
-            check_no_leak("model.init_from", Run(config.model.init_from), grouped, assigned, fold)
-    added = AddedData(config, stores, grouped, assigned)
+        _check_start(Run(config.model.init_from), looks, folds)
+    added = AddedData(config, stores, grouped, assigned, looks)
     added.check(store, folds)
     if config.predict.submit and has_test_images(config.data):  # Likewise of a bad test image.
         sample = locate.find(config.data, "sample")
@@ -93,6 +94,14 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     say(f"Run: {run.path}{done}")
     added.write(run, pending)
     return Plan(config, name, store, added.sets, run, folds, pending)
+
+
+def _check_start(origin: Run, looks: Looks, folds: list[int]) -> None:
+    """Refuse a certain leak from `model.init_from`, and warn of one that is judged by looks."""
+    for fold in folds:
+        check_no_leak("model.init_from", origin, looks.own, looks.folds, fold)
+    if leak := looks.leak_from("model.init_from", origin, folds):
+        warn(f"model.init_from: {leak}, so the score will be too high. Start from a run that was trained without them.")
 
 
 def _warn_of_large_masks(config: Config, classes: int, size: Size) -> None:

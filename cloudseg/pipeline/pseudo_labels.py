@@ -17,7 +17,7 @@ from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.run import Run
-from cloudseg.runs.saved import SavedModel
+from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
@@ -46,18 +46,19 @@ def check_teacher(teacher: Run, catalog: Catalog) -> None:
 
 def teacher_for(teacher: Run, fold: int) -> SavedModel:
     """The part of a teacher that knows nothing of `fold`."""
-    model = SavedModel.alone(teacher)
     if fold == FULL or teacher.is_full:  # One that is full has passed the check for leaks, so it is from other data.
-        return model
-    (member,) = model.members
-    alone = replace(member, weights=[member.weights[teacher.finished_folds.index(fold)]])
+        return SavedModel.alone(teacher)
+    ensemble = Ensemble([teacher])
+    classes = teacher.catalog.classes
     if others := [each for each in teacher.finished_folds if each != fold]:
-        rule = teacher.cross_fit(Ensemble([teacher]).scores.counts, others).final_rule
+        rule = teacher.cross_fit(ensemble.counts, others).final_rule
     else:
         cure = "" if teacher.config.data.validation else " Train it with fold=all for better labels."
         warn(f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels have none.{cure}")
-        rule = Rule.plain(len(model.classes), teacher.task)
-    return replace(model, members=[alone], rule=rule)
+        rule = Rule.plain(len(classes), teacher.task)
+    return SavedModel(
+        classes, [SavedMember.of(teacher, folds=[fold])], rule, teacher.catalog.order, ensemble.by_objects
+    )
 
 
 def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Catalog, stores: Stores) -> Catalog:

@@ -25,7 +25,7 @@ from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import SubmissionRows, encoded, is_placeholder
 from cloudseg.system.console import progress, say
-from cloudseg.system.digests import digest_of, file_digest
+from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import locked, remove_leftovers
 from cloudseg.system.threads import few_cores, parallel_map
@@ -65,14 +65,11 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
         wanted = digest_of(
             [test.digest, rows.header, rows.lines, *[config.data.dialect] * (config.data.dialect != rle.USUAL)]
         )
-        written = file_digest(run.submission) if run.submission.exists() else ""
-        summary = run.summary or {}
-        if summary.get("submitted_for") == wanted and summary.get("submission_hash") == written:
+        if run.has_submission(wanted):
             say(f"Submission: {run.submission}")
-            return
-        write_submission(choose([run]), [config], stores, run.submission)
-        if summary:
-            run.write_summary(summary | {"submitted_for": wanted, "submission_hash": file_digest(run.submission)})
+        else:
+            write_submission(choose([run]), [config], stores, run.submission)
+            run.note_submission(wanted)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ class Choice:
     ensemble: Ensemble | None
     """What its rule was fitted on. There is none for `fold=full` alone, or without its cross-validated run."""
 
-    @property
+    @cached_property
     def summary(self) -> dict[str, Any] | None:
         """The ensemble's out-of-fold scores."""
         if not self.ensemble:
@@ -91,7 +92,7 @@ def show_choice(choice: Choice) -> None:
     alone = {}
     if len(pool.runs) > 1:
         for model, run in zip(pool.models, pool.runs):
-            alone[model.path] = run.cross_fit(Ensemble([run]).scores.counts, ensemble.folds).score
+            alone[model.path] = run.cross_fit(Ensemble([run]).counts, ensemble.folds).score
         say(_members(ensemble, alone))
     say(show_summary(summary, ensemble.lead.metric.name))
     best = max(alone, key=alone.__getitem__, default=None)

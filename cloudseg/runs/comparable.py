@@ -61,7 +61,7 @@ def largest_comparable(
 def _hold_out_the_same(first: Run, second: Run) -> bool:
     """Whether the folds that both runs have finished hold the same images and labels, in the same order."""
     folds = list(set(first.finished_folds) & set(second.finished_folds))
-    rows = [np.flatnonzero(np.isin(run.folds, folds)) for run in (first, second)]
+    rows = [run.held_out_rows(folds) for run in (first, second)]
     if not len(rows[0]) or not np.array_equal(first.folds[rows[0]], second.folds[rows[1]]):
         return False
     ours, theirs = first.catalog.take(rows[0]), second.catalog.take(rows[1])

@@ -64,12 +64,12 @@ class Ensemble:
     @cached_property
     def rows(self) -> list[int]:
         """The held-out images, as rows of the lead's catalog."""
-        return np.flatnonzero(np.isin(self.lead.folds, self.folds)).tolist()
+        return self.lead.held_out_rows(self.folds).tolist()
 
     @cached_property
     def _own_rows(self) -> list[dict[int, int]]:
         """Each run's own row for each of those. Runs that were trained on other images number them otherwise."""
-        return [dict(zip(self.rows, np.flatnonzero(np.isin(run.folds, self.folds)).tolist())) for run in self.runs]
+        return [dict(zip(self.rows, run.held_out_rows(self.folds).tolist())) for run in self.runs]
 
     def prediction(self, member: int, row: int, size: Size) -> Prediction:
         """One member's prediction for a held-out image, at `size`."""
@@ -85,14 +85,18 @@ class Ensemble:
     def truth(self, row: int) -> Truth:
         return Truth.of(self.lead.catalog, row, self.blend.scoring_size, self.lead.metric)
 
-    @property
+    @cached_property
     def is_scored(self) -> bool:
         """Whether this is one run whose folder holds its current scores and rule."""
         return len(self.runs) == 1 and self.lead.scores_are_current
 
     @cached_property
+    def counts(self) -> ThresholdCounts:
+        return self.lead.counts if self.is_scored else self._count()
+
+    @cached_property
     def scores(self) -> Scores:
-        return self.lead.cross_fit(self.lead.counts if self.is_scored else self._count(), self.folds)
+        return self.lead.cross_fit(self.counts, self.folds)
 
     @property
     def rule(self) -> Rule:
@@ -103,7 +107,7 @@ class Ensemble:
     @property
     def by_objects(self) -> bool:
         """Whether its metric counts objects. The counts show that, so a user's own metric need not be here."""
-        return (self.lead.counts if self.is_scored else self.scores.counts).object_points.size > 0
+        return self.counts.object_points.size > 0
 
     def _count(self) -> ThresholdCounts:
         kept = [self.lead.fold(fold).counts for fold in self.folds]

@@ -40,9 +40,13 @@ class FittedEnsemble(Ensemble):
         super().__init__(chosen, for_presence)
         self.folds = pool.folds  # The chosen runs may share more, on which no weights were fitted.
 
-    @property
+    @cached_property
     def is_scored(self) -> bool:
         return False
+
+    @cached_property
+    def counts(self) -> ThresholdCounts:
+        return self.scores.counts
 
     def _by_fold(self) -> Iterator[int]:
         """The places of the held-out images, fold by fold, so that few files are open at a time."""

@@ -45,13 +45,15 @@ def keep_rule(run: Run) -> KeptRule:
     """Copy the cross-validated run's rule into this one's folder. A rule that is there stays if that run is gone."""
     kept = rule_of(run)
     content = {"rule": kept.rule.to_dict(run.catalog.classes), "origin": kept.origin, "by_objects": kept.by_objects}
-    write_json(run.path / "rule.json", VERSION, content)
+    stored = read_json(run.rule_file, VERSION, REMAKE) if run.rule_file.exists() else {}
+    if any(stored.get(name) != value for name, value in content.items()):
+        write_json(run.rule_file, VERSION, content)
     return kept
 
 
 def rule_of(run: Run) -> KeptRule:
     """The cross-validated run's rule, or else the one that was kept, or else the plain one with a warning."""
-    path = run.path / "rule.json"
+    path = run.rule_file
     if path.exists():
         with reading(path, f"Delete it. {REMAKE}"):
             content = read_json(path, VERSION, f"Delete it. {REMAKE}")

@@ -28,7 +28,7 @@ def check_no_leak(key: str, origin: Run, catalog: Catalog, folds: np.ndarray, fo
     theirs = origin_fold(origin, fold)
     if theirs not in origin.finished_folds:
         raise CloudsegError(f"{key}: {origin.path} has not finished fold {fold_name(theirs)}. Train that fold first.")
-    seen = grouped_by(origin.config.data.group_pattern, origin.catalog.take(np.flatnonzero(origin.folds != theirs)))
+    seen = grouped_by(origin.config.data.group_pattern, origin.trained_on(theirs))
     marks = {mark for entry in seen.entries for mark in (stem(entry.id), entry.digest, entry.group) if mark}
     held_out = catalog.take(np.flatnonzero(folds == fold)).entries
     if leaked := [entry.id for entry in held_out if marks & {stem(entry.id), entry.digest, entry.group}]:

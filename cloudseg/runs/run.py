@@ -25,7 +25,7 @@ from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import with_scores
 from cloudseg.scoring.tasks import Task, task_of
-from cloudseg.system.digests import digest_of
+from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged, from_disk, is_whole, read_json, reading, to_disk, write_json
 
@@ -78,6 +78,8 @@ class Run(Identity):
         with reading(file, REMAKE):
             super().__init__(**from_disk(read_json(file, VERSION, REMAKE), _ON_DISK))
         self.submission = self.path / "submission.csv"
+        self.rule_file = self.path / ("rule.json" if self.is_full else "summary.json")
+        """It also records the submission that was made under that rule, so a new rule calls for a new one."""
         self.counts_file = self.path / "tally.npz"
         self.folds_file = self.path / "folds.csv"
         self.code_folder = self.path / "code"
@@ -103,7 +105,7 @@ class Run(Identity):
 
     @property
     def dropped(self) -> bool:
-        """Whether a sweep gave it up, and it has not been trained further since."""
+        """Whether a sweep or a search gave it up, and it has not been trained further since."""
         folds = label_of(self.path).get("dropped")
         return folds is not None and folds == self.scored_folds
 
@@ -166,6 +168,14 @@ class Run(Identity):
     @property
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
+
+    def held_out_rows(self, folds: Sequence[int]) -> np.ndarray:
+        """The rows of the catalog that these folds hold out."""
+        return np.flatnonzero(np.isin(self.folds, folds))
+
+    def trained_on(self, fold: int) -> Catalog:
+        """Those of its own images that a fold's model learns from."""
+        return self.catalog.take(np.flatnonzero(self.folds != fold))
 
     def fold(self, index: int) -> Fold:
         return Fold(self.path / f"fold-{fold_name(index)}")
@@ -243,6 +253,17 @@ class Run(Identity):
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", VERSION, summary)
+
+    def has_submission(self, inputs: str) -> bool:
+        """Whether its submission is the file that was written for `inputs`, a hash of the test images and the rows."""
+        if not self.submission.exists():
+            return False
+        record = read_json(self.rule_file, VERSION, REMAKE)
+        return (record.get("submitted_for"), record.get("submission_hash")) == (inputs, file_digest(self.submission))
+
+    def note_submission(self, inputs: str) -> None:
+        record = {"submitted_for": inputs, "submission_hash": file_digest(self.submission)}
+        write_json(self.rule_file, VERSION, read_json(self.rule_file, VERSION, REMAKE) | record)
 
     @property
     def score(self) -> float | None:

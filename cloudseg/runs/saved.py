@@ -46,9 +46,11 @@ class SavedMember:
     presence_weight: int = 1
 
     @staticmethod
-    def of(run: Run, mask_weight: int = 1, presence_weight: int = 1) -> "SavedMember":
-        weights = [FoldWeights(run.fold(fold).model, run.stored_weights(fold)) for fold in run.finished_folds]
-        for fold, files in zip(run.finished_folds, weights):
+    def of(run: Run, mask_weight: int = 1, presence_weight: int = 1, folds: Sequence[int] = ()) -> "SavedMember":
+        """The models of `folds`, or else of all that the run has finished. Their files are verified."""
+        folds = folds or run.finished_folds
+        weights = [FoldWeights(run.fold(fold).model, run.stored_weights(fold)) for fold in folds]
+        for fold, files in zip(folds, weights):
             for file in filter(None, files):
                 run.fold(fold).verify(file)
         reading = replace(run.catalog.reading, white_level=run.config.data.white_level)

@@ -210,7 +210,7 @@ def test_real_copies_are_found_and_other_images_are_not(real_data, name):
     assert np.mean([bool(rows) for rows in found]) >= 0.9
 
 
-def test_a_teacher_from_other_data_is_refused_for_a_resized_copy(tiny, teacher, scenes, command):
+def test_a_resized_copy_in_another_runs_data_refuses_a_teacher_and_warns_of_a_start(tiny, teacher, scenes, command):
     held_out = scenes / "train_images" / teacher.catalog.ids[list(teacher.folds).index(0)]
     save(Path("other/train_images/a.jpg"), Image.open(held_out).resize((150, 100), Image.LANCZOS))
     for number in range(3):
@@ -222,7 +222,9 @@ def test_a_teacher_from_other_data_is_refused_for_a_resized_copy(tiny, teacher, 
     )
     outside = cloudseg.train(*tiny, "data.root=other", "fold=full")
     assert "trained on copies" in command("train", *tiny, f"data.pseudo={outside.path}", status=1)
-    command("train", *tiny, "fold=1", f"data.pseudo={outside.path}")
+    command("train", *tiny, "fold=1", f"data.pseudo={outside.path}", f"model.init_from={outside.path}")
+    with pytest.warns(CloudsegWarning, match=r"model.init_from: .* copies of images that fold 0 holds out \(a.jpg"):
+        command("train", *tiny, f"model.init_from={outside.path}")
 
 
 def test_a_held_out_group_is_left_out_though_the_folds_are_the_users(tiny, teacher):

@@ -30,6 +30,9 @@ def test_a_full_run_trains_on_everything_and_takes_the_rule_of_its_folds(tiny, s
     printed = command("train", *settings, "fold=full")
     assert f"Its rule is from {folds.path.name}" in printed and "epoch" not in printed
     assert full.submission.read_text() != plain
+    written = full.submission.stat().st_mtime_ns
+    command("train", *settings, "fold=full")
+    assert full.submission.stat().st_mtime_ns == written  # Under the same rule, nothing is predicted again.
 
     moved = Path(shutil.copytree(full.path, "elsewhere/moved"))
     for place in (full.path, moved):
