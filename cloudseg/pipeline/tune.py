@@ -111,6 +111,7 @@ class Search:
                 score = _scores(run, folds[:count]).score
                 trial.report(score, count)
                 if count < len(folds) and trial.should_prune():
+                    run.write_label(dropped=folds[:count])  # So that `compare` does not shrink to these folds.
                     study.tell(trial, state=TrialState.PRUNED)
                     return say(f"{label}  behind  {' '.join(settings)}  (stopped after {counted(count, 'fold')})")
         except CloudsegError as error:
