@@ -67,7 +67,7 @@ def test_mistakes(override, cause):
 
 @pytest.mark.slow
 def test_the_medal_recipe_ends_in_one_run_that_loads_and_packs(tiny, scenes, command):
-    small = [*MODEL, *TWO, "resize=64x96", "backbone.pretrained=false", "trainer.precision=fp32", "trainer.epochs=4"]
+    small = [*MODEL, *TWO, "resize=64x96", "backbone.pretrained=false", "trainer.cpu_bf16=false", "trainer.epochs=4"]
     run = cloudseg.train("experiment=medal", *tiny, *small, "fold=0")
     name = next(iter(run.oof))
     found = cloudseg.load(run, device="cpu").probabilities(scenes / "train_images" / name, (350, 525))
