@@ -1,8 +1,7 @@
-"""An ensemble of small heads on one or two vision transformers, which see the image at several scales."""
+"""An ensemble of small heads on one vision transformer, which sees the image at several scales."""
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +9,6 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.models.light import PRIOR, convolution
-from cloudseg.models.pretrained import downloaded_vit, normalisation_of
 from cloudseg.models.probe import normalised_to, within_cells
 from cloudseg.models.vit import VitEncoder, is_vit
 
@@ -19,32 +17,24 @@ _UPSAMPLE = 2
 
 
 class Tap(NamedTuple):
-    """One map of a transformer: a block's output, for the image enlarged by `scale`."""
+    """One map of the transformer: a block's output, for the image enlarged by `scale`."""
 
-    in_second: bool
     scale: float
     block: int
 
 
 class Taps(VitEncoder):
-    """Runs a transformer once for each scale, only as deep as is needed there, and returns a map for each tap."""
+    """Runs the transformer once for each scale, only as deep as is needed there, and returns a map for each tap."""
 
-    def __init__(
-        self, taps: Sequence[Tap], cells: int | None, second: VitEncoder | None, *arguments: Any, **options: Any
-    ) -> None:
+    def __init__(self, taps: Sequence[Tap], cells: int | None, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.second = second
-        for encoder in dict.fromkeys(map(self.encoder_of, taps)):
-            deepest = max(tap.block for tap in taps if self.encoder_of(tap) is encoder)
-            if deepest > (last := len(encoder.model.blocks)):
-                raise ValueError(f"model.args.heads names block {deepest}, and the last is {last}")
-            encoder.keep_blocks(deepest)
+        deepest = max(tap.block for tap in taps)
+        if deepest > len(self.model.blocks):
+            raise ValueError(f"model.args.heads names block {deepest}, and the last is {len(self.model.blocks)}")
+        self.keep_blocks(deepest)
         self.taps = taps
         self.cells = cells
         self.out_channels = []  # Its output is not a list of stages, so it can be frozen only as a whole.
-
-    def encoder_of(self, tap: Tap) -> VitEncoder:
-        return self.second if self.second and tap.in_second else self
 
     def extra_repr(self) -> str:
         return f"taps={self.taps}, cells={self.cells}"
@@ -52,13 +42,13 @@ class Taps(VitEncoder):
     def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
         height, width = images.shape[2:]
         cells = within_cells(self.grid((height, width)), self.cells)
-        maps = []
-        for (encoder, scale), taps in groupby(self.taps, lambda tap: (self.encoder_of(tap), tap.scale)):
-            numbers = [tap.block for tap in taps]
-            grid = encoder.grid((round(height * scale), round(width * scale)))
-            blocks = encoder.blocks_on(images, grid, depth=max(numbers))
-            maps += [normalised_to(blocks[number - 1], cells) for number in numbers]
-        return maps
+        maps: dict[Tap, torch.Tensor] = {}
+        for scale in dict.fromkeys(tap.scale for tap in self.taps):
+            taps = [tap for tap in self.taps if tap.scale == scale]
+            grid = self.grid((round(height * scale), round(width * scale)))
+            blocks = self.blocks_on(images, grid, depth=max(tap.block for tap in taps))
+            maps |= {tap: normalised_to(blocks[tap.block - 1], cells) for tap in taps}
+        return [maps[tap] for tap in self.taps]
 
 
 class Head(nn.Module):
@@ -90,8 +80,7 @@ class MultiProbe(nn.Module):
 
     Args:
         heads: for each head, the blocks that it reads. `6` is the sixth block, and `6@1.5` is the same block for the
-            image enlarged by 1.5. `second/6` is the sixth block of the second transformer.
-        second: another transformer, named as in `backbone.name`.
+            image enlarged by 1.5.
         cells: the most cells along the longer side of the maps. The output has twice as many.
         channels: each head's width.
         dropout: the share of the maps' channels that a head is denied in training.
@@ -108,7 +97,6 @@ class MultiProbe(nn.Module):
         cells: int | None = None,
         channels: int = 64,
         dropout: float = 0.3,
-        second: str | None = None,
         **encoder_options: Any,
     ) -> None:
         super().__init__()
@@ -118,12 +106,10 @@ class MultiProbe(nn.Module):
             raise ValueError("model.args.cells must be at least 1")
         read = _parsed(heads)
         taps = sorted({tap for each in read for tap in each})
-        pretrained = bool(encoder_weights)
-        other = _second(second, taps, encoder_name, in_channels, pretrained)
-        self.encoder = Taps(taps, cells, other, encoder_name, in_channels, pretrained, **encoder_options)
+        self.encoder = Taps(taps, cells, encoder_name, in_channels, bool(encoder_weights), **encoder_options)
         self.places = [[taps.index(tap) for tap in each] for each in read]
-        widths = [sum(self.encoder.encoder_of(tap).model.embed_dim for tap in each) for each in read]
-        self.heads = nn.ModuleList(Head(width, channels, classes, dropout) for width in widths)
+        width = self.encoder.model.embed_dim
+        self.heads = nn.ModuleList(Head(len(each) * width, channels, classes, dropout) for each in read)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         maps = self.encoder(images)
@@ -131,27 +117,12 @@ class MultiProbe(nn.Module):
         return torch.cat(logits) if self.training else torch.stack(logits).mean(dim=0)
 
 
-def _second(name: str | None, taps: Sequence[Tap], first: str, channels: int, pretrained: bool) -> VitEncoder | None:
-    """The second transformer, if a head reads it."""
-    if all(tap.in_second for tap in taps):
-        raise ValueError("model.args.heads reads only the second transformer. To use that alone, make it the backbone")
-    if not any(tap.in_second for tap in taps):
-        return None
-    if not (isinstance(name, str) and is_vit(name)):
-        raise ValueError(
-            f"a head reads second/BLOCK, so model.args.second must name a vision transformer as tu-NAME; got {name}"
-        )
-    if pretrained and normalisation_of(name) != normalisation_of(first):
-        raise ValueError(f"{name} was trained on images that were normalised otherwise. Choose another second")
-    return downloaded_vit(name, channels) if pretrained else VitEncoder(name, channels, pretrained=False)
-
-
 def _parsed(heads: Any) -> list[list[Tap]]:
     def tap(text: object) -> Tap:
-        found = re.fullmatch(r"(second/)?([1-9]\d*)(?:@(\d*\.?\d+))?", str(text))
-        if not found or not 0 < float(found[3] or 1) <= 8:
-            raise ValueError(f"model.args.heads takes [second/]BLOCK[@SCALE], with a scale of up to 8; got {text}")
-        return Tap(bool(found[1]), float(found[3] or 1), int(found[2]))
+        found = re.fullmatch(r"([1-9]\d*)(?:@(\d*\.?\d+))?", str(text))
+        if not found or not 0 < float(found[2] or 1) <= 8:
+            raise ValueError(f"model.args.heads takes BLOCK or BLOCK@SCALE, with a scale of up to 8; got {text}")
+        return Tap(float(found[2] or 1), int(found[1]))
 
     if not (
         heads and isinstance(heads, list | tuple) and all(each and isinstance(each, list | tuple) for each in heads)

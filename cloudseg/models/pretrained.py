@@ -89,16 +89,3 @@ def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: i
             f"Cannot download the weights of {backbone.name} ({cause}). Turn the internet on, give a local file "
             "with backbone.weights=FILE, or train from scratch with backbone.pretrained=false."
         ) from error
-
-
-def downloaded_vit(name: str, channels: int) -> VitEncoder:
-    """A transformer that is not the backbone, with its published weights."""
-    try:
-        published = dinov2.download(name)
-        overlay = {"state_dict": dinov2.with_timm_names(load_backbone(published))} if published else {}
-        return VitEncoder(name, channels, pretrained=True, pretrained_cfg_overlay=overlay)
-    except (OSError, RuntimeError) as error:
-        raise CloudsegError(
-            f"Cannot download the weights of {name} ({str(error).strip()[:300]}). Turn the internet on, or set "
-            "HF_HOME to a copy of Hugging Face's cache that has them."
-        ) from error

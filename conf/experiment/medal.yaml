@@ -1,12 +1,12 @@
 # @package _global_
 # The highest score of the presets, within an hour on two cores. docs/recipes.md says what each part adds.
 defaults:
-  - override /backbone: dinov2_base
+  - override /backbone: dinov2_small
   - override /model: multi_probe
   - override /loss: bce
   - override /augment: flips
 
-resize: 256x384
+resize: 224x336
 
 backbone:
   stored: all
@@ -15,13 +15,12 @@ model:
   args:
     cells: 12
     dropout: 0.25
-    second: tu-vit_small_patch14_dinov2.lvd142m
-    heads:  # The blocks that each head reads. The base model sees the image at 224x336, and the small one at 336x504.
-      - [3@0.875, 6@0.875]
-      - [4@0.875, 8@0.875]
-      - [8@0.875, second/3@1.3, second/6@1.3]
-      - [6@0.875, second/4@1.3, second/8@1.3]
-      - [second/3@1.3, second/4@1.3, second/6@1.3, second/8@1.3]
+    heads:  # The transformer's blocks that each head reads. @1.5 is for the image at 336x504.
+      - [3, 6, 3@1.5, 6@1.5]
+      - [4, 8, 8@1.5, 10@1.5]
+      - [4, 8, 2@1.5, 4@1.5]
+      - [3, 8, 4@1.5, 10@1.5]
+      - [4, 6, 3@1.5, 8@1.5]
 
 augment:
   cutmix: 0.7

@@ -1,2 +1,2 @@
-# Several small heads on one or two vision transformers at several scales, trained side by side and averaged.
+# Several small heads on a vision transformer at several scales, trained side by side and averaged.
 arch: MultiProbe

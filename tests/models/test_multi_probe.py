@@ -11,7 +11,6 @@ from tests.helpers import rows_of
 from tests.models.test_build import network
 
 MODEL = ["model.arch=MultiProbe", "backbone.name=tu-test_vit", "model.args.heads=[[1,3@2],[2]]", "model.args.cells=3"]
-TWO = ["model.args.second=tu-test_vit3", "model.args.heads=[[1,second/2@2],[second/1]]"]
 
 
 def test_a_tap_is_that_block_of_the_enlarged_image():
@@ -21,22 +20,6 @@ def test_a_tap_is_that_block_of_the_enlarged_image():
         whole = VitEncoder.forward(taps, F.interpolate(images, scale_factor=scale, mode="bicubic"))[block]
         normalised = (whole - whole.mean(1, keepdim=True)) / whole.std(1, correction=0, keepdim=True)
         assert torch.allclose(found, F.avg_pool2d(normalised, 2 * scale), atol=1e-3)
-
-
-def test_a_head_can_read_a_second_transformer_of_another_width():
-    model = network(*MODEL, *TWO).eval()
-    taps, images = model.encoder, torch.randn(2, 3, 64, 96)
-    found = taps(images)
-    assert [maps.shape[1] for maps in found] == [64, 96, 96]
-    assert (len(taps.model.blocks), len(taps.second.model.blocks)) == (1, 2)
-    whole = taps.second(F.interpolate(images, scale_factor=2, mode="bicubic"))[2]
-    normalised = (whole - whole.mean(1, keepdim=True)) / whole.std(1, correction=0, keepdim=True)
-    assert torch.allclose(found[2], F.avg_pool2d(normalised, 4), atol=1e-3)
-    assert model(images).logits.shape == (2, 4, 4, 6)
-
-
-def test_a_second_transformer_that_no_head_reads_is_not_built():
-    assert network(*MODEL, TWO[0]).encoder.second is None
 
 
 def test_each_head_learns_as_if_it_were_alone():
@@ -53,9 +36,7 @@ def test_each_head_learns_as_if_it_were_alone():
     ("override", "cause"),
     [
         ("model.args.heads=[1,2]", "for each head"),
-        ("model.args.heads=[[1x2]]", "with a scale of"),
-        ("model.args.heads=[[1,second/1]]", "model.args.second must name"),
-        ("model.args.heads=[[second/1]]", "make it the backbone"),
+        ("model.args.heads=[[1x2]]", "BLOCK@SCALE"),
         ("model.args.heads=[[99]]", "the last is"),
         ("backbone.name=tu-test_resnet", "vision transformer"),
     ],
@@ -67,7 +48,7 @@ def test_mistakes(override, cause):
 
 @pytest.mark.slow
 def test_the_medal_recipe_ends_in_one_run_that_loads_and_packs(tiny, scenes, command):
-    small = [*MODEL, *TWO, "resize=64x96", "backbone.pretrained=false", "trainer.cpu_bf16=false", "trainer.epochs=4"]
+    small = [*MODEL, "resize=64x96", "backbone.pretrained=false", "trainer.cpu_bf16=false", "trainer.epochs=4"]
     run = cloudseg.train("experiment=medal", *tiny, *small, "fold=0")
     name = next(iter(run.oof))
     found = cloudseg.load(run, device="cpu").probabilities(scenes / "train_images" / name, (350, 525))

@@ -5,7 +5,6 @@ import timm
 import torch
 from safetensors.torch import load_file
 
-from cloudseg import CloudsegError
 from cloudseg.models.dinov2 import with_timm_names
 from cloudseg.models.vit import VitEncoder
 from tests.models.test_build import network
@@ -38,34 +37,6 @@ def test_the_preset_gets_the_published_weights():
 
     encoder = network("backbone=dinov2_small", pretrained=True).encoder
     assert_same_blocks(encoder, Dinov2Model.from_pretrained("facebook/dinov2-small"), 518, [3, 6])
-
-
-SECOND = [
-    "model=multi_probe",
-    "backbone.name=tu-vit_small_patch14_dinov2.lvd142m",
-    "model.args.heads=[[1,second/3]]",
-    "model.args.second=tu-vit_small_patch14_dinov2.lvd142m",
-]
-
-
-@pytest.mark.weights
-def test_a_second_transformer_gets_its_published_weights():
-    from transformers import Dinov2Model
-
-    second = network(*SECOND, pretrained=True).encoder.second
-    assert_same_blocks(second, Dinov2Model.from_pretrained("facebook/dinov2-small"), 518, [3])
-
-
-def test_a_second_transformer_that_cannot_be_used_is_named(monkeypatch):
-    def download(name):
-        if "base" in name:
-            raise FileNotFoundError("not in the cache")
-
-    monkeypatch.setattr("cloudseg.models.dinov2.download", download)
-    with pytest.raises(CloudsegError, match=r"weights of tu-vit_base_patch14_dinov2 \(not in the cache.*HF_HOME"):
-        network(*SECOND, "model.args.second=tu-vit_base_patch14_dinov2", pretrained=True)
-    with pytest.raises(CloudsegError, match="tu-vit_tiny_patch16_224 was trained on images that were normalised"):
-        network(*SECOND, "model.args.second=tu-vit_tiny_patch16_224", pretrained=True)
 
 
 @pytest.mark.parametrize(("size", "grid"), [((64, 96), (4, 6)), ((70, 105), (4, 7)), ((5, 200), (1, 12))])
