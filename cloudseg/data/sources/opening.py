@@ -12,7 +12,7 @@ from cloudseg.data.sources.arrays import ArraySource, archive_holds
 from cloudseg.data.sources.base import FileSource, Source
 from cloudseg.data.sources.custom import CustomSource
 from cloudseg.data.sources.mask_files import MaskFileSource
-from cloudseg.data.sources.pairing import masks_among, pair, pair_rows, table_of_paths
+from cloudseg.data.sources.pairing import check_masks_are_listed, masks_among, pair, pair_rows, table_of_paths
 from cloudseg.data.sources.rle_table import RleSource
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
@@ -65,6 +65,8 @@ def _open(data: DataConfig, split: str, cache: Path | None, reading: Reading | N
         in_archive = images.suffix == ".npz" and not data.masks
         return ArraySource.from_files(images, images if in_archive else locate.require(data, "masks"), data, cache)
     if labels := label_table(data):
+        if not _has_runs(labels, data):
+            check_masks_are_listed(labels)
         return RleSource(images, labels, data, cache)
     masks = locate.find(data, "masks") or images
     pairs = pair(images, masks, data)

@@ -163,15 +163,29 @@ def _columns(header: list[str]) -> tuple[int, int] | None:
     return None if image is None or mask is None else (image, mask)
 
 
-def table_of_paths(path: Path) -> Table | None:
-    """The table, if it has a column of images and a column of mask files."""
+def _first_mask(path: Path) -> tuple[Table, str] | None:
+    """A table with a column of images and a column of masks, and the first mask that it gives, or else ""."""
     with suppress(CloudsegError):
         table = Table.open(path, _columns, "")
         columns = _columns([plain(name) for name in table.header])
         assert columns
-        first = next((cells[columns[1]] for _, cells in table.rows([]) if cells[columns[1]]), "")
-        return table if stem(first) != first else None
+        return table, next((cells[columns[1]] for _, cells in table.rows([]) if cells[columns[1]]), "")
     return None
+
+
+def table_of_paths(path: Path) -> Table | None:
+    """The table, if it has a column of images and a column of mask files."""
+    table, first = _first_mask(path) or (None, "")
+    return table if stem(first) != first else None
+
+
+def check_masks_are_listed(path: Path) -> None:
+    table, first = _first_mask(path) or (None, "")
+    if table and not first:
+        raise CloudsegError(
+            f"{path} has a column for mask files, but it is empty in every row. Fill in each mask's path, or name "
+            "the folder of masks with data.masks."
+        )
 
 
 def pair_rows(table: Table, image_folder: Path | None, mask_folder: Path | None, data: DataConfig) -> Pairs:

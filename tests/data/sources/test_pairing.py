@@ -81,6 +81,14 @@ def test_a_table_of_paths_or_of_other_facts(header, row, mask, tmp_path):
     assert areas(prepare(tmp_path)) == TWO
 
 
+def test_a_table_of_paths_that_lists_no_mask_says_so_and_the_cure_works(tmp_path):
+    draw(tmp_path, mask_name="other/{}.png")
+    (tmp_path / "train.csv").write_text("\n".join(["image,mask", *(f"images/{n}.png," for n in range(5))]))
+    with pytest.raises(CloudsegError, match=r"train\.csv has a column for mask files, but it is empty.*data\.masks"):
+        prepare(tmp_path)
+    assert areas(prepare(tmp_path, masks="other")) == TWO
+
+
 def test_a_mask_without_an_image_is_named(tmp_path):
     save(draw(tmp_path) / "masks/9.png", np.uint8(A))
     with pytest.raises(CloudsegError, match=r"9\.png: the image is missing"):
