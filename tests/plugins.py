@@ -128,6 +128,13 @@ class Overflowing(Tiny):
         return super().forward(images)
 
 
+class NeedsFp32(Tiny):
+    """Overflows under mixed precision."""
+
+    def forward(self, images):
+        return super().forward(images) * (float("nan") if torch.is_autocast_enabled("cpu") else 1)
+
+
 class Masked(Tiny):
     def __init__(self, in_channels, classes):
         super().__init__(in_channels, classes)

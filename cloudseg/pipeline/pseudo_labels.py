@@ -68,8 +68,9 @@ def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Cat
     theirs = member.config
     # The teacher sees the student's test images, at its own tier, and on this machine.
     data = replace(config.data, **{key: getattr(theirs.data, key) for key in _TEACHERS_KEYS})
-    machine = {key: getattr(config.trainer, key) for key in ("accelerator", "precision")}
-    here = replace(theirs, data=data, cache=config.cache, trainer=replace(theirs.trainer, devices="auto", **machine))
+    precision = "fp32" if theirs.trainer.precision == "fp32" else config.trainer.precision
+    trainer = replace(theirs.trainer, devices="auto", accelerator=config.trainer.accelerator, precision=precision)
+    here = replace(theirs, data=data, cache=config.cache, trainer=trainer)
     model = replace(model, members=[replace(member, config=here)])
     with code_of(member, trust_code=False):
         images = stores(here, "test", member.reading)

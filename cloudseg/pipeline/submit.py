@@ -111,7 +111,7 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
         config,
         data=data,
         cache=replace(config.cache, dir=str(cache) if cache else kept_cache),
-        trainer=replace(config.trainer, accelerator="auto", precision="auto"),
+        trainer=config.trainer.on_any_machine(),
     )
 
 

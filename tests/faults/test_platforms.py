@@ -116,6 +116,20 @@ def test_apple_silicon_is_used_by_one_rank_in_fp32(monkeypatch):
         assert str(Hardware.of(TrainerConfig(precision="fp16"))) == "MPS in fp32"
 
 
+def test_a_model_that_was_trained_in_fp32_predicts_in_fp32(command, monkeypatch):
+    monkeypatch.setattr(hardware, "cpu_has_bf16", lambda: True)
+    settings = [*TRAIN, "fold=all", "trainer.cpu_bf16=true"]
+    run = cloudseg.train(*settings, "model.arch=tests.plugins.NeedsFp32", "trainer.precision=fp32")
+    command("submit", run.path, "--out", "submitted.csv")
+    command("pack", run.path, "--out", "pack")
+    for model, out in (run.path, "run.csv"), ("pack", "pack.csv"):
+        command("predict", model, "--images", "set/test_images", "--sample", "set/sample_submission.csv", "--out", out)
+    for out in "submitted.csv", "run.csv", "pack.csv":
+        assert Path(out).read_bytes() == run.submission.read_bytes()
+    student = cloudseg.train(*TRAIN, "trainer.precision=bf16", "trainer.epochs=1", f"data.pseudo={run.path}")
+    assert student.finished_folds == [0]
+
+
 def test_copies_to_a_device_that_is_not_cuda_wait(data, monkeypatch):
     waits, to = [], torch.Tensor.to
 
