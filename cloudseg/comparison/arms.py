@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cloudseg.comparison.added_data import added_data, name_added_data
 from cloudseg.config.keys import settings
 from cloudseg.runs.comparable import largest_comparable, shared_folds
 from cloudseg.runs.fold import LogRow
@@ -107,7 +108,8 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
     if any(each != folds for each in trained):
         notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
 
-    experiments = [run.experiment | run.data_marks | _values(run, circumstances) for run in runs]
+    experiments = [run.experiment | added_data(run) | run.data_marks | _values(run, circumstances) for run in runs]
+    name_added_data(experiments)
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name not in _NO_SETTING)
     keys = [name for name in names if _sets_apart(name, experiments)]
     if {"data.bands", "data.window"} & set(keys):  # These say why the hash of the reading differs.

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cloudseg.comparison.added_data import added_data, name_added_data
 from cloudseg.config.overrides import spelt
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.comparable import can_compare
@@ -70,6 +71,7 @@ def _standing(folder: Path) -> Standing:
     done = [fold.path.name.removeprefix("fold-") for fold in folds if fold.finished]
     status = "full" if "full" in done else "dropped" if run.dropped else "scored" if scored else "unfinished"
     size = show_size(config.data.scoring_size)
+    settings = run.experiment | added_data(run) | run.data_marks
     return Standing(
         path=str(folder),
         hash=run.hash[:10],
@@ -84,7 +86,7 @@ def _standing(folder: Path) -> Standing:
         status="failed" if failure else status,
         error=failure,
         group=f"{config.metric} at {size} size (data {run.data_hash[:6]}, folds {run.split_hash[:6]})",
-        settings={name: value for name, value in run.experiment.items() if name != "fold"} | run.data_marks,
+        settings={name: value for name, value in settings.items() if name != "fold"},
     )
 
 
@@ -93,6 +95,7 @@ def standings(folder: str | os.PathLike[str]) -> list[Standing]:
     found = [_standing(path) for path in run_folders(Path(folder).expanduser())]
     if not found:
         raise CloudsegError(f"{folder} holds no runs. Give a folder that `cloudseg train` wrote to.")
+    name_added_data([each.settings for each in found])
     _join_comparable_groups(found)
     for members in _groups(found).values():
         flat = [_flattened(each.settings) for each in members]
