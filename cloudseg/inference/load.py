@@ -14,7 +14,8 @@ from cloudseg.inference.predictor import Backend, Predictor
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.comparable import can_blend
 from cloudseg.runs.ensemble import Ensemble
-from cloudseg.runs.pack import MANIFEST, is_pack, read_pack
+from cloudseg.runs.names import MANIFEST
+from cloudseg.runs.pack import is_pack, read_pack
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runs.trust import own_code
@@ -58,7 +59,10 @@ def _blend_of(folders: Sequence[Path], trust_code: bool) -> SavedModel:
 def _open_run(folder: Path, trust_code: bool) -> Run:
     below = sorted(file.parent.name for name in ("run.json", MANIFEST) for file in folder.glob(f"*/{name}"))
     if below and not (folder / "run.json").exists():
-        raise CloudsegError(f"{folder} is not a run or a pack, but it holds some: {some(below)}. Name one of those.")
+        raise CloudsegError(
+            f"{folder} is not a run or a pack, but it holds some: {some(below)}. Name one of those, or "
+            "let `cloudseg pack` choose a blend from the folder."
+        )
     if any(folder.glob("model-*/*")):
         raise CloudsegError(f"{folder / MANIFEST} is missing. Copy the whole pack.")
     return Run(folder, trust_code=trust_code)

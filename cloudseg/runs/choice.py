@@ -61,7 +61,10 @@ def choose_from(paths: Sequence[Path], for_presence: Sequence[Path], fit_weights
 def _candidates(folders: Sequence[Path], named: Sequence[Run], trust_code: bool) -> list[Run]:
     """The runs below these folders that can be blended, best first. Any others are named."""
     runs = [Run(run.path, trust_code=trust_code) for run in find_runs(folders)]
-    if unscored := [run.path.name for run in runs if not run.summary]:
+    runs = [run for run in runs if not (run.is_full and any(run.path.samefile(each.path) for each in named))]
+    if full := [run.path.name for run in runs if run.is_full]:
+        say(f"Left out, since fold=full has no held-out score: {some(full)}. To use such a run, name it too.")
+    if unscored := [run.path.name for run in runs if not run.summary and not run.is_full]:
         say(f"Left out, with no held-out score: {some(unscored)}.")
     runs = sorted((run for run in runs if run.summary), key=lambda run: -(run.score or 0))
     if not runs:
@@ -94,6 +97,8 @@ def show_choice(choice: Choice) -> None:
         for model, run in zip(pool.models, pool.runs):
             alone[model.path] = run.cross_fit(Ensemble([run]).counts, ensemble.folds).score
         say(_members(ensemble, alone))
+    elif isinstance(ensemble, FittedEnsemble):
+        say(f"There is one run to choose from: {pool.models[0].path}.")
     say(show_summary(summary, ensemble.lead.metric.name))
     best = max(alone, key=alone.__getitem__, default=None)
     if best and round(alone[best], 4) > round(summary["score"], 4):
@@ -102,8 +107,8 @@ def show_choice(choice: Choice) -> None:
 
 def _members(ensemble: Ensemble, alone: dict[Path, float]) -> str:
     if not isinstance(ensemble, FittedEnsemble):
-        lines = [f"{score:.4f}  {path}" for path, score in alone.items()]
-        return "\n".join([*lines, f"The blend of these {len(alone)} runs (--fit-weights would weigh them):"])
+        lines = [f"{alone[path]:.4f}  {path}{_role(*weights)}" for path, weights in zip(alone, ensemble.weights)]
+        return "\n".join([*lines, f"The blend of these {len(alone)} runs (--fit-weights would fit their weights):"])
     rows = []
     for number, (path, weight) in enumerate(zip(alone, ensemble.final_weights)):
         shares = [each[number] / sum(each) for each in ensemble.part_weights.values()]
@@ -111,8 +116,18 @@ def _members(ensemble: Ensemble, alone: dict[Path, float]) -> str:
             spread = f"{min(shares):.0%} to {max(shares):.0%}"
             rows.append([str(path), f"{alone[path]:.4f}", f"{weight / sum(ensemble.final_weights):.0%}", spread])
     chosen = sum(map(bool, ensemble.final_weights))
+    deciding = [path for path, (_, presence) in zip(alone, ensemble.pool.weights) if presence]
     return (
         table(["run", "alone", "weight", "in cross-fitting"], rows)
+        + "\nRuns that never got a weight are not listed." * (len(rows) < len(ensemble.final_weights))
+        + f"\nPresence is decided by {some(deciding, 20)}." * ensemble.has_own_presence
         + f"\nThe blend of {chosen} of {counted(len(ensemble.final_weights), 'run')}. Each held-out image is scored "
         "under weights that were fitted without it:"
     )
+
+
+def _role(mask_weight: int, presence_weight: int) -> str:
+    """A named run's part in the blend, unless it is the usual one."""
+    if mask_weight == presence_weight:
+        return f"  (weight {mask_weight})" * (mask_weight > 1)
+    return f"  (weight {mask_weight} in the masks, {presence_weight} in presence)"

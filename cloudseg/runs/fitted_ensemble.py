@@ -33,9 +33,9 @@ class FittedEnsemble(Ensemble):
         self.parts = cross_fitting_parts(pool.lead.catalog.take(pool.rows), pool.lead.folds[pool.rows])
         sums = self._products_by_part()
         total = sum(sums.values(), np.zeros(()))
-        self.part_weights = {part: fit_weights(total - own) for part, own in sorted(sums.items())}
+        self.part_weights = {part: self._fit(total - own) for part, own in sorted(sums.items())}
         """For each part, the weights that were fitted without it."""
-        self.final_weights = fit_weights(total)
+        self.final_weights = self._fit(total)
         chosen = [run for run, weight in zip(pool.models, self.final_weights) for _ in range(weight)]
         super().__init__(chosen, for_presence)
         self.folds = pool.folds  # The chosen runs may share more, on which no weights were fitted.
@@ -47,6 +47,15 @@ class FittedEnsemble(Ensemble):
     @cached_property
     def counts(self) -> ThresholdCounts:
         return self.scores.counts
+
+    def _fit(self, sums: np.ndarray) -> Weights:
+        """A `fold=full` run and its folds have the same out-of-fold predictions, so they share their weight equally."""
+        weights = np.array(fit_weights(sums))
+        scored = [run.path.resolve() for run in self.pool.runs[: len(weights)]]
+        alike = np.array([[one == other for other in scored] for one in scored], int)
+        sizes = alike.sum(axis=1)
+        shared = alike @ weights * np.lcm.reduce(sizes) // sizes
+        return tuple((shared // np.gcd.reduce(shared)).tolist())
 
     def _by_fold(self) -> Iterator[int]:
         """The places of the held-out images, fold by fold, so that few files are open at a time."""

@@ -9,6 +9,8 @@ from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import read_json
 
 LABEL = "label.json"
+MANIFEST = "pack.json"
+"""The file that makes a folder a pack."""
 VERSION = 1
 _SHORTEST_HASH = 3
 
@@ -28,6 +30,19 @@ def label_of(folder: Path) -> dict[str, Any]:
     with suppress(CloudsegError):
         return read_json(folder / LABEL, VERSION, "") if (folder / LABEL).exists() else {}
     return {}
+
+
+def not_a_run(path: Path) -> CloudsegError:
+    """The error for a path that was given in place of a run."""
+    if (path / MANIFEST).exists():
+        return CloudsegError(f"{path} is a pack, not a run. Give the run it was made from, or use `cloudseg predict`.")
+    if path.is_file():
+        return CloudsegError(f"{path} is a file, not a run folder. To name all the runs in a folder, write FOLDER/*/.")
+    cause = "is not a run folder (it has no run.json)" if path.exists() else "does not exist"
+    return CloudsegError(
+        f"{path} {cause}. Give a run's folder, name or hash: `cloudseg runs` lists them. For a name that is not in "
+        "runs/, write FOLDER/NAME."
+    )
 
 
 def resolved(path: Path) -> Path:

@@ -7,13 +7,13 @@ from typing import Any
 from cloudseg.config.keys import settings
 from cloudseg.config.schema import Config
 from cloudseg.data.formats.reading import Reading
+from cloudseg.runs.names import MANIFEST
 from cloudseg.runs.saved import FoldWeights, Graph, SavedMember, SavedModel
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.digests import file_digest
 from cloudseg.system.files import read_json, reading, write_json
 
 VERSION = 1
-MANIFEST = "pack.json"
 _CURE = "Copy the pack again, or make it anew with `cloudseg pack`."
 
 

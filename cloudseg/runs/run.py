@@ -18,7 +18,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Tier
 from cloudseg.runs.fold import FULL, REMAKE, RESTORE, Fold, fold_name
 from cloudseg.runs.held_out import OutOfFold, image_table
-from cloudseg.runs.names import LABEL, label_of, resolved, run_folders
+from cloudseg.runs.names import LABEL, label_of, not_a_run, resolved, run_folders
 from cloudseg.runs.trust import own_code
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
@@ -73,8 +73,7 @@ class Run(Identity):
         self.trust_code = trust_code
         file = self.path / "run.json"
         if not file.exists() and not any(self.path.glob("fold-*")):
-            cause = "is not a run folder (it has no run.json)" if self.path.exists() else "does not exist"
-            raise CloudsegError(f"{self.path} {cause}. Give a run's folder, name or hash: `cloudseg runs` lists them.")
+            raise not_a_run(self.path)
         with reading(file, REMAKE):
             super().__init__(**from_disk(read_json(file, VERSION, REMAKE), _ON_DISK))
         self.submission = self.path / "submission.csv"

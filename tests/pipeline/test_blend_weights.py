@@ -85,7 +85,30 @@ def test_a_folder_gives_its_best_blend_and_that_packs(runs, tiny, scenes, comman
     printed = command(
         "submit", runs[0].path, runs[1].path, "--presence", runs[2].path, "--fit-weights", "--out", "a.csv"
     )
-    assert "The blend of 1 of 2 runs" in printed
+    assert "The blend of 1 of 2 runs" in printed and f"Presence is decided by {runs[2].path}." in printed
+    assert "is a pack" in command("submit", "pack", "--out", "a.csv", status=1)
+    assert "FOLDER/*/" in command("submit", runs[1].path, "chosen.csv", "--out", "a.csv", status=1)
+
+
+def test_the_listing_gives_each_named_runs_part(runs, command):
+    first, second = (run.path for run in runs[1:3])
+    assert f"{first}\n" in (printed := command("submit", first, second, second, "--out", "a.csv"))
+    assert f"{second}  (weight 2)\n" in printed
+    printed = command("submit", first, "--presence", second, "--out", "a.csv")
+    assert f"{second}  (weight 0 in the masks, 1 in presence)" in printed
+
+
+def test_a_full_run_and_its_folds_share_their_fitted_weight(tiny, command):
+    folds, full = (cloudseg.train(*tiny, "trainer.epochs=10", f"fold={each}") for each in ("all", "full"))
+    assert re.search(f"Left out.*{full.path.name}.*name it too", printed := command("submit", "runs", "--out", "a.csv"))
+    assert f"one run to choose from: {folds.path}" in printed
+    other = cloudseg.train(*tiny, "trainer.epochs=10", "fold=all", "seed=1")
+    own, others = FittedEnsemble([folds, other]).final_weights
+    weights = np.array(FittedEnsemble([full, other, folds]).final_weights)
+    assert own and weights / weights.sum() == pytest.approx(np.array([own / 2, others, own / 2]) / (own + others))
+    assert "Left out" not in (printed := command("submit", "runs", full.path, "--out", "a.csv"))
+    shares = [re.search(rf"\| {run.path} .*?(\d+)%", printed)[1] for run in (full, folds)]
+    assert shares == [f"{100 * own / 2 / (own + others):.0f}"] * 2
 
 
 def test_runs_compare_and_blend_if_their_held_out_images_agree(runs, tiny, scenes, command):
