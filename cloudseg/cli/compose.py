@@ -22,6 +22,7 @@ from cloudseg.config.keys import settings
 from cloudseg.config.overrides import quote
 from cloudseg.config.presets import CONF
 from cloudseg.config.schema import Config
+from cloudseg.runs.names import resolved
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
 _KEYS = settings(Config())
@@ -123,6 +124,8 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
         raise CloudsegError(f"'{override}' is not KEY=VALUE. {cure}`cloudseg train --help` lists the main keys.")
     if key == "resize" and re.fullmatch(r"\d+,\d+", value):
         raise CloudsegError(f"resize is height x width, written HxW: resize={value.replace(',', 'x')}.")
+    if key == "data.pseudo" and re.fullmatch(r"\[.*\]", value) and not Path(value).exists():
+        raise CloudsegError(f"data.pseudo takes one teacher, not a list; got {value}. Name one run.")
     if start == "+experiment":  # The usual spelling in Hydra projects.
         return override[1:]
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
@@ -205,7 +208,14 @@ def _with_full_paths(config: Config) -> Config:
     def full(path: str | None) -> Any:
         return path and str(Path(path).expanduser().absolute())
 
+    def earlier_run(path: str | None) -> Any:
+        """A run's name or hash is looked for in `output` first."""
+        if path and not Path(path).expanduser().exists() and (resolved(output / path) / "run.json").exists():
+            return full(str(output / path))
+        return full(path)
+
     data = config.data
+    output = Path(config.output).expanduser()
     root = Path(data.root or ".").expanduser()
     elsewhere = {
         name: full(value)
@@ -213,12 +223,15 @@ def _with_full_paths(config: Config) -> Config:
         if each.path and isinstance(value := each.value, str) and not (data.root and (root / value).exists())
         if Path(value).expanduser().exists()
     }
-    extra = [full(each if Path(each).expanduser().exists() else str(root / each)) for each in data.extra or ()]
+    extra = [
+        full(each if Path(each).expanduser().exists() or not (root / each).exists() else str(root / each))
+        for each in data.extra or ()
+    ]
     return replace(
         config,
-        data=replace(data, extra=extra, **elsewhere | {"root": full(data.root), "pseudo": full(data.pseudo)}),
+        data=replace(data, extra=extra, **elsewhere | {"root": full(data.root), "pseudo": earlier_run(data.pseudo)}),
         cache=replace(config.cache, dir=full(config.cache.dir)),
         backbone=replace(config.backbone, weights=full(config.backbone.weights)),
-        model=replace(config.model, init_from=full(config.model.init_from)),
-        output=str(Path(config.output).expanduser()),
+        model=replace(config.model, init_from=earlier_run(config.model.init_from)),
+        output=str(output),
     )

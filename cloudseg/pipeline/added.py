@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from cloudseg.config.schema import Config
+from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data.catalog import Catalog, Entry
 from cloudseg.data.folds import grouped_by
 from cloudseg.data.stores.store import Store
@@ -51,10 +51,11 @@ class AddedData:
     @property
     def names(self) -> list[str]:
         extra = [f"data.extra ({folder})" for folder in self.config.data.extra or ()]
-        return [*extra, "data.pseudo"] if self.teacher else extra
+        return [*extra, f"data.pseudo ({self.teacher.path})"] if self.teacher else extra
 
     def check(self, own: Store, folds: list[int]) -> None:
         """Refuse what cannot be trained on along with the arm's own images, or would leak into these folds."""
+        _warn_of_unused_settings(self.config.data)
         for name, store in zip(self.names, self.sets):
             if store.channels != own.channels:
                 raise CloudsegError(
@@ -119,6 +120,15 @@ class AddedData:
         why = f"; left out {len(left_out):,} that copy a held-out image or share its group ({some(left_out, 3)})"
         say(f"fold {fold_name(fold)}: {self.names[number]} adds {counted(len(kept), 'image')}{why * bool(left_out)}")
         return replace(kept, skipped=left_out)
+
+
+def _warn_of_unused_settings(data: DataConfig) -> None:
+    default = DataConfig()
+    changed = [key for key in ("pseudo_labels", "pseudo_keep") if getattr(data, key) != getattr(default, key)]
+    if changed and not data.pseudo:
+        warn(f"data.{changed[0]} has no effect without a teacher. Add data.pseudo=RUN.")
+    elif changed == ["pseudo_keep"]:
+        warn("data.pseudo_keep has no effect on soft labels, which every image gets. Add data.pseudo_labels=confident.")
 
 
 def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:

@@ -161,6 +161,49 @@ def test_pseudo_labels_are_one_folds_masks_under_the_other_folds_rule(tiny, scen
     assert cloudseg.train(*tiny, "fold=1", f"data.pseudo={alone.path}").path != early.path
 
 
+def test_a_runs_name_is_looked_for_in_the_output_first(tiny, command):
+    common = [*tiny, "trainer.epochs=1", "predict.submit=false"]
+    other = cloudseg.train(*common, "name=first", "fold=all")
+    student = cloudseg.train(*common, "data.pseudo=first", "output=mine")
+    assert student.contents["data.pseudo"].startswith(other.hash[:10])
+
+    wanted = cloudseg.train(*common, "name=first", "seed=1", "fold=all", "output=mine")
+    assert f"data.pseudo ({wanted.path.absolute()}) adds" in command(
+        "train", *common, "data.pseudo=first", "output=mine"
+    )
+    started = cloudseg.train(*common, "model.init_from=first", "output=mine")
+    assert started.contents["model.init_from"] == wanted.training_hash[:10]
+    names = set(cloudseg.leaderboard("mine")["data.pseudo"].dropna())
+    assert {name[:16] for name in names} == {f"first@{run.hash[:10]}" for run in (other, wanted)}
+
+
+@pytest.mark.filterwarnings("ignore:data.extra")
+def test_a_comparison_calls_added_data_by_its_name(tiny, extra):
+    common = [*tiny, "trainer.epochs=1", "predict.submit=false"]
+    for seed, folder in enumerate(["more", "renamed"]):
+        cloudseg.train(*common, f"seed={seed}")
+        cloudseg.train(*common, f"seed={seed}", f"data.extra={shutil.copytree(extra, folder)}")
+    assert cloudseg.compare("runs", baseline="data.extra=more").table.arm.tolist() == [
+        "data.extra=more",
+        "data.extra=null",
+    ]
+
+
+def test_mistakes_in_adding_data_name_their_cure(tiny, scenes, teacher, extra, command):
+    for setting, cure in [
+        (f"data.extra={extra / 'train_images'}", "holds both the images and their labels"),
+        (f"data.extra={scenes / 'test_images'}", "use data.pseudo"),
+        ("data.extra=typo", f"{Path('typo').absolute()} does not exist"),
+        ("data.extra=one,two", "[A,B]"),
+        ("data.pseudo=[one,two]", "one teacher"),
+    ]:
+        assert cure in command("train", *tiny, setting, status=1)
+    with pytest.warns(CloudsegWarning, match="pseudo_labels has no effect without a teacher"):
+        cloudseg.train(*tiny, "data.pseudo_labels=confident")
+    with pytest.warns(CloudsegWarning, match="pseudo_keep has no effect on soft labels"):
+        cloudseg.train(*tiny, f"data.pseudo={teacher.path}", "data.pseudo_keep=0.2")
+
+
 def test_a_teacher_that_has_seen_the_held_out_images_is_refused(tiny, teacher, extra, command):
     assert "would leak" in command("train", *tiny, "folds=2", f"data.pseudo={teacher.path}", status=1)
     assert not Path("runs").exists()

@@ -43,11 +43,24 @@ def extra_data(data: DataConfig, folder: str) -> DataConfig:
     """The settings for one folder of `data.extra`. What was typed for `data.root` holds where it fits there too."""
     root = Path(folder)
     if not root.exists():
-        raise CloudsegError(f"data.extra: {folder} does not exist. Give a folder of images and their labels.")
+        several = " Several are written [A,B]." * ("," in root.name)
+        raise CloudsegError(f"data.extra: {folder} does not exist. Give a folder of images and their labels.{several}")
     places = locate.carried_to(root, data, locate.USUAL)
     extra = replace(data.without_added(), root=folder, validation=None, **places)
+    if not data.source and root.is_dir() and not _has_labels(extra):
+        raise CloudsegError(
+            f"data.extra: found no labels in {folder}. Give the folder that holds both the images and their labels, "
+            "such as train_images with train.csv or train_masks. For images without labels, use data.pseudo."
+        )
     # These two say what the values in mask files mean, and a table has none.
     return replace(extra, values=None, ignore=None) if (data.values or data.ignore) and label_table(extra) else extra
+
+
+def _has_labels(data: DataConfig) -> bool:
+    images = locate.find(data, "images") or locate.root_of(data)
+    return bool(
+        locate.find(data, "labels") or locate.find(data, "masks") or _is_array(images) or _is_side_by_side(images)
+    )
 
 
 def _open(data: DataConfig, split: str, cache: Path | None, reading: Reading | None) -> Source:
