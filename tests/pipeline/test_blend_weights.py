@@ -106,7 +106,8 @@ def test_a_full_run_and_its_folds_share_their_fitted_weight(tiny, command):
     own, others = FittedEnsemble([folds, other]).final_weights
     weights = np.array(FittedEnsemble([full, other, folds]).final_weights)
     assert own and weights / weights.sum() == pytest.approx(np.array([own / 2, others, own / 2]) / (own + others))
-    assert "Left out" not in (printed := command("submit", "runs", full.path, "--out", "a.csv"))
+    printed = command("submit", "runs", full.path, "--out", "a.csv")
+    assert "Left out" not in printed
     shares = [re.search(rf"\| {run.path} .*?(\d+)%", printed)[1] for run in (full, folds)]
     assert shares == [f"{100 * own / 2 / (own + others):.0f}"] * 2
 
