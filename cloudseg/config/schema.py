@@ -270,9 +270,9 @@ class TrainerConfig(Section):
         if self.epochs == "auto" and not self.max_minutes:
             raise CloudsegError("trainer.epochs=auto fills a time limit. Add trainer.max_minutes=N, with N above 0.")
 
-    def on_any_machine(self) -> "TrainerConfig":
-        """These settings, free to choose the device. fp32 stays: every device has it, and a model may need it."""
-        return replace(self, accelerator="auto", precision="fp32" if self.precision == "fp32" else "auto")
+    def on_any_machine(self, precision: str = "auto") -> "TrainerConfig":
+        """These settings on any device, in `precision`. fp32 stays: every device has it, and a model may need it."""
+        return replace(self, accelerator="auto", precision="fp32" if self.precision == "fp32" else precision)
 
     @property
     def epoch_count(self) -> int:

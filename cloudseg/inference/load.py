@@ -14,8 +14,8 @@ from cloudseg.inference.predictor import Backend, Predictor
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.comparable import can_blend
 from cloudseg.runs.ensemble import Ensemble
-from cloudseg.runs.names import MANIFEST
-from cloudseg.runs.pack import is_pack, read_pack
+from cloudseg.runs.names import MANIFEST, is_pack
+from cloudseg.runs.pack import read_pack
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runs.trust import own_code

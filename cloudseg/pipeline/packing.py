@@ -12,7 +12,8 @@ from cloudseg.pipeline.model_card import model_card
 from cloudseg.pipeline.onnx_check import check_agreement, real_images
 from cloudseg.pipeline.wheels import add_wheels
 from cloudseg.runs.choice import choose_from, show_choice
-from cloudseg.runs.pack import is_pack, read_pack, write_manifest
+from cloudseg.runs.names import is_pack
+from cloudseg.runs.pack import read_pack, write_manifest
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import FoldWeights, SavedMember
 from cloudseg.system.console import byte_size, say

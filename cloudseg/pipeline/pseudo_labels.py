@@ -68,8 +68,8 @@ def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Cat
     theirs = member.config
     # The teacher sees the student's test images, at its own tier, and on this machine.
     data = replace(config.data, **{key: getattr(theirs.data, key) for key in _TEACHERS_KEYS})
-    precision = "fp32" if theirs.trainer.precision == "fp32" else config.trainer.precision
-    trainer = replace(theirs.trainer, devices="auto", accelerator=config.trainer.accelerator, precision=precision)
+    trainer = theirs.trainer.on_any_machine(config.trainer.precision)
+    trainer = replace(trainer, devices="auto", accelerator=config.trainer.accelerator)
     here = replace(theirs, data=data, cache=config.cache, trainer=trainer)
     model = replace(model, members=[replace(member, config=here)])
     with code_of(member, trust_code=False):

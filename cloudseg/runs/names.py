@@ -32,9 +32,13 @@ def label_of(folder: Path) -> dict[str, Any]:
     return {}
 
 
+def is_pack(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
 def not_a_run(path: Path) -> CloudsegError:
     """The error for a path that was given in place of a run."""
-    if (path / MANIFEST).exists():
+    if is_pack(path):
         return CloudsegError(f"{path} is a pack, not a run. Give the run it was made from, or use `cloudseg predict`.")
     if path.is_file():
         return CloudsegError(f"{path} is a file, not a run folder. To name all the runs in a folder, write FOLDER/*/.")

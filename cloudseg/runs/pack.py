@@ -17,10 +17,6 @@ VERSION = 1
 _CURE = "Copy the pack again, or make it anew with `cloudseg pack`."
 
 
-def is_pack(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
-
-
 def _without_paths(config: Config) -> dict[str, Any]:
     """The settings, less the places on the machine that trained them."""
     values = config.to_dict()

@@ -78,12 +78,11 @@ class SavedModel:
         """Whether it was trained or scored on single objects, so that a submission should keep them apart."""
         return self.config.task == "instances" or self.by_objects
 
-    def on_any_machine(self, precision: str | None = None) -> "SavedModel":
-        """This model, free to choose its device, and in `precision` if that is given."""
+    def on_any_machine(self, precision: str = "auto") -> "SavedModel":
+        """This model, free to choose its device."""
 
         def freed(config: Config) -> Config:
-            trainer = config.trainer.on_any_machine()
-            return replace(config, trainer=replace(trainer, precision=precision or trainer.precision))
+            return replace(config, trainer=config.trainer.on_any_machine(precision))
 
         return replace(self, members=[replace(member, config=freed(member.config)) for member in self.members])
 

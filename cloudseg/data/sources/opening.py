@@ -57,10 +57,12 @@ def extra_data(data: DataConfig, folder: str) -> DataConfig:
 
 
 def _has_labels(data: DataConfig) -> bool:
-    images = locate.find(data, "images") or locate.root_of(data)
-    return bool(
-        locate.find(data, "labels") or locate.find(data, "masks") or _is_array(images) or _is_side_by_side(images)
-    )
+    images = locate.find(data, "images")
+    return bool(locate.find(data, "labels") or (images and _is_array(images)) or _has_mask_files(data, images))
+
+
+def _has_mask_files(data: DataConfig, images: Path | None) -> bool:
+    return bool(locate.find(data, "masks")) or _is_side_by_side(images or locate.root_of(data))
 
 
 def _open(data: DataConfig, split: str, cache: Path | None, reading: Reading | None) -> Source:
@@ -78,9 +80,12 @@ def _open(data: DataConfig, split: str, cache: Path | None, reading: Reading | N
         in_archive = images.suffix == ".npz" and not data.masks
         return ArraySource.from_files(images, images if in_archive else locate.require(data, "masks"), data, cache)
     if labels := label_table(data):
-        if not _has_runs(labels, data):
-            check_masks_are_listed(labels)
-        return RleSource(images, labels, data, cache)
+        try:
+            return RleSource(images, labels, data, cache)
+        except CloudsegError:
+            if not _has_runs(labels, data):
+                check_masks_are_listed(labels)
+            raise
     masks = locate.find(data, "masks") or images
     pairs = pair(images, masks, data)
     if other := locate.validation_split(data, images, masks):
@@ -121,11 +126,7 @@ def label_table(data: DataConfig) -> Path | None:
     if table and (_has_runs(table, data) or (data.labels and not table_of_paths(table))):
         return table
     # A table without runs may list the masks, or just describe the images.
-    if (
-        (table and table_of_paths(table))
-        or locate.find(data, "masks")
-        or _is_side_by_side(images or locate.root_of(data))
-    ):
+    if (table and table_of_paths(table)) or _has_mask_files(data, images):
         return None
     return locate.require(data, "labels")
 
