@@ -1,4 +1,4 @@
-"""What a released version stored must open in every later one. The files in `released/` are never rewritten."""
+"""What the release 48d2839 stored must open in every later one. The archives beside this file are never rewritten."""
 
 import json
 import shutil
@@ -31,7 +31,7 @@ SETTINGS = {
 
 def unpacked(name):
     """Unpack data, stores, and a run whose fold 0 is finished and whose fold 1 was stopped. Returns the run."""
-    shutil.unpack_archive(Path(__file__).parent / "released" / f"{name}.zip", ".")
+    shutil.unpack_archive(Path(__file__).parent / f"{name}.zip", ".")
     (file,) = Path("runs").glob("*/run.json")
     return Run(file.parent)
 
