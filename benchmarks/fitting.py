@@ -15,9 +15,9 @@ from cloudseg.scoring import rule
 from cloudseg.scoring.blend import peak
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import LEVELS, MULTILABEL
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
-from cloudseg.scoring.tasks import LEVELS, MULTILABEL
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 

@@ -11,6 +11,7 @@ import torch
 import cloudseg
 from benchmarks.timing import BATCH, DEVICE, endless, turns
 from cloudseg.cli.compose import to_config
+from cloudseg.config.target import Target
 from cloudseg.loading.host import Batch
 from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion
@@ -46,7 +47,7 @@ def _plain_step(store: cloudseg.Store, channels_last: bool = False, fused: bool 
     layout = torch.channels_last if channels_last else torch.contiguous_format
     model = build(config.model, config.backbone, 3, len(store.classes), False).body.to(DEVICE, memory_format=layout)
     optimizer = torch.optim.AdamW(model.parameters(), fused=fused or None)
-    criterion = Criterion(config.loss)
+    criterion = Criterion(config.loss, Target())
     hardware = Hardware.of(config.trainer)
 
     def step(batch: Batch) -> None:

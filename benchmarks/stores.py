@@ -14,7 +14,8 @@ from benchmarks.baselines import Files, Sample, data_loader, decode, policy
 from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
 from cloudseg.cli.compose import to_config
 from cloudseg.config.schema import CacheConfig
-from cloudseg.data.sources.opening import open_source
+from cloudseg.data.layout import discover
+from cloudseg.data.source import open_source
 from cloudseg.data.stores.prepare import stores_for
 from cloudseg.geometry.resize import Tier, parse_size
 from cloudseg.system.console import table
@@ -32,7 +33,7 @@ def preparing(root: Path, scratch: Path) -> str:
     def ours(tiers: list[Tier]) -> None:
         """From nothing: hashing, parsing, decoding and syncing to disk are all included."""
         cache = CacheConfig(tempfile.mkdtemp(dir=scratch))
-        stores_for(open_source(config.data, "train", cache.folder), tiers, cache)
+        stores_for(open_source(discover(config.data), "train", cache.folder), tiers, cache)
 
     def plain() -> None:
         for size in sizes:

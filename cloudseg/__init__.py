@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cloudseg.cli.api import train
     from cloudseg.comparison.comparison import compare
     from cloudseg.comparison.leaderboard import leaderboard
-    from cloudseg.data.sources.custom import Reader
+    from cloudseg.data.reader import Annotation, Reader
     from cloudseg.data.stores.prepare import prepare
     from cloudseg.data.stores.store import Store
     from cloudseg.geometry.resize import DownsampleMethod
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cloudseg.system.errors import CloudsegError
 
 __all__ = [
+    "Annotation",
     "CloudsegError",
     "DownsampleMethod",
     "Loader",
@@ -41,11 +42,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Annotation": "data.reader",
     "CloudsegError": "system.errors",
     "DownsampleMethod": "geometry.resize",
     "Loader": "loading.loader",
     "Metric": "scoring.metrics",
-    "Reader": "data.sources.custom",
+    "Reader": "data.reader",
     "Run": "runs.run",
     "Segmenter": "inference.segmenter",
     "Store": "data.stores.store",

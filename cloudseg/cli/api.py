@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from cloudseg.cli.compose import expand, is_launcher_setting
 from cloudseg.cli.presets import configure
-from cloudseg.pipeline.stores import Stores
+from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
 from cloudseg.scoring.metrics import metric_named

@@ -66,7 +66,8 @@ def errors(arguments: Namespace) -> None:
 
 
 def prepare(arguments: Namespace) -> None:
-    from cloudseg.data.sources.opening import has_test_images, open_source
+    from cloudseg.data.layout import discover
+    from cloudseg.data.source import open_source
     from cloudseg.data.stores.placement import cache_for_test
     from cloudseg.data.stores.prepare import stores_for
 
@@ -76,8 +77,9 @@ def prepare(arguments: Namespace) -> None:
         ]
         if not tiers:
             raise CloudsegError(f"data={config.data.name} has no tiers. List some, as in tiers=[HxW,HxW].")
-        for split in ("train", "test") if has_test_images(config.data) else ("train",):
-            source = open_source(config.data, split, config.cache.folder)
+        layout = discover(config.data)
+        for split in ("train", "test") if layout.has_test_images else ("train",):
+            source = open_source(layout, split, config.cache.folder)
             cache = config.cache if split == "train" else cache_for_test(source, tiers, config.cache, read_again=True)
             for store in stores_for(source, tiers, cache):
                 place = getattr(store, "path", "read in place, with no store")
@@ -105,7 +107,8 @@ def export(arguments: Namespace) -> None:
 
 
 def compare(arguments: Namespace) -> None:
-    from cloudseg.comparison.comparison import MARGIN, compare
+    from cloudseg.comparison.analysis import MARGIN
+    from cloudseg.comparison.comparison import compare
     from cloudseg.runs.names import resolved
 
     margin = MARGIN if arguments.margin is None else arguments.margin
@@ -132,8 +135,8 @@ def submit(arguments: Namespace) -> None:
     try:
         submit(Request(**vars(arguments)))
     except CloudsegError as error:  # The code below names settings, and this command takes flags.
-        message = str(error).replace("data.skip_bad=true", "--skip-bad").replace("cache.dir=", "--cache ")
-        raise CloudsegError(message.replace("data.test_images=", "--data ")) from error
+        flags = {"data.skip_bad": "--skip-bad", "cache.dir": "--cache FOLDER", "data.test_images": "--data PATH"}
+        raise error.with_flags(flags) from error
 
 
 def predict(arguments: Namespace) -> None:

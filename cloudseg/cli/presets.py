@@ -12,10 +12,10 @@ from cloudseg.cli.compose import key_of, to_config
 from cloudseg.config.overrides import quote
 from cloudseg.config.presets import default_data_preset, known_headers
 from cloudseg.config.schema import Config, DataConfig
+from cloudseg.data import locate
 from cloudseg.data.demo import demo_root
 from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.sources import locate
-from cloudseg.data.sources.opening import label_table
+from cloudseg.data.layout import discover
 from cloudseg.geometry.resize import parse_size
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
@@ -46,8 +46,7 @@ def configure(overrides: Sequence[str]) -> Config:
         root = demo_root(config.cache.folder, data.demo_images, parse_size(data.demo_size, "data.demo_size"))
         config.data = replace(data, root=str(root))
     elif not chosen and data.name == default:
-        table = label_table(data)
-        preset = RleTable(table, data).layout.known.preset if table else "generic"
+        preset = discover(data).labels.preset
         if preset != default:
             config = to_config([*overrides, f"data={preset}"])
             config.data.root = data.root

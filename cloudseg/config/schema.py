@@ -15,12 +15,16 @@ import numpy as np
 
 from cloudseg.config.keys import Section, key, section_from
 from cloudseg.config.mask_values import ignored_from, values_from
+from cloudseg.config.target import TASKS, Target
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
-from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.errors import Advice, CloudsegError, unknown
 from cloudseg.system.plugins import is_import_path
 
-TASKS = ("multilabel", "multiclass", "instances")
+CACHE_DIR = Advice("cache.dir", "FOLDER")
+SKIP_BAD = Advice("data.skip_bad", "true")
+OBJECT_METRICS = ("object_ap", "object_f2")
+"""The built-in metrics that count objects. The labels are read before any metric is made, so this says it early."""
 
 
 def _has_a_group(pattern: str) -> bool:
@@ -119,17 +123,22 @@ class DataConfig(Section):
                 )
         if len(self.submission_columns or "..") not in (2, 3):
             raise CloudsegError("data.submission_columns names the id, the class if there is one, and then the runs.")
-        self.objects = self.objects or self.task == "instances"
+        self.objects = self.target.keeps_objects
         self.values = None if self.values is None else values_from(self.values)
         self.ignore = None if self.ignore is None else ignored_from(self.ignore)
         self.window = self.window if self.window is None or str(self.window) == "each" else _ranges(self.window)
         self.extra = _folders(self.extra) if self.extra else None
-        if self.pseudo and self.pseudo_labels == "soft" and self.task == "instances":
+        if self.pseudo and self.pseudo_labels == "soft" and self.target.separates_objects:
             raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
         if self.bands is not None:
             self.bands = _positions(self.bands)
         if self.window and self.white_level:
             raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
+
+    @property
+    def target(self) -> Target:
+        """What the task and the metric ask of the labels. It has no classes yet."""
+        return Target.of(self.task, by_objects=self.objects)
 
     @property
     def added_sets(self) -> int:
@@ -143,6 +152,11 @@ class DataConfig(Section):
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.rle_base, self.rle_relative, self.rle_empty)
+
+    @property
+    def mask_size(self) -> Size | None:
+        """`label_size`, parsed."""
+        return parse_size(self.label_size, "data.label_size") if self.label_size else None
 
     @property
     def scoring_size(self) -> Size | None:
@@ -338,7 +352,8 @@ class Config(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        by_objects = self.metric.startswith("object_") or is_import_path(self.metric.partition(":")[0])
+        # A user's own metric may count objects, and is not imported here to find out.
+        by_objects = self.metric in OBJECT_METRICS or is_import_path(self.metric.partition(":")[0])
         self.data = replace(self.data, task=self.task, objects=by_objects)
         if self.downsample not in METHODS and not is_import_path(self.downsample):
             raise unknown("downsample", self.downsample, [*METHODS, "or your own as module.Class"])
@@ -346,7 +361,7 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        if self.rule.relative and self.task != "multilabel":
+        if self.rule.relative and not self.data.target.independent_classes:
             raise CloudsegError(f"rule.relative is for task=multilabel, and this is task={self.task}. Set it to false.")
         if self.backbone.stored and self.tiles.mode == "random":
             raise CloudsegError(

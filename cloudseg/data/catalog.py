@@ -4,15 +4,20 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zstandard
 
+from cloudseg.config.target import Target
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.packed import EMPTY_RLE, unpack
+from cloudseg.data.problems import Note, NoteKind
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components, draw_cores
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, centres, show_size
@@ -33,27 +38,10 @@ _ENTRY_ON_DISK = {
     "group": "group",
 }
 _CATALOG_ON_DISK = {
-    "classes": "classes",
     "order": "order",
-    "notes": "notes",
     "warnings": "doubts",
     "skipped": "skipped",
 }
-
-
-def pack(edges: np.ndarray) -> bytes:
-    """Compress a mask's RLE edges. Neighbouring spans are alike, so 200 MB of RLE text takes about 3."""
-    steps = edges.astype("<u4")
-    steps[1:] -= steps[:-1]
-    packed = zstandard.compress(steps.tobytes(), 1)
-    return bytes(memoryview(packed))  # zstandard's result keeps its worst-case allocation.
-
-
-def unpack(packed: bytes) -> np.ndarray:
-    return np.frombuffer(zstandard.decompress(packed), "<u4").cumsum(dtype=np.int64)
-
-
-EMPTY_RLE = pack(rle.NO_EDGES)
 
 
 def check_class_count(classes: Iterable[object], where: object) -> None:
@@ -98,20 +86,21 @@ class Entry:
 @dataclass(frozen=True)
 class Catalog:
     entries: list[Entry]
-    classes: list[str] = field(default_factory=list)
+    target: Target = field(default_factory=Target)
     order: str = "columns"
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """Warnings about the data, kept so that they are repeated whenever it is trained on."""
     skipped: list[str] = field(default_factory=list)
     """The problems that `data.skip_bad` passed over."""
     reading: Reading = field(default_factory=Reading)
-    task: str = "multilabel"
-    ignores: bool = False
-    """Whether any image of the data set has ignored pixels."""
 
     def __len__(self) -> int:
         return len(self.entries)
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.target.classes)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -124,16 +113,6 @@ class Catalog:
         for row, entry in zip(present, self.entries):
             row[list(entry.rles)] = True
         return present
-
-    @property
-    def exclusive(self) -> bool:
-        """Whether each pixel has exactly one class."""
-        return self.task == "multiclass"
-
-    @property
-    def extra_masks(self) -> tuple[str, ...]:
-        """The masks that follow the classes' own in a store."""
-        return ("cores",) * (self.task == "instances") + ("ignored",) * self.ignores
 
     @cached_property
     def shares(self) -> np.ndarray:
@@ -247,24 +226,26 @@ class Catalog:
         return np.asarray((np.array(place) + 0.5) / entry.label_size)
 
     def all_masks(self, index: int, size: Size, method: DownsampleMethod) -> np.ndarray:
-        """The classes' masks, and then the `extra_masks`: what a store holds of an image."""
+        """The classes' masks, and then any cores and ignored pixels: what a store holds of an image."""
         planes = [self.masks(index, size, method)]
-        if "cores" in self.extra_masks:
+        if self.target.separates_objects:
             planes.append(np.zeros((1, *size), np.uint8))
             for objects in self.objects(index, size, method):
                 draw_cores(objects, planes[-1][0])
-        if self.ignores:
+        if self.target.ignores:
             planes.append(self.ignored(index, size, method)[None])
         return np.concatenate(planes) if len(planes) > 1 else planes[0]
 
     def save(self, path: Path) -> None:
         """Write JSON lines: one for the catalog, then one for each entry."""
-        head = {"format_version": VERSION, "images": len(self), **to_disk(self, _CATALOG_ON_DISK)}
+        head: dict[str, Any] = {"format_version": VERSION, "images": len(self), "classes": self.classes}
+        head |= to_disk(self, _CATALOG_ON_DISK) | {"notes": [note.text for note in self.notes]}
         # What a plain data set does not need is left out, here and in each entry.
         later = {
             "reading": self.reading.choices,
-            "task": self.task != "multilabel" and self.task,
-            "ignores": self.ignores,
+            "task": None if self.target.independent_classes else self.target.task,
+            "ignores": self.target.ignores,
+            "note_kinds": [note.kind.value for note in self.notes],
         }
         head |= {name: value for name, value in later.items() if value}
         with replacing(path) as file:
@@ -294,13 +275,21 @@ class Catalog:
                 }
                 ignored = base64.b64decode(line.get("ignored", "")) or None
                 entries.append(Entry(**from_disk(line, _ENTRY_ON_DISK), ignored=ignored, objects=objects))
+            target = target_of(entries, head.get("task", Target().task), head["classes"])
+            kinds = map(NoteKind, head.get("note_kinds") or repeat(NoteKind.UNRECORDED))
             return Catalog(
                 entries,
+                replace(target, ignores=head.get("ignores", False)),
+                notes=list(map(Note, head["notes"], kinds)),
                 **from_disk(head, _CATALOG_ON_DISK),
                 reading=Reading.from_dict(head.get("reading", {})),
-                task=head.get("task", "multilabel"),
-                ignores=head.get("ignores", False),
             )
+
+
+def target_of(entries: Sequence[Entry], task: str, classes: Iterable[str]) -> Target:
+    """The target of these images under a task. It keeps objects and ignores pixels if any of them has some."""
+    by_objects = any(entry.objects for entry in entries)
+    return Target.of(task, classes, by_objects=by_objects, ignores=any(entry.ignored for entry in entries))
 
 
 def _text(packed: bytes) -> str:

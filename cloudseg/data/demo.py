@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from cloudseg.config.schema import CACHE_DIR
 from cloudseg.data.formats.images import encode_image
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.geometry.rle import mask2rle
@@ -63,7 +64,7 @@ def demo_root(cache: Path, images: int, size: Size) -> Path:
     """The folder of the demo data, drawn on first use."""
     root = cache / f"demo-v{VERSION}-{images}-{show_size(size)}"
     if not root.exists():
-        with advising("Name it with cache.dir=FOLDER."), locked(root):
+        with advising("Name it with ", CACHE_DIR, "."), locked(root):
             if not root.exists():
                 with building(root) as temporary:
                     write_demo(temporary, images, max(2, images // 10), size)

@@ -14,7 +14,7 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import composed, joined_columns
 from cloudseg.data.formats.tables import Table, plain
-from cloudseg.data.sources.locate import Finder, stem
+from cloudseg.data.listing import Finder, stem
 from cloudseg.system.errors import CloudsegError, counted, refuse
 
 _FOLDS = ("fold", "kfold", "foldid")

@@ -165,6 +165,13 @@ def encode_labels(labels: np.ndarray, order: str = "columns") -> dict[int, np.nd
     return {value: each.ravel() for value, each in zip(found.tolist(), spans)}
 
 
+def encode_pixels(pixels: np.ndarray, size: Size, order: str = "columns") -> np.ndarray:
+    """The edges of a mask that is given as positions in an image of `size`, counted along its rows."""
+    rows, columns = np.divmod(pixels, size[1])
+    numbers = columns * size[0] + rows if order == "columns" else pixels
+    return union([np.column_stack([numbers, numbers + 1]).ravel()])
+
+
 def to_text(edges: np.ndarray, dialect: Dialect = USUAL) -> str:
     numbers = np.diff(edges, prepend=-dialect.base)
     if not dialect.relative:

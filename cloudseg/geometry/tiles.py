@@ -5,6 +5,10 @@ import numpy as np
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 
+Window = tuple[slice, slice]
+"""Some rows and columns of an image."""
+WHOLE: Window = (slice(None), slice(None))
+
 
 def starts(length: int, window: int, step: int | None) -> list[int]:
     """Where tiles begin along one axis. The last one ends at the edge, and the default step is half a tile."""

@@ -86,7 +86,7 @@ class FeatureCache:
 
     def masks(self, size: Size) -> Features:
         """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
-        layout = Layout(size[0] * size[1], self.items.mask_count, size)
+        layout = Layout(size[0] * size[1], self.items.target.planes, size)
 
         def batches() -> Iterator[list[torch.Tensor]]:
             for _, masks in self._loader(self.hardware.device, normalize=False, extra_masks=True):
@@ -94,9 +94,9 @@ class FeatureCache:
 
         contents = Contents(len(self.items), [layout], torch.float16)
         catalog = self.images.catalog
-        cores = [catalog.objects_digest] if "cores" in catalog.extra_masks else []
+        cores = [catalog.objects_digest] if catalog.target.separates_objects else []
         # The catalog's hash does not show a mask of ignored pixels that is empty throughout.
-        empty = ["ignored"] if catalog.ignores and not any(entry.ignored for entry in catalog.entries) else []
+        empty = ["ignored"] if catalog.target.ignores and not any(entry.ignored for entry in catalog.entries) else []
         return self._opened("masks", [catalog.digest, size, *cores, *empty], contents, batches)
 
     def _loader(self, device: torch.device, **options: object) -> Loader:

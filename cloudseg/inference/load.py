@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cloudseg.config.target import Target
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.onnx_backend import OnnxBackend
 from cloudseg.inference.predictor import Backend, Predictor
@@ -78,7 +79,7 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         config = member.config
         with code_of(member, trust_code):
             tier = config.tier
-            backend, channels = _backend(member, len(model.classes), device)
+            backend, channels = _backend(member, model.target, device)
         predictors.append(Predictor(backend, config.tiles, config.rule.skip_black))
         members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // config.data.frames)
@@ -93,7 +94,7 @@ def code_of(member: SavedMember, trust_code: bool) -> AbstractContextManager[Non
     return own_code(names, member.code_folder, member.code_digests, trust_code)
 
 
-def _backend(member: SavedMember, classes: int, device: str) -> tuple[Backend, int]:
+def _backend(member: SavedMember, target: Target, device: str) -> tuple[Backend, int]:
     """What runs a member's networks, and how many channels they take."""
     if member.graphs:
         return OnnxBackend(member.graphs, device), member.reading.channels * member.config.data.frames
@@ -101,4 +102,4 @@ def _backend(member: SavedMember, classes: int, device: str) -> tuple[Backend, i
         require(package, f"{member.path}, which is not an ONNX pack,")
     from cloudseg.inference.saved_networks import torch_backend
 
-    return torch_backend(member, classes, device)
+    return torch_backend(member, target, device)

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from cloudseg.config.target import Target
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.saved_networks import stored_groups, whole_network
 from cloudseg.inference.stored_backend import Heads, flips_of_maps, mean_of
@@ -62,21 +63,21 @@ class _ExportedStored(_Exported):
         return F.interpolate(maps, images.shape[2:], mode="bilinear"), head
 
 
-def export(member: SavedMember, classes: int, size: Size, any_size: bool, folder: Path) -> list[Graph]:
+def export(member: SavedMember, target: Target, size: Size, any_size: bool, folder: Path) -> list[Graph]:
     """Write a member's graphs into `folder`, for inputs of `size` or, if `any_size` and the model allows, of any."""
     for package in ("onnx", "onnxscript", "onnxruntime"):
         require(package, "--onnx", "onnx onnxscript onnxruntime")
     flips = member.config.predict.views
     graphs: list[Graph] = []
     if member.config.backbone.stored:
-        for group in stored_groups(member, classes):
+        for group in stored_groups(member, target):
             graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", len(group.states), flips=(0,)))
             module = _ExportedStored(*group.split(size, torch.device("cpu")), flips)
             _write(module, (group.channels, *size), False, graphs[-1].file)
         return graphs
     for weights in member.weights:
         graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", 1, flips))
-        network, channels = whole_network(member, weights, classes)
+        network, channels = whole_network(member, weights, target)
         _write(_Exported(network, channels), (channels, *size), any_size, graphs[-1].file)
     return graphs
 

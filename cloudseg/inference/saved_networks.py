@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import torch
 
+from cloudseg.config.target import Target
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.feature_cache import FeatureCache
@@ -24,7 +25,7 @@ from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.errors import CloudsegError
 
 
-def torch_backend(member: SavedMember, classes: int, device: str) -> tuple[TorchBackend, int]:
+def torch_backend(member: SavedMember, target: Target, device: str) -> tuple[TorchBackend, int]:
     """The mean of a member's folds, and how many channels they take."""
     config = member.config
     kind, _, index = device.partition(":")
@@ -34,26 +35,26 @@ def torch_backend(member: SavedMember, classes: int, device: str) -> tuple[Torch
     hardware = Hardware.of(trainer, int(index or 0))
     options = trainer, hardware, config.predict.views
     if config.backbone.stored:
-        groups = stored_groups(member, classes)
+        groups = stored_groups(member, target)
 
         def heads_for(batch: InputBatch, flips: Sequence[int]) -> Iterator[Heads]:
             return (group.heads(batch, flips, hardware) for group in groups)
 
         return StoredBackend(heads_for, *options), groups[0].channels
-    networks = [whole_network(member, weights, classes) for weights in member.weights]
+    networks = [whole_network(member, weights, target) for weights in member.weights]
     return TorchBackend([network.place(hardware.device) for network, _ in networks], *options), networks[0][1]
 
 
-def whole_network(member: SavedMember, weights: FoldWeights, classes: int) -> tuple[Network, int]:
+def whole_network(member: SavedMember, weights: FoldWeights, target: Target) -> tuple[Network, int]:
     """One fold's network, and how many channels it takes."""
     config = member.config
     state = (load_model(weights.stored, RESTORE) if weights.stored else {}) | load_model(weights.trained)
     channels = member.reading.channels * config.data.frames
     with torch.random.fork_rng(devices=[]):  # Loading a model should not move the caller's random numbers.
-        network = build_for(config, channels, classes, pretrained=False)
+        network = build_for(config, channels, target, pretrained=False)
         if (needed := _channels_in(state, network, channels)) != channels:
             channels = needed
-            network = build_for(config, channels, classes, pretrained=False)
+            network = build_for(config, channels, target, pretrained=False)
     give_weights(network, state, config.model.arch)
     return network.eval(), channels
 
@@ -67,20 +68,20 @@ def _channels_in(state: State, network: Network, guess: int) -> int:
     return guess
 
 
-def stored_groups(member: SavedMember, classes: int) -> list["StoredGroup"]:
+def stored_groups(member: SavedMember, target: Target) -> list["StoredGroup"]:
     """The folds, grouped by their frozen layers. Those differ only if each fold started from another run's."""
     groups = defaultdict(list)
     for weights in member.weights:
         groups[weights.stored].append(weights)
-    return [StoredGroup(member, each, classes) for each in groups.values()]
+    return [StoredGroup(member, each, target) for each in groups.values()]
 
 
 class StoredGroup:
     """Folds that follow the same frozen layers. Those run once for an image, and every fold reads their output."""
 
-    def __init__(self, member: SavedMember, weights: list[FoldWeights], classes: int) -> None:
+    def __init__(self, member: SavedMember, weights: list[FoldWeights], target: Target) -> None:
         self.config = member.config
-        self.whole, self.channels = whole_network(member, weights[0], classes)
+        self.whole, self.channels = whole_network(member, weights[0], target)
         self.states = [load_model(each.trained) for each in weights]
         self.scratch = Scratch()
         self._split: tuple[Size, FrozenLayers, list[Network]] | None = None

@@ -103,10 +103,14 @@ class DeviceBackend:
         _uploaded.clear()
         count = len(store)
         height, width = store.size
-        if not forced and record_bytes(count * height * width, store.channels, store.mask_count) > room_on(self.device):
+        if not forced and record_bytes(count * height * width, store.channels, store.target.planes) > room_on(
+            self.device
+        ):
             return None
         images = torch.empty((count, height, width, store.channels), dtype=torch.uint8, device=self.device)
-        bits = torch.empty((count, planes_for(store.mask_count), height, width), dtype=torch.uint8, device=self.device)
+        bits = torch.empty(
+            (count, planes_for(store.target.planes), height, width), dtype=torch.uint8, device=self.device
+        )
         chunks = np.array_split(np.arange(count), -(-count // 32))
         for chunk, batch in zip(chunks, self._stream(store.read, chunks)):
             images[chunk[0] : chunk[-1] + 1], bits[chunk[0] : chunk[-1] + 1] = batch

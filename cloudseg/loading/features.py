@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from cloudseg.config.schema import CACHE_DIR
 from cloudseg.loading.device import room_on
 from cloudseg.loading.host import BufferPool
 from cloudseg.loading.maps import Layout, Maps, as_bytes
@@ -43,7 +44,7 @@ def build_once(
     """Write a feature store from `batches`, unless it exists. It is built aside and renamed, under a lock."""
     if folder.exists():  # It may be in a read-only folder.
         return
-    with advising("Name it with cache.dir=FOLDER."), locked(folder, give_up=interrupted) as ours:
+    with advising("Name it with ", CACHE_DIR, "."), locked(folder, give_up=interrupted) as ours:
         if not ours:
             raise Interrupted
         if folder.exists():
@@ -52,7 +53,9 @@ def build_once(
         if contents.bytes > free:
             raise CloudsegError(
                 f"backbone.stored needs {byte_size(contents.bytes)} of disk space, and {folder.parent} has "
-                f"{byte_size(free)} free. Use cache.dir=FOLDER on a larger disk, a smaller resize or model=probe."
+                f"{byte_size(free)} free. Use ",
+                CACHE_DIR,
+                " on a larger disk, a smaller resize or model=probe.",
             )
         started = time.perf_counter()
         with building(folder) as temporary, ExitStack() as stack:

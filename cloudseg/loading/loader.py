@@ -31,7 +31,7 @@ class Loader:
         mean, std: on a scale of 0 to 1. Three values serve for a stack of frames too.
         normalize: False leaves images and masks as uint8.
         with_mask: the share of each epoch's items that are replaced by ones that have a mask.
-        extra_masks: whether the store's `extra_masks`, such as its ignored pixels, follow the classes' masks.
+        extra_masks: whether any objects' cores, and then any ignored pixels, follow the classes' masks.
         resident: keep the store on the GPU? By default it stays there if it fits.
         threads: by default, one for each core, up to eight.
     """
@@ -72,7 +72,7 @@ class Loader:
         if self.policy.albumentations:
             augment = albumentations.build({"name": "Compose", "transforms": self.policy.albumentations})
         if callable(augment):
-            self.pipeline = albumentations.Pipeline(augment, store.mask_count)
+            self.pipeline = albumentations.Pipeline(augment, store.target.planes)
 
         scaling = scaling_for(mean, std, store.channels) if normalize else None
         device = torch.device(device)
@@ -81,7 +81,7 @@ class Loader:
                 raise CloudsegError("torch sees no CUDA device here. Use device='cpu'.")
             device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
         self.backend: HostBackend | DeviceBackend | FeatureBackend
-        masks = store.mask_count if extra_masks else len(store.classes)
+        masks = store.target.planes if extra_masks else len(store.classes)
         if device.type == "cpu" and not resident:
             self.backend = HostBackend(masks, scaling, threads)
         else:

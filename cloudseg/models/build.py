@@ -7,6 +7,7 @@ import segmentation_models_pytorch as smp
 from torch import nn
 
 from cloudseg.config.schema import BackboneConfig, Config, ModelConfig
+from cloudseg.config.target import Target
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
 from cloudseg.models.light import Light
 from cloudseg.models.multi_probe import MultiProbe
@@ -27,10 +28,10 @@ _STRIDE = 32
 _PAN_LEAST = 128  # Its pyramid halves the encoder's output three more times.
 
 
-def build_for(config: Config, channels: int, classes: int, pretrained: bool) -> Network:
-    """A new network for a configuration's task. With `task=instances` it has one more map, of the objects' cores."""
-    network = build(config.model, config.backbone, channels, classes + (config.task == "instances"), pretrained)
-    network.exclusive = config.task == "multiclass"
+def build_for(config: Config, channels: int, target: Target, pretrained: bool) -> Network:
+    """A new network with the outputs that a target needs."""
+    network = build(config.model, config.backbone, channels, target.outputs, pretrained)
+    network.exclusive = target.exclusive
     return network
 
 

@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.config.schema import LossConfig
+from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
 from cloudseg.models.network import Output
 from cloudseg.models.pooling import averaged_to
@@ -102,17 +103,17 @@ class SoftmaxTerms(SigmoidTerms):
 class Criterion(nn.Module):
     """The weighted sum of the terms that the config asks for.
 
-    Masks may have one more channel than the logits, which marks the pixels to ignore. A model with several heads
-    gives their logits one batch after another, and each is judged alone.
+    It takes masks with all of the target's planes. A model with several heads gives their logits one batch after
+    another, and each is judged alone.
     """
 
-    def __init__(self, config: LossConfig, exclusive: bool = False, class_weights: Sequence[float] = ()) -> None:
+    def __init__(self, config: LossConfig, target: Target, class_weights: Sequence[float] = ()) -> None:
         super().__init__()
         self.custom: Any = config.custom and call(
             import_path(config.custom, "loss.custom"), config.custom, **config.args
         )
         weights = torch.tensor(class_weights, dtype=torch.float32) if class_weights else None
-        self.kind = (SoftmaxTerms if exclusive else SigmoidTerms)(config, weights)
+        self.kind = (SoftmaxTerms if target.exclusive else SigmoidTerms)(config, weights)
         names = "bce", "dice", "focal", "lovasz"
         self.terms: list[tuple[float, Term]] = [
             (getattr(config, name), getattr(self.kind, name)) for name in names if getattr(config, name)
@@ -120,6 +121,7 @@ class Criterion(nn.Module):
         if callable(self.custom):
             # Other people's losses often call `view`, which channels-last logits would refuse.
             self.terms.append((1.0, lambda logits, masks: self.custom(logits.contiguous(), masks)))
+        self.ignores = target.ignores
         self.head_weight = config.head
         self.may_wait_for_device = bool(self.custom or config.lovasz)
         """If so, a CUDA graph cannot hold it."""
@@ -130,7 +132,7 @@ class Criterion(nn.Module):
             masks = averaged_to(masks, logits.shape[2:])
         if len(logits) > len(masks):
             masks = masks.repeat(len(logits) // len(masks), 1, 1, 1)
-        if masks.shape[1] > logits.shape[1]:
+        if self.ignores:
             logits, masks = _without_ignored(logits, masks[:, :-1], masks[:, -1:])
         losses = [weight * term(logits, masks) for weight, term in self.terms]
         if output.head is not None and self.head_weight:
@@ -161,4 +163,4 @@ def class_weights(config: LossConfig, catalog: Catalog) -> list[float]:
         raise CloudsegError(
             f"loss.class_weights is balanced, or a number for each of {some(catalog.classes, 20)}; got {given}."
         )
-    return [*given, *[1.0] * ("cores" in catalog.extra_masks)]
+    return [*given, 1.0] if catalog.target.separates_objects else list(given)

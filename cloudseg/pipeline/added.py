@@ -8,10 +8,10 @@ import numpy as np
 from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data.catalog import Catalog, Entry
 from cloudseg.data.folds import grouped_by
+from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.pipeline.looks import Looks
 from cloudseg.pipeline.pseudo_labels import check_teacher, pseudo_labels
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.fold import REMAKE, fold_name
 from cloudseg.runs.leaks import check_no_leak
 from cloudseg.runs.run import Run
@@ -155,4 +155,4 @@ def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:
         rles = {labels[label]: each for label, each in entry.rles.items()}
         return replace(entry, rles=rles, objects={labels[label]: each for label, each in entry.objects.items()})
 
-    return replace(extra, classes=own.classes, entries=list(map(renumbered, extra.entries)))
+    return replace(extra, target=extra.target.with_classes(own.classes), entries=list(map(renumbered, extra.entries)))

@@ -11,13 +11,14 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from cloudseg.config.schema import Config
-from cloudseg.data.sources.base import FileSource, Source
-from cloudseg.data.sources.opening import open_source
+from cloudseg.config.schema import CACHE_DIR, Config
+from cloudseg.data.layout import discover
+from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.placement import raw_bytes, without_auto
 from cloudseg.data.stores.prepare import store_for
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Tier, show_size
+from cloudseg.geometry.tiles import WHOLE
 from cloudseg.loading.augment import NONE
 from cloudseg.loading.features import forget_features
 from cloudseg.loading.loader import Loader
@@ -85,7 +86,7 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
 
 
 def bench(config: Config) -> None:
-    source = open_source(config.data, "train", config.cache.folder)
+    source = open_source(discover(config.data), "train", config.cache.folder)
     hardware = Hardware.of(config.trainer)
     whole = store_for(source, config.tier, replace(config.cache, format="none", codec="raw"))
     config = replace(config, cache=without_auto(source, [config.tier], config.cache))
@@ -94,7 +95,7 @@ def bench(config: Config) -> None:
     once, bytes_a_second = _preparing(source, config.tier)
     stored = config.cache.format != "none"
     if stored:
-        with advising("Name it with cache.dir=FOLDER, or use cache.format=none."), writing(config.cache.folder):
+        with advising("Name it with ", CACHE_DIR, ", or use cache.format=none."), writing(config.cache.folder):
             config.cache.folder.mkdir(parents=True, exist_ok=True)
     scratch_folder = TemporaryDirectory(dir=config.cache.folder if stored else None, ignore_cleanup_errors=True)
     with scratch_folder as scratch, memory_advice(config.trainer):
@@ -106,7 +107,7 @@ def bench(config: Config) -> None:
             bytes_a_second = _cold_read(files)
         else:
             epoch_bytes = bytes_a_second * once.get("read", 0) * len(whole)
-        network = build_for(config, sample.channels, len(sample.classes), pretrained=False)
+        network = build_for(config, sample.channels, sample.target, pretrained=False)
         inputs = inputs_for(trial, network, sample, hardware)
         every_epoch = _training(sample, trial, inputs)
         encoding = inputs.feature_seconds / len(sample)
@@ -138,14 +139,13 @@ def _preparing(source: Source, tier: Tier) -> tuple[dict[str, float], float]:
     entries = source.catalog.entries[:_SAMPLE]
     costs = {}
     speed = 1.0
-    if isinstance(source, FileSource):
-        files = [source.paths[entry.id] for entry in entries]
+    if files := [file for entry in entries if (file := source.images.file(entry.id))]:
         speed = _cold_read(files)
         costs["read"] = float(np.mean([file.stat().st_size for file in files])) / speed
 
     def decoded() -> Iterator[np.ndarray]:
         for entry in cycle(entries):
-            yield source.image(entry, tier.method.reduction(entry.size, tier.size or entry.size))
+            yield source.images.read(entry.id, WHOLE, tier.method.reduction(entry.size, tier.size or entry.size))
 
     image = next(decoded())
     costs["decode"] = each_takes((1 for _ in decoded()), _STAGE_SECONDS)

@@ -5,10 +5,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cloudseg.data.sources.opening import has_test_images
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.plan import Plan
 from cloudseg.pipeline.speed import Speed, measure
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.full import cross_validated
 from cloudseg.system.console import duration, say
 from cloudseg.system.errors import counted, warn
@@ -50,7 +49,7 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     speed = measure(replace(plan.config, trainer=share), plan.store, seconds, plan.added)
     held_out = sum(int((plan.run.folds == fold).sum()) for fold in plan.pending)
     trained_on = len(plan.pending) * _most_images(plan) - held_out
-    test = len(stores(plan.config, "test")) if has_test_images(plan.config.data) else 0
+    test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
     return cost_of(speed, trained_on // ranks, held_out // ranks, test, len(plan.pending), trainer.validate_every)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from cloudseg.comparison.comparison import Comparison
 from cloudseg.comparison.errors import FALSE_ALARM, SHOWN, Errors, Section, changes, paired
 from cloudseg.comparison.report import write_report
+from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.load import code_of, segmenter_of
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.console import say, table

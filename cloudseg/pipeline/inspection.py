@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from cloudseg.config.schema import CacheConfig, DataConfig
-from cloudseg.data.catalog import EMPTY_RLE, Catalog, unpack
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.layout import discover
+from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.pictures import colour, fitted, overlay
-from cloudseg.data.sources import locate
-from cloudseg.data.sources.base import Source
-from cloudseg.data.sources.opening import has_test_images, open_source
-from cloudseg.data.sources.rle_table import RleSource
+from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.placement import raw_bytes
 from cloudseg.data.stores.prepare import decode_all
@@ -32,31 +32,30 @@ _IGNORED = (128, 128, 128)
 
 
 def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> None:
-    source = open_source(data, "train", cache.folder)
+    layout = discover(data)
+    source = open_source(layout, "train", cache.folder)
     catalog, problems = _read_all(source, cache)
     say(f"Training data: {source.place}")
-    if isinstance(source, RleSource):
-        layout = source.table.layout
-        columns = f"ids in {layout.id_column}, classes in {layout.class_column or 'no column'}"
-        say(f"  {source.table.path.name}: {columns}, runs in {layout.rle_column}, going along {catalog.order}")
+    if layout.labels.description:
+        say(f"  {layout.labels.description}")
     if catalog.entries:
         _describe(catalog)
         for message in catalog.warnings_at(tier.size):
             warn(message)
         say(f"Store at {tier}: {byte_size(raw_bytes(source, tier))}")
         say(f"Scores and submissions: at {show_size(data.scoring_size)} size")
-        if data.note and not data.objects:
+        if data.note and not data.target.keeps_objects:
             say(data.note)
         store = LiveStore(source, catalog, tier)
         _warn_of_flat_images(store)
         sheet = output / "inspect.png"
         _draw_sheet(store, sheet)
         say(f"Contact sheet: {sheet}")
-    if has_test_images(data):
+    if layout.has_test_images:
         try:
-            test, test_problems = _read_all(open_source(data, "test", cache.folder, catalog.reading), cache)
+            test, test_problems = _read_all(open_source(layout, "test", cache.folder, catalog.reading), cache)
             problems += test_problems
-            rows = SubmissionRows.of(locate.find(data, "sample"), data, test, catalog)
+            rows = SubmissionRows.of(layout.sample, data, test, catalog)
             say(f"Test data: {counted(len(test), 'image')}, for a submission of {counted(len(rows.lines), 'row')}")
         except CloudsegError as error:
             problems.append(str(error))
@@ -73,10 +72,11 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
 
 
 def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:
-    faults: list[str] = []
+    faults: list[Problem] = []
     catalog = source.catalog.take(index for index, _ in decode_all(source, [], cache, faults))
-    found = source.problems
-    return catalog, found.rows + found.images + faults + found.duplicates
+    of_kind = source.problems.of
+    problems = of_kind(ProblemKind.LABEL) + of_kind(ProblemKind.IMAGE) + faults + of_kind(ProblemKind.DUPLICATE)
+    return catalog, [problem.text for problem in problems]
 
 
 def _describe(catalog: Catalog) -> None:
@@ -90,14 +90,14 @@ def _describe(catalog: Catalog) -> None:
         of_images = f"{len(holders) / len(catalog):.0%}"
         rows.append([name, f"{len(holders):,}", of_images, f"{sum(shares) / len(catalog):.2%}", cover])
     say(table(["class", "images", "of images", "of pixels", "median area"], rows))
-    if catalog.ignores:
+    if catalog.target.ignores:
         ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
         say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), 'image')}")
     if objects := sum(len(parts) for entry in catalog.entries for parts in entry.objects.values()):
         say(f"Objects: {objects:,}")
     say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f} in Dice")
     for note in catalog.notes:
-        say(note)
+        say(note.text)
 
 
 def _warn_of_flat_images(store: Store) -> None:
@@ -126,7 +126,9 @@ def _draw_sheet(store: Store, path: Path) -> None:
         axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()
     entries = [(printable(name), colour(label)) for label, name in enumerate(store.classes[:32])]
-    classes, colours = zip(*entries, *[("ignored", _IGNORED)] * store.catalog.ignores)
+    if store.target.ignores:
+        entries.append(("ignored", _IGNORED))
+    classes, colours = zip(*entries)
     patches = [Patch(color=np.divide(each, 255)) for each in colours]
     legend = figure.legend(patches, classes, loc="outside lower center", ncols=8, frameon=False)
     for text in legend.get_texts():

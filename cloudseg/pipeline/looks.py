@@ -10,8 +10,8 @@ from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.copies import THUMBNAIL, detail, find_copies
 from cloudseg.data.folds import grouped_by
+from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.fold import FULL
 from cloudseg.runs.leaks import origin_fold
 from cloudseg.runs.run import Run

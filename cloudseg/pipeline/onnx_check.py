@@ -8,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cloudseg.data.sources.base import FileSource
-from cloudseg.data.sources.opening import open_source
+from cloudseg.data.layout import discover
+from cloudseg.data.source import open_source
 from cloudseg.geometry.resize import METHODS, show_size
 from cloudseg.inference.intake import Decoder, Image
 from cloudseg.inference.onnx_backend import FixedSize
@@ -31,10 +31,8 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
         return _spread(list(find_images(given).values()))
     for split in () if run.config.data.source else ("test", "train"):  # A user's reader is not run unasked.
         with suppress(CloudsegError):
-            source = open_source(run.config.data, split, reading=run.catalog.reading)
-            if isinstance(source, FileSource):
-                return _spread(list(source.paths.values()))
-            return _spread([source.image(entry) for entry in source.catalog.entries[:_CHECKED_IMAGES]])
+            images = open_source(discover(run.config.data), split, reading=run.catalog.reading).images
+            return [images.file(name) or images.read(name) for name in _spread(images.ids)]
     if run.is_full:  # It has no pictures of held-out images.
         raise CloudsegError(f"The data of {run.path} is not here. Name a few images to check ONNX on with --images.")
     examples = run.examples
@@ -45,7 +43,7 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
     return _spread([METHODS["linear"].shrink(picture, size) for picture in pictures])
 
 
-def _spread(images: list[Any]) -> list[Image]:
+def _spread(images: list[Any]) -> list[Any]:
     return images[:: max(1, len(images) // _CHECKED_IMAGES)][:_CHECKED_IMAGES]
 
 

@@ -88,7 +88,7 @@ def _packed(
             any_size = config.tiles.mode == "none" and not intake.tier.size
             size = intake.tier.size or run.catalog.entries[0].size
             size = size if config.tiles.mode == "none" else config.tiles.window
-            graphs = export(member, len(in_torch.classes), size, any_size, folder)
+            graphs = export(member, run.catalog.target, size, any_size, folder)
         else:
             weights = [_copied(each, folder) for each in member.weights]
         digests = _copy_code(config, not request.onnx, folder / "code")

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 from cloudseg.config.schema import Config
 from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds
-from cloudseg.data.sources import locate
-from cloudseg.data.sources.opening import has_test_images
+from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.reproduce import same_predictions
 from cloudseg.models.losses import class_weights
 from cloudseg.pipeline.added import AddedData
 from cloudseg.pipeline.looks import Looks
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.leaks import check_no_leak
@@ -28,6 +26,8 @@ from cloudseg.training.optimizers import check_optimizer
 _BYTES_FOR_A_MASK_PIXEL = 32
 """Float masks in the loader's queue, the logits, and the loss's terms with their gradients."""
 _MASK_BYTES = 2e9
+_DICE_METRICS = ("dice", "dice:skip_empty")
+"""Under these, a preset's `data.note` says that its competition is scored otherwise."""
 
 
 @dataclass(eq=False)
@@ -55,11 +55,12 @@ class Plan:
 
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     store = stores(config)
+    layout = stores.layout(config.data)
     catalog = store.catalog
     size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
     for note in catalog.notes:
-        say(note)
-    if config.data.note and config.metric.startswith("dice"):
+        say(note.text)
+    if config.data.note and config.metric in _DICE_METRICS:
         say(config.data.note)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
@@ -67,7 +68,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         warn_of_unused_augmentation(config.augment)
     else:
         _warn_of_large_masks(config, len(catalog.classes), size)
-    own_folds = locate.find(config.data, "folds_file")
+    own_folds = layout.folds_file
     grouped = grouped_by(config.data.group_pattern, catalog)
     catalog = catalog if own_folds else grouped
     if config.data.validation:
@@ -82,9 +83,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         _check_start(Run(config.model.init_from), looks, folds)
     added = AddedData(config, stores, grouped, assigned, looks)
     added.check(store, folds)
-    if config.predict.submit and has_test_images(config.data):  # Likewise of a bad test image.
-        sample = locate.find(config.data, "sample")
-        SubmissionRows.of(sample, config.data, stores(config, "test").catalog, catalog)
+    if config.predict.submit and layout.has_test_images:  # Likewise of a bad test image.
+        SubmissionRows.of(layout.sample, config.data, stores(config, "test").catalog, catalog)
     run = find_or_create(config, store, catalog, assigned, added.hashes, lambda old: same_predictions(old, store))
     set_aside_damage(run, folds)
     if config.name:

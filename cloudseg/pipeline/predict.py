@@ -12,15 +12,15 @@ import numpy as np
 
 from cloudseg.data.formats.images import SUFFIXES, encode_image, encode_mask
 from cloudseg.data.formats.rle_tables import RleTable, composed
+from cloudseg.data.listing import list_images, natural, stem, with_ids
 from cloudseg.data.pictures import fitted, overlay, with_legend
-from cloudseg.data.sources.locate import list_images, natural, stem, with_ids
-from cloudseg.geometry.objects import numbered
 from cloudseg.geometry.resize import Size, parse_tier, show_size
 from cloudseg.inference.intake import Decoder
 from cloudseg.inference.load import open_models, segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import SubmissionRows, encoded
 from cloudseg.system.console import progress, say
@@ -102,7 +102,7 @@ def predict(request: Request) -> None:
             _write(request.overlays / f"{names[position]}.jpg", _overlay(segmenter, paths[position], evidence))
         if not rows:
             write_masks(names[position], evidence)
-        return chosen[position], encoded(model.rule, evidence, model.order, model.gives_objects) if rows else []
+        return chosen[position], encoded(model.target, Decision(model.rule, evidence), model.order) if rows else []
 
     bad = list[str]()
 
@@ -177,16 +177,8 @@ def _mask_writer(out: Path, model: SavedModel, images: Sequence[Path]) -> Callab
         folders = [f"{number}-{name}" for number, name in enumerate(folders)]
     inputs = {image.resolve() for image in images}
 
-    def planes_of(evidence: Evidence) -> list[np.ndarray]:
-        if model.config.task == "instances":
-            return [numbered(labels[None]).astype(np.uint16) for labels in model.rule.objects(evidence)]
-        masks = model.rule.masks(evidence)
-        if model.config.task == "multiclass":
-            return [masks.argmax(axis=0).astype(np.uint8)]
-        return list(masks.view(np.uint8) * np.uint8(255))
-
     def write(name: str, evidence: Evidence) -> None:
-        planes = planes_of(evidence)
+        planes = model.target.as_images(Decision(model.rule, evidence))
         for folder, plane in zip(folders if len(planes) > 1 else [""], planes):
             file = out / folder / f"{name}.png"
             if file.resolve() in inputs:

@@ -9,11 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog, Entry, pack
+from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.packed import pack
+from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.inference.load import code_of, segmenter_of
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.run import Run
@@ -33,8 +34,8 @@ _SMOOTH = 0.01
 
 
 def check_teacher(teacher: Run, catalog: Catalog) -> None:
-    ours, theirs = (f"{each.task} with {some(each.classes)}" for each in (catalog, teacher.catalog))
-    if (teacher.catalog.task, teacher.catalog.classes) != (catalog.task, catalog.classes):
+    ours, theirs = (f"{each.target.task} with {some(each.classes)}" for each in (catalog, teacher.catalog))
+    if not teacher.catalog.target.has_task_of(catalog.target) or teacher.catalog.classes != catalog.classes:
         raise CloudsegError(f"data.pseudo: {teacher.path} is for {theirs}, and this data is {ours}. Name another run.")
     for path in teacher.code_digests.keys() & {teacher.config.model.arch, teacher.config.downsample}:
         if code_digest(path) != teacher.code_digests[path]:
@@ -55,7 +56,7 @@ def teacher_for(teacher: Run, fold: int) -> SavedModel:
     else:
         cure = "" if teacher.config.data.validation else " Train it with fold=all for better labels."
         warn(f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels have none.{cure}")
-        rule = Rule.plain(len(classes), teacher.task)
+        rule = Rule.plain(len(classes), teacher.family)
     return SavedModel(
         classes, [SavedMember.of(teacher, folds=[fold])], rule, teacher.catalog.order, ensemble.by_objects
     )
@@ -83,7 +84,7 @@ def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Cat
             index, predictions = item
             entry = test.catalog.entries[index]
             # The least size of an object was fitted in pixels, at the scoring size.
-            size = None if own.task == "instances" else test.sizes[index]
+            size = None if own.target.separates_objects else test.sizes[index]
             evidence = segmenter.blend.evidence(predictions, entry.size, size)
             return _labelled(entry, evidence, model.rule, own, soft)
 
@@ -91,7 +92,7 @@ def pseudo_labels(config: Config, teacher: Run, fold: int, test: Store, own: Cat
         confidences, entries = zip(*progress(results, len(test), f"Labelling for fold {fold_name(fold)}"))
     count = len(entries) if soft else max(1, round(config.data.pseudo_keep * len(entries)))
     kept = np.sort(np.argsort(np.negative(confidences), kind="stable")[:count])
-    return Catalog([entries[row] for row in kept], own.classes, own.order, task=own.task)
+    return Catalog([entries[row] for row in kept], replace(own.target, ignores=False), own.order)
 
 
 def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: bool) -> tuple[float, Entry]:
@@ -100,12 +101,12 @@ def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: 
     probabilities = evidence.allowed_maps[: len(masks)] / np.float32(255)
     sureness = confidence(probabilities, masks)
     if soft:  # A class that the rule drops is absent. The others keep their probabilities.
-        drawn = 1 if own.exclusive else masks.any(axis=(1, 2), keepdims=True)
-        masks = dithered(probabilities * drawn, own.exclusive)
+        drawn = 1 if own.target.exclusive else masks.any(axis=(1, 2), keepdims=True)
+        masks = dithered(probabilities * drawn, own.target.exclusive)
     rles = {label: pack(rle.encode(mask, own.order)) for label, mask in enumerate(masks) if mask.any()}
     objects = {
         label: [pack(edges) for number, edges in rle.encode_labels(numbers, own.order).items() if number]
-        for label, numbers in enumerate(rule.objects(evidence) if own.task == "instances" else ())
+        for label, numbers in enumerate(rule.objects(evidence) if own.target.separates_objects else ())
         if label in rles
     }
     return sureness, replace(entry, label_size=masks.shape[1:], rles=rles, objects=objects, labelled=True)

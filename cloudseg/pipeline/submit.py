@@ -4,23 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cloudseg.config.schema import Config, DataConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.config.schema import Config
+from cloudseg.data import locate
 from cloudseg.data.formats.images import SUFFIXES
-from cloudseg.data.sources import locate
-from cloudseg.data.sources.opening import has_test_images
+from cloudseg.data.layout import discover
+from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import show_size
 from cloudseg.inference.load import code_of, segmenter_of
 from cloudseg.pipeline.plan import Plan
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.choice import Choice, choose, choose_from, show_choice
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.runs.examples import draw_examples
 from cloudseg.runs.full import keep_rule
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import memory_advice
+from cloudseg.scoring.rule import Decision
 from cloudseg.scoring.summary import show_summary, summarise
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import SubmissionRows, encoded, is_placeholder
@@ -57,11 +57,12 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
             say(title + show_summary(run.summary or {}, run.metric.name))
         if not config.predict.submit:
             return
-        if not has_test_images(config.data):
+        layout = stores.layout(config.data)
+        if not layout.has_test_images:
             say("There are no test images, so there is no submission.")
             return
         test = stores(config, "test").catalog
-        rows = _rows(config.data, test, run.catalog)
+        rows = SubmissionRows.of(layout.sample, config.data, test, run.catalog)
         wanted = digest_of(
             [test.digest, rows.header, rows.lines, *[config.data.dialect] * (config.data.dialect != rle.USUAL)]
         )
@@ -102,7 +103,7 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
     data = config.data
     if root:
         data = replace(data, root=str(root), **locate.carried_to(root, data, ("images", "test_images", "sample")))
-        if not data.source and root.is_dir() and not has_test_images(data) and _holds_images(root):
+        if not data.source and root.is_dir() and not discover(data).has_test_images and _holds_images(root):
             data = replace(data, test_images=str(root.absolute()), pattern=None)
     elif data.root and not Path(data.root).exists():
         raise CloudsegError(f"{run.path} was trained on {data.root}, which is not here. Give --data ROOT.")
@@ -119,10 +120,6 @@ def _holds_images(folder: Path) -> bool:
     return any(path.suffix.lower() in SUFFIXES for path in folder.iterdir())
 
 
-def _rows(data: DataConfig, test: Catalog, trained: Catalog) -> SubmissionRows:
-    return SubmissionRows.of(locate.find(data, "sample"), data, test, trained)
-
-
 def write_submission(choice: Choice, configs: Sequence[Config], stores: Stores, out: Path) -> None:
     """Predict the test images, write the file and check it. `configs` says where each run's test images are."""
     data = configs[0].data
@@ -136,20 +133,21 @@ def write_submission(choice: Choice, configs: Sequence[Config], stores: Stores, 
             tests.append(stores(member.config, "test", member.reading))
     if any(test.ids != tests[0].ids for test in tests):
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
-    rows = _rows(data, tests[0].catalog, trained)
+    sample = stores.layout(data).sample
+    rows = SubmissionRows.of(sample, data, tests[0].catalog, trained)
     images = rows.images
 
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(saved, trust_code=lead.trust_code)
         evidence = segmenter.evidence([test.subset(images) for test in tests])
         masks = parallel_map(
-            lambda each: encoded(saved.rule, each, trained.order, saved.gives_objects), evidence, few_cores()
+            lambda each: encoded(saved.target, Decision(saved.rule, each), trained.order), evidence, few_cores()
         )
         rles = dict(zip(images, progress(masks, len(images), "Predicting")))
     count = rows.write(out, lambda image, label: rles[image][label], data.dialect)
 
     checked = "there is no sample to check it against"
-    if (sample := locate.find(data, "sample")) and not is_placeholder(sample, data):
+    if sample and not is_placeholder(sample, data):
         check(out, sample, data.scoring_size, data)
         checked = f"checked against {sample.name}"
     filled = count - sum(image is None or not rles[image][label] for _, image, label in rows.lines)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.launchers.base import Arms, Launcher
 from cloudseg.pipeline.launchers.in_process import InProcess
 from cloudseg.pipeline.launchers.local_workers import LocalWorkers
 from cloudseg.pipeline.launchers.torchrun import Torchrun
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import device_count, release_gpu
 from cloudseg.runtime.ranks import under_torchrun

@@ -22,9 +22,9 @@ from optuna.trial import TrialState
 
 from cloudseg.comparison.statistics import bootstrap
 from cloudseg.config.schema import Config
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline import sweep
 from cloudseg.pipeline.dropping import one_fold
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.comparable import check_comparable
 from cloudseg.runs.run import Run
 from cloudseg.scoring.scores import Scores

@@ -79,7 +79,7 @@ def _difference(first: Run, second: Run, verb: str = "compare") -> str | None:
     sizes = [show_size(each.config.data.scoring_size) for each in (first, second)]
     if sizes[0] != sizes[1]:
         return f"their scoring sizes differ ({' and '.join(sizes)})"
-    if first.config.task != second.config.task and verb == "blend":
+    if not first.config.data.target.has_task_of(second.config.data.target) and verb == "blend":
         return f"their tasks differ ({first.config.task} and {second.config.task})"
     objects = {run.contents.get("objects") or run.contents.get("metric.objects") for run in (first, second)}
     if same_data and len(objects - {None}) > 1:

@@ -3,8 +3,7 @@
 from contextlib import suppress
 
 from cloudseg.config.hashing import hashed_settings
-from cloudseg.data.sources.base import IN_THE_SAMPLE
-from cloudseg.data.sources.mask_files import MASK_NOTES
+from cloudseg.data.problems import NoteKind
 from cloudseg.runs.own_code import UNHASHED_IN_VERSION_1
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say
@@ -13,7 +12,7 @@ from cloudseg.system.errors import CloudsegError
 
 def name_superseded(new: Run) -> None:
     """Say which runs beside a new one came from the same command, before a correction."""
-    left_out = any(IN_THE_SAMPLE in note for note in new.catalog.notes)
+    left_out = any(note.kind is NoteKind.TEST_IMAGES for note in new.catalog.notes)
     marks = {"normalisation", "reading", *UNHASHED_IN_VERSION_1} & set(new.contents)
     rescanned = any(entry.digest.endswith("+") for entry in new.catalog.entries)
     if not (left_out or marks or _is_from_files(new) or rescanned or new.config.data.group_pattern):
@@ -27,7 +26,7 @@ def name_superseded(new: Run) -> None:
 
 def _is_from_files(run: Run) -> bool:
     """Whether a run's labels came from mask files, read for the whole data set at once."""
-    return any(note.startswith(MASK_NOTES) for note in run.catalog.notes)
+    return any(note.kind is NoteKind.MASK_VALUES for note in run.catalog.notes)
 
 
 def _fault(old: Run, new: Run, left_out: bool) -> str | None:

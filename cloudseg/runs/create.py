@@ -100,7 +100,7 @@ def _data_contents(config: Config, catalog: Catalog) -> dict[str, Any]:
     if choices := catalog.reading.choices:
         contents["reading"] = digest_of(choices)[:10]
     if any(entry.objects for entry in catalog.entries):  # Unless the task is to tell them apart, only scores need them.
-        contents["objects" if config.task == "instances" else "metric.objects"] = catalog.objects_digest[:10]
+        contents["objects" if catalog.target.separates_objects else "metric.objects"] = catalog.objects_digest[:10]
     return contents
 
 

@@ -116,11 +116,11 @@ class Ensemble:
                 counts = ThresholdCounts.join([ThresholdCounts.load(path, REMAKE) for path in kept])
                 return counts[np.argsort(counts.rows)]
         metric = self.lead.metric
-        task = self.lead.task
+        family = self.lead.family
         rows = self.rows
 
         def count(row: int) -> ThresholdCounts:
-            return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric, task)
+            return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric, family)
 
         return ThresholdCounts.join(list(progress(parallel_map(count, rows, few_cores()), len(rows), "Scoring")))
 

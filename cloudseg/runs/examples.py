@@ -40,7 +40,7 @@ def draw_examples(ensemble: Ensemble, store: Store) -> dict[str, Any]:
         "best": [example(place) for place in with_masks[::-1][:_EACH]],
         "worst": [example(place) for place in ranked[: 2 * _EACH]],
         "patch": _patch(store),
-    } | ({"confusion": _confusion(ensemble).tolist()} if ensemble.lead.catalog.exclusive else {})
+    } | ({"confusion": _confusion(ensemble).tolist()} if ensemble.lead.catalog.target.exclusive else {})
 
 
 def _confusion(ensemble: Ensemble) -> np.ndarray:

@@ -93,7 +93,7 @@ class FittedEnsemble(Ensemble):
         """Every held-out image's counts under each choice of weights. An image's predictions are read once for all."""
         pool = self.pool
         metric = pool.lead.metric
-        task = pool.lead.task
+        family = pool.lead.family
         members = {weights: self._members(weights) for weights in choices}
         needed = {number for each in members.values() for number in each}
 
@@ -107,7 +107,7 @@ class FittedEnsemble(Ensemble):
                 replace(pool.blend, members=list(each.values())).evidence([predictions[at] for at in each], source)
                 for each in members.values()
             )
-            return [ThresholdCounts.of(row, evidence, truth, metric, task) for evidence in blends]
+            return [ThresholdCounts.of(row, evidence, truth, metric, family) for evidence in blends]
 
         by_image = progress(parallel_map(count, self._by_fold(), few_cores()), len(pool.rows), "Scoring")
         joined = (ThresholdCounts.join(list(each)) for each in zip(*by_image))

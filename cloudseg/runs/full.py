@@ -59,12 +59,12 @@ def rule_of(run: Run) -> KeptRule:
             content = read_json(path, VERSION, f"Delete it. {REMAKE}")
             kept = KeptRule(Rule.from_dict(content["rule"]), content["origin"], content["by_objects"])
     else:
-        kept = KeptRule(Rule.plain(len(run.catalog.classes), run.task), None, run.metric.by_objects)
+        kept = KeptRule(Rule.plain(len(run.catalog.classes), run.family), None, run.metric.by_objects)
     if (origin := cross_validated(run)) and origin.summary:
         folds = counted(len(origin.scored_folds), "fold")
         return kept._replace(rule=Rule.from_dict(origin.summary["rule"]), origin=f"{origin.path.name} ({folds})")
     if not kept.origin:
-        plain = "the likeliest class" if run.catalog.exclusive else "a threshold of 0.5"
+        plain = "the likeliest class" if run.catalog.target.exclusive else "a threshold of 0.5"
         warn(
             f"{run.path} has no fitted rule, so it uses {plain}, which can cost much of the score. Run the same "
             f"command with fold=all and {shlex.quote(f'output={run.path.parent}')}, and then with fold=full again."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.sources.locate import Finder
+from cloudseg.data.listing import Finder
 from cloudseg.geometry.resize import DownsampleMethod, Size
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import PredictionFile

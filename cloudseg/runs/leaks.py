@@ -4,7 +4,7 @@ import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import grouped_by
-from cloudseg.data.sources.locate import stem
+from cloudseg.data.listing import stem
 from cloudseg.runs.fold import FULL, fold_name
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, counted, some

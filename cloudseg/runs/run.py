@@ -21,10 +21,10 @@ from cloudseg.runs.held_out import OutOfFold, image_table
 from cloudseg.runs.names import LABEL, label_of, not_a_run, resolved, run_folders
 from cloudseg.runs.trust import own_code
 from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.families import RuleFamily, family_for
 from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import with_scores
-from cloudseg.scoring.tasks import Task, task_of
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged, from_disk, is_whole, read_json, reading, to_disk, write_json
@@ -139,8 +139,8 @@ class Run(Identity):
             return metric_named(self.config.metric)
 
     @cached_property
-    def task(self) -> Task:
-        return task_of(self.catalog, self.config.rule.relative)
+    def family(self) -> RuleFamily:
+        return family_for(self.catalog, self.config.rule.relative)
 
     @cached_property
     def tier(self) -> Tier:
@@ -305,7 +305,9 @@ class Run(Identity):
         """The scores of those of `counts` that are held out in `folds`. The rule is fitted on these alone."""
         counts = counts[np.isin(self.folds[counts.rows], folds)]
         held_out = self.catalog.take(counts.rows)
-        return Scores(counts, held_out, self.folds[counts.rows], self.metric, self.config.rule.at_least_one, self.task)
+        return Scores(
+            counts, held_out, self.folds[counts.rows], self.metric, self.config.rule.at_least_one, self.family
+        )
 
     @cached_property
     def oof(self) -> OutOfFold:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloudseg.config.schema import Config
+from cloudseg.config.target import Target
 from cloudseg.data.formats.reading import Reading
 from cloudseg.runs.ensemble import Ensemble, check_whole
 from cloudseg.runs.full import rule_of
@@ -74,9 +75,9 @@ class SavedModel:
         return self.members[0].config
 
     @property
-    def gives_objects(self) -> bool:
-        """Whether it was trained or scored on single objects, so that a submission should keep them apart."""
-        return self.config.task == "instances" or self.by_objects
+    def target(self) -> Target:
+        """It keeps objects apart if it was trained or scored on them."""
+        return Target.of(self.config.task, self.classes, by_objects=self.by_objects)
 
     def on_any_machine(self, precision: str = "auto") -> "SavedModel":
         """This model, free to choose its device."""
@@ -113,7 +114,7 @@ class SavedModel:
                     f"Cannot blend {first.members[0].path} and {other.members[0].path}: their classes differ "
                     f"({some(first.classes)} and {some(other.classes)}). Load them one at a time."
                 )
-            if other.config.task != first.config.task:
+            if not other.target.has_task_of(first.target):
                 raise CloudsegError(
                     f"Cannot blend {first.members[0].path} and {other.members[0].path}: their tasks differ "
                     f"({first.config.task} and {other.config.task}). Load them one at a time."
@@ -122,7 +123,7 @@ class SavedModel:
             "These models share no out-of-fold predictions to fit a rule on, so their rules are averaged. For a fitted "
             "one, give runs with the same data and folds, or pack such runs together."
         )
-        if len({model.rule.task.name for model in models}) > 1:
+        if len({model.rule.family.name for model in models}) > 1:
             warn("These models differ in rule.relative. Only the rules of the first one's kind are averaged.")
         members = [member for model in models for member in model.members]
         return replace(first, members=members, rule=Rule.mean_of([model.rule for model in models]))

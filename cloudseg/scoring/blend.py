@@ -8,8 +8,8 @@ import numpy as np
 from cloudseg.config.schema import RuleConfig
 from cloudseg.geometry.resize import DownsampleMethod, Size
 from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.families import histogram
 from cloudseg.scoring.predictions import HALF, Prediction
-from cloudseg.scoring.tasks import histogram
 
 
 def peak(plane: np.ndarray, share: float) -> float:

@@ -5,20 +5,22 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import family_for
 from cloudseg.scoring.metrics import Metric, score_of
-from cloudseg.scoring.tasks import task_of
 from cloudseg.system.threads import parallel_map
 
 
 def ceiling(catalog: Catalog, tier: Tier, scoring_size: Size | None, metric: Metric, images: int = 100) -> float:
     """The score of true masks taken down to `tier` and back up, on images spread evenly through the catalog."""
-    task = task_of(catalog)
+    family = family_for(catalog)
 
     def there_and_back(index: int) -> np.ndarray:
         source = catalog.entries[index].size
-        small = catalog.all_masks(index, tier.size or source, tier.method)[: len(catalog.classes) + task.extra_maps]
+        small = catalog.all_masks(index, tier.size or source, tier.method)[: catalog.target.outputs]
         back = np.stack([tier.method.restore(mask * 255, source, scoring_size or source) for mask in small])
-        return task.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)[1]
+        return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)[
+            1
+        ]
 
     chosen = np.unique(np.linspace(0, len(catalog) - 1, images).astype(int))
     return score_of(metric, np.stack(list(parallel_map(there_and_back, chosen))))

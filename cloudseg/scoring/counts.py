@@ -1,4 +1,4 @@
-"""Counts under each of a task's candidates, such as thresholds. Pixels are visited once for these, and for no rule."""
+"""Counts under each candidate of a rule family, such as a threshold. With them, fitting a rule visits no pixel."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import DefaultScore, RuleFamily
 from cloudseg.scoring.matching import points_for_nothing
 from cloudseg.scoring.metrics import DICE, Areas, Metric, points_of
-from cloudseg.scoring.tasks import Plain, Task
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
 VERSION = 1
@@ -52,11 +52,16 @@ class ThresholdCounts:
 
     @staticmethod
     def of(
-        row: int, evidence: Evidence, truth: Truth, metric: Metric, task: Task, plain: Plain | None = None
+        row: int,
+        evidence: Evidence,
+        truth: Truth,
+        metric: Metric,
+        family: RuleFamily,
+        plain: DefaultScore | None = None,
     ) -> "ThresholdCounts":
-        """The counts of one image. `plain` is the result of `task.plain`, if that is known."""
-        areas, points = plain or task.plain(evidence, truth, metric)
-        tried = task.tried(evidence.within(truth.counted), truth, metric, len(task.candidates))
+        """The counts of one image. `plain` is the result of `family.plain`, if that is known."""
+        areas, points = plain or family.plain(evidence, truth, metric)
+        tried = family.candidate_counts(evidence.within(truth.counted), truth, metric, len(family.candidates))
         object_points = np.zeros((len(truth.masks), 0, 2))
         if truth.objects and tried.object_points is not None:
             nothing = np.array([[points_for_nothing(metric, objects)] for objects in truth.objects])

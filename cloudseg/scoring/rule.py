@@ -1,14 +1,14 @@
 """The decision rule, which turns probabilities into masks: for each class a threshold, a gate and a minimum area."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.families import MULTILABEL, RuleFamily, family_from
 from cloudseg.scoring.metrics import Areas, Metric, Pooled, points_of, score_of
-from cloudseg.scoring.tasks import MULTILABEL, Task, task_from
 
 GATES = np.arange(0, 100, 2) / 100
 AREAS = np.array([0, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1])
@@ -20,25 +20,25 @@ GATE_SMOOTHING = 2
 @dataclass(frozen=True)
 class Rule:
     choices: np.ndarray
-    """For each class, a position among the task's candidates."""
+    """For each class, a position among the family's candidates."""
     gates: np.ndarray
     """For each class, the presence score below which its mask is dropped."""
     min_areas: np.ndarray
     """For each class, the share of the image below which its mask is dropped."""
     at_least_one: bool = False
     """Whether an image that would have no mask keeps the one that is nearest to its gate."""
-    task: Task = MULTILABEL
+    family: RuleFamily = MULTILABEL
 
     @staticmethod
-    def plain(classes: int, task: Task = MULTILABEL) -> "Rule":
-        """The task's first candidate, such as a threshold of 0.5, and nothing else."""
-        return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes), task=task.without_rule)
+    def plain(classes: int, family: RuleFamily = MULTILABEL) -> "Rule":
+        """The family's first candidate, such as a threshold of 0.5, and nothing else."""
+        return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes), family=family.without_rule)
 
     @staticmethod
     def mean_of(rules: list["Rule"]) -> "Rule":
         """The mean of those rules that are of the first one's kind. A relative threshold is no absolute one."""
-        rules = [rule for rule in rules if rule.task.name == rules[0].task.name]
-        candidates = np.array([list(each.values()) for each in rules[0].task.candidates])
+        rules = [rule for rule in rules if rule.family.name == rules[0].family.name]
+        candidates = np.array([list(each.values()) for each in rules[0].family.candidates])
         mean = np.mean([candidates[rule.choices] for rule in rules], axis=0)
         return replace(
             rules[0],
@@ -49,11 +49,11 @@ class Rule:
 
     def masks(self, evidence: Evidence) -> np.ndarray:
         """One image's masks, as booleans (classes, H, W)."""
-        return self._gated(self.task.masks(evidence, self.choices.tolist()), evidence)
+        return self._gated(self.family.masks(evidence, self.choices.tolist()), evidence)
 
     def objects(self, evidence: Evidence) -> np.ndarray:
         """The same masks as (classes, H, W) numbers of their objects."""
-        return self._gated(np.stack(self.task.objects(evidence, self.choices.tolist())), evidence)
+        return self._gated(np.stack(self.family.objects(evidence, self.choices.tolist())), evidence)
 
     def _gated(self, planes: np.ndarray, evidence: Evidence) -> np.ndarray:
         shares = np.array([np.count_nonzero(plane) / plane.size for plane in planes])
@@ -86,30 +86,45 @@ class Rule:
     def to_dict(self, classes: list[str]) -> dict[str, Any]:
         """The form that `summary.json` holds."""
         rows = zip(classes, self.choices, self.gates.tolist(), self.min_areas.tolist())
-        by_class = {name: self.task.candidates[at] | {"gate": gate, "min_area": area} for name, at, gate, area in rows}
-        return {"at_least_one": self.at_least_one, "classes": by_class, **self.task.to_dict()}
+        by_class = {
+            name: self.family.candidates[at] | {"gate": gate, "min_area": area} for name, at, gate, area in rows
+        }
+        return {"at_least_one": self.at_least_one, "classes": by_class, **self.family.to_dict()}
 
     @staticmethod
     def from_dict(content: dict[str, Any]) -> "Rule":
         by_class = content["classes"].values()
-        task = task_from(content)
-        chosen = [{name: each[name] for name in task.candidates[0]} for each in by_class]
+        family = family_from(content)
+        chosen = [{name: each[name] for name in family.candidates[0]} for each in by_class]
         return Rule(
-            choices=np.array([task.candidates.index(each) for each in chosen]),
+            choices=np.array([family.candidates.index(each) for each in chosen]),
             gates=np.array([each["gate"] for each in by_class]),
             min_areas=np.array([each["min_area"] for each in by_class]),
             at_least_one=content["at_least_one"],
-            task=task,
+            family=family,
         )
 
 
-def fit(counts: ThresholdCounts, metric: Metric, at_least_one: bool = False, task: Task = MULTILABEL) -> Rule:
+class Decision(NamedTuple):
+    """A rule, and the evidence for one image that it is applied to. A Target encodes it."""
+
+    rule: Rule
+    evidence: Evidence
+
+    def masks(self) -> np.ndarray:
+        return self.rule.masks(self.evidence)
+
+    def objects(self) -> np.ndarray:
+        return self.rule.objects(self.evidence)
+
+
+def fit(counts: ThresholdCounts, metric: Metric, at_least_one: bool = False, family: RuleFamily = MULTILABEL) -> Rule:
     """The rule on the grid that scores best, class by class. With no images, it is the plain rule."""
     classes = counts.true.shape[1]
     points = counts.points(metric)
-    if not task.by_class:
+    if not family.by_class:
         best = int(metric.score(points.sum(axis=0).swapaxes(0, 1)).round(12).argmax())
-        return replace(Rule.plain(classes, task), choices=np.full(classes, best))
+        return replace(Rule.plain(classes, family), choices=np.full(classes, best))
     empty = counts.empty_points(metric)
     grids = [_grid_totals(counts, label, points[:, label], empty[:, label]) for label in range(classes)]
     places = [best_on_grid(metric.score(grid[..., None, :]) * len(points)) for grid in grids]
@@ -118,7 +133,7 @@ def fit(counts: ThresholdCounts, metric: Metric, at_least_one: bool = False, tas
             others = sum(grids[other][place] for other, place in enumerate(places) if other != label)
             places[label] = best_on_grid(metric.score((grid + others)[..., None, :]) * len(points))
     choices, gates, areas = np.array(places).T
-    rule = Rule(choices, GATES[gates], AREAS[areas], task=task)
+    rule = Rule(choices, GATES[gates], AREAS[areas], family=family)
     if not (at_least_one and counts.true.any(axis=1).all()):
         return rule
     candidates = rule, replace(rule, at_least_one=True)

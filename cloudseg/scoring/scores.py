@@ -8,9 +8,9 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import make_folds
 from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.families import MULTILABEL, RuleFamily
 from cloudseg.scoring.metrics import Areas, Metric, score_of, totals_by
 from cloudseg.scoring.rule import Rule, fit
-from cloudseg.scoring.tasks import MULTILABEL, Task
 
 _PARTS = 5
 """A single fold is split into this many parts for cross-fitting."""
@@ -31,7 +31,7 @@ class Scores:
     metric: Metric
     at_least_one: bool
     """Whether a rule may give every image a class."""
-    task: Task = MULTILABEL
+    family: RuleFamily = MULTILABEL
 
     @cached_property
     def parts(self) -> np.ndarray:
@@ -48,7 +48,7 @@ class Scores:
         return self._fit(self.counts)
 
     def _fit(self, counts: ThresholdCounts) -> Rule:
-        return fit(counts, self.metric, self.at_least_one, self.task)
+        return fit(counts, self.metric, self.at_least_one, self.family)
 
     @cached_property
     def areas(self) -> Areas:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloudseg.config.schema import DataConfig
-from cloudseg.data.catalog import EMPTY_RLE, pack, unpack
 from cloudseg.data.formats.rle_tables import RleTable, composed
+from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
@@ -19,7 +19,7 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     data = data or DataConfig()
     file = RleTable(path, replace(data, columns=None))
     # A row for each object is allowed if the preset scores objects, or if it says nothing and the header allows it.
-    objects = data.objects or (file.layout.row_for_each_object and not data.submission_columns)
+    objects = data.target.keeps_objects or (file.layout.row_for_each_object and not data.submission_columns)
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
     pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))

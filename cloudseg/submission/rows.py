@@ -11,12 +11,13 @@ from typing import NamedTuple
 from cloudseg.config.overrides import list_setting
 from cloudseg.config.presets import known_headers
 from cloudseg.config.schema import DataConfig
-from cloudseg.data.catalog import Catalog, pack, unpack
+from cloudseg.config.target import Target
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
-from cloudseg.data.sources.locate import Finder
+from cloudseg.data.listing import Finder
+from cloudseg.data.packed import pack, unpack
 from cloudseg.geometry import rle
-from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.rule import Rule
+from cloudseg.scoring.rule import Decision
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import replacing
 
@@ -46,8 +47,6 @@ class SubmissionRows:
     header: list[str]
     rle_at: int
     lines: list[Line]
-    row_for_each_object: bool = False
-    """Whether a mask may have several rows."""
 
     @staticmethod
     def of(sample: Path | None, data: DataConfig, images: Catalog, trained: Catalog) -> "SubmissionRows":
@@ -80,7 +79,7 @@ class SubmissionRows:
             for index, image in enumerate(ids)
             for label, name in enumerate(classes)
         ]
-        return SubmissionRows(header, len(header) - 1, lines, row_for_each_object=len(header) == 2)
+        return SubmissionRows(header, len(header) - 1, lines)
 
     @staticmethod
     def for_all(ids: list[str], classes: list[str], order: str, apart: bool) -> "SubmissionRows":
@@ -88,7 +87,7 @@ class SubmissionRows:
         refuse(not_text, "the images' names", "Rename them, so that a table can name them.")
         if classes == [ONLY_CLASS]:
             header = _one_class_header(order)
-            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)], True)
+            return SubmissionRows(header, 1, [Line([name, ""], index, 0) for index, name in enumerate(ids)])
         header = ["ImageId", "ClassId", "EncodedPixels"] if apart else [joined_columns()[0], "EncodedPixels"]
         lines = [
             Line([image, name, ""] if apart else [f"{image}_{name}", ""], index, label)
@@ -133,9 +132,7 @@ class SubmissionRows:
             cure = f"If no training image has that class, train with {setting}"
         refuse(problems or ([] if lines else ["it has no rows"]), sample.path, cure)
         header = [sample.table.header[column] for column in columns]
-        return SubmissionRows(
-            header, columns.index(sample.table.column(layout.rle_column)), lines, not layout.class_column
-        )
+        return SubmissionRows(header, columns.index(sample.table.column(layout.rle_column)), lines)
 
     @property
     def images(self) -> list[int]:
@@ -144,7 +141,7 @@ class SubmissionRows:
     def write(self, path: Path, parts_of: Callable[[int, int], list[bytes]], dialect: rle.Dialect = rle.USUAL) -> int:
         """Write the table, and return its count of rows. Ids are written as typed, since Kaggle matches on them.
 
-        `parts_of(image, label)` gives a mask's packed edges: one part, or one for each object.
+        `parts_of(image, label)` gives a mask's packed edges: one part, or one for each object. Each gets a row.
         """
         count = 0
         with replacing(path) as file:
@@ -153,7 +150,7 @@ class SubmissionRows:
             writer.writerow(self.header)
             for cells, image, label in self.lines:
                 parts = [] if image is None else [unpack(part) for part in parts_of(image, label)]
-                for edges in parts if parts and self.row_for_each_object else [rle.union(parts)]:
+                for edges in parts or [rle.NO_EDGES]:
                     writer.writerow([*cells[: self.rle_at], rle.to_text(edges, dialect), *cells[self.rle_at + 1 :]])
                     count += 1
             text.detach()
@@ -165,12 +162,9 @@ def is_placeholder(sample: Path, data: DataConfig) -> bool:
     return bool(data.submission_columns) and not next(RleTable(sample, data).rows([]), None)
 
 
-def encoded(rule: Rule, evidence: Evidence, order: str, objects: bool) -> list[list[bytes]]:
+def encoded(target: Target, decision: Decision, order: str) -> list[list[bytes]]:
     """Each class's mask as packed edges: in one part, or in one for each object. An empty mask has none."""
-    if not objects:
-        return [[pack(rle.encode(mask, order))] if mask.any() else [] for mask in rule.masks(evidence)]
-    by_class = (rle.encode_labels(labels, order) for labels in rule.objects(evidence))
-    return [[pack(edges) for number, edges in found.items() if number] for found in by_class]
+    return [list(map(pack, parts)) for parts in target.as_rles(decision, order)]
 
 
 def _one_class_header(order: str) -> list[str]:

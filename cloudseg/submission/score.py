@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.schema import DataConfig
-from cloudseg.data.catalog import EMPTY_RLE, pack, unpack
 from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.sources.locate import stem
-from cloudseg.data.sources.plausibility import line_length
+from cloudseg.data.labels.plausibility import line_length
+from cloudseg.data.listing import stem
+from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects
 from cloudseg.scoring.matching import Matches

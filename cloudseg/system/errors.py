@@ -4,7 +4,8 @@ import difflib
 import re
 import traceback
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 LISTED = 30
 """The most problems that one message lists."""
@@ -18,11 +19,31 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-class CloudsegError(Exception):
-    """A fault that the user can mend. The message names the cause and the cure."""
+class Advice(NamedTuple):
+    """A setting that an error tells the user to make. A command that has a flag for it shows the flag instead."""
+
+    key: str
+    value: str
 
     def __str__(self) -> str:
-        return printable(super().__str__())
+        return f"{self.key}={self.value}"
+
+
+Message = Sequence[str | Advice]
+
+
+class CloudsegError(Exception):
+    """A fault that the user can mend. The message names the cause and the cure.
+
+    The arguments are the parts of the message, which are joined as they are.
+    """
+
+    def __str__(self) -> str:
+        return printable("".join(map(str, self.args)))
+
+    def with_flags(self, flags: Mapping[str, str]) -> "CloudsegError":
+        """This error for a command that takes flags. `flags` says what to type in place of each key."""
+        return CloudsegError(*(flags.get(part.key, part) if isinstance(part, Advice) else part for part in self.args))
 
 
 class CloudsegWarning(UserWarning):
@@ -54,12 +75,13 @@ def check_names(what: str, given: Iterable[str], valid: Iterable[str]) -> None:
         raise unknown(what, misspelt[0], valid)
 
 
-def refuse(problems: Sequence[str], where: object, cure: str) -> None:
+def refuse(problems: Sequence[object], where: object, *cure: str | Advice) -> None:
     """Raise one error with the count of the problems and the first few, if there is any."""
     if problems:
-        rest = [f"and {len(problems) - LISTED:,} more"] * (len(problems) > LISTED)
-        listing = "".join(f"\n  {problem}" for problem in [*problems[:LISTED], *rest])
-        raise CloudsegError(f"{counted(len(problems), 'problem')} in {where}:{listing}\n{cure}")
+        listing = "".join(f"\n  {problem}" for problem in problems[:LISTED])
+        if len(problems) > LISTED:
+            listing += f"\n  and {len(problems) - LISTED:,} more"
+        raise CloudsegError(f"{counted(len(problems), 'problem')} in {where}:{listing}\n", *cure)
 
 
 def counted(number: int, noun: str) -> str:

@@ -16,7 +16,7 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import Advice, CloudsegError
 
 
 class Interrupted(Exception):
@@ -32,12 +32,12 @@ class Damaged(CloudsegError):
 
 
 @contextmanager
-def advising(cure: str) -> Iterator[None]:
+def advising(*cure: str | Advice) -> Iterator[None]:
     """Add `cure`, which names the setting that chooses the place, to any failure to write."""
     try:
         yield
     except CannotWrite as error:
-        raise CloudsegError(f"{error} {cure}") from error
+        raise CloudsegError(f"{error} ", *cure) from error
 
 
 @contextmanager

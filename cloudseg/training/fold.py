@@ -105,10 +105,12 @@ def train_fold(job: Job, store: Store, added: Sequence[Store], ranks: Ranks, sto
 
 def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
     """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
-    criterion = Criterion(config.loss, network.exclusive, class_weights(config.loss, feed.loader.store.catalog))
+    target = feed.loader.store.target
+    criterion = Criterion(config.loss, target, class_weights(config.loss, feed.loader.store.catalog))
     if ranks.size > 1:
         example = network.example(feed.loader.store.channels, feed.loader.size)
-        masks = torch.ones(1, network.classes, *feed.loader.size)
+        masks = torch.zeros(1, target.planes, *feed.loader.size)
+        masks[:, : target.outputs] = 1
         surgery.freeze_unused(network, lambda: criterion(network(example), masks))
     if ranks.size > 1 and config.trainer.sync_batchnorm:
         synchronise(network, hardware.device)

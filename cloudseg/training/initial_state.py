@@ -47,7 +47,7 @@ def new_network(config: Config, fold: int, store: Store, pretrained: bool) -> Ne
 
     def built(seed: tuple[int, int]) -> Network:
         seed_globals(generator(seed, Stream.INIT))
-        return build_for(config, store.channels, len(store.classes), pretrained)
+        return build_for(config, store.channels, store.target, pretrained)
 
     network = built((config.seed, fold))
     if pretrained and needs_data_statistics(config, store.channels):

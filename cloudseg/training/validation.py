@@ -22,10 +22,10 @@ from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.blend import Blend, Member
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import MULTILABEL, DefaultScore, family_for
 from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of
 from cloudseg.scoring.predictions import HALF, Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.scoring.tasks import MULTILABEL, Plain, task_of
 from cloudseg.system.threads import few_cores, parallel_map
 from cloudseg.training.inputs import PixelInputs
 
@@ -64,7 +64,7 @@ class Validation:
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
         self.metric = metric_named(config.metric)
-        self.task = task_of(store.catalog, config.rule.relative)
+        self.family = family_for(store.catalog, config.rule.relative)
 
     def between_epochs(self, network: Network, epoch: int) -> dict[str, float]:
         """The scores after an epoch, without flips. There are none unless `trainer.validate_every` asks."""
@@ -84,7 +84,7 @@ class Validation:
         self.ranks.copy_leader(network)
         return self.inputs.backend(network, flips)
 
-    def _scores(self, plains: list[Plain]) -> dict[str, float]:
+    def _scores(self, plains: list[DefaultScore]) -> dict[str, float]:
         """The scores over all ranks, from this rank's results for each image."""
         classes = len(self.store.classes)
         areas = Areas(*np.reshape([areas for areas, _ in plains], (-1, 3, classes)).swapaxes(0, 1))
@@ -100,21 +100,21 @@ class Validation:
             catalog.classes,
             [Predictor(backend, config.tiles, find_black=bool(sink) and config.rule.skip_black)],
             Blend([Member(self.method, config.rule)], self.scoring_size),
-            Rule.plain(len(catalog.classes), self.task),
+            Rule.plain(len(catalog.classes), self.family),
         )
 
-        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Plain, HeldOut | None]:
+        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[DefaultScore, HeldOut | None]:
             index, (prediction,) = item
             source = catalog.entries[index].size
             restored = prediction.restore(self.method, source, self.scoring_size or source)
             truth = Truth.of(catalog, index, self.scoring_size, metric)
-            plain = self.task.plain(Evidence(restored.maps, np.ones(len(restored.maps))), truth, metric)
+            plain = self.family.plain(Evidence(restored.maps, np.ones(len(restored.maps))), truth, metric)
             if not sink:
                 return plain, None
             # The rule's counts are taken now, while the maps and the truth are at hand.
             row = self.rows[index]
             counts = ThresholdCounts.of(
-                row, segmenter.blend.evidence([restored], source), truth, metric, self.task, plain
+                row, segmenter.blend.evidence([restored], source), truth, metric, self.family, plain
             )
             smaller = min(prediction, restored, key=lambda each: each.black.size)
             return plain, HeldOut(row, smaller.to_bytes(), counts)
@@ -133,7 +133,9 @@ class Validation:
     def suits_the_device(self) -> bool:
         """Whether the images are of one size, without tiles, and their masks small enough to keep on a GPU."""
         sources = {entry.size for entry in self.store.catalog.entries}
-        by_threshold = self.task.without_rule is MULTILABEL and not (self.metric.by_objects or self.store.extra_masks)
+        by_threshold = self.family.without_rule is MULTILABEL and not (
+            self.metric.by_objects or self.store.target.ignores
+        )
         if len(sources) != 1 or self.config.tiles.mode != "none" or not by_threshold:
             return False
         pixels = math.prod(self.scoring_size or sources.pop())

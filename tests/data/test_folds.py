@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from cloudseg import CloudsegError
+from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog, Entry
 from cloudseg.data.folds import make_folds, read_folds
 
@@ -15,7 +16,7 @@ def catalog(count, group=lambda index: None):
         Entry(f"{index}.jpg", (1, 1), "", (1, 1), dict.fromkeys(np.flatnonzero(row), b""), True, group(index))
         for index, row in enumerate(present)
     ]
-    return Catalog(entries, list("abc"))
+    return Catalog(entries, Target(tuple("abc")))
 
 
 def test_every_label_set_is_spread_evenly():

@@ -8,7 +8,7 @@ import pytest
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.comparison.statistics import judge
-from cloudseg.data.sources.base import FileSource
+from cloudseg.data.images.files import ImageFiles
 from cloudseg.runs.run import find_runs
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN, scene
@@ -77,16 +77,16 @@ def test_check_refuses_what_differs_from_the_sample(table, cause, refused):
 
 @pytest.mark.parametrize("changed", ["train_images/train15.png", "train_images/train0.png", "train.csv"])
 def test_a_file_that_changes_while_it_is_prepared_is_not_stored(data, changed, monkeypatch):
-    file, image = data / changed, FileSource.image
+    file, image = data / changed, ImageFiles.read
     original = file.read_bytes()
 
-    def meddling(source, entry, reduction=1):
-        if entry.id == "train9.png":
+    def meddling(images, name, *arguments):
+        if name == "train9.png":
             file.write_bytes((data / "train_images/train1.png").read_bytes() + b"more")
-        return image(source, entry, reduction)
+        return image(images, name, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(CloudsegError, match=f"{file.name} changed while"):
-        patch.setattr(FileSource, "image", meddling)
+        patch.setattr(ImageFiles, "read", meddling)
         cloudseg.prepare(data, cache_dir="cache", skip_bad=True)
     file.write_bytes(original)
     assert np.array_equal(cloudseg.prepare(data, cache_dir="cache", skip_bad=True)[15][0], scene(15)[0])

@@ -5,6 +5,7 @@ from torch.nn import functional as F
 
 import cloudseg
 from cloudseg.config.schema import LossConfig
+from cloudseg.config.target import Target
 from cloudseg.models.losses import Criterion
 from cloudseg.models.vit import VitEncoder
 from tests.helpers import rows_of
@@ -26,7 +27,7 @@ def test_each_head_learns_as_if_it_were_alone():
     model = network(*MODEL, "model.args.dropout=0").train()
     images, masks = torch.randn(3, 3, 64, 96), torch.rand(3, 4, 4, 6).round()
     head = model.body.heads[1]
-    together = torch.autograd.grad(Criterion(LossConfig(bce=1))(model(images), masks), head.segment.weight)
+    together = torch.autograd.grad(Criterion(LossConfig(bce=1), Target())(model(images), masks), head.segment.weight)
     alone = F.binary_cross_entropy_with_logits(head(model.encoder(images)[1]), masks)
     assert torch.allclose(2 * together[0], torch.autograd.grad(alone, head.segment.weight)[0], atol=1e-6)
     assert model.eval()(images).logits.shape == (3, 4, 4, 6)

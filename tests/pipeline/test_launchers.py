@@ -4,12 +4,12 @@ import pytest
 
 import cloudseg
 from cloudseg.cli.presets import configure
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.cluster_job import train_arm
 from cloudseg.pipeline.launchers.in_process import InProcess
 from cloudseg.pipeline.launchers.local_workers import LocalWorkers
 from cloudseg.pipeline.launchers.slurm import Slurm
 from cloudseg.pipeline.launchers.torchrun import Torchrun
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.stopping import Stop
 from tests.helpers import same_weights
 

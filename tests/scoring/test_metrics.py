@@ -11,10 +11,10 @@ from cloudseg.geometry.objects import Objects
 from cloudseg.runs.ensemble import Ensemble
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import MULTILABEL
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import METRICS, metric_named, score_of
 from cloudseg.scoring.rule import Rule, fit
-from cloudseg.scoring.tasks import MULTILABEL
 from tests.helpers import same_weights
 from tests.scoring.by_hand import BY_HAND, mean_dice, of_objects, sets_in
 

@@ -9,10 +9,10 @@ from cloudseg.scoring import rule
 from cloudseg.scoring.blend import peak
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import MULTILABEL, THRESHOLDS, Relative
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule, fit
-from cloudseg.scoring.tasks import MULTILABEL, THRESHOLDS, Relative
 from tests.helpers import box, slow_dice
 
 SIZE = (20, 30)

@@ -7,6 +7,7 @@ import torch
 from cloudseg import CloudsegError, Loader, prepare
 from cloudseg.cli.compose import to_config
 from cloudseg.config.schema import LossConfig, TrainerConfig
+from cloudseg.config.target import Target
 from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion, dice_loss
 from cloudseg.models.network import Output
@@ -32,7 +33,7 @@ class Stepper:
         if config.backbone.freeze:
             freeze_stages(self.network, config.backbone.freeze, torch.zeros(1, 3, 64, 96))
         hardware = Hardware(torch.device(device), precision)
-        self.state = TrainState(self.network, Criterion(config.loss), config.trainer, hardware, Ranks())
+        self.state = TrainState(self.network, Criterion(config.loss, Target()), config.trainer, hardware, Ranks())
         self.schedule = Schedule(lambda step: cosine(step, 10, config.trainer.warmup))
 
     def step(self, number, parts, batch_size):
@@ -58,15 +59,15 @@ def test_losses_by_hand():
     assert dice_loss(logits.sigmoid(), masks) == pytest.approx((present + absent) / 2)
     assert dice_loss(logits.sigmoid(), masks, present_only=True) == pytest.approx(present / 2)
     assert dice_loss(logits.sigmoid(), masks, smooth=0.5) == pytest.approx((1 - 5 / 7 + 1 - 3 / 5) / 2)
-    assert Criterion(LossConfig(focal=1.0))(Output(logits, None), masks) == pytest.approx(math.log(2) / 4)
+    assert Criterion(LossConfig(focal=1.0), Target())(Output(logits, None), masks) == pytest.approx(math.log(2) / 4)
     head = torch.tensor([[math.log(3), math.log(3)]])
-    total = Criterion(LossConfig(bce=0.75, dice=0.25, head=0.1))(Output(logits, head), masks)
+    total = Criterion(LossConfig(bce=0.75, dice=0.25, head=0.1), Target())(Output(logits, head), masks)
     assert total == pytest.approx(0.75 * math.log(2) + 0.25 * (present + absent) / 2 - 0.05 * math.log(0.75 * 0.25))
 
 
 def test_a_coarse_head_is_judged_on_pooled_masks():
     masks = torch.tensor([[[[1.0, 0], [0, 0]]]])
-    loss = Criterion(LossConfig(bce=1))(Output(torch.full((1, 1, 1, 1), math.log(1 / 3)), None), masks)
+    loss = Criterion(LossConfig(bce=1), Target())(Output(torch.full((1, 1, 1, 1), math.log(1 / 3)), None), masks)
     assert loss == pytest.approx(-0.25 * math.log(0.25) - 0.75 * math.log(0.75))
 
 

@@ -37,8 +37,6 @@ class Header(NamedTuple):
     """The EXIF tag, where 1 is upright."""
     alpha: bool = False
     pages: int = 1
-    scrambled_in_version_1: bool = False
-    """Whether stores and runs of format version 1 hold wrong pixels for it."""
 
     @property
     def is_turned(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from cloudseg.data.formats.stored import MAX_BANDS, Header, check_size
 
@@ -26,7 +26,7 @@ class Stack(NamedTuple):
     """(entries, 3) uint8."""
 
 
-def _bands_axis(series: Any) -> int | None:
+def bands_axis(series: Any) -> int | None:
     """The axis of bands, for an image whose bands span several pages: named channels, or a saved (H, W, n) array."""
     if len(series.shape) != 3 or "S" in series.axes:
         return None
@@ -40,7 +40,7 @@ def _header(path: Path, file: tifffile.TiffFile) -> Header:
     page = series.keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     dtype = "uint8" if page.bitspersample < 8 or page.photometric == PHOTOMETRIC.PALETTE else np.dtype(page.dtype).name
-    if (axis := _bands_axis(series)) is not None:
+    if (axis := bands_axis(series)) is not None:
         height, width = np.delete(series.shape, axis).tolist()
         check_size(path, (height, width), series.shape[axis])
         return Header((height, width), series.shape[axis], dtype, orientation)
@@ -49,12 +49,8 @@ def _header(path: Path, file: tifffile.TiffFile) -> Header:
     check_size(path, size, samples)
     alpha = samples in (2, 4) and bool({EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples))
     bands = 3 if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED) else samples - alpha
-    if dtype == "uint8":
-        scrambled = orientation > 4 and page.compression == COMPRESSION.NONE and samples != 3
-    else:
-        scrambled = samples > 1 and page.planarconfig == PLANARCONFIG.SEPARATE
     pages = sum(math.prod(each.shape) // math.prod(page.shape) for each in _alike(file))
-    return Header(size, bands, dtype, orientation, alpha, pages, scrambled)
+    return Header(size, bands, dtype, orientation, alpha, pages)
 
 
 def _alike(file: tifffile.TiffFile) -> list[Any]:
@@ -71,7 +67,7 @@ def _stack(path: Path, file: tifffile.TiffFile, all_pages: bool) -> Stack:
     header = _header(path, file)
     series = file.series[0]
     page = series.keyframe
-    if (axis := _bands_axis(series)) is not None:
+    if (axis := bands_axis(series)) is not None:
         return Stack(np.moveaxis(series.asarray(maxworkers=1), axis, 2), False, None)
     if all_pages and header.pages > 1:
         check_size(path, (header.pages * header.size[0], header.size[1]), header.pages * page.samplesperpixel)

@@ -1,1 +1,1 @@
-"""Sources: the ways in which a data set can lie on disk. Each turns its files into a catalog and images."""
+"""An import path that released docs name. Readers of data are in `images/` and `labels/`."""

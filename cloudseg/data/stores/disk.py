@@ -15,18 +15,18 @@ import cv2
 import numpy as np
 import zstandard
 
-from cloudseg.config.schema import CacheConfig
+from cloudseg.config.schema import CACHE_DIR, CacheConfig
+from cloudseg.data import v1
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
-from cloudseg.data.stores.records import WHOLE, Record, Window, planes_for, record_bytes
+from cloudseg.data.stores.records import Record, planes_for, record_bytes
 from cloudseg.geometry.resize import Tier, parse_tier, show_size
+from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, reading, synced, write_json
 
 VERSION = 1
-READERS = 2
-"""The version of the code that reads users' files. A store without it may hold a misread, and is checked before use."""
 _LMDB_STEP = 1 << 24
 
 Parts = list[Any]
@@ -46,7 +46,7 @@ def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sum
     """Write `store.json` and the catalog."""
     catalog.save(folder / "catalog.jsonl")
     described: dict[str, Any] = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
-    described |= {"moments": sums.tolist(), "prepare_seconds": seconds, "readers": READERS}
+    described |= {"moments": sums.tolist(), "prepare_seconds": seconds, "readers": v1.READERS}
     write_json(folder / "store.json", VERSION, described)
 
 
@@ -74,7 +74,7 @@ class DiskStore(CatalogStore):
     def raw_record(self, index: int, buffer: np.ndarray) -> Record:
         height, width = self.sizes[index]
         split = height * width * self.channels
-        bits = buffer[split:].reshape(planes_for(self.mask_count), height, width)
+        bits = buffer[split:].reshape(planes_for(self.target.planes), height, width)
         return Record([buffer[:split].reshape(height, width, self.channels)], bits)
 
 
@@ -83,7 +83,7 @@ class MemmapStore(DiskStore):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        lengths = [record_bytes(height * width, self.channels, self.mask_count) for height, width in self.sizes]
+        lengths = [record_bytes(height * width, self.channels, self.target.planes) for height, width in self.sizes]
         self.offsets = np.cumsum([0, *lengths]).tolist()
         with reading(path / "records.u8", self.cure):
             self.records = np.asarray(np.memmap(path / "records.u8", np.uint8, "r", shape=self.offsets[-1]))
@@ -153,9 +153,7 @@ class LmdbStore(DiskStore):
                 yield append
                 database.sync(True)
         except lmdb.Error as error:
-            raise CloudsegError(
-                f"Cannot write {folder} ({error}). Free some space, or use cache.dir=FOLDER."
-            ) from error
+            raise CloudsegError(f"Cannot write {folder} ({error}). Free some space, or use ", CACHE_DIR, ".") from error
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         with self.database.begin(buffers=True) as reader:
@@ -166,7 +164,7 @@ class LmdbStore(DiskStore):
             split = 8 + int.from_bytes(buffer[:8].tobytes(), "little")
             image = cv2.imdecode(buffer[8:split], cv2.IMREAD_COLOR_RGB)
             bits = np.frombuffer(zstandard.decompress(buffer[split:].data), np.uint8)
-        return Record([image], bits.reshape(planes_for(self.mask_count), *self.sizes[index])).crop(window)
+        return Record([image], bits.reshape(planes_for(self.target.planes), *self.sizes[index])).crop(window)
 
 
 FORMATS: dict[str, type[DiskStore]] = {"memmap": MemmapStore, "lmdb": LmdbStore}

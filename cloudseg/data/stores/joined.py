@@ -8,8 +8,9 @@ import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.live import CatalogStore
-from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
+from cloudseg.data.stores.records import Record, pack_bits
 from cloudseg.data.stores.store import Store
+from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 
 
@@ -31,7 +32,7 @@ def relabelled(store: Store, catalog: Catalog) -> Store:
     if missing := [entry.id for entry in catalog.entries if (entry.id, entry.digest) not in rows]:
         raise CloudsegError(f"{missing[0]} is not the image that was labelled. Give every node the same files.")
     images = store.subset([rows[entry.id, entry.digest] for entry in catalog.entries])
-    unchanged = (images.extra_masks, images.catalog.digest) == (catalog.extra_masks, catalog.digest)
+    unchanged = (images.target.planes, images.catalog.digest) == (catalog.target.planes, catalog.digest)
     return images if unchanged else Relabelled(images, catalog)
 
 
@@ -45,8 +46,7 @@ class Joined(Store):
         self.sizes = [size for part in parts for size in part.sizes]
         self.channels = parts[0].channels
         self.tier = parts[0].tier
-        self.classes = parts[0].classes
-        self.extra_masks = parts[0].extra_masks
+        self.target = parts[0].target
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -65,12 +65,13 @@ class Joined(Store):
 def joined(parts: Sequence[Store]) -> Store:
     """These stores as one. If any has a mask of ignored pixels, the others get an empty one."""
     parts = [part for part in parts if len(part)]
-    if any("ignored" in part.extra_masks for part in parts):
-        parts = [
-            part if "ignored" in part.extra_masks else Relabelled(pixels_of(part), replace(part.catalog, ignores=True))
-            for part in parts
-        ]
+    if any(part.target.ignores for part in parts):
+        parts = [part if part.target.ignores else _with_ignored_plane(part) for part in parts]
     return parts[0] if len(parts) == 1 else Joined(parts)
+
+
+def _with_ignored_plane(store: Store) -> Store:
+    return Relabelled(pixels_of(store), replace(store.catalog, target=replace(store.target, ignores=True)))
 
 
 def parts_of(store: Store) -> Sequence[Store]:

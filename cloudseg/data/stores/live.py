@@ -6,11 +6,12 @@ from functools import cache, partial
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.sources.base import Source
-from cloudseg.data.stores.records import WHOLE, Record, Window, pack_bits
+from cloudseg.data.source import Source
+from cloudseg.data.stores.records import Record, pack_bits
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.area import shrink_together
 from cloudseg.geometry.resize import Size, Tier
+from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError, explained
 from cloudseg.system.plugins import is_import_path
 
@@ -27,7 +28,7 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     """One image at each tier, decoded once for each scale that they ask of the decoder."""
     entry = catalog.entries[index]
     records = []
-    decoded = cache(partial(source.image, entry))
+    decoded = cache(partial(source.images.read, entry.id, WHOLE))
     by_area = [tier.size for tier in tiers if tier.size and tier.downsample == "area"]
     made = {Tier(size): image for size, image in shrink_together(decoded(1), by_area).items()} if by_area else {}
     for tier in tiers:
@@ -63,8 +64,7 @@ class CatalogStore(Store):
         self.tier = tier
         self.channels = channels
         self.ids = catalog.ids
-        self.classes = catalog.classes
-        self.extra_masks = catalog.extra_masks
+        self.target = catalog.target
         self.sizes = [tier.size or entry.size for entry in catalog.entries]
 
     @property
@@ -76,7 +76,7 @@ class LiveStore(CatalogStore):
     """`cache.format=none`: decodes and downsamples at every read."""
 
     def __init__(self, source: Source, catalog: Catalog, tier: Tier) -> None:
-        super().__init__(catalog, tier, source.channels)
+        super().__init__(catalog, tier, source.images.channels)
         self.source = source
 
     def read(self, index: int, window: Window = WHOLE) -> Record:

@@ -4,18 +4,19 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from cloudseg.config.schema import CacheConfig
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.sources.base import FileSource, Source
+from cloudseg.config.schema import CACHE_DIR, CacheConfig
+from cloudseg.data import v1
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.source import Source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.records import record_bytes
 from cloudseg.geometry.resize import Tier
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import read_json, write_text
+from cloudseg.system.errors import CloudsegError, Message
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.user_code import code_digest
 
@@ -30,43 +31,23 @@ def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     code = [code_digest(tier.downsample)] if is_import_path(tier.downsample) else []
     key = [disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code]
     folder, corrected = (
-        cache.folder / f"{tier}-{cache.format}-{digest_of(each)[:16]}" for each in (key, [*key, disk.READERS])
+        cache.folder / f"{tier}-{cache.format}-{digest_of(each)[:16]}" for each in (key, [*key, v1.READERS])
     )
-    return corrected if corrected.exists() or _holds_a_misread(folder, source) else folder
+    if corrected.exists() or v1.holds_a_misread(folder, lambda: source.catalog, partial(_decodes, source.images)):
+        return corrected
+    return folder
 
 
-def _holds_a_misread(folder: Path, source: Source) -> bool:
-    """Whether a store that older readers built differs from what the files give now. It is asked once."""
-    checked = folder.parent / f"checked-v{disk.READERS}" / folder.name
-    if not (isinstance(source, FileSource) and folder.exists()) or checked.exists():
-        return False
-    try:
-        if read_json(folder / "store.json", disk.VERSION, "").get("readers") == disk.READERS:
-            return False
-        stored = Catalog.load(folder / "catalog.jsonl", "")
-    except CloudsegError:
-        return False  # Opening it says what is wrong.
-    ids = set(stored.ids)
-    fresh = source.catalog.take(row for row, name in enumerate(source.catalog.ids) if name in ids)
-    # An image that was skipped may be readable now.
-    gained = [name for name in source.catalog.ids if name not in ids and _decodes(source, name)]
-    if gained or (fresh.digest, fresh.reading.choices) != (stored.digest, {}):
-        return True
+def _decodes(images: ImageSet, name: str) -> bool:
     with suppress(CloudsegError):
-        write_text(checked, "")
-    return False
-
-
-def _decodes(source: FileSource, name: str) -> bool:
-    with suppress(CloudsegError):
-        return bool(source.reading.read(source.paths[name], reduction=8).size)
+        return bool(images.read(name, reduction=8).size)
     return False
 
 
 def raw_bytes(source: Source, tier: Tier) -> int:
     """The size of an uncompressed store."""
     pixels = sum(height * width for height, width in (tier.size or each.size for each in source.catalog.entries))
-    return record_bytes(pixels, source.channels, len(source.catalog.classes) + len(source.catalog.extra_masks))
+    return record_bytes(pixels, source.images.channels, source.catalog.target.planes)
 
 
 def free_bytes(cache: CacheConfig) -> int:
@@ -74,7 +55,7 @@ def free_bytes(cache: CacheConfig) -> int:
     return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
 
 
-def lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> str | None:
+def lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> Message | None:
     """A message if the disk has no room for stores at these tiers."""
     # The least that compressed records are likely to take. If they need more, the write fails cleanly.
     needed = sum(raw_bytes(source, tier) for tier in tiers) // {"raw": 1, "png": 4, "jpeg": 20}[cache.codec]
@@ -82,8 +63,9 @@ def lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> s
     if needed <= free:
         return None
     return (
-        f"The store needs {byte_size(needed)} of disk space, and {cache.folder} has {byte_size(free)} free. Use "
-        "cache.dir=FOLDER on a larger disk, a smaller resize, cache.format=lmdb cache.codec=jpeg, or cache.format=none."
+        f"The store needs {byte_size(needed)} of disk space, and {cache.folder} has {byte_size(free)} free. Use ",
+        CACHE_DIR,
+        " on a larger disk, a smaller resize, cache.format=lmdb cache.codec=jpeg, or cache.format=none.",
     )
 
 

@@ -1,22 +1,23 @@
 """Finding a source's stores, and building those that are missing from one decode of each image."""
 
 import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from cloudseg.config.schema import CacheConfig, DataConfig
+from cloudseg.config.schema import CACHE_DIR, CacheConfig, DataConfig
+from cloudseg.data.acceptance import accepted, is_known_bad, stopping_problems
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.sources.arrays import ArraySource
-from cloudseg.data.sources.base import FileChanged, Source
-from cloudseg.data.sources.opening import open_source
+from cloudseg.data.file_hashes import FileChanged
+from cloudseg.data.layout import discover
+from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
 from cloudseg.data.stores.placement import folder_of, lack_of_room, without_auto
@@ -24,7 +25,7 @@ from cloudseg.data.stores.records import moments
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.geometry.resize import Size, Tier, parse_tier
 from cloudseg.system.console import byte_size, duration, progress, say
-from cloudseg.system.errors import CloudsegError, check_names, counted, refuse, some, warn
+from cloudseg.system.errors import CloudsegError, check_names, counted, warn
 from cloudseg.system.files import advising, building, locked, write_text
 from cloudseg.system.threads import all_cores, parallel_map
 
@@ -45,14 +46,22 @@ def prepare(
 ) -> Store:
     """The images under `root`, with their masks, at the size `resize`. They are decoded on the first call only.
 
-    `settings` are the keys of the `data` group, such as `labels="train.csv"` or `skip_bad=True`.
+    Args:
+        root: the data set's folder, or a .npz file.
+        resize: (height, width), "HxW" or "native".
+        downsample: the method that resizes, such as "area" or "stride".
+        cache_dir: where the store is kept. By default, in the user's cache folder.
+        split: "train" or "test".
+        cache_format: "memmap", "lmdb", "none" or "auto".
+        cache_codec: "raw", or for LMDB also "png" or "jpeg".
+        settings: keys of the `data` group, such as `labels="train.csv"` or `skip_bad=True`, and `task`.
     """
     check_names("setting", settings, (item.name for item in fields(DataConfig)))
     data = DataConfig(root=os.fspath(root), **settings)
     cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
-    source = open_source(data, split, cache.folder)
+    source = open_source(discover(data), split, cache.folder)
     store = store_for(source, Tier(parse_tier(resize), downsample), cache)
-    if isinstance(store, disk.DiskStore) and "catalog" not in vars(source):  # It was built, and warned of, earlier.
+    if isinstance(store, disk.DiskStore) and not source.has_been_read:  # It was built, and warned of, earlier.
         for message in store.catalog.warnings:
             warn(message)
     return store
@@ -74,8 +83,11 @@ def stores_for(
     source: Source, tiers: Sequence[Tier], cache: CacheConfig, along_with: Sequence[Tier] = ()
 ) -> list[Store]:
     """A store for each tier. If any has to be built, the same decode builds `along_with` too, given the room."""
-    as_they_lie = cache.format != "lmdb" and source.data.task == "multilabel"
-    if isinstance(source, ArraySource) and as_they_lie and {tier.size for tier in tiers} <= {None, source.size}:
+
+    def in_place(tier: Tier) -> bool:
+        return cache.format != "lmdb" and ArrayStore.can_serve(source, tier)
+
+    if all(map(in_place, tiers)):
         return [ArrayStore(source) for _ in tiers]
     cache = without_auto(source, tiers, cache)
     if cache.format == "none":
@@ -84,8 +96,8 @@ def stores_for(
 
     folders = {tier: folder_of(source, tier, cache) for tier in tiers}
     if not all(folder.exists() for folder in folders.values()):  # A store that exists opens from a read-only folder.
-        others = {tier: folder_of(source, tier, cache) for tier in along_with if not isinstance(source, ArraySource)}
-        with advising("Name it with cache.dir=FOLDER, or store nothing with cache.format=none."), ExitStack() as locks:
+        others = {tier: folder_of(source, tier, cache) for tier in along_with if not in_place(tier)}
+        with advising("Name it with ", CACHE_DIR, ", or store nothing with cache.format=none."), ExitStack() as locks:
             for folder in sorted(folder for folder in (folders | others).values() if not folder.exists()):
                 locks.enter_context(locked(folder))
             missing = {tier: folder for tier, folder in (folders | others).items() if not folder.exists()}
@@ -99,11 +111,11 @@ def stores_for(
 def _readable(source: Source, cache: CacheConfig) -> Catalog:
     """The catalog for reading in place. Only images that may have to be left out or reported are decoded now."""
     catalog = source.catalog
-    faults = list[str]()
-    everything = source.data.skip_bad or _stopping_problems(source, faults)
-    doubted = [index for index, name in enumerate(catalog.ids) if everything or _is_known_bad(source, name)]
+    faults = list[Problem]()
+    everything = source.data.skip_bad or stopping_problems(source, faults)
+    doubted = [index for index, name in enumerate(catalog.ids) if everything or is_known_bad(source.data, name)]
     bad = set(doubted) - {index for index, _ in decode_all(source, [], cache, faults, doubted)}
-    return _accepted(source, catalog.take(index for index in range(len(catalog)) if index not in bad), faults)
+    return accepted(source, catalog.take(index for index in range(len(catalog)) if index not in bad), faults)
 
 
 def check_decodes(source: Source, cache: CacheConfig) -> None:
@@ -111,10 +123,10 @@ def check_decodes(source: Source, cache: CacheConfig) -> None:
     note = cache.folder / "decodes-v1" / source.key[:16]
     if source.data.skip_bad or note.exists():
         return
-    faults = list[str]()
+    faults = list[Problem]()
     for _ in decode_all(source, [], cache, faults):
         pass
-    _accepted(source, source.catalog, faults)
+    accepted(source, source.catalog, faults)
     with suppress(CloudsegError):
         write_text(note, "")
 
@@ -126,7 +138,11 @@ def _opened(folder: Path, cache: CacheConfig) -> Store:
 
 
 def decode_all(
-    source: Source, tiers: Sequence[Tier], cache: CacheConfig, faults: list[str], indices: Sequence[int] | None = None
+    source: Source,
+    tiers: Sequence[Tier],
+    cache: CacheConfig,
+    faults: list[Problem],
+    indices: Sequence[int] | None = None,
 ) -> Iterator[tuple[int, list[tuple[disk.Parts, np.ndarray]]]]:
     """Each readable image's index, with its encoded record and moments at each tier. The rest go to `faults`."""
     catalog = source.catalog
@@ -134,7 +150,7 @@ def decode_all(
     def work(index: int) -> list[tuple[disk.Parts, np.ndarray]] | CloudsegError:
         try:
             if not tiers:
-                source.image(catalog.entries[index], reduction=8)
+                source.images.read(catalog.ids[index], reduction=8)
             records = shrink(source, catalog, index, tiers)
         except (BadMethod, FileChanged):
             raise
@@ -146,7 +162,7 @@ def decode_all(
     results = parallel_map(work, indices, all_cores())  # The machine's other ranks wait for this one.
     for result, index in zip(progress(results, len(indices), "Decoding"), indices):
         if isinstance(result, CloudsegError):
-            faults.append(str(result))
+            faults.append(Problem(ProblemKind.IMAGE, catalog.ids[index], str(result)))
         else:
             yield index, result
 
@@ -154,18 +170,18 @@ def decode_all(
 def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> None:
     tiers = list(folders)
     catalog = source.catalog
-    faults = list[str]()
-    if not catalog.entries or _stopping_problems(source, faults):
+    faults = list[Problem]()
+    if not catalog.entries or stopping_problems(source, faults):
         # The build cannot succeed. Look at every image all the same, so that one error lists everything.
-        _accepted(source, catalog.take(index for index, _ in decode_all(source, [], cache, faults)), faults)
+        accepted(source, catalog.take(index for index, _ in decode_all(source, [], cache, faults)), faults)
     if message := lack_of_room(source, tiers, cache):
-        raise CloudsegError(message)
+        raise CloudsegError(*message)
     started = time.perf_counter()
     with ExitStack() as builds:
         temporaries = [builds.enter_context(building(folder)) for folder in folders.values()]
         say(f"Preparing {counted(len(catalog), 'image')} at {', '.join(map(str, tiers))} in {cache.folder}")
         kept = []
-        sums = np.zeros((len(tiers), 3, source.channels))
+        sums = np.zeros((len(tiers), 3, source.images.channels))
         with ExitStack() as files:
             store_type = disk.FORMATS[cache.format]
             appends = [files.enter_context(store_type.writer(temporary)) for temporary in temporaries]
@@ -174,40 +190,10 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
                 for append, total, (parts, image_moments) in zip(appends, sums, records):
                     append(parts)
                     total += image_moments
-        source.check_unchanged()
-        catalog = _accepted(source, catalog.take(kept), faults)
+        source.hashes.check_unchanged()
+        catalog = accepted(source, catalog.take(kept), faults)
         seconds = time.perf_counter() - started
         for temporary, tier, total in zip(temporaries, tiers, sums):
             disk.describe(temporary, catalog, tier, cache, total, seconds / len(tiers))
         written = sum(file.stat().st_size for temporary in temporaries for file in temporary.iterdir())
     say(f"Prepared {byte_size(written)} in {duration(seconds)}")
-
-
-def _stopping_problems(source: Source, faults: list[str]) -> list[str]:
-    images = [] if source.data.skip_bad else source.problems.images + faults
-    return source.problems.rows + [problem for problem in images if not _is_known_bad(source, problem)]
-
-
-def _is_known_bad(source: Source, text: str) -> bool:
-    """Whether an id, or a problem's message, names an image of `data.known_bad`."""
-    return any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text) for name in source.data.known_bad)
-
-
-def _accepted(source: Source, catalog: Catalog, faults: list[str]) -> Catalog:
-    """The catalog with its warnings and skipped images recorded. Raises an error that lists any other problem."""
-    found = source.problems
-    cure = "Mend or replace them." + (" data.skip_bad=true leaves bad images out." if found.images or faults else "")
-    refuse(_stopping_problems(source, faults), source.place, " ".join([cure, *found.warnings]))
-    if not catalog.entries:
-        refuse(found.images + faults or ["no image is labelled"], source.place, "No usable image is left.")
-    skipped = found.images + faults
-    warnings = list(found.warnings)
-    if skipped:
-        warnings.append(f"Skipped {counted(len(skipped), 'bad image')}: {some(skipped)}.")
-    if found.duplicates:
-        warnings.append(
-            f"Took the union of {counted(len(found.duplicates), 'duplicate')}: {some(found.duplicates, 3)}."
-        )
-    for message in warnings:
-        warn(message)
-    return replace(catalog, skipped=skipped, warnings=warnings)

@@ -6,9 +6,7 @@ import cv2
 import numpy as np
 
 from cloudseg.geometry.resize import Size
-
-Window = tuple[slice, slice]
-WHOLE: Window = (slice(None), slice(None))
+from cloudseg.geometry.tiles import Window
 
 
 class Record(NamedTuple):

@@ -8,10 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.stores.records import Record, Window
+from cloudseg.data.stores.records import Record
 from cloudseg.geometry import tiles
 from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import Window
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, unknown
 
@@ -19,7 +21,7 @@ from cloudseg.system.errors import CloudsegError, unknown
 class Parent(Protocol):
     """What a selection needs of the store that it selects from."""
 
-    classes: list[str]
+    target: Target
     sizes: list[Size]
     channels: int
 
@@ -144,7 +146,7 @@ class FrameStacks(Selection):
             if len({parent.sizes[row] for row in frames}) > 1:
                 raise CloudsegError(f"The frames of sequence '{name}' differ in size. Choose a tier (resize=HxW).")
             for place, row in enumerate(frames):
-                if entries[row].labelled or not parent.classes:
+                if entries[row].labelled or not parent.target.classes:
                     stacks[row] = neighbours(frames, place, count, target)
         super().__init__(parent, sorted(stacks))
         self.stacks = [stacks[row] for row in self.rows]

@@ -3,16 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cloudseg.config.schema import DataConfig
+from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.sources.arrays import ArraySource
-from cloudseg.data.stores.records import WHOLE, Record, Window, moments, pack_bits, unpack_bits
+from cloudseg.data.images.arrays import ImageArray
+from cloudseg.data.labels.arrays import MaskArray
+from cloudseg.data.source import Source
+from cloudseg.data.stores.records import Record, moments, pack_bits, unpack_bits
 from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, Windows, sliding_windows
 from cloudseg.geometry.resize import Size, Tier, parse_size, show_size
+from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import parallel_map
 
@@ -25,11 +30,9 @@ class Store(ABC):
     """
 
     ids: list[str]
-    classes: list[str]
+    target: Target
     sizes: list[Size]
     channels: int
-    extra_masks: tuple[str, ...] = ()
-    """The masks that follow the classes' own: "cores" for `task=instances`, and "ignored" if any pixel is."""
     tier = Tier()
     prepare_seconds = 0.0
 
@@ -56,10 +59,10 @@ class Store(ABC):
 
     def ignored(self, index: int) -> np.ndarray:
         """One item's ignored pixels, as a uint8 0/1 (H, W) mask."""
-        if "ignored" not in self.extra_masks:
+        if not self.target.ignores:
             return np.zeros(self.sizes[index], np.uint8)
         bits = self.read(range(len(self))[index]).bits
-        return bits[-1] >> (self.mask_count - 1) % 8
+        return bits[-1] >> (self.target.planes - 1) % 8
 
     def has_mask(self) -> np.ndarray:
         """For each item, whether its image has any mask."""
@@ -70,8 +73,8 @@ class Store(ABC):
         return self.catalog.mask_point(index, random)
 
     @property
-    def mask_count(self) -> int:
-        return len(self.classes) + len(self.extra_masks)
+    def classes(self) -> list[str]:
+        return list(self.target.classes)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return (self[index] for index in range(len(self)))
@@ -107,7 +110,9 @@ class Store(ABC):
     @staticmethod
     def from_arrays(images: Any, masks: Any = None, *, classes: Sequence[str] | None = None) -> "Store":
         """A store over uint8 images (N, H, W, channels) and 0/1 masks (N, classes, H, W), without a copy."""
-        return ArrayStore(ArraySource(images, masks, DataConfig(classes=list(classes) if classes else None)))
+        data = DataConfig(classes=list(classes) if classes else None)
+        pixels = ImageArray(images)
+        return ArrayStore(Source(data, pixels, None if masks is None else MaskArray(Path(pixels.place), data, masks)))
 
     def subset(self, indices: Any) -> "Store":
         """A view of some items, chosen by position or by a boolean mask."""
@@ -140,8 +145,7 @@ class View(Store):
         self.parent = parent
         self.selection = selection
         self.ids = [parent.ids[row] for row in selection.rows]
-        self.classes = parent.classes
-        self.extra_masks = parent.extra_masks
+        self.target = parent.target
         self.sizes = selection.sizes
         self.channels = selection.channels
         self.tier = parent.tier
@@ -174,19 +178,31 @@ class View(Store):
 class ArrayStore(Store):
     """Arrays at their own size, read in place."""
 
-    def __init__(self, source: ArraySource) -> None:
+    def __init__(self, source: Source) -> None:
+        images = source.images
+        assert isinstance(images, ImageArray)
         self.source = source
-        self.ids = source.ids
-        self.classes = source.classes
-        self.sizes = [source.size] * len(source.ids)
-        self.channels = source.channels
+        self.ids = images.ids
+        self.sizes = [images.size] * len(images.ids)
+        self.channels = images.channels
+        self.masks: np.ndarray | None = None
+        self.target = Target()
+        if isinstance(source.labels, MaskArray):
+            classes, self.masks = source.labels.masks_for(images)
+            self.target = Target(tuple(classes))
+
+    @staticmethod
+    def can_serve(source: Source, tier: Tier) -> bool:
+        """Whether a source's arrays are just what a store at this tier would hold."""
+        images = source.images
+        in_arrays = isinstance(images, ImageArray) and tier.size in (None, images.size)
+        return in_arrays and source.data.target.independent_classes
 
     @property
     def catalog(self) -> Catalog:
         return self.source.catalog
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
-        image = self.source.images[index][window]
-        masks = self.source.masks
-        planes = np.empty((0, *image.shape[:2])) if masks is None else masks[index][:, window[0], window[1]]
+        image = self.source.images.read(self.ids[index], window)
+        planes = np.empty((0, *image.shape[:2])) if self.masks is None else self.masks[index][:, window[0], window[1]]
         return Record([image], pack_bits(planes))

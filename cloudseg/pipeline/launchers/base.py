@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cloudseg.config.schema import Config
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline import budget
 from cloudseg.pipeline.plan import Plan, make_plan
-from cloudseg.pipeline.stores import Stores
 from cloudseg.pipeline.submit import score_and_submit
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu

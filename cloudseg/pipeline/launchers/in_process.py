@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms, schedule_arms, sharing_run
 from cloudseg.pipeline.plan import Plan
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training.fold import train_fold

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
+from cloudseg.data.stores.shared import Stores
 from cloudseg.models.weights import give_weights
 from cloudseg.pipeline.launchers.base import ArmResult, Arms, finish_arm, plan_arms, schedule_arms, sharing_run
 from cloudseg.pipeline.launchers.worker_group import WorkerGroup
 from cloudseg.pipeline.plan import Plan
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.hardware import Hardware, uses_cuda
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training.initial_state import find_initial_state

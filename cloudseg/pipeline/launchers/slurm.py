@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.launchers.base import ArmResult, Arms
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import say

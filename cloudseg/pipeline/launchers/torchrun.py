@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cloudseg.config.schema import TrainerConfig
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.launchers.base import ArmResult, Arms
 from cloudseg.pipeline.launchers.in_process import InProcess
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training.fold import Job, train_fold

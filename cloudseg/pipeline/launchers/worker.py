@@ -9,8 +9,8 @@ from contextlib import suppress
 from multiprocessing.connection import Client, Connection
 from queue import SimpleQueue
 
+from cloudseg.data.stores.shared import Stores
 from cloudseg.pipeline.launchers.messages import Done, Failed, SaveAndStop, Train
-from cloudseg.pipeline.stores import Stores
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import show_warnings_plainly

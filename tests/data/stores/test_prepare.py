@@ -11,7 +11,7 @@ import pytest
 
 from cloudseg import CloudsegError, prepare
 from cloudseg.data.formats import images, reading
-from cloudseg.data.sources import rle_table
+from cloudseg.data.labels import rle_table
 from cloudseg.system import digests
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import data_set, masks_of, noise, save
@@ -52,7 +52,7 @@ def test_an_arm_that_is_too_large_for_the_disk_fails_alone(tiny, cli, monkeypatc
 def test_a_store_is_found_after_a_move_without_parsing_or_writing(tmp_path, monkeypatch):
     first = prepare(data_set(tmp_path / "here", TABLE), cache_dir="cache").path
     shutil.copytree("here", "there")
-    monkeypatch.setattr(rle_table.RleSource, "scan", None)
+    monkeypatch.setattr(rle_table.RleLabels, "read", None)
     monkeypatch.setattr("cloudseg.data.stores.prepare.locked", None)
     assert prepare("there", cache_dir="cache").path == first
     assert sorted(path.name for path in Path("there").rglob("*")) == ["a.png", "b.png", "train.csv", "train_images"]

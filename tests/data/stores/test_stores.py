@@ -121,7 +121,7 @@ def test_lmdb_opens_again_in_this_process_and_in_children(how, scenes):
 
 def test_files_of_arrays_are_mapped_not_read(tmp_path):
     for store in (npy(tmp_path), npz(tmp_path, np.savez)):
-        assert isinstance(store.source.images.base, np.memmap)
+        assert isinstance(store.source.images.pixels.base, np.memmap)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Which mask file belongs to which image: in folders, side by side, in lists, or in a table."""
+"""Which mask file belongs to which image: in folders, side by side, or in lists."""
 
 import re
 from collections import Counter
@@ -10,16 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloudseg.config.schema import DataConfig
-from cloudseg.data.formats.rle_tables import composed
-from cloudseg.data.formats.tables import Table, plain
-from cloudseg.data.sources.locate import Finder, list_images, listed_paths, stem
-from cloudseg.system.errors import CloudsegError, counted, refuse
+from cloudseg.data import locate
+from cloudseg.data.listing import Finder, list_images, listed_paths, stem
+from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.system.errors import CloudsegError, counted
 
-_MASK_WORDS = "masks?|seg|segmentation|labels?|gt|anno|annot|annotation"
-_MASK_ENDING = re.compile(rf"[-_. ](?:{_MASK_WORDS})(?P<part>[-_ ]?\d+)?$", re.IGNORECASE)
+MASK_WORDS = "masks?|seg|segmentation|labels?|gt|anno|annot|annotation"
+_MASK_ENDING = re.compile(rf"[-_. ](?:{MASK_WORDS})(?P<part>[-_ ]?\d+)?$", re.IGNORECASE)
 _SPLIT = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|(fold|part|batch|split)[-_ ]?\d+)", re.IGNORECASE)
-_IMAGE_COLUMN = re.compile(r"(sat)?(images?|imgs?|input|file)(paths?|file|name|filename)?|path")
-_MASK_COLUMN = re.compile(rf"({_MASK_WORDS}|target)(paths?|file|name|filename)?")
 
 
 class MaskFile(NamedTuple):
@@ -33,8 +31,8 @@ class Pairs:
     images: dict[str, Path]
     masks: dict[str, list[MaskFile]] = field(default_factory=dict)
     """By image. Several files give their union."""
-    orphans: list[str] = field(default_factory=list)
-    """A message for each mask that has no image."""
+    orphans: list[Problem] = field(default_factory=list)
+    """The masks that have no image."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     groups: dict[str, str] = field(default_factory=dict)
@@ -66,7 +64,7 @@ def masks_among(names: Iterable[str]) -> list[str]:
     """The masks in a folder that holds the images too: by a word in their names, or as the PNG beside a photo."""
     names = list(names)
     worded = [name for name in names if _MASK_ENDING.search(stem(name))]
-    worded = worded or [name for name in names if re.search(rf"(^|/)({_MASK_WORDS})[-_]", name, re.IGNORECASE)]
+    worded = worded or [name for name in names if re.search(rf"(^|/)({MASK_WORDS})[-_]", name, re.IGNORECASE)]
     stems = Counter(map(stem, names))
     masks = worded or [name for name in names if stems[stem(name)] > 1 and name.lower().endswith(".png")]
     return masks if len(masks) < len(names) else []
@@ -86,7 +84,7 @@ def _pair_names(images: dict[str, Path], masks: dict[str, Path]) -> Pairs:
         try:
             image = _find_either(find, wanted[: ending.start()] if ending else wanted, wanted)
         except CloudsegError as error:
-            pairs.orphans.append(f"{path}: {error}")
+            pairs.orphans.append(Problem(ProblemKind.IMAGE, name, f"{path}: {error}"))
             continue
         folder = None if folder and _SPLIT.fullmatch(folder) else folder
         if (other := taken.setdefault((image, folder, ending["part"] if ending else None), path)) != path:
@@ -124,11 +122,11 @@ def _pair_by_what_varies(images: dict[str, Path], masks: dict[str, Path]) -> Pai
     ):
         return None
     pairs = Pairs(images)
-    for key, path in zip(keys, masks.values()):
+    for key, (name, path) in zip(keys, masks.items()):
         if key in image_of:
             pairs.masks[image_of[key]] = [MaskFile(path)]
         else:
-            pairs.orphans.append(f"{path}: the image is missing")
+            pairs.orphans.append(Problem(ProblemKind.IMAGE, name, f"{path}: the image is missing"))
     name, ((path, _),) = next(iter(pairs.masks.items()))
     pairs.notes.append(f"Images and masks are paired as {name} is with {path.name}.")
     return pairs
@@ -155,60 +153,16 @@ def _pair_lists(images: dict[str, Path], image_list: Path, mask_list: Path) -> P
     return Pairs(images, {name: by_name.masks[name] for name in images}, notes=[note])
 
 
-def _columns(header: list[str]) -> tuple[int, int] | None:
-    image, mask = (
-        next((at for at, name in enumerate(header) if pattern.fullmatch(name)), None)
-        for pattern in (_IMAGE_COLUMN, _MASK_COLUMN)
-    )
-    return None if image is None or mask is None else (image, mask)
-
-
-def _first_mask(path: Path) -> tuple[Table, str] | None:
-    """A table with a column of images and a column of masks, and the first mask that it gives, or else ""."""
+def is_side_by_side(folder: Path) -> bool:
+    """Whether a folder holds images together with their masks."""
     with suppress(CloudsegError):
-        table = Table.open(path, _columns, "")
-        columns = _columns([plain(name) for name in table.header])
-        assert columns
-        return table, next((cells[columns[1]] for _, cells in table.rows([]) if cells[columns[1]]), "")
-    return None
+        return folder.is_dir() and bool(masks_among(list_images(folder)))
+    return False
 
 
-def table_of_paths(path: Path) -> Table | None:
-    """The table, if it has a column of images and a column of mask files."""
-    table, first = _first_mask(path) or (None, "")
-    return table if stem(first) != first else None
-
-
-def check_masks_are_listed(path: Path) -> None:
-    table, first = _first_mask(path) or (None, "")
-    if table and not first:
-        raise CloudsegError(
-            f"{path} has a column for mask files, but it is empty in every row. Fill in each mask's path, or name "
-            "the folder of masks with data.masks."
-        )
-
-
-def pair_rows(table: Table, image_folder: Path | None, mask_folder: Path | None, data: DataConfig) -> Pairs:
-    """The pairs that a table lists. A path starts from the table's folder, or else from the usual one."""
-    columns = _columns([plain(name) for name in table.header])
-    assert columns
-
-    def located(cell: str, folder: Path | None) -> Path:
-        path = table.path.parent / cell
-        return folder / cell if folder and not path.exists() and (folder / cell).exists() else path
-
-    pairs = Pairs({})
-    problems = list[str]()
-    for line, cells in table.rows(problems):
-        image, mask = (cells[at].replace("\\", "/") for at in columns)
-        name = composed(image)
-        if not image:
-            problems.append(f"{table.path.name}, line {line}: no image")
-            continue
-        pairs.images[name] = located(image, image_folder)
-        if mask:
-            pairs.masks.setdefault(name, []).append(MaskFile(located(mask, mask_folder)))
-        if data.group_column:
-            pairs.groups[name] = cells[table.column(data.group_column)]
-    refuse(problems, table.path, "Give each row an image and its mask.")
-    return pairs
+def training_images(data: DataConfig) -> Path:
+    """Where the training images are. A folder that has them beside their masks need not have a usual name."""
+    if images := locate.find(data, "images"):
+        return images
+    folder = locate.find(data, "masks") or locate.root_of(data)
+    return folder if is_side_by_side(folder) else locate.require(data, "images")

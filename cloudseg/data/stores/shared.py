@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from cloudseg.config.schema import CacheConfig, Config, DataConfig
+from cloudseg.data import locate
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.sources.base import Source
-from cloudseg.data.sources.opening import extra_data, has_test_images, open_source
+from cloudseg.data.layout import Layout, discover
+from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.store import Store
@@ -18,9 +20,19 @@ class Stores:
 
     def __init__(self, arms: Iterable[Config] = ()) -> None:
         self.arms = list(arms)
+        self.layouts: list[Layout] = []
         self.sources: list[tuple[object, Source]] = []
         self.opened: dict[tuple[int, str], Store | Exception] = {}
         """What `open_all` found, by the arm's identity and the split."""
+
+    def layout(self, data: DataConfig) -> Layout:
+        """A data set's layout, which is discovered once."""
+        data = data.without_added()
+        layout = next((each for each in self.layouts if each.data == data), None)
+        if layout is None:
+            layout = discover(data)
+            self.layouts.append(layout)
+        return layout
 
     def open_all(self) -> None:
         """Open every arm's stores now. An error is kept, and raised when that store is asked for."""
@@ -29,7 +41,7 @@ class Stores:
             try:
                 self.opened[id(config), split] = self(config, split)
                 split = "test"
-                if config.predict.submit and has_test_images(config.data):
+                if config.predict.submit and self.layout(config.data).has_test_images:
                     self.opened[id(config), split] = self(config, split)
             except Exception as error:
                 self.opened[id(config), split] = error
@@ -56,17 +68,38 @@ class Stores:
     def added(self, config: Config) -> list[Store]:
         """The data sets that are trained on and never held out: `data.extra`, then the test set for `data.pseudo`."""
         data = config.data
-        if data.pseudo and not has_test_images(data):
+        if data.pseudo and not self.layout(data).has_test_images:
             raise CloudsegError("data.pseudo labels the test images, and there are none. Give data.test_images=FOLDER.")
         reading = self(config).catalog.reading if data.extra else None
-        extra = [self(replace(config, data=extra_data(data, each)), "train", reading) for each in data.extra or ()]
+        extra = [
+            self(replace(config, data=self._extra_data(data, each)), "train", reading) for each in data.extra or ()
+        ]
         return [*extra, self(config, "test")] if data.pseudo else extra
+
+    def _extra_data(self, data: DataConfig, folder: str) -> DataConfig:
+        """The settings for one folder of `data.extra`. What was typed for `data.root` holds where it fits there too."""
+        root = Path(folder)
+        if not root.exists():
+            several = " Several are written [A,B]." if "," in root.name else ""
+            raise CloudsegError(
+                f"data.extra: {folder} does not exist. Give a folder of images and their labels.{several}"
+            )
+        places = locate.carried_to(root, data, locate.USUAL)
+        extra = replace(data.without_added(), root=folder, validation=None, **places)
+        layout = self.layout(extra)
+        if not (layout.found_labels or locate.find(extra, "labels")):
+            raise CloudsegError(
+                f"data.extra: found no labels in {folder}. Give the folder that holds both the images and their "
+                "labels, such as train_images with train.csv or train_masks. For images without labels, use data.pseudo."
+            )
+        # These two say what the values in mask files mean, and other formats have none.
+        return extra if "values" in layout.labels.settings else replace(extra, values=None, ignore=None)
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading
         source = next((source for key, source in self.sources if key == wanted), None)
         if source is None:
-            source = open_source(data, split, cache.folder, reading)
+            source = open_source(self.layout(data), split, cache.folder, reading)
             self.sources.append((wanted, source))
         return source
 

@@ -15,7 +15,7 @@ import cloudseg
 from cloudseg import CloudsegError, prepare
 from cloudseg.data.formats.images import read_image
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.sources.choose_reading import window_for
+from cloudseg.data.images.choose_reading import window_for
 from cloudseg.system.errors import CloudsegWarning
 from tests.data.drawn import TWO, areas, draw, photo
 from tests.helpers import TINY, save

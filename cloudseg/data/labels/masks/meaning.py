@@ -19,7 +19,7 @@ from cloudseg.config.mask_values import (
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.formats.tables import plain
-from cloudseg.data.sources.mask_survey import Survey, as_values
+from cloudseg.data.labels.masks.survey import Survey, as_values
 from cloudseg.system.errors import CloudsegError, some
 
 NO_CLASS = -1
@@ -58,7 +58,7 @@ class Meaning:
 
 @dataclass
 class Question:
-    """What a rule is given."""
+    """What a rule is given: the survey of the masks, and the settings that bear on them."""
 
     survey: Survey
     data: DataConfig
@@ -68,6 +68,7 @@ class Question:
     """Whether these masks are a class's own folder or page."""
 
     def __post_init__(self) -> None:
+        self.target = self.data.target
         self.ignored = {parse_value(text) for text in self.data.ignore or ()}
         self.found = sorted(set(self.survey.pixels) - self.ignored)
         # Where black is painted on a clear ground, it is the object.
@@ -98,7 +99,8 @@ class Question:
         """The names, less a first one that stands for the background."""
         return self.names[1:] if self.names and plain(self.names[0]) in _BACKGROUND_NAMES else self.names
 
-    def doubt(self, cause: str, cure: str) -> CloudsegError:
+    def ambiguous(self, cause: str, cure: str) -> CloudsegError:
+        """The error for masks that could mean several things."""
         return CloudsegError(f"The masks in {self.survey.place} hold {self.survey}. {cause} {cure}")
 
     def setting(self, values: Sequence[Value], background: Value | None = None) -> str:

@@ -5,12 +5,14 @@ line further on. So the runs themselves tell the line length that they were writ
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.catalog import Catalog, Entry, unpack
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.labels.base import ImageLabels
+from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.geometry.resize import show_size
 from cloudseg.system.errors import CloudsegError
 
@@ -40,13 +42,13 @@ def line_length(masks: Sequence[np.ndarray]) -> int | None:
     return found if found >= 16 and _aligned(starts, found) >= 0.6 else None
 
 
-def misfit_warning(entries: Sequence[Entry], order: str, table: object, size_is_set: bool) -> str | None:
+def misfit_warning(images: Iterable[ImageLabels], order: str, table: object, size_is_set: bool) -> str | None:
     """A warning if the masks look misread. Raises where they plainly belong to images of another size."""
-    labelled = [entry for entry in entries if entry.rles]
+    labelled = [image for image in images if set(image.masks.values()) - {EMPTY_RLE}]
     if not labelled:
         return None
-    size = Counter(entry.label_size for entry in labelled).most_common(1)[0][0]
-    packed = [each for entry in labelled if entry.label_size == size for each in entry.rles.values()]
+    size = Counter(image.size for image in labelled).most_common(1)[0][0]
+    packed = [each for image in labelled if image.size == size for each in image.masks.values() if each != EMPTY_RLE]
     masks = [unpack(each) for each in packed[:: max(1, len(packed) // _MASKS)]]
     starts = [edges[::2] for edges in masks]
     length, lines = size if order == "columns" else size[::-1]
@@ -87,5 +89,5 @@ def odd_labels(catalog: Catalog) -> list[str]:
         f"The class '{name}' covers {share:.0%} of all pixels. If it is really the background, the masks are inverted: "
         "data.values says which value is the object."
         for name, share in zip(catalog.classes, spread.shares)
-        if share > _EVERYWHERE and name != BACKGROUND and not catalog.exclusive
+        if share > _EVERYWHERE and name != BACKGROUND and not catalog.target.exclusive
     ]

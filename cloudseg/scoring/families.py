@@ -1,4 +1,4 @@
-"""Tasks. A task says how probabilities can become masks, and offers the decision rule a list of ways to choose from."""
+"""Rule families. A family is one way in which probabilities become masks, with the settings that a rule may choose."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -19,10 +19,11 @@ from cloudseg.scoring.metrics import Areas, Metric, points_of
 THRESHOLDS = np.array(sorted(np.arange(15, 81, 5) / 100, key=lambda value: round(abs(value - 0.5), 2)))
 LEVELS = (THRESHOLDS * 255).astype(int)
 
-Plain = tuple[Areas, np.ndarray]
+DefaultScore = tuple[Areas, np.ndarray]
+"""One image's areas, and its metric's points, when no rule is fitted."""
 
 
-class Tried(NamedTuple):
+class CandidateCounts(NamedTuple):
     """What some candidates give for one image. Each array starts with the axes (classes, candidates)."""
 
     overlaps: np.ndarray
@@ -30,14 +31,15 @@ class Tried(NamedTuple):
     object_points: np.ndarray | None = None
 
 
-class Task(ABC):
+class RuleFamily(ABC):
+    """The base class of rule families."""
+
     name: ClassVar[str]
+    """What a stored rule calls it, under the key "task"."""
     candidates: ClassVar[list[dict[str, float]]]
     """The settings that a class can be given. The first is the plain choice, and earlier ones win a tie."""
     by_class: ClassVar[bool] = True
     """Whether each class has a choice and a gate of its own. If not, one candidate holds for all."""
-    extra_maps: ClassVar[int] = 0
-    """How many maps the network gives besides those of the classes."""
 
     @abstractmethod
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
@@ -47,7 +49,7 @@ class Task(ABC):
         """For each class, an (H, W) image of its objects' numbers."""
         return [components(mask) for mask in self.masks(evidence, choices)]
 
-    def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
+    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         """The result of each of the first `count` candidates."""
         results = []
         for choice in range(count):
@@ -55,17 +57,17 @@ class Task(ABC):
             points = [Matches.of(components(a), b).points(metric) for a, b in zip(masks, truth.objects or ())]
             results.append([*Areas.of(masks, truth.masks)[:2], points])
         overlaps, predicted, object_points = (np.swapaxes(each, 0, 1) for each in map(np.array, zip(*results)))
-        return Tried(overlaps, predicted, object_points if truth.objects else None)
+        return CandidateCounts(overlaps, predicted, object_points if truth.objects else None)
 
     @property
-    def without_rule(self) -> "Task":
-        """The task whose first candidate makes masks when no rule is fitted."""
+    def without_rule(self) -> "RuleFamily":
+        """The family whose first candidate makes masks when no rule is fitted."""
         return self
 
-    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> Plain:
+    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> DefaultScore:
         """The areas and the metric's points for each class, under the first candidate and no other rule."""
         evidence = evidence._replace(allowed=truth.counted)
-        overlaps, predicted, points = self.without_rule.tried(evidence, truth, metric, 1)
+        overlaps, predicted, points = self.without_rule.candidate_counts(evidence, truth, metric, 1)
         areas = Areas(overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask) for mask in truth.masks]))
         return areas, points_of(metric, areas) if points is None else points[:, 0]
 
@@ -73,7 +75,7 @@ class Task(ABC):
         return {"task": self.name}
 
 
-class Multilabel(Task):
+class Multilabel(RuleFamily):
     """Each class is a mask of its own, cut at a threshold."""
 
     name = "multilabel"
@@ -87,13 +89,13 @@ class Multilabel(Task):
         """(classes, candidates): the uint8 probability that a pixel must be over."""
         return np.tile(LEVELS, (len(evidence.maps), 1))
 
-    def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
+    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         if truth.objects or count == 1:
-            return super().tried(evidence, truth, metric, count)
+            return super().candidate_counts(evidence, truth, metric, count)
         maps = evidence.allowed_maps  # Two histograms give every threshold's areas.
         levels = self.levels(evidence)
         overlaps = list(map(_areas_over, levels, maps, truth.masks))
-        return Tried(np.array(overlaps), np.array(list(map(_areas_over, levels, maps))))
+        return CandidateCounts(np.array(overlaps), np.array(list(map(_areas_over, levels, maps))))
 
     def to_dict(self) -> dict[str, Any]:
         return {}
@@ -113,14 +115,14 @@ class Relative(Multilabel):
         return np.asarray(evidence.presence[:, None] * THRESHOLDS * 255, int)
 
     @property
-    def without_rule(self) -> Task:
+    def without_rule(self) -> RuleFamily:
         return MULTILABEL
 
     def to_dict(self) -> dict[str, Any]:
         return {"task": self.name}
 
 
-class Multiclass(Task):
+class Multiclass(RuleFamily):
     """Each pixel takes the class whose probability, over its share of all pixels to the power `balance`, is highest.
 
     A balance of 0 is the usual argmax. More favours rare classes, as a metric that averages over classes does.
@@ -143,11 +145,10 @@ class Multiclass(Task):
         return super().to_dict() | {"shares": self.shares}
 
 
-class Instances(Task):
+class Instances(RuleFamily):
     """A watershed grows an object from each core that is over `seed`. It is cut at `threshold`, and kept if large."""
 
     name = "instances"
-    extra_maps = 1
     _SEEDS = (0.5, 0.65, 0.35, 0.8)
     _THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
     _LEAST_PIXELS = (0, 8, 16, 32, 64)
@@ -173,7 +174,7 @@ class Instances(Task):
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
         return np.stack(self.objects(evidence, choices)) > 0
 
-    def tried(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> Tried:
+    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         overlaps, predicted = np.zeros((2, len(truth.masks), count), np.int64)
         points = np.zeros((*overlaps.shape, 2))
         step = len(self._LEAST_PIXELS)
@@ -187,28 +188,27 @@ class Instances(Task):
                     kept = matches.areas >= max(least, 1)
                     overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), matches.areas[kept].sum()
                     points[label, choice] = matches.points(metric, least) if truth.objects else 0
-        return Tried(overlaps, predicted, points if truth.objects else None)
+        return CandidateCounts(overlaps, predicted, points if truth.objects else None)
 
 
 MULTILABEL = Multilabel()
 _NO_OBJECTS = Objects.of([])
 
 
-def task_of(catalog: Catalog, relative: bool = False) -> Task:
-    """The task of a whole data set. `relative` is the key `rule.relative`."""
-    if relative:
-        return Relative()
-    return task_from({"task": catalog.task, "shares": catalog.shares.round(6).tolist() if catalog.exclusive else None})
+def family_for(catalog: Catalog, relative: bool = False) -> RuleFamily:
+    """The family that suits a data set's target. `relative` is the key `rule.relative`."""
+    if catalog.target.exclusive:
+        return Multiclass(catalog.shares.round(6).tolist())
+    if catalog.target.separates_objects:
+        return Instances()
+    return Relative() if relative else MULTILABEL
 
 
-def task_from(content: dict[str, Any]) -> Task:
-    """The inverse of `Task.to_dict`."""
-    name = content.get("task", MULTILABEL.name)
-    return (
-        Multiclass(content["shares"])
-        if name == Multiclass.name
-        else {"multilabel": MULTILABEL, "relative": Relative(), "instances": Instances()}[name]
-    )
+def family_from(content: dict[str, Any]) -> RuleFamily:
+    """The inverse of `RuleFamily.to_dict`."""
+    if "shares" in content:
+        return Multiclass(content["shares"])
+    return {each.name: each for each in (MULTILABEL, Relative(), Instances())}[content.get("task", MULTILABEL.name)]
 
 
 def _winners(scores: np.ndarray) -> np.ndarray:

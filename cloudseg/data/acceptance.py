@@ -1,0 +1,46 @@
+"""Which of a data set's problems stop the work, and which only leave an image out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cloudseg.config.schema import SKIP_BAD, DataConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.listing import stem
+from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.data.source import Source
+from cloudseg.system.errors import Advice, counted, refuse, some, warn
+
+
+def is_known_bad(data: DataConfig, image: str | None) -> bool:
+    """Whether `data.known_bad` names an image. Either name may lack its extension, or its folder."""
+    if image is None:
+        return False
+    ours = "/" + stem(image)
+    return any(ours.endswith(each) or each.endswith(ours) for each in ("/" + stem(name) for name in data.known_bad))
+
+
+def stopping_problems(source: Source, faults: Sequence[Problem]) -> list[Problem]:
+    """The problems that the settings do not excuse. `faults` are the images that did not decode."""
+    data = source.data
+    images = [] if data.skip_bad else [*source.problems.of(ProblemKind.IMAGE), *faults]
+    return source.problems.of(ProblemKind.LABEL) + [each for each in images if not is_known_bad(data, each.image)]
+
+
+def accepted(source: Source, catalog: Catalog, faults: Sequence[Problem]) -> Catalog:
+    """The catalog with its warnings and skipped images recorded. Raises an error that lists any other problem."""
+    found = source.problems
+    skipped = [problem.text for problem in (*found.of(ProblemKind.IMAGE), *faults)]
+    cure: list[str | Advice] = ["Mend or replace them."]
+    if skipped:
+        cure += [" ", SKIP_BAD, " leaves bad images out."]
+    refuse(stopping_problems(source, faults), source.place, *cure, *(f" {each}" for each in found.warnings))
+    if not catalog.entries:
+        refuse(skipped or ["no image is labelled"], source.place, "No usable image is left.")
+    warnings = list(found.warnings)
+    if skipped:
+        warnings.append(f"Skipped {counted(len(skipped), 'bad image')}: {some(skipped)}.")
+    if duplicates := found.of(ProblemKind.DUPLICATE):
+        warnings.append(f"Took the union of {counted(len(duplicates), 'duplicate')}: {some(duplicates, 3)}.")
+    for message in warnings:
+        warn(message)
+    return replace(catalog, skipped=skipped, warnings=warnings)

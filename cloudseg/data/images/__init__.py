@@ -1,0 +1,1 @@
+"""Image sets: the pixels of a data set, wherever they are kept. `base.py` has their interface."""

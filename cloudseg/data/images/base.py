@@ -1,0 +1,85 @@
+"""The ImageSet: a data set's images, apart from their labels."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from cloudseg.data.formats.reading import Reading
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.system.errors import CloudsegError
+
+
+class BadImage(CloudsegError):
+    """One image cannot be used. The others may be fine."""
+
+
+class ImageHeader(NamedTuple):
+    """What is known of an image before its pixels are read."""
+
+    size: Size
+    digest: str
+    """A hash of its content."""
+
+
+class ImageSet(ABC):
+    """The base class of image sets. Threads may call `read` at once."""
+
+    kind: ClassVar[str]
+    """Its name in the keys of stores without labels. It is released: keep it if the class is renamed."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """Which of the keys `data.bands` and `data.window` it follows."""
+
+    place: Path | str
+    """Where the images are."""
+    ids: list[str]
+
+    @property
+    @abstractmethod
+    def channels(self) -> int:
+        """How many `read` gives."""
+
+    @abstractmethod
+    def header(self, name: str) -> ImageHeader:
+        """The header of the image with this id. Raises BadImage if it has none."""
+
+    @abstractmethod
+    def read(self, name: str, window: Window = WHOLE, reduction: int = 1) -> np.ndarray:
+        """An image, or a window of it, as uint8 (H, W, channels).
+
+        A whole image may come `reduction` times smaller, where that is cheaper to decode.
+        """
+
+    @abstractmethod
+    def contents(self) -> object:
+        """Names and hashes of everything that is read, found without decoding it. A store's key covers this."""
+
+    def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
+        """The settings that a store's key covers, given those that the user typed."""
+        return typed
+
+    @property
+    def reading(self) -> Reading | None:
+        """How stored values become 8-bit channels. It is None where they come as such."""
+        return None
+
+    @property
+    def notes(self) -> list[str]:
+        """What to tell the user about how the images are read."""
+        return []
+
+    @property
+    def warnings(self) -> list[str]:
+        return []
+
+    def file(self, name: str) -> Path | None:
+        """The image's own file, if it has one."""
+        return None
+
+
+def pixel_digest(image: np.ndarray) -> str:
+    """The hash of an image that has no file of its own."""
+    return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:24]

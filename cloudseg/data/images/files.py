@@ -1,0 +1,142 @@
+"""Image files, in a folder or in a list."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data import v1
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.images import read_header
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import Header
+from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
+from cloudseg.data.images.choose_reading import Chosen, choose_reading
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.system.errors import CloudsegError, counted
+
+
+class ImageFiles(ImageSet):
+    """Files by their ids.
+
+    Args:
+        mask_size: gives the size of an image's masks where that is known, which shows the way up of a turned photo.
+        given: the reading of the training images, if these are to be predicted.
+        scaled_like: the reading of the data set that these are added to. They take its bands and window.
+    """
+
+    kind = "FileSource"
+    settings = ("bands", "window")
+
+    def __init__(
+        self,
+        place: Path,
+        paths: dict[str, Path],
+        data: DataConfig,
+        hashes: FileHashes,
+        *,
+        mask_size: Callable[[str], Size | None] | None = None,
+        given: Reading | None = None,
+        scaled_like: Reading | None = None,
+    ) -> None:
+        self.place = place
+        self.paths = paths
+        self.ids = list(paths)
+        self.data = data
+        self.hashes = hashes
+        self.mask_size = mask_size
+        self.given = given and replace(given, white_level=data.white_level)
+        scales = scaled_like and (scaled_like.bands or scaled_like.window or scaled_like.own_window)
+        self.scaled_like = scaled_like if scales else None
+
+    @cached_property
+    def _digests(self) -> dict[Path, str]:
+        return self.hashes.of(list(self.paths.values()))
+
+    @cached_property
+    def _file_headers(self) -> dict[Path, Header | CloudsegError]:
+        def header_of(path: Path) -> Header | CloudsegError:
+            try:
+                return read_header(path)
+            except CloudsegError as error:
+                return error.with_traceback(None)
+
+        return {path: header_of(path) for path in self.paths.values()}
+
+    @cached_property
+    def _chosen(self) -> Chosen:
+        if self.given:
+            return Chosen(self.given, [], [])
+        names = {path: name for name, path in self.paths.items()}
+        mask_size = self.mask_size or (lambda name: self.data.mask_size)
+        chosen = choose_reading(self.data, self._readable(), lambda path: mask_size(names[path]))
+        if not self.scaled_like:
+            return chosen
+        return chosen._replace(reading=replace(self.scaled_like, upright=chosen.reading.upright), notes=[])
+
+    def _readable(self) -> dict[Path, Header]:
+        return {path: header for path, header in self._file_headers.items() if isinstance(header, Header)}
+
+    @property
+    def reading(self) -> Reading:
+        return self._chosen.reading
+
+    @property
+    def channels(self) -> int:
+        return self.reading.channels
+
+    @property
+    def notes(self) -> list[str]:
+        return self._chosen.notes
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.given:
+            return self._chosen.warnings
+        headers = self._readable().values()
+        warnings = []
+        if any(each.dtype == "uint16" for each in headers) and not (self.given.choices or self.given.white_level):
+            warnings.append("16-bit test images are scaled to 8 bits with 65535 as white.")
+        if any(each.is_turned for each in headers) and not self.given.upright and self.data.orientation == "auto":
+            warnings.append("Some test images have an EXIF orientation. They are read as stored, as in training.")
+        return warnings
+
+    def contents(self) -> object:
+        return [(name, self._digests[path]) for name, path in self.paths.items()]
+
+    def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
+        if self.given:
+            return self.given.choices
+        return typed | {"scaled_like": self.scaled_like.choices} if self.scaled_like else typed
+
+    def file(self, name: str) -> Path:
+        return self.paths[name]
+
+    def header(self, name: str) -> ImageHeader:
+        path = self.paths[name]
+        header = self._file_headers[path]
+        if isinstance(header, CloudsegError):
+            raise BadImage(*header.args)
+        if not self._has_fitting_bands(header):
+            raise BadImage(
+                f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
+                "those that all share"
+            )
+        return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], path, header))
+
+    def _has_fitting_bands(self, header: Header) -> bool:
+        if self.reading.bands or header.bands == self.channels:
+            return True
+        return self.channels == 3 and header.bands in ((1, 4) if self.given else (1,))
+
+    def read(self, name: str, window: Window = WHOLE, reduction: int = 1) -> np.ndarray:
+        path = self.paths[name]
+        try:
+            return self.reading.read(path, reduction if window == WHOLE else 1)[window]
+        finally:
+            self.hashes.check_unchanged([path])

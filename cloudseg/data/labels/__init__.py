@@ -1,0 +1,1 @@
+"""Label formats, a file for each. `base.py` has their interface, and `formats.py` lists them."""

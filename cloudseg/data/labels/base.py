@@ -1,0 +1,147 @@
+"""The LabelFormat, which recognises and reads one way of writing labels, and the Labels that it returns.
+
+A format only reports what its files say. The catalog's builder decides what follows for the task, and what becomes of
+images without labels.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.images.base import BadImage, ImageSet
+from cloudseg.data.images.files import ImageFiles
+from cloudseg.data.labels.masks.pairing import training_images
+from cloudseg.data.listing import list_images, with_ids
+from cloudseg.data.packed import pack
+from cloudseg.data.problems import Note, Problems
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Size
+
+
+@dataclass
+class ImageLabels:
+    """One image's labels, as packed RLE. A class is given by its position in `Labels.classes`."""
+
+    size: Size
+    """The size that they were drawn at."""
+    masks: dict[int, bytes] = field(default_factory=dict)
+    objects: dict[int, list[bytes]] = field(default_factory=dict)
+    """Single objects, where the format has them. A class that has no mask gets their union."""
+    ignored: bytes | None = None
+
+    @staticmethod
+    def from_arrays(
+        size: Size,
+        masks: Iterable[np.ndarray] = (),
+        objects: Iterable[np.ndarray] = (),
+        ignored: np.ndarray | None = None,
+    ) -> "ImageLabels":
+        """Encode arrays that are laid out as those of a `cloudseg.Annotation`."""
+        by_class = ([pack(edges) for number, edges in rle.encode_labels(each).items() if number] for each in objects)
+        return ImageLabels(
+            size,
+            {label: pack(rle.encode(mask != 0)) for label, mask in enumerate(masks)},
+            dict(enumerate(by_class)),
+            None if ignored is None else pack(rle.encode(ignored != 0)),
+        )
+
+
+class Unlisted(Enum):
+    """What it usually means in a format that an image has no labels. `data.unlisted` overrides it."""
+
+    EMPTY = "empty"
+    """The image shows none of the classes."""
+    SKIP = "skip"
+    """Nobody has labelled it."""
+    MISSING = "missing"
+    """A file has been lost."""
+
+
+@dataclass
+class Labels:
+    """All that a format has read."""
+
+    classes: list[str]
+    images: dict[str, ImageLabels]
+    """By the ids of the ImageSet."""
+    unlisted: Unlisted = Unlisted.EMPTY
+    unit: str = "label"
+    """What an unlisted image lacks, in the words of messages: "row in train.csv", or "mask"."""
+    unreadable: set[str] = field(default_factory=set)
+    """Images whose labels could not be read. The format has reported them as problems."""
+    groups: dict[str, str] = field(default_factory=dict)
+    """The group of each image that has one."""
+    order: str = "columns"
+    """The way that the RLE goes."""
+    notes: list[Note] = field(default_factory=list)
+
+
+class LabelFormat(ABC):
+    """The base class of label formats. An instance stands for the labels of one data set, which are at `path`.
+
+    A new format defines `kind`, `detect` and `read`, and is listed in `formats.py`. docs/extending.md has an example.
+    """
+
+    kind: ClassVar[str]
+    """Its name in the keys of stores. Once released, it stays even if the class is renamed."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """Which of the keys `data.values`, `data.ignore` and `data.group_column` it follows by itself."""
+
+    def __init__(self, path: Path, data: DataConfig) -> None:
+        self.path = path
+        self.data = data
+
+    @classmethod
+    @abstractmethod
+    def detect(cls, root: Path, data: DataConfig) -> "LabelFormat | None":
+        """The labels of the data set at `root`, if they are in this format. This should be quick."""
+
+    @abstractmethod
+    def read(self, images: ImageSet, problems: Problems) -> Labels:
+        """Parse the labels. A fault in one row or file goes to `problems`, and the reading goes on."""
+
+    @property
+    def place(self) -> object:
+        """What messages call the data set."""
+        return self.path.parent
+
+    @property
+    def preset(self) -> str:
+        """The `data` preset that suits these labels."""
+        return "generic"
+
+    @property
+    def description(self) -> str | None:
+        """A line for `inspect`, on how the files were understood."""
+        return None
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that `read` opens. The store is built again when one of them changes."""
+        return [self.path]
+
+    def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
+        """What a store's key covers. `test_ids` are the images that the sample submission names."""
+        return [images.contents(), *hashes.of(self.files).values(), *test_ids]
+
+    def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
+        """The images that these labels are for. By default they are the files in the usual folder."""
+        folder = training_images(self.data)
+        paths = with_ids(list_images(folder, self.data.pattern), self.data.id_pattern)
+        return ImageFiles(folder, paths, self.data, hashes, scaled_like=scaled_like)
+
+    def size_of(self, images: ImageSet, name: str) -> Size | None:
+        """The size that an image's labels are drawn at. It is None for a bad image, which the builder reports."""
+        try:
+            size = images.header(name).size
+        except BadImage:
+            return None
+        return self.data.mask_size or size

@@ -1,0 +1,251 @@
+"""What the formats of mask files share. Every mask is read twice: to survey its values, and then to encode it."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, NamedTuple, TypeVar
+
+from cloudseg.config.mask_values import is_colour
+from cloudseg.data import v1
+from cloudseg.data.catalog import check_class_count
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.images import read_header
+from cloudseg.data.formats.masks import Layer, read_mask
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import upright
+from cloudseg.data.formats.tables import Table, plain
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.files import ImageFiles
+from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
+from cloudseg.data.labels.masks.mask_rules import meaning_of
+from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
+from cloudseg.data.labels.masks.pairing import MaskFile, Pairs
+from cloudseg.data.labels.masks.survey import Counted, Survey
+from cloudseg.data.listing import natural
+from cloudseg.data.packed import pack
+from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.system.errors import CloudsegError, refuse, some
+from cloudseg.system.threads import parallel_map
+
+T = TypeVar("T")
+Owner = str | None
+"""The class that a whole folder or page stands for. It is None where values are the classes."""
+
+
+class _Interpretation(NamedTuple):
+    meaning: Meaning
+    by_colour: bool
+
+
+class _Masked(NamedTuple):
+    """An image that has mask files."""
+
+    id: str
+    label_size: Size
+    upright: bool
+    """Whether its masks are turned as their EXIF orientation says."""
+
+
+class MaskFiles(LabelFormat):
+    """The base class of formats whose masks are image files. A subclass says which mask belongs to which image."""
+
+    kind = "MaskFileSource"
+    settings: ClassVar[tuple[str, ...]] = ("values", "ignore")
+
+    @property
+    @abstractmethod
+    def pairs(self) -> Pairs:
+        """The image files, and the mask files of each."""
+
+    @property
+    @abstractmethod
+    def image_folder(self) -> Path:
+        """The folder or the list that the images are found through."""
+
+    @cached_property
+    def masks(self) -> dict[str, list[MaskFile]]:
+        masks = self.pairs.masks
+        if self.data.values and all(len(files) == 1 for files in masks.values()):  # Then folders only sort the files.
+            return {name: [files[0]._replace(folder=None)] for name, files in masks.items()}
+        return masks
+
+    @cached_property
+    def by_folder(self) -> bool:
+        """Whether each class has a folder. If not, a class may have a page."""
+        return any(folder for files in self.masks.values() for _, folder in files)
+
+    @property
+    def place(self) -> object:
+        return self.path if self.path == self.image_folder else self.path.parent
+
+    @property
+    def names_file(self) -> Path | None:
+        file = self.path / "_classes.csv"
+        return file if file.exists() and not self.data.classes else None
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(path for files in self.masks.values() for path, _ in files), *filter(None, [self.names_file])]
+
+    def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
+        digests = hashes.of(self.files)
+        masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder in files]
+        names = self.names_file and digests[self.names_file]
+        more = filter(None, [names, self.pairs.groups, v1.mark_for_empty_frames(self.data)])
+        return images.contents(), masks, len(self.pairs.orphans), *test_ids, *more
+
+    def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
+        paths = self.pairs.images
+        return ImageFiles(self.image_folder, paths, self.data, hashes, mask_size=self._size, scaled_like=scaled_like)
+
+    def _size(self, name: str) -> Size | None:
+        with suppress(CloudsegError, KeyError):
+            return read_header(self.masks[name][0].path).size
+        return None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """`data.classes`, or else the names in Roboflow's `_classes.csv`, from the value 0 on."""
+        if not self.names_file:
+            return list(self.data.classes or ())
+        table = Table.open(self.names_file, lambda header: "pixelvalue" in header, "'Pixel Value, Class'")
+        value_at, name_at = table.column("Pixel Value"), table.column("Class")
+        problems = list[str]()
+        named = dict[int, str]()
+        for line, cells in table.rows(problems):
+            value, name = cells[value_at].removesuffix(".0"), cells[name_at]
+            if not (value.isdecimal() and len(value) < 4 and name) or named.setdefault(int(value), name) != name:
+                problems.append(f"{table.path.name}, line {line}: expected a new value from 0 to 999, and its class")
+        refuse(problems, table.path, "Mend it, or name the classes with data.classes.")
+        first = 0 if self.data.target.exclusive or plain(named.get(0, "")) == "background" else 1
+        return [named.get(value, str(value)) for value in range(first, max(named, default=0) + 1)]
+
+    def read(self, images: ImageSet, problems: Problems) -> Labels:
+        problems.found += self.pairs.orphans
+        problems.warn(*self.pairs.warnings)
+        folders = {folder for files in self.masks.values() for _, folder in files}
+        if None in folders and len(folders) > 1:
+            raise CloudsegError(f"The masks in {self.place} lie both in class folders and beside them. Keep one form.")
+        turn = bool(images.reading and images.reading.upright)
+        sizes = {name: self.size_of(images, name) for name in images.ids if name in self.masks}
+        masked = [_Masked(name, size, turn) for name, size in sizes.items() if size]
+
+        surveyed = dict(_each(self._count, masked, problems))
+        meanings = self._interpret(list(surveyed.values()), problems)
+        classes = self._classes(meanings)
+        encoded = _each(lambda image: self._encode(image, meanings, classes), list(surveyed), problems)
+        by_id = {image.id: labels for image, labels in encoded}
+
+        notes = list(map(Note, self.pairs.notes))
+        if None in meanings:
+            notes.append(Note(f"Mask values: {meanings[None].meaning}.", NoteKind.MASK_VALUES))
+        elif meanings:
+            where = "page" if None in folders else "folder"
+            notes.append(Note(f"The masks have a class in each {where}: {some(classes, 20)}.", NoteKind.MASK_VALUES))
+        # With a folder for each class, it is usual to have no file for an absent class.
+        unlisted = Unlisted.MISSING if None in folders else Unlisted.EMPTY
+        unreadable = sizes.keys() - by_id.keys()
+        return Labels(classes, by_id, unlisted, "mask", unreadable, self.pairs.groups, notes=notes)
+
+    def _layers(self, image: _Masked) -> Iterator[tuple[Owner, Layer, Path]]:
+        for path, folder in self.masks.get(image.id, ()):
+            layers = read_mask(path)
+            if folder and len(layers) > 1:
+                raise CloudsegError(f"{path}: it has {len(layers)} pages, in a class's folder; save one")
+            for page, layer in enumerate(layers, 1):
+                if image.upright:
+                    layer = replace(layer, codes=upright(layer.codes, read_header(path).orientation))
+                if layer.codes.shape != image.label_size:
+                    raise CloudsegError(f"{path}: {self._misfit(layer.codes.shape, image, path)}")
+                yield str(page) if len(layers) > 1 else folder, layer, path
+
+    def _misfit(self, size: Size, image: _Masked, path: Path) -> str:
+        cure = "if all masks have that size, set data.label_size"
+        if size == image.label_size[::-1]:
+            turned = any(read_header(each).is_turned for each in (path, self.pairs.images[image.id]))
+            cure = "it lies on its side; turn it"
+            if turned:
+                cure += ", or mend the EXIF orientation that it or its photo has, or set data.orientation"
+        return f"it is {show_size(size)}, not {show_size(image.label_size)}; {cure}"
+
+    def _count(self, image: _Masked) -> list[tuple[Owner, Counted]]:
+        return [(owner, Counted.of(layer, path)) for owner, layer, path in self._layers(image)]
+
+    def _interpret(
+        self, by_image: list[list[tuple[Owner, Counted]]], problems: Problems
+    ) -> dict[Owner, _Interpretation]:
+        by_owner = defaultdict(list)
+        for owner, counted in (each for layers in by_image for each in layers):
+            by_owner[owner].append(counted)
+        data = self.data
+        paged = not self.by_folder and set(by_owner) - {None}
+        if paged and len(pages := {len(layers) for layers in by_image if layers}) > 1:
+            raise CloudsegError(
+                f"The masks in {self.place} have different numbers of pages ({some(sorted(pages))}), so a page is not "
+                "a class. Save each mask as one page of indices, or with a page for every class."
+            )
+        colours_named = any(map(is_colour, [*(data.values or ()), *(data.ignore or ())]))
+        meanings = {}
+        for owner, layers in by_owner.items():
+            survey = Survey.of(self.place, layers, colours_named)
+            meaning = meaning_of(survey, data, () if owner else self.names, one_class=bool(owner))
+            if owner and len(meaning.classes) > 1:
+                raise CloudsegError(
+                    f"Each {'page' if paged else 'folder'} of the masks in {self.place} is taken as a class, but "
+                    f"'{owner}' holds {survey}. Save those as 0/255, or map the values with data.values."
+                )
+            problems.warn(*meaning.warnings)
+            meanings[owner] = _Interpretation(meaning, survey.by_colour)
+        return meanings
+
+    def _classes(self, meanings: dict[Owner, _Interpretation]) -> list[str]:
+        if None in meanings:
+            classes = meanings[None].meaning.classes
+        else:
+            found = sorted(map(str, meanings), key=natural)
+            classes = self.names or found
+            if extra := set(found) - set(classes) if self.by_folder else found[len(classes) :]:
+                kind = "class folders" if self.by_folder else "pages"
+                raise CloudsegError(f"{self.place} has {kind} that data.classes lacks: {some(extra)}. Add them.")
+        check_class_count(classes, self.place)
+        return classes
+
+    def _encode(self, image: _Masked, meanings: dict[Owner, _Interpretation], classes: list[str]) -> ImageLabels:
+        parts = defaultdict(list)
+        objects = defaultdict(list)
+        for owner, layer, _ in self._layers(image):
+            meaning, by_colour = meanings[owner]
+            labels = meaning.labels_of(layer.palette if by_colour and layer.palette is not None else layer.values)
+            if owner:
+                labels[labels >= 0] = classes.index(owner) if self.by_folder else int(owner) - 1
+            for label, edges in rle.encode_labels(labels[layer.codes]).items():
+                parts[label].append(edges)
+            if self.data.target.keeps_objects and meaning.numbers_objects:
+                for code, edges in rle.encode_labels(layer.codes).items():
+                    objects[int(labels[code])].append(pack(edges))
+        parts.pop(NO_CLASS, None)
+        rles = {label: pack(rle.union(each)) for label, each in sorted(parts.items())}
+        ignored = rles.pop(IGNORED, None)
+        return ImageLabels(image.label_size, rles, {label: objects[label] for label in rles.keys() & objects}, ignored)
+
+
+def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problems) -> Iterator[tuple[_Masked, T]]:
+    """Each image with the result of `work`. One whose masks are bad goes to `problems`."""
+
+    def tried(image: _Masked) -> T | CloudsegError:
+        try:
+            return work(image)
+        except CloudsegError as error:
+            return error
+
+    for image, result in zip(images, parallel_map(tried, images)):
+        if isinstance(result, CloudsegError):
+            problems.add(ProblemKind.IMAGE, image.id, result)
+        else:
+            yield image, result

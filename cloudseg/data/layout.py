@@ -1,0 +1,109 @@
+"""Finding a data set's layout: the format and place of its labels, and where its other parts are."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data import locate
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.arrays import archive_holds, is_array_file
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.images.arrays import ImageArray
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.files import ImageFiles
+from cloudseg.data.images.reader import ReaderImages
+from cloudseg.data.labels.base import LabelFormat
+from cloudseg.data.labels.formats import FORMATS
+from cloudseg.data.labels.path_table import check_masks_are_listed
+from cloudseg.data.labels.rle_table import RleLabels
+from cloudseg.data.listing import Finder, list_images, with_ids
+from cloudseg.system.errors import CloudsegError
+
+
+def discover(data: DataConfig) -> "Layout":
+    """The layout of the data set that these settings describe. No image is decoded, and no label is parsed."""
+    return Layout(data, locate.root_of(data))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a data set's parts are. Each is looked for when it is first needed, since a folder may hold only some."""
+
+    data: DataConfig
+    root: Path
+
+    @cached_property
+    def found_labels(self) -> LabelFormat | None:
+        """The training labels, in the first format that detects any."""
+        return next(filter(None, (each.detect(self.root, self.data) for each in FORMATS)), None)
+
+    @property
+    def labels(self) -> LabelFormat:
+        """The training labels. If there are none, an error says what is missing."""
+        if self.found_labels:
+            return self.found_labels
+        table = locate.require(self.data, "labels")
+        check_masks_are_listed(table)
+        return RleLabels(table, self.data)  # It says what is wrong with the table.
+
+    @cached_property
+    def group_table(self) -> Path | None:
+        """The table that has `data.group_column`, if that is set and the labels are not in a table themselves."""
+        if not self.data.group_column or "group_column" in self.labels.settings:
+            return None
+        return locate.find(self.data, "labels")
+
+    @cached_property
+    def sample(self) -> Path | None:
+        """The sample submission."""
+        return locate.find(self.data, "sample")
+
+    @cached_property
+    def folds_file(self) -> Path | None:
+        return locate.find(self.data, "folds_file")
+
+    @cached_property
+    def _test_images(self) -> Path | None:
+        data = self.data
+        if path := locate.find(data, "test_images"):
+            return path if data.test_images or path.is_file() or any(path.iterdir()) else None
+        images = locate.find(data, "images")
+        return images if images and images.suffix == ".npz" and archive_holds(images, "test_images") else None
+
+    @cached_property
+    def has_test_images(self) -> bool:
+        if self.data.source:
+            return bool(ReaderImages(self.data, "test", FileHashes(None)).ids)
+        return self._test_images is not None
+
+    def open_test_images(self, hashes: FileHashes, reading: Reading | None) -> ImageSet:
+        """The test images. They are read as the training images are, and `reading` says how if that is known."""
+        data = self.data
+        if data.source:
+            return ReaderImages(data, "test", hashes)
+        place = self._test_images or locate.require(data, "test_images")
+        if is_array_file(place):
+            return ImageArray.from_file(place, "test_images", hashes)
+        if not reading:
+            with suppress(CloudsegError):  # A folder may hold test images alone.
+                reading = self.labels.open_images(FileHashes(hashes.cache), None).reading
+        paths = with_ids(list_images(place, data.pattern), data.id_pattern)
+        return ImageFiles(place, paths, data, hashes, given=reading)
+
+    def named_by_the_sample(self, images: ImageSet) -> list[str]:
+        """Those of the training images that the sample names, unless test images have a folder of their own."""
+        if not (self.sample and images.ids and images.file(images.ids[0])) or self.data.frames > 1:
+            return []
+        test = locate.find(self.data, "test_images")
+        if test and not test.samefile(images.place):
+            return []
+        find = Finder(images.ids)
+        found = set()
+        with suppress(CloudsegError):  # A bad sample is refused where it is needed.
+            for name in {row.image for row in RleTable(self.sample, self.data).rows([])}:
+                with suppress(CloudsegError):
+                    found.add(find(name))
+        return [name for name in images.ids if name in found]

@@ -1,0 +1,28 @@
+"""Packed RLE: the compressed form in which a catalog holds each mask and object."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import zstandard
+
+from cloudseg.geometry import rle
+
+
+def pack(edges: np.ndarray) -> bytes:
+    """Compress a mask's RLE edges. Neighbouring spans are alike, so 200 MB of RLE text takes about 3."""
+    steps = edges.astype("<u4")
+    steps[1:] -= steps[:-1]
+    packed = zstandard.compress(steps.tobytes(), 1)
+    return bytes(memoryview(packed))  # zstandard's result keeps its worst-case allocation.
+
+
+def unpack(packed: bytes) -> np.ndarray:
+    return np.frombuffer(zstandard.decompress(packed), "<u4").cumsum(dtype=np.int64)
+
+
+EMPTY_RLE = pack(rle.NO_EDGES)
+
+
+def united(parts: Sequence[bytes]) -> bytes:
+    """The union of some packed masks."""
+    return parts[0] if len(parts) == 1 else pack(rle.union([unpack(part) for part in parts]))

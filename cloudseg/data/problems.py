@@ -1,0 +1,67 @@
+"""What is found while a data set is read: problems, which may stop the work, and notes, which never do.
+
+Each has a kind. Code looks at that, and only people read the text.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+
+class ProblemKind(Enum):
+    LABEL = "label"
+    """A fault in the labels. It always stops the work."""
+    IMAGE = "image"
+    """A missing or unreadable image or mask file. It stops the work unless the settings excuse that image."""
+    DUPLICATE = "duplicate"
+    """A repeated row. Training takes the union and warns, and `inspect` counts it as a problem."""
+
+
+class Problem(NamedTuple):
+    kind: ProblemKind
+    image: str | None
+    """The id of the image that it is about, as far as that is known."""
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass
+class Problems:
+    """What is wrong with a data set. Reading goes on past each problem, so that all are reported at once."""
+
+    found: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What may be a mistake, and does not stop the work."""
+
+    def add(self, kind: ProblemKind, image: str | None, text: object) -> None:
+        self.found.append(Problem(kind, image, str(text)))
+
+    def warn(self, *messages: str) -> None:
+        self.warnings += [message for message in dict.fromkeys(messages) if message not in self.warnings]
+
+    def of(self, kind: ProblemKind) -> list[Problem]:
+        return [problem for problem in self.found if problem.kind is kind]
+
+
+class NoteKind(Enum):
+    """The values are written into catalogs, so they must not change."""
+
+    GENERAL = "general"
+    MASK_VALUES = "mask values"
+    """What the values, pages or folders of mask files were taken to mean."""
+    TEST_IMAGES = "test images"
+    """Images among the training ones that were left out, since the sample names them."""
+    UNRECORDED = "unrecorded"
+    """A note from a catalog that stored no kinds."""
+
+
+class Note(NamedTuple):
+    """A line that says how the data was understood. It is kept in the catalog, and printed when that is used."""
+
+    text: str
+    kind: NoteKind = NoteKind.GENERAL
+
+    def __str__(self) -> str:
+        return self.text

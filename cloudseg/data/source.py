@@ -1,0 +1,127 @@
+"""The Source: one split of a data set, opened. It gives the key of its stores at once, and its catalog on request."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.builder import build_catalog, catalog_of_images
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.groups import read_groups
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.labels.base import LabelFormat
+from cloudseg.data.layout import Layout
+from cloudseg.data.problems import Problems
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, unknown, warn
+
+# The keys that change what is read from the same files. Their names are hashed into the key of every store, so this
+# list is released. A new key goes into `_LATER_KEYS`, which stay out of the hash at their neutral values.
+_READING_KEYS = (
+    "id_column",
+    "class_column",
+    "rle_column",
+    "group_column",
+    "classes",
+    "order",
+    "label_size",
+    "unlisted",
+    "skip_bad",
+    "white_level",
+)
+_LATER_KEYS = (
+    *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
+    *("rle_base", "rle_relative", "rle_empty", "columns"),
+)
+_NEEDS = {"values": "mask files", "ignore": "mask files", "bands": "image files", "window": "image files"}
+"""The keys that only some formats follow."""
+
+
+@dataclass(eq=False)
+class Source:
+    """Images at their own size, with or without labels."""
+
+    data: DataConfig
+    images: ImageSet
+    labels: LabelFormat | None = None
+    hashes: FileHashes = field(default_factory=lambda: FileHashes(None))
+    test_ids: Sequence[str] = ()
+    """The images that the sample submission names."""
+    group_table: Path | None = None
+    problems: Problems = field(default_factory=Problems)
+    """It is filled when the catalog is built."""
+
+    @property
+    def place(self) -> object:
+        """What messages call the data set."""
+        return (self.labels or self.images).place
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that is read, and of how. A store is found by it, with no parsing or decoding."""
+        data = self.data
+        neutral = DataConfig()
+        typed = {name: value for name in _LATER_KEYS if (value := getattr(data, name)) != getattr(neutral, name)}
+        settings = {name: getattr(data, name) for name in _READING_KEYS} | self.images.key_settings(typed)
+        if self.group_table:
+            settings["groups"] = self.hashes.of([self.group_table])[self.group_table]
+        if self.labels:
+            contents = self.labels.contents(self.images, self.hashes, self.test_ids)
+        else:
+            contents = self.images.contents()
+        return digest_of([(self.labels or self.images).kind, contents, settings, data.frames > 1])
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        if not self.labels:
+            return catalog_of_images(self.images, self.problems)
+        labels = self.labels.read(self.images, self.problems)
+        if self.group_table:
+            labels.groups = read_groups(self.group_table, self.data, self.images.ids, list(labels.images))
+        return build_catalog(self.images, labels, self.data, self.test_ids, self.place, self.problems)
+
+    @property
+    def has_been_read(self) -> bool:
+        """Whether its catalog has been built."""
+        return "catalog" in vars(self)
+
+    def sample(self, count: int) -> "Source":
+        """The same source, cut off after `count` labelled images. Its stores belong in a scratch folder."""
+        labelled = [index for index, entry in enumerate(self.catalog.entries) if entry.labelled][:count]
+        sample = copy.copy(self)
+        sample.catalog = self.catalog.take(range(labelled[0], labelled[-1] + 1))
+        return sample
+
+
+def open_source(
+    layout: Layout, split: str = "train", cache: Path | None = None, reading: Reading | None = None
+) -> Source:
+    """One split of a data set. Nothing is parsed or decoded yet.
+
+    Args:
+        split: "train" or "test".
+        cache: the folder in which files' hashes are remembered.
+        reading: how the run's training images are read, if these are test images or are added to those.
+    """
+    data = layout.data
+    hashes = FileHashes(cache)
+    if split == "test":
+        return Source(data, layout.open_test_images(hashes, reading), hashes=hashes)
+    if split != "train":
+        raise unknown("split", split, ("train", "test"))
+    labels = layout.labels
+    images = labels.open_images(hashes, reading)
+    for key, files in _NEEDS.items():
+        if getattr(data, key) and key not in (*labels.settings, *images.settings):
+            raise CloudsegError(f"data.{key} is for {files}, and {labels.place} is not read from those. Remove it.")
+    if data.group_column and not (layout.group_table or "group_column" in labels.settings):
+        fault = f"data.group_column={data.group_column} needs a table, and {labels.place} has no train.csv"
+        cure = "Name a table that has a column of images with data.labels=FILE, or use data.group_pattern."
+        if not reading:
+            raise CloudsegError(f"{fault}. {cure}")
+        warn(f"{fault}, so its images have no groups.")  # Added data is never held out, so it can do without.
+    return Source(data, images, labels, hashes, layout.named_by_the_sample(images), layout.group_table)
