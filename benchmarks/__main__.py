@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import answer, fitting, gpu_decoding, loaders, predicting, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.data.demo import write_demo
 from cloudseg.system.console import say
 

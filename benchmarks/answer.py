@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cloudseg
 from benchmarks.whole import CLOUDSEG
-from cloudseg.runs.run import find_runs
+from cloudseg.runs.find import find_runs
 from cloudseg.system.console import duration, table
 
 RELEASE = "48d2839"
@@ -48,7 +48,7 @@ def _laptop(root: Path, scratch: Path, settings: list[str], epochs: int) -> tupl
     lines = _timed(root, scratch / "laptop", settings, scratch / "release")
     of_the_fold = [seconds for seconds, line in lines if line.startswith("fold 0")]
     (run,) = find_runs([scratch / "laptop" / "runs"])
-    not_run = sum(row["seconds"] for row in run.fold(0).read_log()) * (_LAPTOP_EPOCHS / epochs - 1)
+    not_run = sum(row["seconds"] for row in run.folder.fold(0).read_log()) * (_LAPTOP_EPOCHS / epochs - 1)
     fold = of_the_fold[-1] - of_the_fold[0]
     score = f"{run.score:.4f} on fold 0" if epochs == _LAPTOP_EPOCHS else f"scaled from {epochs} epochs"
     return lines[-1][0] - fold + _FOLDS * (fold + not_run), score

@@ -10,9 +10,9 @@ import numpy as np
 
 import cloudseg
 from benchmarks.timing import durations, lead_row
+from cloudseg.blending.blend import peak
 from cloudseg.geometry.resize import METHODS
 from cloudseg.scoring import rule
-from cloudseg.scoring.blend import peak
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import LEVELS, MULTILABEL

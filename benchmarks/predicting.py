@@ -42,7 +42,7 @@ def _times(data: Path, images: Path, folder: Path, settings: list[str], rounds: 
     run = cloudseg.train(*places, *settings, "trainer.epochs=1", "trainer.cpu_bf16=false", "folds=2")
     assert execute(["pack", str(run.path), "--out", str(folder / "pack"), "--onnx"]) == 0
     files = sorted(images.iterdir())
-    (network,) = cloudseg.load(run).predictors[0].backend.networks
+    (network,) = cloudseg.load(run).predictors[0].backend.forward.networks
     size = run.config.tier.size
     batch = torch.randn(_BATCH, 3, *size, device=DEVICE)
 

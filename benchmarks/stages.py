@@ -9,18 +9,18 @@ from collections.abc import Iterator
 
 # A stage is the time inside these functions, less that of any other stage that they call.
 STAGES = {
-    "folds and the run folder": ["pipeline.launchers.base:make_plan"],
-    "building models, and the store's upload": ["pipeline.launchers.in_process:train_fold"],
-    "stored layers": ["inference.feature_cache:FeatureCache._opened"],
+    "folds and the run folder": ["experiments.launchers.base:make_plan"],
+    "building models, and the store's upload": ["experiments.launchers.in_process:train_fold"],
+    "stored layers": ["features.cache:FeatureCache._opened"],
     "training": ["training.loop:Loop.train_epoch"],
     "validation, and keeping predictions": [
-        "training.validation:Validation.between_epochs",
-        "training.validation:Validation.final",
+        "training.validation:Validator.between_epochs",
+        "training.validation:Validator.final",
     ],
     "checkpoints and weights": ["training.checkpoint:Checkpointer.save", "training.fold:_finish"],
-    "fitting the rule": ["pipeline.launchers.base:score_and_submit"],
-    "predicting, encoding and checking submissions": ["pipeline.submit:write_submission"],
-    "the comparison and its report": ["cli.api:_compare"],
+    "fitting the rule": ["experiments.launchers.base:score_and_submit"],
+    "predicting, encoding and checking submissions": ["experiments.finish:write_submission"],
+    "the comparison and its report": ["commands.api:_compare"],
 }
 
 
@@ -57,8 +57,8 @@ def watch(clock: Clock, stages: dict[str, list[str]]) -> None:
 def main(overrides: list[str]) -> int:
     clock = Clock()
     with clock.stage("configuration, and waiting for imports"), contextlib.redirect_stdout(sys.stderr):
-        from cloudseg.cli import api
         from cloudseg.cli.main import execute
+        from cloudseg.commands import api
         from cloudseg.system.console import say, table
 
         importing = api.importing

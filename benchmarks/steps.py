@@ -10,7 +10,7 @@ import torch
 
 import cloudseg
 from benchmarks.timing import BATCH, DEVICE, endless, turns
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.target import Target
 from cloudseg.loading.host import Batch
 from cloudseg.models.build import build
@@ -117,7 +117,7 @@ def step(root: Path, scratch: Path, size: str) -> str:
         options.insert(0, "trainer.cuda_graph=false")
     else:
         steps["cloudseg on half the threads"] = partial(_on_threads, max(1, cores() // 2), steps["cloudseg"])
-        options += ["trainer.cpu_bf16=true"] * Hardware.of(to_config(["trainer.cpu_bf16=true"]).trainer).mixed
+        options += ["trainer.cpu_bf16=true"] if Hardware.of(to_config(["trainer.cpu_bf16=true"]).trainer).mixed else []
     steps |= {f"`{option}`": _our_step([option], store) for option in options}
     fixed = itertools.repeat(next(iter(cloudseg.Loader(store, BATCH, device=DEVICE))))
     found = _race({name: (each, fixed) for name, each in steps.items()})

@@ -12,7 +12,7 @@ import torch
 import cloudseg
 from benchmarks.baselines import Files, Sample, data_loader, decode, policy
 from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.schema import CacheConfig
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cloudseg.cli.api import train
+    from cloudseg.commands.api import train
     from cloudseg.comparison.comparison import compare
     from cloudseg.comparison.leaderboard import leaderboard
     from cloudseg.data.reader import Annotation, Reader
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from cloudseg.data.stores.store import Store
     from cloudseg.geometry.resize import DownsampleMethod
     from cloudseg.geometry.rle import mask2rle, rle2mask
-    from cloudseg.inference.load import load
     from cloudseg.inference.segmenter import Segmenter
     from cloudseg.loading.loader import Loader
+    from cloudseg.packs.load import load
     from cloudseg.runs.run import Run
     from cloudseg.scoring.metrics import Metric
     from cloudseg.system.errors import CloudsegError
@@ -53,11 +53,11 @@ _HOMES = {
     "Store": "data.stores.store",
     "compare": "comparison.comparison",
     "leaderboard": "comparison.leaderboard",
-    "load": "inference.load",
+    "load": "packs.load",
     "mask2rle": "geometry.rle",
     "prepare": "data.stores.prepare",
     "rle2mask": "geometry.rle",
-    "train": "cli.api",
+    "train": "commands.api",
 }
 
 

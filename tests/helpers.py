@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 PROJECT = Path(__file__).parents[1]
@@ -126,3 +127,19 @@ def without_torch(code, *arguments):
     )
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def held_out_dice(run):
+    """A run's mean Dice, counted pixel by pixel from the masks that its cross-fitted rule gives."""
+    from cloudseg.blending.ensemble import Ensemble
+
+    ensemble = Ensemble([run])
+    scores = ensemble.scores
+    drawn = (scores.part_rules[part].masks(ensemble.out_of_fold(row)) for row, part in zip(ensemble.rows, scores.parts))
+    pairs = (zip(masks, ensemble.truth(row).masks) for row, masks in zip(ensemble.rows, drawn))
+    return np.mean([slow_dice(*pair) for each in pairs for pair in each])
+
+
+def slow(*values):
+    """A case of a parametrised test that runs only under CLOUDSEG_TEST_SLOW."""
+    return pytest.param(*values, marks=pytest.mark.slow)

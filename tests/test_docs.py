@@ -19,8 +19,7 @@ EXAMPLE = re.compile(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 @pytest.mark.parametrize(
     ("page", "added", "runs"),
     [
-        ("data-loading.md", QUICKLY, 10),
-        ("library.md", [], 2),
+        ("data-loading.md", QUICKLY, 12),
         ("predicting.md", [], 1),
         ("extending.md", ["trainer.epochs=1"], 8),
     ],

@@ -61,7 +61,7 @@ def test_it_submits_the_hidden_images_that_the_sample_names(flags, scenes, cli, 
     sample = "".join(f"{row},1 1\n" for row, _ in expected)
     (hidden / "sample_submission.csv").write_text(f"Image_Label,EncodedPixels\n{sample}")
 
-    python = like_kaggle(tmp_path / "kaggle", (*LACKING, *["torch"] * bool(flags)))
+    python = like_kaggle(tmp_path / "kaggle", (*LACKING, "torch") if flags else LACKING)
     notebook = nbformat.read(PROJECT / "notebooks" / "offline_submission.ipynb", as_version=4)
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
     environment = {"KAGGLE_INPUT": str(tmp_path / "input"), "HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}

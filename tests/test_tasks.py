@@ -10,12 +10,12 @@ from PIL import Image
 from torch.nn import functional as F
 
 import cloudseg
+from cloudseg.blending.ensemble import Ensemble
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
 from cloudseg.geometry.objects import Objects, draw_cores, grow
 from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Output
-from cloudseg.runs.ensemble import Ensemble
 from tests.data.drawn import INDICES, draw
 from tests.helpers import TINY, box, rows_of, same_weights, save, slow_decode, slow_encode
 from tests.scoring.by_hand import of_objects, pooled_iou, sets_in
@@ -92,7 +92,7 @@ def test_multiclass(more, tmp_path, command):
     true = np.array(INDICES)[:, None] == np.arange(3)[:, None, None]
     assert (masks.sum(axis=1) == 1).all() and run.score > 0.5  # One class everywhere gives 0.32.
     assert run.score == pytest.approx(pooled_iou(masks[..., 10:], true[..., 10:]))
-    assert run.examples["confusion"] == np.einsum("nthw,nphw->tp", 1 * true[..., 10:], masks[..., 10:]).tolist()
+    assert run.folder.examples.confusion == np.einsum("nthw,nphw->tp", 1 * true[..., 10:], masks[..., 10:]).tolist()
     cloudseg.compare([run]).write_report("report.html")
     assert "Confusion matrix" in Path("report.html").read_text()
     command("predict", run.path, "--images", "set/val/images", "--out", "out")

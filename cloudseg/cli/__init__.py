@@ -1,1 +1,1 @@
-"""The commands. This is the only code that imports Hydra."""
+"""The program's entry point. Installed scripts name `cloudseg.cli.main`, so that path is released."""

@@ -19,8 +19,8 @@ _SAME_COST = 1.2
 """Times within this factor differ by noise alone, so the better score decides."""
 
 PROXY = (
-    "These arms train on stored layers, so the verdict is about frozen features. docs/comparing.md says how far it "
-    "carries over to a fine-tuned model."
+    "These arms train on stored layers, so the verdict is about frozen features. docs/comparing-and-tuning.md says "
+    "how far it carries over to a fine-tuned model."
 )
 
 
@@ -137,7 +137,8 @@ class Analysis:
             if names := [row["arm"] for row in self.rows if row["verdict"] == verdict]:
                 listed = f"{', '.join(names[:-1])} and {names[-1]} are" if len(names) > 1 else f"{names[0]} is"
                 findings.append(f"{listed} {phrase}")
-        findings += [f"{counted(len(self.dropped), 'other arm')} fell behind and got dropped"] * bool(self.dropped)
+        if self.dropped:
+            findings.append(f"{counted(len(self.dropped), 'other arm')} fell behind and got dropped")
         if self.recommended is not self.top:
             reason = f"which is cheaper than the top scorer, {self.top.name}, and equivalent to it"
         elif any(found.verdict == "cannot tell" for _, found in self._against_the_top):
@@ -195,7 +196,7 @@ class Analysis:
                 f"{name}: more seeds will probably not settle it, even {statistics.MOST_SEEDS}. Try more folds, "
                 "more images or a wider --margin."
             )
-        seeds = f"{more} more seed{'s' * (more > 1)}"
+        seeds = counted(more, "more seed")
         if len(self.arms[0].seeds) == 1:
             return f"{name}: {seeds} may settle it. That is the best case; a second seed would give a fair estimate."
         return f"{name}: {seeds} for it and the baseline would probably settle it."

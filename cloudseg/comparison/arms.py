@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.comparison.added_data import added_data, name_added_data
+from cloudseg.added.names import name_added_data
+from cloudseg.comparison.experiment import experiment_of
+from cloudseg.config.contents import CODE_OWNERS
 from cloudseg.config.keys import settings
 from cloudseg.runs.comparable import largest_comparable, shared_folds
-from cloudseg.runs.fold import LogRow
+from cloudseg.runs.find import by_validation, folder_names
+from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.run import Run
 from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
 from cloudseg.scoring.scores import Scores
@@ -33,11 +36,11 @@ class Arm:
     settings: dict[str, Any]
     """Its values of the keys in which the arms differ."""
     runs: list[Run]
-    """One for each seed."""
+    """The arm's runs, one for each seed."""
     seeds: list[Scores]
     """Each run's scores, on the folds that are compared."""
     logs: list[list[LogRow]]
-    """Of those folds, less any that are missing or damaged."""
+    """The training logs of the compared folds, less any that are missing or damaged."""
 
     @property
     def run(self) -> Run:
@@ -79,7 +82,7 @@ class Arm:
     @property
     def prepare_minutes(self) -> float:
         """The time that its pixels, and the output of any stored layers, took to prepare."""
-        return (self.run.prepare_seconds + self.run.feature_seconds) / 60
+        return (self.run.identity.prepare_seconds + self.run.folder.feature_seconds) / 60
 
     @property
     def minutes(self) -> float | None:
@@ -89,26 +92,26 @@ class Arm:
 def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[Arm], dict[str, float], list[str]]:
     """The arms, on the folds and seeds that they share; each dropped arm's score; and notes on what is left out."""
     notes = []
-    if all(run.is_full for run in runs):
+    runs, full, unfinished = by_validation(runs)
+    if not (runs or unfinished):
         raise CloudsegError("fold=full holds nothing out, so these runs have no scores. Compare them with fold=all.")
-    if full := [run.path.name for run in runs if run.is_full]:
-        notes.append(f"Left out, since fold=full has no score: {some(full)}.")
-    if unscored := [run.path.name for run in runs if not run.summary and not run.is_full]:
-        notes.append(f"Left out, with no score yet: {some(unscored)}.")
-    runs = [run for run in runs if run.summary]
+    if full:
+        notes.append(f"Left out, since fold=full has no score: {folder_names(full)}.")
+    if unfinished:
+        notes.append(f"Left out, with no score yet: {folder_names(unfinished)}.")
     if not runs:
-        raise CloudsegError(f"No run has a score yet ({some(unscored)}). Run their training commands again.")
+        raise CloudsegError(f"No run has a score yet ({folder_names(unfinished)}). Run their training commands again.")
     named = next((run for run in runs if baseline and run.is_called(baseline)), None)
     runs, unlike = largest_comparable(runs, named)
     runs, circumstances, repeats = _without_repeats(runs)
     notes += unlike + repeats
     dropped = [run for run in runs if run.dropped and run is not named and not all(each.dropped for each in runs)]
     trained = [run.scored_folds for run in runs if run not in dropped]
-    folds = shared_folds(trained, "compare")
+    folds = shared_folds(trained)
     if any(each != folds for each in trained):
         notes.append(f"The runs' trained folds differ. Only those that all share are compared: {some(folds, 20)}.")
 
-    experiments = [run.experiment | added_data(run) | run.data_marks | _values(run, circumstances) for run in runs]
+    experiments = [experiment_of(run) | _values(run, circumstances) for run in runs]
     name_added_data(experiments)
     names = dict.fromkeys(name for experiment in experiments for name in experiment if name not in _NO_SETTING)
     keys = [name for name in names if _sets_apart(name, experiments)]
@@ -124,8 +127,8 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
         else:
             groups.setdefault(label, (values, []))[1].append(run)
 
-    if len({run.epochs for run in runs if run.config.trainer.epochs == "auto"}) > 1:
-        chosen = some(sorted({run.epochs or 0 for run in runs}))
+    if len({run.folder.epochs for run in runs if run.config.trainer.epochs == "auto"}) > 1:
+        chosen = some(sorted({run.folder.epochs or 0 for run in runs}))
         notes.append(f"trainer.epochs=auto gave these runs different numbers of epochs: {chosen}.")
     seed_sets = [{run.config.seed for run in members} for _, members in groups.values()]
     paired = set.intersection(*seed_sets)
@@ -138,7 +141,7 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
         kept = [run for run in members if run.config.seed in paired or not paired]
         kept.sort(key=lambda run: run.config.seed)
         # The rule is fitted on the shared folds alone, so that a run with more folds has no advantage.
-        seeds = [run.cross_fit(run.counts, folds) for run in kept]
+        seeds = [run.scores(folds) for run in kept]
         arms.append(Arm(label, values, kept, seeds, _logs(kept, folds, lost_logs)))
     if lost_logs:
         notes.append(f"Missing or damaged, and left out of the times and curves: {some(lost_logs, 3)}.")
@@ -156,32 +159,32 @@ def _without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[str], list[st
     firsts: dict[str, Run] = {}
     repeats = []
     for run in runs:
-        first = firsts.setdefault(json.dumps([run.hash, _values(run, keys)]), run)
-        repeats += [f"{run.path} (as {first.path})"] * (first is not run)
-    return (
-        list(firsts.values()),
-        keys,
-        [f"Left out, as the same experiment and seed again: {some(repeats)}."] * bool(repeats),
-    )
+        first = firsts.setdefault(json.dumps([run.identity.hash, _values(run, keys)]), run)
+        if first is not run:
+            repeats.append(f"{run.path} (as {first.path})")
+    notes = [f"Left out, as the same experiment and seed again: {some(repeats)}."] if repeats else []
+    return list(firsts.values()), keys, notes
 
 
 def _differs_under_one_hash(runs: Sequence[Run], key: str) -> bool:
-    return len({(run.hash, _values(run, [key])[key]) for run in runs}) > len({run.hash for run in runs})
+    return len({(run.identity.hash, _values(run, [key])[key]) for run in runs}) > len(
+        {run.identity.hash for run in runs}
+    )
 
 
 def _logs(runs: Sequence[Run], folds: Sequence[int], lost: list[Path]) -> list[list[LogRow]]:
     logs = []
     for run, fold in itertools.product(runs, folds):
         try:
-            logs.append(run.fold(fold).read_log(run.epochs))
+            logs.append(run.folder.fold(fold).read_log(run.folder.epochs))
         except Damaged:
-            lost.append(run.fold(fold).path / "log.csv")
+            lost.append(run.folder.fold(fold).path / "log.csv")
     return logs
 
 
 def _sets_apart(name: str, experiments: list[dict[str, Any]]) -> bool:
     """Whether runs differ in a key. The hash of a user's file counts only between runs that name the same class."""
-    owner = name.removesuffix(".code") if name.endswith(".code") else ""
+    owner = CODE_OWNERS.get(name, "")
     firsts: dict[Any, Any] = {}
     return any(firsts.setdefault(_show(each.get(owner)), each.get(name)) != each.get(name) for each in experiments)
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cloudseg.comparison.analysis import Analysis
-from cloudseg.runs.examples import data_uri
+from cloudseg.comparison.examples import data_uri
 
 ARM_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 10, "text.parse_math": False}
@@ -90,7 +90,7 @@ def _sharp_finish(analysis: Analysis) -> int | None:
     for run in (arm.run for arm in analysis.arms):
         config = run.config
         warps = not config.backbone.stored and (config.augment.shift or config.augment.scale or config.augment.rotate)
-        trainer = config.with_epochs(run.epochs or 1).trainer
+        trainer = config.with_epochs(run.folder.epochs or 1).trainer
         firsts.add(next((epoch + 1 for epoch in range(trainer.epoch_count) if warps and trainer.is_sharp(epoch)), None))
     return firsts.pop() if len(firsts) == 1 else None
 
@@ -108,7 +108,7 @@ def curves(column: str, label: str) -> Callable[[Axes, Analysis], None]:
             axes.plot(epochs, values.mean(axis=0), ".-", color=arm_colour(index), label=arm_letter(index))
             axes.fill_between(epochs, values.min(axis=0), values.max(axis=0), color=arm_colour(index), alpha=0.12, lw=0)
         if first := _sharp_finish(analysis):
-            axes.axvspan(first - 0.5, (analysis.arms[0].run.epochs or 0) + 0.3, color="#e9edf2", zorder=0)
+            axes.axvspan(first - 0.5, (analysis.arms[0].run.folder.epochs or 0) + 0.3, color="#e9edf2", zorder=0)
             axes.annotate(
                 "sharp finish", (first - 0.5, 0.02), xycoords=axes.get_xaxis_transform(), color="#5a6675", size=8
             )

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cloudseg.comparison.analysis import MARGIN, Analysis
-from cloudseg.runs.run import Run, find_runs
+from cloudseg.runs.find import find_runs
+from cloudseg.runs.run import Run
 from cloudseg.system.console import table
 from cloudseg.system.files import csv_text
 
@@ -19,8 +20,11 @@ Place = str | os.PathLike[str] | Run
 def compare(*folders: Place | Iterable[Place], baseline: str | None = None, margin: float = MARGIN) -> "Comparison":
     """Compare the runs at or below `folders`.
 
-    The baseline is the oldest arm of the first folder, unless `baseline` names another: by a setting such as
-    "downsample=area", or by a run folder. Arms whose scores are within `margin` of its score count as equivalent.
+    Args:
+        folders: folders of runs, run folders, `Run` objects, or lists of those. By default, "runs".
+        baseline: the arm that the others are set against, as a setting such as "downsample=area" or as a run. By
+            default it is the oldest arm of the first folder.
+        margin: arms whose scores are shown to be within this of the baseline's count as equivalent.
     """
     places: list[Any] = []
     for given in folders or ["runs"]:

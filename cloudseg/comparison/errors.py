@@ -39,7 +39,7 @@ class Errors:
 
     @staticmethod
     def of(run: Run, folds: Sequence[int] | None = None) -> "Errors":
-        return Errors(run, run.cross_fit(run.scored().counts, folds or run.scored_folds))
+        return Errors(run, run.scored().scores(folds or run.scored_folds))
 
     @cached_property
     def lost(self) -> np.ndarray:
@@ -104,8 +104,8 @@ class Errors:
     def confusions(self) -> Section:
         """Which class is taken for which: by pixels for one class a pixel, and else by images."""
         classes = self.scores.catalog.classes
-        if "confusion" in self.run.examples:
-            counts = np.array(self.run.examples["confusion"])
+        if confusion := self.run.folder.examples.confusion:
+            counts = np.array(confusion)
             totals, unit = counts.sum(axis=1), "pixels"
         else:
             missed, false = (1 * (self.wrong & (self.kinds == kind)) for kind in (MISSED, FALSE_ALARM))
@@ -131,12 +131,12 @@ class Errors:
     def witnesses(self) -> list["Errors"]:
         """This run's errors, and those of the best runs beside it that held out the same images."""
         folds = self.run.scored_folds
-        beside = (Run(path) for path in run_folders(self.run.path.parent) if is_whole(lambda: Run(path).summary))  # noqa: B023
+        beside = (Run(path) for path in run_folders(self.run.path.parent) if is_whole(lambda: Run(path).folder.summary))  # noqa: B023
         others = [
             run
             for run in beside
-            if run.training_hash != self.run.training_hash and set(folds) <= set(run.scored_folds)
-            if is_whole(lambda: (run.config, run.counts)) and can_blend([self.run, run])  # noqa: B023
+            if run.identity.training_hash != self.run.identity.training_hash and set(folds) <= set(run.scored_folds)
+            if is_whole(lambda: (run.config, run.folder.counts)) and can_blend([self.run, run])  # noqa: B023
         ]
         return [
             self,
@@ -197,8 +197,8 @@ class Errors:
 
 def paired(run: Run, other: Run) -> tuple[Errors, Errors]:
     """Two runs' errors on the folds that they share."""
-    check_comparable([run, other], "compare")
-    folds = shared_folds([each.scored().scored_folds for each in (run, other)], "compare")
+    check_comparable([run, other])
+    folds = shared_folds([each.scored().scored_folds for each in (run, other)])
     return Errors.of(run, folds), Errors.of(other, folds)
 
 

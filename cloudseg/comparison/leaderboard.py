@@ -10,13 +10,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cloudseg.comparison.added_data import added_data, name_added_data
+from cloudseg.added.names import name_added_data
+from cloudseg.comparison.experiment import experiment_of
 from cloudseg.config.overrides import spelt
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.comparable import can_compare
-from cloudseg.runs.fold import Fold
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
+from cloudseg.scoring.summary import Summary
 from cloudseg.system.errors import CloudsegError, counted, printable
 from cloudseg.system.files import Damaged
 
@@ -45,7 +46,7 @@ class Standing:
     minutes: float = 0.0
     created: float = 0.0
     status: str = "damaged"
-    """Or scored, unfinished, failed, dropped, or full for a finished run of `fold=full`."""
+    """One of damaged, scored, unfinished, failed, dropped, or full for a finished run of `fold=full`."""
     error: str | None = None
     group: str = "Damaged runs"
     """Runs can be compared only within a group."""
@@ -53,41 +54,46 @@ class Standing:
     """Its values of the keys that differ within its group."""
 
 
-def _standing(folder: Path) -> Standing:
+def _standing(path: Path) -> Standing:
     try:
-        run = Run(folder)
+        run = Run(path)
         config = run.config
-        summary = run.summary or {}
-        folds = [Fold(path) for path in folder.glob("fold-*") if path.is_dir()]
+        summary = run.folder.summary
+        folds = list(map(run.folder.fold, run.folder.started))
         failure = next(filter(None, (fold.failure for fold in folds if not fold.finished)), None)
         count = run.fold_count if config.data.folds_file else 1 if config.data.validation else config.folds
     except CloudsegError as error:
-        return Standing(str(folder), hash=folder.name[-10:], error=str(error))
+        return Standing(str(path), hash=path.name[-10:], error=str(error))
     seconds = 0.0
     for fold in folds:
         with suppress(Damaged):
             seconds += sum(row["seconds"] for row in fold.read_log())
-    scored = bool(summary) and len(summary["folds"]) == len(folds)
-    done = [fold.path.name.removeprefix("fold-") for fold in folds if fold.finished]
-    status = "full" if "full" in done else "dropped" if run.dropped else "scored" if scored else "unfinished"
+    identity = run.identity
     size = show_size(config.data.scoring_size)
-    settings = run.experiment | added_data(run) | run.data_marks
     return Standing(
-        path=str(folder),
-        hash=run.hash[:10],
+        path=str(path),
+        hash=identity.hash[:10],
         name=run.name,
-        score=summary.get("score"),
-        standard_error=summary.get("standard_error"),
+        score=summary.score if summary else None,
+        standard_error=summary.standard_error if summary else None,
         metric=config.metric,
-        folds_done=sorted(int(name) for name in done if name != "full"),
+        folds_done=run.finished_folds,
         folds=count,
         minutes=seconds / 60,
-        created=run.created,
-        status="failed" if failure else status,
+        created=identity.created,
+        status="failed" if failure else _status(run, len(folds), summary),
         error=failure,
-        group=f"{config.metric} at {size} size (data {run.data_hash[:6]}, folds {run.split_hash[:6]})",
-        settings={name: value for name, value in settings.items() if name != "fold"},
+        group=f"{config.metric} at {size} size (data {identity.data_hash[:6]}, folds {identity.split_hash[:6]})",
+        settings=experiment_of(run),
     )
+
+
+def _status(run: Run, started: int, summary: Summary | None) -> str:
+    if not run.holds_out and run.folder.finished:
+        return "full"
+    if run.dropped:
+        return "dropped"
+    return "scored" if summary and len(summary.folds) == started else "unfinished"
 
 
 def standings(folder: str | os.PathLike[str]) -> list[Standing]:
@@ -134,7 +140,11 @@ def _groups(found: Sequence[Standing]) -> dict[str, list[Standing]]:
 
 
 def leaderboard(folder: str | os.PathLike[str] = "runs") -> "pd.DataFrame":
-    """A row for each run below `folder`, best first, with a column for each key in which runs differ."""
+    """A row for each run, best first, with a column for each key in which runs differ.
+
+    Args:
+        folder: the runs at any depth below it are listed.
+    """
     import pandas as pd
 
     rows = [asdict(each) for each in standings(folder)]
@@ -157,7 +167,7 @@ def _show_group(title: str, members: Sequence[Standing], width: int) -> str:
 
     rows = [["score", "+-", "run", "folds", "min", "age"], *map(_cells, members)]
     widths = [max(map(len, column)) for column in zip(*rows)]
-    tails = ["settings" * bool(keys)]
+    tails = ["settings" if keys else ""]
     for each in members:
         own = [
             f"{short[key]}={_value(value)}" for key, value in each.settings.items() if _value(value) != usual.get(key)

@@ -44,10 +44,10 @@ def write_report(analysis: Analysis, path: Path, sections: list[Section] | None 
         alone=alone,
         headline=errors.headline,
         sections=sections,
-        patches={str(arm.run.config.tier): arm.run.examples["patch"] for arm in analysis.arms},
+        patches={str(arm.run.config.tier): arm.run.folder.examples.patch for arm in analysis.arms},
         ceilings=_ceilings(analysis),
         shown=shown,
-        examples=shown.run.examples,
+        examples=shown.run.folder.examples,
     )
     write_text(path, page)
 

@@ -1,4 +1,4 @@
-"""Tests of whether a difference between two arms is real. docs/comparing.md gives the reasoning."""
+"""Tests of whether a difference between two arms is real. docs/comparing-and-tuning.md gives the reasoning."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,11 +1,23 @@
 """How a key of the configuration is declared, checked and listed."""
 
 from dataclasses import dataclass, field, fields, is_dataclass
+from enum import Enum
 from typing import Any, TypeVar
 
 from cloudseg.system.errors import CloudsegError, unknown
 
 S = TypeVar("S")
+
+
+class Form(Enum):
+    """How a key's value is typed, where that is not plain Hydra."""
+
+    TEXT = "text"
+    """Any text, taken as typed. In a sweep, commas separate values."""
+    PATTERN = "pattern"
+    """A regular expression, in which a comma separates nothing."""
+    ARGUMENTS = "arguments"
+    """A mapping with keys of the user's choice."""
 
 
 def key(default: Any, *, hashed: bool = True, path: bool = False, **limits: Any) -> Any:
@@ -14,8 +26,9 @@ def key(default: Any, *, hashed: bool = True, path: bool = False, **limits: Any)
     Args:
         hashed: whether the key's value is part of a run's hash.
         path: whether it names a file or folder. Paths are never hashed.
-        limits: any of `choices`, `least` and `most`; `word`, which may stand in place of a number; and `derived`,
-            for a field that follows from other keys and is not itself one.
+        limits: any of `choices`, `least` and `most`; `word`, which may stand in place of a number; `derived`, for a
+            field that follows from other keys and is not itself one; and the fields `after_training` and `form` of a
+            Setting.
     """
     metadata = {"hashed": hashed and not path, "path": path, **limits}
     if callable(default):
@@ -66,6 +79,9 @@ class Setting:
     neutral: Any
     hashed: bool
     path: bool
+    after_training: bool
+    """Whether it acts only once the weights are trained, so that runs which differ in it can share them."""
+    form: Form | None
 
 
 def settings(section: Any, prefix: str = "") -> dict[str, Setting]:
@@ -77,6 +93,7 @@ def settings(section: Any, prefix: str = "") -> dict[str, Setting]:
             found.update(settings(value, f"{prefix}{item.name}."))
         elif not item.metadata.get("derived"):
             neutral = item.default_factory() if callable(item.default_factory) else item.default
-            flags = item.metadata.get("hashed", True), item.metadata.get("path", False)
-            found[prefix + item.name] = Setting(value, neutral, *flags)
+            declared = item.metadata.get
+            flags = declared("hashed", True), declared("path", False), declared("after_training", False)
+            found[prefix + item.name] = Setting(value, neutral, *flags, declared("form"))
     return found

@@ -29,3 +29,8 @@ def spelt(value: object) -> str:
 def list_setting(key: str, values: Iterable[str]) -> str:
     """`key=[a,b]`, as one word of a shell command."""
     return shlex.quote(f"{key}={spelt([int(each) if re.fullmatch('[1-9][0-9]*', each) else each for each in values])}")
+
+
+def key_of(override: str) -> str:
+    """The key that a `KEY=VALUE` override sets."""
+    return override.partition("=")[0].lstrip("+~")

@@ -5,17 +5,15 @@ what users get by default, edit `conf/`.
 """
 
 import os
-import re
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from cloudseg.config.keys import Section, key, section_from
+from cloudseg.config.keys import Form, Section, key, section_from
 from cloudseg.config.mask_values import ignored_from, values_from
 from cloudseg.config.target import TASKS, Target
+from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, window_from
+from cloudseg.geometry.flips import ALL_FLIPS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
 from cloudseg.system.errors import Advice, CloudsegError, unknown
@@ -25,35 +23,6 @@ CACHE_DIR = Advice("cache.dir", "FOLDER")
 SKIP_BAD = Advice("data.skip_bad", "true")
 OBJECT_METRICS = ("object_ap", "object_f2")
 """The built-in metrics that count objects. The labels are read before any metric is made, so this says it early."""
-
-
-def _has_a_group(pattern: str) -> bool:
-    with suppress(re.error):
-        return re.compile(pattern).groups > 0
-    return False
-
-
-def _ranges(window: Any) -> list[list[float]]:
-    """`data.window` as a list of [low, high]."""
-    with suppress(TypeError, ValueError):
-        ranges = np.array(window, float, ndmin=2)
-        if ranges.shape[1:] == (2,) and np.isfinite(ranges).all() and (ranges[:, 0] < ranges[:, 1]).all():
-            return list(ranges.tolist())
-    raise CloudsegError(f"data.window is [low,high], or a list with such a pair for every band, or each; got {window}.")
-
-
-def _positions(bands: Any) -> list[int]:
-    positions = np.array(bands, ndmin=1)
-    if positions.ndim != 1 or positions.dtype.kind not in "iu" or not 0 < len(positions) <= 128 or positions.min() < 0:
-        raise CloudsegError(f"data.bands lists up to 128 bands, counted from 0, as in [3,2,1]; got {bands}.")
-    return list(positions.tolist())
-
-
-def _folders(extra: Any) -> list[str]:
-    folders = extra if isinstance(extra, list) else [extra]
-    if not all(isinstance(each, str | int) for each in folders):
-        raise CloudsegError(f"data.extra is a folder, or a list of folders as in [A,B]; got {extra}.")
-    return list(map(str, folders))
 
 
 @dataclass
@@ -80,11 +49,11 @@ class DataConfig(Section):
     pseudo_keep: float = key(0.5, least=0.001, most=1)
     validation: str | None = key(None, hashed=False)
     pattern: str | None = key(None, hashed=False)
-    id_column: str | None = key(None, hashed=False)
-    class_column: str | None = key(None, hashed=False)
-    rle_column: str | None = key(None, hashed=False)
-    group_column: str | None = key(None, hashed=False)
-    group_pattern: str | None = key(None, hashed=False)
+    id_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    class_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    rle_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    group_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    group_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
     classes: list[str] | None = key(None, hashed=False)
     order: str = key("auto", hashed=False, choices=("auto", "columns", "rows"))
     rle_base: int = key(1, hashed=False, least=0, most=1)
@@ -92,7 +61,7 @@ class DataConfig(Section):
     rle_empty: str = key("", hashed=False)
     columns: list[str] | None = key(None, hashed=False)
     submission_columns: list[str] | None = key(None, hashed=False)
-    id_pattern: str | None = key(None, hashed=False)
+    id_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
     label_size: str | None = key(None, hashed=False)
     unlisted: str = key("auto", hashed=False, choices=("auto", "empty", "skip"))
     skip_bad: bool = key(False, hashed=False)
@@ -108,7 +77,7 @@ class DataConfig(Section):
     orientation: str = key("auto", hashed=False, choices=("auto", "stored", "upright"))
     frames: int = key(1, least=1, most=128)
     frame_target: str = key("centre", choices=("centre", "last"))
-    submission_size: str = "native"
+    submission_size: str = key("native", after_training=True)
     task: str = key("multilabel", derived=True, choices=TASKS)
     objects: bool = key(False, derived=True)
     """Whether the labels' single objects are kept, and not just their union."""
@@ -116,7 +85,7 @@ class DataConfig(Section):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("group_pattern", "id_pattern"):
-            if not _has_a_group(pattern := getattr(self, name) or "()"):
+            if not has_a_group(pattern := getattr(self, name) or "()"):
                 part = name.removesuffix("_pattern")
                 raise CloudsegError(
                     f"data.{name} must be a regular expression with the {part} in brackets; got {pattern}."
@@ -126,12 +95,12 @@ class DataConfig(Section):
         self.objects = self.target.keeps_objects
         self.values = None if self.values is None else values_from(self.values)
         self.ignore = None if self.ignore is None else ignored_from(self.ignore)
-        self.window = self.window if self.window is None or str(self.window) == "each" else _ranges(self.window)
-        self.extra = _folders(self.extra) if self.extra else None
+        self.window = self.window if self.window is None or str(self.window) == "each" else window_from(self.window)
+        self.extra = folders_from(self.extra) if self.extra else None
         if self.pseudo and self.pseudo_labels == "soft" and self.target.separates_objects:
             raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
         if self.bands is not None:
-            self.bands = _positions(self.bands)
+            self.bands = bands_from(self.bands)
         if self.window and self.white_level:
             raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
 
@@ -139,11 +108,6 @@ class DataConfig(Section):
     def target(self) -> Target:
         """What the task and the metric ask of the labels. It has no classes yet."""
         return Target.of(self.task, by_objects=self.objects)
-
-    @property
-    def added_sets(self) -> int:
-        """How many data sets are trained on and never held out."""
-        return len(self.extra or ()) + bool(self.pseudo)
 
     def without_added(self) -> "DataConfig":
         """The settings that say how this data set's own files are read."""
@@ -218,7 +182,7 @@ class BackboneConfig(Section):
 @dataclass
 class ModelConfig(Section):
     arch: str = "Unet"
-    args: dict[str, Any] = key(dict)
+    args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
     head: bool = False
     init_from: str | None = key(None, path=True)
 
@@ -235,7 +199,7 @@ class LossConfig(Section):
     class_weights: Any = None
     head: float = key(0.1, least=0)
     custom: str | None = None
-    args: dict[str, Any] = key(dict)
+    args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -253,9 +217,9 @@ class TrainerConfig(Section):
     encoder_lr_scale: float = key(1.0, least=0)
     weight_decay: float = key(0.01, least=0)
     optimizer: str = "adamw"
-    optimizer_args: dict[str, Any] = key(dict)
+    optimizer_args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
     schedule: str = "cosine"
-    schedule_args: dict[str, Any] = key(dict)
+    schedule_args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
     clip: float = key(0.0, least=0)
     with_mask: float = key(0.0, least=0, most=1)
     warmup: float = key(0.05, least=0, most=1)
@@ -301,23 +265,25 @@ class TrainerConfig(Section):
 
 @dataclass
 class PredictConfig(Section):
-    flips: bool = False
-    vflip: bool = True
+    flips: bool = key(False, after_training=True)
+    vflip: bool = key(True, after_training=True)
     submit: bool = key(True, hashed=False)
 
     @property
     def views(self) -> tuple[int, ...]:
-        """The flips that are averaged: 0 is none, 1 is vertical, 2 is horizontal and 3 is both."""
-        return ((0, 1, 2, 3) if self.vflip else (0, 2)) if self.flips else (0,)
+        """The flips that are averaged, as positions in `FLIPS`."""
+        if not self.flips:
+            return NO_FLIP
+        return ALL_FLIPS if self.vflip else HORIZONTAL_FLIPS
 
 
 @dataclass
 class RuleConfig(Section):
-    gate: str = key("auto", choices=("auto", "peak", "head", "none"))
-    peak_share: float = key(0.01, least=1e-6, most=1)
-    relative: bool = False
-    at_least_one: bool = False
-    skip_black: bool = False
+    gate: str = key("auto", choices=("auto", "peak", "head", "none"), after_training=True)
+    peak_share: float = key(0.01, least=1e-6, most=1, after_training=True)
+    relative: bool = key(False, after_training=True)
+    at_least_one: bool = key(False, after_training=True)
+    skip_black: bool = key(False, after_training=True)
 
 
 @dataclass
@@ -342,12 +308,12 @@ class Config(Section):
     predict: PredictConfig = key(PredictConfig)
     rule: RuleConfig = key(RuleConfig)
     task: str = key("multilabel", choices=TASKS)
-    metric: str = "dice"
+    metric: str = key("dice", after_training=True)
     export: ExportConfig = key(ExportConfig)
     folds: int = key(5, hashed=False, least=2)
     fold: str = key("0", hashed=False)
     seed: int = key(0, least=0)
-    name: str | None = key(None, hashed=False)
+    name: str | None = key(None, hashed=False, form=Form.TEXT)
     output: str = key("runs", path=True)
 
     def __post_init__(self) -> None:

@@ -98,7 +98,7 @@ def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
 
 
 def validation_folds(folder: str, catalog: Catalog) -> np.ndarray:
-    """Fold 0 for the images below a folder of this name, and fold 1, which is never held out, for the rest."""
+    """FoldFolder 0 for the images below a folder of this name, and fold 1, which is never held out, for the rest."""
     folds = np.array([f"/{folder.strip('/')}/" not in f"/{name}" for name in catalog.ids], np.int64)
     if len(set(folds)) < 2:
         raise CloudsegError(

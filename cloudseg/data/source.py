@@ -53,7 +53,7 @@ class Source:
     """The images that the sample submission names."""
     group_table: Path | None = None
     problems: Problems = field(default_factory=Problems)
-    """It is filled when the catalog is built."""
+    """What is wrong with the data, as found when the catalog is built."""
 
     @property
     def place(self) -> object:

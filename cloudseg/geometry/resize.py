@@ -67,12 +67,23 @@ class DownsampleMethod:
         return 1
 
     def shrink(self, image: np.ndarray, target: Size) -> np.ndarray:
-        """Resize a uint8 (H, W, channels) image to `target`, which is (height, width)."""
+        """Resize an image.
+
+        Args:
+            image: uint8 (H, W, channels).
+            target: the (height, width) of the result.
+        """
         rows, columns = (self.points(*axis) for axis in zip(image.shape, target))
         return image.take(rows, axis=0).take(columns, axis=1)
 
     def restore(self, plane: np.ndarray, source: Size, target: Size) -> np.ndarray:
-        """Resize a prediction to `target`. `plane` lies on this method's grid over an image of the size `source`."""
+        """Resize a prediction.
+
+        Args:
+            plane: (h, w) probabilities on this method's grid.
+            source: the size of the original image.
+            target: the size of the result.
+        """
         return cv2.resize(plane, target[::-1], interpolation=cv2.INTER_LINEAR)
 
 

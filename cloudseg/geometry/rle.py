@@ -38,8 +38,12 @@ def rle2mask(
 ) -> np.ndarray:
     """Decode runs over `shape` into a uint8 0/1 mask.
 
-    With `resize`, the mask is made at that size straight from the runs, on the grid of the downsample
-    `method`. Blank text, None, NaN and -1 are the empty mask.
+    Args:
+        rle: 1-based `start length` pairs. Blank text, None, NaN and -1 are the empty mask.
+        shape: the (height, width) that the runs were written for.
+        resize: another size for the mask, which is then made straight from the runs.
+        method: the downsample method on whose grid it is resized.
+        order: whether the runs go down "columns" or along "rows".
     """
     shape = parse_size(shape, "shape")
     target = shape if resize is None else parse_size(resize, "resize")
@@ -53,7 +57,12 @@ def rle2mask(
 
 
 def mask2rle(mask: Any, *, order: str = "columns") -> str:
-    """Encode a 2-D mask of booleans, 0/1 or 0/255. The empty mask is the empty string."""
+    """Encode a mask as RLE text. The empty mask is the empty string.
+
+    Args:
+        mask: (H, W) booleans, 0/1 or 0/255.
+        order: whether the runs go down "columns" or along "rows".
+    """
     mask = np.asarray(mask)
     if mask.ndim != 2:
         raise CloudsegError(f"A mask has the shape (height, width); got {mask.shape}. Encode one class at a time.")

@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -13,6 +14,8 @@ import numpy as np
 
 from cloudseg.data.formats.images import encode_image, read_header
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import Header
+from cloudseg.data.images.base import BadImage
 from cloudseg.data.stores.live import resized
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.selections import neighbours
@@ -34,7 +37,7 @@ class Decoder:
     def of(image: Any) -> "Decoder":
         if isinstance(image, str | os.PathLike):
             path = Path(image).expanduser()
-            header = cache(partial(read_header, path))
+            header = cache(partial(_header, path))
             return Decoder(lambda reading: reading.size_of(header()), cache(partial(_decoded, path)))
         array = np.asarray(image)
         if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "iuf":
@@ -47,7 +50,22 @@ class Decoder:
 
 
 def _decoded(path: Path, reading: Reading, reduction: int) -> np.ndarray:
-    return reading.read(path, reduction)
+    with _blaming(path):
+        return reading.read(path, reduction)
+
+
+def _header(path: Path) -> Header:
+    with _blaming(path):
+        return read_header(path)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Mark an error in reading a file, whose message names that file, as being about it."""
+    try:
+        yield
+    except CloudsegError as error:
+        raise BadImage(*error.args, file=path) from None
 
 
 @dataclass(frozen=True)
@@ -57,7 +75,7 @@ class Intake:
     frames: int = 1
     frame_target: str = "centre"
     jpeg_quality: int | None = None
-    """That of a lossy store. New images must lose what the training images lost."""
+    """The quality of a lossy store. New images must lose what the training images lost."""
 
     def frame(self, image: Decoder) -> np.ndarray:
         source = image.size(self.reading)

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cloudseg.data.stores.batch import InputBatch
+from cloudseg.geometry.flips import Flippable, flipped, sum_over_flips
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.inference.predictor import InputBatch, Probabilities
 from cloudseg.runs.saved import Graph
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
 from cloudseg.system.threads import cores
 
-_FLIPS = ((), (-2,), (-1,), (-2, -1))
 _BATCH_PIXELS = {"CPUExecutionProvider": 150_000, "CUDAExecutionProvider": 2_500_000}
 
 
@@ -51,22 +52,23 @@ class OnnxBackend:
     def batch_size(self, size: Size) -> int:
         return min(max(1, _BATCH_PIXELS[self.sessions[0].get_providers()[0]] // math.prod(size)), 32)
 
-    def __call__(self, batch: InputBatch) -> list[Probabilities]:
+    def __call__(self, batch: InputBatch) -> tuple[np.ndarray, np.ndarray | None]:
         images = np.stack([record.image for record in batch.records]).transpose(0, 3, 1, 2)
         fixed = self.sessions[0].get_inputs()[0].shape[2:]
         if any(isinstance(length, int) and length != given for length, given in zip(fixed, images.shape[2:])):
             raise FixedSize(fixed, images.shape[2:])
-        folds = sum(graph.folds for graph in self.graphs)
-        maps: Any = 0
-        heads: Any = None
-        for graph, session in zip(self.graphs, self.sessions):
-            flips = [_FLIPS[each] for each in graph.flips]
-            share = graph.folds / folds / len(flips)
-            for flip in flips:
-                found, *head = session.run(None, {"images": np.ascontiguousarray(np.flip(images, flip))})
-                maps = maps + np.flip(found, flip) * np.float32(255 * share)
-                heads = head[0] * share + (0 if heads is None else heads) if head else None
-        if not np.isfinite(maps.sum()):
+
+        def run(session: Any, flip: int) -> list[tuple[np.ndarray, np.ndarray | None]]:
+            maps, *head = session.run(None, {"images": np.ascontiguousarray(flipped(images, flip))})
+            return [(maps, head[0] if head else None)]
+
+        graphs = zip(self.graphs, self.sessions)
+        total = sum_over_flips(
+            Flippable(partial(run, session), each.flips, weight=each.folds) for each, session in graphs
+        )
+        if not np.isfinite(total.maps.sum()):
             raise CloudsegError("The model's predictions are not finite. Pack the run again.")
-        levels = np.rint(maps).astype(np.uint8)
-        return list(map(Probabilities, levels, [None] * len(levels) if heads is None else heads.tolist()))
+        return np.rint(total.maps * np.float32(255 / total.terms)).astype(np.uint8), total.head
+
+    def to_host(self, values: np.ndarray) -> np.ndarray:
+        return values

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from cloudseg.config.schema import TilesConfig
+from cloudseg.data.stores.batch import InputBatch
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import tiles
@@ -25,25 +26,17 @@ class Probabilities(NamedTuple):
     """The classification head's probability for each class."""
 
 
-class InputBatch(NamedTuple):
-    """Some inputs, which are images or their tiles, in order."""
-
-    records: list[Record]
-    """They are all of one size."""
-    store: Store | None
-    """The store that they are from, if any."""
-    first: int
-    """How many inputs came before these."""
-
-
 class Backend(Protocol):
     """What runs the networks: it normalises, and averages over folds and flips."""
 
     def batch_size(self, size: Size) -> int:
         """How many inputs of this size to give it at once."""
 
-    def __call__(self, batch: InputBatch) -> list[Probabilities]:
-        """One result for each record."""
+    def __call__(self, batch: InputBatch) -> tuple[Any, Any]:
+        """The uint8 maps (B, classes, H, W), and the head's probabilities or None. They stay where they were made."""
+
+    def to_host(self, values: Any) -> np.ndarray:
+        """One of those results as a NumPy array."""
 
 
 class Input(NamedTuple):
@@ -52,7 +45,7 @@ class Input(NamedTuple):
     corner: tuple[int, int]
     record: Record
     black: np.ndarray
-    """The whole image's."""
+    """The solid black areas of the whole image."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +57,7 @@ class Predictor:
 
     def predict(self, store: Store) -> Iterator[Prediction]:
         """One prediction for each item, in order. Each item is read once."""
-        ahead = self.lookahead(store.sizes[0] if len(set(store.sizes)) == 1 else None)
-        images = parallel_map(lambda index: self.inputs(store.read(index)), range(len(store)), few_cores(), ahead)
-        return self.stream(images, store)
+        return self.stream(self._inputs_of(store), store)
 
     def lookahead(self, size: Size | None) -> int:
         """How many images of this size to read ahead. One of unknown size, or one that needs tiles, may be huge."""
@@ -94,16 +85,32 @@ class Predictor:
             else:
                 yield self._stitched(group)
 
-    def _results(
+    def on_device(self, store: Store) -> Iterator[Any]:
+        """The maps of a store's inputs, batch by batch, left on the back end's device. Tiles are not joined."""
+        return (maps for _, (maps, _) in self._batches(self._inputs_of(store), store))
+
+    def _inputs_of(self, store: Store) -> Iterator[list[Input]]:
+        ahead = self.lookahead(store.sizes[0] if len(set(store.sizes)) == 1 else None)
+        return parallel_map(lambda index: self.inputs(store.read(index)), range(len(store)), few_cores(), ahead)
+
+    def _batches(
         self, images: Iterable[list[Input]], store: Store | None
-    ) -> Iterator[tuple[int, Input, Probabilities]]:
+    ) -> Iterator[tuple[list[tuple[int, Input]], tuple[Any, Any]]]:
+        """Batches of inputs, each input with its image's number, and the back end's result for each batch."""
         numbered = ((number, each) for number, inputs in enumerate(images) for each in inputs)
         done = 0
         for size, alike in groupby(numbered, key=lambda item: item[1].record.bits.shape[1:]):
             while batch := list(islice(alike, self.backend.batch_size(size))):
-                results = self.backend(InputBatch([each.record for _, each in batch], store, done))
-                yield from ((*item, found) for item, found in zip(batch, results))
+                yield batch, self.backend(InputBatch([each.record for _, each in batch], store, done))
                 done += len(batch)
+
+    def _results(
+        self, images: Iterable[list[Input]], store: Store | None
+    ) -> Iterator[tuple[int, Input, Probabilities]]:
+        for batch, (maps, head) in self._batches(images, store):
+            heads = [None] * len(batch) if head is None else self.backend.to_host(head).tolist()
+            results = map(Probabilities, self.backend.to_host(maps), heads)
+            yield from ((*item, found) for item, found in zip(batch, results))
 
     def _stitched(self, results: Iterator[tuple[int, Input, Probabilities]]) -> Prediction:
         """One image's prediction from those of its tiles. A class's head score is its highest in any tile."""

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from cloudseg.blending.blend import Blend
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.objects import numbered
 from cloudseg.geometry.resize import Size, parse_tier
 from cloudseg.inference.intake import Decoder, Image, Intake
 from cloudseg.inference.predictor import Input, Predictor
-from cloudseg.scoring.blend import Blend
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
@@ -29,7 +29,7 @@ class _Read(NamedTuple):
     position: int
     size: Size
     inputs: list[list[Input]]
-    """For each member."""
+    """The image or its tiles, as each member of the blend reads it."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,7 @@ class Segmenter:
 
     classes: list[str]
     predictors: Sequence[Predictor]
-    """One for each member of the blend: its weights, normalisation, flips and tiles."""
+    """A predictor for each member of the blend, with its weights, normalisation, flips and tiles."""
     blend: Blend
     """Each member's geometry and weight, and the size that masks are scored at."""
     rule: Rule
@@ -51,18 +51,27 @@ class Segmenter:
     def predict(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
         """An image's masks under the decision rule: uint8 0/1 (classes, H, W). A list of images gives a list.
 
-        An image is a path or an RGB array (H, W, channels). Masks have its own size, unless `size` gives another.
+        Args:
+            images: a path or an RGB array (H, W, channels), or a list of those.
+            size: the masks' (height, width), or "HxW". By default it is each image's own.
         """
         return self._for_each(images, size, lambda evidence: self.rule.masks(evidence).view(np.uint8))
 
     def probabilities(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
-        """As `predict`, but float32 probabilities from before the decision rule."""
+        """An image's probabilities from before the decision rule: float32 (classes, H, W). A list gives a list.
+
+        Args:
+            images, size: as for `predict`.
+        """
         return self._for_each(images, size, lambda evidence: evidence.maps[: len(self.classes)] / np.float32(255))
 
     def objects(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
-        """As `predict`, but an int32 (H, W) image that numbers the objects from 1, with 0 for the background.
+        """An image's objects: int32 (H, W), numbered from 1 with 0 for the background. A list gives a list.
 
         Objects that touch are told apart by a model of `task=instances`. For others, an object is a connected part.
+
+        Args:
+            images, size: as for `predict`.
         """
         return self._for_each(images, size, lambda evidence: numbered(self.rule.objects(evidence)))
 
@@ -126,3 +135,8 @@ class Segmenter:
         """For each item, the blended probabilities and presence scores, at the scoring size."""
         sizes = [entry.size for entry in stores[0].catalog.entries]
         return parallel_map(lambda item: self.blend.evidence(*item), zip(self.predictions(stores), sizes), few_cores())
+
+    def on_device(self, store: Store) -> Iterator[Any]:
+        """Batches of a lone member's uint8 maps for a store's items, left on its device for a caller to score there."""
+        (predictor,) = self.predictors
+        return predictor.on_device(store)

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 import torch
 
 from cloudseg.config.schema import TrainerConfig
-from cloudseg.data.stores.records import Record
+from cloudseg.data.stores.batch import InputBatch
+from cloudseg.geometry.flips import NO_FLIP, Flippable, flipped, sum_over_flips
 from cloudseg.geometry.resize import Size
-from cloudseg.inference.predictor import InputBatch, Probabilities
-from cloudseg.loading.device import to_device
-from cloudseg.loading.host import Scratch, write_image
-from cloudseg.loading.loader import scaling_for
-from cloudseg.loading.maps import FLIPS
+from cloudseg.loading.host import Scratch
+from cloudseg.loading.normalised import normalised
 from cloudseg.models.network import Network, at_size
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.errors import CloudsegError
@@ -24,69 +24,71 @@ _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs toge
 _BATCH_PIXELS = {"cuda": 2_500_000, "mps": 1_000_000, "cpu": 400_000}
 
 
-class TorchBackend:
-    """The mean of some networks, such as a run's folds, over `flips`, which are positions in `FLIPS`."""
+@dataclass(frozen=True)
+class InferenceOptions:
+    """How a TorchBackend predicts."""
 
-    def __init__(
-        self, networks: Sequence[Network], trainer: TrainerConfig, hardware: Hardware, flips: Sequence[int]
-    ) -> None:
+    trainer: TrainerConfig
+    """The batch size follows that of training."""
+    hardware: Hardware
+    flips: Sequence[int] = NO_FLIP
+    """The flips to average, as positions in `FLIPS`."""
+    strict: bool = True
+    """Whether a probability that is not a number is an error. It would otherwise become 0 unseen."""
+
+
+class Forward(Protocol):
+    """The pass through some networks, from pixels or from stored features."""
+
+    def __call__(self, batch: InputBatch, flips: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The mean probabilities at the input's size, as floats from 0 to 255, and the head's from 0 to 1."""
+
+
+class PixelForward:
+    """Images through whole networks, such as those of a run's folds."""
+
+    def __init__(self, networks: Sequence[Network], hardware: Hardware) -> None:
         self.networks = networks
-        self.trainer = trainer
         self.hardware = hardware
-        self.flips = flips
-        self.normalisation = networks[0].normalisation if networks else {}
+        self.normalisation = networks[0].normalisation
         self.scratch = Scratch()
-        self.strict = True
-        """Whether a probability that is not a number is an error. It would otherwise become 0 unseen."""
+
+    def __call__(self, batch: InputBatch, flips: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        images = normalised(batch.records, self.normalisation, self.hardware.device, self.scratch)
+
+        def run(network: Network, flip: int) -> list[tuple[torch.Tensor, torch.Tensor | None]]:
+            with self.hardware.autocast():
+                return [network.eval()(flipped(images, flip)).with_head_probabilities()]
+
+        def probabilities(logits: torch.Tensor) -> torch.Tensor:
+            return self.networks[0].probabilities(at_size(logits, batch.size))
+
+        total = sum_over_flips(Flippable(partial(run, each), flips, probabilities) for each in self.networks)
+        return total.maps * (255 / total.terms), total.head
+
+
+@dataclass(frozen=True)
+class TorchBackend:
+    forward: Forward
+    options: InferenceOptions
 
     def batch_size(self, size: Size) -> int:
-        count = min(self.trainer.batch_size, _LARGEST_BATCH)
-        count = max(count, min(_BATCH_PIXELS[self.hardware.device.type] // math.prod(size), 4 * count))
-        return max(1, count // self.trainer.accumulate)
-
-    def __call__(self, batch: InputBatch) -> list[Probabilities]:
-        maps, heads = self.on_device(batch)
-        return list(map(Probabilities, maps.cpu().numpy(), [None] * len(maps) if heads is None else heads.tolist()))
+        trainer = self.options.trainer
+        count = min(trainer.batch_size, _LARGEST_BATCH)
+        count = max(count, min(_BATCH_PIXELS[self.options.hardware.device.type] // math.prod(size), 4 * count))
+        return max(1, count // trainer.accumulate)
 
     @torch.no_grad()
-    def on_device(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """The uint8 maps and the head's probabilities, still on the device."""
-        images = normalised(batch.records, self.normalisation, self.hardware.device, self.scratch)
-        total = torch.zeros((), device=images.device)
-        heads = []
-        for network in self.networks:
-            network.eval()
-            for flip in (FLIPS[each] for each in self.flips):
-                with self.hardware.autocast():
-                    logits, head = network(images.flip(flip) if flip else images)
-                total = total + network.probabilities(at_size(logits.flip(flip), images.shape[2:]))
-                heads += [] if head is None else [head.sigmoid()]
-        self.check(total)
-        maps = (total * (255 / len(self.networks) / len(self.flips))).round().to(torch.uint8).contiguous()
-        return maps, torch.stack(heads).mean(0) if heads else None
-
-    def check(self, probabilities: torch.Tensor) -> None:
-        if self.strict and not probabilities.sum().isfinite():
-            overflow = ", or with trainer.precision=fp32" if self.hardware.mixed else ""
+    def __call__(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
+        options = self.options
+        levels, head = self.forward(batch, options.flips)
+        if options.strict and not levels.sum().isfinite():
+            overflow = ", or with trainer.precision=fp32" if options.hardware.mixed else ""
             raise CloudsegError(
                 "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
-                f"(now {self.trainer.lr:g}){overflow}."
+                f"(now {options.trainer.lr:g}){overflow}."
             )
+        return levels.round_().to(torch.uint8).contiguous(), head
 
-
-def normalised(
-    batch: list[Record], normalisation: dict[str, Any], device: torch.device, scratch: Scratch
-) -> torch.Tensor:
-    """The batch as float32 (B, channels, H, W) on the device, with the same arithmetic as the loader's there."""
-    size = batch[0].bits.shape[1:]
-    channels = sum(frame.shape[2] for frame in batch[0].frames)
-    scaling = scaling_for(**normalisation, channels=channels)
-    if device.type == "cpu":
-        images = np.empty((len(batch), channels, *size), np.float32)
-        for record, image in zip(batch, images):
-            write_image(record.frames, None, scaling.tolist(), image, scratch)
-        return torch.from_numpy(images)
-    pixels = torch.empty((len(batch), *size, channels), dtype=torch.uint8, pin_memory=device.type == "cuda")
-    np.stack([record.image for record in batch], out=pixels.numpy())
-    gain, offset = to_device(torch.from_numpy(scaling.T[:, :, None, None].astype(np.float32)), device)
-    return torch.addcmul(offset, to_device(pixels, device).permute(0, 3, 1, 2).float(), gain)
+    def to_host(self, values: torch.Tensor) -> np.ndarray:
+        return values.cpu().numpy()

@@ -24,7 +24,7 @@ class CutMix:
 
     @staticmethod
     def draw(share: float, random: np.random.Generator, count: int) -> "CutMix":
-        """As in the paper, a box has a uniform area and centre, and is then cut off at the image's edges."""
+        """Draw each item's box. As in the paper, area and centre are uniform, and the image's edges cut it off."""
         chance, area, *centre = random.random((4, count))
         partners = (np.arange(count) + random.integers(1, max(count, 2), count)) % max(count, 1)
         half = np.sqrt(area)[:, None] / 2

@@ -17,7 +17,7 @@ from cloudseg.loading.augment import Draws
 from cloudseg.loading.host import Batch, ReadRecord, ahead, read_batch
 
 _RESIDENT_SHARE = 0.4
-"""Of the device's free memory. The model needs the rest."""
+"""The share of a device's free memory that a store may take. The model needs the rest."""
 
 # The store that was uploaded last. Its subsets, and so every fold, gather from this one copy.
 _uploaded: WeakKeyDictionary[Store, tuple[torch.device, Batch]] = WeakKeyDictionary()
@@ -122,6 +122,9 @@ class DeviceBackend:
             batches, self._gather(batches) if self.resident else self._stream(read, batches)
         ):
             yield self._finish(images.permute(0, 3, 1, 2), bits, draws, indices)
+
+    def maps_in(self, inputs: torch.Tensor) -> list[torch.Tensor]:
+        return [inputs]
 
     def _gather(self, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         assert self.resident

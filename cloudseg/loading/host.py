@@ -80,6 +80,9 @@ class HostBackend:
         scratch = Scratch()
         return ahead(lambda each: self._batch(read_batch(read, each), each, draws, scratch), batches, self.threads)
 
+    def maps_in(self, inputs: torch.Tensor) -> list[torch.Tensor]:
+        return [inputs]
+
     def _batch(self, records: list[Record], indices: np.ndarray, draws: Draws, scratch: Scratch) -> Batch:
         count = len(records)
         size = records[0].bits.shape[1:]

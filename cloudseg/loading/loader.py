@@ -1,7 +1,7 @@
 """The Loader: which items go into which batch, and with which drawn parameters."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -9,16 +9,24 @@ import torch
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
 from cloudseg.loading import albumentations
-from cloudseg.loading.augment import as_policy, draw
+from cloudseg.loading.augment import Draws, as_policy, draw
 from cloudseg.loading.cutmix import CutMix
 from cloudseg.loading.device import DeviceBackend
-from cloudseg.loading.feature_backend import FeatureBackend
-from cloudseg.loading.host import Batch, HostBackend
+from cloudseg.loading.host import Batch, HostBackend, ReadRecord
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.system.errors import CloudsegError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class LoaderBackend(Protocol):
+    """What reads a batch's items, and applies the parameters that were drawn for them."""
+
+    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]: ...
+
+    def maps_in(self, inputs: torch.Tensor) -> list[torch.Tensor]:
+        """The parts of a batch's inputs that have rows and columns, as views (B, channels, rows, columns)."""
 
 
 class Loader:
@@ -27,7 +35,12 @@ class Loader:
     Each pass is a new epoch. Order and augmentation depend only on the seed, the epoch and the item.
 
     Args:
+        store: from `cloudseg.prepare` or `Store.from_arrays`, or a view of one.
+        batch_size: the items in a batch.
         augment: True for the default policy, a dict of its settings, or an albumentations pipeline.
+        device: where the batches are delivered.
+        seed: decides the order and the augmentation.
+        shuffle, drop_last: as for torch's DataLoader.
         mean, std: on a scale of 0 to 1. Three values serve for a stack of frames too.
         normalize: False leaves images and masks as uint8.
         with_mask: the share of each epoch's items that are replaced by ones that have a mask.
@@ -80,7 +93,7 @@ class Loader:
             if not torch.cuda.is_available():
                 raise CloudsegError("torch sees no CUDA device here. Use device='cpu'.")
             device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
-        self.backend: HostBackend | DeviceBackend | FeatureBackend
+        self.backend: LoaderBackend
         masks = store.target.planes if extra_masks else len(store.classes)
         if device.type == "cpu" and not resident:
             self.backend = HostBackend(masks, scaling, threads)
@@ -134,8 +147,7 @@ class Loader:
 
         def mixed(items: np.ndarray, batch: Batch) -> Batch:
             inputs, masks = batch
-            maps = self.backend.maps_in(inputs) if isinstance(self.backend, FeatureBackend) else [inputs]
-            cutmix.paste(items, [*maps, masks])
+            cutmix.paste(items, [*self.backend.maps_in(inputs), masks])
             return inputs[: len(items)], masks[: len(items)]
 
         return map(mixed, batches, self.backend.load(read, draws, list(map(cutmix.with_partners, batches))))

@@ -80,7 +80,7 @@ class SigmoidTerms(nn.Module):
 
 
 class SoftmaxTerms(SigmoidTerms):
-    """The same terms for one class a pixel. A pixel without any, such as one that the warp brings in, costs nothing."""
+    """The terms for one class a pixel. A pixel without any, such as one that the warp brings in, costs nothing."""
 
     def probabilities(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
         return logits.softmax(1) * masks.sum(1, keepdim=True)
@@ -124,7 +124,7 @@ class Criterion(nn.Module):
         self.ignores = target.ignores
         self.head_weight = config.head
         self.may_wait_for_device = bool(self.custom or config.lovasz)
-        """If so, a CUDA graph cannot hold it."""
+        """Whether a term may make the host wait for the GPU. A CUDA graph cannot hold such a loss."""
 
     def forward(self, output: Output, masks: torch.Tensor) -> torch.Tensor:
         logits = output.logits

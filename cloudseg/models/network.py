@@ -10,12 +10,19 @@ from torch.nn import functional as F
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 
+_HEAD_ATTRIBUTES = ("classification_head", "classify")
+"""Where smp's models, and cloudseg's own, keep their classification head."""
+
 
 class Output(NamedTuple):
     logits: torch.Tensor
     """(B, classes, h, w): the input's size, or coarser."""
     head: torch.Tensor | None
     """(B, classes) logits of presence."""
+
+    def with_head_probabilities(self) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The logits, and the head's probabilities if there is a head."""
+        return self.logits, None if self.head is None else self.head.sigmoid()
 
 
 class Network(nn.Module):
@@ -51,7 +58,7 @@ class Network(nn.Module):
         self.exclusive = False
         """Whether a pixel has one class, so that a softmax gives its probabilities."""
         self.code: str | None = None
-        """The hash of that code."""
+        """The hash of the model's source code, if it is a user's own."""
         self.normalise_with(mean, std)
 
     def normalise_with(self, mean: Iterable[float], std: Iterable[float]) -> None:
@@ -92,6 +99,13 @@ class Network(nn.Module):
     def encoder(self) -> nn.Module:
         """The part that learns at the encoder's rate. A user's model need not have one."""
         return getattr(self.body, "encoder", nn.Identity())
+
+    @property
+    def head_weights(self) -> set[str]:
+        """The names, in the state dict, of the classification head's weights."""
+        heads = {name: getattr(self.body, name, None) for name in _HEAD_ATTRIBUTES}
+        modules = {name: head for name, head in heads.items() if isinstance(head, nn.Module)}
+        return {weight for name, head in modules.items() for weight in head.state_dict(prefix=f"body.{name}.")}
 
     @property
     def normalisation(self) -> dict[str, Any]:

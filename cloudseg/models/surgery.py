@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import nn
 
+from cloudseg.config.schema import Config
+from cloudseg.data.stores.store import Store
+from cloudseg.loading.training import training_items
 from cloudseg.models.network import Network
 from cloudseg.system.errors import CloudsegError
 
@@ -58,3 +61,10 @@ def allow_single_images(network: Network) -> None:
         if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
             layer.register_forward_pre_hook(before)
             layer.register_forward_hook(after)
+
+
+def freeze_as_configured(network: Network, config: Config, store: Store) -> None:
+    """Freeze the stages that `backbone.freeze` names, of a network that will train on this store."""
+    if config.backbone.freeze:
+        example = network.example(store.channels, training_items(config.tiles, store).size)
+        freeze_stages(network, config.backbone.freeze, example)

@@ -9,8 +9,9 @@ import torch
 
 from cloudseg.models import legacy_weights
 from cloudseg.models.network import Network
-from cloudseg.runs.fold import REMAKE, RESTORE
-from cloudseg.runs.run import Run
+from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold_folder import REMAKE, RESTORE
+from cloudseg.runs.folder import RunFolder
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, reading, replacing
 
@@ -37,7 +38,7 @@ def load_model(path: Path, cure: str = REMAKE) -> State:
         return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
 
-def load_stored(run: Run, fold: int) -> State:
+def load_stored(run: RunFolder, fold: Fold) -> State:
     """The weights of a fold's stored layers, which its model and checkpoints leave out."""
     path = run.stored_weights(fold)
     if not path:
@@ -46,7 +47,7 @@ def load_stored(run: Run, fold: int) -> State:
     return load_model(path, RESTORE)
 
 
-def load_fold(run: Run, fold: int) -> State:
+def load_fold(run: RunFolder, fold: Fold) -> State:
     """All the weights of a finished fold."""
     run.fold(fold).verify_model()
     return load_stored(run, fold) | load_model(run.fold(fold).model)

@@ -1,1 +1,1 @@
-"""Run folders, behind typed fields. Only this package knows their files; docs/runs.md describes them."""
+"""Run folders, behind typed records. Only this package knows their files, which docs/runs.md describes."""

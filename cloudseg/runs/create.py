@@ -3,25 +3,27 @@
 import re
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
-from cloudseg.config.hashing import Hashes, hashes_of
-from cloudseg.config.normalisation import hash_mark
+from cloudseg.config.contents import Contents
+from cloudseg.config.hashing import hashes_of
+from cloudseg.config.own_code import code_contents
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
-from cloudseg.runs.corrections import name_superseded
-from cloudseg.runs.own_code import UNHASHED_IN_VERSION_1, code_contents, has_this_code, keep_code
-from cloudseg.runs.run import Identity, Run
+from cloudseg.runs import v1
+from cloudseg.runs.fold import NOTHING_HELD_OUT
+from cloudseg.runs.folder import RunFolder, whole_folders, write_config, write_definition
+from cloudseg.runs.own_code import keep_code
+from cloudseg.runs.records import Identity
+from cloudseg.runs.run import Run
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import advising, csv_text, is_whole, locked, write_text
+from cloudseg.system.files import advising, is_whole, locked
 from cloudseg.system.plugins import is_import_path
 
 
@@ -30,84 +32,72 @@ def find_or_create(
     store: Store,
     catalog: Catalog,
     folds: np.ndarray,
-    added: dict[str, str],
-    same_predictions: Callable[[Run], bool],
+    added: Contents,
+    same_predictions: Callable[[Path], bool],
 ) -> Run:
     """The run of this experiment on this data: the one that exists, or a new one. Damaged records are written again.
 
     Args:
-        added: the hashes of what `data.extra` and `data.pseudo` point to.
-        same_predictions: says whether the model's code, as it is now, gives the predictions that a run has stored.
+        added: has the hashes of what `data.extra` and `data.pseudo` point to.
+        same_predictions: says whether the model's code, as it is now, gives the predictions stored in a run folder.
     """
-    contents = _contents(config, store.channels) | _data_contents(config, catalog) | added
+    contents = _contents(config, store.channels, catalog, added)
     split_hash = digest_of(folds.tolist())
     output = Path(config.output).expanduser()
-    released = {name: value for name, value in contents.items() if name not in UNHASHED_IN_VERSION_1}
-    if released != contents and (old := _whole_run(output, hashes_of(config, released, catalog.digest, split_hash))):
-        contents = released if has_this_code(old, config, same_predictions) else contents
+    released = contents.without_code(v1.UNHASHED_CODE)
+    if released != contents:
+        old = next(whole_folders(output, hashes_of(config, released, catalog.digest, split_hash).run), None)
+        if old and v1.has_this_code(old, config, same_predictions):
+            contents = released
     hashes = hashes_of(config, contents, catalog.digest, split_hash)
-    path = next(output.glob(f"*-{hashes.run[:10]}"), output / f"{_readable_name(config)}-{hashes.run[:10]}")
+    path = next(output.glob(f"*-{hashes.run[:10]}"), output / f"{_readable_name(config, contents)}-{hashes.run[:10]}")
     with advising("Name it with output=FOLDER."), locked(path / "run"):
         new = not (path / "run.json").exists()
-        found = None if new or not is_whole(lambda: Run(path)) else Run(path)  # A newer format is refused here.
-        write_text(path / "config.yaml", yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True))
-        if not (found and _has_its_records(found)):
-            catalog.save(path / "labels.jsonl")
-            write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
-            created = found.created if found else time.time()
-            Identity(created, *hashes, catalog.digest, split_hash, contents, store.prepare_seconds).save(
-                path / "run.json"
-            )
-            found = Run(path)
-        keep_code(found, config)
+        found = RunFolder(path) if is_whole(lambda: RunFolder(path)) else None  # A newer format is refused here.
+        write_config(path, config)
+        if not (found and is_whole(lambda: (found.config, found.catalog, found.folds))):
+            created = found.identity.created if found else time.time()
+            identity = Identity(created, *hashes, catalog.digest, split_hash, contents, store.prepare_seconds)
+            write_definition(path, identity, catalog, folds)
+        run = Run(path)
+        keep_code(run.folder, config)
     if new:
-        name_superseded(found)
-    return found
+        v1.name_superseded(run.folder, whole_folders(output))
+    return run
 
 
-def _whole_run(output: Path, hashes: Hashes) -> Run | None:
-    folders = (file.parent for file in output.glob(f"*-{hashes.run[:10]}/run.json"))
-    return next((Run(folder) for folder in folders if is_whole(partial(Run, folder))), None)
+def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) -> Contents:
+    weights = config.backbone.weights
+    if weights and not Path(weights).is_file():
+        raise CloudsegError(f"backbone.weights: {weights} is not a file. Give a .safetensors or .pth file.")
+    start = config.model.init_from
+    # The reading and the objects stay out of the data's hash, so that runs which differ in them can be compared.
+    choices = catalog.reading.choices
+    objects = catalog.objects_digest[:10] if any(entry.objects for entry in catalog.entries) else None
+    return replace(
+        added,
+        full=config.fold == str(NOTHING_HELD_OUT),
+        normalisation=v1.normalisation_mark(config, channels),
+        backbone_weights=file_digest(Path(weights))[:10] if weights else None,
+        init_from=Run(start).identity.training_hash[:10] if start else None,
+        max_minutes=config.trainer.max_minutes if config.trainer.epochs == "auto" else None,
+        jpeg_quality=config.cache.quality if config.cache.codec == "jpeg" else None,
+        code=code_contents(config),
+        reading=digest_of(choices)[:10] if choices else None,
+        objects=objects if catalog.target.separates_objects else None,
+        metric_objects=None if catalog.target.separates_objects else objects,
+    )
 
 
-def _has_its_records(run: Run) -> bool:
-    return is_whole(lambda: (run.config, run.catalog, run.folds))
-
-
-def _contents(config: Config, channels: int) -> dict[str, Any]:
-    """What shapes the result beyond the hashed keys: the content behind a path or an import path, and lossy storage."""
-    contents: dict[str, Any] = {}
-    if config.fold == "full":
-        contents["fold"] = "full"
-    if mark := hash_mark(config, channels):
-        contents["normalisation"] = mark
-    if weights := config.backbone.weights:
-        if not Path(weights).is_file():
-            raise CloudsegError(f"backbone.weights: {weights} is not a file. Give a .safetensors or .pth file.")
-        contents["backbone.weights"] = file_digest(Path(weights))[:10]
-    if config.model.init_from:
-        contents["model.init_from"] = Run(config.model.init_from).training_hash[:10]
-    if config.trainer.epochs == "auto":
-        contents["trainer.max_minutes"] = config.trainer.max_minutes
-    if config.cache.codec == "jpeg":
-        contents["cache.quality"] = config.cache.quality
-    return contents | code_contents(config)
-
-
-def _data_contents(config: Config, catalog: Catalog) -> dict[str, Any]:
-    """What the data's hash leaves out, so that runs which differ only in this can be compared and blended."""
-    contents = {}
-    if choices := catalog.reading.choices:
-        contents["reading"] = digest_of(choices)[:10]
-    if any(entry.objects for entry in catalog.entries):  # Unless the task is to tell them apart, only scores need them.
-        contents["objects" if catalog.target.separates_objects else "metric.objects"] = catalog.objects_digest[:10]
-    return contents
-
-
-def _readable_name(config: Config) -> str:
+def _readable_name(config: Config, contents: Contents) -> str:
     backbone = config.backbone.name.removeprefix("tu-").partition(".")[0]
     method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
     parts = [config.data.name, show_size(config.tier.size), method, architecture]
-    parts += [] if is_import_path(config.model.arch) else [backbone]
-    name = "-".join(parts + [f"seed{config.seed}"] * bool(config.seed) + ["full"] * (config.fold == "full"))
+    if not is_import_path(config.model.arch):
+        parts.append(backbone)
+    if config.seed:
+        parts.append(f"seed{config.seed}")
+    if contents.full:
+        parts.append("full")
+    name = "-".join(parts)
     return re.sub(r"[^a-z0-9_-]", "_", name.lower())[:120]

@@ -1,122 +1,41 @@
-"""One fold's folder inside a run."""
+"""The Fold: which images one of a run's models holds out."""
 
-import csv
-import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from safetensors import safe_open
+import numpy as np
 
-from cloudseg.system.digests import file_digest
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import csv_text, read_json, reading, write_json, write_text
 
-VERSION = 1
-REMAKE = "Run its training command again: that keeps what is whole, and makes the rest anew."
-RESTORE = "Restore it from a copy, or delete the run folder and train again."
-
-FULL = 10**9
-"""The number of the one fold of a `fold=full` run. No image is in it, so it trains on all and holds out none."""
-
-LogRow = dict[str, Any]
-"""One epoch's row of `log.csv`."""
-
-
-def fold_name(index: int) -> str:
-    """What `fold=` calls a fold."""
-    return "full" if index == FULL else str(index)
-
-
-def with_score(row: LogRow) -> LogRow:
-    """A stored row with its `score`. A row that lacks one is from a run whose metric is Dice."""
-    return row if "score" in row else row | {"score": row["dice"]}
+_FULL_SEED = 10**9
+"""The seed that sets the random numbers of a `fold=full` model apart from those of every numbered fold."""
 
 
 @dataclass(frozen=True)
 class Fold:
-    path: Path
+    number: int | None
+    """The part of the split that is held out. It is None for `fold=full`, which holds nothing out."""
+
+    def __str__(self) -> str:
+        """What `fold=` calls it."""
+        return "full" if self.number is None else str(self.number)
 
     @property
-    def model(self) -> Path:
-        return self.path / "model.safetensors"
+    def seed(self) -> int:
+        """What it adds to the run's seed."""
+        return _FULL_SEED if self.number is None else self.number
 
-    @property
-    def checkpoints(self) -> tuple[Path, Path]:
-        """The latest, and the one before it."""
-        return self.path / "checkpoint.pt", self.path / "checkpoint.previous.pt"
+    def holds_out(self, folds: np.ndarray) -> np.ndarray:
+        """For each image, whether it is held out. `folds` has each image's part of the split."""
+        return np.zeros(len(folds), bool) if self.number is None else np.asarray(folds == self.number)
 
-    @property
-    def predictions(self) -> Path:
-        return self.path / "oof.zip"
 
-    @property
-    def counts(self) -> Path:
-        """The held-out images' threshold counts. If the file is missing, they are made from the predictions."""
-        return self.path / "counts.npz"
+NOTHING_HELD_OUT = Fold(None)
 
-    @property
-    def stored(self) -> Path:
-        """With `backbone.stored`, the record of which frozen layers this fold follows."""
-        return self.path / "stored.json"
 
-    @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
-    def finished(self) -> bool:
-        return self.predictions.exists() and self.model.exists()
-
-    @contextmanager
-    def recording_failure(self) -> Iterator[None]:
-        """Keep the message of an error that ends this fold's training, for the leaderboard."""
-        path = self.path / "failure.json"
-        path.unlink(missing_ok=True)
-        try:
-            yield
-        except Exception as error:
-            with suppress(CloudsegError):  # The disk may be what failed.
-                write_json(path, VERSION, {"error": str(error) or type(error).__name__})
-            raise
-
-    @property
-    def failure(self) -> str | None:
-        path = self.path / "failure.json"
-        return read_json(path, VERSION, "Delete it.")["error"] if path.exists() else None
-
-    def seal(self, weights: list[Path]) -> None:
-        """Record the hashes of files of weights, whose format has no checksum of its own."""
-        hashes = {Path(os.path.relpath(file, self.path)).as_posix(): file_digest(file) for file in weights}
-        write_json(self.path / "hashes.json", VERSION, hashes)
-
-    def verify(self, file: Path) -> None:
-        """Raise an error if a file of weights is cut, or is not the one that was sealed."""
-        record = self.path / "hashes.json"
-        hashes = read_json(record, VERSION, "Delete it.") if record.exists() else {}
-        with reading(file, REMAKE if file == self.model else RESTORE), safe_open(file, "np"):
-            wanted = hashes.get(Path(os.path.relpath(file, self.path)).as_posix())
-            if wanted and wanted != file_digest(file):
-                raise ValueError("its hash is wrong")
-
-    def verify_model(self) -> None:
-        self.verify(self.model)
-
-    def write_log(self, log: list[LogRow]) -> None:
-        write_text(self.path / "log.csv", csv_text([log[0].keys(), *(row.values() for row in log)]))
-
-    def read_log(self, epochs: int | None = None) -> list[LogRow]:
-        """The rows of `log.csv`. With `epochs`, any other number of them is damage."""
-        path = self.path / "log.csv"
-        with reading(path, "Restore it from a copy."):
-            text = path.read_text()
-            rows = [
-                {name: json.loads(cell or "null") for name, cell in row.items()}
-                for row in csv.DictReader(text.splitlines())
-            ]
-            if not text.endswith("\n") or not rows or len(rows) != (epochs or len(rows)):
-                raise ValueError("it is cut")
-            return [with_score(row) | {"seconds": float(row["seconds"])} for row in rows]
+def chosen_folds(choice: str, count: int) -> list[Fold]:
+    """The folds that a value of the key `fold` asks for, of a split into `count` parts."""
+    if choice == str(NOTHING_HELD_OUT):
+        return [NOTHING_HELD_OUT]
+    if choice != "all" and int(choice) >= count:
+        raise CloudsegError(f"fold={choice}, but there are {count} folds. Choose 0 to {count - 1}, all or full.")
+    return list(map(Fold, range(count) if choice == "all" else [int(choice)]))

@@ -1,17 +1,13 @@
 """Finding runs: those below a folder, and the one that a name or the start of a hash means."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from cloudseg.runs.folder import read_label
 from cloudseg.system.errors import CloudsegError, some
-from cloudseg.system.files import read_json
 
-LABEL = "label.json"
 MANIFEST = "pack.json"
 """The file that makes a folder a pack."""
-VERSION = 1
 _SHORTEST_HASH = 3
 
 
@@ -23,13 +19,6 @@ def run_folders(top: Path) -> list[Path]:
             found.append(Path(folder))
             below[:] = [name for name in below if not name.startswith("fold-")]
     return sorted(found)
-
-
-def label_of(folder: Path) -> dict[str, Any]:
-    """What has been said of a run, outside its hash: its `name`, and whether a sweep `dropped` it."""
-    with suppress(CloudsegError):
-        return read_json(folder / LABEL, VERSION, "") if (folder / LABEL).exists() else {}
-    return {}
 
 
 def is_pack(folder: Path) -> bool:
@@ -55,7 +44,7 @@ def resolved(path: Path) -> Path:
         return path
     beside = sorted(file.parent for file in path.parent.glob("*/run.json"))
     folders = beside or run_folders(path.parent / "runs")
-    matches = [folder for folder in folders if path.name in (label_of(folder).get("name"), folder.name)]
+    matches = [folder for folder in folders if path.name in (read_label(folder).name, folder.name)]
     if not matches and len(path.name) >= _SHORTEST_HASH:
         matches = [folder for folder in folders if folder.name.rpartition("-")[2].startswith(path.name[:10])]
     if len(matches) > 1:

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from cloudseg.runs.run import Run
+from cloudseg.runs.fold import Fold
+from cloudseg.runs.folder import RunFolder
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.system.errors import warn
 from cloudseg.system.files import is_whole, locked
 
 
-def set_aside_damage(run: Run, folds: list[int]) -> None:
+def set_aside_damage(run: RunFolder, folds: list[Fold]) -> None:
     """Rename the damaged files of the run and of these folds. A fold that loses one is no longer finished."""
     with locked(run.path / "run"):
-        _set_aside(run.path / "summary.json", lambda: run.summary)
+        _set_aside(run.summary_file, lambda: run.summary)
         for fold in map(run.fold, folds):
             _set_aside(fold.model, fold.verify_model)
             _set_aside(fold.predictions, lambda: PredictionFile(fold.predictions).verify())  # noqa: B023

@@ -7,7 +7,7 @@ import os
 import platform
 import traceback
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
@@ -15,7 +15,6 @@ import torch
 
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.loading.device import forget_uploads
-from cloudseg.loading.features import forget_features
 from cloudseg.system.errors import CloudsegError, counted, warn
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -166,10 +165,15 @@ def _keep_freed_memory() -> None:
             mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
+HELD_ON_GPU: list[Callable[[], None]] = []
+"""For each cache that may hold GPU memory between folds, the function that empties it."""
+
+
 def release_gpu() -> None:
     if torch.cuda.is_initialized():
         forget_uploads()
-        forget_features()
+        for forget in HELD_ON_GPU:
+            forget()
         gc.collect()
         torch.cuda.empty_cache()
 

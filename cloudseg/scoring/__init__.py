@@ -1,1 +1,1 @@
-"""From predictions to scores: metrics, the decision rule and blends. Nothing here needs torch."""
+"""From predictions to scores: metrics and the decision rule. Nothing here needs torch."""

@@ -1,5 +1,6 @@
 """Counts under each candidate of a rule family, such as a threshold. With them, fitting a rule visits no pixel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from cloudseg.scoring.metrics import DICE, Areas, Metric, points_of
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
 VERSION = 1
+Arrays = dict[str, np.ndarray]
 
 # Each field's name in the file. These are released: rename a field on the left only.
 _ON_DISK = {
@@ -111,13 +113,11 @@ class ThresholdCounts:
             np.savez_compressed(file, format_version=VERSION, **to_disk(self, _ON_DISK))
 
     @staticmethod
-    def load(path: Path, cure: str) -> "ThresholdCounts":
+    def load(path: Path, cure: str, upgrade: Callable[[Arrays], Arrays] = dict) -> "ThresholdCounts":
+        """Read a file of counts. `upgrade` adds the arrays that an older file lacks."""
         with reading(path, cure), np.load(path) as file:
             check_version(path, int(file["format_version"]), VERSION)
-            arrays = dict(file)
-            arrays.setdefault("plain_points", dice_points(arrays["plain"]))  # A file without them is for Dice.
-            arrays.setdefault("object_points", np.zeros((*arrays["plain"].shape, 0, 2)))
-            return ThresholdCounts(**from_disk(arrays, _ON_DISK))
+            return ThresholdCounts(**from_disk(upgrade(dict(file)), _ON_DISK))
 
 
 def dice_points(dice: np.ndarray) -> np.ndarray:

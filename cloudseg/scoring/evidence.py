@@ -37,7 +37,7 @@ class Truth(NamedTuple):
     counted: np.ndarray | None = None
     """(H, W) uint8: 0 at ignored pixels and 255 elsewhere, if any is ignored."""
     objects: list[Objects] | None = None
-    """Each class's, if the metric counts objects."""
+    """Each class's true objects, if the metric counts objects."""
 
     @staticmethod
     def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":

@@ -102,7 +102,7 @@ class Multilabel(RuleFamily):
 
 
 class Relative(Multilabel):
-    """As Multilabel, but a threshold is a share of the class's presence score in that image.
+    """Each class is cut at a threshold that is a share of the class's presence score in that image.
 
     A pixel's probability is that of the class being present, times that of the pixel being in it if so. The gate
     judges the first factor, so the shape should come from the second. A doubtful mask then keeps its full size.

@@ -12,7 +12,7 @@ class Matches(NamedTuple):
     """The pairs of a predicted and a true object whose IoU is over 0.5, in one image and class."""
 
     areas: np.ndarray
-    """Of every predicted object, by its number. A number that is not used has 0."""
+    """The area of every predicted object, by its number. A number that is not used has 0."""
     true_count: int
     predicted: np.ndarray
     """For each pair, the predicted object's number."""

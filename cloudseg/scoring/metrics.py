@@ -44,13 +44,20 @@ class Metric(ABC):
 
     @abstractmethod
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        """The points earned and the points possible, element by element, from arrays of pixel counts."""
+        """The points earned and the points possible, element by element.
+
+        Args:
+            overlap, predicted, true: pixel counts, as arrays of one shape with an element for each mask.
+        """
 
     def score(self, totals: np.ndarray) -> np.ndarray:
         """The score for points that were summed over images, (..., classes, 2). The result has the shape (...).
 
         By default it is each class's share of its possible points, averaged over the classes. A class with no
         possible points scores 1.
+
+        Args:
+            totals: the points earned and the points possible, along the last axis.
         """
         return np.asarray(_share(*np.moveaxis(totals, -1, 0)).mean(axis=-1))
 

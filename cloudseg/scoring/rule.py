@@ -52,7 +52,7 @@ class Rule:
         return self._gated(self.family.masks(evidence, self.choices.tolist()), evidence)
 
     def objects(self, evidence: Evidence) -> np.ndarray:
-        """The same masks as (classes, H, W) numbers of their objects."""
+        """One image's objects, as (classes, H, W) numbers with 0 for the background."""
         return self._gated(np.stack(self.family.objects(evidence, self.choices.tolist())), evidence)
 
     def _gated(self, planes: np.ndarray, evidence: Evidence) -> np.ndarray:

@@ -1,81 +1,128 @@
-"""A summary of scores: the content of `summary.json`, and the table that is printed from it."""
+"""The Summary of a run's or a blend's scores, which `summary.json` holds, and the table that is printed from it."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.counts import dice_points
 from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
+from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import table
 
 _FORMATS = {"min_area": ".2%", "min_pixels": "d"}
+_AS_THEY_ARE = ("standard_error", "images", "folds", "scoring_size", "by_fold")
+"""The fields of a Summary that are written to the file unchanged."""
 
 
-def summarise(scores: Scores, metric_name: str, scoring_size: Size | None) -> dict[str, Any]:
-    """Scores by the run's metric, and Dice for the same masks whatever that metric is."""
-    metric = scores.metric
-    counts = scores.counts
-    kinds = {
-        "dice": (DICE, points_of(DICE, scores.areas)),
-        "dice_plain": (DICE, dice_points(counts.plain_dice)),
-        "dice_empty": (DICE, points_of(DICE, counts.nothing)),
-        "score": (metric, scores.points),
-        "score_plain": (metric, counts.plain_points),
-        "score_empty": (metric, counts.empty_points(metric)),
-    }
-    by_class = {name: class_scores(*kind) for name, kind in kinds.items()}
-    classes = scores.catalog.classes
-    folds = np.unique(scores.folds).tolist()
-    return {
-        "metric": metric_name,
-        **{name: score_of(*kind) for name, kind in kinds.items()},
-        "standard_error": scores.standard_error,
-        "images": len(scores.folds),
-        "folds": folds,
-        "scoring_size": show_size(scoring_size),
-        "by_fold": dict(zip(map(str, folds), scores.by_fold.tolist())),
-        "by_class": {
-            label: {name: values[index] for name, values in by_class.items()} for index, label in enumerate(classes)
-        },
-        "rule": scores.final_rule.to_dict(classes),
-    }
+class ScoreSet(NamedTuple):
+    """Dice and the run's metric, each under the fitted rule, with no rule, and for predicting nothing."""
+
+    dice: float
+    dice_plain: float
+    dice_empty: float
+    score: float
+    score_plain: float
+    score_empty: float
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "ScoreSet":
+        return ScoreSet(*(values[name] for name in ScoreSet._fields))
 
 
-def with_scores(summary: dict[str, Any]) -> dict[str, Any]:
-    """A stored summary with its `score` fields. One that names no metric has Dice alone, which is then its score."""
-    if "metric" in summary:
-        return summary
+@dataclass(frozen=True)
+class Summary:
+    """Out-of-fold scores, and the rule for new images. The fields' names are also those in the file."""
 
-    def copied(values: dict[str, Any]) -> dict[str, Any]:
-        return values | {f"score{kind}": values[f"dice{kind}"] for kind in ("", "_plain", "_empty")}
+    metric: str
+    overall: ScoreSet
+    standard_error: float
+    images: int
+    folds: list[int]
+    scoring_size: str
+    by_fold: dict[str, float]
+    by_class: dict[str, ScoreSet]
+    rule: Rule
+    skipped: list[str] = field(default_factory=list)
+    """The problems that `data.skip_bad` passed over."""
 
-    by_class = {label: copied(values) for label, values in summary["by_class"].items()}
-    return copied(summary) | {"metric": "dice", "by_class": by_class}
+    @staticmethod
+    def of(scores: Scores, metric_name: str, scoring_size: Size | None) -> "Summary":
+        metric = scores.metric
+        counts = scores.counts
+        kinds = [
+            (DICE, points_of(DICE, scores.areas)),
+            (DICE, dice_points(counts.plain_dice)),
+            (DICE, points_of(DICE, counts.nothing)),
+            (metric, scores.points),
+            (metric, counts.plain_points),
+            (metric, counts.empty_points(metric)),
+        ]
+        by_class = map(ScoreSet, *(class_scores(*kind) for kind in kinds))
+        folds = np.unique(scores.folds).tolist()
+        return Summary(
+            metric=metric_name,
+            overall=ScoreSet(*(score_of(*kind) for kind in kinds)),
+            standard_error=scores.standard_error,
+            images=len(scores.folds),
+            folds=folds,
+            scoring_size=show_size(scoring_size),
+            by_fold=dict(zip(map(str, folds), scores.by_fold.tolist())),
+            by_class=dict(zip(scores.catalog.classes, by_class)),
+            rule=scores.final_rule,
+            skipped=scores.catalog.skipped,
+        )
+
+    @property
+    def score(self) -> float:
+        return self.overall.score
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "metric": self.metric,
+            **self.overall._asdict(),
+            **{name: getattr(self, name) for name in _AS_THEY_ARE},
+            "by_class": {name: scores._asdict() for name, scores in self.by_class.items()},
+            "rule": self.rule.to_dict(list(self.by_class)),
+            "skipped": self.skipped,
+        }
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "Summary":
+        return Summary(
+            metric=values["metric"],
+            overall=ScoreSet.from_dict(values),
+            by_class={name: ScoreSet.from_dict(each) for name, each in values["by_class"].items()},
+            rule=Rule.from_dict(values["rule"]),
+            skipped=values["skipped"],
+            **{name: values[name] for name in _AS_THEY_ARE},
+        )
 
 
-def show_summary(summary: dict[str, Any], metric_label: str) -> str:
-    def scores(values: dict[str, float]) -> list[str]:
-        return [f"{values[name]:.4f}" for name in ("score", "score_plain", "score_empty")]
+def show_summary(summary: Summary, metric_label: str) -> str:
+    def cells(scores: ScoreSet) -> list[str]:
+        return [f"{each:.4f}" for each in (scores.score, scores.score_plain, scores.score_empty)]
 
-    rules = summary["rule"]["classes"]
-    shown = [key for key in next(iter(rules.values())) if "shares" not in summary["rule"] or key == "balance"]
+    family = summary.rule.family
+    rules = summary.rule.to_dict(list(summary.by_class))["classes"]
+    shown = list(next(iter(rules.values())) if family.by_class else family.candidates[0])
     rows = [
-        [name, *scores(summary["by_class"][name]), *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown)]
+        [name, *cells(summary.by_class[name]), *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown)]
         for name, rule in rules.items()
     ]
-    plain = "argmax" if "balance" in shown else "plain 0.5"
+    plain = "plain 0.5" if family.by_class else "argmax"
     header = ["class", metric_label, plain, "all empty", *(key.replace("_", " ") for key in shown)]
-    folds = f"fold{'s' if len(summary['folds']) > 1 else ''} {', '.join(map(str, summary['folds']))}"
-    useless = summary["score"] <= summary["score_empty"]
-    return (
-        f"Out-of-fold {metric_label} {summary['score']:.4f} (standard error {summary['standard_error']:.4f}) on "
-        f"{summary['images']:,} images of {folds}, at {summary['scoring_size']} size, under a cross-fitted rule\n"
-        + table(header, [*rows, ["all", *scores(summary), *[""] * len(shown)]])
-        + (
-            "\nThat is no better than predicting nothing. Train for more epochs or on more images, or lower trainer.lr."
-            if useless
-            else ""
+    folds = f"fold{'s' if len(summary.folds) > 1 else ''} {', '.join(map(str, summary.folds))}"
+    lines = [
+        f"Out-of-fold {metric_label} {summary.score:.4f} (standard error {summary.standard_error:.4f}) on "
+        f"{summary.images:,} images of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
+        table(header, [*rows, ["all", *cells(summary.overall), *[""] * len(shown)]]),
+    ]
+    if summary.score <= summary.overall.score_empty:
+        lines.append(
+            "That is no better than predicting nothing. Train for more epochs or on more images, or lower trainer.lr."
         )
-    )
+    return "\n".join(lines)

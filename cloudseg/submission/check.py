@@ -86,7 +86,7 @@ def _form_problems(file: RleTable, sample: RleTable, columns: list[str] | None) 
 
 
 def _row_problems(file: RleTable, sample: RleTable) -> list[str]:
-    """Likewise in the rows: cloudseg trims cells, fills or cuts a row to its width, and skips a repeated header."""
+    """The faults in rows that cloudseg can read past, and Kaggle's scorer cannot, such as spaces around an id."""
     id_at = file.table.column(file.layout.id_column)
     names = [column for column in file.columns if column != file.table.column(file.layout.rle_column)]
     ids = [row.cells[sample.table.column(sample.layout.id_column)] for row in sample.rows([])]

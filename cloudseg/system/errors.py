@@ -30,6 +30,7 @@ class Advice(NamedTuple):
 
 
 Message = Sequence[str | Advice]
+"""The parts of an error's message."""
 
 
 class CloudsegError(Exception):

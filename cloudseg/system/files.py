@@ -120,9 +120,13 @@ def remove_leftovers(folder: Path) -> None:
         leftover.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as file:
-        file.write(text.encode(errors="surrogateescape"))  # A file name that is not text keeps its bytes.
+        file.write(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="surrogateescape"))  # A file name that is not text keeps its bytes.
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:

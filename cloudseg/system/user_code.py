@@ -13,6 +13,7 @@ import sysconfig
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -53,7 +54,13 @@ def _files_on_the_way(module: str) -> dict[str, Path]:
     return found
 
 
-def _imported_by(name: str, source: bytes) -> Iterator[str]:
+@lru_cache(maxsize=256)
+def _imported_by(name: str, source: bytes) -> tuple[str, ...]:
+    """The modules that a file imports. One command asks this many times of the same text."""
+    return tuple(_imports(name, source))
+
+
+def _imports(name: str, source: bytes) -> Iterator[str]:
     with suppress(SyntaxError, ValueError):  # Importing it will say so.
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):

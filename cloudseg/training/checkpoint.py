@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from cloudseg.runs.fold import Fold, with_score
+from cloudseg.runs import v1
+from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 from cloudseg.training.meter import Progress
@@ -34,7 +35,7 @@ class Checkpointer(AbstractContextManager["Checkpointer"]):
     A checkpoint is copied at once and written by a thread, while the work goes on. Leaving the context waits for it.
     """
 
-    def __init__(self, fold: Fold | None, state: TrainState, progress: Progress, every_seconds: float) -> None:
+    def __init__(self, fold: FoldFolder | None, state: TrainState, progress: Progress, every_seconds: float) -> None:
         self.fold = fold
         self.state = state
         self.progress = progress
@@ -81,13 +82,13 @@ def _serialised(progress: Progress, state: dict[str, Any]) -> memoryview:
     return buffer.getbuffer()
 
 
-def _write(fold: Fold, content: memoryview) -> None:
+def _write(fold: FoldFolder, content: memoryview) -> None:
     latest, previous = fold.checkpoints
     with replacing(latest, keep_as=previous) as file:
         file.write(content)
 
 
-def load(fold: Fold) -> tuple[Progress, dict[str, Any]] | None:
+def load(fold: FoldFolder) -> tuple[Progress, dict[str, Any]] | None:
     """The newest checkpoint that is whole, if there is any."""
     latest, previous = fold.checkpoints
     if not latest.exists():
@@ -113,5 +114,5 @@ def _read(path: Path) -> dict[str, Any]:
 def _unpacked(path: Path, content: dict[str, Any]) -> tuple[Progress, dict[str, Any]]:
     check_version(path, content["format_version"], VERSION)
     progress = Progress(**from_disk(content["progress"], _PROGRESS_ON_DISK))
-    progress.log = [with_score(row) for row in progress.log]
+    progress.log = [v1.with_score(row) for row in progress.log]
     return progress, content[_STATE_ON_DISK]

@@ -6,23 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from cloudseg.config.schema import AugmentConfig, TilesConfig, TrainerConfig
-from cloudseg.data.stores.store import Store
+from cloudseg.config.schema import AugmentConfig, TrainerConfig
 from cloudseg.loading.host import Batch
 from cloudseg.loading.loader import Loader
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.errors import CloudsegError
-
-
-def training_items(tiles: TilesConfig, store: Store, with_mask: float = 0.0) -> Store:
-    """The images, or their tiles. Cut tiles after the folds are split, so that no image is on both sides."""
-    if tiles.mode == "none":
-        return store
-    return (
-        store.tiles(tiles.window, tiles.step)
-        if tiles.mode == "grid"
-        else store.crops(tiles.window, tiles.per_image, with_mask)
-    )
 
 
 def policy_for(augment: AugmentConfig, trainer: TrainerConfig, epoch: int) -> AugmentConfig:
@@ -43,9 +31,9 @@ class Feed:
         self.ranks = ranks
         self.epochs = trainer.epoch_count
         self.steps = len(loader)
-        """In each epoch."""
+        """The optimiser steps in each epoch."""
         self.batch_size = loader.batch_size
-        """Over all ranks."""
+        """The items in a batch, over all ranks together."""
         self.parts = min(trainer.accumulate, loader.batch_size // ranks.size)
         """How many parts this rank's share of a batch is split into."""
 

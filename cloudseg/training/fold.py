@@ -1,6 +1,5 @@
 """Training one fold from start to finish: this puts the loop and its collaborators together from a configuration."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
-from cloudseg.data.stores.joined import joined, relabelled
-from cloudseg.data.stores.store import Store
 from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network
 from cloudseg.models.sync_norm import synchronise
 from cloudseg.models.weights import give_weights, on_host, save_model
 from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold_folder import FoldFolder
+from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.own_code import check_code_unchanged
-from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
@@ -36,7 +35,7 @@ from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
 from cloudseg.training.optimizers import make_curve
 from cloudseg.training.state import Schedule, TrainState
-from cloudseg.training.validation import HeldOut, Validation
+from cloudseg.training.validation import HeldOutImage, Validator
 
 
 @dataclass(frozen=True)
@@ -46,23 +45,21 @@ class Job:
     config: Config
     """Its `trainer.epochs` is a number."""
     run_path: Path
-    fold: int
+    fold: Fold
     label: str
     """What its lines of output start with."""
 
 
-def train_fold(job: Job, store: Store, added: Sequence[Store], ranks: Ranks, stop: Stop) -> bool:
-    """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first.
-
-    `added` holds the images of `data.extra` and `data.pseudo`. The run folder says which to use, with which labels.
-    """
+def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
+    """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first."""
     config = job.config
+    store = data.own
     hardware = Hardware.of(config.trainer, ranks.device_index)
     with ExitStack() as stack, memory_advice(config.trainer):
         network = initial = run = folder = None
         finished = False
         if ranks.leads:
-            run = Run(job.run_path)
+            run = RunFolder(job.run_path)
             folder = run.fold(job.fold)
             ours = stack.enter_context(locked(folder.path, give_up=lambda: stop.due))
             finished = folder.finished  # Another copy of the command may have got there first.
@@ -71,7 +68,7 @@ def train_fold(job: Job, store: Store, added: Sequence[Store], ranks: Ranks, sto
                 check_code_unchanged(run, config)
                 remove_leftovers(folder.path)
                 run.forget_scores(job.fold)
-                network, initial = find_initial_state(config, run, job.fold, store)
+                network, initial = find_initial_state(config, run, job.fold, data)
         initial, finished = ranks.from_leader((initial, finished))
         if initial is None:
             return finished
@@ -80,11 +77,11 @@ def train_fold(job: Job, store: Store, added: Sequence[Store], ranks: Ranks, sto
         network = network or new_network(config, job.fold, store, pretrained=False)
         give_weights(network, initial.weights, config.model.arch)
 
-        parts = [store.subset(initial.folds != job.fold), *map(relabelled, added, initial.added)]
+        held_out = job.fold.holds_out(initial.folds)
         loader = None
         with suppress(Interrupted):
             inputs = inputs_for(config, network, store, hardware, interrupted=lambda: bool(stop.signal))
-            loader = inputs.loader(joined(parts), job.fold)
+            loader = inputs.loader(data.without(held_out, initial.added), job.fold.seed)
         if ranks.total(loader is None) or loader is None:
             ranks.agree(stop, save=False)
             return False
@@ -92,7 +89,7 @@ def train_fold(job: Job, store: Store, added: Sequence[Store], ranks: Ranks, sto
             inputs.record(run, job.fold)
 
         monitor = stack.enter_context(Monitor(job.label, metric_named(config.metric).name, config.trainer, folder))
-        validation = Validation(config, inputs, store, np.flatnonzero(initial.folds == job.fold), ranks)
+        validation = Validator(config, inputs, store, np.flatnonzero(held_out), ranks)
         feed = Feed(loader, config.trainer, ranks)
         loop = _make_loop(job, make_state(config, inputs.network, feed, hardware, ranks), feed, initial, monitor)
         stack.enter_context(loop.checkpointer)
@@ -125,7 +122,7 @@ def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, m
         state.load_state_dict(initial.train_state)
     return Loop(
         state=state,
-        schedule=Schedule(make_curve(trainer, feed.steps), (job.config.seed, job.fold)),
+        schedule=Schedule(make_curve(trainer, feed.steps), (job.config.seed, job.fold.seed)),
         feed=feed,
         meter=Meter(initial.progress, state.hardware, state.ranks, trainer.lr),
         checkpointer=Checkpointer(monitor.fold, state, initial.progress, trainer.save_seconds),
@@ -133,7 +130,7 @@ def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, m
     )
 
 
-def _finish(loop: Loop, validation: Validation, folder: Fold | None, stored_weights: Path | None) -> None:
+def _finish(loop: Loop, validation: Validator, folder: FoldFolder | None, stored_weights: Path | None) -> None:
     """Save the model and its predictions. Those are renamed into place last: a fold that has them is finished."""
     network = loop.state.result
     if not folder:
@@ -143,7 +140,7 @@ def _finish(loop: Loop, validation: Validation, folder: Fold | None, stored_weig
     counts = []
     with prediction_writer(folder.predictions) as write:
 
-        def keep(held_out: HeldOut) -> None:
+        def keep(held_out: HeldOutImage) -> None:
             write(held_out.row, held_out.encoded)
             counts.append(held_out.counts)
 

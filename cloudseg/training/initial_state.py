@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cloudseg.added.training_data import TrainingData
 from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
@@ -14,12 +15,14 @@ from cloudseg.loading.streams import Stream, generator
 from cloudseg.models.build import build_for
 from cloudseg.models.network import Network
 from cloudseg.models.weights import State, load_fold, load_stored
-from cloudseg.runs.fold import REMAKE, LogRow
-from cloudseg.runs.leaks import origin_fold
+from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold_folder import LogRow
+from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import Damaged
 from cloudseg.training import checkpoint
+from cloudseg.training.inputs import kind_of_inputs
 from cloudseg.training.meter import Progress
 from cloudseg.training.state import seed_globals
 
@@ -35,46 +38,46 @@ class InitialState:
     """The images and labels to train on, of each data set of `data.extra` and `data.pseudo`."""
     progress: Progress = field(default_factory=Progress)
     train_state: dict[str, Any] | None = None
-    """From a checkpoint."""
+    """The state of the network and the optimiser, if the fold resumes from a checkpoint."""
     trained: bool = False
     """Whether the weights are final, so that only the predictions are left to make."""
     note: str = ""
     """Where the weights came from, for the user."""
 
 
-def new_network(config: Config, fold: int, store: Store, pretrained: bool) -> Network:
+def new_network(config: Config, fold: Fold, store: Store, pretrained: bool) -> Network:
     """A network with this seed's and fold's random weights. `pretrained` fetches those of the backbone."""
 
     def built(seed: tuple[int, int]) -> Network:
         seed_globals(generator(seed, Stream.INIT))
         return build_for(config, store.channels, store.target, pretrained)
 
-    network = built((config.seed, fold))
+    network = built((config.seed, fold.seed))
     if pretrained and needs_data_statistics(config, store.channels):
         network.normalise_with(store.mean.tolist(), np.maximum(store.std, 1 / 255).tolist())
     backbone = config.backbone
-    if pretrained and backbone.stored and (network.custom or not (backbone.pretrained or backbone.weights)):
+    is_random = network.custom or not (backbone.pretrained or backbone.weights)
+    if pretrained and is_random and kind_of_inputs(config).computes_features:
         # A random encoder is the same in every fold and seed, as a pretrained one is, so they share its output.
         network.encoder.load_state_dict(built((0, 0)).encoder.state_dict())
     return network
 
 
-def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tuple[Network, InitialState]:
+def find_initial_state(config: Config, run: RunFolder, fold: Fold, data: TrainingData) -> tuple[Network, InitialState]:
     """A new network, and the state to give it."""
     init_from = config.model.init_from
     trained = run if run.fold(fold).model.exists() else None  # It is saved last, so only its predictions are lost.
     saved = None if trained else checkpoint.load(run.fold(fold))
     trained = trained or (None if saved else run.trained_alike(fold))
-    network = new_network(config, fold, store, pretrained=not (saved or trained or init_from))
-    added = [Catalog.load(run.added(fold, number), REMAKE) for number in range(config.data.added_sets)]
-    initial = InitialState(run.data_hash, run.folds, network.state_dict(), added)
+    network = new_network(config, fold, data.own, pretrained=not (saved or trained or init_from))
+    initial = InitialState(run.identity.data_hash, run.folds, network.state_dict(), data.recorded_shares(run, fold))
     if saved:
         initial.progress, initial.train_state = saved
         initial.weights = load_stored(run, fold) | initial.train_state["network"]
         initial.note = f"resuming after step {initial.progress.step:,}"
     elif trained:
         initial.progress.log = _log_of(trained, fold)
-        if any(trained.experiment.get(key) != run.experiment.get(key) for key in ("metric", "metric.code")):
+        if _metric_of(trained) != _metric_of(run):
             initial.progress.log = [row | {"score": None} for row in initial.progress.log]
         initial.weights = load_fold(trained, fold)
         initial.trained = True
@@ -82,12 +85,16 @@ def find_initial_state(config: Config, run: Run, fold: int, store: Store) -> tup
         initial.note = f"predicting with the weights {whose}"
     elif init_from:
         origin = Run(init_from)
-        initial.weights = _fitted(network, origin, origin_fold(origin, fold))
+        initial.weights = _fitted(network, origin.folder, origin.model_for(fold))
         initial.note = f"starting from {init_from}"
     return network, initial
 
 
-def _log_of(run: Run, fold: int) -> list[LogRow]:
+def _metric_of(run: RunFolder) -> tuple[str, str | None]:
+    return run.config.metric, run.identity.contents.code.get("metric")
+
+
+def _log_of(run: RunFolder, fold: Fold) -> list[LogRow]:
     """A trained fold's log: from its file, or else from its last checkpoint. It is empty if both are lost."""
     with suppress(Damaged):
         return run.fold(fold).read_log(run.epochs)
@@ -97,13 +104,13 @@ def _log_of(run: Run, fold: int) -> list[LogRow]:
     return []
 
 
-def _fitted(network: Network, origin: Run, fold: int) -> State:
+def _fitted(network: Network, origin: RunFolder, fold: Fold) -> State:
     """Another run's weights, for this network. A classification head may come or go; all else must match."""
     theirs = load_fold(origin, fold)
     network.normalise_with(theirs["mean"].tolist(), theirs["std"].tolist())
     ours = network.state_dict()
     model = origin.fold(fold).model
-    needed = [name for name in ours if not name.startswith(("body.classification_head.", "body.classify."))]
+    needed = [name for name in ours if name not in network.head_weights]
     if misfits := [name for name in needed if name not in theirs or theirs[name].shape != ours[name].shape]:
         raise CloudsegError(
             f"{model} does not fit this model ({some(misfits, 3)}). Use the same model, backbone and classes."

@@ -12,7 +12,7 @@ from cloudseg.training.feed import Feed
 from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
 from cloudseg.training.state import Schedule, TrainState
-from cloudseg.training.validation import Validation
+from cloudseg.training.validation import Validator
 
 
 def train_step(
@@ -47,7 +47,7 @@ class Loop:
     checkpointer: Checkpointer
     monitor: Monitor
 
-    def fit(self, validation: Validation, stop: Stop) -> bool:
+    def fit(self, validation: Validator, stop: Stop) -> bool:
         """Train the epochs that are left. Returns False if `stop` came first, with a checkpoint saved."""
         progress = self.meter.progress
         for epoch in range(len(progress.log), self.feed.epochs):

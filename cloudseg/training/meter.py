@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import torch
 
-from cloudseg.runs.fold import LogRow
+from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runtime.hardware import Backlog, Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.errors import CloudsegError

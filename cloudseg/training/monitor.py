@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from cloudseg.config.schema import TrainerConfig
-from cloudseg.runs.fold import Fold, LogRow
+from cloudseg.runs.fold_folder import FoldFolder, LogRow
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.console import duration, progress, say
 from cloudseg.system.errors import CloudsegError
@@ -14,9 +14,9 @@ T = TypeVar("T")
 
 
 class Monitor(AbstractContextManager["Monitor"]):
-    """It is silent on ranks that do not write, whose `fold` is None."""
+    """Reports one fold. It is silent on ranks that do not write, whose `fold` is None."""
 
-    def __init__(self, label: str, metric_name: str, trainer: TrainerConfig, fold: Fold | None) -> None:
+    def __init__(self, label: str, metric_name: str, trainer: TrainerConfig, fold: FoldFolder | None) -> None:
         self.label = label
         self.epochs = trainer.epochs
         self.fold = fold

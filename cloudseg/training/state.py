@@ -75,7 +75,7 @@ class TrainState:
         self.learning_rate = trainer.lr
         self.largest_norm = trainer.clip
         self.never_finite = self._not_finite()
-        """The names of what starts that way, as a mask of minus infinity does."""
+        """The weights and buffers that are not finite from the start, such as an attention mask of minus infinity."""
         self.graph = None
         custom_code = network.custom or criterion.may_wait_for_device
         if device.type == "cuda" and ranks.size == 1 and wants_cuda_graph(trainer.cuda_graph, custom_code):

@@ -1,5 +1,5 @@
 # @package _global_
-# For a CPU. docs/recipes.md has its score.
+# For a CPU. docs/competitions.md has its score.
 defaults:
   - override /model: light
 

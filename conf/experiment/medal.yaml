@@ -1,5 +1,5 @@
 # @package _global_
-# The highest score of the presets, within an hour on two cores. docs/recipes.md says what each part adds.
+# The highest score of the presets, within an hour on two cores. docs/competitions.md says what each part adds.
 defaults:
   - override /backbone: dinov2_small
   - override /model: multi_probe

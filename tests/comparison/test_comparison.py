@@ -14,7 +14,8 @@ import pytest
 
 import cloudseg
 from cloudseg.geometry.resize import Tier
-from cloudseg.runs.run import find_runs
+from cloudseg.runs.find import find_runs
+from cloudseg.runs.folder import write_definition
 from cloudseg.scoring.ceiling import ceiling
 from cloudseg.scoring.metrics import DICE
 from tests.helpers import box, data_set, slow_encode
@@ -67,10 +68,10 @@ assert "torch" not in sys.modules"""
 @pytest.mark.parametrize("folds", [[0], [0, 1, 2]])
 def test_no_image_is_scored_by_a_rule_that_saw_its_truth(study, folds):
     run = find_runs([study])[0]
-    scores = run.cross_fit(run.counts, folds)
+    scores = run.scores(folds)
     counts, others = scores.counts, scores.parts != scores.parts[0]
     emptied = replace(counts, true=counts.true * others[:, None], overlaps=counts.overlaps * others[:, None, None])
-    pair = scores, run.cross_fit(emptied, folds)
+    pair = scores, run.scores(folds, emptied)
     part_rules = [each.part_rules[scores.parts[0]].to_dict(list("abcd")) for each in pair]
     final_rules = [each.final_rule.to_dict(list("abcd")) for each in pair]
     assert part_rules[0] == part_rules[1] and len(set(scores.parts)) == (3 if len(folds) == 3 else 5)
@@ -105,8 +106,8 @@ def test_one_shared_fold_gives_a_bootstrap_and_no_verdict(study, tiny):
 def test_the_cheapest_of_tied_arms_is_recommended_unless_their_times_are_alike(study, cheap, dearer):
     shutil.copytree(study, "copy")
     for run in find_runs(["copy"]):
-        run.prepare_seconds = 600 if run.config.downsample == cheap else dearer
-        run.save(run.path / "run.json")
+        identity = replace(run.identity, prepare_seconds=600 if run.config.downsample == cheap else dearer)
+        write_definition(run.path, identity, run.catalog, run.folds)
     result = cloudseg.compare("copy", margin=0.9).to_dict()
     best = max(result["arms"], key=lambda arm: arm["dice"])["arm"]
     assert result["recommended"] == (f"downsample={cheap}" if dearer == 1200 else best)

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import cloudseg
-from cloudseg.cli.compose import expand
-from cloudseg.cli.presets import configure
-from cloudseg.pipeline.plan import _warn_of_large_masks
+from cloudseg.commands.overrides.compose import expand
+from cloudseg.commands.overrides.presets import configure
+from cloudseg.config.target import Target
 from cloudseg.system.errors import CloudsegWarning
+from cloudseg.training.inputs import PixelInputs
 from tests.faults.conftest import TRAIN
 from tests.helpers import data_set, noise, only_run, save
 
@@ -77,19 +78,23 @@ def test_an_interval_is_answered_with_a_list(refused):
 
 
 def test_many_classes_get_a_warning_with_a_batch_that_fits():
+    target = Target(tuple(map(str, range(150))))
     with pytest.warns(CloudsegWarning, match=r"150 classes.*5.0 GB.*resize") as caught:
-        _warn_of_large_masks(configure([*TRAIN, "trainer.batch_size=16"]), 150, (256, 256))
+        PixelInputs.warn_of_settings(configure([*TRAIN, "trainer.batch_size=16"]), target, (256, 256))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        _warn_of_large_masks(configure([*TRAIN, str(caught[0].message).split()[-1].rstrip(".")]), 150, (256, 256))
+        PixelInputs.warn_of_settings(
+            configure([*TRAIN, str(caught[0].message).split()[-1].rstrip(".")]), target, (256, 256)
+        )
 
 
 def test_packed_images_are_pointed_out(data, refused):
+    before = cloudseg.train(*TRAIN, "output=before")
     shutil.make_archive("set/train", "zip", data / "train_images")
     shutil.rmtree(data / "train_images")
     assert "train.zip is packed" in refused("train", *TRAIN)
     shutil.unpack_archive("set/train.zip", "unpacked")
-    assert cloudseg.train(*TRAIN, "data.images=unpacked").score
+    assert cloudseg.train(*TRAIN, "data.images=unpacked").score == before.score
 
 
 def test_a_bad_test_image_is_refused_before_training(data, refused):

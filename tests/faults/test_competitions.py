@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cloudseg
-from cloudseg.cli.presets import configure
+from cloudseg.commands.overrides.presets import configure
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN
 from tests.helpers import data_set, same_weights

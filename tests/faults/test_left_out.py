@@ -9,7 +9,7 @@ import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.comparison.statistics import judge
 from cloudseg.data.images.files import ImageFiles
-from cloudseg.runs.run import find_runs
+from cloudseg.runs.find import find_runs
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN, scene
 from tests.helpers import data_set, save, slow_encode
@@ -118,7 +118,7 @@ def test_carvanas_folds_keep_a_cars_views_together_and_the_leaking_run_is_named(
     assert [len(set(views)) for views in run.folds.reshape(4, 16)] == [1] * 4 and set(run.folds) == {0, 1}
     assert f"in place of {leaking.path}, whose folds split groups" in capsys.readouterr().out
     assert cloudseg.compare(leaking).table.score[0] == pytest.approx(leaking.score)
-    assert cloudseg.train(*cars(), f"data.folds_file={leaking.folds_file.absolute()}").path == leaking.path
+    assert cloudseg.train(*cars(), f"data.folds_file={leaking.folder.folds_file.absolute()}").path == leaking.path
 
 
 @pytest.mark.parametrize("labels", ["table", "class folders"])

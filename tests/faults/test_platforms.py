@@ -19,16 +19,16 @@ import torch
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.config.schema import TrainerConfig
+from cloudseg.experiments.bench import Costs, advice
 from cloudseg.loading.device import DeviceBackend
 from cloudseg.models.pooling import averaged_by_products
 from cloudseg.models.weights import load_backbone
-from cloudseg.pipeline.bench import Costs, advice
 from cloudseg.runtime import hardware
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN, scene
-from tests.helpers import noise, weights
+from tests.helpers import held_out_dice, noise, weights
 from tests.models.test_build import network
 
 
@@ -60,7 +60,7 @@ def test_six_bands_get_the_datas_statistics_and_the_old_run_is_named(capsys, mon
     np.savez("bands.npz", images=images, masks=np.stack([scene(n)[1][None] for n in range(8)]), test_images=images[:2])
     command = [*TRAIN, "data.root=bands.npz", "trainer.epochs=1"]
     with monkeypatch.context() as released:
-        for module in ("config.normalisation", "training.initial_state"):
+        for module in ("runs.v1", "training.initial_state"):
             released.setattr(f"cloudseg.{module}.needs_data_statistics", lambda *arguments: False)
         old = cloudseg.train(*command)
     run = cloudseg.train(*command)
@@ -70,7 +70,9 @@ def test_six_bands_get_the_datas_statistics_and_the_old_run_is_named(capsys, mon
     for each in (old, run):
         assert cli("submit", each.path, "--out", "out.csv")[0] == 0
         assert Path("out.csv").read_text() == each.submission.read_text()
-    assert cloudseg.train(*command, "seed=1", f"model.init_from={run.path}").score is not None
+    started = cloudseg.train(*command, "seed=1", f"model.init_from={run.path}")
+    assert np.array_equal(weights(started)["mean"], weights(run)["mean"])
+    assert started.score == pytest.approx(held_out_dice(started))
 
 
 def write_tar_weights(values, content):
@@ -172,8 +174,8 @@ def test_bench_lets_go_of_its_files_before_it_deletes_them(cli, monkeypatch, ext
     import tempfile
 
     mapped, cleanup = [], tempfile.TemporaryDirectory.cleanup
-    monkeypatch.setattr("cloudseg.pipeline.bench._MODEL_SECONDS", 0)
-    monkeypatch.setattr("cloudseg.pipeline.bench._STAGE_SECONDS", 0)
+    monkeypatch.setattr("cloudseg.experiments.bench._MODEL_SECONDS", 0)
+    monkeypatch.setattr("cloudseg.experiments.bench._STAGE_SECONDS", 0)
 
     def spy(folder):
         mapped.append(folder.name in Path("/proc/self/maps").read_text())
@@ -198,7 +200,7 @@ def test_an_older_glibc_gets_a_threshold_that_it_accepts(most, wanted, monkeypat
 
 @pytest.mark.parametrize(("capability", "triton", "advised"), [(6, True, False), (7, False, False), (7, True, True)])
 def test_compiling_is_advised_only_where_triton_runs(capability, triton, advised, monkeypatch):
-    from cloudseg.cli.compose import to_config
+    from cloudseg.commands.overrides.compose import to_config
 
     config = to_config([])
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (capability, 0))
@@ -213,4 +215,6 @@ def test_a_model_with_3d_convolutions_trains():
 
 def test_validation_uploads_no_store(monkeypatch):
     monkeypatch.setattr(DeviceBackend, "_upload", lambda *arguments, **options: pytest.fail("uploaded"))
-    assert cloudseg.train(*TRAIN, "augment=distort", "trainer.resident=true", "trainer.epochs=2").score is not None
+    settings = [*TRAIN, "augment=distort", "trainer.epochs=2"]
+    streamed = cloudseg.train(*settings, "output=streamed")
+    assert cloudseg.train(*settings, "trainer.resident=true").score == pytest.approx(streamed.score, abs=0.01)

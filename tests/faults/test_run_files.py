@@ -48,7 +48,7 @@ def test_a_config_that_is_cut_between_two_keys_is_refused(run, refused):
 
 
 def test_labels_and_weights_that_were_altered_in_place_are_refused(run, refused):
-    model = run.fold(1).model
+    model = run.folder.fold(1).model
     model.write_bytes(model.read_bytes()[:-3] + b"bad")
     assert "model.safetensors is damaged" in refused("submit", run.path, "--out", "out.csv")
     labels = run.path / "labels.jsonl"
@@ -60,28 +60,32 @@ def test_labels_and_weights_that_were_altered_in_place_are_refused(run, refused)
 def test_lost_predictions_are_made_from_the_model_and_not_by_training_again(run, also):
     before = results(run)
     for name in ("oof.zip", "checkpoint.pt", *also):
-        (run.fold(0).path / name).unlink()
+        (run.folder.fold(0).path / name).unlink()
     assert results(cloudseg.train(*COMMAND, "trainer.accumulate=2")) == before
 
 
 def test_a_fold_that_was_killed_before_its_last_log_row_takes_that_from_the_checkpoint(run):
-    fold, losses = run.fold(0), [row["loss"] for row in run.fold(0).read_log()]
+    fold, losses = run.folder.fold(0), [row["loss"] for row in run.folder.fold(0).read_log()]
     fold.write_log(fold.read_log()[:-1])
     fold.predictions.unlink()
-    assert [row["loss"] for row in cloudseg.train(*COMMAND).fold(0).read_log()] == losses
+    assert [row["loss"] for row in cloudseg.train(*COMMAND).folder.fold(0).read_log()] == losses
 
 
 @pytest.mark.parametrize("keep", [None, 0, 90, "four rows"])
 def test_a_comparison_goes_on_without_a_log_and_names_it(run, cli, keep):
     other = cloudseg.train(*COMMAND, "trainer.epochs=1")
-    for log in (run.fold(0).path / "log.csv", *other.path.glob("*/log.csv")):
+    for log in (run.folder.fold(0).path / "log.csv", *other.path.glob("*/log.csv")):
         text = log.read_text()
         log.unlink()
         if keep is not None and log.is_relative_to(run.path):
             log.write_text("".join(text.splitlines(True)[:5]) if keep == "four rows" else text[:keep])
     status, _ = cli("compare", "runs")
     result = json.loads(cli("compare", "runs", "--json")[1])
-    assert status == 0 and str(run.fold(0).path / "log.csv") in result["notes"][0] and Path("runs/report.html").exists()
+    assert (
+        status == 0
+        and str(run.folder.fold(0).path / "log.csv") in result["notes"][0]
+        and Path("runs/report.html").exists()
+    )
     assert [arm["train_minutes"] is None for arm in result["arms"]] == [False, True]
 
 
@@ -98,7 +102,7 @@ def test_a_buffer_that_diverges_unseen_by_the_loss_is_caught_and_one_that_starts
 
 
 def test_stored_weights_that_predict_nan_are_refused(run, refused):
-    fold = run.fold(0)
+    fold = run.folder.fold(0)
     (fold.path / "hashes.json").unlink()
     state = {name: value * torch.nan if "decoder" in name else value for name, value in load_file(fold.model).items()}
     save_file(state, fold.model, {"format_version": "1"})
@@ -110,4 +114,4 @@ def test_a_lost_schedule_is_not_chosen_again():
     run = cloudseg.train(*TRAIN, "trainer.epochs=auto", "trainer.max_minutes=0.001")
     (run.path / "schedule.json").unlink()
     with pytest.raises(CloudsegError, match="schedule.json is missing"):
-        Run(run.path).epochs  # noqa: B018
+        Run(run.path).folder.epochs  # noqa: B018

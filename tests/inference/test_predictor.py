@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from cloudseg import Store
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.geometry.tiles import Canvas
 from cloudseg.inference.predictor import Predictor
-from cloudseg.inference.torch_backend import TorchBackend
+from cloudseg.inference.torch_backend import InferenceOptions, PixelForward, TorchBackend
 from cloudseg.models.build import build
 from cloudseg.runtime.hardware import Hardware
 from tests.helpers import noise
@@ -16,7 +16,10 @@ def predict(images, *overrides, flips=False):
     torch.manual_seed(0)
     config = to_config(overrides)
     network = build(config.model, config.backbone, 3, 1, pretrained=False)
-    backend = TorchBackend([network], config.trainer, Hardware(torch.device("cpu")), range(4 if flips else 1))
+    cpu = Hardware(torch.device("cpu"))
+    backend = TorchBackend(
+        PixelForward([network], cpu), InferenceOptions(config.trainer, cpu, range(4 if flips else 1))
+    )
     return list(Predictor(backend, config.tiles, find_black=True).predict(Store.from_arrays(images)))
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 import cloudseg
 from cloudseg import CloudsegError
-from tests.helpers import noise, rows_of, slow_decode, slow_dice, slow_encode, without_torch
+from tests.helpers import noise, rows_of, slow, slow_decode, slow_dice, slow_encode, without_torch
 
 KINDS = {
     "one run": [[]],
@@ -40,7 +40,7 @@ def far_from_home(kind, tiny, scenes, cli, monkeypatch):
     Path("runs").rename("moved")
     for folder in ("data", "cache"):
         shutil.rmtree(folder)
-    monkeypatch.setattr("cloudseg.models.split._cuts", {})  # As in a process that has not trained.
+    monkeypatch.setattr("cloudseg.features.split._cuts", {})  # As in a process that has not trained.
     if len(runs) == 1:  # Its rule is stored, and not fitted again.
         monkeypatch.setattr("cloudseg.scoring.scores.fit", None)
     submitted = dict(rows_of("submitted.csv"))
@@ -65,9 +65,7 @@ def test_runs_and_their_pack_give_the_submitted_masks(kind, tiny, scenes, cli, m
     assert not Path("cache").exists()
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind != "flips and a head")) for kind in KINDS]
-)
+@pytest.mark.parametrize("kind", [kind if kind == "flips and a head" else slow(kind) for kind in KINDS])
 def test_an_onnx_pack_gives_them_without_torch(kind, tiny, scenes, cli, monkeypatch):
     runs, submitted = far_from_home(kind, tiny, scenes, cli, monkeypatch)
     status, printed = cli("pack", *runs, "--out", "pack", "--onnx")
@@ -83,7 +81,7 @@ def test_an_onnx_pack_gives_them_without_torch(kind, tiny, scenes, cli, monkeypa
 
 def test_a_graph_that_differs_from_torch_is_refused(tiny, cli, monkeypatch):
     run = cloudseg.train(*tiny)
-    monkeypatch.setattr("cloudseg.inference.onnx_export.scaling_for", lambda **_: np.ones((3, 2)))
+    monkeypatch.setattr("cloudseg.packs.onnx_export.scaling_for", lambda **_: np.ones((3, 2)))
     status, printed = cli("pack", run.path, "--out", "pack", "--onnx")
     assert status == 1 and "does not give torch's result" in printed and not Path("pack").exists()
 
@@ -103,17 +101,32 @@ def test_the_built_in_models_pack_as_onnx(settings, scenes, cli):
     assert np.abs(cloudseg.load("pack").probabilities(image) - cloudseg.load(run).probabilities(image)).max() < 0.01
 
 
-def test_paths_arrays_and_lists_at_any_size(tiny, scenes):
-    model = cloudseg.load(cloudseg.train(*tiny, "trainer.epochs=10"), device="cpu")
+@pytest.fixture(scope="module")
+def model(tiny, tmp_path_factory):
+    run = cloudseg.train(*tiny, "trainer.epochs=10", f"output={tmp_path_factory.mktemp('model')}")
+    return cloudseg.load(run, device="cpu")
+
+
+def test_a_path_and_its_array_give_the_same_masks_at_the_images_size(model, scenes):
     Image.open(max(sorted(scenes.glob("train_images/*")), key=lambda each: model.predict(each).sum())).save("a.png")
     pixels = np.asarray(Image.open("a.png"))
     masks = model.predict("a.png")
     assert masks.shape == (4, 140, 210) and masks.dtype == np.uint8 and set(np.unique(masks)) == {0, 1}
     again, other, grey = model.predict([pixels, noise((7, 300)), pixels[..., 0]])
     assert np.array_equal(again, masks) and other.shape == (4, 7, 300) and grey.shape == masks.shape
-    maps = model.probabilities(pixels, size=(20, 30))
+
+
+def test_probabilities_come_at_any_size(model):
+    maps = model.probabilities(noise((140, 210)), size=(20, 30))
     assert maps.shape == (4, 20, 30) and maps.dtype == np.float32 and 0 <= maps.min() < maps.max() <= 1
+
+
+def test_an_empty_list_gives_one(model):
     assert model.predict([]) == []
+
+
+def test_what_is_no_image_is_refused(model):
+    pixels = noise((20, 30))
     for bad, cause in [("none.png", "none.png"), (pixels / 255, "uint8"), (pixels[None], "as a list")]:
         with pytest.raises(CloudsegError, match=cause):
             model.predict(bad)

@@ -42,12 +42,12 @@ def test_an_item_looks_the_same_in_any_batch_and_on_the_device_path(flat):
 
 
 def test_stored_maps_and_their_masks_are_cut_alike(flat, tmp_path):
-    from cloudseg.loading.feature_backend import FeatureBackend
-    from cloudseg.loading.features import Contents, Features, build_once
-    from cloudseg.loading.maps import Layout
+    from cloudseg.features.loader_backend import FeatureBackend
+    from cloudseg.features.maps import Layout
+    from cloudseg.features.store import Features, FeatureShapes, build_once
 
     def stored(name, *layouts):
-        contents = Contents(200, layouts, torch.float32)
+        contents = FeatureShapes(200, layouts, torch.float32)
         maps = [torch.arange(200.0)[:, None, None].expand(-1, each.positions, each.channels) for each in layouts]
         build_once(tmp_path / name, contents, lambda: [maps], lambda: False)
         return Features(tmp_path / name, contents, torch.device("cpu"), False)

@@ -5,7 +5,7 @@ import timm
 import torch
 
 from cloudseg import CloudsegError
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.presets import CONF
 from cloudseg.models import surgery
 from cloudseg.models.build import ARCHITECTURES, build
@@ -33,7 +33,7 @@ def test_every_architecture_trains_on_one_image_of_any_size(arch):
 )
 def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
     with torch.device("meta"):
-        model = network(*["backbone=dinov2_small"] * (preset == "model=multi_probe"), preset).eval()
+        model = network(*(["backbone=dinov2_small"] if preset == "model=multi_probe" else []), preset).eval()
         logits = model(torch.empty(2, 3, 280, 420)).logits
     coarse = {"model=light": (18, 27), "model=probe": (18, 27), "model=multi": (40, 60), "backbone=dinov2": (20, 30)}
     assert logits.shape == (2, 4, *coarse.get(preset.partition("_")[0], (280, 420)))

@@ -85,9 +85,9 @@ def test_a_released_checkpoint_ends_in_the_weights_that_the_release_gave():
 def test_new_files_keep_the_released_spellings():
     def spellings(run):
         catalog, entry = map(json.loads, (run.path / "labels.jsonl").read_text().splitlines()[:2])
-        saved = torch.load(run.fold(0).checkpoints[0], weights_only=True)
+        saved = torch.load(run.folder.fold(0).checkpoints[0], weights_only=True)
         summary, identity = (json.loads((run.path / name).read_text()) for name in ("summary.json", "run.json"))
-        parts = catalog, entry, summary, identity, np.load(run.counts_file), weights(run), saved
+        parts = catalog, entry, summary, identity, np.load(run.folder.counts_file), weights(run), saved
         return [set(part) for part in (*parts, saved["progress"], saved["progress"]["log"][0], saved["learner"])]
 
     released = spellings(unpacked("v1-clouds"))

@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage
 
 import cloudseg
+from cloudseg.blending.ensemble import Ensemble
 from cloudseg.geometry.objects import Objects
-from cloudseg.runs.ensemble import Ensemble
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import MULTILABEL
@@ -100,7 +100,7 @@ def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     assert run.score == pytest.approx(BY_HAND[name](masks, true))
     assert run.dice == pytest.approx(mean_dice(masks, true))
     held_out = run.folds == 1
-    assert run.fold(1).read_log()[-1]["score"] == pytest.approx(BY_HAND[name](plain[held_out], true[held_out]))
+    assert run.folder.fold(1).read_log()[-1]["score"] == pytest.approx(BY_HAND[name](plain[held_out], true[held_out]))
 
     fitted, unfitted = (np.stack(list(map(rule.masks, evidence))) for rule in (ensemble.rule, Rule.plain(4)))
     assert BY_HAND[name](fitted, true) >= BY_HAND[name](unfitted, true)

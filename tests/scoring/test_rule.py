@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
+from cloudseg.blending.blend import peak
 from cloudseg.scoring import rule
-from cloudseg.scoring.blend import peak
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import MULTILABEL, THRESHOLDS, Relative
@@ -106,7 +106,7 @@ def test_predictions_are_stored_without_loss(cases):
 def test_a_relative_threshold_is_a_share_of_the_presence_score(cases):
     task = Relative()
     counts = ThresholdCounts.join([ThresholdCounts.of(0, a, Truth(b), DICE, task) for a, b in cases])
-    fitted = Rule.from_dict(fit(counts, DICE, task=task).to_dict(["a", "b"]))
+    fitted = Rule.from_dict(fit(counts, DICE, family=task).to_dict(["a", "b"]))
     shares = THRESHOLDS[fitted.choices]
     for (evidence, truth), scored in zip(cases, dice_under(fitted, counts)):
         for label, mask in enumerate(fitted.masks(evidence)):

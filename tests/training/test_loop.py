@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from cloudseg import Loader, prepare
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.models.build import build
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks

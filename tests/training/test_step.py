@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cloudseg import CloudsegError, Loader, prepare
-from cloudseg.cli.compose import to_config
+from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.schema import LossConfig, TrainerConfig
 from cloudseg.config.target import Target
 from cloudseg.models.build import build

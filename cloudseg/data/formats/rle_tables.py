@@ -65,7 +65,8 @@ class Layout:
 
 def _recognise(header: list[str], data: DataConfig) -> Layout | None:
     given = data.submission_columns or []
-    submitted = dict(zip(["id_column", *["class_column"] * (len(given) == 3), "rle_column"], given))
+    keys = ["id_column", "class_column", "rle_column"] if len(given) == 3 else ["id_column", "rle_column"]
+    submitted = dict(zip(keys, given))
 
     def first(column: str, common: tuple[str, ...]) -> str | None:
         names = getattr(data, column), submitted.get(column), *_usual(column, common)

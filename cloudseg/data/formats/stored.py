@@ -29,9 +29,9 @@ class Header(NamedTuple):
     """What a file says of its image, before any pixel is decoded."""
 
     size: Size
-    """As stored."""
+    """The size as stored, before any EXIF turn."""
     bands: int = 3
-    """Without alpha."""
+    """The number of bands, not counting alpha."""
     dtype: str = "uint8"
     orientation: int = 1
     """The EXIF tag, where 1 is upright."""

@@ -14,7 +14,11 @@ from cloudseg.system.errors import CloudsegError
 
 
 class BadImage(CloudsegError):
-    """One image cannot be used. The others may be fine."""
+    """One image cannot be used, and the message names it. The others may be fine."""
+
+    def __init__(self, *message: object, file: Path | None = None) -> None:
+        super().__init__(*message)
+        self.file = file
 
 
 class ImageHeader(NamedTuple):

@@ -72,7 +72,7 @@ def choose_reading(
         ranges = reading.window or [(0, data.white_level or 65535)]
         shown = some((f"{low:.6g} to {high:.6g}" for low, high in ranges), 16)
         origin = "" if data.window or data.white_level else ", from the training images (data.window sets it)"
-        notes.append(f"Window{' of each band' * (len(ranges) > 1)}: {shown}{origin}.")
+        notes.append(f"Window{' of each band' if len(ranges) > 1 else ''}: {shown}{origin}.")
 
     turned = {path: header for path, header in headers.items() if header.is_turned}
     upright = data.orientation == "upright"

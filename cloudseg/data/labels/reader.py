@@ -22,7 +22,7 @@ from cloudseg.system.threads import parallel_map
 
 
 class ReaderLabels(LabelFormat):
-    """It checks what the reader returns."""
+    """The masks or annotations that a Reader returns, checked."""
 
     kind = "CustomSource"
 

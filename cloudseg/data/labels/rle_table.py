@@ -25,7 +25,7 @@ class _Listed:
     """An image as the table has described it so far."""
 
     size: Size | None
-    """That of its labels. It is None if the image is missing or bad."""
+    """The size of the image's labels. It is None if the image is missing or bad."""
     rles: dict[str, list[bytes]] = field(default_factory=dict)
     """The packed RLE of each row, by the class's name."""
     group: str | None = None

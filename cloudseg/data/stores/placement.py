@@ -21,7 +21,7 @@ from cloudseg.system.plugins import is_import_path
 from cloudseg.system.user_code import code_digest
 
 _AUTO_SHARE = 0.7
-"""Of the free disk, that `cache.format=auto` may fill. The runs need the rest."""
+"""The share of the free disk that `cache.format=auto` may fill. The runs need the rest."""
 _TEST_BYTES = 4e9
 """The most that test images may take at one tier. Some competitions have twenty for each training image."""
 

@@ -1,18 +1,14 @@
 """The stores of one command, which its arms share."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from pathlib import Path
 
 from cloudseg.config.schema import CacheConfig, Config, DataConfig
-from cloudseg.data import locate
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.layout import Layout, discover
 from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.store import Store
-from cloudseg.system.errors import CloudsegError
 
 
 class Stores:
@@ -64,36 +60,6 @@ class Stores:
             if cache.format == "none" and self.arms:  # Better to hear of a bad image now than after the training.
                 check_decodes(source, cache)
         return store_for(source, config.tier, cache, along_with=alike)
-
-    def added(self, config: Config) -> list[Store]:
-        """The data sets that are trained on and never held out: `data.extra`, then the test set for `data.pseudo`."""
-        data = config.data
-        if data.pseudo and not self.layout(data).has_test_images:
-            raise CloudsegError("data.pseudo labels the test images, and there are none. Give data.test_images=FOLDER.")
-        reading = self(config).catalog.reading if data.extra else None
-        extra = [
-            self(replace(config, data=self._extra_data(data, each)), "train", reading) for each in data.extra or ()
-        ]
-        return [*extra, self(config, "test")] if data.pseudo else extra
-
-    def _extra_data(self, data: DataConfig, folder: str) -> DataConfig:
-        """The settings for one folder of `data.extra`. What was typed for `data.root` holds where it fits there too."""
-        root = Path(folder)
-        if not root.exists():
-            several = " Several are written [A,B]." if "," in root.name else ""
-            raise CloudsegError(
-                f"data.extra: {folder} does not exist. Give a folder of images and their labels.{several}"
-            )
-        places = locate.carried_to(root, data, locate.USUAL)
-        extra = replace(data.without_added(), root=folder, validation=None, **places)
-        layout = self.layout(extra)
-        if not (layout.found_labels or locate.find(extra, "labels")):
-            raise CloudsegError(
-                f"data.extra: found no labels in {folder}. Give the folder that holds both the images and their "
-                "labels, such as train_images with train.csv or train_masks. For images without labels, use data.pseudo."
-            )
-        # These two say what the values in mask files mean, and other formats have none.
-        return extra if "values" in layout.labels.settings else replace(extra, values=None, ignore=None)
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading

@@ -25,7 +25,7 @@ from cloudseg.system.threads import parallel_map
 class Store(ABC):
     """Images with their masks. `store[i]` is a uint8 (H, W, 3) RGB image and uint8 (classes, H, W) masks.
 
-    Make one with `cloudseg.prepare` or `Store.from_arrays`. The public members are those that docs/library.md
+    Make one with `cloudseg.prepare` or `Store.from_arrays`. The public members are those that docs/data-loading.md
     lists; the others serve the loader.
     """
 
@@ -109,33 +109,66 @@ class Store(ABC):
 
     @staticmethod
     def from_arrays(images: Any, masks: Any = None, *, classes: Sequence[str] | None = None) -> "Store":
-        """A store over uint8 images (N, H, W, channels) and 0/1 masks (N, classes, H, W), without a copy."""
+        """A store over arrays, without a copy.
+
+        Args:
+            images: uint8 (N, H, W, channels).
+            masks: 0/1 (N, classes, H, W), or None for images without labels.
+            classes: their names. By default they are numbered from 0.
+        """
         data = DataConfig(classes=list(classes) if classes else None)
         pixels = ImageArray(images)
         return ArrayStore(Source(data, pixels, None if masks is None else MaskArray(Path(pixels.place), data, masks)))
 
     def subset(self, indices: Any) -> "Store":
-        """A view of some items, chosen by position or by a boolean mask."""
+        """A view of some items.
+
+        Args:
+            indices: positions, a slice, or a boolean for each item.
+        """
         return View(self, Subset(self, indices))
 
     def tiles(self, size: Size, step: int | None = None) -> "Store":
-        """A view of sliding windows that cover every image. `step` is half a window unless given."""
+        """A view of sliding windows that cover every image.
+
+        Args:
+            size: a window's (height, width).
+            step: the pixels from one window to the next. By default, half a window.
+        """
         return View(self, sliding_windows(self, parse_size(size, "The tile size"), step))
 
     def crops(self, size: Size, per_image: int = 1, with_mask: float = 0.0) -> "Store":
-        """A view of `per_image` windows of each image, which a Loader places anew in each epoch.
+        """A view of windows of each image, which a Loader places anew in each epoch.
 
-        The share `with_mask` of them is placed over a pixel of a mask.
+        Args:
+            size: a window's (height, width).
+            per_image: how many windows each image gives.
+            with_mask: the share of them that are placed over a pixel of a mask.
         """
         return View(self, RandomCrops(self, parse_size(size, "The crop size"), per_image, with_mask))
 
     def frames(self, count: int, target: str = "centre") -> "Store":
-        """A view of each labelled frame stacked with its neighbours in its folder, as 3 * `count` channels."""
+        """A view of each labelled frame stacked with its neighbours in its folder, as 3 * `count` channels.
+
+        Args:
+            count: the frames in a stack.
+            target: whose masks a stack has: those of its "centre" or its "last" frame.
+        """
         return View(self, FrameStacks(self, count, target))
 
     def without_subsets(self) -> tuple["Store", np.ndarray]:
         """The store that this one is a subset of, and each item's position in it."""
         return self, np.arange(len(self))
+
+    @property
+    def parts(self) -> Sequence["Store"]:
+        """The stores that this one joins end to end."""
+        return [self]
+
+    @property
+    def pixel_store(self) -> "Store":
+        """The store that holds this one's images, whatever their labels."""
+        return self
 
 
 class View(Store):

@@ -10,7 +10,7 @@ import tifffile
 from PIL import Image
 
 from cloudseg import CloudsegError, prepare
-from cloudseg.cli.compose import expand, to_config
+from cloudseg.commands.overrides.compose import expand, to_config
 from cloudseg.config.mask_values import values_from
 from cloudseg.system.errors import CloudsegWarning
 from tests.data.drawn import INDICES, ONE, TWO, areas, draw, painted

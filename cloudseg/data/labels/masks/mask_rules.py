@@ -1,4 +1,4 @@
-"""What the values in a data set's masks mean. `RULES` is the whole table, and docs/masks.md gives it in words.
+"""What the values in a data set's masks mean. `RULES` is the whole table, as docs/images-and-labels.md has it.
 
 Each rule looks at the survey of all the masks. It gives their meaning, or stops with the setting that would settle
 it, or passes. The first rule that does not pass decides.

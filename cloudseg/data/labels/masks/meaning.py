@@ -77,7 +77,7 @@ class Question:
         self.drawn = [value for value in self.found if value not in self.grounds]
         """The values that are neither the background nor ignored."""
         self.numbers = [value[0] for value in self.drawn] if all(map(is_number, self.drawn)) else []
-        """The same, if none of them is a colour."""
+        """The drawn values as plain numbers. It is empty if any of them is a colour."""
 
     def meaning(self, named: Mapping[Value, str], classes: Iterable[str] = ()) -> Meaning:
         """The meaning in which these values have these classes. The background and `data.ignore` are added."""

@@ -1,0 +1,160 @@
+"""The data that an arm trains on and never holds out, and each fold's share of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from cloudseg.added.leaks import check_no_leak
+from cloudseg.added.pseudo_labels import check_teacher, pseudo_labels
+from cloudseg.added.thumbnails import Thumbnails
+from cloudseg.added.training_data import TrainingData
+from cloudseg.config.contents import Contents
+from cloudseg.config.schema import Config, DataConfig
+from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.folds import grouped_by
+from cloudseg.data.stores.shared import Stores
+from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold_folder import REMAKE
+from cloudseg.runs.folder import RunFolder
+from cloudseg.runs.run import Run
+from cloudseg.runtime.hardware import release_gpu
+from cloudseg.system.console import say
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.files import is_whole, locked
+
+
+@dataclass
+class AddedData:
+    """`data.extra` and `data.pseudo`, for an arm whose own images are `own`, split into `folds`."""
+
+    config: Config
+    stores: Stores
+    data: TrainingData
+    own: Catalog
+    folds: np.ndarray
+    thumbnails: Thumbnails
+
+    @cached_property
+    def teacher(self) -> Run | None:
+        return Run(self.config.data.pseudo) if self.config.data.pseudo else None
+
+    @cached_property
+    def extra(self) -> list[Catalog]:
+        """The catalogs of `data.extra`, with their classes numbered as the arm's own are."""
+        return [
+            _with_classes_of(self.own, store.catalog, folder)
+            for folder, store in zip(self.config.data.extra or (), self.data.added)
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        extra = [f"data.extra ({folder})" for folder in self.config.data.extra or ()]
+        return [*extra, f"data.pseudo ({self.teacher.path})"] if self.teacher else extra
+
+    def check(self, folds: list[Fold]) -> None:
+        """Refuse what cannot be trained on along with the arm's own images, or would leak into these folds."""
+        own = self.data.own
+        _warn_of_unused_settings(self.config.data)
+        for name, store in zip(self.names, self.data.added):
+            if store.channels != own.channels:
+                raise CloudsegError(
+                    f"{name}: its images have {store.channels} channels, and those of data.root have {own.channels}. "
+                    "Choose the same ones in both with data.bands."
+                )
+            if self.config.tiles.mode == "none" and set(store.sizes) != {own.size}:
+                raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
+        if self.teacher:
+            check_teacher(self.teacher, self.own)
+            for fold in folds:
+                check_no_leak("data.pseudo", self.teacher, self.own, self.folds, fold)
+            if leak := self.thumbnails.leak_from("data.pseudo", self.teacher, folds):
+                raise CloudsegError(
+                    f"data.pseudo would leak across folds: {leak}. "
+                    "Train the teacher here, with those images as data.extra."
+                )
+
+    @property
+    def hashes(self) -> Contents:
+        """What the two keys point to, for the run's hash. Groups count, since they decide what is left out."""
+
+        def groups(catalog: Catalog) -> list[str | None]:
+            return [entry.group for entry in grouped_by(self.config.data.group_pattern, catalog).entries]
+
+        extra = pseudo = None
+        if self.extra:
+            parts = [(each.digest, each.objects_digest, each.reading.choices, groups(each)) for each in self.extra]
+            extra = digest_of([parts, groups(self.own)])[:10]
+        if self.teacher:  # Its rule, and so the labels, change as it finishes more folds.
+            test = self.data.added[-1].catalog
+            finished = [fold.seed for fold in self.teacher.folder.finished]
+            labels = digest_of([finished, test.digest, groups(test), groups(self.own)])
+            pseudo = f"{self.teacher.identity.hash[:10]}-{labels[:8]}"
+        return Contents(extra=extra, pseudo=pseudo)
+
+    def write(self, run: RunFolder, folds: list[Fold]) -> None:
+        """Record each fold's images and labels in the run. What is there stays, so that a resume is exact."""
+        for fold in folds:
+            for number in range(len(self.data.added)):
+                path = run.added(fold, number)
+                with locked(path):
+                    if not (path.exists() and is_whole(partial(Catalog.load, path, REMAKE))):
+                        self._share(number, fold).save(path)
+        if self.teacher:
+            release_gpu()
+
+    def _share(self, number: int, fold: Fold) -> Catalog:
+        """One data set's images and labels for a fold, less the copies of what it holds out."""
+        store = self.data.added[number]
+        if self.teacher and number == len(self.extra):
+            labelled = pseudo_labels(self.config, self.teacher, fold, store, self.own, self.stores)
+        else:
+            labelled = self.extra[number]
+        held_out = set(np.flatnonzero(fold.holds_out(self.folds)).tolist())
+        copies = {
+            name: f"{name} = {self.own.ids[min(rows & held_out)]}"
+            for name, rows in zip(store.ids, self.thumbnails.added_copies[number] if held_out else ())
+            if rows & held_out
+        }
+        kept = labelled.take(row for row, name in enumerate(labelled.ids) if name not in copies)
+        left_out = [copies[name] for name in labelled.ids if name in copies]
+        why = f"; left out {len(left_out):,} that copy a held-out image or share its group ({some(left_out, 3)})"
+        say(f"fold {fold}: {self.names[number]} adds {counted(len(kept), 'image')}{why if left_out else ''}")
+        return replace(kept, skipped=left_out)
+
+
+def _warn_of_unused_settings(data: DataConfig) -> None:
+    default = DataConfig()
+    changed = [key for key in ("pseudo_labels", "pseudo_keep") if getattr(data, key) != getattr(default, key)]
+    if changed and not data.pseudo:
+        warn(f"data.{changed[0]} has no effect without a teacher. Add data.pseudo=RUN.")
+    elif changed == ["pseudo_keep"]:
+        warn("data.pseudo_keep has no effect on soft labels, which every image gets. Add data.pseudo_labels=confident.")
+
+
+def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:
+    """Classes are matched by name, in any letter case. Where each data set has just one, its name does not matter."""
+    for note in extra.notes:
+        say(f"data.extra: {note}")
+    for message in extra.warnings:
+        warn(message)
+    numbers = {name.casefold(): number for number, name in enumerate(own.classes)}
+    numbers |= {name: number for number, name in enumerate(own.classes)}
+    if len(own.classes) == len(extra.classes) == 1:
+        numbers[extra.classes[0]] = 0
+    found = [numbers.get(name, numbers.get(name.casefold())) for name in extra.classes]
+    labels = [number for number in found if number is not None]
+    if len(set(labels)) < len(found):
+        raise CloudsegError(
+            f"data.extra: the classes of {folder} are {some(extra.classes, 20)}, and those of data.root are "
+            f"{some(own.classes, 20)}. Give each of its classes the name of one of those."
+        )
+    if lacking := [name for number, name in enumerate(own.classes) if number not in labels]:
+        warn(f"data.extra: {folder} has no masks of {some(lacking)}, so its images are taken to show none.")
+
+    def renumbered(entry: Entry) -> Entry:
+        rles = {labels[label]: each for label, each in entry.rles.items()}
+        return replace(entry, rles=rles, objects={labels[label]: each for label, each in entry.objects.items()})
+
+    return replace(extra, target=extra.target.with_classes(own.classes), entries=list(map(renumbered, extra.entries)))

@@ -1,0 +1,101 @@
+"""`cloudseg.train`, and the `train` command behind it."""
+
+import os
+import shlex
+import signal
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cloudseg.commands.overrides.compose import expand, is_launcher_setting
+from cloudseg.commands.overrides.presets import configure
+from cloudseg.data.stores.shared import Stores
+from cloudseg.runs.run import Run
+from cloudseg.runtime.stopping import Stop
+from cloudseg.scoring.metrics import metric_named
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.threads import importing
+
+if TYPE_CHECKING:
+    from cloudseg.experiments.sweep import Outcome
+
+GO_ON = "Run the same command again to go on from where it stopped."
+
+
+def train(*overrides: str) -> Run:
+    """Prepare, train, score and submit, as `cloudseg train` does with these overrides.
+
+    If `trainer.max_minutes` runs out, the run comes back unfinished: `score` is None until a fold is scored.
+
+    Args:
+        overrides: settings as on the command line, such as "experiment=instant" and "data.root=FOLDER".
+    """
+    outcome = train_arms(overrides, multirun=False)
+    if outcome.signal:
+        signal.raise_signal(outcome.signal)  # The work is saved; now let the signal do what it would have done.
+    return outcome.runs[0]
+
+
+def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> "Outcome":
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
+    arms = expand(overrides, multirun)
+    configs = {name: configure(each) for name, each in arms.items()}
+    for config in configs.values():  # A bad size or metric is refused here, before anything is decoded.
+        config.tier  # noqa: B018
+        metric_named(config.metric)
+    for_launcher = [each for each in next(iter(arms.values())) if is_launcher_setting(each)]
+    on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
+    first = next(iter(configs.values()))
+    stop = Stop.after(first.trainer.max_minutes)
+    stores = Stores(configs.values())
+    if not on_cluster:
+        with importing("cloudseg.experiments.sweep"):  # Loading torch takes seconds, and preparing needs none of it.
+            stores.open_all()
+    from cloudseg.commands.overrides.slurm import cluster_launcher
+    from cloudseg.experiments import sweep
+    from cloudseg.experiments.dropping import train_and_drop
+
+    train = partial(
+        sweep.train, launcher=cluster_launcher(for_launcher) if on_cluster else None, stores=stores, stop=stop
+    )
+    outcome = train_and_drop(configs, train) if drop else train(configs)
+
+    if outcome.stopped:
+        cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
+        say(f"Stopped by {cause}, with the work saved. {GO_ON}")
+        for run in {run.path: run for run in outcome.runs}.values():
+            _say_what_is_submitted(run)
+    elif multirun and outcome.runs:
+        _compare(outcome.runs, Path(first.output))
+    if outcome.failed:
+        raise CloudsegError(
+            f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
+        )
+    return outcome
+
+
+def _say_what_is_submitted(run: Run) -> None:
+    """After a stop, say whether a run has a submission, and how to get one from the folds that are finished."""
+    folds = run.folder.finished
+    if run.submission.exists() and run.folder.scores_are_current:
+        say(f"{run.submission} is from {counted(len(folds), 'finished fold')}.")
+    elif folds:
+        command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
+        say(f"There is no submission from its {counted(len(folds), 'finished fold')} yet. To write one now: {command}")
+    else:
+        say(f"There is no submission yet: no fold of {run.path} is finished.")
+
+
+def _compare(runs: Sequence[Run], output: Path) -> None:
+    from cloudseg.comparison.comparison import Comparison
+
+    try:
+        comparison = Comparison(runs)
+    except CloudsegError as error:  # A sweep over data sets or folds is no mistake, but has no verdict.
+        say(f"\nNo comparison. {error}")
+        return
+    say(f"\n{comparison}")
+    comparison.write_report(output / "report.html")
+    say(f"Report: {output / 'report.html'}")

@@ -1,0 +1,91 @@
+"""The flags that several commands share."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cloudseg.config.schema import Config, DataConfig
+
+_KEYS = """\
+main keys (add --cfg to see all of them, with their values):
+  data.root=FOLDER       the download; by default data/ or Kaggle's input folder, else drawn demo data
+  resize=HxW             a tier (height x width), any other size, or native
+  downsample=METHOD      stride nearest area linear cubic lanczos dct
+  backbone= model= loss= augment= tiles= data= experiment=
+                         presets; a wrong choice lists the right ones
+  metric=NAME task=NAME  the competition's metric; multilabel, multiclass or instances
+  folds=5 fold=0 seed=0  fold=all trains every fold; fold=full trains one model on every image
+  data.extra=FOLDER      more labelled images, which are never held out
+  data.pseudo=RUN        the test images too, with that run's predictions as labels
+  trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.jobs=
+  trainer.max_minutes=N  save and stop by then; with trainer.epochs=auto, finish by then
+  cache.dir= cache.format= output=
+
+examples:
+  cloudseg train experiment=instant fold=all data.root=FOLDER
+  cloudseg train -m experiment=instant fold=all downsample=stride,area,linear
+"""
+
+
+def add_overrides(parser: ArgumentParser, sweeps: bool = False) -> None:
+    """The arguments of a command that takes a configuration."""
+    parser.epilog = _KEYS
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--cfg", nargs="?", const="job", help="print the configuration and stop")
+    if sweeps:
+        parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+
+
+def configs_of(arguments: Namespace) -> list["Config"]:
+    """The configuration of each arm that the overrides give."""
+    from cloudseg.commands.overrides.compose import expand
+    from cloudseg.commands.overrides.presets import configure
+
+    return [configure(arm) for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()]
+
+
+def print_configs(arguments: Namespace) -> None:
+    """What `--cfg` does in place of the command."""
+    import yaml
+
+    from cloudseg.system.console import say
+
+    if "=" in arguments.cfg:  # The flag has taken the override that follows it.
+        arguments.overrides.append(arguments.cfg)
+    say("---\n".join(yaml.safe_dump(config.to_dict(), sort_keys=False) for config in configs_of(arguments)).rstrip())
+
+
+def add_trust_code(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust-code", action="store_true", help="run the copy of your own code that is stored with the model"
+    )
+
+
+def add_blend(parser: ArgumentParser) -> None:
+    """The arguments that choose one run or a blend."""
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="or a folder of runs to choose from")
+    parser.add_argument("--presence", nargs="+", type=Path, default=[], metavar="RUN", help="runs that decide presence")
+    parser.add_argument(
+        "--fit-weights", action="store_true", help="weigh the runs by their out-of-fold predictions, not equally"
+    )
+    add_trust_code(parser)
+
+
+_COLUMNS = ("id", "class", "rle")
+
+
+def add_dialect(parser: ArgumentParser) -> None:
+    """The flags that say how to read a table."""
+    parser.add_argument(
+        "--data", metavar="PRESET", help="the competition, or its YAML file (default: what the header shows)"
+    )
+    for column in _COLUMNS:
+        parser.add_argument(f"--{column}-column", metavar="NAME", help=f"as data.{column}_column")
+
+
+def dialect_of(arguments: Namespace, table: Path) -> "DataConfig":
+    from cloudseg.commands.overrides.presets import data_for_table
+
+    columns = {key: value for key in (f"{each}_column" for each in _COLUMNS) if (value := getattr(arguments, key))}
+    return data_for_table(table, arguments.data, columns)

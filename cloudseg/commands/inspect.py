@@ -1,0 +1,119 @@
+"""`cloudseg inspect`: read everything, say what was understood, and list every problem."""
+
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.commands.flags import add_overrides, configs_of
+from cloudseg.config.schema import CacheConfig, DataConfig
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.contact_sheet import draw_sheet
+from cloudseg.data.layout import discover
+from cloudseg.data.packed import EMPTY_RLE, unpack
+from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.data.source import Source, open_source
+from cloudseg.data.stores.live import LiveStore
+from cloudseg.data.stores.placement import raw_bytes
+from cloudseg.data.stores.prepare import decode_all
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Tier, show_size
+from cloudseg.submission.rows import SubmissionRows
+from cloudseg.system.console import byte_size, say, table
+from cloudseg.system.errors import LISTED, CloudsegError, counted, printable, refuse, some, warn
+from cloudseg.system.files import write_text
+
+_LOOKED_AT = 40
+_HANDFUL = 8
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_overrides(parser)
+
+
+def run(arguments: Namespace) -> None:
+    config = configs_of(arguments)[0]
+    inspect(config.data, config.tier, config.cache, Path(config.output))
+
+
+def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> None:
+    layout = discover(data)
+    source = open_source(layout, "train", cache.folder)
+    catalog, problems = _read_all(source, cache)
+    say(f"Training data: {source.place}")
+    if layout.labels.description:
+        say(f"  {layout.labels.description}")
+    if catalog.entries:
+        _describe(catalog)
+        for message in catalog.warnings_at(tier.size):
+            warn(message)
+        say(f"Store at {tier}: {byte_size(raw_bytes(source, tier))}")
+        say(f"Scores and submissions: at {show_size(data.scoring_size)} size")
+        if data.note and not data.target.keeps_objects:
+            say(data.note)
+        store = LiveStore(source, catalog, tier)
+        _warn_of_flat_images(store)
+        sheet = output / "inspect.png"
+        draw_sheet(store, sheet)
+        say(f"Contact sheet: {sheet}")
+    if layout.has_test_images:
+        try:
+            test, test_problems = _read_all(open_source(layout, "test", cache.folder, catalog.reading), cache)
+            problems += test_problems
+            rows = SubmissionRows.of(layout.sample, data, test, catalog)
+            say(f"Test data: {counted(len(test), 'image')}, for a submission of {counted(len(rows.lines), 'row')}")
+        except CloudsegError as error:
+            problems.append(str(error))
+    else:
+        say("Test data: none, so no submission will be written")
+    for message in source.problems.warnings:
+        warn(message)
+    cure = "Mend or replace them. data.skip_bad=true trains without the bad images."
+    if len(problems) > LISTED:
+        write_text(output / "problems.txt", printable("\n".join(problems)) + "\n")
+        cure += f" All are listed in {output / 'problems.txt'}."
+    refuse(problems, source.place, cure)
+    say("No problems found.")
+
+
+def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:
+    faults: list[Problem] = []
+    catalog = source.catalog.take(index for index, _ in decode_all(source, [], cache, faults))
+    of_kind = source.problems.of
+    problems = of_kind(ProblemKind.LABEL) + of_kind(ProblemKind.IMAGE) + faults + of_kind(ProblemKind.DUPLICATE)
+    return catalog, [problem.text for problem in problems]
+
+
+def _describe(catalog: Catalog) -> None:
+    sizes = Counter(entry.size for entry in catalog.entries).most_common()
+    say(f"  {counted(len(catalog), 'image')}: {some(f'{show_size(size)} ({count:,})' for size, count in sizes)}")
+    rows = []
+    for label, name in enumerate(catalog.classes):
+        holders = [entry for entry in catalog.entries if label in entry.rles]
+        shares = [rle.area(unpack(entry.rles[label])) / np.prod(entry.label_size) for entry in holders]
+        cover = f"{np.median(shares):.1%}" if shares else "-"
+        of_images = f"{len(holders) / len(catalog):.0%}"
+        rows.append([name, f"{len(holders):,}", of_images, f"{sum(shares) / len(catalog):.2%}", cover])
+    say(table(["class", "images", "of images", "of pixels", "median area"], rows))
+    if catalog.target.ignores:
+        ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
+        say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), 'image')}")
+    if objects := sum(len(parts) for entry in catalog.entries for parts in entry.objects.values()):
+        say(f"Objects: {objects:,}")
+    say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f} in Dice")
+    for note in catalog.notes:
+        say(note.text)
+
+
+def _warn_of_flat_images(store: Store) -> None:
+    """Warn if many images reach the model with a handful of grey levels, as a wrong window or a mask would."""
+    chosen = range(0, len(store), max(1, len(store) // _LOOKED_AT))
+    levels = {store.ids[index]: np.count_nonzero(np.bincount(store.read(index).image.ravel())) for index in chosen}
+    flat = [f"{name} has {count}" for name, count in levels.items() if count <= _HANDFUL]
+    if len(flat) > len(levels) / 5:
+        warn(
+            f"{len(flat)} of {len(levels)} images that were looked at have a handful of grey levels ({some(flat, 3)}). "
+            "If they have more than 8 bits, set data.window to the range that they use; else check they are not masks."
+        )

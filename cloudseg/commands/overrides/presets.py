@@ -1,0 +1,82 @@
+"""Which data a command means: the preset that fits its table, the competition's files, or else the demo."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from cloudseg.commands.overrides.compose import to_config
+from cloudseg.config.overrides import key_of, quote
+from cloudseg.config.presets import default_data_preset, known_headers
+from cloudseg.config.schema import Config, DataConfig
+from cloudseg.data import locate
+from cloudseg.data.demo import demo_root
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.layout import discover
+from cloudseg.geometry.resize import parse_size
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError
+
+NO_DATA = """\
+The competition's files were not found in data/ or in Kaggle's input folder. To get them, accept the rules at
+https://www.kaggle.com/c/{kaggle} and run:
+    kaggle competitions download -c {kaggle} -p data && unzip -q data/*.zip -d data
+or name their folder with data.root=FOLDER. Using the drawn demo data instead, with a small model.
+"""
+
+
+def configure(overrides: Sequence[str]) -> Config:
+    """The configuration for these overrides, with its data found."""
+    config = to_config(overrides)
+    default = default_data_preset()
+    data = config.data
+    chosen = any(key_of(override) == "data" for override in overrides)
+    if not (data.root or data.images or data.source or data.demo_images):
+        if root := locate.search(data):
+            config.data = data = replace(data, root=str(root.absolute()))
+        elif data.name == default and not (data.labels or data.masks):
+            _say_once(NO_DATA.format(kaggle=data.kaggle))
+            return configure([*(each for each in overrides if key_of(each) != "data"), "data=demo"])
+        else:
+            raise CloudsegError(f"data={data.name} needs its files. Name their folder with data.root=FOLDER.")
+    if not data.root and data.demo_images:
+        root = demo_root(config.cache.folder, data.demo_images, parse_size(data.demo_size, "data.demo_size"))
+        config.data = replace(data, root=str(root))
+    elif not chosen and data.name == default:
+        preset = discover(data).labels.preset
+        if preset != default:
+            config = to_config([*overrides, f"data={preset}"])
+            config.data.root = data.root
+    return config
+
+
+def data_for_table(path: Path, preset: str | None, columns: dict[str, Any]) -> DataConfig:
+    """How to read a table: as a preset or a YAML file says, or else as the competition that the table looks like."""
+    overrides = [f"data={preset or _preset_of(path, DataConfig(**columns))}"]
+    if preset and Path(preset).is_file():
+        file = Path(preset).absolute()
+        if file.parent.name != "data":
+            raise CloudsegError(
+                f"{preset} is a data preset, so it belongs in a folder that is named data. Move it there."
+            )
+        overrides = [f"hydra.searchpath=[{quote(f'file://{file.parents[1]}')}]", f"data={file.stem}"]
+    return replace(to_config(overrides).data, **columns)
+
+
+def _preset_of(path: Path, data: DataConfig) -> str:
+    for known in known_headers():
+        if known.ids and known.id_column and known.rle_column:
+            with suppress(CloudsegError):
+                rows = RleTable(path, replace(data, columns=[known.id_column, known.rle_column])).rows([])
+                ours = takewhile(lambda row: row.image.startswith(str(known.ids)), rows)  # noqa: B023
+                if any(row.rle == "-1" for row in ours):
+                    return known.preset
+    return RleTable(path, data).layout.known.preset
+
+
+@cache
+def _say_once(message: str) -> None:
+    say(message)

@@ -1,0 +1,19 @@
+"""`cloudseg train`: prepare, train, score and submit one arm, or a sweep of them."""
+
+from argparse import ArgumentParser, Namespace
+
+from cloudseg.commands.flags import add_overrides
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_overrides(parser, sweeps=True)
+    parser.add_argument(
+        "--drop", action="store_true", help="in a sweep, go fold by fold and drop the arms that can no longer win"
+    )
+
+
+def run(arguments: Namespace) -> int:
+    from cloudseg.commands.api import train_arms
+
+    signal = train_arms(arguments.overrides, arguments.multirun, arguments.drop).signal
+    return 128 + signal if signal else 0

@@ -1,0 +1,71 @@
+"""Drawing the small pictures that a run folder keeps, so that its report needs no data."""
+
+import base64
+from functools import reduce
+
+import numpy as np
+
+from cloudseg.blending.ensemble import Ensemble
+from cloudseg.data.formats.images import encode_image
+from cloudseg.data.pictures import as_rgb, fitted, overlay
+from cloudseg.data.stores.store import Store
+from cloudseg.runs.records import Examples, Picture
+from cloudseg.scoring.metrics import DICE, points_of
+from cloudseg.system.threads import few_cores, parallel_map
+
+_EACH = 3
+_PATCH = 3  # The patch is this many times smaller than the image, each way.
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
+    """The best and worst out-of-fold predictions, and one patch of the stored pixels."""
+    scores = ensemble.scores
+    by_image = scores.metric.score(scores.points)
+    dice = DICE.score(points_of(DICE, scores.areas))
+
+    def example(place: int) -> Picture:
+        row = int(scores.counts.rows[place])
+        masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
+        picture = overlay(store.read(row).image, masks, ensemble.truth(row).masks, fitted(masks.shape[1:], 420))
+        uri = data_uri(encode_image(picture, "jpeg", 85), "jpeg")
+        return Picture(store.ids[row], uri, float(dice[place]), float(by_image[place]))
+
+    ranked = np.argsort(by_image, kind="stable")
+    with_masks = ranked[scores.counts.true[ranked].any(axis=1)]  # A clean image scores 1 and shows nothing.
+    return Examples(
+        best=[example(place) for place in with_masks[::-1][:_EACH]],
+        worst=[example(place) for place in ranked[: 2 * _EACH]],
+        patch=_patch(store),
+        confusion=_confusion(ensemble).tolist() if store.target.exclusive else None,
+    )
+
+
+def _confusion(ensemble: Ensemble) -> np.ndarray:
+    """(true class, predicted class) counts of held-out pixels, under the cross-fitted rule."""
+    scores = ensemble.scores
+
+    def of_image(place: int) -> np.ndarray:
+        row = int(scores.counts.rows[place])
+        predicted = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
+        true = ensemble.truth(row).masks
+        numbers = np.arange(1, len(true) + 1, dtype=np.int32)  # 0 is for a pixel without a class.
+        pairs = np.einsum("c,chw", numbers * (len(true) + 1), true) + np.einsum("c,chw", numbers, predicted)
+        return np.bincount(pairs.ravel(), minlength=(len(true) + 1) ** 2).reshape(len(true) + 1, -1)[1:, 1:]
+
+    return reduce(np.add, parallel_map(of_image, range(len(scores.folds)), few_cores()))
+
+
+def _patch(store: Store) -> Picture:
+    """The stored pixels at the middle of one mask. The place depends on the labels alone, so arms share it."""
+    catalog = store.catalog
+    row = int(catalog.presence.sum(axis=1).argmax())
+    inside = np.argwhere(catalog.masks(row, (_PATCH, _PATCH)).any(axis=0))
+    cell = inside[len(inside) // 2] if len(inside) else (_PATCH // 2, _PATCH // 2)
+    first = np.multiply(cell, store.sizes[row]) // _PATCH
+    rows, columns = map(slice, first, first + np.maximum(np.array(store.sizes[row]) // _PATCH, 1))
+    pixels = as_rgb(store.read(row, (rows, columns)).image)
+    return Picture(store.ids[row], data_uri(encode_image(pixels, "png"), "png"))

@@ -1,0 +1,78 @@
+"""The Contents: what shapes a run's result and is not the value of a hashed key."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cloudseg.system.files import to_disk
+
+CODE_KEYS = (
+    "model.arch",
+    "loss.custom",
+    "augment.albumentations",
+    "trainer.optimizer",
+    "trainer.schedule",
+    "downsample",
+    "metric",
+)
+"""The keys that may name a user's own code."""
+CODE_OWNERS = {f"{key}.code": key for key in CODE_KEYS}
+"""For the name under which some code's hash is stored, the key that names that code."""
+
+# Each field's name in `run.json`, in the hash and in tables. These are released: rename a field on the left only.
+_ON_DISK = {
+    "normalisation": "normalisation",
+    "backbone_weights": "backbone.weights",
+    "init_from": "model.init_from",
+    "max_minutes": "trainer.max_minutes",
+    "jpeg_quality": "cache.quality",
+    "reading": "reading",
+    "objects": "objects",
+    "metric_objects": "metric.objects",
+    "extra": "data.extra",
+    "pseudo": "data.pseudo",
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Most fields are hashes of what a key only points to. A field that does not apply is None, and is not hashed."""
+
+    full: bool = False
+    """Whether the run is of `fold=full`."""
+    normalisation: str | None = None
+    """Where the input's statistics are from, if the first release took others."""
+    backbone_weights: str | None = None
+    init_from: str | None = None
+    max_minutes: float | None = None
+    """The time limit, where it chooses the epochs."""
+    jpeg_quality: int | None = None
+    """The quality of a lossy store."""
+    code: dict[str, str] = field(default_factory=dict)
+    """The hash of the user's own code, by its key in `CODE_KEYS`."""
+    reading: str | None = None
+    """The hash of the images' bands, window and orientation."""
+    objects: str | None = None
+    """The hash of how the masks divide into objects, if the network learns that."""
+    metric_objects: str | None = None
+    """The hash of how the masks divide into objects, if only the metric needs the objects."""
+    extra: str | None = None
+    pseudo: str | None = None
+
+    @property
+    def for_training(self) -> "Contents":
+        """The part that shapes the weights."""
+        return replace(self.without_code(["metric"]), metric_objects=None)
+
+    def without_code(self, keys: Collection[str]) -> "Contents":
+        return replace(self, code={key: digest for key, digest in self.code.items() if key not in keys})
+
+    def to_dict(self) -> dict[str, Any]:
+        code = {name: self.code.get(key) for name, key in CODE_OWNERS.items()}
+        values = {"fold": "full" if self.full else None} | to_disk(self, _ON_DISK) | code
+        return {name: value for name, value in values.items() if value is not None}
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "Contents":
+        code = {key: values[name] for name, key in CODE_OWNERS.items() if name in values}
+        return Contents("fold" in values, code=code, **{ours: values.get(name) for ours, name in _ON_DISK.items()})

@@ -1,0 +1,40 @@
+"""The contact sheet that `inspect` draws."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from cloudseg.data.pictures import colour, fitted, overlay
+from cloudseg.data.stores.store import Store
+from cloudseg.system.errors import printable
+from cloudseg.system.files import replacing
+
+_SHEET = 12
+_IGNORED = (128, 128, 128)
+
+
+def draw_sheet(store: Store, path: Path) -> None:
+    """Draw a contact sheet: images as the model will see them, each under its own masks."""
+    with_masks = np.flatnonzero(store.catalog.presence.any(axis=1))
+    pool = with_masks if len(with_masks) else np.arange(len(store))
+    chosen = pool[:: max(1, len(pool) // _SHEET)][:_SHEET]
+    figure = Figure(figsize=(14, 2.7 * -(-len(chosen) // 4) + 0.5), layout="constrained")
+    for place, index in enumerate(chosen, 1):
+        image, masks = store[index]
+        axes = figure.add_subplot(-(-len(chosen) // 4), 4, place)
+        image = np.where(store.ignored(index)[..., None], np.uint8(_IGNORED[0]), image[..., :3])
+        axes.imshow(overlay(image, masks, masks, fitted(store.sizes[index], 400)))
+        axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
+        axes.set_axis_off()
+    entries = [(printable(name), colour(label)) for label, name in enumerate(store.classes[:32])]
+    if store.target.ignores:
+        entries.append(("ignored", _IGNORED))
+    classes, colours = zip(*entries)
+    patches = [Patch(color=np.divide(each, 255)) for each in colours]
+    legend = figure.legend(patches, classes, loc="outside lower center", ncols=8, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    with replacing(path) as file:
+        figure.savefig(file, format="png")

@@ -1,0 +1,1 @@
+"""Running arms: planning them, launching their folds, time limits, sweeps and searches."""

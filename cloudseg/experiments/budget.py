@@ -1,0 +1,104 @@
+"""`trainer.epochs=auto`: choosing the longest schedule that ends within `trainer.max_minutes`."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cloudseg.data.stores.shared import Stores
+from cloudseg.experiments.plan import Plan
+from cloudseg.experiments.speed import Speed, measure
+from cloudseg.runs.validation import Borrowed
+from cloudseg.system.console import duration, say
+from cloudseg.system.errors import counted, warn
+from cloudseg.system.files import locked
+
+_SAFETY = 0.85
+"""The share of the time left that is planned. The rest is for checkpoints, and for a machine's speed to drift."""
+_SCORING_SECONDS = 3.0
+"""For an arm's rule, pictures and report."""
+_MEASURING_SHARE = 0.02
+_MEASURING_SECONDS = (0.5, 10.0)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The seconds that an arm still needs, on one device."""
+
+    fixed: float
+    """Each fold's start and its held-out predictions."""
+    each_epoch: float
+    submission: float
+
+
+def cost_of(speed: Speed, trained_on: int, held_out: int, test: int, folds: int, validate_every: int) -> Cost:
+    """The counts of training and held-out images are sums over the folds."""
+    return Cost(
+        fixed=folds * speed.start + held_out * speed.prediction,
+        each_epoch=trained_on * speed.training + held_out * speed.validation / validate_every,
+        submission=_SCORING_SECONDS + test * (speed.features + folds * speed.prediction),
+    )
+
+
+def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
+    """Measure an arm. Each of `ranks` devices has its share of every batch, and so of the images."""
+    trainer = plan.config.trainer
+    least, most = _MEASURING_SECONDS
+    seconds = min(max(_MEASURING_SHARE * 60 * (trainer.max_minutes or 0) / arms, least), most)
+    share = replace(trainer, epochs=1, sharp_finish=0, batch_size=math.ceil(trainer.batch_size / ranks))
+    speed = measure(replace(plan.config, trainer=share), plan.data, seconds)
+    held_out = sum(int(fold.holds_out(plan.run.folds).sum()) for fold in plan.pending)
+    trained_on = len(plan.pending) * plan.data.most_images(plan.config.data) - held_out
+    test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
+    return cost_of(speed, trained_on // ranks, held_out // ranks, test, len(plan.pending), trainer.validate_every)
+
+
+def epochs_within(seconds: float, costs: Sequence[Cost], known: Sequence[int | None], at_once: float) -> int:
+    """The most epochs that every arm can have, except those whose number is `known`. It may be 0.
+
+    `at_once` is how many folds train at a time, on average.
+    """
+    spent = sum(
+        cost.submission + (cost.fixed + cost.each_epoch * (epochs or 0)) / at_once for cost, epochs in zip(costs, known)
+    )
+    each_epoch = sum(cost.each_epoch for cost, epochs in zip(costs, known) if epochs is None) / at_once
+    return max(0, int((_SAFETY * seconds - spent) / each_epoch))
+
+
+def inherit_schedule(plan: Plan) -> None:
+    """Take the schedule of a run that trains the same weights, so that they are trained once."""
+    if plan.run.folder.epochs is None and (
+        epochs := next(filter(None, (twin.epochs for twin in plan.run.folder.twins())), None)
+    ):
+        _record(plan, epochs)
+
+
+def choose_schedule(costs: dict[Plan, Cost], deadline: float, gpus: int) -> None:
+    """Give one number of epochs to all the arms that have none, so that their comparison is about what was swept."""
+    folds = sum(len(plan.pending) for plan in costs)
+    left = max(deadline - time.time(), 0)
+    epochs = epochs_within(
+        left, [*costs.values()], [plan.run.folder.epochs for plan in costs], folds / math.ceil(folds / gpus)
+    )
+    if not epochs:
+        warn(
+            f"Not even one epoch of {counted(folds, 'fold')} fits the {duration(left)} that are left of "
+            "trainer.max_minutes. Training one, which will need the command to be run again."
+        )
+    else:
+        say(
+            f"trainer.epochs=auto: {counted(epochs, 'epoch')} of {counted(folds, 'fold')} fit the {duration(left)} left"
+        )
+    for plan in costs:
+        # The rule that `fold=full` takes was fitted for that run's schedule, so it trains no longer.
+        validation = plan.run.validation
+        longest = (isinstance(validation, Borrowed) and validation.source.epochs) or epochs
+        if longest < epochs:
+            say(f"fold=full trains for {counted(longest, 'epoch')}, as its cross-validated run did")
+        _record(plan, max(min(epochs, longest), 1))
+
+
+def _record(plan: Plan, epochs: int) -> None:
+    with locked(plan.run.path / "run"):
+        if plan.run.folder.epochs is None:  # Another copy of the command may have chosen meanwhile.
+            plan.run.folder.write_schedule(epochs)

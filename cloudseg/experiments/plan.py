@@ -1,0 +1,87 @@
+"""Planning an arm, which is all that comes before training: the store, the folds, the run folder and early checks."""
+
+from dataclasses import dataclass, replace
+
+from cloudseg.added.shares import AddedData
+from cloudseg.added.thumbnails import Thumbnails, check_start
+from cloudseg.added.training_data import TrainingData
+from cloudseg.config.schema import Config
+from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds
+from cloudseg.data.stores.shared import Stores
+from cloudseg.inference.reproduce import same_predictions
+from cloudseg.models.losses import class_weights
+from cloudseg.runs.create import find_or_create
+from cloudseg.runs.fold import Fold, chosen_folds
+from cloudseg.runs.repair import set_aside_damage
+from cloudseg.runs.run import Run
+from cloudseg.submission.rows import SubmissionRows
+from cloudseg.system.console import say
+from cloudseg.system.errors import warn
+from cloudseg.training.fold import Job
+from cloudseg.training.inputs import kind_of_inputs
+from cloudseg.training.optimizers import check_optimizer
+
+_DICE_METRICS = ("dice", "dice:skip_empty")
+"""Under these, a preset's `data.note` says that its competition is scored otherwise."""
+
+
+@dataclass(eq=False)
+class Plan:
+    """One arm of a command, ready to train."""
+
+    config: Config
+    name: str
+    """The overrides that set it apart in a sweep; else empty."""
+    data: TrainingData
+    run: Run
+    folds: list[Fold]
+    """The folds that were asked for."""
+    pending: list[Fold]
+    """The folds that were asked for and are not finished."""
+
+    def job(self, fold: Fold) -> Job:
+        epochs = self.run.folder.epochs
+        assert epochs
+        label = f"{self.name} fold {fold}".strip()
+        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, label)
+
+
+def make_plan(config: Config, name: str, stores: Stores) -> Plan:
+    store = stores(config)
+    layout = stores.layout(config.data)
+    catalog = store.catalog
+    size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
+    for note in catalog.notes:
+        say(note.text)
+    if config.data.note and config.metric in _DICE_METRICS:
+        say(config.data.note)
+    for message in catalog.warnings_at(config.tier.size):
+        warn(message)
+    kind_of_inputs(config).warn_of_settings(config, catalog.target, size)
+    own_folds = layout.folds_file
+    grouped = grouped_by(config.data.group_pattern, catalog)
+    catalog = catalog if own_folds else grouped
+    if config.data.validation:
+        assigned = validation_folds(config.data.validation, catalog)
+    else:
+        assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
+    folds = chosen_folds(config.fold, 1 if config.data.validation else int(assigned.max()) + 1)
+    class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
+    check_optimizer(config.with_epochs(1).trainer)
+    thumbnails = Thumbnails(config, stores, grouped, assigned)
+    if config.model.init_from:
+        check_start(Run(config.model.init_from), thumbnails, folds)
+    data = TrainingData.open(config, stores)
+    added = AddedData(config, stores, data, grouped, assigned, thumbnails)
+    added.check(folds)
+    if config.predict.submit and layout.has_test_images:  # Likewise of a bad test image.
+        SubmissionRows.of(layout.sample, config.data, stores(config, "test").catalog, catalog)
+    run = find_or_create(config, store, catalog, assigned, added.hashes, lambda old: same_predictions(old, store))
+    set_aside_damage(run.folder, folds)
+    if config.name:
+        run.folder.write_label(replace(run.folder.label, name=config.name))
+    pending = [fold for fold in folds if not run.folder.fold(fold).finished]
+    done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
+    say(f"Run: {run.path}{done}")
+    added.write(run.folder, pending)
+    return Plan(config, name, data, run, folds, pending)

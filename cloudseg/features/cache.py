@@ -1,0 +1,121 @@
+"""Finding the stored output of frozen layers for a store's images, and computing it the first time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from cloudseg.config.schema import Config
+from cloudseg.data.stores.store import Store
+from cloudseg.features.maps import Layout
+from cloudseg.features.split import FrozenLayers
+from cloudseg.features.store import VERSION as FEATURES_VERSION
+from cloudseg.features.store import Features, FeatureShapes, build_once, open_features
+from cloudseg.geometry.resize import Size
+from cloudseg.loading.loader import Loader
+from cloudseg.models.pooling import averaged_to
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.system.console import byte_size, progress, say
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.plugins import is_import_path
+from cloudseg.system.user_code import code_digest
+
+_BATCH_PIXELS = {
+    "cpu": 600_000,
+    "mps": 2_000_000,
+    "cuda": 5_000_000,
+}  # A CPU is fastest while a layer's output fits in its cache.
+
+
+class FeatureCache:
+    """The feature stores of one store's items, which are its images or their tiles.
+
+    Args:
+        store: the images. If it is a subset, the stores cover the whole, so that every fold shares them.
+        interrupted: asked between batches. If it says so, the build ends with `Interrupted`.
+    """
+
+    def __init__(
+        self, config: Config, store: Store, hardware: Hardware, interrupted: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.config = config
+        self.hardware = hardware
+        self.interrupted = interrupted
+        self.images, _ = store.without_subsets()
+        tiles = config.tiles
+        self.items = self.images if tiles.mode == "none" else self.images.tiles(tiles.window, tiles.step)
+
+    def of(self, store: Store) -> "FeatureCache":
+        """The cache that covers `store`: this one if it does, and else another with the same settings."""
+        if store.without_subsets()[0] is self.images:
+            return self
+        return FeatureCache(self.config, store, self.hardware, self.interrupted)
+
+    def items_of(self, subset: Store) -> np.ndarray:
+        """The positions of the items of some of the images."""
+        _, rows = subset.without_subsets()
+        owners = np.arange(len(self.items)) if self.items is self.images else self.items.selection.rows  # type: ignore[attr-defined]
+        starts = np.searchsorted(owners, np.arange(len(self.images) + 1)).tolist()
+        return np.concatenate([np.arange(starts[row], starts[row + 1]) for row in rows] or [rows])
+
+    def features(self, frozen: FrozenLayers) -> Features:
+        """The output of these layers for every item."""
+        hardware = self.hardware
+        contents = FeatureShapes(len(self.items), [slot.layout for slot in frozen.cut.stored], hardware.dtype)
+
+        def batches() -> Iterator[list[torch.Tensor]]:
+            what = f"{counted(len(self.images), 'image')} at {self.images.tier}"
+            say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {hardware})")
+            network = frozen.network.place(hardware.device)
+            loader = self._loader(hardware.device, **network.normalisation)
+            for images, _ in progress(loader, len(loader), "Encoding"):
+                with hardware.autocast():
+                    maps = frozen(images)
+                if not all(each.to(contents.dtype).isfinite().all() for each in maps):
+                    raise CloudsegError("The frozen layers' output is not finite. Use trainer.precision=fp32.")
+                yield maps
+            network.cpu()
+
+        pixels = [(entry.digest, entry.size) for entry in self.images.catalog.entries]
+        config = self.config
+        quality = config.cache.quality if config.cache.codec == "jpeg" else None
+        reading = config.data.white_level, quality, *filter(None, [self.images.catalog.reading.choices])
+        return self._opened("features", [pixels, reading, frozen.digest, hardware.precision], contents, batches)
+
+    def masks(self, size: Size) -> Features:
+        """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
+        layout = Layout(size[0] * size[1], self.items.target.planes, size)
+
+        def batches() -> Iterator[list[torch.Tensor]]:
+            for _, masks in self._loader(self.hardware.device, normalize=False, extra_masks=True):
+                yield [averaged_to(masks.float(), size).permute(0, 2, 3, 1)]
+
+        contents = FeatureShapes(len(self.items), [layout], torch.float16)
+        catalog = self.images.catalog
+        cores = [catalog.objects_digest] if catalog.target.separates_objects else []
+        # The catalog's hash does not show a mask of ignored pixels that is empty throughout.
+        empty = ["ignored"] if catalog.target.ignores and not any(entry.ignored for entry in catalog.entries) else []
+        return self._opened("masks", [catalog.digest, size, *cores, *empty], contents, batches)
+
+    def _loader(self, device: torch.device, **options: object) -> Loader:
+        height, width = self.items.size
+        count = min(max(1, _BATCH_PIXELS[device.type] // (height * width)), 64)
+        threads = 1 if device.type == "cpu" else None  # The cores are needed for the layers.
+        return Loader(self.items, count, device=device, shuffle=False, resident=False, threads=threads, **options)  # type: ignore[arg-type]
+
+    def _opened(
+        self,
+        kind: str,
+        key: list[object],
+        contents: FeatureShapes,
+        batches: Callable[[], Iterator[Sequence[torch.Tensor]]],
+    ) -> Features:
+        config = self.config
+        tier = self.images.tier
+        code = code_digest(tier.downsample) if is_import_path(tier.downsample) else None
+        geometry = [str(tier), code, asdict(config.tiles) if config.tiles.mode != "none" else None]
+        folder = config.cache.folder / f"{tier}-{kind}-{digest_of([FEATURES_VERSION, geometry, key])[:16]}"
+        build_once(folder, contents, batches, self.interrupted)
+        return open_features(kind, folder, contents, self.hardware.device, config.trainer.resident)

@@ -1,0 +1,70 @@
+"""Predicting from the frozen layers' output, with the Rest of each fold."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from cloudseg.data.stores.batch import InputBatch
+from cloudseg.features.maps import Layout
+from cloudseg.features.store import Features
+from cloudseg.geometry.flips import NO_FLIP, Flippable, sum_over_flips
+from cloudseg.models.network import Network, at_size
+from cloudseg.runtime.hardware import Hardware
+
+
+class Heads(NamedTuple):
+    """Networks that follow the same frozen layers, and those layers' output for a batch."""
+
+    views: Mapping[int, torch.Tensor]
+    """(B, values), by the position of its flip in `FLIPS`."""
+    networks: Sequence[Network]
+
+
+def _possible(layouts: Iterable[Layout], flips: Sequence[int]) -> Sequence[int]:
+    return flips if all(layout.can_flip for layout in layouts) else NO_FLIP
+
+
+def stored_views(features: Features, batch: InputBatch, flips: Sequence[int]) -> dict[int, torch.Tensor]:
+    items = np.arange(len(batch.records)) + batch.first
+    flips = _possible((maps.layout for maps in features.maps), flips)
+    return {flip: features.gather(items, np.full(len(items), flip)) for flip in flips}
+
+
+def flips_of_maps(
+    maps: Sequence[torch.Tensor], layouts: Sequence[Layout], flips: Sequence[int]
+) -> dict[int, torch.Tensor]:
+    """For each flip, the (B, values) view of maps that were just computed."""
+    orders = [torch.from_numpy(layout.orders()).to(maps[0].device) for layout in layouts]
+    return {
+        flip: torch.cat([each.index_select(1, order[flip]).flatten(1) for each, order in zip(maps, orders)], dim=1)
+        for flip in _possible(layouts, flips)
+    }
+
+
+def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """The probabilities at the size of the logits, and the head's, averaged over networks and flips."""
+
+    def run(heads: Heads, flip: int) -> Iterator[tuple[torch.Tensor, torch.Tensor | None]]:
+        return (network(heads.views[flip]).with_head_probabilities() for network in heads.networks)
+
+    models = [Flippable(partial(run, each), list(each.views), each.networks[0].probabilities) for each in groups]
+    total = sum_over_flips(models)
+    return total.maps / total.terms, total.head
+
+
+@dataclass(frozen=True)
+class StoredForward:
+    """The mean over folds and flips is taken at the size of the logits, and then resized once."""
+
+    heads_for: Callable[[InputBatch, Sequence[int]], Sequence[Heads]]
+    hardware: Hardware
+
+    def __call__(self, batch: InputBatch, flips: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        groups = self.heads_for(batch, flips)
+        with self.hardware.autocast():
+            maps, head = mean_of(groups)
+        return at_size((maps * 255).contiguous(), batch.size), head

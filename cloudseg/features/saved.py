@@ -1,0 +1,77 @@
+"""The folds of a saved model with `backbone.stored`, split at the cut."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+
+from cloudseg.config.target import Target
+from cloudseg.data.stores.batch import InputBatch
+from cloudseg.data.stores.store import Store
+from cloudseg.features.cache import FeatureCache
+from cloudseg.features.forward import Heads, StoredForward, flips_of_maps, stored_views
+from cloudseg.features.split import FrozenLayers
+from cloudseg.features.store import Features
+from cloudseg.geometry.resize import Size
+from cloudseg.loading.host import Scratch
+from cloudseg.loading.normalised import normalised
+from cloudseg.models.network import Network
+from cloudseg.models.saved import whole_network
+from cloudseg.models.weights import load_model
+from cloudseg.runs.saved import FoldWeights, SavedMember
+from cloudseg.runtime.hardware import Hardware
+
+
+def stored_groups(member: SavedMember, target: Target) -> list["StoredGroup"]:
+    """The folds, grouped by their frozen layers. Those differ only if each fold started from another run's."""
+    groups = defaultdict(list)
+    for weights in member.weights:
+        groups[weights.stored].append(weights)
+    return [StoredGroup(member, each, target) for each in groups.values()]
+
+
+class StoredGroup:
+    """Folds that follow the same frozen layers. Those run once for an image, and every fold reads their output."""
+
+    def __init__(self, member: SavedMember, weights: list[FoldWeights], target: Target) -> None:
+        self.config = member.config
+        self.whole, self.channels = whole_network(member, weights[0], target)
+        self.states = [load_model(each.trained) for each in weights]
+        self.scratch = Scratch()
+        self._split: tuple[Size, FrozenLayers, list[Network]] | None = None
+        self._cached: tuple[Store, Features] | None = None
+
+    def split(self, size: Size, device: torch.device) -> tuple[FrozenLayers, list[Network]]:
+        """The frozen layers and each fold's Rest, for inputs of this size."""
+        if not self._split or self._split[0] != size:
+            frozen = FrozenLayers(self.whole.cpu(), self.config.model, self.config.backbone, self.channels, size)
+            networks: list[Network] = [frozen.rest() for _ in self.states]
+            for network, state in zip(networks, self.states):
+                network.load_state_dict(state)
+                network.place(device).eval()
+            self._split = size, frozen, networks
+        return self._split[1:]
+
+    def heads(self, batch: InputBatch, flips: Sequence[int], hardware: Hardware) -> Heads:
+        """A store's features are kept in the cache, for the next arm. Any other image's are computed here."""
+        frozen, networks = self.split(batch.size, hardware.device)
+        if batch.store is not None:
+            if not self._cached or self._cached[0] is not batch.store:
+                cache = FeatureCache(self.config, batch.store, hardware)
+                self._cached = batch.store, cache.features(frozen).select(cache.items_of(batch.store))
+            return Heads(stored_views(self._cached[1], batch, flips), networks)
+        self.whole.place(hardware.device)
+        images = normalised(batch.records, self.whole.normalisation, hardware.device, self.scratch)
+        with hardware.autocast():
+            maps = [each.to(hardware.dtype) for each in frozen(images)]
+        return Heads(flips_of_maps(maps, [slot.layout for slot in frozen.cut.stored], flips), networks)
+
+
+def saved_forward(member: SavedMember, target: Target, hardware: Hardware) -> tuple[StoredForward, int]:
+    """The pass through all of a member's folds, and how many channels they take."""
+    groups = stored_groups(member, target)
+
+    def heads_for(batch: InputBatch, flips: Sequence[int]) -> list[Heads]:
+        return [group.heads(batch, flips, hardware) for group in groups]
+
+    return StoredForward(heads_for, hardware), groups[0].channels

@@ -1,0 +1,56 @@
+"""Flips, and the one place where predictions are averaged over them. It takes NumPy arrays and torch tensors alike."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FLIPS = ((), (-2,), (-1,), (-2, -1))
+"""The axes that each flip reverses. A flip is named by its position here, and packs store those positions."""
+NO_FLIP = (0,)
+HORIZONTAL_FLIPS = (0, 2)
+ALL_FLIPS = (0, 1, 2, 3)
+
+
+def flipped(maps: Any, flip: int) -> Any:
+    """(..., H, W) maps under a flip. Each flip undoes itself."""
+    axes = FLIPS[flip]
+    if not axes:
+        return maps
+    return np.flip(maps, axes) if isinstance(maps, np.ndarray) else maps.flip(axes)
+
+
+class Flippable(NamedTuple):
+    """One or more networks that can be run on a batch under some flips."""
+
+    run: Callable[[int], Iterable[tuple[Any, Any]]]
+    """Takes a flip. It gives each network's maps, still flipped, and its head's probabilities or None."""
+    flips: Sequence[int]
+    to_probabilities: Callable[[Any], Any] | None = None
+    """Takes the maps once they are flipped back, unless they are probabilities already."""
+    weight: int = 1
+
+
+class FlipTotal(NamedTuple):
+    maps: Any
+    """The sum of the probabilities. The caller divides by `terms`, along with any other scaling."""
+    head: Any
+    """The mean of the heads' probabilities, or None."""
+    terms: int
+
+
+def sum_over_flips(models: Iterable[Flippable]) -> FlipTotal:
+    """Run every model under each of its flips, turn the maps back, and add them up."""
+    total: Any = 0
+    heads = []
+    count = 0
+    for run, flips, to_probabilities, weight in models:
+        for flip in flips:
+            for maps, head in run(flip):
+                upright = flipped(maps, flip)
+                probabilities = to_probabilities(upright) if to_probabilities else upright
+                total = total + (probabilities if weight == 1 else probabilities * weight)
+                count += weight
+                if head is not None:
+                    heads.append(head * weight)
+    return FlipTotal(total, sum(heads) / count if heads else None, count)

@@ -1,0 +1,39 @@
+"""The Segmenter of a SavedModel."""
+
+import re
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from cloudseg.blending.blend import Blend, Member
+from cloudseg.inference.backends import backend_for
+from cloudseg.inference.intake import Intake
+from cloudseg.inference.predictor import Predictor
+from cloudseg.inference.segmenter import Segmenter
+from cloudseg.runs.saved import SavedMember, SavedModel
+from cloudseg.runs.trust import own_code
+from cloudseg.system.errors import unknown
+
+
+def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = False) -> Segmenter:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise unknown("device", device, ["auto", "cpu", "cuda", "cuda:1", "mps"])
+    predictors = []
+    members = []
+    intakes = []
+    for member in model.members:
+        config = member.config
+        with code_of(member, trust_code):
+            tier = config.tier
+            backend, channels = backend_for(member, model.target, device)
+        predictors.append(Predictor(backend, config.tiles, config.rule.skip_black))
+        members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
+        reading = replace(member.reading, channels=channels // config.data.frames)
+        quality = config.cache.quality if config.cache.codec == "jpeg" else None
+        intakes.append(Intake(reading, tier, config.data.frames, config.data.frame_target, quality))
+    return Segmenter(model.classes, predictors, Blend(members, model.config.data.scoring_size), model.rule, intakes)
+
+
+def code_of(member: SavedMember, trust_code: bool) -> AbstractContextManager[None]:
+    """A context in which the member's own model and downsample method can be imported."""
+    names = [member.config.downsample, *([member.config.model.arch] if member.weights else [])]
+    return own_code(names, member.code_folder, member.code_digests, trust_code)

@@ -1,0 +1,56 @@
+"""A pack's model card: what it predicts, from what, how well, and how it was trained."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from cloudseg.blending.choice import Choice
+from cloudseg.runs.run import Run
+from cloudseg.runs.saved import SavedMember
+from cloudseg.system.errors import counted, printable
+
+
+def _literal(text: str, fence: int = 1) -> str:
+    """Markdown that shows a user's text as it is."""
+    ticks = "`" * max(fence, 1 + max(map(len, re.findall("`+", text)), default=0))
+    text = printable(text)
+    return f"{ticks}sh\n{text}\n{ticks}" if fence > 1 else f"{ticks} {' '.join(text.splitlines())} {ticks}"
+
+
+def _score(choice: Choice) -> str:
+    summary = choice.summary
+    if not summary:
+        return "none, since fold=full holds nothing out"
+    score = (
+        f"{_literal(summary.metric)} {summary.score:.4f} (standard error {summary.standard_error:.4f}), "
+        f"out of fold on {counted(summary.images, 'image')}, at {summary.scoring_size} size"
+    )
+    if choice.borrowing:
+        return f"none, since fold=full holds nothing out. With the same experiment's folds in its place: {score}"
+    return score
+
+
+def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Callable[[Run], str]) -> str:
+    lead = choice.runs[0]
+    config = lead.config
+    trust = " --trust-code" if any(member.code_digests for member in members) else ""
+    frames = f", in stacks of {config.data.frames} frames" if config.data.frames > 1 else ""
+    lines = [
+        "# A cloudseg model",
+        "",
+        f"- Classes: {', '.join(map(_literal, lead.catalog.classes))}",
+        f"- Input: {members[0].reading}{frames}, at any size",
+        f"- Score: {_score(choice)}",
+        f"- Runs on: {'ONNX Runtime' if members[0].graphs else 'torch'}",
+        "",
+        _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out submission.csv{trust}", fence=3),
+        "",
+        "## Training",
+    ]
+    total = sum(member.mask_weight for member in members)
+    for run, member in zip(choice.runs, members):
+        what = (
+            f"The mean of {counted(len(run.finished_folds), 'fold')}" if run.holds_out else "One model of every image"
+        )
+        share = f", with {member.mask_weight / total:.0%} of the masks' weight" if len(members) > 1 else ""
+        lines += ["", f"{what} at {run.config.resize}{share}, from:", "", _literal(command_of(run), fence=3)]
+    return "\n".join(lines) + "\n"

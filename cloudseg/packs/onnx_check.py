@@ -1,0 +1,85 @@
+"""The check that an ONNX pack gives what torch does, on real images."""
+
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import cv2
+import numpy as np
+
+from cloudseg.data.image_arguments import find_images
+from cloudseg.data.layout import discover
+from cloudseg.data.source import open_source
+from cloudseg.geometry.resize import METHODS, show_size
+from cloudseg.inference.intake import Decoder, Image
+from cloudseg.inference.onnx_backend import FixedSize
+from cloudseg.inference.segmenter import Segmenter
+from cloudseg.runs.run import Run
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError, counted, warn
+
+_CHECKED_IMAGES = 4
+_TOLERANCE = 0.02
+"""The most that one probability may differ between torch and ONNX. They are kept in steps of 0.004."""
+
+
+def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Image]:
+    """A few images to compare on: those that were named, or the run's data, or else the pictures in its folder."""
+    if given:
+        return _spread(list(find_images(given).values()))
+    for split in () if run.config.data.source else ("test", "train"):  # A user's reader is not run unasked.
+        with suppress(CloudsegError):
+            images = open_source(discover(run.config.data), split, reading=run.catalog.reading).images
+            return [images.file(name) or images.read(name) for name in _spread(images.ids)]
+    if not run.folder.summary:  # Then it has no pictures of held-out images either.
+        raise CloudsegError(f"The data of {run.path} is not here. Name a few images to check ONNX on with --images.")
+    examples = run.folder.examples
+    channels = np.arange(segmenter.intakes[0].reading.channels) % 3
+    encoded = (base64.b64decode(each.picture.partition(",")[2]) for each in examples.best + examples.worst)
+    pictures = (cv2.imdecode(np.frombuffer(each, np.uint8), cv2.IMREAD_COLOR_RGB)[..., channels] for each in encoded)
+    size = run.catalog.entries[0].size
+    return _spread([METHODS["linear"].shrink(picture, size) for picture in pictures])
+
+
+def _spread(images: list[Any]) -> list[Any]:
+    return images[:: max(1, len(images) // _CHECKED_IMAGES)][:_CHECKED_IMAGES]
+
+
+def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]) -> None:
+    """Refuse graphs that do not give torch's probabilities."""
+
+    def numbers(segmenter: Segmenter, images: list[Image]) -> list[np.ndarray]:
+        def flat(_: int, evidence: Evidence) -> np.ndarray:
+            return np.concatenate([evidence.maps.ravel() / np.float32(255), evidence.presence])
+
+        return list(segmenter.stream(images, None, flat, skip=lambda *_: None))
+
+    def largest_difference(images: list[Image]) -> float:
+        pairs = list(zip(numbers(in_torch, images), numbers(in_onnx, images), strict=True))
+        if not pairs:
+            raise CloudsegError("None of the images to compare ONNX on can be read. Name some with --images PATH.")
+        return max(float(np.abs(ours - theirs).max()) for ours, theirs in pairs)
+
+    difference = largest_difference(images)
+    if any(
+        not intake.tier.size and each.tiles.mode == "none" for each, intake in zip(in_onnx.predictors, in_onnx.intakes)
+    ):
+        try:
+            difference = max(difference, largest_difference([_another_size(in_torch, images[0])]))
+        except FixedSize as error:
+            warn(
+                f"ONNX cannot hold this model at every size, so the pack takes only images of {show_size(error.size)}."
+            )
+    if not difference <= _TOLERANCE:
+        raise CloudsegError(
+            f"ONNX does not give torch's result: a probability differs by {difference:.3f}, and the limit is "
+            f"{_TOLERANCE}. Nothing was written. Pack this model without --onnx."
+        )
+    say(f"ONNX agrees with torch on {counted(len(images), 'image')}: the largest difference is {difference:.3f}")
+
+
+def _another_size(segmenter: Segmenter, image: Image) -> np.ndarray:
+    pixels = Decoder.of(image).pixels(segmenter.intakes[0].reading, 1)
+    return np.pad(pixels, ((0, 37), (0, 70), (0, 0)), mode="edge")

@@ -1,0 +1,124 @@
+"""Writing a pack: a folder with all that prediction needs, and nothing else."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cloudseg.blending.choice import resolve
+from cloudseg.blending.printing import show_choice
+from cloudseg.config.schema import Config
+from cloudseg.inference.from_saved import code_of, segmenter_of
+from cloudseg.inference.segmenter import Segmenter
+from cloudseg.packs.manifest import read_pack, write_manifest
+from cloudseg.packs.model_card import model_card
+from cloudseg.packs.onnx_check import check_agreement, real_images
+from cloudseg.packs.wheels import add_wheels
+from cloudseg.runs.names import is_pack
+from cloudseg.runs.run import Run
+from cloudseg.runs.saved import FoldWeights, SavedMember
+from cloudseg.system.console import byte_size, say
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import building, locked, write_text
+from cloudseg.system.plugins import is_import_path
+from cloudseg.system.user_code import code_digest, sources_of
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `cloudseg pack`."""
+
+    runs: Sequence[Path]
+    out: Path
+    presence: Sequence[Path] = ()
+    fit_weights: bool = False
+    onnx: bool = False
+    images: Sequence[str] = ()
+    wheels: Sequence[str] | None = None
+    """The versions of Python to add wheels for."""
+    trust_code: bool = False
+
+
+def pack(request: Request, command_of: Callable[[Run], str]) -> None:
+    """`command_of` gives the command that trains a run, for the model card."""
+    out = request.out.absolute()
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise CloudsegError(f"{request.out} exists and is not empty. Name a new folder with --out, or delete it.")
+    if packs := [path for path in request.runs if is_pack(path)]:
+        raise CloudsegError(f"{packs[0]} is a pack already. Name the runs that it was made from.")
+    choice = resolve(request.runs, request.presence, request.fit_weights, request.trust_code)
+    if len(choice.runs) > 1:
+        show_choice(choice)
+    model = choice.model.on_any_machine()
+    in_torch = segmenter_of(model.on_any_machine("fp32"), "cpu", request.trust_code)
+    with locked(out), building(out) as folder:
+        members = [
+            _packed(choice.runs[number], member, in_torch, number, folder, request)
+            for number, member in enumerate(model.members)
+        ]
+        write_manifest(folder, replace(model, members=members))
+        if request.onnx:
+            images = real_images(choice.runs[0], request.images, in_torch)
+            check_agreement(in_torch, segmenter_of(read_pack(folder), "cpu", trust_code=True), images)
+        if request.wheels is not None:
+            add_wheels(folder / "wheels", request.wheels, request.onnx)
+        write_text(folder / "README.md", model_card(choice, members, command_of))
+        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+        if out.exists():
+            out.rmdir()
+    out.with_name(f".{out.name}.lock").unlink(missing_ok=True)
+    code = (
+        " It holds your own code, so loading it needs --trust-code."
+        if any(each.code_digests for each in members)
+        else ""
+    )
+    say(f"Pack: {request.out} ({byte_size(size)}, for {'ONNX Runtime' if request.onnx else 'torch'}).{code}")
+
+
+def _packed(
+    run: Run, member: SavedMember, in_torch: Segmenter, number: int, pack: Path, request: Request
+) -> SavedMember:
+    """Copy or convert one member's files into the pack, and give it as it lies there."""
+    folder = pack / f"model-{number}"
+    folder.mkdir()
+    config = member.config
+    intake = in_torch.intakes[number]
+    weights = []
+    graphs = []
+    with code_of(member, request.trust_code):
+        if request.onnx:
+            from cloudseg.packs.onnx_export import export
+
+            say(f"Writing {run.path.name} as ONNX")
+            any_size = config.tiles.mode == "none" and not intake.tier.size
+            size = intake.tier.size or run.catalog.entries[0].size
+            size = size if config.tiles.mode == "none" else config.tiles.window
+            graphs = export(member, run.catalog.target, size, any_size, folder)
+        else:
+            weights = [_copied(each, folder) for each in member.weights]
+        digests = _copy_code(config, not request.onnx, folder / "code")
+    return replace(
+        member,
+        reading=intake.reading,
+        weights=weights,
+        graphs=graphs,
+        code_folder=folder / "code",
+        code_digests=digests,
+    )
+
+
+def _copied(weights: FoldWeights, folder: Path) -> FoldWeights:
+    trained = shutil.copyfile(weights.trained, folder / f"{weights.trained.parent.name}.safetensors")
+    return FoldWeights(trained, weights.stored and shutil.copyfile(weights.stored, folder / weights.stored.name))
+
+
+def _copy_code(config: Config, with_model: bool, folder: Path) -> dict[str, str]:
+    """Copy the user's own code that prediction runs, and give its hashes."""
+    digests = {}
+    for path in filter(is_import_path, [config.downsample, config.model.arch] if with_model else [config.downsample]):
+        for name, source in sources_of(path).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source)
+        if digest := code_digest(path):
+            digests[path] = digest
+    return digests

@@ -1,1 +1,0 @@
-"""What each command does, from its configuration to its result."""

@@ -1,0 +1,256 @@
+"""The RunFolder: the files of one run, read as typed records and checked against the run's hashes."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import yaml
+
+from cloudseg.config.contents import Contents
+from cloudseg.config.hashing import Hashes, hashes_of
+from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog
+from cloudseg.runs import v1
+from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
+from cloudseg.runs.fold_folder import REMAKE, RESTORE, FoldFolder
+from cloudseg.runs.records import Examples, Identity, KeptRule, Label
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.families import RuleFamily, family_for
+from cloudseg.scoring.summary import Summary
+from cloudseg.system.digests import digest_of, file_digest
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import Damaged, csv_text, is_whole, read_json, reading, write_json, write_text
+
+VERSION = 1
+T = TypeVar("T")
+
+
+def read_label(folder: Path) -> Label:
+    """A run's label. It is blank if the file is missing or damaged."""
+    with suppress(CloudsegError):
+        values = read_json(folder / "label.json", VERSION, "")
+        return Label(values.get("name"), values.get("dropped"))
+    return Label()
+
+
+def write_definition(path: Path, identity: Identity, catalog: Catalog, folds: np.ndarray) -> None:
+    """Write the files that make a folder a run. `run.json` comes last, since it is what marks a run."""
+    catalog.save(path / "labels.jsonl")
+    write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
+    write_json(path / "run.json", VERSION, identity.to_dict())
+
+
+def write_config(path: Path, config: Config) -> None:
+    write_text(path / "config.yaml", yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True))
+
+
+def whole_folders(output: Path, run_hash: str = "") -> Iterator["RunFolder"]:
+    """The runs in `output` that can be opened: all of them, or those whose folders are named for a hash."""
+    for file in sorted(output.glob(f"*-{run_hash[:10]}/run.json" if run_hash else "*/run.json")):
+        try:
+            folder = RunFolder(file.parent)
+        except CloudsegError:
+            continue
+        yield folder
+
+
+class RunFolder:
+    """The files of a run, as docs/runs.md lists them. A missing or damaged one raises `Damaged`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity = self._read("run.json", Identity.from_dict)
+        self.submission = path / "submission.csv"
+        self.summary_file = path / "summary.json"
+        self.rule_file = path / "rule.json" if self.identity.contents.full else self.summary_file
+        """The file with the rule. It records the submission too, so that a new rule calls for a new submission."""
+        self.counts_file = path / "tally.npz"
+        self.folds_file = path / "folds.csv"
+        self.code_folder = path / "code"
+
+    def _read(self, name: str, record: Callable[[dict[str, Any]], T], cure: str = REMAKE) -> T:
+        with reading(self.path / name, cure):
+            return record(read_json(self.path / name, VERSION, cure))
+
+    # What the run is.
+
+    @cached_property
+    def config(self) -> Config:
+        with reading(self.path / "config.yaml", REMAKE):
+            try:
+                config = Config.from_dict(yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader))
+            except CloudsegError as error:
+                raise ValueError(error) from error
+            if self.hashes_under(config, self.identity.contents).run != self.identity.hash:
+                raise ValueError("these are not the settings that were trained with")
+        return config
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        with reading(self.path / "labels.jsonl", REMAKE):
+            catalog = Catalog.load(self.path / "labels.jsonl", REMAKE)
+            if catalog.digest != self.identity.data_hash:
+                raise ValueError("these are not the labels that were trained on")
+        return catalog
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """The fold of each image in the catalog."""
+        with reading(self.folds_file, REMAKE), self.folds_file.open(encoding="utf-8", errors="replace") as file:
+            folds = [int(row["fold"]) for row in csv.DictReader(file)]
+            if digest_of(folds) != self.identity.split_hash:
+                raise ValueError("these are not the folds that were trained on")
+        return np.array(folds)
+
+    def hashes_under(self, config: Config, contents: Contents) -> Hashes:
+        """The hashes of a run on the same data and folds."""
+        return hashes_of(config, contents, self.identity.data_hash, self.identity.split_hash)
+
+    @cached_property
+    def family(self) -> RuleFamily:
+        return family_for(self.catalog, self.config.rule.relative)
+
+    @property
+    def label(self) -> Label:
+        return read_label(self.path)
+
+    def write_label(self, label: Label) -> None:
+        write_json(self.path / "label.json", VERSION, asdict(label))
+
+    @property
+    def code_digests(self) -> dict[str, str]:
+        """The hash of the code that is kept in `code_folder`, by its import path."""
+        path = self.path / "code.json"
+        return read_json(path, VERSION, REMAKE) if path.exists() else {}
+
+    def write_code_digests(self, digests: dict[str, str]) -> None:
+        write_json(self.path / "code.json", VERSION, digests)
+
+    @property
+    def epochs(self) -> int | None:
+        """The length of its schedule. With `trainer.epochs=auto`, it is None until one is chosen."""
+        if isinstance(self.config.trainer.epochs, int):
+            return self.config.trainer.epochs
+        path = self.path / "schedule.json"
+        chosen = path.exists() or any(self.path.glob("fold-*/*"))
+        return self._read(path.name, itemgetter("epochs"), RESTORE) if chosen else None
+
+    def write_schedule(self, epochs: int) -> None:
+        write_json(self.path / "schedule.json", VERSION, {"epochs": epochs})
+
+    # Its models.
+
+    def fold(self, fold: Fold | int) -> FoldFolder:
+        return FoldFolder(self.path / f"fold-{fold}")
+
+    @property
+    def started(self) -> list[Fold]:
+        """The folds that have a folder."""
+        if self.identity.contents.full:
+            return [NOTHING_HELD_OUT] if self.fold(NOTHING_HELD_OUT).path.is_dir() else []
+        names = (path.name.removeprefix("fold-") for path in self.path.glob("fold-*/"))
+        return list(map(Fold, sorted(int(name) for name in names if name.isdecimal())))
+
+    @property
+    def finished(self) -> list[Fold]:
+        """The folds whose models are trained."""
+        return [fold for fold in self.started if self.fold(fold).finished]
+
+    def added(self, fold: Fold, number: int) -> Path:
+        """The catalog of what a fold trains on, of one data set of `data.extra` or `data.pseudo`."""
+        return self.path / "added" / f"fold-{fold}-{number}.jsonl"
+
+    def stored_weights(self, fold: Fold) -> Path | None:
+        """The file with the weights of a fold's stored layers, if it has any. Folds that have the same share it."""
+        if not self.config.backbone.stored:
+            return None
+        return self.path / Path(read_json(self.fold(fold).stored, VERSION, RESTORE)["weights"]).name
+
+    def note_stored(self, fold: Fold, digest: str, seconds: float) -> Path:
+        """Record which stored layers a fold follows, and how long their output took. Returns their weights' file."""
+        name = f"stored-{digest[:10]}.safetensors"
+        write_json(self.fold(fold).stored, VERSION, {"weights": name, "seconds": seconds})
+        return self.path / name
+
+    @property
+    def feature_seconds(self) -> float:
+        """How long the output of its stored layers took to compute."""
+        records = [read_json(path, VERSION, RESTORE) for path in self.path.glob("fold-*/stored.json")]
+        return sum({record["weights"]: record["seconds"] for record in records}.values())
+
+    def twins(self) -> Iterator["RunFolder"]:
+        """The runs beside this one that train the same weights, this one included."""
+        wanted = self.identity.training_hash
+        return (other for other in whole_folders(self.path.parent) if other.identity.training_hash == wanted)
+
+    def trained_alike(self, fold: Fold) -> "RunFolder | None":
+        """A run beside this one that has already trained the same weights for `fold`."""
+        for twin in self.twins():
+            with suppress(Damaged):
+                if twin.fold(fold).finished and twin.epochs == self.epochs:
+                    twin.fold(fold).verify_model()
+                    return twin
+        return None
+
+    # Its results.
+
+    @property
+    def summary(self) -> Summary | None:
+        """The scores and the fitted rule, once there are any."""
+        if not self.summary_file.exists():
+            return None
+        return self._read(self.summary_file.name, lambda values: Summary.from_dict(v1.upgraded_summary(values)))
+
+    @property
+    def counts(self) -> ThresholdCounts:
+        """The counts of the held-out images of the scored folds."""
+        return ThresholdCounts.load(self.counts_file, REMAKE, v1.upgraded_counts)
+
+    @property
+    def examples(self) -> Examples:
+        return self._read("examples.json", lambda values: Examples.from_dict(v1.upgraded_examples(values)))
+
+    def write_scores(self, counts: ThresholdCounts, examples: Examples, summary: Summary) -> None:
+        counts.save(self.counts_file)
+        write_json(self.path / "examples.json", VERSION, asdict(examples))
+        write_json(self.summary_file, VERSION, summary.to_dict())
+
+    @property
+    def scores_are_current(self) -> bool:
+        """Whether its scores are whole, and cover every finished fold."""
+        if not (is_whole(lambda: (self.counts, self.examples, self.summary)) and self.summary):
+            return False
+        return list(map(Fold, self.summary.folds)) == self.finished
+
+    def forget_scores(self, fold: Fold) -> None:
+        """Delete the summary if it covers `fold`, which is about to be trained again."""
+        if (summary := self.summary) and fold.number in summary.folds:
+            self.summary_file.unlink(missing_ok=True)
+
+    @property
+    def kept_rule(self) -> KeptRule | None:
+        exists = (self.path / "rule.json").exists()
+        return self._read("rule.json", KeptRule.from_dict, f"Delete it. {REMAKE}") if exists else None
+
+    def keep_rule(self, kept: KeptRule) -> None:
+        """Write `rule.json`. If it has this rule already, its record of the submission stays."""
+        classes = self.catalog.classes
+        if not self.kept_rule or self.kept_rule.to_dict(classes) != kept.to_dict(classes):
+            write_json(self.path / "rule.json", VERSION, kept.to_dict(classes))
+
+    def has_submission(self, inputs: str) -> bool:
+        """Whether its submission is the file that was written for `inputs`, a hash of the test images and the rows."""
+        if not self.submission.exists():
+            return False
+        record = read_json(self.rule_file, VERSION, REMAKE)
+        return (record.get("submitted_for"), record.get("submission_hash")) == (inputs, file_digest(self.submission))
+
+    def note_submission(self, inputs: str) -> None:
+        record = {"submitted_for": inputs, "submission_hash": file_digest(self.submission)}
+        write_json(self.rule_file, VERSION, read_json(self.rule_file, VERSION, REMAKE) | record)

@@ -1,0 +1,65 @@
+"""A run's validation: whose out-of-fold predictions say how good it is, and so where its decision rule is from."""
+
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from cloudseg.runs.folder import RunFolder, whole_folders
+from cloudseg.runs.records import KeptRule
+from cloudseg.system.errors import CloudsegError, counted, warn
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The run's own folds hold images out. Its rule is fitted on their predictions."""
+
+    source: RunFolder
+    """The run whose out-of-fold predictions count, which is the run itself."""
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """The run is of `fold=full`, and the same experiment has been scored on folds beside it."""
+
+    source: RunFolder
+    """The cross-validated run."""
+
+    def rule(self, kept: KeptRule) -> KeptRule:
+        """The cross-validated run's rule. `kept` is the one that the run has so far."""
+        summary = self.source.summary
+        assert summary
+        origin = f"{self.source.path.name} ({counted(len(summary.folds), 'fold')})"
+        return kept._replace(rule=summary.rule, origin=origin)
+
+
+@dataclass(frozen=True)
+class NotValidated:
+    """The run is of `fold=full`, and has no cross-validated run beside it."""
+
+    run: RunFolder
+    source: None = None
+
+    def rule(self, kept: KeptRule) -> KeptRule:
+        """The rule that the run has so far, with a warning if that was never fitted."""
+        if not kept.origin:
+            path = self.run.path
+            plain = "the likeliest class" if self.run.catalog.target.exclusive else "a threshold of 0.5"
+            warn(
+                f"{path} has no fitted rule, so it uses {plain}, which can cost much of the score. Run the same "
+                f"command with fold=all and {shlex.quote(f'output={path.parent}')}, and then with fold=full again."
+            )
+        return kept
+
+
+Validation = HeldOut | Borrowed | NotValidated
+
+
+def validation_of(run: RunFolder) -> Validation:
+    if not run.identity.contents.full:
+        return HeldOut(run)
+    wanted = run.hashes_under(run.config, replace(run.identity.contents, full=False)).run
+    for other in whole_folders(run.path.absolute().parent, wanted):
+        with suppress(CloudsegError):
+            if other.identity.hash == wanted and other.summary:
+                return Borrowed(other)
+    return NotValidated(run)
