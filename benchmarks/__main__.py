@@ -6,13 +6,16 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import answer, fitting, gpu_decoding, loaders, predicting, steps, stores, whole
+from benchmarks import answer, fitting, gpu_decoding, loaders, objects, predicting, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.data.demo import write_demo
 from cloudseg.system.console import say
 
-PARTS = "loaders stores frames preparing epoch step sweep verdict fitting predict memory scale decoding".split()  # noqa: SIM905
+PARTS = [
+    *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
+    *("memory", "scale", "objects", "decoding"),
+]
 ON_THE_DATA_ITSELF = ["answer", "study"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
@@ -53,6 +56,7 @@ def main() -> None:
             "predict": lambda: predicting.predicting(source, root, scratch, arguments.rounds),
             "memory": lambda: whole.memory(source, scratch),
             "scale": lambda: whole.scale(scratch),
+            "objects": lambda: objects.objects(scratch),
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "study": lambda: answer.study(source, scratch, arguments.set),

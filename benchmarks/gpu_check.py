@@ -1,14 +1,17 @@
-"""`make gpu-check`: the tests marked `gpu` and a short benchmark, on drawn data, in one table."""
+"""`make gpu-check`: each GPU path against the CPU, then the tests marked `gpu` and a short benchmark."""
 
+import argparse
 import contextlib
 import io
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 from benchmarks import loaders, steps
+from benchmarks.gpu_against_cpu import Checks, Failed
 from benchmarks.timing import DEVICE, TIER, linked, machine, rates
 from cloudseg.data.demo import write_demo
 from cloudseg.system.console import say, table
@@ -36,21 +39,36 @@ def speed_rows(scratch: Path) -> list[list[str]]:
     feeds = loaders.feeds_at(root, TIER, scratch)
     found = rates({name: feed for name, feed in feeds.items() if "cloudseg" in name or name == "resized files"}, 1)
     rows = [[f"loading at 320x480: {name}", f"{rate:,.0f} images/s"] for name, rate in found.items()]
-    for precision in ("fp32", "fp16", "bf16") if DEVICE == "cuda" else ():
+    for precision in ("fp32", "fp16", "bf16"):
         rate, share = steps.training_speed(root, scratch, [f"trainer.precision={precision}"])
         rows.append([f"Unet at 320x480 in {precision}", f"{rate:,.0f} images/s, {share:.0%} of a fixed batch"])
     return rows
 
 
 def main() -> int:
+    """Each result is printed as it comes, so a run that is cut short still has the first ones."""
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu_check", description=__doc__)
+    parser.add_argument("--rehearse", action="store_true", help="without a GPU, try the checks on the CPU")
+    if DEVICE != "cuda" and not parser.parse_args().rehearse:
+        say("torch sees no GPU here, so nothing was checked.")
+        return 1
+    say(machine())
+    began = time.monotonic()
+    passed = True
     with tempfile.TemporaryDirectory() as folder:
-        rows, passed = test_rows(Path(folder))
-        with contextlib.redirect_stdout(io.StringIO()):
-            rows += speed_rows(Path(folder))
-    say(f"{machine()}\n{table(['check', 'result'], rows, text_columns=2)}")
-    if DEVICE != "cuda":
-        say("torch sees no GPU here, so the GPU path was not checked.")
-    return 0 if passed and DEVICE == "cuda" else 1
+        for name, check in Checks(Path(folder), DEVICE).in_order().items():
+            try:
+                result = f"ok      {name}: {check()}"
+            except (Failed, subprocess.TimeoutExpired) as error:
+                result, passed = f"FAILED  {name}: {error}", False
+            say(f"{time.monotonic() - began:4.0f} s  {result}")
+        if DEVICE == "cuda":
+            rows, tests_passed = test_rows(Path(folder))
+            with contextlib.redirect_stdout(io.StringIO()):
+                rows += speed_rows(Path(folder))
+            say(table(["check", "result"], rows, text_columns=2))
+            passed &= tests_passed
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -59,9 +59,7 @@ def teacher_for(teacher: Run, fold: Fold) -> SavedModel:
         cure = "" if teacher.config.data.validation else " Train it with fold=all for better labels."
         warn(f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels have none.{cure}")
         rule = Rule.plain(len(classes), teacher.folder.family)
-    return SavedModel(
-        classes, [SavedMember.of(teacher.folder, folds=[fold])], rule, teacher.catalog.order, ensemble.by_objects
-    )
+    return SavedModel.of(teacher.catalog, [SavedMember.of(teacher.folder, folds=[fold])], rule, ensemble.by_objects)
 
 
 def pseudo_labels(config: Config, teacher: Run, fold: Fold, test: Store, own: Catalog, stores: Stores) -> Catalog:
@@ -88,13 +86,17 @@ def pseudo_labels(config: Config, teacher: Run, fold: Fold, test: Store, own: Ca
             # The least size of an object was fitted in pixels, at the scoring size.
             size = None if own.target.separates_objects else test.sizes[index]
             evidence = segmenter.blend.evidence(predictions, entry.size, size)
-            return _labelled(entry, evidence, model.rule, own, soft)
+            counted = test.catalog.counted(index, evidence.maps.shape[1:])
+            if counted is not None:
+                entry = replace(entry, ignored=pack(rle.encode(counted == 0, own.order)))
+            return _labelled(entry, evidence.within(counted), model.rule, own, soft)
 
         results = parallel_map(label, enumerate(segmenter.predictions([images])), few_cores())
         confidences, entries = zip(*progress(results, len(test), f"Labelling for fold {fold}"))
     count = len(entries) if soft else max(1, round(config.data.pseudo_keep * len(entries)))
     kept = np.sort(np.argsort(np.negative(confidences), kind="stable")[:count])
-    return Catalog([entries[row] for row in kept], replace(own.target, ignores=False), own.order)
+    labelled = [entries[row] for row in kept]
+    return Catalog(labelled, replace(own.target, ignores=any(each.ignored for each in labelled)), own.order)
 
 
 def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: bool) -> tuple[float, Entry]:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 
-from cloudseg.added.leaks import check_no_leak
+from cloudseg.added import seen
+from cloudseg.added.leaks import Origin
 from cloudseg.added.pseudo_labels import check_teacher, pseudo_labels
+from cloudseg.added.seen import Seen
 from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.contents import Contents
@@ -41,6 +44,13 @@ class AddedData:
         return Run(self.config.data.pseudo) if self.config.data.pseudo else None
 
     @cached_property
+    def origins(self) -> dict[str, Origin]:
+        """The runs that the arm builds on, by the key that names each."""
+        start = self.config.model.init_from
+        runs = {"model.init_from": Run(start) if start else None, "data.pseudo": self.teacher}
+        return {key: Origin(key, run, self.thumbnails) for key, run in runs.items() if run}
+
+    @cached_property
     def extra(self) -> list[Catalog]:
         """The catalogs of `data.extra`, with their classes numbered as the arm's own are."""
         return [
@@ -57,6 +67,8 @@ class AddedData:
         """Refuse what cannot be trained on along with the arm's own images, or would leak into these folds."""
         own = self.data.own
         _warn_of_unused_settings(self.config.data)
+        if (start := self.origins.get("model.init_from")) and (leak := start.check(folds)):
+            warn(f"model.init_from: {leak}, so the score will be too high. Start from a run that has not.")
         for name, store in zip(self.names, self.data.added):
             if store.channels != own.channels:
                 raise CloudsegError(
@@ -67,9 +79,7 @@ class AddedData:
                 raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
         if self.teacher:
             check_teacher(self.teacher, self.own)
-            for fold in folds:
-                check_no_leak("data.pseudo", self.teacher, self.own, self.folds, fold)
-            if leak := self.thumbnails.leak_from("data.pseudo", self.teacher, folds):
+            if leak := self.origins["data.pseudo"].check(folds):
                 raise CloudsegError(
                     f"data.pseudo would leak across folds: {leak}. "
                     "Train the teacher here, with those images as data.extra."
@@ -101,8 +111,25 @@ class AddedData:
                 with locked(path):
                     if not (path.exists() and is_whole(partial(Catalog.load, path, REMAKE))):
                         self._share(number, fold).save(path)
+            if (self.extra or self.origins) and not is_whole(partial(Seen.load, run.seen(fold))):
+                self._other_seen(run, fold).save(run.seen(fold))
+        if folds:
+            seen.record_own(run, self.data.own, self.config.cache)
         if self.teacher:
             release_gpu()
+
+    def _other_seen(self, run: RunFolder, fold: Fold) -> Seen:
+        """What a fold's model learns from, directly or through other models, besides the arm's own images."""
+        parts = [origin.seen(fold) for origin in self.origins.values()]
+        for number, store in enumerate(self.data.added[: len(self.extra)]):
+            entries = grouped_by(self.config.data.group_pattern, store.catalog).entries
+            kept = set(Catalog.load(run.added(fold, number), REMAKE).ids)
+            parts.append(
+                Seen(entries, seen.thumbnails(store, self.config.cache)).where([name in kept for name in store.ids])
+            )
+        other = Seen.join(parts)
+        own = {(entry.id, entry.digest) for entry in compress(self.own.entries, ~fold.holds_out(self.folds))}
+        return other.where([(entry.id, entry.digest) not in own for entry in other.entries])
 
     def _share(self, number: int, fold: Fold) -> Catalog:
         """One data set's images and labels for a fold, less the copies of what it holds out."""

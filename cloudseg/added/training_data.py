@@ -16,7 +16,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE
 from cloudseg.runs.folder import RunFolder
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, blaming_the_image
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class TrainingData:
         if data.pseudo and not stores.layout(data).has_test_images:
             raise CloudsegError("data.pseudo labels the test images, and there are none. Give data.test_images=FOLDER.")
         extra = (replace(config, data=_extra_data(data, folder, stores)) for folder in data.extra or ())
-        added = [stores(each, "train", own.catalog.reading) for each in extra]
+        added = [_extra_store(each, own.catalog, stores) for each in extra]
         return TrainingData(own, [*added, stores(config, "test")] if data.pseudo else added)
 
     def recorded_shares(self, run: RunFolder, fold: Fold) -> list[Catalog]:
@@ -52,6 +52,25 @@ class TrainingData:
         return sum(counts)
 
 
+def _extra_store(config: Config, own: Catalog, stores: Stores) -> Store:
+    """An extra data set's store. A value in its masks means what it does in `own`.
+
+    It is read by itself first, so that it may also use other values, such as 1 where `own` has 255.
+    """
+    if own.legend and "values" in stores.layout(config.data).labels.settings:
+        store = blaming_the_image(lambda: stores(config, "train", own.reading))
+        if isinstance(store, Store) and _agree(own, store.catalog):
+            return store
+        config = replace(config, data=replace(config.data, legend=own.legend))
+    return stores(config, "train", own.reading)
+
+
+def _agree(own: Catalog, extra: Catalog) -> bool:
+    """Whether the values that both have mean the same. Where each has one class, its name does not matter."""
+    renamed = dict(zip(extra.classes, own.classes)) if len(own.classes) == len(extra.classes) == 1 else {}
+    return all(own.legend.get(value) in (None, name, renamed.get(name)) for value, name in extra.legend.items())
+
+
 def _extra_data(data: DataConfig, folder: str, stores: Stores) -> DataConfig:
     """The settings for one folder of `data.extra`. What was typed for `data.root` holds where it fits there too."""
     root = Path(folder)
@@ -59,7 +78,7 @@ def _extra_data(data: DataConfig, folder: str, stores: Stores) -> DataConfig:
         several = " Several are written [A,B]." if "," in root.name else ""
         raise CloudsegError(f"data.extra: {folder} does not exist. Give a folder of images and their labels.{several}")
     places = locate.carried_to(root, data, locate.USUAL)
-    extra = replace(data.without_added(), root=folder, validation=None, **places)
+    extra = replace(data.without_added(), root=folder, validation=None, typed=[], **places)
     layout = stores.layout(extra)
     if not (layout.found_labels or locate.find(extra, "labels")):
         raise CloudsegError(

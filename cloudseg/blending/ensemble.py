@@ -39,7 +39,7 @@ class Ensemble:
         self.models = list(by_path.values())
         """The runs that predict new images."""
         self.runs = [run.cross_validated or run.scored() for run in self.models]
-        """For each model, the run with its out-of-fold predictions: itself, or for `fold=full` the cross-validated one."""
+        """For each model, the run with its out-of-fold predictions. For `fold=full`, it is the cross-validated one."""
         self.lead = self.runs[0]
         """The run whose options hold for the blend."""
         for run in dict.fromkeys([*self.models, *self.runs]):

@@ -12,8 +12,7 @@ from cloudseg.system.errors import CloudsegError, some, warn
 
 def model_of_ensemble(ensemble: Ensemble) -> SavedModel:
     members = [SavedMember.of(run.folder, *weights) for run, weights in zip(ensemble.models, ensemble.weights)]
-    catalog = ensemble.lead.catalog
-    return SavedModel(catalog.classes, members, ensemble.rule, catalog.order, ensemble.by_objects)
+    return SavedModel.of(ensemble.lead.catalog, members, ensemble.rule, ensemble.by_objects)
 
 
 def model_of_run(run: Run) -> SavedModel:
@@ -21,7 +20,7 @@ def model_of_run(run: Run) -> SavedModel:
     if not (kept := run.kept_rule):
         return model_of_ensemble(Ensemble([run]))
     check_whole(run)
-    return SavedModel(run.catalog.classes, [SavedMember.of(run.folder)], kept.rule, run.catalog.order, kept.by_objects)
+    return SavedModel.of(run.catalog, [SavedMember.of(run.folder)], kept.rule, kept.by_objects)
 
 
 def mean_of_models(models: Sequence[SavedModel]) -> SavedModel:

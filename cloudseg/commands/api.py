@@ -84,6 +84,8 @@ def _say_what_is_submitted(run: Run) -> None:
     elif folds:
         command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
         say(f"There is no submission from its {counted(len(folds), 'finished fold')} yet. To write one now: {command}")
+    elif run.submission.exists():
+        say(f"{run.submission} is from a model whose training is not finished.")
     else:
         say(f"There is no submission yet: no fold of {run.path} is finished.")
 

@@ -20,11 +20,18 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from cloudseg.comparison.analysis import MARGIN
     from cloudseg.comparison.comparison import compare
+
+    pass
+    from cloudseg.comparison.report import is_of_one_run
     from cloudseg.runs.names import resolved
 
     margin = MARGIN if arguments.margin is None else arguments.margin
     comparison = compare(*arguments.folders, baseline=arguments.baseline, margin=margin)
-    report = resolved(arguments.folders[0]) / "report.html"
+    folder = resolved(arguments.folders[0])
+    has_own_report = (
+        (folder / "run.json").exists() and len(arguments.folders) > 1 and is_of_one_run(folder / "report.html")
+    )
+    report = folder / ("comparison.html" if has_own_report else "report.html")
     if arguments.json:
         say(json.dumps(comparison.to_dict(), indent=2))
     else:

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.blending.models import model_of_run
-from cloudseg.commands.flags import add_trust_code
+from cloudseg.commands.flags import add_overwrite, add_trust_code
 from cloudseg.comparison.comparison import Comparison
 from cloudseg.comparison.errors import FALSE_ALARM, SHOWN, Errors, Section, changes, paired
 from cloudseg.comparison.report import write_report
 from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.from_saved import code_of, segmenter_of
+from cloudseg.runs.outputs import Output
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say, table
 from cloudseg.system.errors import CloudsegError, warn
@@ -29,12 +30,20 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--every-fold", action="store_true", help="show the doubted labels to every fold's model; this needs the data"
     )
+    add_overwrite(parser)
     add_trust_code(parser)
 
 
 def run(arguments: Namespace) -> None:
     ours, theirs = (path and Run(path, trust_code=arguments.trust_code) for path in (arguments.run, arguments.against))
+    output = arguments.csv and Output(
+        arguments.csv, arguments.overwrite, [each.config.data for each in (ours, theirs) if each]
+    )
+    if output:
+        output.check([arguments.csv])
     show_errors(ours, theirs, arguments.csv, arguments.every_fold)
+    if output:
+        output.note(arguments.csv)
 
 
 def show_errors(run: Run, against: Run | None, csv: Path | None, every_fold: bool) -> None:

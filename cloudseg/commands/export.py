@@ -21,7 +21,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
 from cloudseg.submission.rows import Line, SubmissionRows
 from cloudseg.system.console import progress, say
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.files import building, locked
 from cloudseg.system.threads import parallel_map
 
@@ -46,14 +46,16 @@ def export(config: Config) -> None:
     layout = discover(data)
     source = open_source(layout, "train", config.cache.folder)
     store = stores_for(source, [config.tier], config.cache)[0]
-    if store.target.ignores:
+    if store.target.ignores and (data.ignore or data.source):
         raise CloudsegError(
             "An RLE table cannot mark ignored pixels, so this data cannot be exported with data.ignore."
         )
+    if store.target.ignores:
+        warn("The copy cannot mark no-data, so there its pixels count as background.")
     with locked(folder), building(folder) as temporary:
         names = _write_images(store, temporary / "train_images", config.export)
 
-        rles_of = lru_cache(maxsize=1)(partial(_resized_rles, store))
+        rles_of = lru_cache(maxsize=1)(partial(_resized_rles, store, data.order_or(store.catalog.order)))
         rows = _label_rows(source, store.catalog, names)
         rows.write(temporary / "train.csv", lambda image, label: rles_of(image)[label], data.dialect)
         if layout.has_test_images:
@@ -65,9 +67,8 @@ def export(config: Config) -> None:
     say(f"Exported {counted(len(store), 'training image')} at {config.tier} to {folder}")
 
 
-def _resized_rles(store: Store, index: int) -> list[list[bytes]]:
+def _resized_rles(store: Store, order: str, index: int) -> list[list[bytes]]:
     """An image's labels at the store's size: for each class its mask, or each of its objects."""
-    order = store.catalog.order
     if not store.target.keeps_objects:
         return [[pack(rle.encode(mask != 0, order))] for mask in store[index][1]]
     size = store.sizes[index]
@@ -100,7 +101,8 @@ def _label_rows(source: Source, catalog: Catalog, names: list[str]) -> Submissio
     if isinstance(source.labels, RleLabels):
         rows = _under_header(source.labels.table, catalog, names, source.data.group_column)
     else:
-        rows = SubmissionRows.for_all(names, catalog.classes, catalog.order, apart=True)  # A joined one names a preset.
+        order = source.data.order_or(catalog.order)
+        rows = SubmissionRows.for_all(names, catalog.classes, order, apart=True)  # A joined one names a preset.
     lines = [line for line in rows.lines if line.image is not None and catalog.entries[line.image].labelled]
     return SubmissionRows(rows.header, rows.rle_at, lines)
 

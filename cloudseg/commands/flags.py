@@ -89,3 +89,7 @@ def dialect_of(arguments: Namespace, table: Path) -> "DataConfig":
 
     columns = {key: value for key in (f"{each}_column" for each in _COLUMNS) if (value := getattr(arguments, key))}
     return data_for_table(table, arguments.data, columns)
+
+
+def add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace files even if they may be your own labels")

@@ -18,6 +18,7 @@ from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.placement import raw_bytes
 from cloudseg.data.stores.prepare import decode_all
 from cloudseg.data.stores.store import Store
+from cloudseg.data.unused import name_unused_data_settings
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.submission.rows import SubmissionRows
@@ -46,6 +47,7 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
     if layout.labels.description:
         say(f"  {layout.labels.description}")
     if catalog.entries:
+        name_unused_data_settings(source, lambda: catalog)
         _describe(catalog)
         for message in catalog.warnings_at(tier.size):
             warn(message)

@@ -1,28 +1,33 @@
 """`cloudseg predict`: masks for any images, as PNG files or as RLE. It streams, so memory does not grow."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from cloudseg.commands.flags import add_trust_code
+from cloudseg.commands.flags import add_overwrite, add_trust_code
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.image_arguments import find_images
 from cloudseg.data.images.base import BadImage
-from cloudseg.data.listing import with_ids
+from cloudseg.data.listing import NoImages, with_ids
 from cloudseg.geometry.resize import Size, parse_tier, show_size
+from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.from_saved import segmenter_of
-from cloudseg.inference.mask_files import file_names, mask_writer, overlay_jpeg
+from cloudseg.inference.png_masks import MaskFiles, file_names, overlay_jpeg
 from cloudseg.packs.load import open_models
+from cloudseg.runs.outputs import Output
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
-from cloudseg.submission.rows import SubmissionRows, encoded
+from cloudseg.submission.rows import SubmissionRows, encoded, write_header_alone
 from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import write_bytes, writing
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Request:
     device: str = "auto"
     trust_code: bool = False
     skip_bad: bool = False
+    label_values: bool = False
+    overwrite: bool = False
 
     @property
     def as_table(self) -> bool:
@@ -59,6 +66,8 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--sample", type=Path, metavar="FILE", help="write the rows of this sample submission")
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
     parser.add_argument("--skip-bad", action="store_true", help="exit with 0 even if some images are unreadable")
+    parser.add_argument("--label-values", action="store_true", help="write the values or colours of the training masks")
+    add_overwrite(parser)
     add_trust_code(parser)
 
 
@@ -68,40 +77,118 @@ def run(arguments: Namespace) -> None:
 
 def predict(request: Request) -> None:
     _check_out(request)
-    images = find_images(request.images, leave_out=[request.out, request.overlays])
+    try:
+        images = find_images(request.images, leave_out=[request.out, request.overlays])
+    except NoImages:
+        model = open_models(request.models, request.trust_code)
+        _output(request, model, []).check([request.out])
+        if write_header_alone(request.sample, model.config.data, request.out):
+            return
+        raise
     model = open_models(request.models, request.trust_code)
-    images = with_ids(images, model.config.data.id_pattern) if request.as_table else images
     size = model.config.data.scoring_size if request.as_table else None
     size = parse_tier(request.size, "--size") if request.size else size
+    output = _output(request, model, images.values())
+    if request.as_table:
+        _predict_table(request, model, with_ids(images, model.config.data.id_pattern), size, output)
+    else:
+        _predict_files(request, model, images, size, output)
+
+
+def _output(request: Request, model: SavedModel, images: Iterable[Path]) -> Output:
+    named = [path for path in map(Path, request.images) if path.is_file()]  # A list of images is an input too.
+    data = [member.config.data for member in model.members]
+    return Output(request.out, request.overwrite, data, [*images, *named])
+
+
+def _predict_files(
+    request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
+) -> None:
+    masks = MaskFiles(request.out, model, request.label_values)
+    names = file_names(list(images))
+    files = [file for name in names for file in masks.files(name)]
+    if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
+        raise CloudsegError(f"A mask would overwrite the image {clash}. Name another folder with --out.")
+    output.check([*files, *filter(None, [masks.legend_file])])
+    paths = list(images.values())
+
+    def write(position: int, evidence: Evidence) -> None:
+        # A photo that is read as it is stored has a mask that lies the same way, so viewers must turn both alike.
+        orientation = 1 if model.members[0].reading.upright else Decoder(paths[position]).header.orientation
+        masks.write(names[position], evidence, orientation)
+        for file in masks.files(names[position]):
+            output.note(file)
+
+    done, bad = _predict_each(request, model, images, size, write)
+    masks.write_legend()
+    if masks.legend_file:
+        output.note(masks.legend_file)
+    _report(request, len(done), bad, size)
+
+
+def _predict_table(
+    request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
+) -> None:
+    output.check([request.out])
+    data = model.config.data
     ids = list(images)
-    rows = _rows(request, model, ids) if request.as_table else None
+    # Some competitions show a sample without rows until the notebook is scored.
+    sample = request.sample if request.sample and next(RleTable(request.sample, data).rows([]), None) else None
+    if sample:
+        rows = SubmissionRows.following(RleTable(sample, data), ids, model.classes, lenient=request.skip_bad)
+        rows.name_the_absent(sample)
+    else:
+        rows = SubmissionRows.without_sample(ids, model.classes, model.order, data)
     # A stack needs its neighbours, whether the sample names them or not.
-    chosen = rows.images if rows and model.config.data.frames == 1 else list(range(len(ids)))
-    paths = [images[ids[index]] for index in chosen]
-    names = file_names([ids[index] for index in chosen])
+    chosen = rows.images if data.frames == 1 else list(range(len(ids)))
+
+    def encode(position: int, evidence: Evidence) -> list[list[bytes]]:
+        return encoded(model.target, Decision(model.rule, evidence), data.order_or(model.order))
+
+    done, bad = _predict_each(request, model, {ids[index]: images[ids[index]] for index in chosen}, size, encode)
+    rles = {chosen[position]: parts for position, parts in done.items()}
+    if sample:
+        rows.name_the_absent(sample, bad)
+    elif not request.sample:
+        rows = replace(rows, lines=[line for line in rows.lines if line.image in rles])
+    rows.write(request.out, lambda image, label: rles[image][label] if image in rles else [], data.dialect)
+    output.note(request.out)
+    if sample:
+        check(request.out, sample, size, replace(data, objects=model.target.keeps_objects))
+    _report(request, len(done), bad, size)
+
+
+def _predict_each(
+    request: Request,
+    model: SavedModel,
+    images: dict[str, Path],
+    size: Size | None,
+    finish: Callable[[int, Evidence], T],
+) -> tuple[dict[int, T], list[str]]:
+    """What `finish` gives for each image that can be read, by its position, and the faults of the others."""
+    paths = list(images.values())
+    overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
     segmenter = segmenter_of(model, request.device, request.trust_code)
-    write_masks = mask_writer(request.out, model, paths)
-
-    def finish(position: int, evidence: Evidence) -> tuple[int, list[list[bytes]]]:
-        if request.overlay:
-            write_bytes(request.overlays / f"{names[position]}.jpg", overlay_jpeg(segmenter, paths[position], evidence))
-        if not rows:
-            write_masks(names[position], evidence)
-        return chosen[position], encoded(model.target, Decision(model.rule, evidence), model.order) if rows else []
-
     bad = list[str]()
+
+    def finished(position: int, evidence: Evidence) -> tuple[int, T]:
+        if overlays:
+            write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence))
+        return position, finish(position, evidence)
 
     def skip(position: int, error: CloudsegError) -> None:
         is_named = isinstance(error, BadImage) and error.file == paths[position]
         bad.append(str(error) if is_named else f"{paths[position]}: {error}")
 
-    rles = dict(progress(segmenter.stream(paths, size, finish, skip), len(paths), "Predicting"))
-    if not rles:
+    done = dict(progress(segmenter.stream(paths, size, finished, skip), len(paths), "Predicting"))
+    if not done:
         refuse(bad or ["the sample names none of them"], "the images", "Nothing was written.")
-    if rows:
-        _write_table(request, model, rows, rles, size)
+    return done, bad
+
+
+def _report(request: Request, count: int, bad: list[str], size: Size | None) -> None:
     where = f"{show_size(size)}" if size else "each image's own size"
-    say(f"Predicted {counted(len(rles), 'image')} at {where}: {request.out}")
+    say(f"Predicted {counted(count, 'image')} at {where}: {request.out}")
     if request.overlay:
         say(f"Overlays: {request.overlays}")
     left = "have empty masks" if request.sample else "are left out"
@@ -115,6 +202,8 @@ def _check_out(request: Request) -> None:
     out = request.out
     if request.sample and not request.as_table:
         raise CloudsegError(f"--sample gives the rows of a table. End --out with .csv; got {out}.")
+    if request.label_values and request.as_table:
+        raise CloudsegError(f"--label-values is for PNG files, and --out names a table, {out}. Remove one.")
     if out.is_dir() if request.as_table else out.is_file() or (out.suffix.lower() in SUFFIXES and not out.is_dir()):
         raise CloudsegError(f"--out is a folder for PNG masks, or a file that ends in .csv; got {out}.")
     if request.sample and out.exists() and request.sample.exists() and out.samefile(request.sample):
@@ -125,21 +214,3 @@ def _check_out(request: Request) -> None:
         raise CloudsegError(f"--out is the folder of the images, {out}. Name another folder.")
     with writing(out):
         (out.parent if request.as_table else out).mkdir(parents=True, exist_ok=True)
-
-
-def _rows(request: Request, model: SavedModel, ids: list[str]) -> SubmissionRows:
-    if request.sample:
-        sample = RleTable(request.sample, model.config.data)
-        if next(sample.rows([]), None):  # Some competitions show a sample without rows until the notebook is scored.
-            return SubmissionRows.following(sample, ids, model.classes, lenient=request.skip_bad)
-    return SubmissionRows.without_sample(ids, model.classes, model.order, model.config.data)
-
-
-def _write_table(
-    request: Request, model: SavedModel, rows: SubmissionRows, rles: dict[int, list[list[bytes]]], size: Size | None
-) -> None:
-    if not request.sample:
-        rows = replace(rows, lines=[line for line in rows.lines if line.image in rles])
-    rows.write(request.out, lambda image, label: rles[image][label] if image in rles else [], model.config.data.dialect)
-    if request.sample and next(RleTable(request.sample, model.config.data).rows([]), None):
-        check(request.out, request.sample, size, model.config.data)

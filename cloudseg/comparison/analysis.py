@@ -11,6 +11,7 @@ from cloudseg.comparison.arms import Arm, group_arms
 from cloudseg.comparison.statistics import Difference
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run
+from cloudseg.scoring.metrics import show_score
 from cloudseg.system.errors import CloudsegError, counted, unknown
 
 MARGIN = 0.005
@@ -236,7 +237,7 @@ class Analysis:
         return header, [
             [
                 arm.name,
-                *(f"{score:.4f}" for score in (*arm.by_class, arm.plain_score)),
+                *map(show_score, (*arm.by_class, arm.plain_score)),
                 *("-" if minutes is None else f"{minutes:.2f}" for minutes in (arm.prepare_minutes, arm.train_minutes)),
             ]
             for arm in (self.arms[index] for index in self.order)

@@ -12,6 +12,7 @@ import numpy as np
 from cloudseg.runs.comparable import can_blend, check_comparable, shared_folds
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
+from cloudseg.scoring.metrics import scores_or_nan
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import counted
 from cloudseg.system.files import is_whole
@@ -177,14 +178,14 @@ class Errors:
     def rows(self) -> list[dict[str, Any]]:
         """A row for each held-out image and class."""
         scores = self.scores
-        own = scores.metric.score(scores.points[:, :, None])
+        own = scores_or_nan(scores.metric, scores.points[:, :, None])
         return [
             {
                 "image": scores.catalog.ids[row],
                 "class": scores.catalog.classes[label],
                 "fold": int(scores.folds[row]),
                 "kind": KINDS[self.kinds[row, label]] if self.lost[row, label] else "right",
-                "score": float(own[row, label]),
+                "score": None if np.isnan(own[row, label]) else float(own[row, label]),
                 "lost": float(self.lost[row, label]),
                 "true_area": int(scores.areas.true[row, label]),
                 "predicted_area": int(scores.areas.predicted[row, label]),

@@ -63,3 +63,8 @@ def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:
         {"tier": tier, "trained": tier in trained, "score": ceiling(run.catalog, tier, size, analysis.metric)}
         for tier in tiers
     ]
+
+
+def is_of_one_run(path: Path) -> bool:
+    """Whether there is a report at `path` that is about one run, as `cloudseg errors` writes."""
+    return path.is_file() and b"<title>cloudseg run</title>" in path.read_bytes()

@@ -5,11 +5,11 @@ what users get by default, edit `conf/`.
 """
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cloudseg.config.keys import Form, Section, key, section_from
+from cloudseg.config.keys import Form, Section, key, section_from, settings
 from cloudseg.config.mask_values import ignored_from, values_from
 from cloudseg.config.target import TASKS, Target
 from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, window_from
@@ -19,6 +19,7 @@ from cloudseg.geometry.rle import Dialect
 from cloudseg.system.errors import Advice, CloudsegError, unknown
 from cloudseg.system.plugins import is_import_path
 
+_MOST_MINUTES = 1_000_000
 CACHE_DIR = Advice("cache.dir", "FOLDER")
 SKIP_BAD = Advice("data.skip_bad", "true")
 OBJECT_METRICS = ("object_ap", "object_f2")
@@ -81,6 +82,10 @@ class DataConfig(Section):
     task: str = key("multilabel", derived=True, choices=TASKS)
     objects: bool = key(False, derived=True)
     """Whether the labels' single objects are kept, and not just their union."""
+    legend: dict[str, str] = key(dict, derived=True)
+    """For added data, what mask values mean in the data set that it is added to."""
+    typed: list[str] = field(default_factory=list, compare=False, metadata={"derived": True})
+    """The keys of this group that the user typed, as opposed to those that a preset set."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,6 +121,10 @@ class DataConfig(Section):
     @property
     def dialect(self) -> Dialect:
         return Dialect(self.rle_base, self.rle_relative, self.rle_empty)
+
+    def order_or(self, labels_order: str) -> str:
+        """The pixel order of the tables that are written: `order` if that is set, and else that of the labels."""
+        return labels_order if self.order == "auto" else self.order
 
     @property
     def mask_size(self) -> Size | None:
@@ -245,8 +254,11 @@ class TrainerConfig(Section):
         super().__post_init__()
         if self.devices != "auto" and not (self.devices.isdecimal() and int(self.devices) > 0):
             raise CloudsegError(f"trainer.devices must be 'auto' or a number from 1; got {self.devices}.")
-        if self.epochs == "auto" and not self.max_minutes:
-            raise CloudsegError("trainer.epochs=auto fills a time limit. Add trainer.max_minutes=N, with N above 0.")
+        if self.epochs == "auto" and not 0 < (self.max_minutes or 0) <= _MOST_MINUTES:
+            raise CloudsegError(
+                "trainer.epochs=auto fills a time limit. Add trainer.max_minutes=N, with N above 0 and at most "
+                f"{_MOST_MINUTES:,}."
+            )
 
     def on_any_machine(self, precision: str = "auto") -> "TrainerConfig":
         """These settings on any device, in `precision`. fp32 stays: every device has it, and a model may need it."""
@@ -344,7 +356,7 @@ class Config(Section):
 
     def to_dict(self) -> dict[str, Any]:
         values = asdict(self)
-        del values["data"]["task"], values["data"]["objects"]
+        values["data"] = {name: values["data"][name] for name in settings(self.data)}
         return values
 
     @staticmethod

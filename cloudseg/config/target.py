@@ -9,11 +9,14 @@ from typing import Protocol
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import numbered
+from cloudseg.system.errors import CloudsegError
 
 TASKS = ("multilabel", "multiclass", "instances")
 """The values of the key `task`."""
+_MOST_IN_16_BITS = 2**16 - 1
 
 
 @dataclass(frozen=True)
@@ -80,14 +83,26 @@ class Target:
     def as_images(self, drawing: "Drawing") -> list[np.ndarray]:
         """The pixels of the mask files for an image.
 
-        Exclusive classes give one image of their indices. Otherwise each class has an image: of 0 and 255, or of its
-        objects' numbers in 16 bits.
+        Exclusive classes give one image of their indices, with `no_class` where a pixel has none. Otherwise each class
+        has an image: of 0 and 255, or of its objects' numbers in 16 bits.
         """
         if self.separates_objects:
-            return [numbered(numbers[None]).astype(np.uint16) for numbers in drawing.objects()]
+            images = [numbered(numbers[None]) for numbers in drawing.objects()]
+            if max(each.max() for each in images) > _MOST_IN_16_BITS:
+                raise CloudsegError(f"A PNG file cannot number over {_MOST_IN_16_BITS:,} objects. Write a .csv file.")
+            return [each.astype(np.uint16) for each in images]
+        masks = drawing.masks()
         if self.exclusive:
-            return [drawing.masks().argmax(axis=0).astype(np.uint8)]
-        return list(drawing.masks().view(np.uint8) * np.uint8(255))
+            indices = np.where(masks.any(axis=0), masks.argmax(axis=0), self.no_class)
+            return [indices.astype(np.uint8 if indices.max() < 256 else np.uint16)]
+        return list(masks.view(np.uint8) * np.uint8(255))
+
+    @property
+    def no_class(self) -> int:
+        """What an image of exclusive classes' indices holds where no class was predicted, as on no-data."""
+        if BACKGROUND in self.classes:
+            return self.classes.index(BACKGROUND)
+        return max(255, len(self.classes))
 
 
 class Drawing(Protocol):

@@ -5,18 +5,15 @@ from dataclasses import replace
 
 from cloudseg.config.schema import SKIP_BAD, DataConfig
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.listing import stem
+from cloudseg.data.listing import means
 from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.data.source import Source
 from cloudseg.system.errors import Advice, counted, refuse, some, warn
 
 
 def is_known_bad(data: DataConfig, image: str | None) -> bool:
-    """Whether `data.known_bad` names an image. Either name may lack its extension, or its folder."""
-    if image is None:
-        return False
-    ours = "/" + stem(image)
-    return any(ours.endswith(each) or each.endswith(ours) for each in ("/" + stem(name) for name in data.known_bad))
+    """Whether `data.known_bad` names an image."""
+    return bool(image) and any(means(name, image or "") for name in data.known_bad)
 
 
 def stopping_problems(source: Source, faults: Sequence[Problem]) -> list[Problem]:
@@ -43,4 +40,5 @@ def accepted(source: Source, catalog: Catalog, faults: Sequence[Problem]) -> Cat
         warnings.append(f"Took the union of {counted(len(duplicates), 'duplicate')}: {some(duplicates, 3)}.")
     for message in warnings:
         warn(message)
-    return replace(catalog, skipped=skipped, warnings=warnings)
+    bad_images = [*catalog.bad_images, *(fault.image or "" for fault in faults)]
+    return replace(catalog, skipped=skipped, warnings=warnings, bad_images=bad_images)

@@ -22,14 +22,27 @@ from cloudseg.data.labels.plausibility import odd_labels
 from cloudseg.data.packed import EMPTY_RLE, pack, united, unpack
 from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
 from cloudseg.geometry import rle
-from cloudseg.system.errors import counted, refuse, some
+from cloudseg.geometry.resize import METHODS
+from cloudseg.system.errors import CloudsegError, counted, refuse, some
 
 
 def catalog_of_images(images: ImageSet, problems: Problems) -> Catalog:
-    """The catalog of images that have no labels, such as a test set."""
-    problems.warn(*images.warnings)
-    entries = [entry for name in images.ids if (entry := _entry(images, name, problems))]
-    return Catalog(entries, notes=list(map(Note, images.notes)), reading=images.reading or Reading())
+    """The catalog of images that have no labels, such as a test set. Their no-data is marked as ignored."""
+    entries = _entries(images, images.ids, problems)
+    for name, no_data in images.no_data(list(entries)):
+        entries[name] = replace(entries[name], ignored=pack(rle.encode(no_data)))
+    return _catalog(Catalog(list(entries.values())), images, problems)
+
+
+def _catalog(catalog: Catalog, images: ImageSet, problems: Problems) -> Catalog:
+    """A catalog, completed with what is known of its images."""
+    return replace(
+        catalog,
+        notes=[*catalog.notes, *map(Note, images.notes)],
+        reading=images.reading or Reading(),
+        kinds=images.kinds,
+        bad_images=[problem.image or "" for problem in problems.of(ProblemKind.IMAGE)],
+    )
 
 
 def build_catalog(
@@ -42,26 +55,33 @@ def build_catalog(
         place: what messages call the data set.
         problems: is told of each image that cannot be used.
     """
-    problems.warn(*images.warnings)
     without_labels = [name for name in images.ids if name not in labels.images and name not in labels.unreadable]
     test = set(test_ids).intersection(without_labels)
     unlisted = [name for name in without_labels if name not in test]
     policy = _policy_for_unlisted(labels, data)
     # A frame without labels is still a neighbour of those that have them.
-    keeps_unlisted = policy is Unlisted.EMPTY or data.frames > 1
-    left_out = test if keeps_unlisted else set(without_labels)
+    left_out = test if policy is Unlisted.EMPTY or data.frames > 1 else set(without_labels)
+    found = _entries(images, [name for name in images.ids if name not in left_out], problems)
+    found = {name: entry for name, entry in found.items() if name not in labels.unreadable}
+
+    drawn = {name: labels.images[name] for name in found if name in labels.images}
+    if policy is Unlisted.EMPTY:
+        drawn |= {name: ImageLabels(data.mask_size or found[name].size) for name in unlisted if name in found}
+    with_no_data = []
+    for name, no_data in images.no_data(list(drawn)):
+        drawn[name] = _ignoring(drawn[name], no_data, labels.order)
+        with_no_data.append(name)
+    wholly_ignored = [name for name, each in drawn.items() if _is_wholly_ignored(each)]
+    for name in wholly_ignored:
+        del drawn[name]
 
     entries = []
-    for name in images.ids:
-        entry = None if name in left_out else _entry(images, name, problems)
-        if entry and name not in labels.unreadable:
-            entry = replace(entry, group=labels.groups.get(name))
-            if name in labels.images:
-                entries.append(_with_labels(entry, labels.images[name], data.target))
-            else:
-                entries.append(
-                    replace(entry, label_size=data.mask_size or entry.size, labelled=policy is Unlisted.EMPTY)
-                )
+    for name, entry in found.items():
+        entry = replace(entry, group=labels.groups.get(name))
+        if name in drawn:
+            entries.append(_with_labels(entry, drawn[name], data.target))
+        elif data.frames > 1:
+            entries.append(replace(entry, label_size=data.mask_size or entry.size))
 
     notes = _notes_on_test_images([name for name in test_ids if name in test], images, data)
     if policy is Unlisted.MISSING:
@@ -70,23 +90,48 @@ def build_catalog(
             problems.add(ProblemKind.IMAGE, name, f"{images.file(name) or name}: {fault}")
     elif unlisted and data.frames == 1:
         notes.append(_note_on_unlisted(unlisted, labels, policy))
-    notes += [*labels.notes, *map(Note, images.notes)]
+    notes += [*labels.notes, *_notes_on_ignored(with_no_data, wholly_ignored)]
+    if wholly_ignored and not drawn:
+        raise CloudsegError(f"Every pixel of {place} is ignored or has no data. Check data.ignore, and the images.")
 
     target = target_of(entries, data.task, labels.classes) if labels.classes else Target()
-    catalog = Catalog(entries, target, labels.order, notes, reading=images.reading or Reading())
+    catalog = _catalog(Catalog(entries, target, labels.order, notes, legend=labels.legend), images, problems)
     if target.exclusive:
         catalog = _with_one_class_a_pixel(catalog, place)
     problems.warn(*odd_labels(catalog))
     return catalog
 
 
-def _entry(images: ImageSet, name: str, problems: Problems) -> Entry | None:
-    try:
-        size, digest = images.header(name)
-    except BadImage as error:
-        problems.add(ProblemKind.IMAGE, name, error)
-        return None
-    return Entry(name, size, digest, size)
+def _entries(images: ImageSet, names: Sequence[str], problems: Problems) -> dict[str, Entry]:
+    """The entries of some images, without labels. Those that have no header go to `problems`."""
+    problems.warn(*images.warnings)
+    entries = {}
+    for name in names:
+        try:
+            size, digest = images.header(name)
+        except BadImage as error:
+            problems.add(ProblemKind.IMAGE, name, error)
+        else:
+            entries[name] = Entry(name, size, digest, size)
+    return entries
+
+
+def _ignoring(labels: ImageLabels, pixels: np.ndarray, order: str) -> ImageLabels:
+    """The labels with more pixels to ignore, which are given as booleans at the image's size."""
+    fitted = METHODS["nearest"].shrink(pixels, labels.size)
+    return replace(labels, ignored=united([labels.ignored or EMPTY_RLE, pack(rle.encode(fitted, order))]))
+
+
+def _is_wholly_ignored(labels: ImageLabels) -> bool:
+    return labels.ignored is not None and rle.area(unpack(labels.ignored)) == math.prod(labels.size)
+
+
+def _notes_on_ignored(with_no_data: Sequence[str], wholly_ignored: Sequence[str]) -> list[Note]:
+    found = [
+        (with_no_data, "NaN or no-data pixels, which count in neither the loss nor the score", NoteKind.NO_DATA),
+        (wholly_ignored, "left out, since every pixel is ignored", NoteKind.WHOLLY_IGNORED),
+    ]
+    return [Note(f"{counted(len(ids), 'image')} ({some(ids, 3)}): {text}.", kind) for ids, text, kind in found if ids]
 
 
 def _policy_for_unlisted(labels: Labels, data: DataConfig) -> Unlisted:

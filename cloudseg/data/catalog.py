@@ -16,6 +16,7 @@ import zstandard
 
 from cloudseg.config.target import Target
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.problems import Note, NoteKind
 from cloudseg.geometry import rle
@@ -94,6 +95,12 @@ class Catalog:
     skipped: list[str] = field(default_factory=list)
     """The problems that `data.skip_bad` passed over."""
     reading: Reading = field(default_factory=Reading)
+    kinds: list[ImageKind] = field(default_factory=list)
+    """How the images are stored. It is empty in a catalog that did not record it."""
+    legend: dict[str, str] = field(default_factory=dict)
+    """If the labels are values in mask files: each value's class, or "background" or "ignore"."""
+    bad_images: list[str] = field(default_factory=list)
+    """The ids of the images that were missing or unreadable."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -201,6 +208,10 @@ class Catalog:
         sample = _sampler(entry.size, entry.label_size, size or entry.size, method, self.order)
         return sample(unpack(entry.ignored or EMPTY_RLE))
 
+    def counted(self, index: int, size: Size | None = None) -> np.ndarray | None:
+        """(height, width) uint8: 0 at ignored pixels and 255 elsewhere. It is None if no pixel is ignored."""
+        return self.ignored(index, size) - np.uint8(1) if self.entries[index].ignored else None
+
     def objects(
         self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]
     ) -> list[Objects]:
@@ -208,7 +219,7 @@ class Catalog:
         entry = self.entries[index]
         sample = _sampler(entry.size, entry.label_size, size or entry.size, method, self.order)
         return [
-            Objects.of(np.flatnonzero(sample(unpack(part))) for part in entry.objects[label])
+            Objects(*sample.pixels_of([unpack(part) for part in entry.objects[label]]))
             if label in entry.objects
             else Objects.in_labels(components(sample(unpack(entry.rles.get(label, EMPTY_RLE)))))
             for label in range(len(self.classes))
@@ -245,6 +256,9 @@ class Catalog:
             "reading": self.reading.choices,
             "task": None if self.target.independent_classes else self.target.task,
             "ignores": self.target.ignores,
+            "kinds": self.kinds,
+            "legend": self.legend,
+            "bad_images": self.bad_images,
             "note_kinds": [note.kind.value for note in self.notes],
         }
         head |= {name: value for name, value in later.items() if value}
@@ -283,6 +297,9 @@ class Catalog:
                 notes=list(map(Note, head["notes"], kinds)),
                 **from_disk(head, _CATALOG_ON_DISK),
                 reading=Reading.from_dict(head.get("reading", {})),
+                kinds=[ImageKind(*each) for each in head.get("kinds", ())],
+                legend=head.get("legend", {}),
+                bad_images=head.get("bad_images", []),
             )
 
 

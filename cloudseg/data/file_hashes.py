@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cloudseg.system.digests import file_digests, stamp_of
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import NotTheImagesFault, some
 
 
-class FileChanged(CloudsegError):
+class FileChanged(NotTheImagesFault):
     """A file was written after it was hashed. What was read from it must not be stored under that hash."""
 
 

@@ -15,7 +15,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import composed, joined_columns
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.listing import Finder, stem
-from cloudseg.system.errors import CloudsegError, counted, refuse
+from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 
 _FOLDS = ("fold", "kfold", "foldid")
 
@@ -106,3 +106,13 @@ def validation_folds(folder: str, catalog: Catalog) -> np.ndarray:
             f"name (their ids are like {catalog.ids[-1]}). Name a split, or set data.validation=null for folds."
         )
     return folds
+
+
+def warn_of_split_groups(catalog: Catalog, folds: np.ndarray) -> None:
+    """Warn if a split that the user gave puts images of one group on both sides."""
+    groups = (rows for rows in catalog.members.values() if len(rows) > 1)
+    if split := [catalog.entries[rows[0]].group for rows in groups if len(set(folds[rows])) > 1]:
+        warn(
+            f"The folds that you gave divide {counted(len(split), 'group')} ({some(split, 3)}), so the score will be "
+            "too high. data.group_column and data.group_pattern shape only the folds that cloudseg makes."
+        )

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.formats.rle_tables import composed
-from cloudseg.data.listing import list_images, natural
-from cloudseg.system.errors import CloudsegError
+from cloudseg.data.listing import NoImages, add_by_name, list_images, natural
 
 
 def find_images(places: Sequence[str], leave_out: Sequence[Path] = ()) -> dict[str, Path]:
@@ -27,11 +26,14 @@ def find_images(places: Sequence[str], leave_out: Sequence[Path] = ()) -> dict[s
         else:
             matches = [Path(each) for each in sorted(glob.glob(str(path), recursive=True), key=natural)]  # noqa: PTH207
             if not (matches := [each for each in matches if each.suffix.lower() in SUFFIXES]):
-                raise CloudsegError(f"--images {place} names no image. Give a file, a folder, or a pattern in quotes.")
+                raise NoImages(f"--images {place} names no image. Give a file, a folder, or a pattern in quotes.")
             files += matches
     files = [Path(os.path.abspath(file)) for file in files]  # noqa: PTH100
     top = os.path.commonpath([file.parent for file in files])
-    return {composed(file.relative_to(top).as_posix()): file for file in files}
+    named: dict[str, Path] = {}
+    for file in files:
+        add_by_name(named, composed(file.relative_to(top).as_posix()), file)
+    return named
 
 
 def _is_within(file: Path, folders: Sequence[Path]) -> bool:

@@ -13,6 +13,10 @@ from cloudseg.data.locate import USUAL
 from cloudseg.system.errors import CloudsegError, some
 
 
+class NoImages(CloudsegError):
+    """A folder or a pattern has no images."""
+
+
 def natural(name: str) -> list[tuple[int, int, str]]:
     """A sort key that puts `2` before `10`. This order is part of every hash of a data set, so it cannot change."""
     parts = re.split(r"([0-9]{1,18})", name)
@@ -23,20 +27,29 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
     """Image files by id. In a folder the id is the path below it, in natural order; in a list file, the line."""
     if place.is_file():
         return _listed(place)
-    found = {}
+    found: dict[str, Path] = {}
     for folder, subfolders, names in os.walk(place, followlinks=True):
         subfolders[:] = [name for name in subfolders if _worth_entering(Path(folder, name), place)]
         for name in names:
             path = Path(folder, name)
             if path.suffix.lower() in SUFFIXES and not name.startswith("."):
-                found[composed(path.relative_to(place).as_posix())] = path
+                add_by_name(found, composed(path.relative_to(place).as_posix()), path)
     names = [name for name in found if not pattern or PurePosixPath(name).match(pattern)]
     # DICOM files beside other images are those images' originals.
     names = [name for name in names if Path(name).suffix.lower() not in DICOM_SUFFIXES] or names
     if not names:
         matching = f" that match data.pattern={pattern}" if pattern else ""
-        raise CloudsegError(f"{place} holds no images{matching}. Unzip them there, or name another folder.")
+        raise NoImages(f"{place} holds no images{matching}. Unzip them there, or name another folder.")
     return {name: found[name] for name in sorted(names, key=natural)}
+
+
+def add_by_name(found: dict[str, Path], name: str, path: Path) -> None:
+    """Enter a file under its id, unless another has that id."""
+    if found.setdefault(name, path) != path:
+        raise CloudsegError(
+            f"{str(found[name])!a} and {str(path)!a} are two files whose names look the same, and differ only "
+            "in how their accents are encoded. Rename one."
+        )
 
 
 def with_ids(paths: dict[str, Path], pattern: str | None) -> dict[str, Path]:
@@ -110,3 +123,12 @@ class Finder:
         if rest and first in self.outer:  # The table's ids may include the image folder itself.
             return self(rest)
         raise CloudsegError("the image is missing")
+
+
+def means(name: str, image: str) -> bool:
+    """Whether a name and an id are of one image. Either may lack its extension, and the name its folder.
+
+    The name may also start with a usual folder of training images, which ids leave out.
+    """
+    given, ours = (f"/{stem(each)}" for each in (name, image))
+    return ours.endswith(given) or any(given == f"/{folder}{ours}" for folder in USUAL["images"])

@@ -53,6 +53,10 @@ class NoteKind(Enum):
     """What the values, pages or folders of mask files were taken to mean."""
     TEST_IMAGES = "test images"
     """Images among the training ones that were left out, since the sample names them."""
+    NO_DATA = "no data"
+    """Pixels where nothing was measured, which are ignored."""
+    WHOLLY_IGNORED = "wholly ignored"
+    """Images that were left out, since none of their pixels counts."""
     UNRECORDED = "unrecorded"
     """A note from a catalog that stored no kinds."""
 

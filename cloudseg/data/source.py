@@ -35,7 +35,7 @@ _READING_KEYS = (
 )
 _LATER_KEYS = (
     *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
-    *("rle_base", "rle_relative", "rle_empty", "columns"),
+    *("rle_base", "rle_relative", "rle_empty", "columns", "legend"),
 )
 _NEEDS = {"values": "mask files", "ignore": "mask files", "bands": "image files", "window": "image files"}
 """The keys that only some formats follow."""
@@ -119,7 +119,7 @@ def open_source(
         if getattr(data, key) and key not in (*labels.settings, *images.settings):
             raise CloudsegError(f"data.{key} is for {files}, and {labels.place} is not read from those. Remove it.")
     if data.group_column and not (layout.group_table or "group_column" in labels.settings):
-        fault = f"data.group_column={data.group_column} needs a table, and {labels.place} has no train.csv"
+        fault = f"data.group_column={data.group_column} needs a table, and there is none for {labels.place}"
         cure = "Name a table that has a column of images with data.labels=FILE, or use data.group_pattern."
         if not reading:
             raise CloudsegError(f"{fault}. {cure}")

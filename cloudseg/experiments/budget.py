@@ -46,6 +46,8 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     least, most = _MEASURING_SECONDS
     seconds = min(max(_MEASURING_SHARE * 60 * (trainer.max_minutes or 0) / arms, least), most)
     share = replace(trainer, epochs=1, sharp_finish=0, batch_size=math.ceil(trainer.batch_size / ranks))
+    if ranks > 1:  # DDP runs without a CUDA graph, and one device must not be timed with it.
+        share = replace(share, cuda_graph=False)
     speed = measure(replace(plan.config, trainer=share), plan.data, seconds)
     held_out = sum(int(fold.holds_out(plan.run.folds).sum()) for fold in plan.pending)
     trained_on = len(plan.pending) * plan.data.most_images(plan.config.data) - held_out

@@ -1,5 +1,8 @@
 """What follows an arm's training: its score, its decision rule and its submission."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 from cloudseg.blending.choice import choose
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.comparison.examples import draw_examples
@@ -9,12 +12,17 @@ from cloudseg.data.stores.store import Store
 from cloudseg.experiments.plan import Plan
 from cloudseg.geometry import rle
 from cloudseg.inference.submitting import write_submission
+from cloudseg.models.weights import save_model
 from cloudseg.runs.run import Run
+from cloudseg.runs.saved import FoldWeights, SavedMember, SavedModel
+from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.summary import show_summary
-from cloudseg.submission.rows import SubmissionRows
+from cloudseg.submission.rows import SubmissionRows, write_header_alone
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.files import locked, remove_leftovers
+from cloudseg.training import checkpoint
+from cloudseg.training.state import result_in
 
 
 def score_and_submit(plan: Plan, stores: Stores) -> None:
@@ -26,6 +34,28 @@ def score_and_submit(plan: Plan, stores: Stores) -> None:
         say(title + _settle_rule(run, plan.data.own))
         if plan.config.predict.submit:
             _submit(run, plan.config, stores)
+
+
+def submit_what_there_is(plan: Plan, stores: Stores) -> None:
+    """After the time limit: write a submission from an arm's finished folds, or else from its latest checkpoint."""
+    run, config = plan.run, plan.config
+    if not (config.predict.submit and stores.layout(config.data).has_test_images):
+        return
+    if run.folder.finished:
+        score_and_submit(plan, stores)
+        return
+    fold = plan.pending[0]
+    if not (saved := checkpoint.load(run.folder.fold(fold))):
+        return
+    say(f"No fold is finished, so the submission is from the checkpoint of fold {fold}, with no fitted rule.")
+    with locked(run.path / "run"), TemporaryDirectory() as folder:
+        weights = FoldWeights(Path(folder, "model.safetensors"), run.folder.stored_weights(fold))
+        save_model(weights.trained, result_in(saved[1]))
+        rule = Rule.plain(len(run.catalog.classes), run.folder.family)
+        model = SavedModel.of(
+            run.catalog, [SavedMember.with_weights(run.folder, [weights])], rule, run.metric.by_objects
+        )
+        write_submission(model, run, [config], stores, run.submission)
 
 
 def _settle_rule(run: Run, store: Store) -> str:
@@ -43,7 +73,8 @@ def _settle_rule(run: Run, store: Store) -> str:
 def _submit(run: Run, config: Config, stores: Stores) -> None:
     layout = stores.layout(config.data)
     if not layout.has_test_images:
-        say("There are no test images, so there is no submission.")
+        if not write_header_alone(layout.sample, config.data, run.submission):
+            say("There are no test images, so there is no submission.")
         return
     test = stores(config, "test").catalog
     rows = SubmissionRows.of(layout.sample, config.data, test, run.catalog)
@@ -52,9 +83,11 @@ def _submit(run: Run, config: Config, stores: Stores) -> None:
         inputs.append(config.data.dialect)
     if config.data.target.keeps_objects:  # A file without this mark may have the objects of a class in one row.
         inputs.append("a row for each object")
+    if config.data.order_or(run.catalog.order) != run.catalog.order:
+        inputs.append(config.data.order)
     wanted = digest_of(inputs)
     if run.folder.has_submission(wanted):
         say(f"Submission: {run.submission}")
     else:
-        write_submission(choose([run]), [config], stores, run.submission)
+        write_submission(choose([run]).model, run, [config], stores, run.submission)
         run.folder.note_submission(wanted)

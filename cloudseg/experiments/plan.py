@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from cloudseg.added.shares import AddedData
-from cloudseg.added.thumbnails import Thumbnails, check_start
+from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
-from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds
+from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds, warn_of_split_groups
 from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.reproduce import same_predictions
 from cloudseg.models.losses import class_weights
@@ -65,12 +65,11 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         assigned = validation_folds(config.data.validation, catalog)
     else:
         assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
+    warn_of_split_groups(grouped, assigned)
     folds = chosen_folds(config.fold, 1 if config.data.validation else int(assigned.max()) + 1)
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
     thumbnails = Thumbnails(config, stores, grouped, assigned)
-    if config.model.init_from:
-        check_start(Run(config.model.init_from), thumbnails, folds)
     data = TrainingData.open(config, stores)
     added = AddedData(config, stores, data, grouped, assigned, thumbnails)
     added.check(folds)

@@ -11,13 +11,12 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from cloudseg.comparison.statistics import bootstrap
@@ -26,6 +25,7 @@ from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments import sweep
 from cloudseg.experiments.dropping import one_fold
+from cloudseg.experiments.study import ended_trials, is_behind, open_study
 from cloudseg.runs.comparable import check_comparable
 from cloudseg.runs.run import Run
 from cloudseg.system.console import duration, say
@@ -36,7 +36,6 @@ from cloudseg.system.files import locked
 VERSION = 1
 _SEARCHED_SHARE = 0.6
 _RANDOM_TRIALS = 8
-_UNPRUNED_TRIALS = 3
 
 
 @dataclass
@@ -71,10 +70,10 @@ class Search:
         name = digest_of([first.identity.hash, {key: repr(kind) for key, kind in self.space.items()}])[:10]
         journal = Path(self.start.output, f"tune-v{VERSION}-{name}.jsonl")
         with locked(journal.with_suffix("")):
-            study = _open_study(journal)
-            while (done := len(_ended(study))) < trials:
+            study = open_study(journal)
+            while (done := len(ended_trials(study))) < trials:
                 self._trial(study, first, searched, f"trial {done + 1:>{len(str(trials))}}/{trials}")
-            ended = _ended(study)
+            ended = ended_trials(study)
         states = [trial.state for trial in ended]
         if TrialState.COMPLETE not in states:
             raise CloudsegError("Every trial failed, as shown above. Narrow the ranges.")
@@ -88,6 +87,11 @@ class Search:
         say(f"The best is {' '.join(winner)}, with {study.best_value - start:+.4f} on the folds that chose it.")
         return self._confirm(winner, kept)
 
+    def _arm(self, settings: list[str], label: str) -> Config:
+        """The starting point with other settings. If that has a name, this has one that starts with it."""
+        config = self.configure([*self.fixed, *settings])
+        return replace(config, name=f"{config.name}-{label}") if config.name else config
+
     def _train(self, config: Config, folds: Sequence[int]) -> Run:
         with redirect_stdout(io.StringIO()):
             for fold in folds:
@@ -100,17 +104,17 @@ class Search:
 
     def _trial(self, study: optuna.Study, start: Run, folds: list[int], label: str) -> None:
         # A seed for each trial, so that a study that is resumed goes on as it would have.
-        study.sampler = optuna.samplers.TPESampler(seed=len(_ended(study)), n_startup_trials=_RANDOM_TRIALS)
+        study.sampler = optuna.samplers.TPESampler(seed=len(ended_trials(study)), n_startup_trials=_RANDOM_TRIALS)
         trial = study.ask(self.space)
         settings = _settings(trial.params)
         try:
-            config = self.configure([*self.fixed, *settings])
+            config = self._arm(settings, f"trial-{trial.number + 1}")
             for count, fold in enumerate(folds, 1):
                 run = self._train(config, [fold])
                 check_comparable([start, run])
                 score = run.scores(folds[:count]).score
                 trial.report(score, count)
-                if count < len(folds) and trial.should_prune():
+                if count < len(folds) and is_behind(study, count, score):
                     run.drop(folds[:count])  # So that `compare` does not shrink to these folds.
                     study.tell(trial, state=TrialState.PRUNED)
                     return say(f"{label}  behind  {' '.join(settings)}  (stopped after {counted(count, 'fold')})")
@@ -122,7 +126,7 @@ class Search:
         return say(f"{label}  {score:.4f}  {' '.join(settings)}{best}")
 
     def _confirm(self, winner: list[str], kept: list[int]) -> None:
-        configs = self.configure([*self.fixed, *winner]), self.start
+        configs = self._arm(winner, "best"), self.start
         ours, theirs = (self._train(config, kept).scores(kept) for config in configs)
         gain = ours.score - theirs.score
         low, high = bootstrap(ours.metric, ours.unit_totals[None], theirs.unit_totals[None])
@@ -137,7 +141,8 @@ class Search:
         self._say_command(winner if gain > 0 else [])
 
     def _say_command(self, settings: list[str]) -> None:
-        typed = [re.sub(r"='([\w/.-]+)'$", r"=\1", each) for each in self.fixed if key_of(each) != "fold"]
+        left_out = ("fold", "name") if settings else ("fold",)  # The name is the starting point's.
+        typed = [re.sub(r"='([\w/.-]+)'$", r"=\1", each) for each in self.fixed if key_of(each) not in left_out]
         say(shlex.join(["cloudseg", "train", *typed, *settings, "fold=all"]))
 
 
@@ -148,28 +153,3 @@ def _setting(key: str, value: Any) -> str:
 
 def _settings(params: dict[str, Any]) -> list[str]:
     return [_setting(key, value) for key, value in params.items()]
-
-
-def _ended(study: optuna.Study) -> list[Any]:
-    killed = study.user_attrs.get("killed", [])
-    return [each for each in study.get_trials(False) if each.state.is_finished() and each.number not in killed]
-
-
-def _open_study(journal: Path) -> optuna.Study:
-    """The study in this file. A trial that was killed is run again, and finds its finished folds."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    journal.with_name(journal.name + ".lock").unlink(
-        missing_ok=True
-    )  # A kill may have left it. The caller has its own.
-    study = optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(str(journal))),
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=_UNPRUNED_TRIALS),
-        study_name="tune",
-        direction="maximize",
-        load_if_exists=True,
-    )
-    for trial in study.get_trials(states=[TrialState.RUNNING]):
-        study.set_user_attr("killed", [*study.user_attrs.get("killed", []), trial.number])
-        study.tell(trial.number, state=TrialState.FAIL)
-        study.enqueue_trial(trial.params)
-    return study

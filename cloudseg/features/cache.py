@@ -8,7 +8,7 @@ import torch
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
-from cloudseg.features.maps import Layout
+from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import VERSION as FEATURES_VERSION
 from cloudseg.features.store import Features, FeatureShapes, build_once, open_features
@@ -86,7 +86,7 @@ class FeatureCache:
 
     def masks(self, size: Size) -> Features:
         """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
-        layout = Layout(size[0] * size[1], self.items.target.planes, size)
+        layout = MapLayout(size[0] * size[1], self.items.target.planes, size)
 
         def batches() -> Iterator[list[torch.Tensor]]:
             for _, masks in self._loader(self.hardware.device, normalize=False, extra_masks=True):

@@ -17,7 +17,7 @@ from timm.layers import DropPath
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from cloudseg.features.maps import Layout
+from cloudseg.features.maps import MapLayout
 from cloudseg.geometry.resize import Size
 from cloudseg.models.network import Network
 from cloudseg.models.surgery import freeze_stages
@@ -34,7 +34,7 @@ class Slot:
 
     shape: tuple[int, ...]
     """The shape of this output for one item."""
-    layout: Layout
+    layout: MapLayout
     channels_first: bool
     stored: bool = False
 
@@ -143,11 +143,11 @@ def _slot(tensor: torch.Tensor, image: Size, patches: Size | None) -> Slot:
     if len(shape) != 3:
         positions = math.prod(shape[:-1])
         on_patches = len(shape) == 2 and patches is not None and positions >= math.prod(patches)
-        return Slot(shape, Layout(positions, shape[-1], patches if on_patches else None), channels_first=False)
+        return Slot(shape, MapLayout(positions, shape[-1], patches if on_patches else None), channels_first=False)
 
     def distortion(grid: Size) -> float:
         return abs(math.log(grid[0] * image[1] / (grid[1] * image[0])))
 
     channels_first = distortion(shape[1:]) <= distortion(shape[:2]) or shape[0] > image[0]
     grid, channels = (shape[1:], shape[0]) if channels_first else (shape[:2], shape[2])
-    return Slot(shape, Layout(math.prod(grid), channels, grid), channels_first)
+    return Slot(shape, MapLayout(math.prod(grid), channels, grid), channels_first)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from cloudseg.data.stores.batch import InputBatch
-from cloudseg.features.maps import Layout
+from cloudseg.features.maps import MapLayout
 from cloudseg.features.store import Features
 from cloudseg.geometry.flips import NO_FLIP, Flippable, sum_over_flips
 from cloudseg.models.network import Network, at_size
@@ -24,7 +24,7 @@ class Heads(NamedTuple):
     networks: Sequence[Network]
 
 
-def _possible(layouts: Iterable[Layout], flips: Sequence[int]) -> Sequence[int]:
+def _possible(layouts: Iterable[MapLayout], flips: Sequence[int]) -> Sequence[int]:
     return flips if all(layout.can_flip for layout in layouts) else NO_FLIP
 
 
@@ -35,7 +35,7 @@ def stored_views(features: Features, batch: InputBatch, flips: Sequence[int]) ->
 
 
 def flips_of_maps(
-    maps: Sequence[torch.Tensor], layouts: Sequence[Layout], flips: Sequence[int]
+    maps: Sequence[torch.Tensor], layouts: Sequence[MapLayout], flips: Sequence[int]
 ) -> dict[int, torch.Tensor]:
     """For each flip, the (B, values) view of maps that were just computed."""
     orders = [torch.from_numpy(layout.orders()).to(maps[0].device) for layout in layouts]

@@ -18,7 +18,7 @@ _AS_INTEGERS = {2: np.int16, 4: np.int32}  # NumPy has no bfloat16, and it only 
 
 
 @dataclass(frozen=True)
-class Layout:
+class MapLayout:
     """The shape of one item's map."""
 
     positions: int
@@ -52,7 +52,7 @@ def as_bytes(maps: torch.Tensor) -> memoryview:
 class Maps:
     """A memory-mapped file of maps, or its copy on a GPU."""
 
-    def __init__(self, path: Path, items: int, layout: Layout, dtype: torch.dtype, cure: str) -> None:
+    def __init__(self, path: Path, items: int, layout: MapLayout, dtype: torch.dtype, cure: str) -> None:
         self.layout = layout
         self.dtype = dtype
         shape = items, layout.positions, layout.channels

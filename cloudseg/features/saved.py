@@ -55,7 +55,8 @@ class StoredGroup:
     def heads(self, batch: InputBatch, flips: Sequence[int], hardware: Hardware) -> Heads:
         """A store's features are kept in the cache, for the next arm. Any other image's are computed here."""
         frozen, networks = self.split(batch.size, hardware.device)
-        if batch.store is not None:
+        # Features that are stored in fp16 may be what overflowed, so a second try in fp32 does without them.
+        if batch.store is not None and hardware.mixed == (hardware.precision != "fp32"):
             if not self._cached or self._cached[0] is not batch.store:
                 cache = FeatureCache(self.config, batch.store, hardware)
                 self._cached = batch.store, cache.features(frozen).select(cache.items_of(batch.store))

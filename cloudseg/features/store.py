@@ -1,7 +1,6 @@
 """Feature stores: building one, and reading batches from it."""
 
 import copy
-import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -12,11 +11,13 @@ import numpy as np
 import torch
 
 from cloudseg.config.schema import CACHE_DIR
-from cloudseg.features.maps import Layout, Maps, as_bytes
+from cloudseg.data.stores.seal import discard_if_damaged, seal
+from cloudseg.features.maps import MapLayout, Maps, as_bytes
 from cloudseg.loading.device import room_on
 from cloudseg.loading.host import BufferPool
 from cloudseg.runtime.hardware import HELD_ON_GPU
 from cloudseg.system.console import byte_size
+from cloudseg.system.disk_space import free_bytes
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Interrupted, advising, building, locked, read_json, synced, write_json
 
@@ -28,7 +29,7 @@ class FeatureShapes:
     """What a feature store holds: for each item, a map of each layout."""
 
     items: int
-    layouts: Sequence[Layout]
+    layouts: Sequence[MapLayout]
     dtype: torch.dtype
 
     @property
@@ -43,6 +44,8 @@ def build_once(
     interrupted: Callable[[], bool],
 ) -> None:
     """Write a feature store from `batches`, unless it exists. It is built aside and renamed, under a lock."""
+    files = ["features.json", *(f"maps-{number}.bin" for number in range(len(contents.layouts)))]
+    discard_if_damaged(folder, files)
     if folder.exists():  # It may be in a read-only folder.
         return
     with advising("Name it with ", CACHE_DIR, "."), locked(folder, give_up=interrupted) as ours:
@@ -50,7 +53,7 @@ def build_once(
             raise Interrupted
         if folder.exists():
             return
-        free = shutil.disk_usage(folder.parent).free
+        free = free_bytes(folder.parent)
         if contents.bytes > free:
             raise CloudsegError(
                 f"backbone.stored needs {byte_size(contents.bytes)} of disk space, and {folder.parent} has "
@@ -61,15 +64,17 @@ def build_once(
         started = time.perf_counter()
         with building(folder) as temporary, ExitStack() as stack:
             paths = [temporary / f"maps-{number}.bin" for number in range(len(contents.layouts))]
-            files = [stack.enter_context(synced(path)) for path in paths]
+            outs = [stack.enter_context(synced(path)) for path in paths]
             for batch in batches():
                 if interrupted():
                     raise Interrupted
-                for file, maps in zip(files, batch, strict=True):
+                for file, maps in zip(outs, batch, strict=True):
                     file.write(as_bytes(maps.to(contents.dtype)))
             described = {"items": contents.items, "maps": list(map(asdict, contents.layouts))}
             timed = {"dtype": str(contents.dtype), "seconds": time.perf_counter() - started}
             write_json(temporary / "features.json", VERSION, described | timed)
+            stack.close()
+            seal(temporary)
 
 
 class Features:

@@ -204,15 +204,34 @@ class Sampler:
         self.repeats = repeats if len(self.lines) < len(lines) else None
         self.along = along
 
-    def __call__(self, edges: np.ndarray) -> np.ndarray:
+    def _places(self, edges: np.ndarray) -> np.ndarray:
         line, offset = np.divmod(edges, self.line_length)
         before = np.searchsorted(self.lines, line)
         on_sampled_line = self.lines.take(before, mode="clip") == line
-        places = before * len(self.along) + on_sampled_line * np.searchsorted(self.along, offset)
-        lengths = np.diff(places, prepend=0, append=len(self.lines) * len(self.along))
+        return np.asarray(before * len(self.along) + on_sampled_line * np.searchsorted(self.along, offset))
+
+    def __call__(self, edges: np.ndarray) -> np.ndarray:
+        lengths = np.diff(self._places(edges), prepend=0, append=len(self.lines) * len(self.along))
         values = np.zeros(len(lengths), np.uint8)
         values[1::2] = 1
         mask = values.repeat(lengths).reshape(len(self.lines), -1)
         if self.repeats is not None:
             mask = mask[self.repeats]
         return cv2.transpose(mask) if self.transposed else mask
+
+    def pixels_of(self, masks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The sampled pixels of each mask in turn, counted along the rows, and the area of each that has any.
+
+        No image is drawn, so the time goes with the masks' areas alone.
+        """
+        places = self._places(np.concatenate([NO_EDGES, *masks]))
+        owners = np.arange(len(masks)).repeat([len(edges) // 2 for edges in masks]).repeat(places[1::2] - places[::2])
+        line, offset = np.divmod(pixels(places), len(self.along))
+        line_count = len(self.lines)
+        if self.repeats is not None:
+            spans = np.searchsorted(self.repeats, np.column_stack([line, line + 1]))
+            offset, owners = (each.repeat(spans[:, 1] - spans[:, 0]) for each in (offset, owners))
+            line = pixels(spans.ravel())
+            line_count = len(self.repeats)
+        areas = np.bincount(owners)
+        return offset * line_count + line if self.transposed else line * len(self.along) + offset, areas[areas > 0]

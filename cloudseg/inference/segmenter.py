@@ -4,22 +4,24 @@ Validation, `submit` and `predict` all go through it. It reads nothing but the i
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cloudseg.blending.blend import Blend
+from cloudseg.data.profile import Oddities, Oddity
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.objects import numbered
-from cloudseg.geometry.resize import Size, parse_tier
-from cloudseg.inference.intake import Decoder, Image, Intake
+from cloudseg.geometry.resize import METHODS, Size, parse_tier
+from cloudseg.inference.decoder import Decoder, Image
+from cloudseg.inference.intake import Intake
 from cloudseg.inference.predictor import Input, Predictor
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, blaming_the_image
 from cloudseg.system.threads import branches, few_cores, parallel_map
 
 T = TypeVar("T")
@@ -30,6 +32,8 @@ class _Read(NamedTuple):
     size: Size
     inputs: list[list[Input]]
     """The image or its tiles, as each member of the blend reads it."""
+    no_data: np.ndarray | None
+    oddities: list[Oddity]
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +48,7 @@ class Segmenter:
     rule: Rule
     intakes: Sequence[Intake] = ()
     """How each member reads a file or an array."""
+    oddities: Oddities = field(default_factory=Oddities, compare=False)
 
     def __repr__(self) -> str:
         return f"<Segmenter of {self.classes}, at {', '.join(str(intake.tier) for intake in self.intakes)}>"
@@ -52,7 +57,7 @@ class Segmenter:
         """An image's masks under the decision rule: uint8 0/1 (classes, H, W). A list of images gives a list.
 
         Args:
-            images: a path or an RGB array (H, W, channels), or a list of those.
+            images: a path, a Pillow image or an RGB array (H, W, channels), or a list of those.
             size: the masks' (height, width), or "HxW". By default it is each image's own.
         """
         return self._for_each(images, size, lambda evidence: self.rule.masks(evidence).view(np.uint8))
@@ -95,18 +100,21 @@ class Segmenter:
         """
         readers = [intake.reader(images) for intake in self.intakes]
 
-        def read(position: int) -> _Read | CloudsegError:
-            try:
-                image = Decoder.of(images[position])
-                inputs = [each.inputs(reader(position, image)) for each, reader in zip(self.predictors, readers)]
-                return _Read(position, image.size(self.intakes[0].reading), inputs)
-            except CloudsegError as error:
-                return error
+        def read(position: int) -> _Read:
+            image = Decoder(images[position])
+            taken = [reader(position, image) for reader in readers]
+            inputs = [predictor.inputs(each.record) for predictor, each in zip(self.predictors, taken)]
+            oddities = [oddity for each in taken for oddity in each.oddities]
+            return _Read(position, image.size(self.intakes[0].reading), inputs, taken[0].no_data, oddities)
+
+        def attempt(position: int) -> _Read | CloudsegError:
+            return blaming_the_image(lambda: read(position))
 
         def readable() -> Iterator[_Read]:
             ahead = min(each.lookahead(intake.tier.size) for each, intake in zip(self.predictors, self.intakes))
-            for position, result in enumerate(parallel_map(read, range(len(images)), ahead=ahead + 2)):
+            for position, result in enumerate(parallel_map(attempt, range(len(images)), ahead=ahead + 2)):
                 if isinstance(result, _Read):
+                    self.oddities.tell(Decoder(images[position]), result.oddities)
                     yield result
                 elif skip:
                     skip(position, result)
@@ -115,7 +123,11 @@ class Segmenter:
 
         def finished(item: tuple[Any, ...]) -> T:
             image, *predictions = item
-            return finish(image.position, self.blend.evidence(predictions, image.size, size or image.size))
+            evidence = self.blend.evidence(predictions, image.size, size or image.size)
+            if image.no_data is not None:
+                measured = METHODS["nearest"].shrink(~image.no_data, size or image.size) * np.uint8(255)
+                evidence = evidence._replace(maps=evidence.maps & measured).within(measured)
+            return finish(image.position, evidence)
 
         own, *for_members = branches(readable(), len(self.predictors) + 1)
         predictions = [

@@ -16,7 +16,7 @@ from cloudseg.geometry.resize import Size
 from cloudseg.loading.host import Scratch
 from cloudseg.loading.normalised import normalised
 from cloudseg.models.network import Network, at_size
-from cloudseg.runtime.hardware import Hardware
+from cloudseg.runtime.hardware import Hardware, in_fp32
 from cloudseg.system.errors import CloudsegError
 
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
@@ -67,28 +67,51 @@ class PixelForward:
         return total.maps * (255 / total.terms), total.head
 
 
-@dataclass(frozen=True)
+@dataclass
 class TorchBackend:
     forward: Forward
     options: InferenceOptions
+    most: int | None = None
+    """The largest batch, once the GPU has run out of memory on a larger one."""
 
     def batch_size(self, size: Size) -> int:
         trainer = self.options.trainer
         count = min(trainer.batch_size, _LARGEST_BATCH)
         count = max(count, min(_BATCH_PIXELS[self.options.hardware.device.type] // math.prod(size), 4 * count))
-        return max(1, count // trainer.accumulate)
+        return max(1, min(count // trainer.accumulate, self.most or count))
 
     @torch.no_grad()
     def __call__(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
+        count = len(batch.records)
+        if count <= (self.most or count):
+            try:
+                return self._at_once(batch)
+            except torch.cuda.OutOfMemoryError:
+                if count == 1:
+                    raise
+            self.most = math.ceil(count / 2)  # Outside the handler, the error no longer holds the memory.
+            torch.cuda.empty_cache()
+        maps, heads = zip(*map(self, batch.halves()))
+        return torch.cat(maps), None if heads[0] is None else torch.cat(heads)
+
+    def _at_once(self, batch: InputBatch) -> tuple[torch.Tensor, torch.Tensor | None]:
         options = self.options
         levels, head = self.forward(batch, options.flips)
-        if options.strict and not levels.sum().isfinite():
-            overflow = ", or with trainer.precision=fp32" if options.hardware.mixed else ""
-            raise CloudsegError(
-                "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
-                f"(now {options.trainer.lr:g}){overflow}."
-            )
+        if options.strict and not _are_finite(levels, head):
+            if options.hardware.precision == "fp16":  # It ends at 65,504, which a sound model's activations may pass.
+                with in_fp32():
+                    levels, head = self.forward(batch, options.flips)
+            if not _are_finite(levels, head):
+                overflow = ", or with trainer.precision=fp32" if options.hardware.mixed else ""
+                raise CloudsegError(
+                    "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
+                    f"(now {options.trainer.lr:g}){overflow}."
+                )
         return levels.round_().to(torch.uint8).contiguous(), head
 
     def to_host(self, values: torch.Tensor) -> np.ndarray:
         return values.cpu().numpy()
+
+
+def _are_finite(levels: torch.Tensor, head: torch.Tensor | None) -> bool:
+    return bool((levels.sum() if head is None else levels.sum() + head.sum()).isfinite())

@@ -1,5 +1,6 @@
 """A pack's folder: `pack.json`, and the weights or graphs and any code that it names. See docs/predicting.md."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from cloudseg.config.keys import settings
 from cloudseg.config.schema import Config
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.profile import ImageProfile
 from cloudseg.runs.names import MANIFEST
 from cloudseg.runs.saved import FoldWeights, Graph, SavedMember, SavedModel
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.digests import file_digest
+from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.files import read_json, reading, write_json
 
 VERSION = 1
@@ -47,13 +49,17 @@ def write_manifest(folder: Path, model: SavedModel) -> None:
             "code_hashes": member.code_digests,
             "mask_weight": member.mask_weight,
             "presence_weight": member.presence_weight,
+            "profile": member.profile.to_dict(),
         }
         for member in model.members
     ]
-    content = {"classes": model.classes, "order": model.order, "rule": model.rule.to_dict(model.classes)}
-    write_json(
-        folder / MANIFEST, VERSION, content | {"by_objects": model.by_objects, "members": members, "hashes": hashes}
-    )
+    content: dict[str, Any] = {
+        "classes": model.classes,
+        "order": model.order,
+        "rule": model.rule.to_dict(model.classes),
+    }
+    content |= {"by_objects": model.by_objects, "legend": model.legend, "members": members, "hashes": hashes}
+    write_json(folder / MANIFEST, VERSION, content | {"checksum": digest_of(json.loads(json.dumps(content)))})
 
 
 def read_pack(folder: Path) -> SavedModel:
@@ -85,8 +91,12 @@ def read_pack(folder: Path) -> SavedModel:
                 code_digests=each["code_hashes"],
                 mask_weight=each["mask_weight"],
                 presence_weight=each["presence_weight"],
+                profile=ImageProfile.from_dict(each.get("profile", {})),
             )
             for each in content["members"]
         ]
-        by_objects = content["by_objects"]
-        return SavedModel(content["classes"], members, Rule.from_dict(content["rule"]), content["order"], by_objects)
+        if (checksum := content.pop("checksum", None)) and checksum != digest_of(content):  # Earlier packs have none.
+            raise ValueError("its checksum is wrong")
+        rule = Rule.from_dict(content["rule"])
+        legend = content.get("legend", {})
+        return SavedModel(content["classes"], members, rule, content["order"], content["by_objects"], legend)

@@ -12,7 +12,7 @@ from cloudseg.data.image_arguments import find_images
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
 from cloudseg.geometry.resize import METHODS, show_size
-from cloudseg.inference.intake import Decoder, Image
+from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.onnx_backend import FixedSize
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.run import Run
@@ -81,5 +81,5 @@ def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]
 
 
 def _another_size(segmenter: Segmenter, image: Image) -> np.ndarray:
-    pixels = Decoder.of(image).pixels(segmenter.intakes[0].reading, 1)
+    pixels = Decoder(image).pixels(segmenter.intakes[0].reading, 1)
     return np.pad(pixels, ((0, 37), (0, 70), (0, 0)), mode="edge")

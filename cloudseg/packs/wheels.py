@@ -17,7 +17,9 @@ KAGGLE_PYTHONS = ("3.12", "3.13")
 
 # These are plain Python, and are packed in the versions that are installed here.
 _PURE = ["segmentation-models-pytorch", "hydra-core", "omegaconf", "antlr4-python3-runtime"]
-_COMPILED = ["imagecodecs", "zstandard"]
+_COMPILED = ["zstandard", "pydicom", "pylibjpeg", "pylibjpeg-libjpeg"]
+_IMAGECODECS = {"3.12": "imagecodecs<2026.5.10"}
+"""Later ones need a newer numpy than Kaggle has with this Python."""
 _FOR_ONNX = ["onnxruntime", "flatbuffers"]
 _PLATFORMS = ["manylinux2014_x86_64", "manylinux_2_27_x86_64", "manylinux_2_28_x86_64"]
 _PACKAGE = Path(__file__).parents[1]
@@ -31,7 +33,8 @@ def add_wheels(folder: Path, pythons: Sequence[str], onnx: bool) -> None:
     _pip("wheel", "--wheel-dir", str(folder), *(f"{name}=={version(name)}" for name in _PURE))
     for python in pythons:
         target = [f"--python-version={python}", *(f"--platform={each}" for each in _PLATFORMS), "--only-binary=:all:"]
-        _pip("download", "--dest", str(folder), *target, *_COMPILED, *(_FOR_ONNX if onnx else []))
+        wanted = [_IMAGECODECS.get(python, "imagecodecs"), *_COMPILED, *(_FOR_ONNX if onnx else [])]
+        _pip("download", "--dest", str(folder), *target, *wanted)
 
 
 def _pip(command: str, *arguments: str) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +24,7 @@ from cloudseg.scoring.families import RuleFamily, family_for
 from cloudseg.scoring.summary import Summary
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import Damaged, csv_text, is_whole, read_json, reading, write_json, write_text
+from cloudseg.system.files import Damaged, csv_text, is_whole, read_json, reading, write_json, write_text, writing
 
 VERSION = 1
 T = TypeVar("T")
@@ -58,6 +57,13 @@ def whole_folders(output: Path, run_hash: str = "") -> Iterator["RunFolder"]:
         except CloudsegError:
             continue
         yield folder
+
+
+def _epochs_in(schedule: dict[str, Any]) -> int:
+    epochs = schedule["epochs"]
+    if type(epochs) is not int or epochs < 1:
+        raise ValueError(f"{epochs!r} is not a number of epochs")
+    return epochs
 
 
 class RunFolder:
@@ -102,7 +108,10 @@ class RunFolder:
     @cached_property
     def folds(self) -> np.ndarray:
         """The fold of each image in the catalog."""
-        with reading(self.folds_file, REMAKE), self.folds_file.open(encoding="utf-8", errors="replace") as file:
+        with (
+            reading(self.folds_file, REMAKE),
+            self.folds_file.open(encoding="utf-8", errors="replace", newline="") as file,
+        ):
             folds = [int(row["fold"]) for row in csv.DictReader(file)]
             if digest_of(folds) != self.identity.split_hash:
                 raise ValueError("these are not the folds that were trained on")
@@ -139,7 +148,7 @@ class RunFolder:
             return self.config.trainer.epochs
         path = self.path / "schedule.json"
         chosen = path.exists() or any(self.path.glob("fold-*/*"))
-        return self._read(path.name, itemgetter("epochs"), RESTORE) if chosen else None
+        return self._read(path.name, _epochs_in, RESTORE) if chosen else None
 
     def write_schedule(self, epochs: int) -> None:
         write_json(self.path / "schedule.json", VERSION, {"epochs": epochs})
@@ -165,6 +174,10 @@ class RunFolder:
     def added(self, fold: Fold, number: int) -> Path:
         """The catalog of what a fold trains on, of one data set of `data.extra` or `data.pseudo`."""
         return self.path / "added" / f"fold-{fold}-{number}.jsonl"
+
+    def seen(self, fold: Fold | None = None) -> Path:
+        """The record of its own images, or of what else a fold's model and its ancestors have learned from."""
+        return self.path / "seen" / ("own.npz" if fold is None else f"fold-{fold}.npz")
 
     def stored_weights(self, fold: Fold) -> Path | None:
         """The file with the weights of a fold's stored layers, if it has any. Folds that have the same share it."""
@@ -200,12 +213,28 @@ class RunFolder:
 
     # Its results.
 
+    def _write_with_rule(self, values: dict[str, Any]) -> None:
+        """Write the file that has the rule, and then the rule's hash."""
+        with writing(self.rule_file):
+            (self.path / "hashes.json").unlink(missing_ok=True)
+        write_json(self.rule_file, VERSION, values)
+        write_json(self.path / "hashes.json", VERSION, {"rule": digest_of(values["rule"])})
+
+    def _read_with_rule(self, record: Callable[[dict[str, Any]], T], cure: str = REMAKE) -> T:
+        def checked(values: dict[str, Any]) -> T:
+            hashes = self.path / "hashes.json"  # Runs of earlier releases have none.
+            if hashes.exists() and read_json(hashes, VERSION, cure)["rule"] != digest_of(values["rule"]):
+                raise ValueError("this is not the rule that was fitted")
+            return record(values)
+
+        return self._read(self.rule_file.name, checked, cure)
+
     @property
     def summary(self) -> Summary | None:
         """The scores and the fitted rule, once there are any."""
         if not self.summary_file.exists():
             return None
-        return self._read(self.summary_file.name, lambda values: Summary.from_dict(v1.upgraded_summary(values)))
+        return self._read_with_rule(lambda values: Summary.from_dict(v1.upgraded_summary(values)))
 
     @property
     def counts(self) -> ThresholdCounts:
@@ -219,7 +248,7 @@ class RunFolder:
     def write_scores(self, counts: ThresholdCounts, examples: Examples, summary: Summary) -> None:
         counts.save(self.counts_file)
         write_json(self.path / "examples.json", VERSION, asdict(examples))
-        write_json(self.summary_file, VERSION, summary.to_dict())
+        self._write_with_rule(summary.to_dict())
 
     @property
     def scores_are_current(self) -> bool:
@@ -236,17 +265,17 @@ class RunFolder:
     @property
     def kept_rule(self) -> KeptRule | None:
         exists = (self.path / "rule.json").exists()
-        return self._read("rule.json", KeptRule.from_dict, f"Delete it. {REMAKE}") if exists else None
+        return self._read_with_rule(KeptRule.from_dict, f"Delete it. {REMAKE}") if exists else None
 
     def keep_rule(self, kept: KeptRule) -> None:
         """Write `rule.json`. If it has this rule already, its record of the submission stays."""
         classes = self.catalog.classes
         if not self.kept_rule or self.kept_rule.to_dict(classes) != kept.to_dict(classes):
-            write_json(self.path / "rule.json", VERSION, kept.to_dict(classes))
+            self._write_with_rule(kept.to_dict(classes))
 
     def has_submission(self, inputs: str) -> bool:
         """Whether its submission is the file that was written for `inputs`, a hash of the test images and the rows."""
-        if not self.submission.exists():
+        if not (self.submission.exists() and self.rule_file.exists()):
             return False
         record = read_json(self.rule_file, VERSION, REMAKE)
         return (record.get("submitted_for"), record.get("submission_hash")) == (inputs, file_digest(self.submission))

@@ -42,11 +42,12 @@ def resolved(path: Path) -> Path:
     """A path that exists, or else the run with that name or hash: beside the path, or in `runs` there."""
     if path.exists():
         return path
-    beside = sorted(file.parent for file in path.parent.glob("*/run.json"))
-    folders = beside or run_folders(path.parent / "runs")
-    matches = [folder for folder in folders if path.name in (read_label(folder).name, folder.name)]
-    if not matches and len(path.name) >= _SHORTEST_HASH:
-        matches = [folder for folder in folders if folder.name.rpartition("-")[2].startswith(path.name[:10])]
+    place = next(folder for folder in path.parents if folder.exists())
+    name = path.relative_to(place).as_posix()  # A name may have a slash in it.
+    folders = sorted(file.parent for file in place.glob("*/run.json")) or run_folders(place / "runs")
+    matches = [folder for folder in folders if name in (read_label(folder).name, folder.name)]
+    if not matches and len(name) >= _SHORTEST_HASH and "/" not in name:
+        matches = [folder for folder in folders if folder.name.rpartition("-")[2].startswith(name[:10])]
     if len(matches) > 1:
         raise CloudsegError(f"{path} could mean {some(matches)}. Give the folder, or more of its hash.")
     return matches[0] if matches else path

@@ -9,7 +9,7 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.listing import Finder
 from cloudseg.geometry.resize import DownsampleMethod, Size
-from cloudseg.scoring.metrics import DICE, points_of
+from cloudseg.scoring.metrics import DICE, points_of, scores_or_nan
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import CloudsegError
@@ -59,10 +59,10 @@ class OutOfFold(Mapping[str, np.ndarray]):
 def image_table(scores: Scores) -> "pd.DataFrame":
     import pandas as pd
 
-    by_class = scores.metric.score(scores.points[:, :, None])
+    by_class = scores_or_nan(scores.metric, scores.points[:, :, None])
     columns = {
         "fold": scores.folds,
-        "score": scores.metric.score(scores.points),
+        "score": scores_or_nan(scores.metric, scores.points),
         "dice": DICE.score(points_of(DICE, scores.areas)),
         **{f"score[{name}]": values for name, values in zip(scores.catalog.classes, by_class.T)},
     }

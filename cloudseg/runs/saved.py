@@ -1,13 +1,16 @@
 """A SavedModel: what prediction needs of one or more finished runs, in their folders or in a pack."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.profile import ImageProfile
+from cloudseg.runs import v1
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.folder import RunFolder
 from cloudseg.scoring.rule import Rule
@@ -43,6 +46,7 @@ class SavedMember:
     """The hash of the user's own code in `code_folder`, by its import path."""
     mask_weight: int = 1
     presence_weight: int = 1
+    profile: ImageProfile = field(default_factory=ImageProfile)
 
     @staticmethod
     def of(run: RunFolder, mask_weight: int = 1, presence_weight: int = 1, folds: Sequence[Fold] = ()) -> "SavedMember":
@@ -52,9 +56,14 @@ class SavedMember:
         for fold, files in zip(folds, weights):
             for file in filter(None, files):
                 run.fold(fold).verify(file)
+        return replace(SavedMember.with_weights(run, weights), mask_weight=mask_weight, presence_weight=presence_weight)
+
+    @staticmethod
+    def with_weights(run: RunFolder, weights: list[FoldWeights]) -> "SavedMember":
+        profile = ImageProfile.of(run.catalog, typed_window=bool(run.config.data.window or run.config.data.white_level))
         reading = replace(run.catalog.reading, white_level=run.config.data.white_level)
         code = run.code_folder, run.code_digests
-        return SavedMember(run.path, run.config, reading, weights, [], *code, mask_weight, presence_weight)
+        return SavedMember(run.path, run.config, reading, weights, [], *code, profile=profile)
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,13 @@ class SavedModel:
     """The pixel order of its labels' RLE."""
     by_objects: bool = False
     """Whether its metric counts objects."""
+    legend: dict[str, str] = field(default_factory=dict)
+    """What each value meant in its labels, if those were mask files."""
+
+    @staticmethod
+    def of(catalog: Catalog, members: list[SavedMember], rule: Rule, by_objects: bool) -> "SavedModel":
+        """The model of runs that were trained on `catalog`."""
+        return SavedModel(catalog.classes, members, rule, catalog.order, by_objects, v1.legend_of(catalog))
 
     @property
     def config(self) -> Config:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cloudseg.config.hashing import hashed_settings
+from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.own_code import code_digests
 from cloudseg.config.schema import Config
@@ -35,6 +36,10 @@ _WORDING = {
     NoteKind.MASK_VALUES: "^(Mask values:|The masks have a class in each)",
 }
 """How the releases that stored no kinds worded their notes. No new note is judged by these."""
+_NEWLY_IGNORED = {
+    NoteKind.NO_DATA: "which counted pixels that have no data",
+    NoteKind.WHOLLY_IGNORED: "which scored images whose pixels are all ignored",
+}
 
 
 class StoredRun(Protocol):
@@ -82,6 +87,17 @@ def upgraded_examples(examples: dict[str, Any]) -> dict[str, Any]:
 def upgraded_counts(arrays: Arrays) -> Arrays:
     dice = arrays["plain"]
     return {"plain_points": dice_points(dice), "object_points": np.zeros((*dice.shape, 0, 2))} | arrays
+
+
+def legend_of(catalog: Catalog) -> dict[str, str]:
+    """What the masks' values mean. The releases that kept no legend said it in a note."""
+    if catalog.legend or catalog.target.keeps_objects:
+        return catalog.legend
+    notes = (note.text for note in catalog.notes if note.kind is NoteKind.UNRECORDED)
+    text = next((each for each in notes if each.startswith("Mask values:")), "")
+    names = {BACKGROUND: BACKGROUND, "ignored": IGNORE} | {repr(name): name for name in catalog.classes}
+    found = {name: re.search(rf"[:;] ([\d./]+)[^=;]* = {re.escape(shown)}[;.]", text) for shown, name in names.items()}
+    return {match[1]: name for name, match in found.items() if match}
 
 
 # Finding a run again.
@@ -143,14 +159,18 @@ def _may_supersede(new: StoredRun) -> bool:
         or contents.code.keys() & UNHASHED_CODE
         or data.group_pattern
         or data.group_column
+        or data.extra
+        or any(_has_note(new.catalog, kind) for kind in _NEWLY_IGNORED)
         or any(_has_note(new.catalog, kind) for kind in _WORDING)
         or any(entry.digest != unmarked(entry.digest) for entry in new.catalog.entries)
     )
 
 
 def _has_note(catalog: Catalog, kind: NoteKind) -> bool:
-    unrecorded = (note.text for note in catalog.notes if note.kind is NoteKind.UNRECORDED)
-    return any(note.kind is kind for note in catalog.notes) or any(map(re.compile(_WORDING[kind]).search, unrecorded))
+    unrecorded = (note.text for note in catalog.notes if note.kind is NoteKind.UNRECORDED and kind in _WORDING)
+    return any(note.kind is kind for note in catalog.notes) or any(
+        re.search(_WORDING[kind], each) for each in unrecorded
+    )
 
 
 def _fault(old: StoredRun, new: StoredRun) -> str | None:
@@ -158,8 +178,13 @@ def _fault(old: StoredRun, new: StoredRun) -> str | None:
     if old.identity.data_hash != new.identity.data_hash:
         return _fault_in_data(old, new)
     before, now = old.identity.contents, new.identity.contents
-    if now.reading and not before.reading and old.config.data == new.config.data:
-        return "which read these images otherwise: without their window, a band or their orientation"
+    if _is_of_a_release(old) and old.config.data == new.config.data:
+        if now.reading != before.reading:
+            return "which read these images otherwise: with another window, band or orientation"
+        if now.objects != before.objects:
+            return "which divided the masks into other objects"
+        if now.extra != before.extra:
+            return "which may have read data.extra otherwise"
     if old.identity.split_hash != new.identity.split_hash:
         split = any(len(set(old.folds[members])) > 1 for members in new.catalog.members.values())
         return "whose folds split groups of images" if split and old.folds.max() == new.folds.max() else None
@@ -168,15 +193,29 @@ def _fault(old: StoredRun, new: StoredRun) -> str | None:
     return "which was normalised with the wrong statistics" if now.normalisation and not before.normalisation else None
 
 
+def _is_of_a_release(run: StoredRun) -> bool:
+    """Whether a run is from before catalogs recorded their images' kinds. A later one differs since its data did."""
+    return not run.catalog.kinds
+
+
 def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
     ids = set(new.catalog.ids)
     shared = old.catalog.take(index for index, name in enumerate(old.catalog.ids) if name in ids)
     if _has_note(new.catalog, NoteKind.TEST_IMAGES) and shared.digest == new.identity.data_hash:
         return "which trained on test images as empty ones"
     files = {(entry.id, unmarked(entry.digest)) for entry in new.catalog.entries}
-    if old.config.data != new.config.data or any((each.id, each.digest) not in files for each in old.catalog.entries):
+    kept = shared if _has_note(new.catalog, NoteKind.WHOLLY_IGNORED) else old.catalog
+    same_files = kept.entries and all((each.id, unmarked(each.digest)) in files for each in kept.entries)
+    if not (_is_of_a_release(old) and old.config.data == new.config.data and same_files):
         return None
-    if not _has_note(old.catalog, NoteKind.MASK_VALUES):
-        return "which read these images or masks otherwise"
-    ignored_setting = mark_for_empty_frames(new.config.data) and len(old.catalog) < len(new.catalog)
-    return "which left out the frames without a mask" if ignored_setting else None
+    if fault := next((text for kind, text in _NEWLY_IGNORED.items() if _has_note(new.catalog, kind)), None):
+        return fault
+    if mark_for_empty_frames(new.config.data) and len(old.catalog) < len(new.catalog):
+        return "which left out the frames without a mask"
+    understood_alike = _has_note(old.catalog, NoteKind.MASK_VALUES) and _said_of_masks(old) == _said_of_masks(new)
+    digests = [{each.digest for each in run.catalog.entries} for run in (old, new)]
+    return None if understood_alike and digests[0] <= digests[1] else "which read these images or masks otherwise"
+
+
+def _said_of_masks(run: StoredRun) -> list[str]:
+    return [note.text for note in run.catalog.notes if re.search(_WORDING[NoteKind.MASK_VALUES], note.text)]

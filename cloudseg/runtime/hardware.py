@@ -9,6 +9,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import torch
@@ -21,6 +22,7 @@ _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 _STEPS_AHEAD = 4
+_forced_to_fp32 = ContextVar("forced_to_fp32", default=False)
 
 
 def uses_cuda(trainer: TrainerConfig) -> bool:
@@ -71,6 +73,16 @@ def choose_precision(trainer: TrainerConfig, device: torch.device) -> str:
     return best if trainer.precision == "auto" else trainer.precision
 
 
+@contextmanager
+def in_fp32() -> Iterator[None]:
+    """Within this, the thread computes in fp32, whatever precision its Hardware has."""
+    token = _forced_to_fp32.set(True)
+    try:
+        yield
+    finally:
+        _forced_to_fp32.reset(token)
+
+
 @dataclass(frozen=True)
 class Hardware:
     """The device that this process computes on, and the precision."""
@@ -96,11 +108,11 @@ class Hardware:
 
     @property
     def dtype(self) -> torch.dtype:
-        return _DTYPES[self.precision]
+        return _DTYPES[self.precision] if self.mixed else torch.float32
 
     @property
     def mixed(self) -> bool:
-        return self.precision != "fp32"
+        return self.precision != "fp32" and not _forced_to_fp32.get()
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":

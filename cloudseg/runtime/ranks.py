@@ -61,6 +61,11 @@ class Ranks:
             dist.destroy_process_group()
 
     @property
+    def exchange_gradients(self) -> bool:
+        """Whether the network goes inside DDP. Only a check of that path gives one rank alone a group."""
+        return self.size > 1 or self.host_group is not None
+
+    @property
     def leads(self) -> bool:
         """Whether this is rank 0, the leader. Only it touches the run folder, so the ranks need no shared disk."""
         return self.rank == 0

@@ -41,5 +41,5 @@ class Truth(NamedTuple):
 
     @staticmethod
     def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":
-        counted = catalog.ignored(index, size) - np.uint8(1) if catalog.entries[index].ignored else None
+        counted = catalog.counted(index, size)
         return Truth(catalog.masks(index, size), counted, catalog.objects(index, size) if metric.by_objects else None)

@@ -1,5 +1,6 @@
 """Metrics: what is counted for each mask, and how those counts become a score."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -202,9 +203,18 @@ def score_of(metric: Metric, points: np.ndarray) -> float:
     return float(metric.score(points.sum(axis=0)))
 
 
+def scores_or_nan(metric: Metric, totals: np.ndarray) -> np.ndarray:
+    """`metric.score`, for showing: NaN where no point was possible, as for the IoU of a class that never occurs."""
+    return np.where(totals.any(axis=(-2, -1)), metric.score(totals), np.nan)
+
+
 def class_scores(metric: Metric, points: np.ndarray) -> list[float]:
-    """The score of each class by itself."""
-    return metric.score(points.sum(axis=0)[:, None]).tolist()
+    """The score of each class by itself, or NaN if it has none."""
+    return scores_or_nan(metric, points.sum(axis=0)[:, None]).tolist()
+
+
+def show_score(score: float) -> str:
+    return "-" if math.isnan(score) else f"{score:.4f}"
 
 
 def totals_by(groups: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The Summary of a run's or a blend's scores, which `summary.json` holds, and the table that is printed from it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.counts import dice_points
-from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
+from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of, show_score
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import table
@@ -30,7 +31,11 @@ class ScoreSet(NamedTuple):
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "ScoreSet":
-        return ScoreSet(*(values[name] for name in ScoreSet._fields))
+        return ScoreSet(*(math.nan if values[name] is None else values[name] for name in ScoreSet._fields))
+
+    def to_dict(self) -> dict[str, float | None]:
+        """JSON has no NaN, so a score that does not exist is None."""
+        return {name: None if math.isnan(score) else score for name, score in self._asdict().items()}
 
 
 @dataclass(frozen=True)
@@ -83,9 +88,9 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         return {
             "metric": self.metric,
-            **self.overall._asdict(),
+            **self.overall.to_dict(),
             **{name: getattr(self, name) for name in _AS_THEY_ARE},
-            "by_class": {name: scores._asdict() for name, scores in self.by_class.items()},
+            "by_class": {name: scores.to_dict() for name, scores in self.by_class.items()},
             "rule": self.rule.to_dict(list(self.by_class)),
             "skipped": self.skipped,
         }
@@ -104,7 +109,7 @@ class Summary:
 
 def show_summary(summary: Summary, metric_label: str) -> str:
     def cells(scores: ScoreSet) -> list[str]:
-        return [f"{each:.4f}" for each in (scores.score, scores.score_plain, scores.score_empty)]
+        return [show_score(each) for each in (scores.score, scores.score_plain, scores.score_empty)]
 
     family = summary.rule.family
     rules = summary.rule.to_dict(list(summary.by_class))["classes"]

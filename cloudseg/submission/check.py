@@ -9,9 +9,10 @@ from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
-from cloudseg.system.errors import CloudsegError, counted, refuse, some
+from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 
 _SHOWN = 20
+_DUPLICATE = "a duplicate row (if each row is an object, add --objects)"
 
 
 def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None = None) -> int:
@@ -20,6 +21,7 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     file = RleTable(path, replace(data, columns=None))
     # A row for each object is allowed if the preset scores objects, or if it says nothing and the header allows it.
     objects = data.target.keeps_objects or (file.layout.row_for_each_object and not data.submission_columns)
+    unknown = not (objects or file.layout.joined or data.submission_columns)
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
     pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))
@@ -38,13 +40,16 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
             strangers.append(row.place)
             continue
         try:
-            if len(parts) > 1 and not objects:
-                raise CloudsegError("a duplicate row")
+            if len(parts) > 1 and not (objects or unknown):
+                raise CloudsegError(_DUPLICATE)
             edges = rle.parse(row.rle, strict=True, dialect=data.dialect)
             if size:
                 rle.check_inside(edges, size)
-            if objects:
+            if objects or unknown:
                 parts[-1] = pack(edges)
+            if unknown and len(parts) > 1 and (EMPTY_RLE in (parts[0], parts[-1]) or parts[0] == parts[-1]):
+                parts.pop()
+                raise CloudsegError("a duplicate row")
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
     problems += [
@@ -57,6 +62,11 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     if missing := [pair_name(pair, wanted) for pair in pairs if pair not in given]:
         problems.append(f"missing {counted(len(missing), 'row')} of the sample: {some(missing, _SHOWN)}")
     refuse(problems, path, "Kaggle would not accept this file.")
+    if unknown and (several := [pair_name(pair, file) for pair, parts in seen.items() if len(parts) > 1]):
+        warn(
+            f"{path} has several rows for {some(several, 3)}. Kaggle takes that only where it scores single objects. "
+            "If this competition does, add --objects."
+        )
     return count
 
 

@@ -1,9 +1,7 @@
 """The rows that a submission must have, and writing them."""
 
-import csv
-import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,8 +16,9 @@ from cloudseg.data.listing import Finder
 from cloudseg.data.packed import pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.scoring.rule import Decision
-from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
-from cloudseg.system.files import replacing
+from cloudseg.system.console import say
+from cloudseg.system.errors import LISTED, CloudsegError, counted, refuse, some, warn
+from cloudseg.system.files import csv_line, replacing
 
 ANY_CLASS = "0"
 """A sample with one row for each image, such as Severstal's second, has this in place of a class."""
@@ -47,6 +46,8 @@ class SubmissionRows:
     header: list[str]
     rle_at: int
     lines: list[Line]
+    absent: Sequence[str] = ()
+    """The images that the sample names, and that are not there."""
 
     @staticmethod
     def of(sample: Path | None, data: DataConfig, images: Catalog, trained: Catalog) -> "SubmissionRows":
@@ -55,6 +56,7 @@ class SubmissionRows:
         if not sample or is_placeholder(sample, data):
             return SubmissionRows.without_sample(images.ids, classes, trained.order, data)
         rows = SubmissionRows.following(RleTable(sample, data), images.ids, classes, lenient=data.skip_bad)
+        rows.name_the_absent(sample)
         named = set(rows.images)
         training = {(entry.id, entry.digest) for entry in trained.entries}  # The two may share a folder.
         unnamed = [each for index, each in enumerate(images.entries) if index not in named]
@@ -71,7 +73,7 @@ class SubmissionRows:
         ids = [name.rpartition("/")[2] for name in ids] if data.id_pattern else ids
         if not (header := data.submission_columns):
             # A class with an underscore in it could not be told from its image in a joined cell.
-            return SubmissionRows.for_all(ids, classes, order, any("_" in name for name in classes))
+            return SubmissionRows.for_all(ids, classes, data.order_or(order), any("_" in name for name in classes))
         if len(header) == 2 and len(classes) > 1:
             raise CloudsegError(f"data.submission_columns has no column for the classes ({some(classes)}). Add one.")
         lines = [
@@ -105,12 +107,14 @@ class SubmissionRows:
         problems = list[str]()
         lines = list[Line]()
         untrained = dict[str, None]()
+        absent = dict[str, None]()
         rows = {(row.image, row.label): row for row in sample.rows(problems)}  # It may have a row for each object.
         for row in rows.values():
             try:
                 image = index_of[find(row.image)]
             except CloudsegError as error:
                 image = None
+                absent[row.image] = None
                 if not lenient:
                     problems.append(f"{row.place}: {error}")
             cells = [row.cells[column] for column in columns]
@@ -132,7 +136,21 @@ class SubmissionRows:
             cure = f"If no training image has that class, train with {setting}"
         refuse(problems or ([] if lines else ["it has no rows"]), sample.path, cure)
         header = [sample.table.header[column] for column in columns]
-        return SubmissionRows(header, columns.index(sample.table.column(layout.rle_column)), lines)
+        return SubmissionRows(header, columns.index(sample.table.column(layout.rle_column)), lines, list(absent))
+
+    def name_the_absent(self, sample: Path, unreadable: Sequence[str] = ()) -> None:
+        """Warn of the sample's images that are not there. If most are absent or unreadable, it is an error."""
+        lost = [*self.absent, *unreadable]
+        if 2 * len(lost) > (total := len(self.absent) + len(self.images)):
+            raise CloudsegError(
+                f"{len(lost):,} of the {counted(total, 'image')} that {sample} names are missing or unreadable "
+                f"({some(lost)}), so a submission would be mostly empty. Check the folder of the test images."
+            )
+        if self.absent:
+            warn(
+                f"{sample} names {counted(len(self.absent), 'missing or unreadable image')}, whose masks are left "
+                f"empty: {some(self.absent, LISTED)}."
+            )
 
     @property
     def images(self) -> list[int]:
@@ -145,21 +163,29 @@ class SubmissionRows:
         """
         count = 0
         with replacing(path) as file:
-            text = io.TextIOWrapper(file, "utf-8", newline="")
-            writer = csv.writer(text, lineterminator="\n")
-            writer.writerow(self.header)
+            file.write(csv_line(self.header).encode())
             for cells, image, label in self.lines:
                 parts = [] if image is None else [unpack(part) for part in parts_of(image, label)]
                 for edges in parts or [rle.NO_EDGES]:
-                    writer.writerow([*cells[: self.rle_at], rle.to_text(edges, dialect), *cells[self.rle_at + 1 :]])
+                    row = [*cells[: self.rle_at], rle.to_text(edges, dialect), *cells[self.rle_at + 1 :]]
+                    file.write(csv_line(row).encode())
                     count += 1
-            text.detach()
         return count
 
 
 def is_placeholder(sample: Path, data: DataConfig) -> bool:
     """Whether this is a competition's sample that has no rows until the notebook is scored."""
     return bool(data.submission_columns) and not next(RleTable(sample, data).rows([]), None)
+
+
+def write_header_alone(sample: Path | None, data: DataConfig, out: Path) -> bool:
+    """For a test set that is hidden altogether: if there is a sample without rows, write a submission without any."""
+    if not sample or next((table := RleTable(sample, data)).rows([]), None):
+        return False
+    header = data.submission_columns or [table.table.header[column] for column in table.columns]
+    SubmissionRows(header, 0, []).write(out, lambda image, label: [])
+    say(f"Submission: {out} (the header alone, since there are no test images and {sample.name} has no rows)")
+    return True
 
 
 def encoded(target: Target, decision: Decision, order: str) -> list[list[bytes]]:

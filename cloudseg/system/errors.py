@@ -4,9 +4,10 @@ import difflib
 import re
 import traceback
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
+T = TypeVar("T")
 LISTED = 30
 """The most problems that one message lists."""
 
@@ -45,6 +46,20 @@ class CloudsegError(Exception):
     def with_flags(self, flags: Mapping[str, str]) -> "CloudsegError":
         """This error for a command that takes flags. `flags` says what to type in place of each key."""
         return CloudsegError(*(flags.get(part.key, part) if isinstance(part, Advice) else part for part in self.args))
+
+
+class NotTheImagesFault(CloudsegError):
+    """A fault that showed while one image was read, and that skipping the image would only hide."""
+
+
+def blaming_the_image(work: Callable[[], T]) -> T | CloudsegError:
+    """The result of some work on one image, or else the error that is the image's own fault."""
+    try:
+        return work()
+    except NotTheImagesFault:
+        raise
+    except CloudsegError as error:
+        return error.with_traceback(None)
 
 
 class CloudsegWarning(UserWarning):

@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import NotTheImagesFault
+
+
+class MissingPackage(NotTheImagesFault):
+    """A package has to be installed. The file that showed it is not at fault, and must not be skipped."""
 
 
 def require(module: str, purpose: str, install: str | None = None) -> Any:
@@ -12,4 +16,4 @@ def require(module: str, purpose: str, install: str | None = None) -> Any:
         return import_module(module)
     except ImportError as error:
         package = install or module.replace("_", "-")
-        raise CloudsegError(f"{purpose} needs the {module} package ({error}). Run: pip install {package}") from None
+        raise MissingPackage(f"{purpose} needs the {module} package ({error}). Run: pip install {package}") from None

@@ -64,7 +64,7 @@ def synced(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def replacing(path: Path, keep_as: Path | None = None) -> Iterator[IO[bytes]]:
     """Open a temporary file that is renamed to `path` on success. The file that it replaces moves to `keep_as`."""
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    temporary = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:8]}.part")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -129,14 +129,18 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode(errors="surrogateescape"))  # A file name that is not text keeps its bytes.
 
 
+def csv_line(cells: Iterable[object]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)  # Only with its own line ending does it quote a carriage return.
+    return text.getvalue().removesuffix("\r\n") + "\n"
+
+
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
     """CSV for people to open. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+    return "".join(
+        csv_line(f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row)
         for row in rows
     )
-    return text.getvalue()
 
 
 def to_disk(value: object, names: Mapping[str, str]) -> dict[str, Any]:

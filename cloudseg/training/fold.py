@@ -104,7 +104,7 @@ def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware,
     """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
     target = feed.loader.store.target
     criterion = Criterion(config.loss, target, class_weights(config.loss, feed.loader.store.catalog))
-    if ranks.size > 1:
+    if ranks.exchange_gradients:
         example = network.example(feed.loader.store.channels, feed.loader.size)
         masks = torch.zeros(1, target.planes, *feed.loader.size)
         masks[:, : target.outputs] = 1

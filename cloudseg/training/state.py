@@ -69,7 +69,7 @@ class TrainState:
         self.optimizer = make_optimizer(network, trainer, fused=device.type in ("cpu", "cuda"))
         self.scaler = torch.GradScaler("cuda" if device.type == "cuda" else "cpu", enabled=hardware.precision == "fp16")
         self.ema = EMA(network, trainer.ema).requires_grad_(False) if trainer.ema else None
-        self.ddp = DistributedDataParallel(network, gradient_as_bucket_view=True) if ranks.size > 1 else None
+        self.ddp = DistributedDataParallel(network, gradient_as_bucket_view=True) if ranks.exchange_gradients else None
         self.model: Any = torch.compile(self.ddp or network) if trainer.compile else self.ddp or network
         """The network as the step calls it: inside DDP and compiled, where those apply."""
         self.learning_rate = trainer.lr
@@ -78,7 +78,7 @@ class TrainState:
         """The weights and buffers that are not finite from the start, such as an attention mask of minus infinity."""
         self.graph = None
         custom_code = network.custom or criterion.may_wait_for_device
-        if device.type == "cuda" and ranks.size == 1 and wants_cuda_graph(trainer.cuda_graph, custom_code):
+        if device.type == "cuda" and not self.ddp and wants_cuda_graph(trainer.cuda_graph, custom_code):
             self.graph = CudaGraphStep(network, forced=bool(trainer.cuda_graph))
 
     @property
@@ -130,3 +130,9 @@ class TrainState:
         for name, part in self._saved_parts().items():
             if state[name]:  # The scaler has no state if the checkpoint was made in another precision.
                 part.load_state_dict(state[name])
+
+
+def result_in(state: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """The weights of `TrainState.result` in a saved state."""
+    weights = state.get("average", state["network"])
+    return {name: each.clone(memory_format=torch.contiguous_format) for name, each in weights.items()}

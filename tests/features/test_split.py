@@ -5,7 +5,7 @@ import torch
 
 from cloudseg import CloudsegError
 from cloudseg.commands.overrides.compose import to_config
-from cloudseg.features.maps import Layout
+from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.geometry.flips import FLIPS
 from cloudseg.models.build import build
@@ -98,7 +98,7 @@ def test_the_digest_follows_the_stored_layers_alone():
 @pytest.mark.parametrize("class_tokens", [0, 2])
 def test_a_flip_of_positions_is_a_flip_of_the_map(class_tokens):
     grid = torch.arange(6).view(1, 1, 2, 3) + class_tokens
-    orders = Layout(6 + class_tokens, 5, (2, 3)).orders()
+    orders = MapLayout(6 + class_tokens, 5, (2, 3)).orders()
     assert orders.tolist() == [[*range(class_tokens), *grid.flip(axes).flatten().tolist()] for axes in FLIPS]
 
 

@@ -13,7 +13,7 @@ from cloudseg import CloudsegError
 from cloudseg.commands.overrides.presets import configure
 from cloudseg.features import store as features
 from cloudseg.features.inputs import StoredInputs
-from cloudseg.features.maps import Layout
+from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import FeatureShapes, build_once
 from cloudseg.models.weights import load_fold
@@ -167,7 +167,7 @@ def test_a_damaged_store_or_missing_weights_are_named(stored, cli):
     assert status == 1 and "safetensors is missing" in printed
 
 
-CONTENTS = FeatureShapes(4, [Layout(2, 3, (1, 2))], torch.float32)
+CONTENTS = FeatureShapes(4, [MapLayout(2, 3, (1, 2))], torch.float32)
 
 
 def test_space_is_checked_before_anything_is_computed(monkeypatch):

@@ -43,7 +43,7 @@ def test_an_item_looks_the_same_in_any_batch_and_on_the_device_path(flat):
 
 def test_stored_maps_and_their_masks_are_cut_alike(flat, tmp_path):
     from cloudseg.features.loader_backend import FeatureBackend
-    from cloudseg.features.maps import Layout
+    from cloudseg.features.maps import MapLayout
     from cloudseg.features.store import Features, FeatureShapes, build_once
 
     def stored(name, *layouts):
@@ -53,8 +53,10 @@ def test_stored_maps_and_their_masks_are_cut_alike(flat, tmp_path):
         return Features(tmp_path / name, contents, torch.device("cpu"), False)
 
     loader = Loader(flat, 200, STILL | {"cutmix": 1}, shuffle=False)
-    tokens, fine = Layout(1 + 4 * 6, 2, (4, 6)), Layout(8 * 12, 3, (8, 12))
-    loader.backend = FeatureBackend([stored("features", tokens, fine)], [stored("masks", Layout(8 * 12, 1, (8, 12)))])
+    tokens, fine = MapLayout(1 + 4 * 6, 2, (4, 6)), MapLayout(8 * 12, 3, (8, 12))
+    loader.backend = FeatureBackend(
+        [stored("features", tokens, fine)], [stored("masks", MapLayout(8 * 12, 1, (8, 12)))]
+    )
     ((values, masks),) = loader
     assert torch.equal(values[:, 0], torch.arange(200.0))  # The class token stays.
     assert torch.equal(values[:, 2:50].view(200, 4, 6, 2)[..., 1], masks[:, 0, ::2, ::2])

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from cloudseg.commands.overrides.compose import to_config
+from cloudseg.config.keys import settings
 from cloudseg.config.overrides import key_of, quote
 from cloudseg.config.presets import default_data_preset, known_headers
 from cloudseg.config.schema import Config, DataConfig
+from cloudseg.config.unused import name_unused_settings
 from cloudseg.data import locate
 from cloudseg.data.demo import demo_root
 from cloudseg.data.formats.rle_tables import RleTable
@@ -29,8 +31,16 @@ or name their folder with data.root=FOLDER. Using the drawn demo data instead, w
 
 
 def configure(overrides: Sequence[str]) -> Config:
-    """The configuration for these overrides, with its data found."""
+    """The configuration for these overrides, with its data found. Any of them that has no effect is named."""
     config = to_config(overrides)
+    typed = [key_of(override) for override in overrides]
+    name_unused_settings(config, typed)
+    config = _with_its_data(config, overrides)
+    config.data.typed = [key for key in settings(config.data) if f"data.{key}" in typed]
+    return config
+
+
+def _with_its_data(config: Config, overrides: Sequence[str]) -> Config:
     default = default_data_preset()
     data = config.data
     chosen = any(key_of(override) == "data" for override in overrides)

@@ -1,6 +1,7 @@
 """A configuration, spelt as a short command that gives it."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from cloudseg.config.overrides import spelt
 from cloudseg.config.presets import CONF
 from cloudseg.config.schema import Config
 from cloudseg.runs.run import Run
+from cloudseg.system.errors import CloudsegError
 
 _OF_THE_MACHINE = (
     "cache.dir",
@@ -52,8 +54,11 @@ def command_of(run: Run) -> str:
     """The command that trains this run, from the presets that leave the least to add."""
     config = run.config
     data = [f"data={config.data.name if (CONF / 'data' / f'{config.data.name}.yaml').is_file() else 'generic'}"]
-    choices = [data, *([*data, f"experiment={file.stem}"] for file in sorted(CONF.glob("experiment/*.yaml")))]
-    overrides = min(([*presets, *_extra(config, presets)] for presets in choices), key=len)
+    overrides = [*data, *_extra(config, data)]
+    for file in sorted(CONF.glob("experiment/*.yaml")):
+        presets = [*data, f"experiment={file.stem}"]
+        with suppress(CloudsegError):  # Not every experiment suits every task.
+            overrides = min(overrides, [*presets, *_extra(config, presets)], key=len)
     folds = run.folder.finished
     fold = "all" if len(folds) == run.fold_count else ",".join(map(str, folds))
     root = [] if config.data.demo_images else ["data.root=FOLDER"]

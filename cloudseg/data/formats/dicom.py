@@ -6,21 +6,58 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.data.formats.stored import Header, check_size
+from cloudseg.data.formats.stored import Header, Trait, check_size
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.extras import require
+from cloudseg.system.extras import MissingPackage, require
 
 # It warns of every tag that strays from the standard, and anonymised files have many.
 warnings.filterwarnings("ignore", module=r"pydicom\.")
+_EXTRA = "'cloudseg[dicom]'"
 
 
 def _pydicom(path: Path) -> Any:
-    return require("pydicom", f"{path}: reading DICOM", "'cloudseg[dicom]'")
+    return require("pydicom", f"{path}: reading DICOM", _EXTRA)
 
 
-def _rescale(tags: Any) -> tuple[float, float]:
+def _transform(tags: Any, frame: int) -> Any:
+    """The data set that says how a frame's stored values become the modality's units.
+
+    Enhanced files keep it in a functional group, of that frame or of all frames. Others have it at the top.
+    """
+    groups = [*tags.get("PerFrameFunctionalGroupsSequence", ())[frame : frame + 1]]
+    groups += tags.get("SharedFunctionalGroupsSequence", ())
+    found = (item for group in groups for item in group.get("PixelValueTransformationSequence", ()))
+    return next(found, tags)
+
+
+def _rescale(transform: Any) -> tuple[float, float]:
     """The slope and the intercept."""
-    return float(tags.get("RescaleSlope") or 1), float(tags.get("RescaleIntercept") or 0)
+    return float(transform.get("RescaleSlope") or 1), float(transform.get("RescaleIntercept") or 0)
+
+
+def _changes_values(transform: Any) -> bool:
+    return bool(transform.get("ModalityLUTSequence")) or _rescale(transform) != (1, 0)
+
+
+def _in_units(values: np.ndarray, transform: Any, pydicom: Any) -> np.ndarray:
+    if transform.get("ModalityLUTSequence"):
+        return np.asarray(pydicom.pixels.apply_modality_lut(values, transform), np.float32)
+    slope, intercept = _rescale(transform)
+    return values.astype(np.float32) * slope + intercept
+
+
+def _check_decoder(path: Path, tags: Any, pydicom: Any) -> None:
+    """Say what to install if nothing here can decompress this file. Pillow offers to, but fails on 12-bit JPEG."""
+    syntax = tags.file_meta.TransferSyntaxUID
+    uid = pydicom.uid
+    if syntax not in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
+        return
+    decoder = pydicom.pixels.get_decoder(syntax)
+    plugins = set(decoder.available_plugins)
+    if syntax == uid.JPEGExtended12Bit and tags.BitsStored > 8:
+        plugins -= {"pillow", "gdcm"}
+    if not plugins:
+        raise MissingPackage(f"{path} is compressed as {syntax.name}. To decode it, run: pip install {_EXTRA}")
 
 
 def _header(path: Path, tags: Any) -> Header:
@@ -31,8 +68,16 @@ def _header(path: Path, tags: Any) -> Header:
     stored = f"{'int' if tags.get('PixelRepresentation') else 'uint'}{max(8, tags.BitsAllocated)}"
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         return Header(size, 3, "uint8")
-    dtype = stored if _rescale(tags) == (1, 0) else "float32"
-    return Header(size, int(tags.SamplesPerPixel), dtype, pages=int(tags.get("NumberOfFrames") or 1))
+    transform = _transform(tags, 0)
+    changed = _changes_values(transform)
+    nested = changed and (transform is not tags or "ModalityLUTSequence" in tags)
+    return Header(
+        size,
+        int(tags.SamplesPerPixel),
+        "float32" if changed else stored,
+        pages=int(tags.get("NumberOfFrames") or 1),
+        traits=frozenset([Trait.NESTED_TRANSFORM] if nested else []),
+    )
 
 
 def read_header(path: Path) -> Header:
@@ -46,14 +91,18 @@ def read_image(path: Path, extras: bool) -> np.ndarray:
     frames = header.pages if extras else 1
     check_size(path, (frames * header.size[0], header.size[1]), frames)
     tags.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
+    _check_decoder(path, tags, pydicom)
     try:
         values = np.dstack([pydicom.pixels.pixel_array(tags, index=index) for index in range(frames)])
-    except RuntimeError as error:  # It lists the packages that could decompress this file.
+    except RuntimeError as error:
         raise CloudsegError(f"{path}: {' '.join(str(error).split())}") from None
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         colours = pydicom.pixels.apply_color_lut(values[..., 0], tags)[..., :3]
         return np.asarray(colours >> (8 * colours.itemsize - 8), np.uint8)
     if tags.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
         values = ~values if values.dtype.kind == "i" else (2**tags.BitsStored - 1) - values
-    slope, intercept = _rescale(tags)
-    return values if (slope, intercept) == (1, 0) else values.astype(np.float32) * slope + intercept
+    transforms = [_transform(tags, frame) for frame in range(frames)]
+    if not any(map(_changes_values, transforms)):
+        return values
+    parts = np.split(values, frames, axis=2)
+    return np.dstack([_in_units(part, transform, pydicom) for part, transform in zip(parts, transforms)])

@@ -1,11 +1,13 @@
 """Image files to the values that they store, each format by its own library. A Reading makes 8-bit pixels of them."""
 
+import io
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 from cloudseg.data.formats import dicom, pillow
 from cloudseg.data.formats.stored import Header, decoding
@@ -47,6 +49,13 @@ def encode_image(image: np.ndarray, codec: str, quality: int = 95) -> bytes:
     return cv2.imencode(f".{codec}", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def encode_mask(values: np.ndarray) -> bytes:
-    """An (H, W) array of uint8 or uint16 as the bytes of a grey PNG file."""
-    return cv2.imencode(".png", values)[1].tobytes()
+def encode_mask(values: np.ndarray, orientation: int = 1) -> bytes:
+    """The bytes of a PNG file: grey for (H, W) uint8 or uint16, or RGB for (H, W, 3). `orientation` is its EXIF tag."""
+    if values.ndim == 2 and orientation == 1:
+        return cv2.imencode(".png", values)[1].tobytes()  # This is the quicker encoder.
+    tags = Image.Exif()
+    if orientation != 1:
+        tags[ExifTags.Base.Orientation] = orientation
+    content = io.BytesIO()
+    Image.fromarray(values).save(content, "png", exif=tags.tobytes() if tags else b"", compress_level=1)
+    return content.getvalue()

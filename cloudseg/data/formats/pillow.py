@@ -34,7 +34,9 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 def has_16_bits(image: Any) -> bool:
     # Pillow calls 16-bit colour plain RGB, and only its raw mode tells.
-    return image.format == "PNG" and (image.mode[0] == "I" or any(";16" in str(tile[3]) for tile in image.tile))
+    return image.format == "PNG" and (
+        image.mode[0] == "I" or any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
+    )
 
 
 def _orientation(image: Image.Image) -> int:
@@ -45,11 +47,15 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
+def header_of(image: Image.Image) -> Header:
+    grey = Image.getmodebase(image.mode) == "L"
+    dtype = "uint16" if has_16_bits(image) else "uint8"
+    return Header((image.height, image.width), 1 if grey else 3, dtype, _orientation(image), image.mode[-1] == "A")
+
+
 def read_header(path: Path) -> Header:
     with opened(path) as image:
-        grey = Image.getmodebase(image.mode) == "L"
-        dtype = "uint16" if has_16_bits(image) else "uint8"
-        return Header((image.height, image.width), 1 if grey else 3, dtype, _orientation(image), image.mode[-1] == "A")
+        return header_of(image)
 
 
 def decode(path: Path, flags: int) -> np.ndarray:
@@ -74,5 +80,18 @@ def read_image(path: Path, extras: bool, reduction: int = 1) -> np.ndarray:
             return cv2.cvtColor(decode(path, _REDUCED[reduction]), cv2.COLOR_BGR2RGB)
         if has_16_bits(image):
             return read_16_bits(path)[..., : 4 if extras else 3]
-        image.info.pop("transparency", None)
-        return np.asarray(image if extras and image.mode in ("RGBA", "LA") else image.convert("RGB"))
+        return values_of(image, extras)
+
+
+def values_of(image: Image.Image, extras: bool) -> np.ndarray:
+    """An open image as RGB, or as it is if it has more than 8 bits. With `extras`, it keeps its alpha."""
+    if image.mode[0] in "IF":
+        values = np.asarray(image)
+        is_png = image.format == "PNG"  # Older versions of Pillow open a 16-bit PNG as 32 bits.
+        return values.astype(np.uint16 if is_png else values.dtype.newbyteorder("="), copy=False)
+    if extras and image.mode in ("RGBA", "LA"):
+        return np.asarray(image)
+    if "transparency" in image.info:
+        image = image.copy()
+        del image.info["transparency"]
+    return np.asarray(image.convert("RGB"))

@@ -6,11 +6,13 @@ It is chosen once, from the training images, and is kept with the run. Every lat
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.data.formats.images import read_header, read_image
+from cloudseg.data.formats import pillow
+from cloudseg.data.formats.images import decoder_of, read_header, read_image
+from cloudseg.data.formats.no_data import gaps_in
 from cloudseg.data.formats.stored import Header, upright
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, counted, some
@@ -18,7 +20,28 @@ from cloudseg.system.errors import CloudsegError, counted, some
 Range = tuple[float, float]
 
 _NO_DATA = (-9999, -32768, -32767)
-"""What satellite images hold where nothing was measured."""
+"""Values that never count towards a window."""
+
+
+class Measured(NamedTuple):
+    """An image's values as they are stored, in the bands that a model takes."""
+
+    values: np.ndarray
+    """(H, W, bands)"""
+    gaps: np.ndarray | None
+    """Booleans of the same shape, if any value means "no data"."""
+
+    @property
+    def no_data(self) -> np.ndarray | None:
+        """(H, W) booleans: the pixels that have no value in any band. It is None if there is none."""
+        empty = None if self.gaps is None else np.asarray(self.gaps.all(axis=2))
+        return empty if empty is not None and empty.any() else None
+
+    def sample(self, step: int) -> np.ndarray:
+        """(pixels, bands) of every `step`th row and column, as a masked array without the gaps."""
+        gaps = False if self.gaps is None else self.gaps[::step, ::step]
+        sample: np.ndarray = np.ma.array(self.values[::step, ::step], mask=gaps, copy=True)
+        return sample.reshape(-1, self.values.shape[2])
 
 
 @dataclass(frozen=True)
@@ -57,17 +80,36 @@ class Reading:
 
     def read(self, path: Path, reduction: int = 1) -> np.ndarray:
         """A file's (H, W, channels) uint8 pixels. A JPEG comes `reduction` times smaller."""
-        values = read_image(path, reduction, extras=bool(self.bands))
-        try:
-            pixels = self.from_array(values)
-        except CloudsegError as error:
-            raise CloudsegError(f"{path}: {error}") from None
-        return upright(pixels, read_header(path).orientation) if self.upright else pixels
+        return self.to_pixels(self.measure_file(path, reduction))
 
     def from_array(self, values: np.ndarray) -> np.ndarray:
+        return self.to_pixels(self.measure(values))
+
+    def measure_file(self, path: Path, reduction: int = 1) -> Measured:
+        """A file's picked bands, the way up that this reading has them."""
+        values = read_image(path, reduction, extras=bool(self.bands))
+        needs_header = self.upright or decoder_of(path) is not pillow  # Only other formats declare no data.
+        header = read_header(path) if needs_header else Header((0, 0))
+        try:
+            return self.measure(upright(values, header.orientation) if self.upright else values, header.no_data)
+        except CloudsegError as error:
+            raise CloudsegError(f"{path}: {error}") from None
+
+    def measure(self, values: np.ndarray, no_data: float | None = None) -> Measured:
+        """An array's picked bands. `no_data` is the mark that its file declares."""
         picked = self.picked(values.reshape(*values.shape[:2], -1))
-        pixels = picked if picked.dtype == np.uint8 and not self.windows_8_bits else self._windowed(picked)
+        if not (self.window or self.own_window or self.white_level or picked.dtype in (np.uint8, np.uint16)):
+            raise CloudsegError(f"This model takes uint8 images; got {picked.dtype}. Scale them to 0..255.")
+        return Measured(picked, gaps_in(picked, no_data))
+
+    def to_pixels(self, measured: Measured) -> np.ndarray:
+        as_they_are = measured.values.dtype == np.uint8 and not self.windows_8_bits
+        pixels = measured.values if as_they_are else self._windowed(measured)
         return np.ascontiguousarray(pixels) if pixels.shape[2] == self.channels else pixels.repeat(self.channels, 2)
+
+    def takes(self, bands: int) -> bool:
+        """Whether an image with this many bands can be read. Bands that are picked may be in alpha or in pages."""
+        return bool(self.bands) or bands == self.channels or (self.channels == 3 and bands in (1, 4))
 
     def picked(self, values: np.ndarray) -> np.ndarray:
         """The bands that become channels. A grey image stays one band."""
@@ -83,16 +125,15 @@ class Reading:
         if self.channels == 3 and count in (1, 4):
             return values[..., :3]
         if count != self.channels:
-            raise CloudsegError(f"This model takes (height, width, {self.channels}) images; got {values.shape}.")
+            turn = " If the bands come first, use image.transpose(1, 2, 0)." if len(values) == self.channels else ""
+            raise CloudsegError(f"This model takes (height, width, {self.channels}) images; got {values.shape}.{turn}")
         return values
 
-    def _windowed(self, values: np.ndarray) -> np.ndarray:
-        if not (self.window or self.own_window or self.white_level or values.dtype == np.uint16):
-            raise CloudsegError(f"This model takes uint8 images; got {values.dtype}. Scale them to 0..255.")
+    def _windowed(self, measured: Measured) -> np.ndarray:
+        values = measured.values
         window: Sequence[Range] = self.window or [(0, self.white_level or 65535)]
         if self.own_window:
-            step = max(1, max(values.shape[:2]) // 512)
-            window = [range_of(band) for band in np.moveaxis(values[::step, ::step], 2, 0)]
+            window = [range_of(band) for band in measured.sample(max(1, max(values.shape[:2]) // 512)).T]
         pixels = np.empty((*values.shape[:2], max(values.shape[2], len(window))), np.uint8)
         for channel in range(pixels.shape[2]):  # One at a time, since a huge image would not fit in memory as floats.
             low, high = window[channel % len(window)]
@@ -100,12 +141,14 @@ class Reading:
             with np.errstate(over="ignore"):
                 levels = np.rint((band - low) * (255 / (high - low)))
             pixels[..., channel] = np.minimum(np.fmax(levels, 0), 255)  # fmax makes 0 of NaN.
+        if measured.gaps is not None:
+            np.copyto(pixels, 0, where=measured.gaps)
         return pixels
 
 
 def range_of(band: np.ndarray) -> Range:
     """From the least value to the greatest, but for those few that lie far outside the rest."""
-    values = band.astype(float)
+    values = np.ma.compressed(band).astype(float)
     values = values[(np.abs(values) < 1e30) & ~np.isin(values, _NO_DATA)]
     if not len(values):
         return 0, 1

@@ -32,7 +32,7 @@ def _usual(column: str, common: tuple[str, ...]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """A table's column names. Where `class_column` is `id_column`, its cells read `<image>_<class>`."""
 
     id_column: str
@@ -63,7 +63,7 @@ class Layout:
         return None if self.class_column else self.known.note
 
 
-def _recognise(header: list[str], data: DataConfig) -> Layout | None:
+def _recognise(header: list[str], data: DataConfig) -> TableLayout | None:
     given = data.submission_columns or []
     keys = ["id_column", "class_column", "rle_column"] if len(given) == 3 else ["id_column", "rle_column"]
     submitted = dict(zip(keys, given))
@@ -77,7 +77,7 @@ def _recognise(header: list[str], data: DataConfig) -> Layout | None:
     if not (id_column and rle_column):
         return None
     class_column = id_column if id_column in joined_columns() else first("class_column", _CLASSES)
-    return Layout(id_column, class_column, rle_column, rle_column == data.rle_column and rle_column not in _RLES)
+    return TableLayout(id_column, class_column, rle_column, rle_column == data.rle_column and rle_column not in _RLES)
 
 
 @dataclass(frozen=True)

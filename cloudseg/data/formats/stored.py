@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,23 @@ _UPRIGHT: dict[int, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+class ImageKind(NamedTuple):
+    """How an image is stored."""
+
+    dtype: str
+    bands: int
+
+
+class Trait(Enum):
+    """Something unusual in how a file stores its image."""
+
+    WHITE_IS_ZERO = "the lowest value is white"
+    PREVIEW_FIRST = "a reduced copy or a transparency mask comes before the image"
+    PLANAR = "each band of a page has a plane of its own"
+    RAW_NOT_RGB = "it is an uncompressed TIFF that has not three samples"
+    NESTED_TRANSFORM = "the values' units are in a functional group or a look-up table"
+
+
 class Header(NamedTuple):
     """What a file says of its image, before any pixel is decoded."""
 
@@ -37,6 +55,9 @@ class Header(NamedTuple):
     """The EXIF tag, where 1 is upright."""
     alpha: bool = False
     pages: int = 1
+    no_data: float | None = None
+    """The value that the file declares for pixels where nothing was measured."""
+    traits: frozenset[Trait] = frozenset()
 
     @property
     def is_turned(self) -> bool:
@@ -64,8 +85,10 @@ def decoding(path: Path) -> Iterator[None]:
     """Turn whatever a decoder raises into an error that names the file. Each library has exceptions of its own."""
     try:
         yield
-    except (CloudsegError, MemoryError):
+    except CloudsegError:
         raise
+    except MemoryError:
+        raise CloudsegError(f"{path}: it is too large for this machine's memory; cut it into parts") from None
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"it is cut or damaged ({str(error).strip()})"
         raise CloudsegError(f"{path}: {cause}") from None

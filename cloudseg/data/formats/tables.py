@@ -14,11 +14,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
+from cloudseg.system.digests import stamp_of
 from cloudseg.system.errors import CloudsegError, some
 
 MAX_CELL = 64_000_000
@@ -27,6 +29,7 @@ MAX_CELL = 64_000_000
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 _BLOCK = 1 << 14
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def plain(name: str) -> str:
@@ -80,7 +83,7 @@ class Table:
     def rows_as_written(self) -> Iterator[tuple[int, list[str]]]:
         """(line number, cells) from the header on, as a strict reader sees them: only blank lines are passed over."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-        with _text(self.path, self.encoding) as text:
+        with _text(self.path) as text:
             lines = (line for _, line in _lines(self.path, text))
             reader = csv.reader(itertools.islice(lines, max(self.header_line - 1, 0), None), delimiter=self.delimiter)
             with suppress(csv.Error):  # `rows` reports it.
@@ -89,7 +92,7 @@ class Table:
     def rows(self, problems: list[str]) -> Iterator[tuple[int, list[str]]]:
         """(line number, a cell for each column) for every row with content. Broken rows go to `problems`."""
         width = len(self.header)
-        with _text(self.path, self.encoding) as text:
+        with _text(self.path) as text:
             lines = itertools.islice(_lines(self.path, text), self.header_line, None)
             for number, line in lines:
                 try:
@@ -146,8 +149,15 @@ def _lines(path: Path, text: IO[str]) -> Iterator[tuple[int, str]]:
 
 
 @contextmanager
-def _text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrapper]:
-    """Open a file as text, out of a gzip or zip if it is packed."""
+def _text(path: Path) -> Iterator[io.TextIOWrapper]:
+    encoding = _encoding(path, stamp_of(path))
+    with _bytes(path) as stream, io.TextIOWrapper(stream, encoding) as text:
+        yield text
+
+
+@contextmanager
+def _bytes(path: Path) -> Iterator[Any]:
+    """Open a file, out of a gzip or zip if it is packed. What goes wrong in reading it is explained."""
     try:
         with ExitStack() as stack:
             stream: Any = stack.enter_context(path.open("rb"))
@@ -156,7 +166,7 @@ def _text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrapper]
             elif stream.peek(4)[:4] == b"PK\3\4":
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 stream = stack.enter_context(archive.open(_only_member(path, archive)))
-            yield stack.enter_context(io.TextIOWrapper(stream, encoding or _encoding(stream)))
+            yield stream
     except UnicodeError as error:
         raise CloudsegError(f"{path} is not text in one encoding ({error}). Save it as CSV in UTF-8.") from error
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -174,18 +184,15 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
     return names[0]
 
 
-def _encoding(stream: IO[bytes]) -> str:
-    """The text's encoding, judged on its first stretch that is not plain ASCII. Tables are too large to load."""
+@lru_cache(maxsize=32)
+def _encoding(path: Path, stamp: object) -> str:
+    """A file's encoding, which is judged once for each `stamp` of it.
 
-    def plain_ascii(block: bytes) -> bool:
-        return block.isascii() and b"\0" not in block
-
-    blocks = itertools.dropwhile(plain_ascii, iter(lambda: stream.read(_BLOCK), b""))
-    stretch = itertools.takewhile(lambda block: not plain_ascii(block), blocks)
-    sample = b"".join(stretch)
-    stream.seek(0)
-    allowed = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"] if b"\0" in sample else ["utf_8", "cp1252"]
-    # The library ranks its readings by how much they look like prose. A table looks like ASCII.
-    readings = from_bytes(sample, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False)
-    best = min(readings, key=lambda reading: len(re.findall("[^\t-~]", str(reading))), default=None)
+    Tables are too large to load, so the library is shown the first part that says anything: that is not plain ASCII.
+    """
+    with _bytes(path) as stream:
+        blocks = iter(lambda: stream.read(_BLOCK), b"")
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        sample += b"" if b"\0" in sample else stream.readline(_BLOCK)  # So that no character is cut in two.
+    best = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
     return best.encoding.replace("_", "-") if best else "utf-8"

@@ -2,17 +2,32 @@
 
 import logging
 import math
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from cloudseg.data.formats.stored import MAX_BANDS, Header, check_size
+from cloudseg.data.formats.stored import MAX_BANDS, Header, Trait, check_size
+from cloudseg.system.extras import require
 
-logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A fault that matters is raised.
+_GDAL_NODATA = 42113
+_decoding = threading.local()
+
+
+def _note_complaint(record: logging.LogRecord) -> bool:
+    """Keep what tifffile logs while this thread decodes pixels, and print nothing of it."""
+    if record.levelno >= logging.WARNING and hasattr(_decoding, "complaints"):
+        _decoding.complaints.append(record.getMessage())
+    return False
+
+
+logging.getLogger("tifffile").addFilter(_note_complaint)
 
 
 class Stack(NamedTuple):
@@ -36,26 +51,79 @@ def bands_axis(series: Any) -> int | None:
 
 
 def _header(path: Path, file: tifffile.TiffFile) -> Header:
-    series = file.series[0]
+    series = main_series(file)
     page = series.keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
     dtype = "uint8" if page.bitspersample < 8 or page.photometric == PHOTOMETRIC.PALETTE else np.dtype(page.dtype).name
+    declared = _declared(file, page)
     if (axis := bands_axis(series)) is not None:
         height, width = np.delete(series.shape, axis).tolist()
         check_size(path, (height, width), series.shape[axis])
-        return Header((height, width), series.shape[axis], dtype, orientation)
+        return Header((height, width), series.shape[axis], dtype, orientation, **declared)
     size = page.imagelength, page.imagewidth
     samples = page.samplesperpixel
     check_size(path, size, samples)
     alpha = samples in (2, 4) and bool({EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples))
     bands = 3 if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED) else samples - alpha
     pages = sum(math.prod(each.shape) // math.prod(page.shape) for each in _alike(file))
-    return Header(size, bands, dtype, orientation, alpha, pages)
+    return Header(size, bands, dtype, orientation, alpha, pages, **declared)
+
+
+def _pictures(file: tifffile.TiffFile) -> list[Any]:
+    """The series that the file marks neither as reduced copies nor as transparency masks."""
+    return [each for each in file.series if not (each.keyframe.is_reduced or each.keyframe.is_mask)] or file.series
+
+
+def main_series(file: tifffile.TiffFile) -> Any:
+    return _pictures(file)[0]
 
 
 def _alike(file: tifffile.TiffFile) -> list[Any]:
-    """The series whose pages are like the first. The others are thumbnails."""
-    return [each for each in file.series if each.keyframe.shape == file.series[0].keyframe.shape]
+    """The series whose pages are like the first picture's. The others are thumbnails."""
+    return [each for each in _pictures(file) if each.keyframe.shape == main_series(file).keyframe.shape]
+
+
+def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
+    """The header's `no_data` and `traits`."""
+    no_data = None
+    with suppress(TypeError, ValueError):
+        no_data = float(page.tags.valueof(_GDAL_NODATA))
+    one_page = bands_axis(main_series(file)) is None
+    holds = {
+        Trait.WHITE_IS_ZERO: page.photometric == PHOTOMETRIC.MINISWHITE,
+        Trait.PREVIEW_FIRST: main_series(file) is not file.series[0],
+        Trait.PLANAR: page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1 and one_page,
+        Trait.RAW_NOT_RGB: page.compression == COMPRESSION.NONE and page.samplesperpixel != 3 and one_page,
+    }
+    return {"no_data": no_data, "traits": frozenset(filter(holds.get, holds))}
+
+
+def _decoded(part: Any, pages: Iterable[Any]) -> np.ndarray:
+    """The values of a page or a series. tifffile would fill a cut strip or tile with zeros, and only log it."""
+    for page in filter(None, pages):
+        if max(np.add(page.dataoffsets, page.databytecounts), default=0) > page.parent.filehandle.size:
+            raise ValueError("its pixels end past the end of the file")
+    if part.keyframe.compression not in tifffile.TIFF.DECOMPRESSORS:
+        require("imagecodecs", "A TIFF file with this compression")
+    _decoding.complaints = complaints = list[str]()
+    try:
+        values: np.ndarray = part.asarray(maxworkers=1)
+    finally:
+        del _decoding.complaints
+    if complaints:
+        raise ValueError(complaints[0])
+    return values
+
+
+def _white_as_high(values: np.ndarray, bits: int, header: Header) -> np.ndarray:
+    """The values of a WhiteIsZero image, turned round. Alpha and the mark for no data stay as they are."""
+    if values.dtype.kind == "f":
+        turned = 1 - values
+    else:
+        turned = ~values if values.dtype.kind == "i" or bits < 8 else (2**bits - 1) - values
+    if header.alpha:
+        turned[..., -1] = values[..., -1]
+    return turned if header.no_data is None else np.where(values == header.no_data, values, turned)
 
 
 def read_header(path: Path) -> Header:
@@ -65,15 +133,15 @@ def read_header(path: Path) -> Header:
 
 def _stack(path: Path, file: tifffile.TiffFile, all_pages: bool) -> Stack:
     header = _header(path, file)
-    series = file.series[0]
+    series = main_series(file)
     page = series.keyframe
     if (axis := bands_axis(series)) is not None:
-        return Stack(np.moveaxis(series.asarray(maxworkers=1), axis, 2), False, None)
+        return Stack(np.moveaxis(_decoded(series, series.pages), axis, 2), False, None)
     if all_pages and header.pages > 1:
         check_size(path, (header.pages * header.size[0], header.size[1]), header.pages * page.samplesperpixel)
-        pages = np.concatenate([each.asarray(maxworkers=1).reshape(-1, *page.shaped) for each in _alike(file)])
+        pages = np.concatenate([_decoded(each, each.pages).reshape(-1, *page.shaped) for each in _alike(file)])
     else:
-        pages = page.asarray(maxworkers=1).reshape(1, *page.shaped)
+        pages = _decoded(page, [page]).reshape(1, *page.shaped)
     # A page has the shape (separate samples, depth, H, W, interleaved samples).
     values = pages.transpose(3, 4, 0, 1, 2, 5).reshape(*header.size, -1)
     palette = None
@@ -92,19 +160,19 @@ def read_stack(path: Path) -> Stack:
 def read_image(path: Path, extras: bool) -> np.ndarray:
     with tifffile.TiffFile(path) as file:
         values, _, palette = _stack(path, file, all_pages=extras)
-        page = file.series[0].keyframe
-        alpha = _header(path, file).alpha
+        page = main_series(file).keyframe
+        header = _header(path, file)
     if palette is not None:
         return palette[values[..., 0].astype(np.intp)]
     if page.bitspersample < 8:
         values = values.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
-    if page.photometric == PHOTOMETRIC.MINISWHITE and values.dtype == np.uint8:
-        return ~values
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        values = _white_as_high(values, page.bitspersample, header)
     if page.photometric == PHOTOMETRIC.SEPARATED:
         return _to_rgb(values[..., :4], "CMYK")
     if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
         return _to_rgb(values[..., :3], "YCbCr")
-    return values[..., :-1] if alpha and not extras else values
+    return values[..., :-1] if header.alpha and not extras else values
 
 
 def _to_rgb(values: np.ndarray, mode: str) -> np.ndarray:

@@ -21,6 +21,7 @@ class ImageArray(ImageSet):
     """uint8 images (N, H, W, channels). Their ids are their positions."""
 
     kind = "ArraySource"
+    settings = ("images", "test_images")
 
     def __init__(self, images: Any, place: Path | str = "the arrays", contents: object = None) -> None:
         self.place = place

@@ -2,12 +2,14 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import ImageKind
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
@@ -35,7 +37,7 @@ class ImageSet(ABC):
     kind: ClassVar[str]
     """Its name in the keys of stores without labels. It is released: keep it if the class is renamed."""
     settings: ClassVar[tuple[str, ...]] = ()
-    """Which of the keys `data.bands` and `data.window` it follows."""
+    """The keys of `data` that it follows, such as "bands". Typing another kind's key is named."""
 
     place: Path | str
     """Where the images are."""
@@ -78,6 +80,15 @@ class ImageSet(ABC):
     @property
     def warnings(self) -> list[str]:
         return []
+
+    @property
+    def kinds(self) -> list[ImageKind]:
+        """The depths and numbers of bands that the images are stored in."""
+        return [ImageKind("uint8", self.channels)]
+
+    def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """Those of some images that have pixels where nothing was measured, each with (H, W) booleans for those."""
+        return iter(())
 
     def file(self, name: str) -> Path | None:
         """The image's own file, if it has one."""

@@ -59,7 +59,9 @@ def choose_reading(
         warnings.append(f"The images mix {some(sorted(types))}. All but the 8-bit ones share one window.")
     samples, gaps = _samples(reading, _spread(deep, _WINDOW_IMAGES))
     if gaps:
-        warnings.append(f"Some pixels are NaN, as in {gaps[0].name}. They become 0.")
+        warnings.append(
+            f"Some pixels are NaN or no-data in only some bands, as in {gaps[0].name}. Those values become 0."
+        )
     if data.window == "each" or (samples and not (data.window or data.white_level) and _scales_differ(samples)):
         reading = replace(reading, own_window=True, windows_8_bits=not deep)
         why = "" if data.window else ", since their scales differ too much for one (data.window=[LOW,HIGH] sets one)"
@@ -67,7 +69,7 @@ def choose_reading(
     elif data.window:
         reading = replace(reading, window=_given_window(data.window, reading.channels), windows_8_bits=not deep)
     elif samples and not data.white_level:
-        reading = replace(reading, window=window_for(np.concatenate(samples)))
+        reading = replace(reading, window=window_for(np.ma.concatenate(samples)))
     if (deep or data.window) and not reading.own_window:
         ranges = reading.window or [(0, data.white_level or 65535)]
         shown = some((f"{low:.6g} to {high:.6g}" for low, high in ranges), 16)
@@ -106,18 +108,20 @@ def _with_data_in_alpha(paths: Sequence[Path]) -> Path | None:
 
 
 def _samples(reading: Reading, paths: Sequence[Path]) -> tuple[list[np.ndarray], list[Path]]:
-    """Some (pixels, bands) of each image, and the images that hold NaN."""
+    """Some (pixels, bands) of each image without its no-data, and the images in which only some bands have a gap."""
+    any_depth = replace(reading, own_window=True)
 
     def sample(path: Path) -> tuple[np.ndarray, bool] | None:
         with suppress(CloudsegError):
-            values = reading.picked(read_image(path, extras=bool(reading.bands)))
+            measured = any_depth.measure_file(path)
+            values, gaps = measured
             step = max(1, round((values.shape[0] * values.shape[1] / _WINDOW_PIXELS) ** 0.5))
-            return values[::step, ::step].reshape(-1, values.shape[2]).copy(), bool(np.isnan(values).any())
+            return measured.sample(step), gaps is not None and bool((gaps.any(axis=2) & ~gaps.all(axis=2)).any())
         return None
 
     found = {path: result for path, result in zip(paths, parallel_map(sample, paths)) if result}
     bands = max((values.shape[1] for values, _ in found.values()), default=1)
-    samples = [np.broadcast_to(values, (len(values), bands)) for values, _ in found.values()]
+    samples = [values.repeat(bands // values.shape[1], axis=1) for values, _ in found.values()]
     return samples, [path for path, (_, has_gaps) in found.items() if has_gaps]
 
 
@@ -126,7 +130,7 @@ def _scales_differ(samples: Sequence[np.ndarray]) -> bool:
     if samples[0].shape[1] > 1:
         return False
     spans = [high - low for low, high in map(range_of, samples)]
-    low, high = range_of(np.concatenate(samples))
+    low, high = range_of(np.ma.concatenate(samples))
     return bool(np.percentile(spans, 20) < (high - low) / 10)
 
 

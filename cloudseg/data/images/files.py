@@ -1,8 +1,8 @@
 """Image files, in a folder or in a list."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,15 @@ from cloudseg.config.schema import DataConfig
 from cloudseg.data import v1
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.images import read_header
+from cloudseg.data.formats.no_data import may_have_gaps
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.formats.stored import Header
+from cloudseg.data.formats.stored import Header, ImageKind
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import Chosen, choose_reading
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
+from cloudseg.system.threads import parallel_map
 
 
 class ImageFiles(ImageSet):
@@ -31,7 +33,7 @@ class ImageFiles(ImageSet):
     """
 
     kind = "FileSource"
-    settings = ("bands", "window")
+    settings = ("bands", "window", "white_level", "orientation", "label_size", "unlisted", "images", "test_images")
 
     def __init__(
         self,
@@ -60,13 +62,7 @@ class ImageFiles(ImageSet):
 
     @cached_property
     def _file_headers(self) -> dict[Path, Header | CloudsegError]:
-        def header_of(path: Path) -> Header | CloudsegError:
-            try:
-                return read_header(path)
-            except CloudsegError as error:
-                return error.with_traceback(None)
-
-        return {path: header_of(path) for path in self.paths.values()}
+        return {path: blaming_the_image(partial(read_header, path)) for path in self.paths.values()}
 
     @cached_property
     def _chosen(self) -> Chosen:
@@ -127,12 +123,26 @@ class ImageFiles(ImageSet):
                 f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
                 "those that all share"
             )
-        return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], path, header))
+        return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], header))
 
     def _has_fitting_bands(self, header: Header) -> bool:
-        if self.reading.bands or header.bands == self.channels:
-            return True
-        return self.channels == 3 and header.bands in ((1, 4) if self.given else (1,))
+        drops_a_band = header.bands == 4 != self.channels and not self.reading.bands  # Only a test image may do so.
+        return self.reading.takes(header.bands) and not (drops_a_band and not self.given)
+
+    @property
+    def kinds(self) -> list[ImageKind]:
+        return sorted({ImageKind(header.dtype, header.bands) for header in self._readable().values()})
+
+    def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
+        readable = self._readable()
+        reading = self.reading
+        suspects = [name for name in names if may_have_gaps(readable[self.paths[name]])]
+
+        def find(name: str) -> np.ndarray | CloudsegError | None:
+            return blaming_the_image(lambda: reading.measure_file(self.paths[name]).no_data)
+
+        found = zip(suspects, parallel_map(find, suspects))  # An image that does not decode is reported later.
+        return ((name, mask) for name, mask in found if isinstance(mask, np.ndarray))
 
     def read(self, name: str, window: Window = WHOLE, reduction: int = 1) -> np.ndarray:
         path = self.paths[name]

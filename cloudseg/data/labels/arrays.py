@@ -26,10 +26,12 @@ class MaskArray(LabelFormat):
     """0/1 masks (N, classes, H, W), beside the images at `path`. They are in memory if `masks` is given."""
 
     kind = "ArraySource"
+    settings = ("classes", "masks")
 
     def __init__(self, path: Path, data: DataConfig, masks: Any = None) -> None:
         super().__init__(path, data)
         self.given = masks
+        self._checked: tuple[list[str], np.ndarray] | None = None
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:
@@ -54,6 +56,10 @@ class MaskArray(LabelFormat):
     def masks_for(self, images: ImageSet) -> tuple[list[str], np.ndarray]:
         """The classes and the masks, checked against the images."""
         assert isinstance(images, ImageArray)
+        self._checked = self._checked or self._load(images)
+        return self._checked
+
+    def _load(self, images: ImageArray) -> tuple[list[str], np.ndarray]:
         masks = load_array(self.files[0], "masks") if self.given is None else self.given
         masks = _checked_masks(stacked(masks, "masks"), images.pixels, self.place)
         classes = list(self.data.classes or map(str, range(masks.shape[1])))

@@ -82,6 +82,8 @@ class Labels:
     order: str = "columns"
     """The way that the RLE goes."""
     notes: list[Note] = field(default_factory=list)
+    legend: dict[str, str] = field(default_factory=dict)
+    """What each value in the mask files means, where classes are values."""
 
 
 class LabelFormat(ABC):
@@ -93,7 +95,7 @@ class LabelFormat(ABC):
     kind: ClassVar[str]
     """Its name in the keys of stores. Once released, it stays even if the class is renamed."""
     settings: ClassVar[tuple[str, ...]] = ()
-    """Which of the keys `data.values`, `data.ignore` and `data.group_column` it follows by itself."""
+    """The keys of `data` that it follows by itself, such as "group_column". Typing another format's key is named."""
 
     def __init__(self, path: Path, data: DataConfig) -> None:
         self.path = path

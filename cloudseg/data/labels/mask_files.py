@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
@@ -30,7 +30,7 @@ from cloudseg.data.packed import pack
 from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.system.errors import CloudsegError, refuse, some
+from cloudseg.system.errors import CloudsegError, blaming_the_image, refuse, some
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class MaskFiles(LabelFormat):
     """The base class of formats whose masks are image files. A subclass says which mask belongs to which image."""
 
     kind = "MaskFileSource"
-    settings: ClassVar[tuple[str, ...]] = ("values", "ignore")
+    settings: ClassVar[tuple[str, ...]] = ("values", "ignore", "classes", "masks")
 
     @property
     @abstractmethod
@@ -150,8 +150,9 @@ class MaskFiles(LabelFormat):
             notes.append(Note(f"The masks have a class in each {where}: {some(classes, 20)}.", NoteKind.MASK_VALUES))
         # With a folder for each class, it is usual to have no file for an absent class.
         unlisted = Unlisted.MISSING if None in folders else Unlisted.EMPTY
+        legend = meanings[None].meaning.legend if None in meanings else {}
         unreadable = sizes.keys() - by_id.keys()
-        return Labels(classes, by_id, unlisted, "mask", unreadable, self.pairs.groups, notes=notes)
+        return Labels(classes, by_id, unlisted, "mask", unreadable, self.pairs.groups, notes=notes, legend=legend)
 
     def _layers(self, image: _Masked) -> Iterator[tuple[Owner, Layer, Path]]:
         for path, folder in self.masks.get(image.id, ()):
@@ -190,7 +191,7 @@ class MaskFiles(LabelFormat):
                 f"The masks in {self.place} have different numbers of pages ({some(sorted(pages))}), so a page is not "
                 "a class. Save each mask as one page of indices, or with a page for every class."
             )
-        colours_named = any(map(is_colour, [*(data.values or ()), *(data.ignore or ())]))
+        colours_named = any(map(is_colour, [*(data.values or ()), *(data.ignore or ()), *data.legend]))
         meanings = {}
         for owner, layers in by_owner.items():
             survey = Survey.of(self.place, layers, colours_named)
@@ -238,13 +239,7 @@ class MaskFiles(LabelFormat):
 def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problems) -> Iterator[tuple[_Masked, T]]:
     """Each image with the result of `work`. One whose masks are bad goes to `problems`."""
 
-    def tried(image: _Masked) -> T | CloudsegError:
-        try:
-            return work(image)
-        except CloudsegError as error:
-            return error
-
-    for image, result in zip(images, parallel_map(tried, images)):
+    for image, result in zip(images, parallel_map(lambda image: blaming_the_image(partial(work, image)), images)):
         if isinstance(result, CloudsegError):
             problems.add(ProblemKind.IMAGE, image.id, result)
         else:

@@ -21,7 +21,7 @@ _MASK_COLUMN = re.compile(rf"({MASK_WORDS}|target)(paths?|file|name|filename)?")
 
 
 class PathTable(MaskFiles):
-    settings = (*MaskFiles.settings, "group_column")
+    settings = (*MaskFiles.settings, "group_column", "labels")
 
     def __init__(self, table: Table, data: DataConfig) -> None:
         super().__init__(table.path, data)

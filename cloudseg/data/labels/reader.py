@@ -64,7 +64,8 @@ def _encoded(annotation: Annotation, classes: int, size: Size, call: str) -> Ima
 
     def checked(values: Any, what: str, shape: tuple[int, ...], most: float) -> np.ndarray:
         values = np.asarray(values)
-        if values.shape != shape or ((values < 0) | (values > most) | (values % 1 != 0)).any():
+        is_whole = values.dtype.kind != "f" or np.array_equal(values, np.rint(values))
+        if values.shape != shape or not is_whole or values.min() < 0 or values.max() > most:
             raise CloudsegError(
                 f"{call} must return {what} of the shape {shape}; got {values.shape}, "
                 f"from {values.min(initial=0)} to {values.max(initial=0)}."

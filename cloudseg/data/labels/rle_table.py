@@ -33,7 +33,16 @@ class _Listed:
 
 class RleLabels(LabelFormat):
     kind = "RleSource"
-    settings = ("group_column",)
+    settings = (
+        "group_column",
+        "id_column",
+        "class_column",
+        "rle_column",
+        "columns",
+        "trust_long_cells",
+        "classes",
+        "labels",
+    )
 
     def __init__(self, path: Path, data: DataConfig) -> None:
         super().__init__(path, data)
@@ -53,7 +62,7 @@ class RleLabels(LabelFormat):
 
     @property
     def order(self) -> str:
-        return self.table.layout.known.order if self.data.order == "auto" else self.data.order
+        return self.data.order_or(self.table.layout.known.order)
 
     @property
     def description(self) -> str:
@@ -144,7 +153,7 @@ class RleLabels(LabelFormat):
             return
         parts = image.rles.setdefault(row.label, [])
         packed = pack(edges)
-        one_row_a_mask = self.table.layout.joined and not self.data.target.keeps_objects
+        one_row_a_mask = self.table.layout.joined and not self.data.target.separates_objects
         if parts and (one_row_a_mask or packed == parts[-1] or packed == parts[0]):
             problems.add(ProblemKind.DUPLICATE, row.image, f"{row.place}: a duplicate row for this mask")
         parts.append(packed)

@@ -20,3 +20,10 @@ class InputBatch(NamedTuple):
     @property
     def size(self) -> Size:
         return self.records[0].bits.shape[1:]
+
+    def halves(self) -> list["InputBatch"]:
+        middle = (len(self.records) + 1) // 2
+        return [
+            InputBatch(self.records[:middle], self.store, self.first),
+            InputBatch(self.records[middle:], self.store, self.first + middle),
+        ]

@@ -21,6 +21,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, planes_for, record_bytes
+from cloudseg.data.stores.seal import seal
 from cloudseg.geometry.resize import Tier, parse_tier, show_size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
@@ -43,15 +44,18 @@ def encode(record: Record, cache: CacheConfig) -> Parts:
 
 
 def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sums: np.ndarray, seconds: float) -> None:
-    """Write `store.json` and the catalog."""
+    """Finish a store whose records are written: add the catalog, `store.json` and the seal."""
     catalog.save(folder / "catalog.jsonl")
     described: dict[str, Any] = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
     described |= {"moments": sums.tolist(), "prepare_seconds": seconds, "readers": v1.READERS}
     write_json(folder / "store.json", VERSION, described)
+    seal(folder)
 
 
 class DiskStore(CatalogStore):
     """The base class of stores that have a folder."""
+
+    records_file: ClassVar[str]
 
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
@@ -80,6 +84,8 @@ class DiskStore(CatalogStore):
 
 class MemmapStore(DiskStore):
     """Raw records end to end in one mapped file. Reading copies nothing, and processes share the pages."""
+
+    records_file = "records.u8"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -118,6 +124,7 @@ def _lmdb() -> Any:
 class LmdbStore(DiskStore):
     """Raw or compressed records in LMDB, under their position as eight big-endian bytes."""
 
+    records_file = "records.lmdb"
     # lmdb refuses to open one database twice in a process, forked children included.
     _open: ClassVar[WeakValueDictionary[tuple[Path, int], Any]] = WeakValueDictionary()
 

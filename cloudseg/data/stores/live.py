@@ -12,11 +12,11 @@ from cloudseg.data.stores.store import Store
 from cloudseg.geometry.area import shrink_together
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.geometry.tiles import WHOLE, Window
-from cloudseg.system.errors import CloudsegError, explained
+from cloudseg.system.errors import NotTheImagesFault, explained
 from cloudseg.system.plugins import is_import_path
 
 
-class BadMethod(CloudsegError):
+class BadMethod(NotTheImagesFault):
     """A fault in a downsample method, which is not to be blamed on the image that showed it."""
 
     def __init__(self, name: str, fault: str = "") -> None:

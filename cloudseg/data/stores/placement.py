@@ -1,6 +1,5 @@
 """Where a source's stores go in the cache, and whether there is room for them and a reason to build them."""
 
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from cloudseg.data.stores.records import record_bytes
 from cloudseg.geometry.resize import Tier
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.digests import digest_of
+from cloudseg.system.disk_space import free_bytes
 from cloudseg.system.errors import CloudsegError, Message
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.user_code import code_digest
@@ -30,12 +30,11 @@ def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     quality = cache.quality if cache.codec == "jpeg" else None
     code = [code_digest(tier.downsample)] if is_import_path(tier.downsample) else []
     key = [disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code]
-    folder, corrected = (
-        cache.folder / f"{tier}-{cache.format}-{digest_of(each)[:16]}" for each in (key, [*key, v1.READERS])
-    )
-    if corrected.exists() or v1.holds_a_misread(folder, lambda: source.catalog, partial(_decodes, source.images)):
-        return corrected
-    return folder
+
+    def name(more: list[int]) -> Path:
+        return cache.folder / f"{tier}-{cache.format}-{digest_of([*key, *more])[:16]}"
+
+    return v1.usable_folder(name, lambda: source.catalog, partial(_decodes, source.images))
 
 
 def _decodes(images: ImageSet, name: str) -> bool:
@@ -50,16 +49,11 @@ def raw_bytes(source: Source, tier: Tier) -> int:
     return record_bytes(pixels, source.images.channels, source.catalog.target.planes)
 
 
-def free_bytes(cache: CacheConfig) -> int:
-    folder = cache.folder.absolute()
-    return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
-
-
 def lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> Message | None:
     """A message if the disk has no room for stores at these tiers."""
     # The least that compressed records are likely to take. If they need more, the write fails cleanly.
     needed = sum(raw_bytes(source, tier) for tier in tiers) // {"raw": 1, "png": 4, "jpeg": 20}[cache.codec]
-    free = free_bytes(cache)
+    free = free_bytes(cache.folder)
     if needed <= free:
         return None
     return (
@@ -75,7 +69,7 @@ def without_auto(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> C
         return cache
     stored = replace(cache, format="memmap")
     needed = sum(_missing_bytes(source, tiers, stored))
-    if needed <= _AUTO_SHARE * free_bytes(cache):
+    if needed <= _AUTO_SHARE * free_bytes(cache.folder):
         return stored
     say(f"A store would take {byte_size(needed)}, too much for {cache.folder}, so images are decoded as they are read")
     return replace(cache, format="none")
@@ -87,7 +81,7 @@ def cache_for_test(source: Source, tiers: Sequence[Tier], cache: CacheConfig, re
         return cache
     stored = replace(cache, format="memmap") if cache.format == "auto" else cache
     sizes = _missing_bytes(source, tiers, stored)
-    if not sizes or (read_again and max(sizes) <= _TEST_BYTES and sum(sizes) <= _AUTO_SHARE * free_bytes(cache)):
+    if not sizes or (read_again and max(sizes) <= _TEST_BYTES and sum(sizes) <= _AUTO_SHARE * free_bytes(cache.folder)):
         return stored
     return replace(cache, format="none", codec="raw")
 

@@ -4,28 +4,32 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import CACHE_DIR, CacheConfig, DataConfig
 from cloudseg.data.acceptance import accepted, is_known_bad, stopping_problems
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.file_hashes import FileChanged
 from cloudseg.data.layout import discover
 from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
+from cloudseg.data.stores.objects import with_objects, without_objects
 from cloudseg.data.stores.placement import folder_of, lack_of_room, without_auto
-from cloudseg.data.stores.records import moments
+from cloudseg.data.stores.records import Record, moments
+from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
+from cloudseg.data.unused import name_unused_data_settings
 from cloudseg.geometry.resize import Size, Tier, parse_tier
 from cloudseg.system.console import byte_size, duration, progress, say
-from cloudseg.system.errors import CloudsegError, check_names, counted, warn
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, blaming_the_image, check_names, counted, warn
 from cloudseg.system.files import advising, building, locked, write_text
 from cloudseg.system.threads import all_cores, parallel_map
 
@@ -56,12 +60,12 @@ def prepare(
         cache_codec: "raw", or for LMDB also "png" or "jpeg".
         settings: keys of the `data` group, such as `labels="train.csv"` or `skip_bad=True`, and `task`.
     """
-    check_names("setting", settings, (item.name for item in fields(DataConfig)))
-    data = DataConfig(root=os.fspath(root), **settings)
+    check_names("setting", settings, [*keys_of(DataConfig()), "task", "objects"])
+    data = DataConfig(root=os.fspath(root), typed=list(settings), **settings)
     cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
     source = open_source(discover(data), split, cache.folder)
     store = store_for(source, Tier(parse_tier(resize), downsample), cache)
-    if isinstance(store, disk.DiskStore) and not source.has_been_read:  # It was built, and warned of, earlier.
+    if not (source.has_been_read or isinstance(store, ArrayStore)):  # It was built, and warned of, earlier.
         for message in store.catalog.warnings:
             warn(message)
     return store
@@ -76,6 +80,7 @@ def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequen
             raise
         return store_for(source, tier, cache, [each for each in along_with if each.downsample != error.name])
     data = source.data
+    name_unused_data_settings(source, lambda: store.catalog)
     return store.frames(data.frames, data.frame_target) if data.frames > 1 else store
 
 
@@ -95,6 +100,11 @@ def stores_for(
         return [LiveStore(source, catalog, tier) for tier in tiers]
 
     folders = {tier: folder_of(source, tier, cache) for tier in tiers}
+    for folder in folders.values():
+        discard_if_damaged(folder, ["store.json", "catalog.jsonl", disk.FORMATS[cache.format].records_file])
+    if not all(folder.exists() for folder in folders.values()) and (united := without_objects(source)):
+        plain = stores_for(united, tiers, cache, along_with)
+        return [with_objects(each, source, cache) if isinstance(each, disk.DiskStore) else each for each in plain]
     if not all(folder.exists() for folder in folders.values()):  # A store that exists opens from a read-only folder.
         others = {tier: folder_of(source, tier, cache) for tier in along_with if not in_place(tier)}
         with advising("Name it with ", CACHE_DIR, ", or store nothing with cache.format=none."), ExitStack() as locks:
@@ -105,7 +115,23 @@ def stores_for(
                 missing = {tier: folder for tier, folder in missing.items() if tier in folders}
             if missing:
                 _build(source, missing, cache)
-    return [_opened(folders[tier], cache) for tier in tiers]
+    stores = [_opened(folders[tier], cache) for tier in tiers]
+    _check_still_excused(source, stores[0].catalog, cache)
+    return stores
+
+
+def _check_still_excused(source: Source, stored: Catalog, cache: CacheConfig) -> None:
+    """Refuse the bad images that a store left out, if `data.known_bad` no longer names them."""
+    data = source.data
+    if data.skip_bad or sum(is_known_bad(data, name) for name in stored.bad_images) >= len(stored.skipped):
+        return
+    kept = set(stored.ids)
+    faults = list[Problem]()
+    for _ in decode_all(
+        source, [], cache, faults, [at for at, name in enumerate(source.catalog.ids) if name not in kept]
+    ):
+        pass
+    accepted(source, stored, faults)
 
 
 def _readable(source: Source, cache: CacheConfig) -> Catalog:
@@ -120,7 +146,11 @@ def _readable(source: Source, cache: CacheConfig) -> Catalog:
 
 def check_decodes(source: Source, cache: CacheConfig) -> None:
     """Refuse images that do not decode, which a source that is read in place would otherwise show only much later."""
-    note = cache.folder / "decodes-v1" / source.key[:16]
+    note = (
+        cache.folder
+        / "decodes-v1"
+        / (digest_of([source.key, source.data.known_bad]) if source.data.known_bad else source.key)[:16]
+    )
     if source.data.skip_bad or note.exists():
         return
     faults = list[Problem]()
@@ -147,15 +177,15 @@ def decode_all(
     """Each readable image's index, with its encoded record and moments at each tier. The rest go to `faults`."""
     catalog = source.catalog
 
+    def read(index: int) -> list[Record]:
+        if not tiers:
+            source.images.read(catalog.ids[index], reduction=8)
+        return shrink(source, catalog, index, tiers)
+
     def work(index: int) -> list[tuple[disk.Parts, np.ndarray]] | CloudsegError:
-        try:
-            if not tiers:
-                source.images.read(catalog.ids[index], reduction=8)
-            records = shrink(source, catalog, index, tiers)
-        except (BadMethod, FileChanged):
-            raise
-        except CloudsegError as error:
-            return error
+        records = blaming_the_image(partial(read, index))
+        if isinstance(records, CloudsegError):
+            return records
         return [(disk.encode(record, cache), moments(record.image)) for record in records]
 
     indices = range(len(catalog)) if indices is None else indices

@@ -7,7 +7,7 @@ from typing import Protocol
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments import budget
-from cloudseg.experiments.finish import score_and_submit
+from cloudseg.experiments.finish import score_and_submit, submit_what_there_is
 from cloudseg.experiments.plan import Plan, make_plan
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu
@@ -70,6 +70,8 @@ def schedule_arms(
     if not all(plan.run.folder.epochs for plan in costs):
         minutes = next(plan.config.trainer.max_minutes for plan in costs if not plan.run.folder.epochs)
         budget.choose_schedule(costs, stop.deadline or Stop.after(minutes).deadline or 0, gpus)
+        if stop.deadline:  # Should training overrun, it stops in time to predict.
+            stop.deadline -= sum(cost.submission for cost in costs.values())
     return [plan for plan in plans if plan in costs or not plan.pending]
 
 
@@ -79,11 +81,11 @@ def sharing_run(plan: Plan, plans: Sequence[Plan]) -> list[Plan]:
 
 
 def finish_arm(plan: Plan, stores: Stores, stop: Stop) -> ArmResult:
-    """Score and submit an arm, if all its folds are trained and no signal has come."""
-    if plan.pending or stop.signal:
+    """Score and submit an arm, unless a signal has come. One that the time limit has cut short submits what it has."""
+    if stop.signal:
         return ArmResult(plan.name, plan.run)
     try:
-        score_and_submit(plan, stores)
+        (submit_what_there_is if plan.pending else score_and_submit)(plan, stores)
     except Exception as error:
         return ArmResult(plan.name, error=error)
-    return ArmResult(plan.name, plan.run, finished=True)
+    return ArmResult(plan.name, plan.run, finished=not plan.pending)

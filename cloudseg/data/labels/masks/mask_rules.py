@@ -6,6 +6,7 @@ it, or passes. The first rule that does not pass decides.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from cloudseg.config.mask_values import (
     NAN,
     OTHER,
     ZERO,
+    Value,
     number,
     parse_value,
     show_value,
@@ -28,7 +30,25 @@ from cloudseg.data.labels.masks.survey import Survey
 from cloudseg.system.errors import CloudsegError, some
 
 WHITE = number(255)
+_FULL_STRENGTH = {number(1), WHITE, number(65535)}
+"""What programs write for "yes" in a mask of one class."""
 Rule = Callable[[Question], Meaning | None]
+
+
+def inherited(ask: Question) -> Meaning | None:
+    """These masks are added to a data set whose values have their meaning already."""
+    if not ask.data.legend:
+        return None
+    named = {parse_value(text): name for text, name in ask.data.legend.items()}
+    survey = ask.survey
+    if unknown := [
+        value for value in ask.drawn if value not in named and value not in survey.soft and not survey.lossy
+    ]:
+        raise ask.ambiguous(
+            f"Those of data.root do not hold {some(map(show_value, unknown))}.",
+            "Say what the values of both mean with data.values.",
+        )
+    return ask.meaning(named)
 
 
 def told(ask: Question) -> Meaning | None:
@@ -90,6 +110,30 @@ def white_palette(ask: Question) -> None:
         )
 
 
+def one_class_saved_in_several_ways(ask: Question) -> Meaning | None:
+    """Each file by itself shows one class: as 1, as 255, or as 255 with soft edges. Only together do they differ."""
+    drawn = set(ask.drawn)
+    files = [(values & drawn, values & ask.grounds) for values in ask.survey.files if values & drawn]
+    plain = {value for values, ground in files if len(values) == 1 and ground for value in values & _FULL_STRENGTH}
+    ramp = {value for values, _ in files if len(values) > 1 or not values <= plain for value in values} - {WHITE}
+    if len(ask.own_names) > 1 or ask.survey.lossy or not plain or len(drawn) < 2:
+        return None
+    if ramp and not (WHITE in drawn and _is_a_ramp(ramp, ask)):
+        return None
+    top = WHITE if ramp else max(plain)
+    return replace(ask.single([top]), alone=frozenset(plain - {top}))
+
+
+def _is_a_ramp(values: set[Value], ask: Question) -> bool:
+    """Whether these are many grey levels below white, which lie mostly along the edges of each other."""
+    survey = ask.survey
+    pixels, solid, beside = (
+        sum(each[value] for value in values) for each in (survey.pixels, survey.solid, survey.beside_others)
+    )
+    greys = bool(ask.numbers) and not survey.colours and len(values) >= 6 and 32 <= max(values)[0] < 255
+    return greys and 4 * solid < pixels < 2 * beside
+
+
 def soft_edges(ask: Question) -> Meaning | None:
     """One class that was blurred or resized has a ramp of values along its edges. It is cut at half."""
     ramp = [value for value in ask.drawn[:-1] if value in ask.survey.soft]
@@ -97,6 +141,8 @@ def soft_edges(ask: Question) -> Meaning | None:
     halfway = len(ask.numbers) == 2 and abs(2 * ask.numbers[0] - ask.numbers[1]) <= 2 and len(ramp) == 1
     if indices or ask.survey.colours or not (len(ramp) > 1 or halfway):
         return None
+    if ask.target.separates_objects and ask.drawn[-1] in ask.survey.soft and ask.drawn[-1] not in _FULL_STRENGTH:
+        return None  # These are numbers of thin objects that touch.
     solid = [value for value in ask.drawn if value not in ask.survey.soft] or ask.drawn[-1:]
     on_ramp = np.abs(np.cross(ask.drawn, ask.drawn[-1])).max() <= 4 * max(ask.drawn[-1])  # Shades of one colour.
     if solid == ask.drawn[-1:] and on_ramp and not halfway and ask.grounds & set(ask.found):
@@ -149,7 +195,7 @@ def object_numbers(ask: Question) -> Meaning | None:
     sets = [drawn for values in ask.survey.files if (drawn := values.intersection(ask.drawn))]
     lengths = Counter(map(len, sets))
     counting = len(ask.numbers) > 3 and all(max(each)[0] == len(each) for each in sets)
-    counting = counting and max(lengths.values()) <= len(sets) / 2
+    counting = counting and lengths[len(ask.numbers)] <= len(sets) / 2  # Classes may all be in most images.
     unshared = len(sets) > 2 and 2 * len(sets) <= len(ask.drawn) >= 0.9 * sum(map(len, sets))
     if len(ask.drawn) > MAX_CLASSES or ((counting or unshared) and not ask.names):
         raise ask.ambiguous(
@@ -205,9 +251,11 @@ def indices(ask: Question) -> Meaning:
 
 
 RULES: list[Rule] = [
+    inherited,
     told,
     not_a_class,
     white_palette,
+    one_class_saved_in_several_ways,
     soft_edges,
     no_background,
     black_on_clear,
@@ -224,4 +272,11 @@ def meaning_of(survey: Survey, data: DataConfig, names: Sequence[str], one_class
     meaning = next(filter(None, (rule(ask) for rule in RULES)))
     if (absent := ask.ignored - set(survey.pixels)) and not (survey.lossy or one_class):
         meaning.warnings.append(f"No mask holds {some(map(show_value, sorted(absent)))}, which data.ignore names.")
+    classes = {value: meaning.classes[label] for value, label in meaning.labels.items() if label >= 0}
+    if len(meaning.classes) > 1 and (speckled := survey.speckled & set(classes)):
+        quoted = dict.fromkeys(repr(name) for value, name in classes.items() if value in speckled | survey.soft)
+        meaning.warnings.append(
+            f"The classes {some(quoted, 12)} are speckled, as colours are after dithering into a palette. Save the "
+            "masks again without it, or give the values that belong together one class with data.values."
+        )
     return meaning

@@ -33,6 +33,8 @@ class Meaning:
     labels: dict[Value, int]
     """For each value, its class's position, NO_CLASS or IGNORED. Any other value counts as the nearest of these."""
     warnings: list[str] = field(default_factory=list)
+    alone: frozenset[Value] = frozenset()
+    """Values that stand for the first class in a file that has no other drawn value, as 1 does in a 1-bit file."""
 
     @property
     def numbers_objects(self) -> bool:
@@ -42,16 +44,28 @@ class Meaning:
     def labels_of(self, values: np.ndarray) -> np.ndarray:
         """The label of each of (n, 3) values."""
         known = np.array([self.labels.get(value, IGNORED - 1) for value in as_values(values)], np.int16)
-        if len(rest := np.flatnonzero(known < IGNORED)):
+        rest = np.flatnonzero(known < IGNORED)
+        if len(rest) == 1 and known.max() < 0 and as_values(values[rest])[0] in self.alone:
+            known[rest] = 0
+        elif len(rest):
             anchors = sorted(self.labels)  # A value halfway between two goes to the lower.
             distances = [np.square(values[rest] - anchor).sum(axis=1) for anchor in anchors]
             known[rest] = np.array([self.labels[anchor] for anchor in anchors])[np.argmin(distances, axis=0)]
         return known
 
+    @property
+    def legend(self) -> dict[str, str]:
+        """Each value's class, as `data.values` would say it. Values that number objects have no legend."""
+        if self.numbers_objects and len(self.classes) == 1:
+            return {}
+        names = {NO_CLASS: BACKGROUND, IGNORED: IGNORE} | dict(enumerate(self.classes))
+        return {show_value(value): names[label] for value, label in sorted(self.labels.items())}
+
     def __str__(self) -> str:
         names = {NO_CLASS: BACKGROUND, IGNORED: "ignored"} | dict(enumerate(map(repr, self.classes)))
+        labels = self.labels | dict.fromkeys(self.alone, 0)
         values: dict[int, list[str]] = {}
-        for value, label in sorted(self.labels.items(), key=lambda item: (item[1] == IGNORED, item[1], item[0])):
+        for value, label in sorted(labels.items(), key=lambda item: (item[1] == IGNORED, item[1], item[0])):
             values.setdefault(label, []).append(show_value(value))
         return "; ".join(f"{some(each, 4)} = {names[label]}" for label, each in values.items())
 

@@ -7,15 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from cloudseg.config.mask_values import ZERO, Value, show_value
+from cloudseg.config.mask_values import CLEAR, ZERO, Value, show_value
 from cloudseg.data.formats.masks import Layer
 from cloudseg.system.errors import CloudsegError, some
 
 _JPEG_SPREAD = 64
 """Flat areas of a JPEG that are nearer than this were drawn in one colour."""
 _PICTURE_VALUES = 64
+_SOLID_SHARE = 0.02
+"""A value with fewer solid pixels than this share lies only in lines or specks."""
 
 
 class Counted(NamedTuple):
@@ -28,16 +31,22 @@ class Counted(NamedTuple):
     solid: np.ndarray
     """How many of each value's pixels are like all their neighbours."""
     lossy: bool
+    mingling: np.ndarray
+    """(2, n): how many of each value's pixels lie beside another drawn value, and how many of those have no like
+    neighbour. They are counted only in a layer where some value is nowhere solid."""
 
     @staticmethod
     def of(layer: Layer, path: Path) -> "Counted":
         codes = layer.codes
         pixels = np.bincount(codes.ravel())
         solid = pixels - np.bincount(codes[~layer.solid()], minlength=len(pixels))
-        if len(pixels) > _PICTURE_VALUES and solid.sum() < codes.size / 4:
+        is_thin = len(pixels) > 2 and not layer.lossy and (solid < _SOLID_SHARE * pixels).any()
+        mingling = _mingling(layer) if is_thin else np.zeros((2, len(pixels)), int)
+        stand_apart = is_thin and mingling[0].sum() < codes.size / 10  # As many small objects do.
+        if len(pixels) > _PICTURE_VALUES and solid.sum() < codes.size / 4 and not stand_apart:
             raise CloudsegError(f"{path}: it has {len(pixels):,} grey levels or colours, like a picture; threshold it")
         if not layer.lossy:
-            return Counted(layer.values, layer.palette, pixels, solid, False)
+            return Counted(layer.values, layer.palette, pixels, solid, False, mingling)
         # A JPEG has a cloud of values round each true one. Its flat areas tell those, or its peak if it has thin lines.
         peak = layer.values.sum(axis=1).argmax()
         flat = layer.values[solid > 0]
@@ -46,7 +55,21 @@ class Counted(NamedTuple):
         anchors, counts = _clusters(layer.values[solid > 0], solid[solid > 0])
         if 0 < layer.values.max() < _JPEG_SPREAD / 2:
             raise CloudsegError(f"{path}: JPEG cannot keep small mask values; save masks as PNG")
-        return Counted(anchors, None, counts, counts, True)
+        return Counted(anchors, None, counts, counts, True, np.zeros((2, len(counts)), int))
+
+
+def _mingling(layer: Layer) -> np.ndarray:
+    shown = layer.values if layer.palette is None else layer.palette
+    is_ground = ((shown == ZERO) | (shown == CLEAR)).all(axis=1) | (layer.values == ZERO).all(axis=1)
+    codes = layer.codes.astype(np.float32)
+    ground = is_ground[layer.codes]
+    block = np.ones((3, 3), np.uint8)
+    highest = cv2.dilate(np.where(ground, np.float32(-1), codes), block)
+    beside = ~ground & (highest != cv2.erode(np.where(ground, np.float32(len(shown)), codes), block))
+    padded = np.pad(codes, 1, constant_values=-1)
+    neighbours = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+    alone = beside & np.logical_and.reduce([each != codes for each in neighbours])
+    return np.stack([np.bincount(layer.codes[each], minlength=len(shown)) for each in (beside, alone)])
 
 
 def _clusters(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +97,8 @@ class Survey:
     lossy: bool = False
     pixels: Counter[Value] = field(default_factory=Counter)
     solid: Counter[Value] = field(default_factory=Counter)
+    beside_others: Counter[Value] = field(default_factory=Counter)
+    specks: Counter[Value] = field(default_factory=Counter)
     files: list[set[Value]] = field(default_factory=list)
     """The values in each file."""
     colours: dict[Value, Value] = field(default_factory=dict)
@@ -84,10 +109,13 @@ class Survey:
         survey = Survey(place, colours_named or _colours_decide(layers), any(layer.lossy for layer in layers))
         for layer in layers:
             values = as_values(layer.palette if survey.by_colour and layer.palette is not None else layer.values)
-            for value, pixels, solid in zip(values, layer.pixels.tolist(), layer.solid.tolist()):
+            counts = np.vstack([layer.pixels, layer.solid, layer.mingling]).T.tolist()
+            for value, (pixels, solid, beside_others, specks) in zip(values, counts):
                 value = survey._known(value) if layer.lossy else value
                 survey.pixels[value] += pixels
                 survey.solid[value] += solid
+                survey.beside_others[value] += beside_others
+                survey.specks[value] += specks
             survey.files.append(set(values))
             if layer.palette is not None and not survey.by_colour:
                 survey.colours.update(zip(values, as_values(layer.palette)))
@@ -99,8 +127,18 @@ class Survey:
 
     @cached_property
     def soft(self) -> set[Value]:
-        """The values that lie only along edges. A blur leaves them, but so does a class that is drawn in thin lines."""
-        return {value for value, pixels in self.pixels.items() if self.solid[value] < 0.02 * pixels}
+        """The values that lie only along the edges of other drawn values, as a blur leaves them.
+
+        Thin lines that stand alone on the background are not soft. A thin class that borders another one is.
+        """
+        thin = {value for value, pixels in self.pixels.items() if self.solid[value] < _SOLID_SHARE * pixels}
+        mingled = 2 * sum(self.beside_others[value] for value in thin) >= sum(self.pixels[value] for value in thin)
+        return thin if mingled else set()
+
+    @property
+    def speckled(self) -> set[Value]:
+        """The values that are mostly single pixels among other drawn values, as dithering leaves them."""
+        return {value for value, pixels in self.pixels.items() if 2 * self.specks[value] > pixels}
 
     def share(self, value: Value) -> float:
         return self.pixels[value] / self.pixels.total()

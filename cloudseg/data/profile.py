@@ -1,0 +1,137 @@
+"""The ImageProfile: what a model's training images were like, so that it can say when a new one is far from them."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.formats.reading import Measured, Reading
+from cloudseg.data.formats.stored import ImageKind
+from cloudseg.geometry.resize import Size, Tier, show_size
+from cloudseg.system.errors import counted, warn
+
+_SIZE_FACTOR = 2.5
+_SHAPE_FACTOR = 2
+_SAMPLED_SIDE = 128
+_SPREADS = {False: (1 / 30, 8), True: (1 / 100, 100)}
+"""The least and the most spread of an image's values, in widths of the window, by whether the window was typed."""
+
+
+class Oddity(NamedTuple):
+    """One way in which an image is far from the training images."""
+
+    kind: str
+    text: str
+    """A sentence that follows the image's name."""
+
+
+@dataclass(frozen=True)
+class ImageProfile:
+    """A field is empty where a run or a pack did not record it."""
+
+    kinds: tuple[ImageKind, ...] = ()
+    sizes: tuple[Size, ...] = ()
+    """The lowest, highest, narrowest, widest, flattest and steepest of the images' sizes."""
+    typed_window: bool = False
+    """Whether the user chose the window, which then says less about the images' own range."""
+
+    @staticmethod
+    def of(catalog: Catalog, typed_window: bool) -> "ImageProfile":
+        sizes = sorted({entry.size for entry in catalog.entries})
+        measures = np.array([(height, width, height / width) for height, width in sizes])
+        extremes = sorted({*measures.argmin(axis=0), *measures.argmax(axis=0)})
+        return ImageProfile(tuple(catalog.kinds), tuple(sizes[index] for index in extremes), typed_window)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_dict(values: dict[str, Any]) -> "ImageProfile":
+        kinds = tuple(ImageKind(*each) for each in values.get("kinds", ()))
+        return ImageProfile(kinds, tuple(map(tuple, values.get("sizes", ()))), values.get("typed_window", False))
+
+    def odd_size(self, size: Size, tier: Tier) -> list[Oddity]:
+        """At a fixed tier, another size or shape means that things reach the model at another scale."""
+        if not (tier.size and self.sizes) or size == tier.size:  # The second has been resized for the model already.
+            return []
+        known = np.array(self.sizes)
+        trained = " to ".join(dict.fromkeys(show_size(pick(self.sizes, key=np.prod)) for pick in (min, max)))
+        start = f"is {show_size(size)}, and the model was trained on images of the size {trained}."
+        if (np.array(size) > _SIZE_FACTOR * known.max(axis=0)).any():
+            cure = "If it shows a larger area, cut it into parts of that size, or train with resize=native and tiles."
+        elif (_SIZE_FACTOR * np.array(size) < known.min(axis=0)).any():
+            cure = "If it is a part of a larger image, give the whole."
+        elif (
+            not min(shapes := known[:, 0] / known[:, 1]) / _SHAPE_FACTOR
+            < size[0] / size[1]
+            < max(shapes) * _SHAPE_FACTOR
+        ):
+            cure = "Are its height and width swapped?"
+        else:
+            return []
+        return [Oddity("size", f"{start} It is resized to {show_size(tier.size)} all the same. {cure}")]
+
+    def odd_values(self, kind: ImageKind, measured: Measured, reading: Reading) -> list[Oddity]:
+        sample = measured.sample(max(1, max(measured.values.shape[:2]) // _SAMPLED_SIDE))
+        found = {
+            "depth": self._odd_depth(kind, reading),
+            "bands": self._odd_bands(kind, sample, reading),
+            "range": self._odd_range(sample, reading),
+        }
+        return [Oddity(name, text) for name, text in found.items() if text]
+
+    def _odd_depth(self, kind: ImageKind, reading: Reading) -> str | None:
+        """8-bit images are read as they are and others are scaled, so only a step across that line counts."""
+        trained = sorted({each.dtype for each in self.kinds})
+        if (
+            not trained
+            or reading.windows_8_bits
+            or any((each == "uint8") == (kind.dtype == "uint8") for each in trained)
+        ):
+            return None
+        how = "taken as they are, without the window" if kind.dtype == "uint8" else "scaled to 8 bits"
+        return (
+            f"is {kind.dtype}, and the model was trained on another depth ({', '.join(trained)}). Its values are {how}."
+        )
+
+    def _odd_bands(self, kind: ImageKind, sample: np.ndarray, reading: Reading) -> str | None:
+        trained = sorted({each.bands for each in self.kinds})
+        is_grey = kind.bands == 3 and bool((sample == sample[:, :1]).all())
+        if not trained or kind.bands in trained or (is_grey and 1 in trained):
+            return None
+        if reading.bands and reading.bands[-1] >= max(trained):  # It takes alpha or pages, which are not counted.
+            return None
+        name = "is grey" if kind.bands == 1 else f"has {counted(kind.bands, 'band')}"
+        return f"{name}, and the model was trained on images with {counted(trained[-1], 'band')}."
+
+    def _odd_range(self, sample: np.ndarray, reading: Reading) -> str | None:
+        values = np.ma.compressed(sample)
+        if reading.own_window or not len(values) or values.min() == values.max():
+            return None
+        if values.dtype == np.uint8 and not reading.windows_8_bits:
+            return "holds only 0 and 1, and the model takes the range 0 to 255." if values.max() == 1 else None
+        window = np.array(reading.window or [(0, reading.white_level or 65535)])
+        least, most = window.min(), window.max()
+        low, high = np.percentile(values.astype(float), [1, 99])
+        narrowest, widest = np.multiply(_SPREADS[self.typed_window], most - least)
+        is_apart = (low > most or high < least) and not self.typed_window
+        if not is_apart and high - low < widest and float(values.max()) - float(values.min()) > narrowest:
+            return None
+        return (
+            f"has values from {low:.4g} to {high:.4g}, and the model was trained on the range {least:.6g} to "
+            f"{most:.6g}. Give it in the same units."
+        )
+
+
+class Oddities:
+    """Warns of each kind of oddity once, for the first image that has it."""
+
+    def __init__(self) -> None:
+        self.told = set[str]()
+
+    def tell(self, name: object, oddities: list[Oddity]) -> None:
+        for kind, text in oddities:
+            if kind not in self.told:
+                self.told.add(kind)
+                warn(f"{name} {text} Its masks may be poor, as may those of others like it.")

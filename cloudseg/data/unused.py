@@ -1,0 +1,101 @@
+"""Naming the `data` settings that a user typed and that have no effect on this data set.
+
+One that the result would be wrong without is refused, and any other gets a warning.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data import locate
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.labels.rle_table import RleLabels
+from cloudseg.data.listing import means, stem
+from cloudseg.data.source import Source
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+
+_FOR_SOME_FORMATS = (
+    *("labels", "masks", "images", "test_images", "classes", "trust_long_cells", "label_size", "unlisted"),
+    *("white_level", "orientation"),
+)
+_FOR_TABLES = ("id_column", "class_column", "rle_column", "columns")
+"""These also say how a sample submission is read."""
+
+
+def name_unused_data_settings(source: Source, catalog: Callable[[], Catalog]) -> None:
+    data = source.data
+    neutral = DataConfig()
+    typed = [key for key in data.typed if getattr(data, key) != getattr(neutral, key)]
+    if not (source.labels and typed):
+        return
+    followed = {*source.labels.settings, *source.images.settings}
+    if source.group_table:
+        followed |= {"labels", "id_column"}
+    if locate.find(data, "sample"):
+        followed.update(_FOR_TABLES)
+    for key in typed:
+        if key in (*_FOR_SOME_FORMATS, *_FOR_TABLES) and key not in followed:
+            warn(f"data.{key} has no effect on {source.place}, whose format has no use for it.")
+        elif key in _CHECKS and (why := _CHECKS[key](source, catalog())):
+            warn(f"data.{key} {why}.")
+
+
+def _group_pattern(source: Source, catalog: Catalog) -> str | None:
+    pattern = source.data.group_pattern or ""
+    unmatched = [name for name in catalog.ids if not re.fullmatch(pattern, stem(name))]
+    if len(unmatched) == len(catalog):
+        raise CloudsegError(
+            f"data.group_pattern={pattern} matches no image, so the folds would not keep groups together. It has to "
+            f"match a whole id without its extension, such as {stem(catalog.ids[0])}."
+        )
+    if all(entry.group for entry in catalog.entries):
+        return "has no effect, since every image has a group already"
+    if unmatched:
+        return f"does not match {counted(len(unmatched), 'image')} ({some(unmatched, 3)}), which get no group"
+    return None
+
+
+def _files(source: Source, catalog: Catalog) -> list[Path]:
+    return [file for name in catalog.ids if (file := source.images.file(name))]
+
+
+def _id_pattern(source: Source, catalog: Catalog) -> str | None:
+    paths = (file.absolute().as_posix() for file in _files(source, catalog))
+    return None if any(re.search(source.data.id_pattern or "", path) for path in paths) else "matches no image's path"
+
+
+def _pattern(source: Source, catalog: Catalog) -> str | None:
+    files = _files(source, catalog)
+    if files and all(file.match(source.data.pattern or "") for file in files):
+        return None
+    return "has no effect, since it chooses among the files of a folder, and these images are listed otherwise"
+
+
+def _known_bad(source: Source, catalog: Catalog) -> str | None:
+    names = [*catalog.ids, *catalog.bad_images]
+    strangers = [each for each in source.data.known_bad if not any(means(each, name) for name in names)]
+    return f"names {some(strangers)}, which is no training image" if strangers else None
+
+
+def _white_level(source: Source, catalog: Catalog) -> str | None:
+    if catalog.kinds and all(kind.dtype == "uint8" for kind in catalog.kinds):
+        return "has no effect on 8-bit images. data.window does"
+    return None
+
+
+def _columns(source: Source, catalog: Catalog) -> str | None:
+    labels = source.labels
+    has_header = isinstance(labels, RleLabels) and labels.table.table.header_line > 0
+    return "has no effect on the labels, since their table has a header" if has_header else None
+
+
+_CHECKS = {
+    "group_pattern": _group_pattern,
+    "id_pattern": _id_pattern,
+    "pattern": _pattern,
+    "known_bad": _known_bad,
+    "white_level": _white_level,
+    "columns": _columns,
+}
+"""For a key that its format follows: what says why it has no effect here all the same, or gives None."""

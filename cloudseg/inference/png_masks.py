@@ -1,0 +1,124 @@
+"""Writing predictions as image files: masks as PNG, and overlays to look at."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_number, number, parse_value, show_value
+from cloudseg.config.target import Target
+from cloudseg.data.formats.images import encode_image, encode_mask
+from cloudseg.data.listing import stem
+from cloudseg.data.pictures import fitted, overlay, with_legend
+from cloudseg.inference.decoder import Decoder
+from cloudseg.inference.segmenter import Segmenter
+from cloudseg.runs.saved import SavedModel
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.rule import Decision
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import csv_text, write_bytes, write_text
+
+LEGEND = "_classes.csv"
+_OVERLAY_SIDE = (480, 1200)
+"""The least and the most pixels along an overlay's longer side."""
+
+
+def file_names(ids: Sequence[str]) -> list[str]:
+    """A name of its own for each image's outputs. It has no extension unless that tells two images apart."""
+    inside = ["/".join(part for part in name.split("/") if part not in ("", ".", "..")) for name in ids]
+    counts = Counter(stem(name).casefold() for name in inside)
+    wanted = [stem(name) if counts[stem(name).casefold()] == 1 else name for name in inside]
+    taken = set[str]()
+    names = []
+    for short, whole in zip(wanted, inside):  # Some file systems do not tell letter cases apart.
+        choices = chain([short, whole], (f"{whole}-{number}" for number in count(2)))
+        names.append(next(name for name in choices if name.casefold() not in taken))
+        taken.add(names[-1].casefold())
+    return names
+
+
+class MaskFiles:
+    """The PNG files of a model's masks, in a folder.
+
+    One class gives `NAME.png`, and several give `CLASS/NAME.png`. Either layout reads back as training masks.
+
+    Args:
+        label_values: whether to write the values or colours that the training masks had.
+    """
+
+    def __init__(self, folder: Path, model: SavedModel, label_values: bool = False) -> None:
+        self.model = model
+        target = model.target
+        self.folders = [folder / name for name in _class_folders(target)]
+        self.legend_file = folder / LEGEND if target.exclusive else None
+        self.palettes = _label_palettes(model) if label_values else None
+        self.has_no_class = False
+        """Whether any pixel that was written has none of the exclusive classes."""
+
+    def files(self, name: str) -> list[Path]:
+        return [folder / f"{name}.png" for folder in self.folders]
+
+    def write(self, name: str, evidence: Evidence, orientation: int) -> None:
+        target = self.model.target
+        for position, (file, plane) in enumerate(
+            zip(self.files(name), target.as_images(Decision(self.model.rule, evidence)))
+        ):
+            self.has_no_class |= target.exclusive and plane.max() >= len(target.classes)
+            write_bytes(file, encode_mask(self.palettes[position][plane] if self.palettes else plane, orientation))
+
+    def write_legend(self) -> None:
+        """Write and print what each value means, if the files hold exclusive classes."""
+        if not self.legend_file:
+            return
+        target = self.model.target
+        names = dict(enumerate(target.classes)) | ({target.no_class: IGNORE} if self.has_no_class else {})
+        shown = (np.resize(self.palettes[0][index] if self.palettes else index, 3).tolist() for index in names)
+        legend = list(zip(map(show_value, map(tuple, shown)), names.values()))
+        write_text(self.legend_file, csv_text([("Pixel Value", "Class"), *legend]))
+        values = ", ".join(f"{value} = {'no class' if name == IGNORE else name}" for value, name in legend)
+        say(f"Mask values: {values} ({self.legend_file})")
+        trained = self.model.legend
+        if not self.palettes and any(name in trained.values() and trained.get(value) != name for value, name in legend):
+            say("These are the classes' indices. --label-values writes the values that the training masks had.")
+
+
+def _class_folders(target: Target) -> list[str]:
+    if target.exclusive or len(target.classes) == 1:
+        return [""]
+    folders = [re.sub(r'[\\/:*?"<>|\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_" for name in target.classes]
+    clash = len({name.casefold() for name in [*folders, "overlays"]}) <= len(folders)
+    return [f"{label}-{name}" for label, name in enumerate(folders)] if clash else folders
+
+
+def _label_palettes(model: SavedModel) -> list[np.ndarray]:
+    """For each file of an image, a table from the values that it would hold to those of the labels."""
+    target = model.target
+    values: dict[str, Value] = {}
+    for text, name in model.legend.items():
+        if min(value := parse_value(text)) >= 0 and max(value) < 2**16 and all(each % 1 == 0 for each in value):
+            values.setdefault(name, value)
+    if target.separates_objects or not values.keys() & set(target.classes):
+        raise CloudsegError(
+            "--label-values needs a model whose training masks had a number or a colour for each class. Remove it."
+        )
+    is_grey = all(map(is_number, values.values()))
+    unused = (number(each) for each in [*range(255, -1, -1), 2**16 - 1] if number(each) not in values.values())
+    for name in [*target.classes, IGNORE]:  # A class that no mask had still needs a value.
+        values[name] = values.get(name) or next(unused)
+    if target.exclusive:
+        rows = [[values[name] for name in target.classes] + [values[IGNORE]] * (257 - len(target.classes))]
+    else:
+        rows = [[values.get(BACKGROUND, ZERO)] * 255 + [values[name]] for name in target.classes]
+    tables = np.array(rows, np.uint8 if np.max(rows) < 256 else np.uint16)
+    return list(tables[..., 0] if is_grey else tables)
+
+
+def overlay_jpeg(segmenter: Segmenter, path: Path, evidence: Evidence) -> bytes:
+    masks = segmenter.rule.masks(evidence)
+    pixels = Decoder(path).pixels(segmenter.intakes[0].reading, 1)
+    size = fitted(pixels.shape[:2], int(np.clip(max(pixels.shape[:2]), *_OVERLAY_SIDE)))
+    return encode_image(with_legend(overlay(pixels, masks, masks, size), segmenter.classes), "jpeg", 90)
