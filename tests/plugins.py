@@ -152,3 +152,12 @@ class Volumetric(nn.Module):
 
 def halves(progress, at=0.5):
     return 1 if progress < at else 0.5
+
+
+class Matched(cloudseg.Metric):
+    """The share of true objects that are found, less a tenth for each false one."""
+
+    by_objects = True
+
+    def count(self, overlap, predicted, true):
+        return overlap - 0.1 * (predicted - overlap), true

@@ -76,7 +76,7 @@ class Origin:
                 self._check_unrecorded(list(compress(self.arm.own.entries, held_out)))
             if copies := self._copies(seen, held_out):
                 doubts.append(
-                    f"{self.run.path} has learned from copies of images that fold {fold} holds out ({some(copies, 3)})"
+                    f"{self.run.path} was trained on copies of images that fold {fold} holds out ({some(copies, 3)})"
                 )
         return next(iter(doubts), None)
 

@@ -68,7 +68,7 @@ class AddedData:
         own = self.data.own
         _warn_of_unused_settings(self.config.data)
         if (start := self.origins.get("model.init_from")) and (leak := start.check(folds)):
-            warn(f"model.init_from: {leak}, so the score will be too high. Start from a run that has not.")
+            warn(f"model.init_from: {leak}, so the score will be too high. Start from a run without them.")
         for name, store in zip(self.names, self.data.added):
             if store.channels != own.channels:
                 raise CloudsegError(

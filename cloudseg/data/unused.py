@@ -10,6 +10,7 @@ from pathlib import Path
 from cloudseg.config.schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.labels.path_table import PathTable
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.listing import means, stem
 from cloudseg.data.source import Source
@@ -60,6 +61,14 @@ def _files(source: Source, catalog: Catalog) -> list[Path]:
     return [file for name in catalog.ids if (file := source.images.file(name))]
 
 
+def _images(source: Source, catalog: Catalog) -> str | None:
+    folder = locate.find(source.data, "images")
+    listed_in_a_table = isinstance(source.labels, PathTable) and folder and folder.is_dir()
+    if listed_in_a_table and not any(folder in file.parents for file in _files(source, catalog)):
+        return "has no effect, since the table's paths lead elsewhere"
+    return None
+
+
 def _id_pattern(source: Source, catalog: Catalog) -> str | None:
     paths = (file.absolute().as_posix() for file in _files(source, catalog))
     return None if any(re.search(source.data.id_pattern or "", path) for path in paths) else "matches no image's path"
@@ -91,6 +100,7 @@ def _columns(source: Source, catalog: Catalog) -> str | None:
 
 
 _CHECKS = {
+    "images": _images,
     "group_pattern": _group_pattern,
     "id_pattern": _id_pattern,
     "pattern": _pattern,

@@ -77,6 +77,8 @@ def read_pack(folder: Path) -> SavedModel:
         return inside(name)
 
     with reading(folder / MANIFEST, _CURE):
+        if (checksum := content.pop("checksum", None)) and checksum != digest_of(content):  # Earlier packs have none.
+            raise ValueError("its checksum is wrong")
         members = [
             SavedMember(
                 path=folder,
@@ -95,8 +97,6 @@ def read_pack(folder: Path) -> SavedModel:
             )
             for each in content["members"]
         ]
-        if (checksum := content.pop("checksum", None)) and checksum != digest_of(content):  # Earlier packs have none.
-            raise ValueError("its checksum is wrong")
         rule = Rule.from_dict(content["rule"])
         legend = content.get("legend", {})
         return SavedModel(content["classes"], members, rule, content["order"], content["by_objects"], legend)

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cloudseg.config.hashing import hashed_settings
+from cloudseg.config.keys import settings
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.own_code import code_digests
@@ -178,7 +179,7 @@ def _fault(old: StoredRun, new: StoredRun) -> str | None:
     if old.identity.data_hash != new.identity.data_hash:
         return _fault_in_data(old, new)
     before, now = old.identity.contents, new.identity.contents
-    if _is_of_a_release(old) and old.config.data == new.config.data:
+    if _is_of_a_release(old) and _read_alike(old, new):
         if now.reading != before.reading:
             return "which read these images otherwise: with another window, band or orientation"
         if now.objects != before.objects:
@@ -191,6 +192,14 @@ def _fault(old: StoredRun, new: StoredRun) -> str | None:
     if any(key in now.code and key not in before.code for key in UNHASHED_CODE):
         return "which may have been trained before your own code was last edited"
     return "which was normalised with the wrong statistics" if now.normalisation and not before.normalisation else None
+
+
+def _read_alike(old: StoredRun, new: StoredRun) -> bool:
+    """Whether two runs have the same `data` settings, wherever their files were."""
+    before, now = (
+        {key: each.value for key, each in settings(run.config.data).items() if not each.path} for run in (old, new)
+    )
+    return before == now
 
 
 def _is_of_a_release(run: StoredRun) -> bool:
@@ -206,7 +215,7 @@ def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
     files = {(entry.id, unmarked(entry.digest)) for entry in new.catalog.entries}
     kept = shared if _has_note(new.catalog, NoteKind.WHOLLY_IGNORED) else old.catalog
     same_files = kept.entries and all((each.id, unmarked(each.digest)) in files for each in kept.entries)
-    if not (_is_of_a_release(old) and old.config.data == new.config.data and same_files):
+    if not (_is_of_a_release(old) and _read_alike(old, new) and same_files):
         return None
     if fault := next((text for kind, text in _NEWLY_IGNORED.items() if _has_note(new.catalog, kind)), None):
         return fault

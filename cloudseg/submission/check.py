@@ -21,7 +21,8 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     file = RleTable(path, replace(data, columns=None))
     # A row for each object is allowed if the preset scores objects, or if it says nothing and the header allows it.
     objects = data.target.keeps_objects or (file.layout.row_for_each_object and not data.submission_columns)
-    unknown = not (objects or file.layout.joined or data.submission_columns)
+    # A column of classes leaves it open, since competitions of both kinds have one.
+    unknown = bool(file.layout.class_column) and not (objects or file.layout.joined or data.submission_columns)
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
     pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))

@@ -57,6 +57,8 @@ class SubmissionRows:
             return SubmissionRows.without_sample(images.ids, classes, trained.order, data)
         rows = SubmissionRows.following(RleTable(sample, data), images.ids, classes, lenient=data.skip_bad)
         rows.name_the_absent(sample)
+        if unlisted := sorted(set(classes) - {classes[line.label] for line in rows.lines}):
+            warn(f"{sample} has no rows for {some(unlisted)}, which the out-of-fold score counts. Kaggle's will not.")
         named = set(rows.images)
         training = {(entry.id, entry.digest) for entry in trained.entries}  # The two may share a folder.
         unnamed = [each for index, each in enumerate(images.entries) if index not in named]

@@ -5,20 +5,25 @@ from pathlib import Path
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.labels.plausibility import line_length
 from cloudseg.data.listing import stem
 from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects
+from cloudseg.geometry.objects import Objects, components
+from cloudseg.geometry.resize import Size
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 
+Rows = dict[Pair, list[bytes]]
+"""The packed edges of each row, by its image and class."""
 
-def _read_rows(table: RleTable) -> dict[Pair, list[bytes]]:
+
+def _read_rows(table: RleTable) -> Rows:
     problems = list[str]()
     parts = defaultdict(list)
     for row in table.rows(problems):
@@ -30,7 +35,7 @@ def _read_rows(table: RleTable) -> dict[Pair, list[bytes]]:
     return parts
 
 
-def _united(rows: dict[Pair, list[bytes]]) -> dict[Pair, bytes]:
+def _united(rows: Rows) -> dict[Pair, bytes]:
     return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in rows.items()}
 
 
@@ -45,6 +50,44 @@ def _object_points(metric: Metric, predicted: list[bytes], true: list[bytes], pl
         raise CloudsegError(f"{place}: its rows overlap, and Kaggle would refuse that. Give each pixel to one object.")
     at = np.searchsorted(pixels[:-1], theirs.pixels)
     return Matches.under(numbers[at] * (pixels[at] == theirs.pixels), np.append(0, ours.areas), theirs).points(metric)
+
+
+def _with_background(truth: Rows, predicted: Rows) -> Rows:
+    """For `task=multiclass`, a table may leave out the background: it is what the truth gives to no other class.
+
+    The submission's classes cover the image, which shows its size.
+    """
+    if any(label == BACKGROUND for _, label in truth) or all(label != BACKGROUND for _, label in predicted):
+        return truth
+    whole, drawn = (_united(_by_image(rows)) for rows in (predicted, truth))
+    background = {
+        (image, BACKGROUND): [pack(rle.without(unpack(packed), unpack(drawn.get((image, ""), EMPTY_RLE))))]
+        for (image, _), packed in whole.items()
+        if (image, "") in drawn
+    }
+    return truth | background
+
+
+def _by_image(rows: Rows) -> Rows:
+    joined: Rows = defaultdict(list)
+    for (image, _), parts in rows.items():
+        joined[image, ""] += parts
+    return joined
+
+
+def _as_objects(truth: Rows, size: Size | None, table: RleTable, order: str) -> Rows:
+    """If no mask of the truth has several rows, its objects are its connected parts, as they are in training."""
+    if any(len(set(parts)) > 1 for parts in truth.values()):
+        return truth
+    if not size:
+        warn(f"{table.path} has one row for each mask, so each is one object. For its connected parts, add --size HxW.")
+        return truth
+
+    def parts_of(packed: bytes) -> list[bytes]:
+        mask = rle.rle2mask(rle.to_text(unpack(packed)), size, order=order)
+        return [pack(edges) for number, edges in rle.encode_labels(components(mask), order).items() if number]
+
+    return {pair: parts_of(parts[0]) or [EMPTY_RLE] for pair, parts in truth.items()}
 
 
 def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table: RleTable) -> list[Pair]:
@@ -70,11 +113,17 @@ def _check_classes(predicted: dict[Pair, bytes], truth: dict[Pair, bytes], path:
         )
 
 
-def score(path: Path, truth_path: Path, metric: Metric, data: DataConfig | None = None) -> float:
+def score(
+    path: Path, truth_path: Path, metric: Metric, data: DataConfig | None = None, size: Size | None = None
+) -> float:
     """The metric over the truth's (image, class) pairs."""
     file = RleTable(path, data)
     truth_table = RleTable(truth_path, data)
-    rows = _read_rows(file), _read_rows(truth_table)
+    ours = _read_rows(file)
+    theirs = _with_background(_read_rows(truth_table), ours)
+    if metric.by_objects:
+        theirs = _as_objects(theirs, size, truth_table, (data or DataConfig()).order_or(truth_table.layout.known.order))
+    rows = ours, theirs
     predicted, truth = map(_united, rows)
     if truth_table.layout.class_column and not truth_table.layout.joined:  # Other tables list every pair.
         _check_classes(predicted, truth, path, truth_path)

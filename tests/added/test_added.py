@@ -211,12 +211,15 @@ def test_a_teacher_that_has_seen_the_held_out_images_is_refused(tiny, teacher, e
     assert not Path("runs").exists()
     one = cloudseg.train(*tiny, f"data.extra={extra}")
     assert "has not finished fold 1" in command("train", *tiny, "fold=1", f"data.pseudo={one.path}", status=1)
-    for number in range(6):  # Any of these might be in the teacher's extra data.
+    for number in range(6):  # One of these is in the teacher's extra data.
         save(Path(f"new/train_images/{number}.png"), smooth_noise(number))
     table(
         Path("new"),
         {(f"{number}.png", label): box((4, 4), 0, 0, 2, 2) for number in range(6) for label in one.catalog.classes},
     )
+    with pytest.warns(CloudsegWarning, match="copies of images"):
+        command("train", *tiny, "data.root=new", f"model.init_from={one.path}")
+    shutil.rmtree(one.path / "seen")  # As in a run of a release that kept no records.
     assert "could leak" in command("train", *tiny, "data.root=new", f"model.init_from={one.path}", status=1)
 
 

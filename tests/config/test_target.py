@@ -31,7 +31,7 @@ class Touching:
     [
         (Target.of("multilabel"), ["2 3"], [[0, 0, 0, 0], [0, 255, 255, 255]]),
         (Target.of("multilabel", by_objects=True), ["2 1", "3 2"], [[0, 0, 0, 0], [0, 255, 255, 255]]),
-        (Target.of("multiclass"), ["2 3"], [[0, 1, 1, 1]]),
+        (Target.of("multiclass"), ["2 3"], [[255, 1, 1, 1]]),
         (Target.of("instances"), ["2 1", "3 2"], [[0, 0, 0, 0], [0, 1, 2, 2]]),
     ],
 )

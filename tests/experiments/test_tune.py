@@ -35,7 +35,7 @@ def test_tune_resumes_and_keeps_folds_out(tiny, command, monkeypatch):
 
 
 def test_a_trial_that_is_stopped_does_not_shrink_a_comparison_to_its_one_fold(tiny, command, monkeypatch):
-    monkeypatch.setattr("optuna.Trial.should_prune", lambda trial: trial.number == 1)
+    monkeypatch.setattr("cloudseg.experiments.tune.is_behind", lambda study, *_: len(study.trials) == 2)
     command("tune", *tiny, "trainer.lr=0", "trainer.lr=tag(log,interval(1e-2,1e-1))", "--trials", "2")
     (stopped,) = [run for run in json.loads(command("runs", "--json")) if run["folds_done"] == [0]]
     assert stopped["status"] == "dropped"

@@ -160,7 +160,7 @@ def test_a_damaged_store_or_missing_weights_are_named(stored, cli):
     for file in Path("cache").glob("*features*/maps-0.bin"):
         file.write_bytes(b"cut")
     features.forget_features()
-    with pytest.raises(CloudsegError, match="maps-0.bin is damaged.*Delete"):
+    with pytest.warns(CloudsegWarning, match="features.* is damaged, and is built again"):
         cloudseg.train(*stored, "seed=1")
     next(run.path.glob("stored-*")).unlink()
     status, printed = cli("submit", run.path, "--out", "out.csv")

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from cloudseg import CloudsegError, mask2rle, rle2mask
+from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS
 from tests.helpers import slow_decode, slow_encode
 
@@ -102,3 +103,15 @@ def test_any_text_is_read_rightly_or_refused(text):
     elif words not in (["-1"], ["-1.0"]):
         with pytest.raises(CloudsegError):
             rle2mask(text, (20, 30))
+
+
+@given(st.integers(0, 10**6), st.sampled_from(rle.ORDERS))
+def test_objects_are_sampled_without_drawing_them(seed, order):
+    random = np.random.default_rng(seed)
+    size = tuple(random.integers(1, 12, 2))
+    labels = random.integers(0, 5, size)
+    rows, columns = (np.sort(random.integers(0, length, random.integers(1, 20))) for length in size)
+    objects = [rle.encode(labels == value, order) for value in range(1, 6)]
+    pixels, areas = rle.Sampler(size, rows, columns, order).pixels_of(objects)
+    right = [each for value in range(1, 6) if (each := np.flatnonzero(labels[rows][:, columns] == value).tolist())]
+    assert [sorted(each) for each in np.split(pixels, areas.cumsum())[:-1]] == right

@@ -31,3 +31,14 @@ STORES = {
 
 def settings(own: str) -> list[str]:
     return [*BASE.split(), *own.split()]
+
+
+WRONG = {
+    "gaps": ("data.root=gaps", "counted pixels that have no data"),
+    "ignored": ("data.root=ignored data.ignore=255", "scored images whose pixels are all ignored"),
+    "fibres": ("data.root=fibres task=instances", "read these images or masks otherwise"),
+    "negative": ("data.root=negative", "read these images or masks otherwise"),
+    "patients": ("data.root=patients data.group_column=patient", "folds split groups"),
+    "shifted": ("data.root=three data.extra=two task=multiclass data.classes=[a,b,c]", "read data.extra otherwise"),
+}
+"""The runs of `6962851-wrong.zip`, whose results were wrong, and what is said of each."""

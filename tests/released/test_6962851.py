@@ -10,8 +10,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import cloudseg
-from tests.helpers import only_run, weights
-from tests.released.commands import PACKS, RUNS, STOPPED, STORES, TUNE, settings
+from tests.helpers import only_run, rows_of, weights
+from tests.released.commands import PACKS, RUNS, STOPPED, STORES, TUNE, WRONG, settings
 
 
 @pytest.fixture(autouse=True)
@@ -80,3 +80,20 @@ def test_a_store_is_found_and_the_files_still_give_its_labels(name, capsys):
     fresh = cloudseg.prepare(root, (8, 12), cache_dir="empty", **options)
     assert fresh.catalog.digest == stored.catalog.digest == json.loads(Path("digests.json").read_text())[name]
     assert (fresh.path / "records.u8").read_bytes() == (stored.path / "records.u8").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
+@pytest.mark.parametrize("name", WRONG)
+def test_a_run_whose_result_was_wrong_starts_anew_and_is_named(name, command):
+    shutil.unpack_archive(Path(__file__).with_name("6962851-wrong.zip"), ".")
+    own, fault = WRONG[name]
+    old = only_run(f"wrong-{name}")
+    printed = command("train", *settings(own), f"output=wrong-{name}")
+    assert f"in place of {old}" in printed and fault in printed
+    assert cloudseg.Run(old).score is not None
+    assert cloudseg.load(old).probabilities(next(Path(own.split()[0].partition("=")[2], "images").iterdir())).any()
+
+
+def test_the_values_of_a_runs_masks_are_known_from_its_note(command):
+    command("predict", "multiclass", "--images", "indices/images", "--out", "out", "--label-values")
+    assert rows_of("out/_classes.csv") == [["0", "sky"], ["1", "a"], ["2", "b"]]

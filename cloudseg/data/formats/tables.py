@@ -7,6 +7,7 @@ import csv
 import gzip
 import io
 import itertools
+import json
 import math
 import re
 import zipfile
@@ -29,7 +30,6 @@ MAX_CELL = 64_000_000
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 _BLOCK = 1 << 14
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def plain(name: str) -> str:
@@ -194,5 +194,9 @@ def _encoding(path: Path, stamp: object) -> str:
         blocks = iter(lambda: stream.read(_BLOCK), b"")
         sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
         sample += b"" if b"\0" in sample else stream.readline(_BLOCK)  # So that no character is cut in two.
-    best = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False).best()
+    allowed = [json.detect_encoding(sample).removesuffix("-sig"), "cp1252"]
+    # A table is no prose, so the library is to judge by what decodes, and not by how the text looks.
+    best = from_bytes(
+        sample, cp_isolation=allowed, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
+    ).best()
     return best.encoding.replace("_", "-") if best else "utf-8"

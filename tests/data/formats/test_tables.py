@@ -36,6 +36,7 @@ SAVED_AS = {
     "utf-32": CLEAN.encode("utf-32"),
     "utf-8 after a long stretch of ASCII": ("title" * 9000 + "\n" + CLEAN).encode(),
     "windows-1252 after a long stretch of ASCII": ("title" * 9000 + "\n" + CLEAN).encode("cp1252"),
+    "a title in Chinese": "雲の種類\n" + CLEAN,
     "windows-1252": CLEAN.encode("cp1252"),
     "split accents": CLEAN.replace("é", "e\u0301"),
     "crlf": CLEAN.replace("\n", "\r\n"),

@@ -76,11 +76,12 @@ def test_a_narrow_range_keeps_its_contrast(offset, dtype, tmp_path):
     assert image[5, 6, 0] == 255 and image[0, 0, 0] == 40 / 200 * 255
 
 
-def test_nan_becomes_zero_with_a_warning(tmp_path):
+def test_nan_becomes_zero_and_is_ignored(tmp_path):
     tiffs(tmp_path, lambda p: np.where(np.arange(48) < 45, p[..., 0] / 255, np.nan).astype(np.float32))
-    with pytest.warns(CloudsegWarning, match="NaN"):
-        image = prepare(tmp_path)[0][0]
+    store = prepare(tmp_path)
+    image = store[0][0]
     assert image[5, 6, 0] == 200 and not image[:, 45:].any()
+    assert (store.ignored(0) == (np.arange(48) >= 45)).all() and any("NaN" in each.text for each in store.catalog.notes)
 
 
 def test_outliers_and_no_data_do_not_stretch_the_window():

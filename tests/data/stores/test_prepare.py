@@ -95,11 +95,12 @@ def test_builders_that_race_build_once(scenes, decodes):
 
 
 @pytest.mark.parametrize("kind", ["memmap", "lmdb"])
-def test_a_cut_store_says_what_to_do(kind, scenes):
+def test_a_cut_store_is_built_again(kind, scenes):
     (records,) = prepare(scenes, cache_dir="cache", cache_format=kind).path.glob("records.*")
+    right = prepare(scenes, cache_format=kind)[17][0]
     os.truncate(records, 100_000)
-    with pytest.raises(CloudsegError, match="damaged.*Delete"):
-        prepare(scenes, cache_dir="cache", cache_format=kind)
+    with pytest.warns(CloudsegWarning, match="damaged, and is built again"):
+        assert np.array_equal(prepare(scenes, cache_dir="cache", cache_format=kind)[17][0], right)
 
 
 @pytest.mark.parametrize("kind", ["memmap", "lmdb", "none"])
