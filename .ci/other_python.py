@@ -7,7 +7,7 @@ import rattler
 
 
 async def install(version: str, folder: str) -> None:
-    wanted = [f"python={version}.*", "pip"]
+    wanted = [f"python={version}", "pip"]
     records = await rattler.solve(["conda-forge"], wanted, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, folder, show_progress=False)
 

@@ -50,7 +50,7 @@ class Checks:
             "DDP, one NCCL rank": partial(train, "nccl", ranks="nccl", like="fp16"),
             "experiment=instant": partial(train, "instant", base=_INSTANT),
             "trainer.epochs=auto": partial(
-                train, "auto", "trainer.epochs=auto", "trainer.max_minutes=0.4", like="fp16"
+                train, "auto", "trainer.epochs=auto", "trainer.max_minutes=0.5", like="fp16"
             ),
             "task=multiclass": partial(train, "multiclass", "task=multiclass", "metric=iou"),
             "task=instances": partial(train, "instances", "task=instances", "metric=object_ap", data="objects"),
@@ -105,7 +105,8 @@ class Checks:
             on_cpu = pool.submit(self._train, f"{like or name}-cpu", reference, on_cpu=True)
             ours = self._train(name, self._settings(base, data, changes), ranks).summary
             theirs = on_cpu.result().summary
-        assert ours and theirs
+        if not (ours and theirs):
+            raise Failed("it was stopped before a fold was finished")
         figures = f"{ours['score']:.3f}, and {theirs['score']:.3f} on the CPU"
         if abs(ours["score"] - theirs["score"]) > _SCORES_APART or theirs["score"] <= theirs["score_empty"]:
             raise Failed(f"{figures}; predicting nothing scores {theirs['score_empty']:.3f}")

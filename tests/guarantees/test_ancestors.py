@@ -44,7 +44,7 @@ def test_copies_are_found_in_any_ancestor_after_its_folder_has_changed(through, 
     with pytest.warns(CloudsegWarning, match="copies of images that fold 0 holds out"):
         train(*ONE, f"model.init_from={origin.path}")
     draw("unrelated", first=600)
-    assert train(*ONE, "data.root=unrelated", f"data.pseudo={origin.path}").score is not None
+    assert train(*ONE, "data.root=unrelated", f"data.pseudo={origin.path}").finished_folds == [0]
 
 
 def test_a_teacher_whose_extra_data_has_the_held_out_patients_is_refused():
@@ -70,7 +70,7 @@ def test_names_count_only_if_the_pictures_agree():
         write(f"unrelated/images/{number}.png", noise((32, 32), number + 50))
         write(f"unrelated/masks/{number}.png", mask * 255)
     unrelated, brighter = (train(*ONE, "fold=full", f"data.root={root}") for root in ("unrelated", "brighter"))
-    assert train(*ONE, f"model.init_from={unrelated.path}").score is not None
+    assert train(*ONE, f"model.init_from={unrelated.path}").finished_folds == [0]
     with pytest.raises(CloudsegError, match="would leak"):
         train(*ONE, f"model.init_from={brighter.path}")
 

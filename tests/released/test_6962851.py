@@ -90,7 +90,7 @@ def test_a_run_whose_result_was_wrong_starts_anew_and_is_named(name, command):
     old = only_run(f"wrong-{name}")
     printed = command("train", *settings(own), f"output=wrong-{name}")
     assert f"in place of {old}" in printed and fault in printed
-    assert cloudseg.Run(old).score is not None
+    assert cloudseg.Run(old).score == json.loads((old / "summary.json").read_text())["score"]
     assert cloudseg.load(old).probabilities(next(Path(own.split()[0].partition("=")[2], "images").iterdir())).any()
 
 
