@@ -72,6 +72,7 @@ class Origin:
             seen = other if self._has_the_arms_folds else Seen.join([own, other])
             if leaked := self._shared(seen, held_out):
                 raise self._certain_leak(fold, leaked, is_own=not self._shared(other, held_out))
+            self._warn_of_unknown_groups(seen, held_out)
             if not other.is_complete:
                 self._check_unrecorded(list(compress(self.arm.own.entries, held_out)))
             if copies := self._copies(seen, held_out):
@@ -87,8 +88,7 @@ class Origin:
 
     def _shared(self, seen: Seen, held_out: np.ndarray) -> list[str]:
         """The held-out images that were seen: as the same file, by their group, or by name where the pictures agree."""
-        regrouped = grouped_by(self.arm.config.data.group_pattern, Catalog(list(seen.entries))).entries
-        marks = {mark for each in (*seen.entries, *regrouped) for mark in (each.digest, each.group) if mark}
+        marks = {each.digest for each in seen.entries} | self._groups(seen) - self._chance_groups(seen)
         by_name = defaultdict(list)
         for entry, thumbnail in zip(seen.entries, seen.thumbnails):
             by_name[stem(entry.id)].append(thumbnail)
@@ -100,11 +100,39 @@ class Origin:
 
         return [entry.id for row, entry in enumerate(self.arm.own.entries) if held_out[row] and was_seen(row, entry)]
 
+    def _groups(self, seen: Seen) -> set[str]:
+        regrouped = grouped_by(self.arm.config.data.group_pattern, Catalog(list(seen.entries))).entries
+        return {each.group for each in (*seen.entries, *regrouped) if each.group}
+
+    def _chance_groups(self, seen: Seen) -> set[str]:
+        """The groups that any data set might have, such as plain numbers, if the two share no image."""
+        if any(each.digest in self._digests for each in (*self.run.catalog.entries, *seen.entries)):
+            return set()
+        sequences = {each.sequence or "." for each in seen.entries}
+        return {group for group in self._groups(seen) if group.isdecimal() or group in sequences}
+
+    def _warn_of_unknown_groups(self, seen: Seen, held_out: np.ndarray) -> None:
+        groups = {entry.group for entry in compress(self.arm.own.entries, held_out)}
+        if alike := sorted(self._chance_groups(seen).intersection(groups) - {"."}):
+            warn(
+                f"{self.key}: {self.run.path} was trained on other images, whose groups have the names of held-out "
+                f"ones ({some(alike, 3)}). If they are the same groups, that is a leak, and the score will be too high."
+            )
+        column = self.arm.config.data.group_column
+        if column and (
+            unknown := [each.id for each in seen.entries if not (each.group or each.digest in self._digests)]
+        ):
+            warn(
+                f"{self.key}: {self.run.path} was trained on images whose {column} it did not record "
+                f"({some(unknown, 3)}), so a leak through them cannot be ruled out. Train it with data.group_column."
+            )
+
     def _copies(self, seen: Seen, held_out: np.ndarray) -> list[str]:
         foreign = seen.where([entry.digest not in self._digests for entry in seen.entries])
         if not foreign.entries:
             return []
-        copied = find_copies(foreign.entries, detail(foreign.thumbnails), self.arm.own, self.arm.own_detail)
+        ungrouped = [replace(entry, group=None) for entry in foreign.entries]
+        copied = find_copies(ungrouped, detail(foreign.thumbnails), self.arm.own, self.arm.own_detail)
         return [entry.id for entry, rows in zip(foreign.entries, copied) if held_out[list(rows)].any()]
 
     def _certain_leak(self, fold: Fold, leaked: list[str], is_own: bool) -> CloudsegError:

@@ -11,11 +11,14 @@ from cloudseg.added.leaks import Origin
 from cloudseg.added.pseudo_labels import check_teacher, pseudo_labels
 from cloudseg.added.seen import Seen
 from cloudseg.added.thumbnails import Thumbnails
-from cloudseg.added.training_data import TrainingData
+from cloudseg.added.training_data import TrainingData, extra_data
 from cloudseg.config.contents import Contents
 from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.folds import grouped_by
+from cloudseg.data.odd_images import warn_of_odd_values
+from cloudseg.data.profile import ImageProfile, Oddities
 from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE
@@ -77,6 +80,12 @@ class AddedData:
                 )
             if self.config.tiles.mode == "none" and set(store.sizes) != {own.size}:
                 raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
+        profile = ImageProfile.of(self.own, self.config.data)
+        for folder, store in zip(self.config.data.extra or (), self.data.added):
+            labels = self.stores.layout(extra_data(self.config.data, folder, self.stores)).labels
+            if self.own.reading.window:  # Without one, each data set is scaled by itself.
+                images = partial(labels.open_images, FileHashes(None), self.own.reading)
+                warn_of_odd_values(store, images, profile, store.catalog.reading, Oddities())
         if self.teacher:
             check_teacher(self.teacher, self.own)
             if leak := self.origins["data.pseudo"].check(folds):

@@ -18,6 +18,7 @@ from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import stores_for
 from cloudseg.data.stores.store import Store
+from cloudseg.data.unused import name_added_data
 from cloudseg.geometry import rle
 from cloudseg.submission.rows import Line, SubmissionRows
 from cloudseg.system.console import progress, say
@@ -43,6 +44,7 @@ def export(config: Config) -> None:
         folder /= f"export-{config.tier}"
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise CloudsegError(f"{folder} exists and is not empty. Name a new folder with output=FOLDER.")
+    name_added_data(data, "export")
     layout = discover(data)
     source = open_source(layout, "train", config.cache.folder)
     store = stores_for(source, [config.tier], config.cache)[0]
@@ -103,6 +105,10 @@ def _label_rows(source: Source, catalog: Catalog, names: list[str]) -> Submissio
     else:
         order = source.data.order_or(catalog.order)
         rows = SubmissionRows.for_all(names, catalog.classes, order, apart=True)  # A joined one names a preset.
+        if column := source.data.group_column:
+            groups = (catalog.entries[line.image or 0].group or "" for line in rows.lines)
+            lines = [line._replace(cells=[*line.cells, group]) for line, group in zip(rows.lines, groups)]
+            rows = SubmissionRows([*rows.header, column], rows.rle_at, lines)
     lines = [line for line in rows.lines if line.image is not None and catalog.entries[line.image].labelled]
     return SubmissionRows(rows.header, rows.rle_at, lines)
 

@@ -18,7 +18,7 @@ from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.placement import raw_bytes
 from cloudseg.data.stores.prepare import decode_all
 from cloudseg.data.stores.store import Store
-from cloudseg.data.unused import name_unused_data_settings
+from cloudseg.data.unused import name_added_data, name_unused_data_settings
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.submission.rows import SubmissionRows
@@ -40,6 +40,7 @@ def run(arguments: Namespace) -> None:
 
 
 def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> None:
+    name_added_data(data, "inspect")
     layout = discover(data)
     source = open_source(layout, "train", cache.folder)
     catalog, problems = _read_all(source, cache)

@@ -15,7 +15,7 @@ from cloudseg.data.listing import NoImages, with_ids
 from cloudseg.geometry.resize import Size, parse_tier, show_size
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.from_saved import segmenter_of
-from cloudseg.inference.png_masks import MaskFiles, file_names, overlay_jpeg
+from cloudseg.inference.png_masks import PngMasks, file_names, overlay_jpeg
 from cloudseg.packs.load import open_models
 from cloudseg.runs.outputs import Output
 from cloudseg.runs.saved import SavedModel
@@ -104,7 +104,7 @@ def _output(request: Request, model: SavedModel, images: Iterable[Path]) -> Outp
 def _predict_files(
     request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
 ) -> None:
-    masks = MaskFiles(request.out, model, request.label_values)
+    masks = PngMasks(request.out, model, request.label_values)
     names = file_names(list(images))
     files = [file for name in names for file in masks.files(name)]
     if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
@@ -119,7 +119,7 @@ def _predict_files(
         for file in masks.files(names[position]):
             output.note(file)
 
-    done, bad = _predict_each(request, model, images, size, write)
+    done, bad = _predict_each(request, model, images, size, output, write)
     masks.write_legend()
     if masks.legend_file:
         output.note(masks.legend_file)
@@ -145,7 +145,9 @@ def _predict_table(
     def encode(position: int, evidence: Evidence) -> list[list[bytes]]:
         return encoded(model.target, Decision(model.rule, evidence), data.order_or(model.order))
 
-    done, bad = _predict_each(request, model, {ids[index]: images[ids[index]] for index in chosen}, size, encode)
+    done, bad = _predict_each(
+        request, model, {ids[index]: images[ids[index]] for index in chosen}, size, output, encode
+    )
     rles = {chosen[position]: parts for position, parts in done.items()}
     if sample:
         rows.name_the_absent(sample, bad)
@@ -163,17 +165,20 @@ def _predict_each(
     model: SavedModel,
     images: dict[str, Path],
     size: Size | None,
+    output: Output,
     finish: Callable[[int, Evidence], T],
 ) -> tuple[dict[int, T], list[str]]:
     """What `finish` gives for each image that can be read, by its position, and the faults of the others."""
     paths = list(images.values())
     overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
+    output.check(overlays)
     segmenter = segmenter_of(model, request.device, request.trust_code)
     bad = list[str]()
 
     def finished(position: int, evidence: Evidence) -> tuple[int, T]:
         if overlays:
             write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence))
+            output.note(overlays[position])
         return position, finish(position, evidence)
 
     def skip(position: int, error: CloudsegError) -> None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import ImageKind
@@ -15,7 +16,7 @@ _SIZE_FACTOR = 2.5
 _SHAPE_FACTOR = 2
 _SAMPLED_SIDE = 128
 _SPREADS = {False: (1 / 30, 8), True: (1 / 100, 100)}
-"""The least and the most spread of an image's values, in widths of the window, by whether the window was typed."""
+"""The least size and the most spread of an image's values, against the window's, by whether that was typed."""
 
 
 class Oddity(NamedTuple):
@@ -37,11 +38,13 @@ class ImageProfile:
     """Whether the user chose the window, which then says less about the images' own range."""
 
     @staticmethod
-    def of(catalog: Catalog, typed_window: bool) -> "ImageProfile":
+    def of(catalog: Catalog, data: DataConfig) -> "ImageProfile":
         sizes = sorted({entry.size for entry in catalog.entries})
         measures = np.array([(height, width, height / width) for height, width in sizes])
         extremes = sorted({*measures.argmin(axis=0), *measures.argmax(axis=0)})
-        return ImageProfile(tuple(catalog.kinds), tuple(sizes[index] for index in extremes), typed_window)
+        return ImageProfile(
+            tuple(catalog.kinds), tuple(sizes[index] for index in extremes), bool(data.window or data.white_level)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -111,17 +114,20 @@ class ImageProfile:
             return None
         if values.dtype == np.uint8 and not reading.windows_8_bits:
             return "holds only 0 and 1, and the model takes the range 0 to 255." if values.max() == 1 else None
-        window = np.array(reading.window or [(0, reading.white_level or 65535)])
-        least, most = window.min(), window.max()
-        low, high = np.percentile(values.astype(float), [1, 99])
-        narrowest, widest = np.multiply(_SPREADS[self.typed_window], most - least)
-        is_apart = (low > most or high < least) and not self.typed_window
-        if not is_apart and high - low < widest and float(values.max()) - float(values.min()) > narrowest:
-            return None
-        return (
-            f"has values from {low:.4g} to {high:.4g}, and the model was trained on the range {least:.6g} to "
-            f"{most:.6g}. Give it in the same units."
-        )
+        windows = reading.window or [(0, reading.white_level or 65535)]
+        narrowest, widest = _SPREADS[self.typed_window]
+        is_tiny = np.abs(values.astype(float)).max() < narrowest * np.abs(windows).max()
+        for number, (least, most) in enumerate(windows):
+            band = np.ma.compressed(sample[:, number % sample.shape[1]]) if len(windows) > 1 else values
+            low, high = np.percentile(band.astype(float), [1, 99]) if len(band) else (least, most)
+            is_apart = (low > most or high < least) and not self.typed_window
+            if is_tiny or is_apart or high - low > widest * (most - least):
+                which = f" in band {number}" if len(windows) > 1 else ""
+                return (
+                    f"has values from {low:.4g} to {high:.4g}{which}, and the model was trained on the range "
+                    f"{least:.6g} to {most:.6g}. Give it in the same units."
+                )
+        return None
 
 
 class Oddities:

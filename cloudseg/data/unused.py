@@ -42,6 +42,13 @@ def name_unused_data_settings(source: Source, catalog: Callable[[], Catalog]) ->
             warn(f"data.{key} {why}.")
 
 
+def name_added_data(data: DataConfig, command: str) -> None:
+    """For a command that takes `data.root` alone."""
+    for key in ("extra", "pseudo"):
+        if key in data.typed and getattr(data, key):
+            warn(f"data.{key} has no effect on `cloudseg {command}`, which takes one data set: that of data.root.")
+
+
 def _group_pattern(source: Source, catalog: Catalog) -> str | None:
     pattern = source.data.group_pattern or ""
     unmatched = [name for name in catalog.ids if not re.fullmatch(pattern, stem(name))]

@@ -74,7 +74,10 @@ class Decoder:
             values = self._array
             if isinstance(self.image, PIL.Image.Image) and not reading.bands:
                 values = pillow.values_of(self.image, False)
-            return reading.measure(upright(values, header.orientation) if reading.upright else values)
+            if np.ma.is_masked(self.image) and values.dtype != np.uint8 and (reading.window or reading.own_window):
+                values = np.where(self.image.mask, np.float32(np.nan), values)
+            turned = upright(values, header.orientation) if reading.upright else values
+            return reading.measure(turned, header.no_data)
         if not reading.takes(header.bands):  # Decoding it might take gigabytes.
             raise CloudsegError(f"{self.path}: it has {counted(header.bands, 'band')}, and this model takes {reading}")
         return reading.measure_file(self.path, reduction)

@@ -41,7 +41,7 @@ def file_names(ids: Sequence[str]) -> list[str]:
     return names
 
 
-class MaskFiles:
+class PngMasks:
     """The PNG files of a model's masks, in a folder.
 
     One class gives `NAME.png`, and several give `CLASS/NAME.png`. Either layout reads back as training masks.

@@ -1,17 +1,17 @@
 """Predicting the test images with one run or a blend, and writing a checked submission."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.layout import Layout
+from cloudseg.data.odd_images import warn_of_odd_values
 from cloudseg.data.stores.shared import Stores
+from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
-from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.run import Run
@@ -24,8 +24,6 @@ from cloudseg.submission.rows import SubmissionRows, encoded, is_placeholder, wr
 from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.threads import few_cores, parallel_map
-
-_IMAGES_LOOKED_AT = 3
 
 
 def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], stores: Stores, out: Path) -> None:
@@ -57,7 +55,7 @@ def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], st
 
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(model, trust_code=lead.trust_code)
-        _warn_of_odd_images(segmenter, catalog, layout)
+        _warn_of_odd_images(segmenter, tests[0], layout)
         evidence = segmenter.evidence([test.subset(images) for test in tests])
         masks = parallel_map(rles_of, zip(images, evidence), few_cores())
         rles = dict(zip(images, progress(masks, len(images), "Predicting")))
@@ -72,14 +70,9 @@ def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], st
     say(f"Submission: {out} ({content}; {checked})")
 
 
-def _warn_of_odd_images(segmenter: Segmenter, test: Catalog, layout: Layout) -> None:
-    """Stores hold 8-bit pixels, so where depth or range may differ from training, a few files are read again."""
+def _warn_of_odd_images(segmenter: Segmenter, test: Store, layout: Layout) -> None:
     intake = segmenter.intakes[0]
-    for entry in {entry.size: entry for entry in test.entries}.values():
+    for entry in {entry.size: entry for entry in test.catalog.entries}.values():
         segmenter.oddities.tell(entry.id, intake.profile.odd_size(entry.size, intake.tier))
-    if all(kind.dtype == "uint8" and kind in (intake.profile.kinds or [kind]) for kind in test.kinds):
-        return
-    images = layout.open_test_images(FileHashes(None), intake.reading)
-    for name in test.ids[:: math.ceil(len(test) / _IMAGES_LOOKED_AT)]:
-        if file := images.file(name):
-            segmenter.oddities.tell(file, intake.frame(Decoder(file)).oddities)
+    images = partial(layout.open_test_images, FileHashes(None), intake.reading)
+    warn_of_odd_values(test, images, intake.profile, intake.reading, segmenter.oddities)

@@ -103,6 +103,8 @@ class RunFolder:
             catalog = Catalog.load(self.path / "labels.jsonl", REMAKE)
             if catalog.digest != self.identity.data_hash:
                 raise ValueError("these are not the labels that were trained on")
+            if not digest_of(catalog.reading.choices).startswith(self.identity.contents.reading or ""):
+                raise ValueError("this is not how the training images were read")
         return catalog
 
     @cached_property

@@ -60,7 +60,7 @@ class SavedMember:
 
     @staticmethod
     def with_weights(run: RunFolder, weights: list[FoldWeights]) -> "SavedMember":
-        profile = ImageProfile.of(run.catalog, typed_window=bool(run.config.data.window or run.config.data.white_level))
+        profile = ImageProfile.of(run.catalog, run.config.data)
         reading = replace(run.catalog.reading, white_level=run.config.data.white_level)
         code = run.code_folder, run.code_digests
         return SavedMember(run.path, run.config, reading, weights, [], *code, profile=profile)

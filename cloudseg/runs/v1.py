@@ -144,7 +144,7 @@ def name_superseded(new: StoredRun, beside: Iterable[StoredRun]) -> None:
     """Say which of the runs beside a new one came from the same command, before a correction."""
     if not _may_supersede(new):
         return
-    for old in (each for each in beside if not (each.path / "seen").exists()):  # Those releases did not write it.
+    for old in beside:
         with suppress(CloudsegError):
             if hashed_settings(old.config) == hashed_settings(new.config) and (fault := _fault(old, new)):
                 say(f"This is a new run in place of {old.path}, {fault}. That one still opens and predicts as it did.")

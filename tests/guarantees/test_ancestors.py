@@ -86,3 +86,16 @@ def test_a_run_without_records_is_doubted_once_its_folder_has_changed():
     draw("old", first=500)
     with pytest.warns(CloudsegWarning, match="only exact copies"):
         train(*ONE, f"data.pseudo={teacher.path}")
+
+
+def test_groups_that_only_share_their_numbers_or_are_unknown_get_a_warning():
+    for root, first in [("set", 0), ("unrelated", 100)]:
+        draw(root, first=first)
+        Path(root, "train.csv").write_text("image,patient\n" + "".join(f"{first + n}.png,{n // 2}\n" for n in range(8)))
+    for changes, doubt in [
+        (["data.group_column=patient"], "names of held-out ones"),
+        ([], "patient it did not record"),
+    ]:
+        start = train(*ONE, "data.root=unrelated", "fold=full", *changes)
+        with pytest.warns(CloudsegWarning, match=doubt):
+            train(*ONE, "data.group_column=patient", f"model.init_from={start.path}")

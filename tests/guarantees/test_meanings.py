@@ -1,5 +1,8 @@
 """What mask values mean is decided once for a run, from each file's evidence, and holds wherever masks are used."""
 
+import shutil
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -113,3 +116,61 @@ def test_dithered_masks_are_named():
     with_masks([Image.fromarray(colours[mask]).convert("P") for mask in masks])
     with pytest.warns(CloudsegWarning, match="classes .* are speckled"):
         labels()
+
+
+def share_of(run):
+    share = Catalog.load(run.path / "added/fold-0-0.jsonl", "")
+    return dict(zip(share.classes, share.masks(0)))
+
+
+@pytest.mark.filterwarnings("ignore:data.extra.*has no masks")
+def test_extra_masks_that_name_their_own_values_are_matched_by_name():
+    for root, first, names in [("set", 0, "car,road"), ("extra", 50, "road,car")]:
+        draw(root, classes=2, first=first, test=0)
+        rows = (f"{value},{name}\n" for value, name in enumerate(["background", *names.split(",")]))
+        Path(root, "masks/_classes.csv").write_text("Pixel Value,Class\n" + "".join(rows))
+    assert np.array_equal(share_of(train("data.extra=extra", "trainer.epochs=1"))["road"], scene(50, 2)[1] == 1)
+
+
+@pytest.mark.filterwarnings("ignore:data.extra.*has no masks")
+def test_extra_masks_beside_labels_without_values_go_by_the_order_of_the_classes():
+    draw(classes=2, test=0)
+    shutil.rmtree("set/masks")
+    for number in range(8):
+        for value, name in enumerate(("road", "car"), 1):
+            write(f"set/masks/{name}/{number}.png", (scene(number, 2)[1] == value) * np.uint8(255))
+    changes = "task=multiclass", "data.classes=[road,car]", "trainer.epochs=1"
+    draw("roads", first=50, values=[0, 1], test=0)
+    assert np.array_equal(share_of(train(*changes, "data.extra=roads"))["road"], scene(50)[1])
+    draw("unknown", first=50, test=0)
+    with pytest.raises(CloudsegError, match="255"):
+        train(*changes, "data.extra=unknown")
+
+
+@pytest.mark.parametrize("step", [1, 6])
+@pytest.mark.parametrize("with_a_blob", [1, 4])
+def test_fibres_stay_objects_beside_a_thick_one(with_a_blob, step):
+    masks = np.zeros((4, 64, 100), np.uint8)
+    masks[:, 4:44, 4:84] = step * (np.arange(80) // 2 + 1)
+    masks[:with_a_blob, 50:62, 20:32] = 41 * step
+    with_masks(masks)
+    assert len(labels("task=instances", "resize=64x100")[0].catalog.objects(0)[0].areas) == 41
+
+
+def test_advice_never_ignores_what_may_be_the_class():
+    with_masks([scene(number)[1] * np.uint8(254 if number else 255) for number in range(4)])
+    assert np.array_equal(labels()[1][:, 0], [scene(number)[1] for number in range(4)])
+    write("set/masks/1.png", scene(1)[1] * np.uint8(128))
+    with pytest.raises(CloudsegError, match="could be one class or several") as refusal:
+        labels()
+    assert "data.ignore" not in str(refusal.value)
+
+
+def test_an_export_keeps_the_groups(command):
+    draw(test=0)
+    Path("set/train.csv").write_text(
+        "image,patient\n" + "".join(f"{number}.png,p{number // 2}\n" for number in range(8))
+    )
+    command("export", *settings("data.group_column=patient", "output=copy"))
+    store, _ = labels("data.group_column=patient", "data.root=copy")
+    assert [entry.group for entry in store.catalog.entries] == [f"p{number // 2}" for number in range(8)]

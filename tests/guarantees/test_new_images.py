@@ -19,6 +19,7 @@ from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from cloudseg.system.extras import require
 from tests.guarantees.conftest import draw, scene, train, write
+from tests.helpers import noise
 
 
 def counts(image):
@@ -144,3 +145,38 @@ def test_an_overflow_in_fp16_is_tried_again_in_fp32():
     weight = float("nan")
     with pytest.raises(CloudsegError, match="diverged"):
         predictor(InputBatch([None], None, 0))
+
+
+@pytest.mark.parametrize("place", ["set/test_images", "extra/images"])
+def test_one_odd_image_among_many_is_found(place):
+    draw(stored=counts, suffix="tif", test=12)
+    draw("extra", stored=counts, suffix="tif", first=50, count=12, test=0)
+    write(sorted(Path(place).iterdir())[5], scene(55)[0].astype(np.uint16))
+    with pytest.warns(CloudsegWarning, match=f"{place}.*range"):
+        train("trainer.epochs=1", "data.extra=extra")
+
+
+def test_each_band_is_judged_by_its_own_range_and_a_calm_image_is_not_odd():
+    def with_height(image):
+        return np.dstack([image / 255, 8.0 * image[..., 0]]).astype(np.float32)
+
+    draw(stored=with_height, suffix="tif", test=0)
+    model = cloudseg.load(train("trainer.epochs=1"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.predict(with_height(noise((32, 32)) % 3 + 50))
+    with pytest.warns(CloudsegWarning, match="in band 0"):
+        model.predict(with_height(scene(20)[0]) * [255, 255, 255, 1])
+
+
+def test_a_pillow_image_and_a_masked_array_keep_what_the_file_declares():
+    draw(stored=lambda image: counts(image[..., 0]), suffix="tif", test=0)
+    model = cloudseg.load(train())
+    values = counts(scene(20)[0][..., 0])
+    write("negative.tif", 65535 - values, photometric="miniswhite")
+    values[:, :8] = 65535
+    write("gap.tif", values, extratags=[(42113, "s", 0, "65535")])
+    for name in ("negative.tif", "gap.tif"):
+        with Image.open(name) as opened:
+            assert np.array_equal(model.probabilities(opened), model.probabilities(name))
+    assert np.array_equal(model.probabilities(np.ma.masked_equal(values, 65535)), model.probabilities("gap.tif"))

@@ -13,11 +13,10 @@ PRESETS = [
     for group in ("data", "experiment")
     for file in sorted(PROJECT.glob(f"conf/{group}/*.yaml"))
 ]
-QUICK = "data=camvid", "data=sartorius"
 
 
 @pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
-@pytest.mark.parametrize("preset", [each if each in QUICK else slow(each) for each in PRESETS])
+@pytest.mark.parametrize("preset", [each if each == "data=camvid" else slow(each) for each in PRESETS])
 def test_from_training_to_a_packs_predictions(preset, command):
     for number in range(10):
         image, mask = scene(number)

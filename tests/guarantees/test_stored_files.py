@@ -37,7 +37,7 @@ def delete(file, random):
     file.unlink()
 
 
-@pytest.mark.parametrize("damage", [zero, flip_a_bit, slow(cut), delete])
+@pytest.mark.parametrize("damage", [slow(zero), flip_a_bit, slow(cut), delete])
 @pytest.mark.parametrize("changes", [("trainer.epochs=1",), STORED], ids=["pixels", "features"])
 def test_a_damaged_store_is_built_again(changes, damage):
     draw(test=0)

@@ -53,7 +53,7 @@ def test_every_data_key_is_tried():
 
 
 @pytest.mark.parametrize(
-    "layout", [lambda: None, as_table, slow(as_paths), slow(as_arrays)], ids=["masks", "table", "paths", "arrays"]
+    "layout", [lambda: None, slow(as_table), slow(as_paths), slow(as_arrays)], ids=["masks", "table", "paths", "arrays"]
 )
 def test_every_data_key_takes_effect_or_is_named(layout):
     draw()

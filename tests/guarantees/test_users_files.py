@@ -1,5 +1,6 @@
 """Nothing that a user gave us is replaced, and an earlier output can always be written over."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,8 @@ from tests.helpers import noise, rows_of
         "predict RUN --images other/images --out other/train.csv",
         "predict RUN --images other/images --out set/folds.csv",
         "predict RUN --images other/images --out link.csv",
+        "predict RUN --images split/images/val --out split/outlines/val",
+        "predict RUN --images split/images/val --out split/outcomes.csv",
         "submit RUN --out set/folds.csv",
         "submit RUN --out set/sample_submission.csv",
         "errors RUN --csv set/folds.csv",
@@ -36,6 +39,8 @@ def test_a_label_stays_unless_overwrite_is_given(arguments, command):
     Path("link.csv").symlink_to("set/folds.csv")
     for name in ("other/images/0.jpg", "other/ground/0.png", "split/images/val/0.jpg", "split/masks/val/0.png"):
         write(name, noise((32, 32)))
+    write("split/outlines/val/0.png", noise((32, 32)))
+    Path("split/outcomes.csv").write_text("image,outcome\n")
     if "*" in arguments:
         write("other/images/0.png", noise((32, 32)))
     Path("other/train.csv").write_text("ImageId,EncodedPixels\n0.jpg,1 1\n")
@@ -63,7 +68,7 @@ def test_an_earlier_output_is_written_over_until_it_is_edited(out, run, command)
     command(*predict, "--size", "16x16")
     file = Path(out, "a.png") if Path(out).is_dir() else Path(out)
     file.write_bytes(file.read_bytes() + b" ")
-    command(*predict, status=int("/" in out))
+    command(*predict, status=int(out not in ("out", "masks")))
 
 
 def test_every_image_gets_a_file_of_its_own():
@@ -107,3 +112,24 @@ def test_compare_leaves_a_runs_own_report(command):
     report = (first.path / "report.html").read_bytes()
     assert "comparison.html" in command("compare", "a/b", second.path)
     assert (first.path / "report.html").read_bytes() == report
+
+
+def test_masks_that_a_table_names_stay_wherever_they_are(command):
+    draw(test=0)
+    shutil.move("set/masks", "predicted")
+    Path("set/train.csv").write_text(
+        "image,mask\n" + "".join(f"images/{n}.png,../predicted/{n}.png\n" for n in range(8))
+    )
+    run = train("trainer.epochs=1")
+    assert "the model's data set has" in command(
+        "predict", run.path, "--images", "set/images", "--out", "predicted", status=1
+    )
+
+
+def test_one_command_writes_over_anothers_output_but_not_over_a_runs_own_files(run, command):
+    command("submit", run.path, "--out", "final.csv")
+    command("predict", run.path, "--images", "set/images", "--out", "final.csv")
+    assert len(rows_of("final.csv")) == 8
+    for name in ("labels.jsonl", "folds.csv", "fold-0/log.csv"):
+        assert "--overwrite" in command("submit", run.path, "--out", run.path / name, status=1)
+    command("submit", run.path, "--out", run.submission)

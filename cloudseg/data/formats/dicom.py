@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cloudseg.data.formats.no_data import APART
 from cloudseg.data.formats.stored import Header, Trait, check_size
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import MissingPackage, require
@@ -99,6 +100,25 @@ def read_image(path: Path, extras: bool) -> np.ndarray:
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         colours = pydicom.pixels.apply_color_lut(values[..., 0], tags)[..., :3]
         return np.asarray(colours >> (8 * colours.itemsize - 8), np.uint8)
+    if (header.dtype == "float32" or values.dtype.kind == "i") and (padding := _padding(tags, values)) is not None:
+        return np.where(padding, np.float32(np.nan), _measurements(values, tags, pydicom, frames))
+    return _measurements(values, tags, pydicom, frames)
+
+
+def _padding(tags: Any, values: np.ndarray) -> np.ndarray | None:
+    """The pixels that the file declares as outside the scan, unless measured values come too near to theirs."""
+    if not isinstance(mark := tags.get("PixelPaddingValue"), int):
+        return None
+    ends = np.array([mark, tags.get("PixelPaddingRangeLimit") or mark]).astype(
+        values.dtype
+    )  # Some have the wrong sign.
+    low, high = sorted(ends.tolist())
+    padding = (values >= low) & (values <= high)
+    near = np.abs(values - np.float32((low + high) / 2)) < (high - low) / 2 + APART
+    return padding if padding.any() and np.array_equal(padding, near) else None
+
+
+def _measurements(values: np.ndarray, tags: Any, pydicom: Any, frames: int) -> np.ndarray:
     if tags.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
         values = ~values if values.dtype.kind == "i" else (2**tags.BitsStored - 1) - values
     transforms = [_transform(tags, frame) for frame in range(frames)]

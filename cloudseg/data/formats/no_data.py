@@ -8,7 +8,7 @@ from cloudseg.data.formats.stored import Header
 
 _USUAL_MARKS = (-999, -9999, -99999, -32767, -32768, -(2**31) + 1, -(2**31))
 """What maps and satellite images hold for no data, often without saying so."""
-_APART = 100
+APART = 100
 """Such a value is a mark only if all measurements are this far above it. In a CT scan, -999 is air."""
 _HUGE = 1e30
 
@@ -31,7 +31,7 @@ def gaps_in(values: np.ndarray, declared: float | None = None) -> np.ndarray | N
         marks = [mark for mark in _USUAL_MARKS if (values == mark).any()]
         marked = gaps | np.isin(values, marks)
         rest = _least(values, marked)
-        gaps |= np.isin(values, [mark for mark in marks if rest > mark + _APART])
+        gaps |= np.isin(values, [mark for mark in marks if rest > mark + APART])
     return gaps if gaps.any() else None
 
 

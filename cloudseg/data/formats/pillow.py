@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from cloudseg.data.formats.stored import TOO_LARGE, Header, check_size
+from cloudseg.data.formats.stored import GDAL_NODATA, TOO_LARGE, Header, check_size
 from cloudseg.system.errors import CloudsegError
 
 JPEG = ("JPEG", "MPO")
@@ -47,10 +47,18 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
+def _tiff_tags(image: Image.Image) -> Any:
+    return getattr(image, "tag_v2", {})
+
+
 def header_of(image: Image.Image) -> Header:
     grey = Image.getmodebase(image.mode) == "L"
     dtype = "uint16" if has_16_bits(image) else "uint8"
-    return Header((image.height, image.width), 1 if grey else 3, dtype, _orientation(image), image.mode[-1] == "A")
+    no_data = None
+    with suppress(TypeError, ValueError):
+        no_data = float(_tiff_tags(image).get(GDAL_NODATA))
+    size = image.height, image.width
+    return Header(size, 1 if grey else 3, dtype, _orientation(image), image.mode[-1] == "A", no_data=no_data)
 
 
 def read_header(path: Path) -> Header:
@@ -87,6 +95,8 @@ def values_of(image: Image.Image, extras: bool) -> np.ndarray:
     """An open image as RGB, or as it is if it has more than 8 bits. With `extras`, it keeps its alpha."""
     if image.mode[0] in "IF":
         values = np.asarray(image)
+        if _tiff_tags(image).get(ExifTags.Base.PhotometricInterpretation) == 0:  # Pillow turns only 8 bits round.
+            values = 1 - values if values.dtype.kind == "f" else ~values
         is_png = image.format == "PNG"  # Older versions of Pillow open a 16-bit PNG as 32 bits.
         return values.astype(np.uint16 if is_png else values.dtype.newbyteorder("="), copy=False)
     if extras and image.mode in ("RGBA", "LA"):

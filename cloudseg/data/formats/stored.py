@@ -12,6 +12,8 @@ from cloudseg.geometry.resize import MAX_PIXELS, Size
 from cloudseg.system.errors import CloudsegError
 
 MAX_BANDS = 128
+GDAL_NODATA = 42113
+"""The TIFF tag with the value for no data."""
 TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels; cut it into parts"
 
 # For each EXIF orientation, the turn that takes the pixels as stored to the upright picture.

@@ -13,10 +13,9 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from cloudseg.data.formats.stored import MAX_BANDS, Header, Trait, check_size
+from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, Trait, check_size
 from cloudseg.system.extras import require
 
-_GDAL_NODATA = 42113
 _decoding = threading.local()
 
 
@@ -87,7 +86,7 @@ def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
     """The header's `no_data` and `traits`."""
     no_data = None
     with suppress(TypeError, ValueError):
-        no_data = float(page.tags.valueof(_GDAL_NODATA))
+        no_data = float(page.tags.valueof(GDAL_NODATA))
     one_page = bands_axis(main_series(file)) is None
     holds = {
         Trait.WHITE_IS_ZERO: page.photometric == PHOTOMETRIC.MINISWHITE,

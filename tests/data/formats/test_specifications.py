@@ -104,3 +104,14 @@ def test_the_extra_decodes_every_kind_of_jpeg_and_without_it_the_cure_is_named(k
     monkeypatch.setattr(pydicom.pixels.get_decoder(syntax), "_available", {})
     with pytest.raises(MissingPackage, match=r"cloudseg\[dicom\]"):
         read_image(path)
+
+
+@pytest.mark.parametrize(("mark", "is_apart"), [(4095, True), (0, False)])
+def test_declared_padding_is_no_data_if_it_lies_apart(mark, is_apart, tmp_path):
+    data = pydicom.dcmread(dicom(tmp_path / "a.dcm", RescaleSlope=1, RescaleIntercept=-1024))
+    stored = np.where(np.arange(48) < 40, VALUES, mark).astype(np.uint16)
+    data.PixelData = stored.tobytes()
+    data.add_new("PixelPaddingValue", "US", mark)
+    data.save_as(tmp_path / "a.dcm")
+    right = np.where(is_apart & (np.arange(48) >= 40), np.nan, stored - 1024.0)
+    assert np.array_equal(read_image(tmp_path / "a.dcm")[..., 0], right, equal_nan=True)

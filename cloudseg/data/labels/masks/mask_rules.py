@@ -30,7 +30,7 @@ from cloudseg.data.labels.masks.survey import Survey
 from cloudseg.system.errors import CloudsegError, some
 
 WHITE = number(255)
-_FULL_STRENGTH = {number(1), WHITE, number(65535)}
+_FULL_STRENGTH = {number(1), number(254), WHITE, number(65535)}
 """What programs write for "yes" in a mask of one class."""
 Rule = Callable[[Question], Meaning | None]
 
@@ -141,7 +141,7 @@ def soft_edges(ask: Question) -> Meaning | None:
     halfway = len(ask.numbers) == 2 and abs(2 * ask.numbers[0] - ask.numbers[1]) <= 2 and len(ramp) == 1
     if indices or ask.survey.colours or not (len(ramp) > 1 or halfway):
         return None
-    if ask.target.separates_objects and ask.drawn[-1] in ask.survey.soft and ask.drawn[-1] not in _FULL_STRENGTH:
+    if ask.target.separates_objects and not _fades_from_the_top(ask):
         return None  # These are numbers of thin objects that touch.
     solid = [value for value in ask.drawn if value not in ask.survey.soft] or ask.drawn[-1:]
     on_ramp = np.abs(np.cross(ask.drawn, ask.drawn[-1])).max() <= 4 * max(ask.drawn[-1])  # Shades of one colour.
@@ -155,6 +155,16 @@ def soft_edges(ask: Question) -> Meaning | None:
         "Some values lie only along edges, so the masks seem to have soft edges.",
         f"Name the true ones, and each pixel takes the nearest: {ask.setting(solid)}",
     )
+
+
+def _fades_from_the_top(ask: Question) -> bool:
+    """Whether the highest value is the body that the others are the edges of, and not just the last object's number."""
+    *rest, top = ask.drawn
+    pixels = ask.survey.pixels
+    with_rest = [values for values in ask.survey.files if not values.isdisjoint(rest)]
+    counts_up = ask.numbers == list(range(1, len(ask.drawn) + 1)) and top not in _FULL_STRENGTH
+    is_everywhere = sum(top in values for values in with_rest) > len(with_rest) / 2
+    return is_everywhere and not counts_up and pixels[top] > 2 * max(pixels[value] for value in rest)
 
 
 def no_background(ask: Question) -> None:
@@ -196,6 +206,10 @@ def object_numbers(ask: Question) -> Meaning | None:
     lengths = Counter(map(len, sets))
     counting = len(ask.numbers) > 3 and all(max(each)[0] == len(each) for each in sets)
     counting = counting and lengths[len(ask.numbers)] <= len(sets) / 2  # Classes may all be in most images.
+    # Where most masks have one object, a number that is skipped here and there changes nothing.
+    several = [each for each in sets if max(each)[0] > 1]
+    mostly_one = len(ask.numbers) > 3 and 2 * len(several) < len(sets)
+    counting |= mostly_one and sum(map(len, several)) > 0.9 * sum(max(each)[0] for each in several)
     unshared = len(sets) > 2 and 2 * len(sets) <= len(ask.drawn) >= 0.9 * sum(map(len, sets))
     if len(ask.drawn) > MAX_CLASSES or ((counting or unshared) and not ask.names):
         raise ask.ambiguous(
@@ -220,6 +234,11 @@ def colours(ask: Question) -> Meaning | None:
 def beside_255(ask: Question) -> None:
     """255 beside other values could be a class, the foreground or pixels to ignore."""
     if WHITE in ask.drawn and len(ask.names) < 255:
+        if all(len(values.intersection(ask.drawn)) < 2 for values in ask.survey.files):
+            raise ask.ambiguous(
+                "No mask holds two of these beside the background, so they could be one class or several.",
+                f"For one, add {values_setting({OTHER: 'object'})}. Else name the classes: {ask.setting(ask.drawn)}",
+            )
         raise ask.ambiguous(
             f"They have 255 beside {some(f'{each:g}' for each in ask.numbers[:-1])}, so it could mean a class or "
             "pixels to ignore.",

@@ -24,6 +24,7 @@ from cloudseg.system.errors import CloudsegError, some
 
 NO_CLASS = -1
 IGNORED = -2
+_MOST_IN_A_LEGEND = 16
 _BACKGROUND_NAMES = (BACKGROUND, "bg", "backgrounds", "unlabeled", "unlabelled", "none", "nothing")
 
 
@@ -55,8 +56,8 @@ class Meaning:
 
     @property
     def legend(self) -> dict[str, str]:
-        """Each value's class, as `data.values` would say it. Values that number objects have no legend."""
-        if self.numbers_objects and len(self.classes) == 1:
+        """Each value's class, as `data.values` would say it. Many values of one class number objects, and have none."""
+        if len(self.classes) == 1 and len(self.labels) > _MOST_IN_A_LEGEND:
             return {}
         names = {NO_CLASS: BACKGROUND, IGNORED: IGNORE} | dict(enumerate(self.classes))
         return {show_value(value): names[label] for value, label in sorted(self.labels.items())}
