@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cloudseg.geometry.rle import mask2rle, rle2mask
     from cloudseg.inference.segmenter import Segmenter
     from cloudseg.loading.loader import Loader
+    from cloudseg.packs.evaluate import evaluate
     from cloudseg.packs.load import load
     from cloudseg.runs.run import Run
     from cloudseg.scoring.metrics import Metric
@@ -33,6 +34,7 @@ __all__ = [
     "Segmenter",
     "Store",
     "compare",
+    "evaluate",
     "leaderboard",
     "load",
     "mask2rle",
@@ -52,6 +54,7 @@ _HOMES = {
     "Segmenter": "inference.segmenter",
     "Store": "data.stores.store",
     "compare": "comparison.comparison",
+    "evaluate": "packs.evaluate",
     "leaderboard": "comparison.leaderboard",
     "load": "packs.load",
     "mask2rle": "geometry.rle",

@@ -21,6 +21,7 @@ from cloudseg.system.digests import digest_of
 from cloudseg.system.files import CannotWrite, check_version, is_whole, reading, write_bytes
 
 VERSION = 1
+SHORT_DIGEST = 12
 
 
 @dataclass(frozen=True)
@@ -120,3 +121,10 @@ def other_seen(run: RunFolder, fold: Fold) -> Seen:
     ]
     entries = [entry for share in shares for entry in grouped_by(run.config.data.group_pattern, share).entries]
     return Seen.by_name(entries, is_complete=not (contents.extra or contents.pseudo or contents.init_from))
+
+
+def short_digests_seen(run: RunFolder) -> set[str]:
+    """The start of the hash of each labelled image that any of a run's finished models has learned from."""
+    own = (entry for fold in run.finished for entry in compress(run.catalog.entries, ~fold.holds_out(run.folds)))
+    other = (entry for fold in run.finished for entry in other_seen(run, fold).entries)
+    return {entry.digest[:SHORT_DIGEST] for entries in (own, other) for entry in entries}

@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from cloudseg.added import seen
+from cloudseg.added.alike import with_classes_of
 from cloudseg.added.leaks import Origin
 from cloudseg.added.pseudo_labels import check_teacher, pseudo_labels
 from cloudseg.added.seen import Seen
@@ -14,7 +15,7 @@ from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData, extra_data
 from cloudseg.config.contents import Contents
 from cloudseg.config.schema import Config, DataConfig
-from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.folds import grouped_by
 from cloudseg.data.odd_images import warn_of_odd_values
@@ -56,10 +57,14 @@ class AddedData:
     @cached_property
     def extra(self) -> list[Catalog]:
         """The catalogs of `data.extra`, with their classes numbered as the arm's own are."""
-        return [
-            _with_classes_of(self.own, store.catalog, folder)
-            for folder, store in zip(self.config.data.extra or (), self.data.added)
-        ]
+        catalogs = []
+        for folder, store in zip(self.config.data.extra or (), self.data.added):
+            for note in store.catalog.notes:
+                say(f"data.extra: {note}")
+            for message in store.catalog.warnings:
+                warn(message)
+            catalogs.append(with_classes_of(self.own, store.catalog, folder, "data.extra", "data.root"))
+        return catalogs
 
     @property
     def names(self) -> list[str]:
@@ -167,30 +172,3 @@ def _warn_of_unused_settings(data: DataConfig) -> None:
         warn(f"data.{changed[0]} has no effect without a teacher. Add data.pseudo=RUN.")
     elif changed == ["pseudo_keep"]:
         warn("data.pseudo_keep has no effect on soft labels, which every image gets. Add data.pseudo_labels=confident.")
-
-
-def _with_classes_of(own: Catalog, extra: Catalog, folder: str) -> Catalog:
-    """Classes are matched by name, in any letter case. Where each data set has just one, its name does not matter."""
-    for note in extra.notes:
-        say(f"data.extra: {note}")
-    for message in extra.warnings:
-        warn(message)
-    numbers = {name.casefold(): number for number, name in enumerate(own.classes)}
-    numbers |= {name: number for number, name in enumerate(own.classes)}
-    if len(own.classes) == len(extra.classes) == 1:
-        numbers[extra.classes[0]] = 0
-    found = [numbers.get(name, numbers.get(name.casefold())) for name in extra.classes]
-    labels = [number for number in found if number is not None]
-    if len(set(labels)) < len(found):
-        raise CloudsegError(
-            f"data.extra: the classes of {folder} are {some(extra.classes, 20)}, and those of data.root are "
-            f"{some(own.classes, 20)}. Give each of its classes the name of one of those."
-        )
-    if lacking := [name for number, name in enumerate(own.classes) if number not in labels]:
-        warn(f"data.extra: {folder} has no masks of {some(lacking)}, so its images are taken to show none.")
-
-    def renumbered(entry: Entry) -> Entry:
-        rles = {labels[label]: each for label, each in entry.rles.items()}
-        return replace(entry, rles=rles, objects={labels[label]: each for label, each in entry.objects.items()})
-
-    return replace(extra, target=extra.target.with_classes(own.classes), entries=list(map(renumbered, extra.entries)))

@@ -7,18 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from cloudseg.added.alike import read_alike
 from cloudseg.added.joined import joined, relabelled
-from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE
 from cloudseg.runs.folder import RunFolder
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError
 
 
 @dataclass(frozen=True)
@@ -55,36 +54,8 @@ class TrainingData:
 
 
 def _extra_store(config: Config, own: Catalog, stores: Stores) -> Store:
-    """An extra data set's store. A value in its masks means what it does in `own`, unless something names it.
-
-    It is read by itself first, so that it may also use other values, such as 1 where `own` has 255.
-    """
     labels = stores.layout(config.data).labels
-    is_unnamed = isinstance(labels, MaskFiles) and not (labels.names_file or config.data.values)
-    if is_unnamed and (legend := own.legend or _usual_legend(own, config.data)):
-        store = blaming_the_image(lambda: stores(config, "train", own.reading))
-        if isinstance(store, Store) and _agree(legend, own, store.catalog):
-            return store
-        config = replace(config, data=replace(config.data, legend=legend))
-    return stores(config, "train", own.reading)
-
-
-def _usual_legend(own: Catalog, data: DataConfig) -> dict[str, str]:
-    """For labels that have no values: what `data.classes` would mean by each index."""
-    if len(data.classes or ()) < 2:
-        return {}
-    names = own.classes if own.target.exclusive else dict.fromkeys([BACKGROUND, *own.classes])
-    return {str(index): name for index, name in enumerate(names)}
-
-
-def _agree(legend: dict[str, str], own: Catalog, extra: Catalog) -> bool:
-    """Whether the extra values mean what the legend says. With one class, its name and value do not matter."""
-    (ours, *more), theirs = ([name for name in each.classes if name != BACKGROUND] or [""] for each in (own, extra))
-    renamed = {} if more or len(theirs) > 1 else {theirs[0]: ours}
-    return all(
-        legend[value] in (name, renamed.get(name)) if value in legend else name in (BACKGROUND, IGNORE, *renamed)
-        for value, name in extra.legend.items()
-    )
+    return read_alike(config.data, labels, own, lambda data: stores(replace(config, data=data), "train", own.reading))
 
 
 def extra_data(data: DataConfig, folder: str, stores: Stores) -> DataConfig:

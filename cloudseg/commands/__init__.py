@@ -15,7 +15,8 @@ COMMANDS = {
     "compare": "compare the runs under these folders, and write report.html in the first",
     "submit": "predict the test images, blend, write a submission and check it",
     "predict": "masks for any images: PNG files in a folder, or RLE in a .csv file",
+    "evaluate": "score a model on a labelled folder, such as a test split",
     "pack": "write all that prediction needs, and nothing else, into one folder",
     "check": "would Kaggle accept this submission? Exits with 0 or 1",
-    "score": "the score of a submission against a table of truth at the same size",
+    "score": "the score of a submission against a table of truth, or of a folder of masks against another",
 }

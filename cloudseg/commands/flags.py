@@ -1,8 +1,11 @@
 """The flags that several commands share."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from cloudseg.system.errors import CloudsegError
 
 if TYPE_CHECKING:
     from cloudseg.config.schema import Config, DataConfig
@@ -93,3 +96,17 @@ def dialect_of(arguments: Namespace, table: Path) -> "DataConfig":
 
 def add_overwrite(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace files even if they may be your own labels")
+
+
+def data_settings(words: Sequence[str]) -> dict[str, Any]:
+    """The values of some overrides of the form `data.KEY=VALUE`, by their keys."""
+    if not words:
+        return {}
+    from cloudseg.commands.overrides.compose import expand, to_config
+
+    keys = [word.partition("=")[0] for word in words]
+    if strangers := [key for key in keys if not key.startswith("data.")]:
+        raise CloudsegError(f"{strangers[0]} cannot be set here. Only keys of the form data.KEY can.")
+    (overrides,) = expand(words, multirun=False).values()
+    data = to_config(["data=generic", *overrides]).data
+    return {name: getattr(data, name) for name in (key.removeprefix("data.") for key in keys)}

@@ -13,12 +13,26 @@ from cloudseg.runs.records import Examples, Picture
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.system.threads import few_cores, parallel_map
 
+SIDE = 420
+"""The pixels along the longer side of a picture."""
 _EACH = 3
 _PATCH = 3  # The patch is this many times smaller than the image, each way.
 
 
 def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def drawn_over(image: np.ndarray, masks: np.ndarray, truth: np.ndarray) -> str:
+    """A small picture of an image under its predicted and true masks, as a data URI."""
+    return data_uri(encode_image(overlay(image, masks, truth, fitted(masks.shape[1:], SIDE)), "jpeg", 85), "jpeg")
+
+
+def best_and_worst(scores: np.ndarray, true_areas: np.ndarray) -> tuple[list[int], list[int]]:
+    """The positions of the images to show."""
+    ranked = np.argsort(scores, kind="stable")
+    with_masks = ranked[true_areas[ranked].any(axis=1)]  # A clean image scores 1 and shows nothing.
+    return with_masks[::-1][:_EACH].tolist(), ranked[: 2 * _EACH].tolist()
 
 
 def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
@@ -30,15 +44,13 @@ def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
     def example(place: int) -> Picture:
         row = int(scores.counts.rows[place])
         masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
-        picture = overlay(store.read(row).image, masks, ensemble.truth(row).masks, fitted(masks.shape[1:], 420))
-        uri = data_uri(encode_image(picture, "jpeg", 85), "jpeg")
+        uri = drawn_over(store.read(row).image, masks, ensemble.truth(row).masks)
         return Picture(store.ids[row], uri, float(dice[place]), float(by_image[place]))
 
-    ranked = np.argsort(by_image, kind="stable")
-    with_masks = ranked[scores.counts.true[ranked].any(axis=1)]  # A clean image scores 1 and shows nothing.
+    best, worst = best_and_worst(by_image, scores.counts.true)
     return Examples(
-        best=[example(place) for place in with_masks[::-1][:_EACH]],
-        worst=[example(place) for place in ranked[: 2 * _EACH]],
+        best=list(map(example, best)),
+        worst=list(map(example, worst)),
         patch=_patch(store),
         confusion=_confusion(ensemble).tolist() if store.target.exclusive else None,
     )

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cloudseg.comparison import charts
 from cloudseg.comparison.analysis import Analysis
 from cloudseg.comparison.errors import Errors, Section
+from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.data.pictures import colour
 from cloudseg.geometry.resize import Tier, parse_tier
 from cloudseg.scoring.ceiling import ceiling
@@ -19,6 +20,10 @@ _PAGES.globals.update(arm_colour=charts.arm_colour, arm_letter=charts.arm_letter
 
 def summary_html(analysis: Analysis) -> str:
     return _PAGES.get_template("summary.html").render(comparison=analysis)
+
+
+def evaluation_html(evaluation: Evaluation) -> str:
+    return _PAGES.get_template("evaluation.html").render(evaluation=evaluation)
 
 
 def write_report(analysis: Analysis, path: Path, sections: list[Section] | None = None) -> None:

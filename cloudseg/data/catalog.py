@@ -190,6 +190,15 @@ class Catalog:
     def take(self, indices: Iterable[int]) -> "Catalog":
         return replace(self, entries=[self.entries[index] for index in indices])
 
+    def renumbered(self, classes: Sequence[str], labels: Sequence[int]) -> "Catalog":
+        """The catalog under other classes. `labels` has the position among those of each present class."""
+
+        def moved(entry: Entry) -> Entry:
+            rles = {labels[label]: each for label, each in entry.rles.items()}
+            return replace(entry, rles=rles, objects={labels[label]: each for label, each in entry.objects.items()})
+
+        return replace(self, target=self.target.with_classes(classes), entries=list(map(moved, self.entries)))
+
     def masks(self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]) -> np.ndarray:
         """(classes, height, width) 0/1, on the grid that `method` lays over the image."""
         entry = self.entries[index]

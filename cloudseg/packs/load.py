@@ -27,11 +27,14 @@ def load(*paths: Place | Iterable[Place], device: Any = "auto", trust_code: bool
         device: "auto", "cpu", "cuda", "cuda:1", "mps", or a `torch.device`.
         trust_code: whether to run the copy of a user's own model or downsample method that is stored with it.
     """
+    return segmenter_of(open_models(folders_of(paths), trust_code), str(device or "auto"), trust_code)
+
+
+def folders_of(paths: Iterable[Place | Iterable[Place]]) -> list[Path]:
     places: list[Any] = []
     for given in paths:
         places += given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    folders = [each.path if isinstance(each, Run) else Path(each).expanduser() for each in places]
-    return segmenter_of(open_models(folders, trust_code), str(device or "auto"), trust_code)
+    return [each.path if isinstance(each, Run) else Path(each).expanduser() for each in places]
 
 
 def open_models(folders: Sequence[Path], trust_code: bool) -> SavedModel:

@@ -50,6 +50,7 @@ def write_manifest(folder: Path, model: SavedModel) -> None:
             "mask_weight": member.mask_weight,
             "presence_weight": member.presence_weight,
             "profile": member.profile.to_dict(),
+            "trained_on": " ".join(member.trained_on or ()),
         }
         for member in model.members
     ]
@@ -94,6 +95,7 @@ def read_pack(folder: Path) -> SavedModel:
                 mask_weight=each["mask_weight"],
                 presence_weight=each["presence_weight"],
                 profile=ImageProfile.from_dict(each.get("profile", {})),
+                trained_on=each["trained_on"].split() if "trained_on" in each else None,
             )
             for each in content["members"]
         ]

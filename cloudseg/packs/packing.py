@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cloudseg.added.seen import short_digests_seen
 from cloudseg.blending.choice import resolve
 from cloudseg.blending.printing import show_choice
 from cloudseg.config.schema import Config
@@ -104,6 +105,7 @@ def _packed(
         graphs=graphs,
         code_folder=folder / "code",
         code_digests=digests,
+        trained_on=sorted(short_digests_seen(run.folder)),
     )
 
 

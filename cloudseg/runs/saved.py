@@ -47,6 +47,8 @@ class SavedMember:
     mask_weight: int = 1
     presence_weight: int = 1
     profile: ImageProfile = field(default_factory=ImageProfile)
+    trained_on: Sequence[str] | None = None
+    """In a pack: the start of the hash of each image that it has learned from. A run has its own records of those."""
 
     @staticmethod
     def of(run: RunFolder, mask_weight: int = 1, presence_weight: int = 1, folds: Sequence[Fold] = ()) -> "SavedMember":

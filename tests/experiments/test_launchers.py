@@ -36,7 +36,9 @@ def launch(kind, tiny, arms, *common):
     return {result.name: result for result in results}
 
 
-@pytest.mark.parametrize("kind", [slow(kind) if kind == "jobs on one device" else kind for kind in LAUNCHERS])
+@pytest.mark.parametrize(
+    "kind", [slow(kind) if kind in ("jobs on one device", "local workers") else kind for kind in LAUNCHERS]
+)
 def test_it_stops_resumes_and_ends_as_this_process_would(kind, tiny, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "1")
     arms = {"first": "seed=0", "second": "seed=1"}

@@ -47,6 +47,7 @@ def test_two_ranks_make_the_updates_of_one(tiny, cli):
         )
 
 
+@pytest.mark.slow
 def test_every_image_counts_once_and_the_saved_model_gives_the_logged_dice(tiny, scenes):
     """Folds of 5, 1 and 12 images, one after another in one process group, with BatchNorm and an idle layer."""
     Path("folds.csv").write_text("image,fold\n" + "".join(f"{n:04},{(n > 4) + (n > 5)}\n" for n in range(18)))

@@ -93,7 +93,7 @@ def saved():
     return any(Path("runs").glob("*/fold-0/checkpoint.pt"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_a_signal_saves_and_says_how_to_go_on(command, unbroken, number):
     process = start(
         *command, "trainer.save_seconds=0", **slow(), preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)

@@ -11,6 +11,7 @@ import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.runs.run import Run
 from tests.faults.conftest import TRAIN
+from tests.helpers import slow
 
 COMMAND = [*TRAIN, "fold=all", "predict.flips=true"]
 FILES = [
@@ -28,7 +29,7 @@ def results(run):
 
 
 @pytest.mark.filterwarnings("ignore:.*is damaged")
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", [slow(each) if each == "cut" else each for each in DAMAGE])
 def test_a_damaged_file_never_changes_a_result_and_training_again_mends_it(run, cli, damage):
     before, score = results(run), run.score
     for name in FILES:

@@ -48,7 +48,7 @@ def far_from_home(kind, tiny, scenes, cli, monkeypatch):
     return [Path("moved", run.path.name) for run in runs], submitted
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [slow(kind) if kind.startswith(("a blend", "tiles")) else kind for kind in KINDS])
 def test_runs_and_their_pack_give_the_submitted_masks(kind, tiny, scenes, cli, monkeypatch):
     runs, submitted = far_from_home(kind, tiny, scenes, cli, monkeypatch)
     assert cli("pack", *runs, "--out", "pack")[0] == 0

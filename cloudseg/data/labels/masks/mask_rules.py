@@ -36,7 +36,7 @@ Rule = Callable[[Question], Meaning | None]
 
 
 def inherited(ask: Question) -> Meaning | None:
-    """These masks are added to a data set whose values have their meaning already."""
+    """These masks go with a run whose values have their meaning already."""
     if not ask.data.legend:
         return None
     named = {parse_value(text): name for text, name in ask.data.legend.items()}
@@ -45,7 +45,7 @@ def inherited(ask: Question) -> Meaning | None:
         value for value in ask.drawn if value not in named and value not in survey.soft and not survey.lossy
     ]:
         raise ask.ambiguous(
-            f"Those of data.root do not hold {some(map(show_value, unknown))}.",
+            f"The run's own masks do not hold {some(map(show_value, unknown))}.",
             "Say what the values of both mean with data.values.",
         )
     return ask.meaning(named)

@@ -56,8 +56,13 @@ def pair(images: Path, masks: Path, data: DataConfig) -> Pairs:
         files = {name: path for name, path in files.items() if not path.resolve().is_relative_to(images.resolve())}
     taken = {masks.resolve() / name for name in files}
     found = {name: path for name, path in found.items() if images.resolve() / name not in taken}
-    pairs = _pair_names(found, files)
-    return pairs if pairs.masks else _pair_by_what_varies(found, files) or pairs
+    return pair_files(found, files)
+
+
+def pair_files(images: dict[str, Path], masks: dict[str, Path]) -> Pairs:
+    """The pairs among some images and masks, which are given by their names."""
+    pairs = _pair_names(images, masks)
+    return pairs if pairs.masks else _pair_by_what_varies(images, masks) or pairs
 
 
 def masks_among(names: Iterable[str]) -> list[str]:

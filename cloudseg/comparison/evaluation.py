@@ -1,0 +1,134 @@
+"""The Evaluation: a model's scores on a labelled data set, as text, JSON, a table of images and a report."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cloudseg.comparison.statistics import bootstrap
+from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.runs.records import Picture
+from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.metrics import (
+    DICE,
+    Areas,
+    Metric,
+    class_scores,
+    points_of,
+    score_of,
+    scores_or_nan,
+    show_score,
+    totals_by,
+)
+from cloudseg.system.console import table
+from cloudseg.system.errors import counted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The result of `cloudseg.evaluate`. `score`, `interval`, `image_scores` and `to_dict` are public."""
+
+    metric_name: str
+    metric: Metric
+    catalog: Catalog
+    """The images that were scored."""
+    marks: Sequence[Marks]
+    size: Size | None
+    trained_on: Sequence[bool]
+    """For each image, whether the model has learned from it."""
+    best: Sequence[Picture] = ()
+    worst: Sequence[Picture] = ()
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return np.array([each.points for each in self.marks])
+
+    @cached_property
+    def areas(self) -> Areas:
+        return Areas(*np.swapaxes([each.areas for each in self.marks], 0, 1))
+
+    @property
+    def score(self) -> float:
+        """The metric over all the images."""
+        return score_of(self.metric, self.points)
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        """The score's 95% interval over resampled images, or groups of them. It leaves out training noise."""
+        return bootstrap(self.metric, totals_by(self.catalog.units, self.points)[None])
+
+    @property
+    def by_class(self) -> dict[str, dict[str, float]]:
+        """Each class's score under the metric, and the ratios of its pixels over all images. 0 of 0 is NaN."""
+        overlap, predicted, true = (each.sum(axis=0) for each in self.areas)
+        with np.errstate(invalid="ignore"):
+            columns = {
+                "score": class_scores(self.metric, self.points),
+                "dice": 2 * overlap / (predicted + true),
+                "iou": overlap / (predicted + true - overlap),
+                "precision": overlap / predicted,
+                "recall": overlap / true,
+            }
+        rows = np.transpose(list(columns.values())).tolist()
+        return {name: dict(zip(columns, row)) for name, row in zip(self.catalog.classes, rows)}
+
+    @property
+    def image_columns(self) -> dict[str, list[Any]]:
+        by_class = scores_or_nan(self.metric, self.points[:, :, None]).T
+        return {
+            "image": self.catalog.ids,
+            "score": scores_or_nan(self.metric, self.points).tolist(),
+            "dice": DICE.score(points_of(DICE, self.areas)).tolist(),
+            **{f"score[{name}]": values.tolist() for name, values in zip(self.catalog.classes, by_class)},
+            "trained_on": list(self.trained_on),
+        }
+
+    @property
+    def image_scores(self) -> "pd.DataFrame":
+        """A row for each image, by id: its scores, and whether the model has learned from it."""
+        import pandas as pd
+
+        return pd.DataFrame(self.image_columns).set_index("image")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `cloudseg evaluate --json` prints."""
+        by_class = {name: {key: _or_none(each) for key, each in row.items()} for name, row in self.by_class.items()}
+        return {
+            "metric": self.metric_name,
+            "score": self.score,
+            **dict(zip(("low", "high"), self.interval)),
+            "images": len(self.catalog),
+            "trained_on": sum(self.trained_on),
+            "scoring_size": show_size(self.size),
+            "by_class": by_class,
+        }
+
+    def csv_rows(self) -> list[Sequence[object]]:
+        columns = self.image_columns
+        return [list(columns), *([_or_none(cell) for cell in row] for row in zip(*columns.values()))]
+
+    @property
+    def headline(self) -> str:
+        low, high = self.interval
+        interval = f" (95% interval {low:.4f} to {high:.4f})" if len(self.catalog.members) > 1 else ""
+        images = counted(len(self.catalog), "image")
+        return f"{self.metric.name} {self.score:.4f}{interval} on {images}, at {show_size(self.size)} size"
+
+    @property
+    def class_table(self) -> tuple[list[str], list[list[str]]]:
+        header = ["class", self.metric.name, "pooled Dice", "pooled IoU", "precision", "recall"]
+        return header, [[name, *map(show_score, row.values())] for name, row in self.by_class.items()]
+
+    def __repr__(self) -> str:
+        return f"{self.headline}\n{table(*self.class_table)}"
+
+
+def _or_none(value: object) -> object:
+    return None if isinstance(value, float) and math.isnan(value) else value

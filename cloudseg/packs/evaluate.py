@@ -1,0 +1,214 @@
+"""`cloudseg.evaluate`: a model's scores on labelled images. They are predicted just as `predict` would predict them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cloudseg.added.alike import read_alike, with_classes_of
+from cloudseg.added.seen import SHORT_DIGEST, short_digests_seen
+from cloudseg.comparison.evaluation import Evaluation
+from cloudseg.comparison.examples import SIDE, best_and_worst, drawn_over
+from cloudseg.config.keys import settings as keys_of
+from cloudseg.config.schema import SKIP_BAD, DataConfig
+from cloudseg.data import locate, splits
+from cloudseg.data.acceptance import accepted
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.folds import grouped_by
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.layout import discover
+from cloudseg.data.packed import pack, unpack
+from cloudseg.data.pictures import fitted
+from cloudseg.data.source import open_source
+from cloudseg.data.unused import name_unused_data_settings
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import METHODS
+from cloudseg.inference.decoder import Decoder, Image
+from cloudseg.inference.from_saved import segmenter_of
+from cloudseg.packs.load import Place, folders_of, open_models
+from cloudseg.runs.folder import RunFolder
+from cloudseg.runs.names import is_pack
+from cloudseg.runs.records import Picture
+from cloudseg.runs.run import Run
+from cloudseg.runs.saved import SavedModel
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.metrics import metric_named
+from cloudseg.scoring.rule import Decision
+from cloudseg.system.console import progress
+from cloudseg.system.errors import CloudsegError, counted, refuse, some, unknown, warn
+
+_OF_THE_MODEL = (
+    "root",
+    "frames",
+    "frame_target",
+    "bands",
+    "window",
+    "white_level",
+    "orientation",
+    "extra",
+    "pseudo",
+    "validation",
+)
+"""The `data` keys that cannot be chosen here."""
+
+
+def evaluate(
+    *models: Place | Iterable[Place],
+    data: str | os.PathLike[str],
+    split: str | None = None,
+    metric: str | None = None,
+    device: Any = "auto",
+    trust_code: bool = False,
+    **settings: Any,
+) -> Evaluation:
+    """Score a model on labelled images, in any form that `cloudseg.prepare` reads. Nothing is written.
+
+    Args:
+        models, device, trust_code: as for `cloudseg.load`.
+        data: the folder with the images and their labels.
+        split: one split of it, such as "val" or "test". By default, all its labelled images are scored.
+        metric: as the key `metric`. By default it is the model's own.
+        settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
+    """
+    model = open_models(folders_of(models), trust_code)
+    config = replace(model.config, metric=metric or model.config.metric)
+    lead = model.members[0].path
+    scorer = metric_named(config.metric) if metric or is_pack(lead) else Run(lead, trust_code=trust_code).metric
+    images, catalog = _read(model, _settings_for(config.data, model, Path(data).expanduser(), settings), split)
+    segmenter = segmenter_of(model, str(device or "auto"), trust_code)
+    size = config.data.scoring_size
+    shown = _Images(images, catalog.ids)
+    bad = list[str]()
+
+    def mark(row: int, evidence: Evidence) -> _Marked | None:
+        if not catalog.entries[row].labelled:  # It is only a neighbour of frames that have labels.
+            return None
+        truth = Truth.of(catalog, row, size, scorer)
+        decision = Decision(model.rule, evidence.within(truth.counted))
+        small = METHODS["nearest"].shrink(decision.masks().transpose(1, 2, 0), fitted(truth.masks.shape[1:], SIDE))
+        return _Marked(
+            row, Marks.of(decision, truth, scorer), [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)]
+        )
+
+    results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
+    marked = list(filter(None, progress(results, len(catalog), "Evaluating")))
+    if not (settings.get("skip_bad") and marked):
+        refuse(bad, data, "Mend or replace them. ", SKIP_BAD, " leaves bad images out.")
+    elif bad:
+        warn(f"Skipped {counted(len(bad), 'bad image')}: {some(bad)}.")
+    scored = catalog.take(each.row for each in marked)
+    result = Evaluation(
+        config.metric, scorer, scored, [each.marks for each in marked], size, _trained_on(model, scored)
+    )
+    by_image = scorer.score(result.points)
+
+    def picture(place: int) -> Picture:
+        row, _, packed = marked[place]
+        small = fitted(size or catalog.entries[row].size, SIDE)
+        masks = np.array([rle.rle2mask(rle.to_text(unpack(each)), small) for each in packed])
+        pixels = Decoder(shown[row]).pixels(segmenter.intakes[0].reading)
+        return Picture(
+            catalog.ids[row], drawn_over(pixels, masks, catalog.masks(row, small)), score=float(by_image[place])
+        )
+
+    best, worst = best_and_worst(by_image, result.areas.true)
+    return replace(result, best=list(map(picture, best)), worst=list(map(picture, worst)))
+
+
+class _Marked(NamedTuple):
+    row: int
+    marks: Marks
+    small_masks: list[bytes]
+    """Its masks at the size of a picture, as packed RLE."""
+
+
+class _Labelled(NamedTuple):
+    images: ImageSet
+    catalog: Catalog
+
+
+class _Images(Sequence[Image]):
+    """A data set's images as a Segmenter takes them: as files, or else as arrays that are read when they are needed."""
+
+    def __init__(self, images: ImageSet, ids: Sequence[str]) -> None:
+        self.images = images
+        self.ids = ids
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.images.file(self.ids[row]) or self.images.read(self.ids[row])
+
+
+def _settings_for(trained: DataConfig, model: SavedModel, root: Path, typed: dict[str, Any]) -> DataConfig:
+    """What was set for training holds where it fits this folder too."""
+    allowed = [key for key in keys_of(trained) if key not in _OF_THE_MODEL]
+    for key in typed.keys() - set(allowed):
+        if key in _OF_THE_MODEL:
+            raise CloudsegError(
+                f"data.{key} cannot be set here: the model reads images as it was trained to. Remove it."
+            )
+        raise unknown("data key", key, allowed)
+    if not root.exists():
+        raise CloudsegError(f"{root} does not exist. Give a folder of images and their labels.")
+    data = replace(
+        trained.without_added(),
+        **locate.carried_to(root, trained, locate.USUAL),
+        root=str(root),
+        validation=None,
+        group_column=None,
+        skip_bad=False,
+        orientation="upright" if model.members[0].reading.upright else "stored",
+    )
+    return replace(data, typed=list(typed), **typed)
+
+
+def _read(model: SavedModel, data: DataConfig, split: str | None) -> _Labelled:
+    """The images and their labels, with the classes numbered as the model's are."""
+    in_own_folders = splits.own_folders(data, split) if split else None
+    data = in_own_folders or data
+    labels = discover(data).labels
+    if "values" not in labels.settings:  # These two say what the values in mask files mean.
+        unset: dict[str, Any] = dict.fromkeys({"values", "ignore"} - set(data.typed))
+        data = replace(data, **unset)
+    trained = Catalog([], model.target, legend=model.legend)
+
+    def read(data: DataConfig) -> _Labelled:
+        source = open_source(discover(data), "train", None, model.members[0].reading)
+        catalog = accepted(source, source.catalog, [])
+        name_unused_data_settings(source, lambda: catalog)
+        return _Labelled(source.images, catalog)
+
+    images, catalog = read_alike(data, labels, trained, read)
+    if split and not in_own_folders:
+        if not (rows := splits.rows_in(catalog.ids, split)):
+            raise CloudsegError(
+                f"{labels.place} has no labelled split named {split}. Its images have ids like {catalog.ids[-1]}. "
+                "Give the split's own folder as the data."
+            )
+        catalog = catalog.take(rows)
+    catalog = with_classes_of(trained, catalog, labels.place, "evaluate", "the model")
+    return _Labelled(images, grouped_by(data.group_pattern, catalog))
+
+
+def _trained_on(model: SavedModel, catalog: Catalog) -> list[bool]:
+    """For each image, whether any member has learned from that very file. If any has, there is a warning."""
+    seen = set[str]()
+    for member in model.members:
+        if not is_pack(member.path):
+            seen |= short_digests_seen(RunFolder(member.path))
+        elif member.trained_on is None:
+            warn(f"{member.path} does not say which images it was trained on. Pack its runs again, and it will.")
+        seen.update(member.trained_on or ())
+    found = [entry.digest[:SHORT_DIGEST] in seen for entry in catalog.entries]
+    if names := [name for name, is_seen in zip(catalog.ids, found) if is_seen]:
+        warn(
+            f"The model was trained on {len(names):,} of these {counted(len(found), 'image')} ({some(names, 3)}), so "
+            "the score is too high. Choose images that it has not seen, such as a split."
+        )
+    return found

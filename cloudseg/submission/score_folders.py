@@ -1,0 +1,120 @@
+"""`cloudseg score` for mask files: a folder of predicted masks, as `predict` writes them, against one of true masks."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.schema import DataConfig
+from cloudseg.config.target import Target
+from cloudseg.data.acceptance import accepted
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.labels.mask_files import MaskFiles
+from cloudseg.data.labels.masks.pairing import Pairs, pair_files
+from cloudseg.data.listing import list_images
+from cloudseg.data.source import Source
+from cloudseg.scoring.evidence import Truth
+from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.metrics import Metric, score_of
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.threads import parallel_map
+
+
+class _Masks(MaskFiles):
+    """A folder of masks without their images. The predicted files stand in for those."""
+
+    def __init__(self, path: Path, data: DataConfig, pairs: Pairs) -> None:
+        super().__init__(path, data)
+        self._pairs = pairs
+
+    @classmethod
+    def detect(cls, root: Path, data: DataConfig) -> None:
+        return None
+
+    @property
+    def pairs(self) -> Pairs:
+        return self._pairs
+
+    @property
+    def image_folder(self) -> Path:
+        return self.path
+
+    def catalog(self) -> Catalog:
+        source = Source(self.data, self.open_images(FileHashes(None), None), self)
+        return accepted(source, source.catalog, [])
+
+
+@dataclass(frozen=True)
+class _Predicted:
+    """One image's predicted masks, as a Drawing."""
+
+    catalog: Catalog
+    row: int
+
+    def masks(self) -> np.ndarray:
+        return self.catalog.masks(self.row) > 0
+
+    def objects(self) -> np.ndarray:
+        numbers = np.zeros((len(self.catalog.classes), *self.catalog.entries[self.row].size), np.int32)
+        for plane, objects in zip(numbers, self.catalog.objects(self.row)):
+            plane.flat[objects.pixels] = objects.owners + 1
+        return numbers
+
+
+def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: dict[str, Any]) -> float:
+    """The metric over the predicted images that have a truth. `settings` are the keys of `data` for the true masks."""
+    files = {name: path for name, path in list_images(folder).items() if not name.startswith("overlays/")}
+    images = _images_of(files)
+    has_legend = (folder / "_classes.csv").exists()
+    task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
+    data = DataConfig(task=task, orientation="stored")
+    ours = _Masks(folder, data, pair_files(images, files)).catalog()
+
+    pairs = pair_files(images, list_images(truth_folder))
+    if pairs.orphans:
+        raise CloudsegError(
+            f"{folder} has no prediction for {counted(len(pairs.orphans), 'mask')} of {truth_folder}: "
+            f"{some(each.image for each in pairs.orphans)}. Give masks for the same images."
+        )
+    labels = _Masks(truth_folder, replace(data, **settings), pairs)
+    if not labels.by_folder and (unscored := len(images) - len(pairs.masks)):
+        warn(f"{counted(unscored, 'image')} of {folder} had no truth and went unscored.")
+        labels.data = replace(labels.data, unlisted="skip")
+    if has_legend and not (labels.names_file or settings.keys() & {"values", "classes"}):
+        labels.data = replace(labels.data, legend=ours.legend)
+    theirs = labels.catalog()
+    ours, theirs = _with_shared_classes(ours, theirs, folder, truth_folder)
+    rows = {name: row for row, name in enumerate(ours.ids)}
+
+    def points(row: int) -> np.ndarray:
+        return Marks.of(_Predicted(ours, rows[theirs.ids[row]]), Truth.of(theirs, row, None, metric), metric).points
+
+    return score_of(metric, np.array(list(parallel_map(points, range(len(theirs))))))
+
+
+def _images_of(files: dict[str, Path]) -> dict[str, Path]:
+    """A file for each image. Several folders that all hold the same names are those of classes."""
+    by_folder: dict[str, dict[str, Path]] = {}
+    for name, path in files.items():
+        folder, _, rest = name.partition("/")
+        by_folder.setdefault(folder, {})[rest] = path
+    first, *others = by_folder.values()
+    are_classes = others and "" not in first and all(each.keys() == first.keys() for each in others)
+    return first if are_classes else files
+
+
+def _with_shared_classes(ours: Catalog, theirs: Catalog, folder: Path, truth_folder: Path) -> list[Catalog]:
+    """Both catalogs with the classes of either. Where each has just one, its name does not matter."""
+    named = [set(each.classes) - {BACKGROUND} for each in (ours, theirs)]
+    if len(ours.classes) == len(theirs.classes) == 1:
+        return [ours, theirs]
+    if not (named[0] <= named[1] or named[1] <= named[0]):
+        raise CloudsegError(
+            f"The classes of {folder} are {some(ours.classes, 20)}, and those of {truth_folder} are "
+            f"{some(theirs.classes, 20)}. Say which is which in the truth, with data.classes or data.values."
+        )
+    classes = list(dict.fromkeys([*ours.classes, *theirs.classes]))
+    return [each.renumbered(classes, list(map(classes.index, each.classes))) for each in (ours, theirs)]
