@@ -113,6 +113,7 @@ def test_the_public_api():
         "Segmenter",
         "Store",
         "compare",
+        "evaluate",
         "leaderboard",
         "load",
         "mask2rle",
