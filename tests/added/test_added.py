@@ -10,7 +10,7 @@ from PIL import Image
 
 import cloudseg
 from cloudseg.added import pseudo_labels
-from cloudseg.added.copies import detail, find_copies
+from cloudseg.added.copies import detail, find_copies, store_detail, thumbnails_of
 from cloudseg.blending.models import model_of_run
 from cloudseg.data.catalog import Catalog
 from cloudseg.runs.fold import Fold
@@ -252,10 +252,12 @@ def test_real_copies_are_found_and_other_images_are_not(real_data, name):
         save(Path(f"own/test/{number}.png"), image.reduce(max(1, image.width // 500)))
         smaller = image.resize((min(image.width * 3 // 4, 300), min(image.height * 3 // 4, 200)), Image.LANCZOS)
         save(Path(f"added/test/{number}.jpg"), smaller.rotate(90 * number, expand=True), quality=85)
-    stores = [cloudseg.prepare(root, "32x32", split="test") for root in ("added", "own")]
-    found = find_copies(*(part for store in stores for part in (store.catalog, detail(store))))
-    assert all(rows <= {number} for number, rows in enumerate(found))
-    assert np.mean([bool(rows) for rows in found]) >= 0.9
+    added, own = (cloudseg.prepare(root, "32x32", split="test") for root in ("added", "own"))
+    as_a_run_records_them = detail(thumbnails_of(cloudseg.prepare("added", "128x128", split="test")))
+    for looks in (store_detail(added), as_a_run_records_them):
+        found = find_copies(added.catalog.entries, looks, own.catalog, store_detail(own))
+        assert all(rows <= {number} for number, rows in enumerate(found))
+        assert np.mean([bool(rows) for rows in found]) >= 0.9
 
 
 def test_a_resized_copy_in_another_runs_data_refuses_a_teacher_and_warns_of_a_start(tiny, teacher, scenes, command):
