@@ -61,7 +61,8 @@ class Checks:
         }
 
     def _run(self, arguments: Sequence[object], ranks: str = "alone", on_cpu: bool = False) -> None:
-        environment = os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {})
+        # Two commands run at once, and their threads would spin against each other.
+        environment = os.environ | {"OMP_NUM_THREADS": "1"} | ({"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {})
         count = 2 if ranks == "gloo" else 1
         if ranks != "alone":
             with socket.create_server(("127.0.0.1", 0)) as free:
