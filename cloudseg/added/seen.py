@@ -18,7 +18,7 @@ from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE, RESTORE
 from cloudseg.runs.folder import RunFolder
 from cloudseg.system.digests import digest_of
-from cloudseg.system.files import CannotWrite, check_version, is_whole, reading, write_bytes
+from cloudseg.system.files import CannotWrite, Damaged, check_version, is_whole, reading, write_bytes
 
 VERSION = 1
 SHORT_DIGEST = 12
@@ -80,7 +80,7 @@ def _cached(store: Store, cache: CacheConfig) -> Path:
 def thumbnails(store: Store, cache: CacheConfig) -> np.ndarray:
     """A store's thumbnails. They are made once for a data set, from whichever tier comes first."""
     path = _cached(store, cache)
-    if is_whole(lambda: _load(path)):
+    with suppress(Damaged):
         return _load(path)["thumbnails"]
     made = thumbnails_of(store)
     with suppress(CannotWrite):

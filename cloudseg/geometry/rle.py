@@ -163,6 +163,12 @@ def encode(mask: np.ndarray, order: str = "columns") -> np.ndarray:
     return np.flatnonzero(padded[1:] != padded[:-1])
 
 
+def decode(edges: np.ndarray, size: Size, order: str = "columns") -> np.ndarray:
+    """The uint8 0/1 mask of some edges, at the size that they were written for."""
+    check_inside(edges, size)
+    return Sampler(size, np.arange(size[0]), np.arange(size[1]), order)(edges)
+
+
 def encode_labels(labels: np.ndarray, order: str = "columns") -> dict[int, np.ndarray]:
     """The edges of each whole number in an (H, W) array. One pass finds them all."""
     flat = labels.ravel("F" if order == "columns" else "C")

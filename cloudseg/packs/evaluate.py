@@ -109,7 +109,7 @@ def evaluate(
     def picture(place: int) -> Picture:
         row, _, packed = marked[place]
         small = fitted(size or catalog.entries[row].size, SIDE)
-        masks = np.array([rle.rle2mask(rle.to_text(unpack(each)), small) for each in packed])
+        masks = np.array([rle.decode(unpack(each), small) for each in packed])
         pixels = Decoder(shown[row]).pixels(segmenter.intakes[0].reading)
         return Picture(
             catalog.ids[row], drawn_over(pixels, masks, catalog.masks(row, small)), score=float(by_image[place])

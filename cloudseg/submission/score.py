@@ -84,7 +84,7 @@ def _as_objects(truth: Rows, size: Size | None, table: RleTable, order: str) -> 
         return truth
 
     def parts_of(packed: bytes) -> list[bytes]:
-        mask = rle.rle2mask(rle.to_text(unpack(packed)), size, order=order)
+        mask = rle.decode(unpack(packed), size, order)
         return [pack(edges) for number, edges in rle.encode_labels(components(mask), order).items() if number]
 
     return {pair: parts_of(parts[0]) or [EMPTY_RLE] for pair, parts in truth.items()}
