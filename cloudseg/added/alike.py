@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.config.schema import DataConfig
+from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles
@@ -18,6 +20,19 @@ class _HasCatalog(Protocol):
 
 
 T = TypeVar("T", bound=_HasCatalog)
+
+
+def moved_to(root: Path, data: DataConfig) -> DataConfig:
+    """The settings for another folder. Names of files hold where that folder has them too."""
+    places = locate.carried_to(root, data, locate.USUAL)
+    unset: dict[str, Any] = {"validation": None, "test": None, "format": "auto", "typed": []}
+    return replace(data.without_added(), root=str(root), **unset, **places)
+
+
+def fitted_to(labels: LabelFormat, data: DataConfig) -> DataConfig:
+    """The settings, less those that were carried over from labels of another format and mean nothing for these."""
+    unfit = {"values", "ignore", "rename", "class_from"} - {*labels.settings, *data.typed}
+    return replace(data, **{key: getattr(DataConfig, key) for key in unfit})
 
 
 def read_alike(data: DataConfig, labels: LabelFormat, own: Catalog, read: Callable[[DataConfig], T]) -> T:

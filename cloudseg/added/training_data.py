@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.added.alike import read_alike
+from cloudseg.added.alike import fitted_to, moved_to, read_alike
 from cloudseg.added.joined import joined, relabelled
 from cloudseg.config.schema import Config, DataConfig
 from cloudseg.data import locate
@@ -64,13 +64,11 @@ def extra_data(data: DataConfig, folder: str, stores: Stores) -> DataConfig:
     if not root.exists():
         several = " Several are written [A,B]." if "," in root.name else ""
         raise CloudsegError(f"data.extra: {folder} does not exist. Give a folder of images and their labels.{several}")
-    places = locate.carried_to(root, data, locate.USUAL)
-    extra = replace(data.without_added(), root=folder, validation=None, typed=[], **places)
+    extra = moved_to(root, data)
     layout = stores.layout(extra)
-    if not (layout.found_labels or locate.find(extra, "labels")):
+    if not (layout.has_labels or locate.find(extra, "labels")):
         raise CloudsegError(
             f"data.extra: found no labels in {folder}. Give the folder that holds both the images and their "
             "labels, such as train_images with train.csv or train_masks. For unlabelled images, use data.pseudo."
         )
-    # These two say what the values in mask files mean, and other formats have none.
-    return extra if "values" in layout.labels.settings else replace(extra, values=None, ignore=None)
+    return fitted_to(layout.labels, extra)

@@ -56,6 +56,9 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     from cloudseg.commands.overrides.slurm import cluster_launcher
     from cloudseg.experiments import sweep
     from cloudseg.experiments.dropping import train_and_drop
+    from cloudseg.experiments.test_split import read_test_split, score_test_split
+
+    tests = {name: read_test_split(config, stores) for name, config in configs.items()}  # So that faults show now.
 
     train = partial(
         sweep.train, launcher=cluster_launcher(for_launcher) if on_cluster else None, stores=stores, stop=stop
@@ -69,6 +72,9 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
             _say_what_is_submitted(run)
     elif multirun and outcome.runs:
         _compare(outcome.runs, Path(first.output))
+    for name, run in outcome.by_arm.items():
+        if (test := tests[name]) and not (outcome.stopped or run.folder.label.dropped):
+            score_test_split(run, configs[name].data.test or "", test, f"{name}: " if name else "")
     if outcome.failed:
         raise CloudsegError(
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."

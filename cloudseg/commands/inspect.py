@@ -11,6 +11,7 @@ from cloudseg.config.schema import CacheConfig, DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.contact_sheet import draw_sheet
 from cloudseg.data.layout import discover
+from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.data.source import Source, open_source
@@ -23,7 +24,7 @@ from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Tier, show_size
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import byte_size, say, table
-from cloudseg.system.errors import LISTED, CloudsegError, counted, printable, refuse, some, warn
+from cloudseg.system.errors import LISTED, CloudsegError, counted, noting_warnings, printable, refuse, some, warn
 from cloudseg.system.files import write_text
 
 _LOOKED_AT = 40
@@ -35,8 +36,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    config = configs_of(arguments)[0]
-    inspect(config.data, config.tier, config.cache, Path(config.output))
+    with noting_warnings() as warned:
+        config = configs_of(arguments)[0]
+        inspect(config.data, config.tier, config.cache, Path(config.output))
+    say(f"It can be trained on, with {counted(len(warned), 'warning')} above." if warned else "No problems found.")
 
 
 def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> None:
@@ -50,6 +53,8 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
     if catalog.entries:
         name_unused_data_settings(source, lambda: catalog)
         _describe(catalog)
+        for note in notes_on_splits(layout.splits, catalog.ids):
+            say(note)
         for message in catalog.warnings_at(tier.size):
             warn(message)
         say(f"Store at {tier}: {byte_size(raw_bytes(source, tier))}")
@@ -78,7 +83,6 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
         write_text(output / "problems.txt", printable("\n".join(problems)) + "\n")
         cure += f" All are listed in {output / 'problems.txt'}."
     refuse(problems, source.place, cure)
-    say("No problems found.")
 
 
 def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:

@@ -12,7 +12,7 @@ from typing import Any
 from cloudseg.config.keys import Form, Section, key, section_from, settings
 from cloudseg.config.mask_values import ignored_from, values_from
 from cloudseg.config.target import TASKS, Target
-from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, window_from
+from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
 from cloudseg.geometry.flips import ALL_FLIPS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
@@ -22,8 +22,18 @@ from cloudseg.system.plugins import is_import_path
 _MOST_MINUTES = 1_000_000
 CACHE_DIR = Advice("cache.dir", "FOLDER")
 SKIP_BAD = Advice("data.skip_bad", "true")
-OBJECT_METRICS = ("object_ap", "object_f2")
+LABEL_FORMATS = ("rle", "masks", "coco", "yolo", "labelme", "via", "cvat", "geojson", "imagescope")
+ALL_SPLITS = "*"
+NO_TEST = "none"
+"""The value of `data.test` which says that no image is to be held back."""
+OBJECT_METRICS = ("object_ap", "object_f2", "mask_ap", "panoptic", "matched_f1")
 """The built-in metrics that count objects. The labels are read before any metric is made, so this says it early."""
+
+
+def counts_objects(metric: str) -> bool:
+    """A user's own metric may count objects, and is not imported here to find out."""
+    name = metric.partition(":")[0]
+    return name in OBJECT_METRICS or is_import_path(name)
 
 
 @dataclass
@@ -38,9 +48,11 @@ class DataConfig(Section):
     places: dict[str, list[str]] = key(dict, hashed=False)
     note: str | None = key(None, hashed=False)
     source: str | None = key(None, hashed=False)
+    format: str = key("auto", hashed=False, choices=("auto", *LABEL_FORMATS))
     labels: str | None = key(None, path=True)
     images: str | None = key(None, path=True)
     masks: str | None = key(None, path=True)
+    empty_images: str | None = key(None, path=True)
     test_images: str | None = key(None, path=True)
     sample: str | None = key(None, path=True)
     folds_file: str | None = key(None, path=True)
@@ -49,14 +61,21 @@ class DataConfig(Section):
     pseudo_labels: str = key("soft", choices=("soft", "confident"))
     pseudo_keep: float = key(0.5, least=0.001, most=1)
     validation: str | None = key(None, hashed=False)
+    test: str | None = key(None, hashed=False)
     pattern: str | None = key(None, hashed=False)
     id_column: str | None = key(None, hashed=False, form=Form.TEXT)
     class_column: str | None = key(None, hashed=False, form=Form.TEXT)
     rle_column: str | None = key(None, hashed=False, form=Form.TEXT)
     group_column: str | None = key(None, hashed=False, form=Form.TEXT)
     group_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
+    groups: str = key("none", hashed=False, choices=("none", "auto"))
     classes: list[str] | None = key(None, hashed=False)
+    class_from: str = key("labels", hashed=False, choices=("labels", "folder"))
+    rename: Any = key(None, hashed=False)
+    fill_boxes: bool = key(False, hashed=False)
+    line_width: int = key(10, hashed=False, least=1, most=1000)
     order: str = key("auto", hashed=False, choices=("auto", "columns", "rows"))
+    rle_form: str = key("pairs", hashed=False, choices=("pairs", "json", "coco"))
     rle_base: int = key(1, hashed=False, least=0, most=1)
     rle_relative: bool = key(False, hashed=False)
     rle_empty: str = key("", hashed=False)
@@ -84,6 +103,8 @@ class DataConfig(Section):
     """Whether the labels' single objects are kept, and not just their union."""
     legend: dict[str, str] = key(dict, derived=True)
     """For added data, what mask values mean in the data set that it is added to."""
+    split: str | None = key(None, derived=True)
+    """The split to read in place of the training images, or `ALL_SPLITS`."""
     typed: list[str] = field(default_factory=list, compare=False, metadata={"derived": True})
     """The keys of this group that the user typed, as opposed to those that a preset set."""
 
@@ -101,11 +122,14 @@ class DataConfig(Section):
         self.values = None if self.values is None else values_from(self.values)
         self.ignore = None if self.ignore is None else ignored_from(self.ignore)
         self.window = self.window if self.window is None or str(self.window) == "each" else window_from(self.window)
+        self.rename = None if self.rename is None else names_from(self.rename)
         self.extra = folders_from(self.extra) if self.extra else None
         if self.pseudo and self.pseudo_labels == "soft" and self.target.separates_objects:
             raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
         if self.bands is not None:
             self.bands = bands_from(self.bands)
+        if self.test and self.test == self.validation:
+            raise CloudsegError(f"data.validation and data.test both name {self.test}. Remove one of them.")
         if self.window and self.white_level:
             raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
 
@@ -330,9 +354,7 @@ class Config(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # A user's own metric may count objects, and is not imported here to find out.
-        by_objects = self.metric in OBJECT_METRICS or is_import_path(self.metric.partition(":")[0])
-        self.data = replace(self.data, task=self.task, objects=by_objects)
+        self.data = replace(self.data, task=self.task, objects=counts_objects(self.metric))
         if self.downsample not in METHODS and not is_import_path(self.downsample):
             raise unknown("downsample", self.downsample, [*METHODS, "or your own as module.Class"])
         if self.fold not in ("all", "full") and not self.fold.isdecimal():

@@ -36,3 +36,9 @@ def folders_from(extra: Any) -> list[str]:
     if not all(isinstance(each, str | int) for each in folders):
         raise CloudsegError(f"data.extra is a folder, or a list of folders as in [A,B]; got {extra}.")
     return list(map(str, folders))
+
+
+def names_from(rename: Any) -> dict[str, str]:
+    if not isinstance(rename, dict) or not all(isinstance(new, str | int) and new != "" for new in rename.values()):
+        raise CloudsegError(f"data.rename gives classes new names, as in {{auto:car,unsure:ignore}}; got {rename}.")
+    return {str(old): str(new) for old, new in rename.items()}

@@ -6,6 +6,7 @@ machine and under every version of NumPy or scikit-learn. `seed` plays no part i
 
 import hashlib
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -97,12 +98,12 @@ def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
     return np.array([names.index(named[name]) for name in catalog.ids])
 
 
-def validation_folds(folder: str, catalog: Catalog) -> np.ndarray:
-    """FoldFolder 0 for the images below a folder of this name, and fold 1, which is never held out, for the rest."""
-    folds = np.array([f"/{folder.strip('/')}/" not in f"/{name}" for name in catalog.ids], np.int64)
+def validation_folds(split: str, members: Collection[str], catalog: Catalog) -> np.ndarray:
+    """Fold 0 for the members of a split, and fold 1, which is never held out, for the rest."""
+    folds = np.array([name not in members for name in catalog.ids], np.int64)
     if len(set(folds)) < 2:
         raise CloudsegError(
-            f"data.validation={folder}: {'no' if folds.all() else 'every'} labelled image lies in a folder of that "
+            f"data.validation={split}: {'no' if folds.all() else 'every'} labelled image lies in a split of that "
             f"name (their ids are like {catalog.ids[-1]}). Name a split, or set data.validation=null for folds."
         )
     return folds

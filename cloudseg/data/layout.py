@@ -1,13 +1,16 @@
 """Finding a data set's layout: the format and place of its labels, and where its other parts are."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.finding.choice import training_labels
+from cloudseg.data.finding.messages import nothing_found
+from cloudseg.data.finding.search import Search
 from cloudseg.data.formats.arrays import archive_holds, is_array_file
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import RleTable
@@ -16,10 +19,11 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.images.reader import ReaderImages
 from cloudseg.data.labels.base import LabelFormat
-from cloudseg.data.labels.formats import FORMATS
 from cloudseg.data.labels.path_table import check_masks_are_listed
 from cloudseg.data.labels.rle_table import RleLabels
-from cloudseg.data.listing import Finder, list_images, with_ids
+from cloudseg.data.listing import Finder, images_of, with_ids
+from cloudseg.data.other_files import images_of_the_test_split, without_masks
+from cloudseg.data.splits import Splits
 from cloudseg.system.errors import CloudsegError
 
 
@@ -36,25 +40,41 @@ class Layout:
     root: Path
 
     @cached_property
-    def found_labels(self) -> LabelFormat | None:
-        """The training labels, in the first format that detects any."""
-        return next(filter(None, (each.detect(self.root, self.data) for each in FORMATS)), None)
+    def _search(self) -> Search:
+        return Search(self.data)
+
+    @cached_property
+    def _splits(self) -> Splits | None:
+        found = training_labels(self._search)
+        return Splits(found, self._search) if found else None
+
+    @property
+    def has_labels(self) -> bool:
+        return self._splits is not None
+
+    @property
+    def splits(self) -> Splits:
+        """The labelled splits. If there are no labels, an error says what there is instead."""
+        if self._splits:
+            return self._splits
+        if (table := locate.table_of(self.data)) and self.data.format in ("auto", "rle"):
+            check_masks_are_listed(table)
+            RleLabels(table, self.data)  # It says what is wrong with the table.
+        if self.data.format == "rle" or self.root.is_file():
+            locate.require(self.data, "labels")
+        raise nothing_found(self._search)
 
     @property
     def labels(self) -> LabelFormat:
-        """The training labels. If there are none, an error says what is missing."""
-        if self.found_labels:
-            return self.found_labels
-        table = locate.require(self.data, "labels")
-        check_masks_are_listed(table)
-        return RleLabels(table, self.data)  # It says what is wrong with the table.
+        """The labels that are read: those for training, unless `data.split` says otherwise."""
+        return self.splits.labels
 
     @cached_property
     def group_table(self) -> Path | None:
         """The table that has `data.group_column`, if that is set and the labels are not in a table themselves."""
         if not self.data.group_column or "group_column" in self.labels.settings:
             return None
-        return locate.find(self.data, "labels")
+        return locate.table_of(self.data) or locate.table_of(replace(self.data, labels=None))
 
     @cached_property
     def sample(self) -> Path | None:
@@ -74,24 +94,32 @@ class Layout:
         return images if images and images.suffix == ".npz" and archive_holds(images, "test_images") else None
 
     @cached_property
+    def _test_split(self) -> dict[str, Path]:
+        """The images of a test split that has no folder of a usual name."""
+        with suppress(CloudsegError):  # The labels' faults are reported where those are read.
+            return images_of_the_test_split(self.splits)
+        return {}
+
+    @cached_property
     def has_test_images(self) -> bool:
         if self.data.source:
             return bool(ReaderImages(self.data, "test", FileHashes(None)).ids)
-        return self._test_images is not None
+        return self._test_images is not None or bool(self._test_split)
 
     def open_test_images(self, hashes: FileHashes, reading: Reading | None) -> ImageSet:
         """The test images. They are read as the training images are, and `reading` says how if that is known."""
         data = self.data
         if data.source:
             return ReaderImages(data, "test", hashes)
-        place = self._test_images or locate.require(data, "test_images")
+        is_found = not self._test_images and self._test_split
+        place = self.root if is_found else self._test_images or locate.require(data, "test_images")
         if is_array_file(place):
             return ImageArray.from_file(place, "test_images", hashes)
         if not reading:
             with suppress(CloudsegError):  # A folder may hold test images alone.
                 reading = self.labels.open_images(FileHashes(hashes.cache), None).reading
-        paths = with_ids(list_images(place, data.pattern), data.id_pattern)
-        return ImageFiles(place, paths, data, hashes, given=reading)
+        paths = self._test_split if is_found else without_masks(place, images_of(data, "test_images", place))
+        return ImageFiles(place, with_ids(paths, data.id_pattern), data, hashes, given=reading)
 
     def named_by_the_sample(self, images: ImageSet) -> list[str]:
         """Those of the training images that the sample names, unless test images have a folder of their own."""

@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from cloudseg.config.schema import DataConfig
+from cloudseg.data import locate
 from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import read_list
 from cloudseg.data.locate import USUAL
+from cloudseg.data.patterns import is_within
 from cloudseg.system.errors import CloudsegError, some
 
 
@@ -29,7 +32,7 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
         return _listed(place)
     found: dict[str, Path] = {}
     for folder, subfolders, names in os.walk(place, followlinks=True):
-        subfolders[:] = [name for name in subfolders if _worth_entering(Path(folder, name), place)]
+        subfolders[:] = [name for name in subfolders if _may_hold_images(Path(folder, name), place)]
         for name in names:
             path = Path(folder, name)
             if path.suffix.lower() in SUFFIXES and not name.startswith("."):
@@ -41,6 +44,17 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
         matching = f" that match data.pattern={pattern}" if pattern else ""
         raise NoImages(f"{place} holds no images{matching}. Unzip them there, or name another folder.")
     return {name: found[name] for name in sorted(names, key=natural)}
+
+
+def images_of(data: DataConfig, part: str, place: Path) -> dict[str, Path]:
+    """The image files at `place`, which a key of `USUAL` led to. If that key is a pattern, only its matches."""
+    found = list_images(place, data.pattern)
+    if locate.is_pattern(data, part):
+        matches = set(locate.typed_places(data, part))
+        found = {name: path for name, path in found.items() if is_within(path, matches)}
+    if not found:
+        raise NoImages(f"data.{part}: {getattr(data, part)} matches no image. Check the pattern.")
+    return found
 
 
 def add_by_name(found: dict[str, Path], name: str, path: Path) -> None:
@@ -69,10 +83,14 @@ def with_ids(paths: dict[str, Path], pattern: str | None) -> dict[str, Path]:
     return named
 
 
-def _worth_entering(folder: Path, top: Path) -> bool:
+def _may_hold_images(folder: Path, top: Path) -> bool:
+    is_of_masks = folder.name == "masks" and folder.with_name("images").is_dir()  # The Data Science Bowl's layout.
+    return not is_of_masks and worth_entering(folder, top)
+
+
+def worth_entering(folder: Path, top: Path) -> bool:
+    """Whether a folder below `top` is neither hidden nor a link that leads back up."""
     if folder.name.startswith((".", "__MACOSX")):
-        return False
-    if folder.name == "masks" and folder.with_name("images").is_dir():  # The Data Science Bowl's layout.
         return False
     above = (parent.resolve() for parent in folder.parents if parent.is_relative_to(top))
     return not (folder.is_symlink() and any(parent.is_relative_to(folder.resolve()) for parent in above))

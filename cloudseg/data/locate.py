@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cloudseg.config.schema import DataConfig
+from cloudseg.data import patterns
 from cloudseg.system.errors import Advice, CloudsegError, some
 
 USUAL = {
@@ -17,7 +18,9 @@ USUAL = {
     "test_images": ("test_images", "test_v2", "stage1_test", "test/images", "test", "test_images.npy"),
     "sample": ("sample_submission.csv", "sample_submission_v2.csv", "stage1_sample_submission.csv"),
     "folds_file": (),
+    "empty_images": (),
 }
+NOT_TABLES = (".json", ".geojson", ".jsonl", ".xml", ".yaml", ".yml")
 
 
 KAGGLE_INPUT = "/kaggle/input"
@@ -34,9 +37,14 @@ def root_of(data: DataConfig) -> Path:
 
 
 def find(data: DataConfig, part: str) -> Path | None:
-    """The file or folder for a key of `USUAL`: the one that was typed, else one with a usual name."""
+    """The file or folder for a key of `USUAL`: the one that was typed, else one with a usual name.
+
+    For a pattern, it is the folder that all the matches lie below.
+    """
     root = root_of(data)
     if typed := getattr(data, part):
+        if patterns.is_pattern(root, typed):
+            return patterns.fixed_folder(_start_of(data, part), typed)
         for path in (root / Path(typed).expanduser(), Path(typed)):
             if path.exists():
                 return path
@@ -51,13 +59,37 @@ def find(data: DataConfig, part: str) -> Path | None:
     return next((root / name for name in names if (root / name).exists()), None)
 
 
+def _start_of(data: DataConfig, part: str) -> Path:
+    """The folder from which a typed pattern matches something: `data.root`, or else the current one."""
+    root, typed = root_of(data), getattr(data, part)
+    if start := next((each for each in (root, Path.cwd()) if patterns.matches(each, typed)), None):
+        return start
+    raise CloudsegError(f"data.{part}: {typed} matches nothing, in {root} or here. Check the pattern.")
+
+
+def is_pattern(data: DataConfig, part: str) -> bool:
+    return patterns.is_pattern(root_of(data), getattr(data, part))
+
+
+def typed_places(data: DataConfig, part: str) -> list[Path]:
+    """The files and folders that a key names. There are none if it is not set."""
+    if is_pattern(data, part):
+        return patterns.matches(_start_of(data, part), getattr(data, part))
+    return [require(data, part)] if getattr(data, part) else []
+
+
+def table_of(data: DataConfig) -> Path | None:
+    """The table of labels. `data.labels` may name annotation files instead."""
+    path = find(data, "labels")
+    return path if path and path.is_file() and path.suffix.lower() not in NOT_TABLES else None
+
+
 def carried_to(root: Path, data: DataConfig, parts: Iterable[str]) -> dict[str, Any]:
     """These keys of `USUAL` for another root. A name that was typed for the old one holds only if it is there too."""
     typed = {part: getattr(data, part) for part in parts}
-    return {
-        part: name if name and not Path(name).is_absolute() and (root / name).exists() else None
-        for part, name in typed.items()
-    }
+    relative = {part: name for part, name in typed.items() if name and not Path(name).is_absolute()}
+    there = {part: name for part, name in relative.items() if (root / name).exists() or patterns.matches(root, name)}
+    return dict.fromkeys(typed) | there
 
 
 def _matching(root: Path, pattern: str) -> list[Path]:
@@ -98,6 +130,7 @@ def search(data: DataConfig) -> Path | None:
     for pattern in [*data.search, *mounts]:
         start = Path(Path(pattern).anchor)
         for folder in sorted(start.glob(str(Path(pattern).relative_to(start)))):
-            if folder.is_dir() and find(DataConfig(root=str(folder), places=data.places), "labels"):
+            there = DataConfig(root=str(folder), places=data.places)
+            if folder.is_dir() and any(find(there, part) for part in ("labels", *data.places.keys() & {"masks"})):
                 return folder
     return None

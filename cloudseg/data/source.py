@@ -14,8 +14,11 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.groups import read_groups
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import LabelFormat
+from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.layout import Layout
+from cloudseg.data.other_files import report_the_rest
 from cloudseg.data.problems import Problems
+from cloudseg.data.splits import Splits
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
@@ -36,8 +39,15 @@ _READING_KEYS = (
 _LATER_KEYS = (
     *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
     *("rle_base", "rle_relative", "rle_empty", "columns", "legend"),
+    *("rle_form", "class_from", "rename", "fill_boxes", "line_width"),
 )
-_NEEDS = {"values": "mask files", "ignore": "mask files", "bands": "image files", "window": "image files"}
+_NEEDS = {
+    **dict.fromkeys(("values", "ignore"), "mask files"),
+    **dict.fromkeys(("bands", "window"), "image files"),
+    "rename": "annotation files",
+    "class_from": "mask files and annotation files",
+    "empty_images": "mask files and annotation files",
+}
 """The keys that only some formats follow."""
 
 
@@ -52,6 +62,7 @@ class Source:
     test_ids: Sequence[str] = ()
     """The images that the sample submission names."""
     group_table: Path | None = None
+    splits: Splits | None = None
     problems: Problems = field(default_factory=Problems)
     """What is wrong with the data, as found when the catalog is built."""
 
@@ -59,6 +70,14 @@ class Source:
     def place(self) -> object:
         """What messages call the data set."""
         return (self.labels or self.images).place
+
+    @cached_property
+    def left_out(self) -> list[str]:
+        """The images of a split that is not read. Labels that are paired files have dropped theirs already."""
+        if not self.splits or isinstance(self.labels, PairedFiles):
+            return []
+        named = set(self.test_ids)
+        return [name for name in self.splits.left_out(self.images.ids) if name not in named]
 
     @cached_property
     def key(self) -> str:
@@ -69,6 +88,8 @@ class Source:
         settings = {name: getattr(data, name) for name in _READING_KEYS} | self.images.key_settings(typed)
         if self.group_table:
             settings["groups"] = self.hashes.of([self.group_table])[self.group_table]
+        if self.left_out:
+            settings["left_out"] = self.left_out
         if self.labels:
             contents = self.labels.contents(self.images, self.hashes, self.test_ids)
         else:
@@ -80,6 +101,11 @@ class Source:
         if not self.labels:
             return catalog_of_images(self.images, self.problems)
         labels = self.labels.read(self.images, self.problems)
+        for name in self.left_out:
+            labels.images.pop(name, None)
+            labels.unreadable.add(name)
+        if self.splits:
+            labels.notes += report_the_rest(self.splits, self.problems)
         if self.group_table:
             labels.groups = read_groups(self.group_table, self.data, self.images.ids, list(labels.images))
         return build_catalog(self.images, labels, self.data, self.test_ids, self.place, self.problems)
@@ -116,7 +142,10 @@ def open_source(
     labels = layout.labels
     images = labels.open_images(hashes, reading)
     for key, files in _NEEDS.items():
-        if getattr(data, key) and key not in (*labels.settings, *images.settings):
+        if getattr(data, key) not in (None, [], getattr(DataConfig, key)) and key not in (
+            *labels.settings,
+            *images.settings,
+        ):
             raise CloudsegError(f"data.{key} is for {files}, and {labels.place} is not read from those. Remove it.")
     if data.group_column and not (layout.group_table or "group_column" in labels.settings):
         fault = f"data.group_column={data.group_column} needs a table, and there is none for {labels.place}"
@@ -124,4 +153,4 @@ def open_source(
         if not reading:
             raise CloudsegError(f"{fault}. {cure}")
         warn(f"{fault}, so its images have no groups.")  # Added data is never held out, so it can do without.
-    return Source(data, images, labels, hashes, layout.named_by_the_sample(images), layout.group_table)
+    return Source(data, images, labels, hashes, layout.named_by_the_sample(images), layout.group_table, layout.splits)

@@ -35,7 +35,7 @@ def train_and_drop(arms: Arms, train: Callable[[Arms], Outcome]) -> Outcome:
         outcome = train({name: one_fold(config, fold) for name, config in alive.items()})
         failed += outcome.failed
         alive = {name: config for name, config in alive.items() if name not in failed}
-        runs |= dict(zip(alive, outcome.runs))
+        runs |= outcome.by_arm
         if outcome.stopped or not alive:
             return replace(outcome, failed=failed)
         check_comparable(outcome.runs, Purpose("drop one of"))
@@ -50,8 +50,8 @@ def train_and_drop(arms: Arms, train: Callable[[Arms], Outcome]) -> Outcome:
                 del alive[name]
     outcome = train(alive)
     failed += outcome.failed
-    runs |= dict(zip((name for name in alive if name not in failed), outcome.runs))
-    return replace(outcome, runs=[runs[name] for name in arms if name not in failed], failed=failed)
+    runs |= outcome.by_arm
+    return replace(outcome, by_arm={name: runs[name] for name in arms if name not in failed}, failed=failed)
 
 
 def _by_arm(arms: Arms) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
 from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds, warn_of_split_groups
+from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.reproduce import same_predictions
 from cloudseg.models.losses import class_weights
@@ -51,8 +52,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     layout = stores.layout(config.data)
     catalog = store.catalog
     size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
-    for note in catalog.notes:
-        say(note.text)
+    for note in (*catalog.notes, *notes_on_splits(layout.splits, catalog.ids)):
+        say(str(note))
     if config.data.note and config.metric in _DICE_METRICS:
         say(config.data.note)
     for message in catalog.warnings_at(config.tier.size):
@@ -61,8 +62,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     own_folds = layout.folds_file
     grouped = grouped_by(config.data.group_pattern, catalog)
     catalog = catalog if own_folds else grouped
-    if config.data.validation:
-        assigned = validation_folds(config.data.validation, catalog)
+    if split := config.data.validation:
+        assigned = validation_folds(split, set(layout.splits.members(split, catalog.ids)), catalog)
     else:
         assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
     warn_of_split_groups(grouped, assigned)

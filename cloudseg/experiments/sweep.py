@@ -19,11 +19,15 @@ from cloudseg.system.errors import explained
 class Outcome:
     """How a command ended."""
 
-    runs: list[Run] = field(default_factory=list)
+    by_arm: dict[str, Run] = field(default_factory=dict)
     """The runs of the arms that did not fail, in the arms' order."""
     failed: list[str] = field(default_factory=list)
     stopped: bool = False
     signal: int | None = None
+
+    @property
+    def runs(self) -> list[Run]:
+        return list(self.by_arm.values())
 
 
 def local_launcher(arms: Arms) -> Launcher:
@@ -57,7 +61,7 @@ def train(
         release_gpu()  # A notebook's process lives on, and its next command's workers need the memory.
     ended = [results[name] for name in arms]
     return Outcome(
-        runs=[result.run for result in ended if result.run],
+        by_arm={result.name: result.run for result in ended if result.run},
         failed=[result.name for result in ended if result.error],
         stopped=stop.signal is not None or any(result.run and not result.finished for result in ended),
         signal=stop.signal,

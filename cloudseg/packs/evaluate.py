@@ -8,22 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.added.alike import read_alike, with_classes_of
+from cloudseg.added.alike import moved_to
+from cloudseg.added.labelled import Labelled, read_labelled
 from cloudseg.added.seen import SHORT_DIGEST, short_digests_seen
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.examples import SIDE, best_and_worst, drawn_over
 from cloudseg.config.keys import settings as keys_of
-from cloudseg.config.schema import SKIP_BAD, DataConfig
-from cloudseg.data import locate, splits
-from cloudseg.data.acceptance import accepted
+from cloudseg.config.schema import ALL_SPLITS, SKIP_BAD, DataConfig, counts_objects
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import grouped_by
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.layout import discover
 from cloudseg.data.packed import pack, unpack
 from cloudseg.data.pictures import fitted
-from cloudseg.data.source import open_source
-from cloudseg.data.unused import name_unused_data_settings
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS
 from cloudseg.inference.decoder import Decoder, Image
@@ -52,6 +47,7 @@ _OF_THE_MODEL = (
     "extra",
     "pseudo",
     "validation",
+    "test",
 )
 """The `data` keys that cannot be chosen here."""
 
@@ -75,10 +71,19 @@ def evaluate(
         settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
     """
     model = open_models(folders_of(models), trust_code)
+    keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
+    keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or counts_objects(metric or ""))
+    trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)
+    return evaluate_on(model, read_labelled(keys, trained, "evaluate"), metric, device, trust_code)
+
+
+def evaluate_on(
+    model: SavedModel, labelled: Labelled, metric: str | None = None, device: Any = "auto", trust_code: bool = False
+) -> Evaluation:
     config = replace(model.config, metric=metric or model.config.metric)
     lead = model.members[0].path
     scorer = metric_named(config.metric) if metric or is_pack(lead) else Run(lead, trust_code=trust_code).metric
-    images, catalog = _read(model, _settings_for(config.data, model, Path(data).expanduser(), settings), split)
+    images, catalog, data = labelled
     segmenter = segmenter_of(model, str(device or "auto"), trust_code)
     size = config.data.scoring_size
     shown = _Images(images, catalog.ids)
@@ -96,8 +101,8 @@ def evaluate(
 
     results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
     marked = list(filter(None, progress(results, len(catalog), "Evaluating")))
-    if not (settings.get("skip_bad") and marked):
-        refuse(bad, data, "Mend or replace them. ", SKIP_BAD, " leaves bad images out.")
+    if not (data.skip_bad and marked):
+        refuse(bad, data.root, "Mend or replace them. ", SKIP_BAD, " leaves bad images out.")
     elif bad:
         warn(f"Skipped {counted(len(bad), 'bad image')}: {some(bad)}.")
     scored = catalog.take(each.row for each in marked)
@@ -126,11 +131,6 @@ class _Marked(NamedTuple):
     """Its masks at the size of a picture, as packed RLE."""
 
 
-class _Labelled(NamedTuple):
-    images: ImageSet
-    catalog: Catalog
-
-
 class _Images(Sequence[Image]):
     """A data set's images as a Segmenter takes them: as files, or else as arrays that are read when they are needed."""
 
@@ -145,7 +145,7 @@ class _Images(Sequence[Image]):
         return self.images.file(self.ids[row]) or self.images.read(self.ids[row])
 
 
-def _settings_for(trained: DataConfig, model: SavedModel, root: Path, typed: dict[str, Any]) -> DataConfig:
+def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> DataConfig:
     """What was set for training holds where it fits this folder too."""
     allowed = [key for key in keys_of(trained) if key not in _OF_THE_MODEL]
     for key in typed.keys() - set(allowed):
@@ -157,43 +157,11 @@ def _settings_for(trained: DataConfig, model: SavedModel, root: Path, typed: dic
     if not root.exists():
         raise CloudsegError(f"{root} does not exist. Give a folder of images and their labels.")
     data = replace(
-        trained.without_added(),
-        **locate.carried_to(root, trained, locate.USUAL),
-        root=str(root),
-        validation=None,
+        moved_to(root, trained),
         group_column=None,
         skip_bad=False,
-        orientation="upright" if model.members[0].reading.upright else "stored",
     )
     return replace(data, typed=list(typed), **typed)
-
-
-def _read(model: SavedModel, data: DataConfig, split: str | None) -> _Labelled:
-    """The images and their labels, with the classes numbered as the model's are."""
-    in_own_folders = splits.own_folders(data, split) if split else None
-    data = in_own_folders or data
-    labels = discover(data).labels
-    if "values" not in labels.settings:  # These two say what the values in mask files mean.
-        unset: dict[str, Any] = dict.fromkeys({"values", "ignore"} - set(data.typed))
-        data = replace(data, **unset)
-    trained = Catalog([], model.target, legend=model.legend)
-
-    def read(data: DataConfig) -> _Labelled:
-        source = open_source(discover(data), "train", None, model.members[0].reading)
-        catalog = accepted(source, source.catalog, [])
-        name_unused_data_settings(source, lambda: catalog)
-        return _Labelled(source.images, catalog)
-
-    images, catalog = read_alike(data, labels, trained, read)
-    if split and not in_own_folders:
-        if not (rows := splits.rows_in(catalog.ids, split)):
-            raise CloudsegError(
-                f"{labels.place} has no labelled split named {split}. Its images have ids like {catalog.ids[-1]}. "
-                "Give the split's own folder as the data."
-            )
-        catalog = catalog.take(rows)
-    catalog = with_classes_of(trained, catalog, labels.place, "evaluate", "the model")
-    return _Labelled(images, grouped_by(data.group_pattern, catalog))
 
 
 def _trained_on(model: SavedModel, catalog: Catalog) -> list[bool]:

@@ -78,6 +78,7 @@ class RunFolder:
         """The file with the rule. It records the submission too, so that a new rule calls for a new submission."""
         self.counts_file = path / "tally.npz"
         self.folds_file = path / "folds.csv"
+        self.test_scores = path / "test.json"
         self.code_folder = path / "code"
 
     def _read(self, name: str, record: Callable[[dict[str, Any]], T], cure: str = REMAKE) -> T:

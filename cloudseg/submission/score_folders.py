@@ -13,7 +13,7 @@ from cloudseg.data.acceptance import accepted
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.labels.mask_files import MaskFiles
-from cloudseg.data.labels.masks.pairing import Pairs, pair_files
+from cloudseg.data.labels.masks.pairing import pair_files
 from cloudseg.data.listing import list_images
 from cloudseg.data.source import Source
 from cloudseg.scoring.evidence import Truth
@@ -23,28 +23,10 @@ from cloudseg.system.errors import CloudsegError, counted, some, warn
 from cloudseg.system.threads import parallel_map
 
 
-class _Masks(MaskFiles):
-    """A folder of masks without their images. The predicted files stand in for those."""
-
-    def __init__(self, path: Path, data: DataConfig, pairs: Pairs) -> None:
-        super().__init__(path, data)
-        self._pairs = pairs
-
-    @classmethod
-    def detect(cls, root: Path, data: DataConfig) -> None:
-        return None
-
-    @property
-    def pairs(self) -> Pairs:
-        return self._pairs
-
-    @property
-    def image_folder(self) -> Path:
-        return self.path
-
-    def catalog(self) -> Catalog:
-        source = Source(self.data, self.open_images(FileHashes(None), None), self)
-        return accepted(source, source.catalog, [])
+def _catalog_of(masks: MaskFiles) -> Catalog:
+    """These masks have no images. The predicted files stand in for those."""
+    source = Source(masks.data, masks.open_images(FileHashes(None), None), masks)
+    return accepted(source, source.catalog, [])
 
 
 @dataclass(frozen=True)
@@ -71,7 +53,7 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
     has_legend = (folder / "_classes.csv").exists()
     task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
     data = DataConfig(task=task, orientation="stored")
-    ours = _Masks(folder, data, pair_files(images, files)).catalog()
+    ours = _catalog_of(MaskFiles(folder, data, pair_files(images, files)))
 
     pairs = pair_files(images, list_images(truth_folder))
     if pairs.orphans:
@@ -79,13 +61,13 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
             f"{folder} has no prediction for {counted(len(pairs.orphans), 'mask')} of {truth_folder}: "
             f"{some(each.image for each in pairs.orphans)}. Give masks for the same images."
         )
-    labels = _Masks(truth_folder, replace(data, **settings), pairs)
-    if not labels.by_folder and (unscored := len(images) - len(pairs.masks)):
+    labels = MaskFiles(truth_folder, replace(data, **settings), pairs)
+    if not labels.by_folder and (unscored := len(images) - len(pairs.files)):
         warn(f"{counted(unscored, 'image')} of {folder} had no truth and went unscored.")
         labels.data = replace(labels.data, unlisted="skip")
     if has_legend and not (labels.names_file or settings.keys() & {"values", "classes"}):
         labels.data = replace(labels.data, legend=ours.legend)
-    theirs = labels.catalog()
+    theirs = _catalog_of(labels)
     ours, theirs = _with_shared_classes(ours, theirs, folder, truth_folder)
     rows = {name: row for row, name in enumerate(ours.ids)}
 

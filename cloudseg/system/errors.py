@@ -4,7 +4,8 @@ import difflib
 import re
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -66,7 +67,22 @@ class CloudsegWarning(UserWarning):
     """Something that may be a mistake, but need not stop the work."""
 
 
+_listeners: list[set[str]] = []
+
+
+@contextmanager
+def noting_warnings() -> Iterator[set[str]]:
+    """Collect the warnings that are given meanwhile. They are shown as ever."""
+    _listeners.append(set())
+    try:
+        yield _listeners[-1]
+    finally:
+        _listeners.pop()
+
+
 def warn(message: str) -> None:
+    for heard in _listeners:
+        heard.add(message)
     warnings.warn(printable(message), CloudsegWarning, stacklevel=1)  # From one place, so a repeat is shown once.
 
 

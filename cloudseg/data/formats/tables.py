@@ -148,6 +148,12 @@ def _lines(path: Path, text: IO[str]) -> Iterator[tuple[int, str]]:
         yield number, line.replace("\x1a", "").lstrip("\ufeff")
 
 
+def read_text(path: Path) -> str:
+    """The whole of a text file."""
+    with _text(path) as text:
+        return text.read().lstrip("\ufeff").rstrip("\x1a")
+
+
 @contextmanager
 def _text(path: Path) -> Iterator[io.TextIOWrapper]:
     encoding = _encoding(path, stamp_of(path))
@@ -168,7 +174,7 @@ def _bytes(path: Path) -> Iterator[Any]:
                 stream = stack.enter_context(archive.open(_only_member(path, archive)))
             yield stream
     except UnicodeError as error:
-        raise CloudsegError(f"{path} is not text in one encoding ({error}). Save it as CSV in UTF-8.") from error
+        raise CloudsegError(f"{path} is not text in one encoding ({error}). Save it in UTF-8.") from error
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CloudsegError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:

@@ -26,6 +26,7 @@ class MaskArray(LabelFormat):
     """0/1 masks (N, classes, H, W), beside the images at `path`. They are in memory if `masks` is given."""
 
     kind = "ArraySource"
+    name = "masks"
     settings = ("classes", "masks")
 
     def __init__(self, path: Path, data: DataConfig, masks: Any = None) -> None:

@@ -19,7 +19,7 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.masks.pairing import training_images
-from cloudseg.data.listing import list_images, with_ids
+from cloudseg.data.listing import images_of, with_ids
 from cloudseg.data.packed import pack
 from cloudseg.data.problems import Note, Problems
 from cloudseg.geometry import rle
@@ -76,7 +76,7 @@ class Labels:
     unit: str = "label"
     """What an unlisted image lacks, in the words of messages: "row in train.csv", or "mask"."""
     unreadable: set[str] = field(default_factory=set)
-    """Images whose labels could not be read. The format has reported them as problems."""
+    """Images that are left out. A format lists those whose labels it could not read, and reports them as problems."""
     groups: dict[str, str] = field(default_factory=dict)
     """The group of each image that has one."""
     order: str = "columns"
@@ -94,6 +94,8 @@ class LabelFormat(ABC):
 
     kind: ClassVar[str]
     """Its name in the keys of stores. Once released, it stays even if the class is renamed."""
+    name: ClassVar[str | None] = None
+    """The value of `data.format` that chooses it."""
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows by itself, such as "group_column". Typing another format's key is named."""
 
@@ -102,9 +104,9 @@ class LabelFormat(ABC):
         self.data = data
 
     @classmethod
-    @abstractmethod
     def detect(cls, root: Path, data: DataConfig) -> "LabelFormat | None":
         """The labels of the data set at `root`, if they are in this format. This should be quick."""
+        return None
 
     @abstractmethod
     def read(self, images: ImageSet, problems: Problems) -> Labels:
@@ -137,7 +139,7 @@ class LabelFormat(ABC):
     def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
         """The images that these labels are for. By default they are the files in the usual folder."""
         folder = training_images(self.data)
-        paths = with_ids(list_images(folder, self.data.pattern), self.data.id_pattern)
+        paths = with_ids(images_of(self.data, "images", folder), self.data.id_pattern)
         return ImageFiles(folder, paths, self.data, hashes, scaled_like=scaled_like)
 
     def size_of(self, images: ImageSet, name: str) -> Size | None:

@@ -1,6 +1,5 @@
 """What the formats of mask files share. Every mask is read twice: to survey its values, and then to encode it."""
 
-from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -20,11 +19,12 @@ from cloudseg.data.formats.stored import upright
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
-from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
+from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.masks.mask_rules import meaning_of
 from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
-from cloudseg.data.labels.masks.pairing import MaskFile, Pairs
 from cloudseg.data.labels.masks.survey import Counted, Survey
+from cloudseg.data.labels.paired import PairedFiles
+from cloudseg.data.labels.pairs import LabelFile
 from cloudseg.data.listing import natural
 from cloudseg.data.packed import pack
 from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
@@ -52,25 +52,23 @@ class _Masked(NamedTuple):
     """Whether its masks are turned as their EXIF orientation says."""
 
 
-class MaskFiles(LabelFormat):
-    """The base class of formats whose masks are image files. A subclass says which mask belongs to which image."""
+class MaskFiles(PairedFiles):
+    """Masks that are image files."""
 
     kind = "MaskFileSource"
-    settings: ClassVar[tuple[str, ...]] = ("values", "ignore", "classes", "masks")
-
-    @property
-    @abstractmethod
-    def pairs(self) -> Pairs:
-        """The image files, and the mask files of each."""
-
-    @property
-    @abstractmethod
-    def image_folder(self) -> Path:
-        """The folder or the list that the images are found through."""
+    name = "masks"
+    title = "masks"
+    settings: ClassVar[tuple[str, ...]] = ("values", "ignore", "classes", "masks", "class_from")
+    unlisted = Unlisted.MISSING
+    """What becomes of an image without a mask."""
+    files_are_objects = False
+    """Whether several masks of one image and class are objects, which stay apart even if they touch."""
 
     @cached_property
-    def masks(self) -> dict[str, list[MaskFile]]:
-        masks = self.pairs.masks
+    def masks(self) -> dict[str, list[LabelFile]]:
+        masks = self.pairs.files
+        if classes := self.folder_classes:
+            return {name: [file._replace(folder=classes[name]) for file in files] for name, files in masks.items()}
         if self.data.values and all(len(files) == 1 for files in masks.values()):  # Then folders only sort the files.
             return {name: [files[0]._replace(folder=None)] for name, files in masks.items()}
         return masks
@@ -78,7 +76,7 @@ class MaskFiles(LabelFormat):
     @cached_property
     def by_folder(self) -> bool:
         """Whether each class has a folder. If not, a class may have a page."""
-        return any(folder for files in self.masks.values() for _, folder in files)
+        return any(file.folder for files in self.masks.values() for file in files)
 
     @property
     def place(self) -> object:
@@ -91,11 +89,11 @@ class MaskFiles(LabelFormat):
 
     @property
     def files(self) -> list[Path]:
-        return [*(path for files in self.masks.values() for path, _ in files), *filter(None, [self.names_file])]
+        return [*(file.path for files in self.masks.values() for file in files), *filter(None, [self.names_file])]
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
         digests = hashes.of(self.files)
-        masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder in files]
+        masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder, _ in files]
         names = self.names_file and digests[self.names_file]
         more = filter(None, [names, self.pairs.groups, v1.mark_for_empty_frames(self.data)])
         return images.contents(), masks, len(self.pairs.orphans), *test_ids, *more
@@ -105,7 +103,7 @@ class MaskFiles(LabelFormat):
         return ImageFiles(self.image_folder, paths, self.data, hashes, mask_size=self._size, scaled_like=scaled_like)
 
     def _size(self, name: str) -> Size | None:
-        with suppress(CloudsegError, KeyError):
+        with suppress(CloudsegError, LookupError):
             return read_header(self.masks[name][0].path).size
         return None
 
@@ -129,7 +127,7 @@ class MaskFiles(LabelFormat):
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         problems.found += self.pairs.orphans
         problems.warn(*self.pairs.warnings)
-        folders = {folder for files in self.masks.values() for _, folder in files}
+        folders = {file.folder for files in self.masks.values() for file in files}
         if None in folders and len(folders) > 1:
             raise CloudsegError(f"The masks in {self.place} lie both in class folders and beside them. Keep one form.")
         turn = bool(images.reading and images.reading.upright)
@@ -149,13 +147,13 @@ class MaskFiles(LabelFormat):
             where = "page" if None in folders else "folder"
             notes.append(Note(f"The masks have a class in each {where}: {some(classes, 20)}.", NoteKind.MASK_VALUES))
         # With a folder for each class, it is usual to have no file for an absent class.
-        unlisted = Unlisted.MISSING if None in folders else Unlisted.EMPTY
+        unlisted = self.unlisted if None in folders or self.folder_classes else Unlisted.EMPTY
         legend = meanings[None].meaning.legend if None in meanings else {}
         unreadable = sizes.keys() - by_id.keys()
         return Labels(classes, by_id, unlisted, "mask", unreadable, self.pairs.groups, notes=notes, legend=legend)
 
     def _layers(self, image: _Masked) -> Iterator[tuple[Owner, Layer, Path]]:
-        for path, folder in self.masks.get(image.id, ()):
+        for path, folder, _ in self.masks.get(image.id, ()):
             layers = read_mask(path)
             if folder and len(layers) > 1:
                 raise CloudsegError(f"{path}: it has {len(layers)} pages, in a class's folder; save one")
@@ -210,6 +208,8 @@ class MaskFiles(LabelFormat):
             classes = meanings[None].meaning.classes
         else:
             found = sorted(map(str, meanings), key=natural)
+            if self.folder_classes:  # A folder of healthy cases has empty masks, and is no class.
+                found = [name for name in found if max(meanings[name].meaning.labels.values()) >= 0] or found
             classes = self.names or found
             if extra := set(found) - set(classes) if self.by_folder else found[len(classes) :]:
                 kind = "class folders" if self.by_folder else "pages"
@@ -223,7 +223,7 @@ class MaskFiles(LabelFormat):
         for owner, layer, _ in self._layers(image):
             meaning, by_colour = meanings[owner]
             labels = meaning.labels_of(layer.palette if by_colour and layer.palette is not None else layer.values)
-            if owner:
+            if owner and labels.max() >= 0:
                 labels[labels >= 0] = classes.index(owner) if self.by_folder else int(owner) - 1
             for label, edges in rle.encode_labels(labels[layer.codes]).items():
                 parts[label].append(edges)
@@ -231,9 +231,19 @@ class MaskFiles(LabelFormat):
                 for code, edges in rle.encode_labels(layer.codes).items():
                     objects[int(labels[code])].append(pack(edges))
         parts.pop(NO_CLASS, None)
+        if self.files_are_objects and self.data.target.keeps_objects and not objects:
+            objects.update({label: list(map(pack, each)) for label, each in parts.items() if len(each) > 1})
         rles = {label: pack(rle.union(each)) for label, each in sorted(parts.items())}
         ignored = rles.pop(IGNORED, None)
         return ImageLabels(image.label_size, rles, {label: objects[label] for label in rles.keys() & objects}, ignored)
+
+
+class FoundMasks(MaskFiles):
+    """Mask files that a search has found. Such downloads often have masks for only some of their images."""
+
+    settings = (*MaskFiles.settings, "labels", "empty_images")
+    unlisted = Unlisted.SKIP
+    files_are_objects = True
 
 
 def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problems) -> Iterator[tuple[_Masked, T]]:

@@ -12,7 +12,8 @@ from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles
-from cloudseg.data.labels.masks.pairing import MASK_WORDS, MaskFile, Pairs
+from cloudseg.data.labels.masks.pairing import MASK_WORDS
+from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.data.listing import stem
 from cloudseg.system.errors import CloudsegError, refuse
 
@@ -29,15 +30,11 @@ class PathTable(MaskFiles):
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:
-        path = locate.find(data, "masks" if data.masks else "labels")
+        path = locate.find(data, "masks") if data.masks else locate.table_of(data)
         if not (path and path.is_file()) or is_array_file(path):
             return None
         table, first = _first_mask(path) or (None, "")
         return cls(table, data) if table and stem(first) != first else None
-
-    @property
-    def image_folder(self) -> Path:
-        return self.path.parent
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -92,7 +89,7 @@ def _pair_rows(table: Table, image_folder: Path | None, mask_folder: Path | None
             continue
         pairs.images[name] = located(image, image_folder)
         if mask:
-            pairs.masks.setdefault(name, []).append(MaskFile(located(mask, mask_folder)))
+            pairs.files.setdefault(name, []).append(LabelFile(located(mask, mask_folder)))
         if data.group_column:
             pairs.groups[name] = cells[table.column(data.group_column)]
     refuse(problems, table.path, "Give each row an image and its mask.")

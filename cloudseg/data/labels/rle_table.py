@@ -33,6 +33,7 @@ class _Listed:
 
 class RleLabels(LabelFormat):
     kind = "RleSource"
+    name = "rle"
     settings = (
         "group_column",
         "id_column",
@@ -50,7 +51,7 @@ class RleLabels(LabelFormat):
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:
-        if data.masks or not (path := locate.find(data, "labels")):
+        if data.masks or not (path := locate.table_of(data)):
             return None
         with suppress(CloudsegError):  # A table without RLE may just describe the images.
             return cls(path, data)

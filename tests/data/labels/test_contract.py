@@ -128,7 +128,7 @@ WITH_UNLISTED_IMAGES = [rle_table, index_masks, class_folders, path_table, boxes
 def _images_and_a_new_format(_in_own_folder, monkeypatch):
     for image in range(len(BOXES)):
         save(Path(f"images/{image}.png"), noise(SIZE, image))
-    monkeypatch.setattr("cloudseg.data.layout.FORMATS", [*FORMATS, Boxes])  # The one line that adds a format.
+    monkeypatch.setattr("cloudseg.data.labels.formats.FORMATS", [*FORMATS, Boxes])  # The one line that adds a format.
 
 
 def prepared(writer, count=4, ignored=False, **settings):

@@ -4,44 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from cloudseg.config.schema import DataConfig
 from cloudseg.data import locate
+from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.data.listing import Finder, list_images, listed_paths, stem
+from cloudseg.data.patterns import shared_start
 from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.system.errors import CloudsegError, counted
 
 MASK_WORDS = "masks?|seg|segmentation|labels?|gt|anno|annot|annotation"
 _MASK_ENDING = re.compile(rf"[-_. ](?:{MASK_WORDS})(?P<part>[-_ ]?\d+)?$", re.IGNORECASE)
 _SPLIT = re.compile(r"(train(ing)?|val(id(ation)?)?|test(ing)?|dev|(fold|part|batch|split)[-_ ]?\d+)", re.IGNORECASE)
-
-
-class MaskFile(NamedTuple):
-    path: Path
-    folder: str | None = None
-    """Its class, where each class has a folder."""
-
-
-@dataclass
-class Pairs:
-    images: dict[str, Path]
-    masks: dict[str, list[MaskFile]] = field(default_factory=dict)
-    """By image. Several files give their union."""
-    orphans: list[Problem] = field(default_factory=list)
-    """The masks that have no image."""
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    groups: dict[str, str] = field(default_factory=dict)
-
-    def add(self, other: "Pairs", folder: str) -> None:
-        """Take in another split, whose ids then start with its name."""
-        self.images |= {f"{folder}/{name}": path for name, path in other.images.items()}
-        self.masks |= {f"{folder}/{name}": files for name, files in other.masks.items()}
-        self.orphans += other.orphans
 
 
 def pair(images: Path, masks: Path, data: DataConfig) -> Pairs:
@@ -62,7 +37,7 @@ def pair(images: Path, masks: Path, data: DataConfig) -> Pairs:
 def pair_files(images: dict[str, Path], masks: dict[str, Path]) -> Pairs:
     """The pairs among some images and masks, which are given by their names."""
     pairs = _pair_names(images, masks)
-    return pairs if pairs.masks else _pair_by_what_varies(images, masks) or pairs
+    return pairs if pairs.files else _pair_by_what_varies(images, masks) or pairs
 
 
 def masks_among(names: Iterable[str]) -> list[str]:
@@ -94,7 +69,7 @@ def _pair_names(images: dict[str, Path], masks: dict[str, Path]) -> Pairs:
         folder = None if folder and _SPLIT.fullmatch(folder) else folder
         if (other := taken.setdefault((image, folder, ending["part"] if ending else None), path)) != path:
             raise CloudsegError(f"{other} and {path} are duplicate masks for {image}. Keep one.")
-        pairs.masks.setdefault(image, []).append(MaskFile(path, folder))
+        pairs.files.setdefault(image, []).append(LabelFile(path, folder))
     return pairs
 
 
@@ -107,13 +82,9 @@ def _find_either(find: Finder, first: str, second: str) -> str:
 def _what_varies(names: Sequence[str]) -> list[tuple[str, ...]]:
     """Each name's words and numbers, less those that all the names start or end with."""
     words = [re.findall(r"\d+|[^\W\d_]+", stem(name).casefold()) for name in names]
-    start = _shared_start(words)
-    end = _shared_start([each[start:][::-1] for each in words])
+    start = len(shared_start(words))
+    end = len(shared_start([each[start:][::-1] for each in words]))
     return [tuple(each[start : len(each) - end]) for each in words]
-
-
-def _shared_start(words: list[list[str]]) -> int:
-    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*words))))
 
 
 def _pair_by_what_varies(images: dict[str, Path], masks: dict[str, Path]) -> Pairs | None:
@@ -129,11 +100,11 @@ def _pair_by_what_varies(images: dict[str, Path], masks: dict[str, Path]) -> Pai
     pairs = Pairs(images)
     for key, (name, path) in zip(keys, masks.items()):
         if key in image_of:
-            pairs.masks[image_of[key]] = [MaskFile(path)]
+            pairs.files[image_of[key]] = [LabelFile(path)]
         else:
             pairs.orphans.append(Problem(ProblemKind.IMAGE, name, f"{path}: the image is missing"))
-    name, ((path, _),) = next(iter(pairs.masks.items()))
-    pairs.notes.append(f"Images and masks are paired as {name} is with {path.name}.")
+    name, (file,) = next(iter(pairs.files.items()))
+    pairs.notes.append(f"Images and masks are paired as {name} is with {file.path.name}.")
     return pairs
 
 
@@ -145,17 +116,17 @@ def _pair_lists(images: dict[str, Path], image_list: Path, mask_list: Path) -> P
             f"{mask_list} lists {counted(len(targets), 'mask')}, and {image_list} has "
             f"{counted(len(images), 'image')}. Give two list files that pair up line by line."
         )
-    by_line = Pairs(images, {name: [MaskFile(path)] for name, (_, path) in zip(images, targets)})
+    by_line = Pairs(images, {name: [LabelFile(path)] for name, (_, path) in zip(images, targets)})
     by_name = _pair_by_what_varies(images, dict(targets))
-    if not by_name or all(by_line.masks[name] == files for name, files in by_name.masks.items()):
+    if not by_name or all(by_line.files[name] == files for name, files in by_name.files.items()):
         return by_line
-    if len(by_name.masks) < len(images):
+    if len(by_name.files) < len(images):
         by_line.warnings.append(f"{mask_list} is paired line by line, though its names suggest another order.")
         return by_line
     note = (
         f"{image_list.name} and {mask_list.name} list the same names in different orders, so they are paired by name."
     )
-    return Pairs(images, {name: by_name.masks[name] for name in images}, notes=[note])
+    return Pairs(images, {name: by_name.files[name] for name in images}, notes=[note])
 
 
 def is_side_by_side(folder: Path) -> bool:

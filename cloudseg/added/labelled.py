@@ -1,0 +1,39 @@
+"""Reading labelled images that a trained model is to be scored on."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from cloudseg.added.alike import fitted_to, read_alike, with_classes_of
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.acceptance import accepted
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.folds import grouped_by
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.layout import discover
+from cloudseg.data.source import open_source
+from cloudseg.data.unused import name_unused_data_settings
+
+
+class Labelled(NamedTuple):
+    images: ImageSet
+    catalog: Catalog
+    data: DataConfig
+
+
+def read_labelled(data: DataConfig, trained: Catalog, key: str) -> Labelled:
+    """The images and their labels, read as those of `trained` were, with the classes numbered as its are.
+
+    Messages start with `key`, which named the images.
+    """
+    labels = discover(data).labels
+    data = replace(fitted_to(labels, data), orientation="upright" if trained.reading.upright else "stored")
+
+    def read(data: DataConfig) -> Labelled:
+        source = open_source(discover(data), "train", None, trained.reading)
+        catalog = accepted(source, source.catalog, [])
+        name_unused_data_settings(source, lambda: catalog)
+        return Labelled(source.images, catalog, data)
+
+    found = read_alike(data, labels, trained, read)
+    catalog = with_classes_of(trained, found.catalog, labels.place, key, "the model")
+    return found._replace(catalog=grouped_by(data.group_pattern, catalog))

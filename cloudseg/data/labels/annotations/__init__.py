@@ -1,0 +1,1 @@
+"""Annotation files: the polygons and other shapes that labelling tools write. Each tool has a file here."""

@@ -1,0 +1,75 @@
+"""CVAT's XML, for images or for a video's frames. Polygons are filled by pycocotools, as in CVAT's own export."""
+
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
+from cloudseg.data.labels.annotations.documents import read_xml, size_from
+from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
+from cloudseg.geometry import coco, polygons, rle
+from cloudseg.geometry.resize import parse_size
+
+
+class Cvat(AnnotationFiles):
+    kind = "Cvat"
+    name = "cvat"
+    title = "CVAT"
+    suffixes = (".xml",)
+    settings = (*AnnotationFiles.settings, "line_width")
+    is_stacked = True
+
+    @staticmethod
+    def recognises(text: str) -> bool:
+        return bool(re.search(r"<annotations[\s>]", text))
+
+    def image_names(self) -> list[str]:
+        return list(map(str, self.parse(self.path).sheets))
+
+    def parse(self, path: Path) -> Document:
+        root = read_xml(path)
+        sizes = {
+            image.attrib["name"]: size_from(image.get("height"), image.get("width")) for image in root.iter("image")
+        }
+        drawn: dict[str, list[Element]] = {name: [] for name in sizes}
+        for image in root.iter("image"):
+            drawn[image.attrib["name"]] += [each for each in image if each.tag != "tag"]
+        for track in root.iter("track"):
+            for each in track.findall("*[@frame]"):
+                each.set("label", track.attrib["label"])
+                if each.get("outside") != "1":
+                    drawn.setdefault(f"frame_{int(each.attrib['frame']):06d}", []).append(each)
+        sheets: dict[str | None, Sheet] = {}
+        for name, shapes in drawn.items():
+            stacked = sorted(enumerate(shapes, 1), key=lambda each: int(each[1].get("z_order", 0)))
+            sheets[name] = Sheet({f"shape {number} of {name}": each for number, each in stacked}, sizes.get(name))
+        return Document(sheets, [each.text for each in root.iterfind("meta//labels/label/name") if each.text])
+
+    def shape(self, item: Any, canvas: Canvas) -> Shape:
+        values = item.attrib
+        shape = Shape(values["label"], group=None if values.get("group_id", "0") == "0" else values["group_id"])
+        degrees = float(values.get("rotation", 0))
+
+        def numbers(*keys: str) -> list[float]:
+            return list(canvas.points([values[key] for key in keys]).ravel().tolist())
+
+        if item.tag == "mask":
+            left, top, width, height = map(int, numbers("left", "top", "width", "height"))
+            counts = [int(each) for each in values["rle"].split(",")]
+            size = parse_size((height, width), "its mask's size")
+            patch = rle.decode(coco.decode(counts, size), size, "rows")
+            return shape._replace(edges=polygons.placed(patch, left, top, canvas.size))
+        if item.tag in ("polygon", "polyline"):
+            points = canvas.points(re.split("[,;]", values["points"].strip(" ;")))
+        elif item.tag == "box":
+            x0, y0, x1, y1 = numbers("xtl", "ytl", "xbr", "ybr")
+            points, shape = polygons.rectangle(x0, y0, x1, y1, degrees), shape._replace(role=Role.RECTANGLE)
+        elif item.tag == "ellipse":
+            x, y, across, down = numbers("cx", "cy", "rx", "ry")
+            points = polygons.ellipse(x, y, across, down, degrees)
+        else:
+            return shape._replace(role=Role.MARK)
+        if item.tag == "polyline":
+            return shape._replace(edges=polygons.fill_line(points, self.data.line_width, canvas.size), role=Role.LINE)
+        return shape._replace(edges=coco.fill_polygons([canvas.points(points)], canvas.size))

@@ -1,0 +1,59 @@
+"""Aperio ImageScope's XML: a file for each image, with a layer of regions for each class."""
+
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
+from cloudseg.data.labels.annotations.documents import read_xml
+from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
+from cloudseg.geometry import polygons
+
+_RECTANGLE, _ELLIPSE = "1", "2"
+_OUTLINES = ("0", _RECTANGLE, _ELLIPSE)
+"""The other types of region are arrows, rulers and counters."""
+_FIRST_COLOUR = 65280
+
+
+class ImageScope(AnnotationFiles):
+    kind = "ImageScope"
+    name = "imagescope"
+    title = "ImageScope"
+    suffixes = (".xml",)
+
+    @staticmethod
+    def recognises(text: str) -> bool:
+        return bool(re.search(r"<Annotations[\s>/]", text)) and "<ASAP_Annotations" not in text
+
+    def parse(self, path: Path) -> Document:
+        layers = enumerate(read_xml(path).iter("Annotation"), 1)
+        items = {
+            f"layer {position}, region {number}": (name, region)
+            for position, layer in layers
+            for name in [_class_of(layer)]
+            for number, region in enumerate(layer.iter("Region"), 1)
+        }
+        return Document({None: Sheet(items)})
+
+    def shape(self, item: Any, canvas: Canvas) -> Shape:
+        label, region = item
+        kind = region.get("Type", "0")
+        if kind not in _OUTLINES:
+            return Shape(label, role=Role.MARK)
+        points = canvas.points([(each.attrib["X"], each.attrib["Y"]) for each in region.iter("Vertex")])
+        if kind == _ELLIPSE:
+            points = polygons.ellipse(*points.mean(axis=0), *abs(points[1] - points[0]) / 2)
+        elif kind == _RECTANGLE and len(points) == 2:
+            points = polygons.rectangle(*points.ravel())
+        role = Role.HOLE if region.get("NegativeROA") == "1" else Role.RECTANGLE if kind == _RECTANGLE else Role.AREA
+        return Shape(label, polygons.fill_centres([points], canvas.size), role)
+
+
+def _class_of(layer: Element) -> str:
+    """A layer's name, or else its attribute's. A layer with neither goes by its colour, unless that is the first."""
+    attributes = (each.get("Value") or each.get("Name") for each in layer.iterfind("Attributes/Attribute"))
+    if name := next((each for each in (layer.get("Name"), *attributes) if each and each != "Description"), None):
+        return name
+    colour = int(layer.get("LineColor", _FIRST_COLOUR))
+    return "" if colour == _FIRST_COLOUR else "#" + (colour % 2**24).to_bytes(3, "little").hex()

@@ -1,0 +1,103 @@
+"""The files of a download that training does not read: its test images, other labels, and strays."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cloudseg.config.schema import NO_TEST, DataConfig
+from cloudseg.data import locate
+from cloudseg.data.finding.inventory import by_series, common_folders
+from cloudseg.data.finding.messages import holdings, passed_over, settings_for
+from cloudseg.data.finding.roles import OUTPUT, says
+from cloudseg.data.finding.search import Search
+from cloudseg.data.labels.annotations.base import AnnotationFiles
+from cloudseg.data.labels.base import LabelFormat
+from cloudseg.data.labels.mask_files import FoundMasks
+from cloudseg.data.labels.mask_folders import MaskFolders
+from cloudseg.data.labels.paired import PairedFiles
+from cloudseg.data.patterns import is_within
+from cloudseg.data.problems import Note, Problems
+from cloudseg.data.split_names import TEST, TRAIN, VAL, split_of_word, words_of
+from cloudseg.data.splits import Splits, ids_of
+from cloudseg.system.errors import CloudsegError, counted, some
+
+
+def without_masks(place: Path, paths: dict[str, Path]) -> dict[str, Path]:
+    """The pictures of a test folder, less any that are the masks of others."""
+    if not place.is_dir():
+        return paths
+    search = Search(DataConfig(root=str(place), format="masks"))
+    if len(by_series(file for file in search.files if file.is_picture)) < 2:
+        return paths
+    masks = {label.path for each in search.candidates if each.fits for label, _ in each.pairs}
+    return {name: path for name, path in paths.items() if path not in masks}
+
+
+def images_of_the_test_split(splits: Splits) -> dict[str, Path]:
+    """The images that are held back from the training folder, or else those that a search finds in a test split."""
+    found = splits.found
+    if not isinstance(found, PairedFiles) or splits.data.test == NO_TEST:
+        return {}
+    images = found.pairs.images
+    if 0 < len(names := splits.members(TEST, list(images))) < len(images):
+        return {name: images[name] for name in names}
+    if not isinstance(found, FoundMasks | AnnotationFiles):
+        return {}
+    if isinstance(labelled := splits.apart(TEST), PairedFiles):
+        return labelled.pairs.images
+    training = set(images.values())
+    photos = [each for each in splits.open_search.photos if each.split == TEST and each.path not in training]
+    photos = [each for each in photos if not says(OUTPUT, words_of("/".join(each.parts)))]
+    depth = len(common_folders(photos))
+    return {"/".join(each.parts[depth:]): each.path for each in photos}
+
+
+def notes_on_splits(splits: Splits, ids: Sequence[str]) -> Iterator[str]:
+    """What becomes of the validation and the test images among the training labels. `ids` are those that are read."""
+    data = splits.data
+    pooled = splits.members(VAL, ids)
+    if 0 < len(pooled) < len(ids) and not (data.validation or data.folds_file or data.split):
+        folder = next((part for part in pooled[0].split("/")[:-1] if split_of_word(part.casefold()) == VAL), VAL)
+        yield (
+            f"The validation split ({counted(len(pooled), 'image')}) is pooled with the training images, and the folds "
+            f"are made from both. data.validation={folder} holds it out instead."
+        )
+    if not data.split and (held := splits.left_out(ids_of(splits.pooled))):
+        hint = "" if data.test else f" data.test={TEST} scores them at the end, and data.test={NO_TEST} trains on them."
+        yield f"Never trained on, as test images: {counted(len(held), 'image')} ({some(held, 3)}).{hint}"
+
+
+def report_the_rest(splits: Splits, problems: Problems) -> list[Note]:
+    """Notes on the files that are not read. Other labels for the same images get a warning, unless some were named."""
+    data, search = splits.data, splits.open_search
+    if not (data.root and isinstance(splits.found, PairedFiles)) or data.split:
+        return []
+    try:
+        options = {split: search.options([split]) for split in (VAL, TEST)}
+        rivals = search.options([None, TRAIN])
+    except CloudsegError:  # A damaged file that is not read is no fault.
+        options, rivals = {}, []
+    used = set(_all_files(splits.pooled))
+    known = {*used, *filter(None, (locate.find(data, part) for part in ("labels", "sample", "folds_file")))}
+    notes = []
+    for split, candidates in options.items():
+        if candidates and known.isdisjoint(image.path for image in candidates[0].images):
+            key = "test" if split == TEST else "validation"
+            count = counted(len(candidates[0].images), "labelled image")
+            notes.append(f"The {key} split ({count}) is not trained on. data.{key}={split} has it scored.")
+            known.update(file.path for file in search.files if file.split == split)
+    others = [each for each in rivals if known.isdisjoint(label.path for label in each.labels)]
+    others = [each for each in others if any(image.path in used for image in each.images)]
+    if others and isinstance(splits.found, MaskFolders) and not data.masks:
+        described = (f"{settings_for(each, rivals, search)} ({holdings(each, search)})" for each in others[:3])
+        problems.warn(
+            f"The masks in {splits.found.path} are read, and there are other labels too: {'; '.join(described)}."
+        )
+    tests = set(locate.typed_places(data, "test_images"))
+    rest = [
+        file for file in search.files if not (file.is_picture and (file.split == TEST or is_within(file.path, tests)))
+    ]
+    return list(map(Note, [*notes, *passed_over(rest, known)]))
+
+
+def _all_files(labels: LabelFormat) -> list[Path]:
+    return [*labels.files, *(labels.pairs.images.values() if isinstance(labels, PairedFiles) else ())]

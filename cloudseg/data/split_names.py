@@ -1,0 +1,76 @@
+"""The words in paths, and which of them name a split: train, val or test, in their usual spellings."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+TRAIN, VAL, TEST = "train", "val", "test"
+SPELLINGS = {VAL: ("val", "valid", "validation"), TEST: ("test", "testing")}
+"""The commonest ones."""
+
+_WORD = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
+_TAIL = r"(?:sets?|data|dataset|annot|images?|imgs?|masks?|labels?|gt)?"
+_SPELLINGS = re.compile(
+    rf"(?:(?P<train>train(?:ing|val)?|trn)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?|holdout)){_TAIL}"
+)
+_WHOLE_NAMES = {"dev": VAL, "eval": VAL, "imagestr": TRAIN, "labelstr": TRAIN, "imagests": TEST, "labelsts": TEST}
+
+
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> tuple[str, ...]:
+    """A name's words in lower case, and its numbers without leading zeros. `TrainSet_07` has train, set and 7."""
+    return tuple(word.lstrip("0") or "0" if word.isdigit() else word.casefold() for word in _WORD.findall(name))
+
+
+def split_of_word(word: str) -> str | None:
+    found = _SPELLINGS.fullmatch(word)
+    return found.lastgroup if found else None
+
+
+@lru_cache(maxsize=4096)
+def split_of_name(name: str) -> str | None:
+    """The split that a folder's or a file's name speaks of. `train_val` is for training, and `train_test` is none."""
+    found = set(filter(None, map(split_of_word, words_of(name))))
+    if found == {TRAIN, VAL}:
+        return TRAIN
+    return found.pop() if len(found) == 1 else _WHOLE_NAMES.get(name.casefold())
+
+
+def split_of_folders(folders: Sequence[str]) -> str | None:
+    """The split of the innermost folder that has one."""
+    return next(filter(None, map(split_of_name, reversed(folders))), None)
+
+
+def splits_of_ids(ids: Sequence[str]) -> dict[str, str]:
+    """The split of each image whose id shows one: by a folder, or by its own name if every name shows one.
+
+    A folder such as `blood_test` counts only beside one that is for training.
+    """
+    folders = {name: name.split("/")[:-1] for name in ids}
+    found = {name: split_of_folders(each) for name, each in folders.items()}
+    if TRAIN not in found.values():
+        found = {name: split_of_folders([*filter(_is_just_a_split, each)]) for name, each in folders.items()}
+    if not any(found.values()) and all(split_of_name(name.rpartition("/")[2]) for name in ids):
+        found = {name: split_of_name(name.rpartition("/")[2]) for name in ids}
+        found = found if TRAIN in found.values() else {}
+    return {name: split for name, split in found.items() if split}
+
+
+def _is_just_a_split(folder: str) -> bool:
+    return bool(split_of_word(re.sub(r"[\W\d_]", "", folder.casefold())))
+
+
+def class_folders(paths: Mapping[str, Path]) -> dict[str, str]:
+    """For each image, its innermost folder that is no split and that not all the images have."""
+    folders = {name: [each for each in path.parent.parts if not _is_just_a_split(each)] for name, path in paths.items()}
+    shared = shared_by_all(folders.values())
+    return {
+        name: next((part for part in reversed(own) if part not in shared), own[-1] if own else "")
+        for name, own in folders.items()
+    }
+
+
+def shared_by_all(collections: Iterable[Iterable[str]]) -> set[str]:
+    sets = [set(each) for each in collections]
+    return set.intersection(*sets) if sets else set()

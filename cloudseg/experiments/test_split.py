@@ -1,0 +1,58 @@
+"""`data.test`: a labelled split that no model and no rule has seen. It is scored once, when a run is finished."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cloudseg.added.alike import moved_to
+from cloudseg.added.labelled import Labelled, read_labelled
+from cloudseg.config.schema import ALL_SPLITS, NO_TEST, Config
+from cloudseg.data.splits import NoSuchSplit
+from cloudseg.data.stores.shared import Stores
+from cloudseg.packs.evaluate import evaluate_on
+from cloudseg.packs.load import open_models
+from cloudseg.runs.run import Run
+from cloudseg.system.console import say
+from cloudseg.system.digests import digest_of, file_digest
+from cloudseg.system.errors import CloudsegError
+from cloudseg.system.files import read_json, write_json
+
+VERSION = 1
+
+
+def read_test_split(config: Config, stores: Stores) -> Labelled | None:
+    """The images that `data.test` names: a split of `data.root`, or else a folder of their own."""
+    data = config.data.without_added()
+    name = data.test
+    if not name or name == NO_TEST:
+        return None
+    layout = stores.layout(data)
+    trained = stores(config).catalog
+    try:
+        test = read_labelled(replace(data, split=name, validation=None, test=None, typed=[]), trained, "data.test")
+    except NoSuchSplit as error:
+        folder = next((each for each in (layout.root / name, Path(name).expanduser()) if each.is_dir()), None)
+        if not folder:
+            raise CloudsegError(f"data.test: {error}") from None
+        test = read_labelled(replace(moved_to(folder, data), split=ALL_SPLITS), trained, "data.test")
+    known = {entry.digest for entry in trained.entries}
+    if all(entry.digest in known for entry in test.catalog.entries):
+        raise CloudsegError(f"data.test={name} names images that the run trains on or holds out. Name others.")
+    return test
+
+
+def score_test_split(run: Run, name: str, test: Labelled, title: str = "") -> None:
+    """Print the run's score on a test split. It is kept in `test.json`, until the weights or the images change."""
+    folder = run.folder
+    weights = [file_digest(folder.fold(fold).model) for fold in folder.finished]
+    key = digest_of(
+        [weights, test.catalog.digest, test.catalog.objects_digest, [each.group for each in test.catalog.entries]]
+    )
+    kept = {}
+    with suppress(CloudsegError):
+        kept = read_json(folder.test_scores, VERSION, "")
+    if kept.get("key") != key:
+        result = evaluate_on(open_models([run.path], False), test, device=run.config.trainer.accelerator)
+        kept = {"key": key, "split": name, **result.to_dict(), "text": str(result)}
+        write_json(folder.test_scores, VERSION, kept)
+    say(f"\n{title}On the test split, which shaped neither the weights nor the rule:\n{kept['text']}")
