@@ -9,6 +9,7 @@ from cloudseg.commands.flags import add_overrides, configs_of
 from cloudseg.config.schema import Config, ExportConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
+from cloudseg.data.formats.rle_forms import RleForm
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.layout import discover
@@ -20,7 +21,7 @@ from cloudseg.data.stores.prepare import stores_for
 from cloudseg.data.stores.store import Store
 from cloudseg.data.unused import name_added_data
 from cloudseg.geometry import rle
-from cloudseg.submission.rows import Line, SubmissionRows
+from cloudseg.submission.rows import Encoded, Line, SubmissionRows
 from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.files import building, locked
@@ -59,7 +60,7 @@ def export(config: Config) -> None:
 
         rles_of = lru_cache(maxsize=1)(partial(_resized_rles, store, data.order_or(store.catalog.order)))
         rows = _label_rows(source, store.catalog, names)
-        rows.write(temporary / "train.csv", lambda image, label: rles_of(image)[label], data.dialect)
+        rows.write(temporary / "train.csv", lambda image, label: Encoded(rles_of(image)[label]), RleForm(data.dialect))
         if layout.has_test_images:
             images = open_source(layout, "test", config.cache.folder, store.catalog.reading)
             (test,) = stores_for(images, [config.tier], cache_for_test(images, [config.tier], config.cache, False))

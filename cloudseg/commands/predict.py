@@ -1,4 +1,4 @@
-"""`cloudseg predict`: masks for any images, as PNG files or as RLE. It streams, so memory does not grow."""
+"""`cloudseg predict`: masks for any images, as PNG files, RLE or polygons. The images are streamed."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Sequence
@@ -8,21 +8,23 @@ from typing import TypeVar
 
 from cloudseg.commands.flags import add_overwrite, add_trust_code
 from cloudseg.data.formats.images import SUFFIXES
+from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.image_arguments import find_images
 from cloudseg.data.images.base import BadImage
 from cloudseg.data.listing import NoImages, with_ids
 from cloudseg.geometry.resize import Size, parse_tier, show_size
-from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.from_saved import segmenter_of
-from cloudseg.inference.png_masks import PngMasks, file_names, overlay_jpeg
+from cloudseg.inference.outputs.base import Subject, file_names
+from cloudseg.inference.outputs.formats import OBJECT_WRITERS
+from cloudseg.inference.outputs.png import PngMasks, overlay_jpeg
 from cloudseg.packs.load import open_models
 from cloudseg.runs.outputs import Output
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
-from cloudseg.submission.rows import SubmissionRows, encoded, write_header_alone
+from cloudseg.submission.rows import Encoded, SubmissionRows, encoded, write_header_alone
 from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import write_bytes, writing
@@ -45,20 +47,37 @@ class Request:
     skip_bad: bool = False
     label_values: bool = False
     overwrite: bool = False
+    format: str | None = None
 
     @property
     def as_table(self) -> bool:
         return self.out.suffix.lower() == ".csv"
 
     @property
+    def as_objects(self) -> bool:
+        return self.format in OBJECT_WRITERS
+
+    @property
+    def is_one_file(self) -> bool:
+        return self.as_table or (self.format == "coco" and self.out.suffix.lower() == ".json" and not self.out.is_dir())
+
+    @property
     def overlays(self) -> Path:
-        return self.out.with_name(f"{self.out.stem}-overlays") if self.as_table else self.out / "overlays"
+        return self.out.with_name(f"{self.out.stem}-overlays") if self.is_one_file else self.out / "overlays"
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a run or a pack; several are blended")
     parser.add_argument("--images", required=True, nargs="+", metavar="PATH", help="files, a folder or a pattern")
-    parser.add_argument("--out", required=True, type=Path, metavar="PATH", help="a folder, or a .csv file")
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="PATH", help="a folder, a .csv file, or COCO's .json file"
+    )
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=["png", "rle", *OBJECT_WRITERS],
+        help="(default: rle for a .csv, and else png)",
+    )
     parser.add_argument("--overlay", action="store_true", help="also draw the masks over the images")
     parser.add_argument(
         "--size", metavar="HxW", help="or native (default: the submission's size for a .csv, and native for PNG files)"
@@ -78,7 +97,8 @@ def run(arguments: Namespace) -> None:
 def predict(request: Request) -> None:
     _check_out(request)
     try:
-        images = find_images(request.images, leave_out=[request.out, request.overlays])
+        own = [request.overlays] if request.as_objects else [request.out, request.overlays]
+        images = find_images(request.images, leave_out=own)
     except NoImages:
         model = open_models(request.models, request.trust_code)
         _output(request, model, []).check([request.out])
@@ -104,25 +124,23 @@ def _output(request: Request, model: SavedModel, images: Iterable[Path]) -> Outp
 def _predict_files(
     request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
 ) -> None:
-    masks = PngMasks(request.out, model, request.label_values)
-    names = file_names(list(images))
-    files = [file for name in names for file in masks.files(name)]
+    kind = OBJECT_WRITERS.get(request.format or "")
+    writer = kind(request.out, model) if kind else PngMasks(request.out, model, request.label_values)
+    subjects = list(map(Subject, images, file_names(list(images)), images.values()))
+    files = [file for each in subjects for file in writer.files(each.name)]
     if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
         raise CloudsegError(f"A mask would overwrite the image {clash}. Name another folder with --out.")
-    output.check([*files, *filter(None, [masks.legend_file])])
-    paths = list(images.values())
+    output.check([*files, *writer.shared_files])
 
     def write(position: int, evidence: Evidence) -> None:
-        # A photo that is read as it is stored has a mask that lies the same way, so viewers must turn both alike.
-        orientation = 1 if model.members[0].reading.upright else Decoder(paths[position]).header.orientation
-        masks.write(names[position], evidence, orientation)
-        for file in masks.files(names[position]):
+        writer.write(subjects[position], evidence)
+        for file in writer.files(subjects[position].name):
             output.note(file)
 
     done, bad = _predict_each(request, model, images, size, output, write)
-    masks.write_legend()
-    if masks.legend_file:
-        output.note(masks.legend_file)
+    writer.finish()
+    for file in writer.shared_files:
+        output.note(file)
     _report(request, len(done), bad, size)
 
 
@@ -142,7 +160,7 @@ def _predict_table(
     # A stack needs its neighbours, whether the sample names them or not.
     chosen = rows.images if data.frames == 1 else list(range(len(ids)))
 
-    def encode(position: int, evidence: Evidence) -> list[list[bytes]]:
+    def encode(position: int, evidence: Evidence) -> list[Encoded]:
         return encoded(model.target, Decision(model.rule, evidence), data.order_or(model.order))
 
     done, bad = _predict_each(
@@ -153,7 +171,7 @@ def _predict_table(
         rows.name_the_absent(sample, bad)
     elif not request.sample:
         rows = replace(rows, lines=[line for line in rows.lines if line.image in rles])
-    rows.write(request.out, lambda image, label: rles[image][label] if image in rles else [], data.dialect)
+    rows.write(request.out, lambda image, label: rles[image][label] if image in rles else Encoded(), form_of(data))
     output.note(request.out)
     if sample:
         check(request.out, sample, size, replace(data, objects=model.target.keeps_objects))
@@ -207,15 +225,37 @@ def _check_out(request: Request) -> None:
     out = request.out
     if request.sample and not request.as_table:
         raise CloudsegError(f"--sample gives the rows of a table. End --out with .csv; got {out}.")
-    if request.label_values and request.as_table:
-        raise CloudsegError(f"--label-values is for PNG files, and --out names a table, {out}. Remove one.")
-    if out.is_dir() if request.as_table else out.is_file() or (out.suffix.lower() in SUFFIXES and not out.is_dir()):
+    if request.format and (request.format == "rle") != request.as_table:
+        raise CloudsegError(
+            f"--format rle writes a .csv file, and no other does; got --format {request.format} and {out}."
+        )
+    if request.label_values and (request.as_table or request.as_objects):
+        raise CloudsegError(
+            f"--label-values is for PNG files, and this writes {request.format or 'a table'}. Remove it."
+        )
+    if request.as_objects:
+        _check_for_objects(request)
+    elif out.is_dir() if request.as_table else out.is_file() or (out.suffix.lower() in SUFFIXES and not out.is_dir()):
         raise CloudsegError(f"--out is a folder for PNG masks, or a file that ends in .csv; got {out}.")
     if request.sample and out.exists() and request.sample.exists() and out.samefile(request.sample):
         raise CloudsegError(f"--out would overwrite the sample, {out}. Name another file.")
-    if not request.as_table and any(
+    if not (request.as_table or request.as_objects) and any(
         Path(each).is_dir() and out.is_dir() and out.samefile(each) for each in request.images
     ):
         raise CloudsegError(f"--out is the folder of the images, {out}. Name another folder.")
     with writing(out):
-        (out.parent if request.as_table else out).mkdir(parents=True, exist_ok=True)
+        (out.parent if request.is_one_file else out).mkdir(parents=True, exist_ok=True)
+
+
+def _check_for_objects(request: Request) -> None:
+    out = request.out
+    if request.size and parse_tier(request.size, "--size"):
+        raise CloudsegError(f"--format {request.format} draws on each image at its own size. Remove --size.")
+    is_a_file = out.is_file() or (out.suffix.lower() in (".json", ".geojson", ".txt") and not out.is_dir())
+    if is_a_file and not request.is_one_file:
+        wanted = (
+            "a file that ends in .json, or a folder"
+            if request.format == "coco"
+            else "a folder, for a file for each image"
+        )
+        raise CloudsegError(f"With --format {request.format}, --out is {wanted}; got {out}.")

@@ -1,4 +1,4 @@
-"""`cloudseg score`: score a submission against a table of truth, or a folder of masks against another."""
+"""`cloudseg score`: score predictions against the truth: two tables, two COCO files or two folders of masks."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -23,8 +23,13 @@ def run(arguments: Namespace) -> None:
     from cloudseg.submission.score import score
 
     metric = metric_named(arguments.metric)
-    if arguments.file.is_dir() != arguments.truth.is_dir() and arguments.file.exists() and arguments.truth.exists():
-        raise CloudsegError("Give two tables, or two folders of masks. `cloudseg evaluate` scores a model on either.")
+    kinds = {
+        (path.is_dir(), path.suffix.lower() == ".json") for path in (arguments.file, arguments.truth) if path.exists()
+    }
+    if len(kinds) > 1:
+        raise CloudsegError(
+            "Give two tables, two COCO files, or two folders of masks. `cloudseg evaluate` takes any labels."
+        )
     if arguments.file.is_dir():
         from cloudseg.submission.score_folders import score_folders
 
@@ -32,6 +37,11 @@ def run(arguments: Namespace) -> None:
         return
     if arguments.settings:
         raise CloudsegError(f"{arguments.settings[0]} is for folders of masks. For tables, use --data PRESET.")
+    if arguments.file.suffix.lower() == ".json":
+        from cloudseg.submission.score_coco import score_coco
+
+        say(f"{score_coco(arguments.file, arguments.truth, metric):.4f}")
+        return
     data = dialect_of(arguments, arguments.truth)
     size = parse_size(arguments.size, "--size") if arguments.size else data.scoring_size
     say(f"{score(arguments.file, arguments.truth, metric, data, size):.4f}")

@@ -66,7 +66,7 @@ class Arm:
     @property
     def plain_score(self) -> float:
         """The score at a threshold of 0.5, with no rule."""
-        return float(np.mean([score_of(scores.metric, scores.counts.plain_points) for scores in self.seeds]))
+        return float(np.mean([score_of(scores.metric, scores.counts.points_without_rule) for scores in self.seeds]))
 
     @property
     def dice_by_class(self) -> np.ndarray:

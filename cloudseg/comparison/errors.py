@@ -59,7 +59,7 @@ class Errors:
 
     @cached_property
     def kinds(self) -> np.ndarray:
-        return np.select([self.scores.areas.true == 0, self.scores.points[..., 0] == 0], [FALSE_ALARM, MISSED], SHAPE)
+        return np.select([self.scores.areas.true == 0, self.scores.points[..., 0] <= 0], [FALSE_ALARM, MISSED], SHAPE)
 
     @cached_property
     def wrong(self) -> np.ndarray:

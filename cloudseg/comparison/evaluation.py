@@ -12,7 +12,7 @@ from cloudseg.comparison.statistics import bootstrap
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.runs.records import Picture
-from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import (
     DICE,
     Areas,
@@ -48,7 +48,7 @@ class Evaluation:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return np.array([each.points for each in self.marks])
+        return points_of_all(self.marks)
 
     @cached_property
     def areas(self) -> Areas:

@@ -65,7 +65,11 @@ def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:
     tiers = sorted(dict.fromkeys(trained + others), key=lambda tier: tier.size or (1 << 30,), reverse=True)
     size = run.config.data.scoring_size
     return [
-        {"tier": tier, "trained": tier in trained, "score": ceiling(run.catalog, tier, size, analysis.metric)}
+        {
+            "tier": tier,
+            "trained": tier in trained,
+            "score": ceiling(run.catalog, tier, size, analysis.metric, rule=run.config.rule),
+        }
         for tier in tiers
     ]
 

@@ -130,6 +130,8 @@ class DataConfig(Section):
             self.bands = bands_from(self.bands)
         if self.test and self.test == self.validation:
             raise CloudsegError(f"data.validation and data.test both name {self.test}. Remove one of them.")
+        if self.rle_form == "coco" and self.order == "rows":
+            raise CloudsegError("COCO's runs go down columns, so data.rle_form=coco cannot have data.order=rows.")
         if self.window and self.white_level:
             raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
 
@@ -148,6 +150,8 @@ class DataConfig(Section):
 
     def order_or(self, labels_order: str) -> str:
         """The pixel order of the tables that are written: `order` if that is set, and else that of the labels."""
+        if self.rle_form == "coco":
+            return "columns"
         return labels_order if self.order == "auto" else self.order
 
     @property
@@ -318,6 +322,7 @@ class RuleConfig(Section):
     gate: str = key("auto", choices=("auto", "peak", "head", "none"), after_training=True)
     peak_share: float = key(0.01, least=1e-6, most=1, after_training=True)
     relative: bool = key(False, after_training=True)
+    one_object: bool = key(False, after_training=True)
     at_least_one: bool = key(False, after_training=True)
     skip_black: bool = key(False, after_training=True)
 
@@ -361,8 +366,13 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        if self.rule.relative and not self.data.target.independent_classes:
-            raise CloudsegError(f"rule.relative is for task=multilabel, and this is task={self.task}. Set it to false.")
+        kinds = [name for name in ("relative", "one_object") if getattr(self.rule, name)]
+        if kinds and not self.data.target.independent_classes:
+            raise CloudsegError(
+                f"rule.{kinds[0]} is for task=multilabel, and this is task={self.task}. Set it to false."
+            )
+        if len(kinds) > 1:
+            raise CloudsegError("rule.relative and rule.one_object do not go together. Set one of them to false.")
         if self.backbone.stored and self.tiles.mode == "random":
             raise CloudsegError(
                 "backbone.stored needs the same inputs in every epoch, and tiles=random draws new ones. "

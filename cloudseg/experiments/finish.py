@@ -7,6 +7,7 @@ from cloudseg.blending.choice import choose
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.comparison.examples import draw_examples
 from cloudseg.config.schema import Config
+from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.experiments.plan import Plan
@@ -81,6 +82,8 @@ def _submit(run: Run, config: Config, stores: Stores) -> None:
     inputs: list[object] = [test.digest, rows.header, rows.lines]
     if config.data.dialect != rle.USUAL:
         inputs.append(config.data.dialect)
+    if form_of(config.data).lists_objects:
+        inputs.append(config.data.rle_form)
     if config.data.target.keeps_objects:  # A file without this mark may have the objects of a class in one row.
         inputs.append("a row for each object")
     if config.data.order_or(run.catalog.order) != run.catalog.order:

@@ -45,6 +45,13 @@ def components(mask: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8), connectivity=4)[1])
 
 
+def confidences_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Each object's confidence, by its number: its mean in a uint8 map of probabilities, from 0 to 1."""
+    inside = labels > 0
+    sums = np.bincount(labels[inside], probabilities[inside], minlength=1)
+    return np.asarray((sums / np.maximum(np.bincount(labels[inside], minlength=1), 1) / 255).round(6))
+
+
 def draw_cores(objects: Objects, out: np.ndarray) -> None:
     """Set each object, less its rim, to 1 in an (H, W) mask. The rim is 1 to 4 pixels wide, by the object's size."""
     for pixels in objects.each:

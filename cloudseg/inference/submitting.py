@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cloudseg.config.schema import Config
 from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.layout import Layout
 from cloudseg.data.odd_images import warn_of_odd_values
 from cloudseg.data.stores.shared import Stores
@@ -20,7 +21,7 @@ from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
-from cloudseg.submission.rows import SubmissionRows, encoded, is_placeholder, write_header_alone
+from cloudseg.submission.rows import Encoded, SubmissionRows, encoded, is_placeholder, write_header_alone
 from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.threads import few_cores, parallel_map
@@ -48,7 +49,7 @@ def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], st
     rows = SubmissionRows.of(layout.sample, data, catalog, lead.catalog)
     images = rows.images
 
-    def rles_of(item: tuple[int, Evidence]) -> list[list[bytes]]:
+    def rles_of(item: tuple[int, Evidence]) -> list[Encoded]:
         image, evidence = item
         measured = evidence.within(catalog.counted(image, evidence.maps.shape[1:]))
         return encoded(model.target, Decision(model.rule, measured), data.order_or(model.order))
@@ -59,13 +60,13 @@ def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], st
         evidence = segmenter.evidence([test.subset(images) for test in tests])
         masks = parallel_map(rles_of, zip(images, evidence), few_cores())
         rles = dict(zip(images, progress(masks, len(images), "Predicting")))
-    count = rows.write(out, lambda image, label: rles[image][label], data.dialect)
+    count = rows.write(out, lambda image, label: rles[image][label], form_of(data))
 
     checked = "there is no sample to check it against"
     if layout.sample and not is_placeholder(layout.sample, data):
         check(out, layout.sample, data.scoring_size, data)
         checked = f"checked against {layout.sample.name}"
-    filled = count - sum(image is None or not rles[image][label] for _, image, label in rows.lines)
+    filled = count - sum(image is None or not rles[image][label].parts for _, image, label in rows.lines)
     content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
     say(f"Submission: {out} ({content}; {checked})")
 

@@ -95,9 +95,8 @@ def evaluate_on(
         truth = Truth.of(catalog, row, size, scorer)
         decision = Decision(model.rule, evidence.within(truth.counted))
         small = METHODS["nearest"].shrink(decision.masks().transpose(1, 2, 0), fitted(truth.masks.shape[1:], SIDE))
-        return _Marked(
-            row, Marks.of(decision, truth, scorer), [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)]
-        )
+        marks = Marks.of(decision, truth, scorer, evidence.maps)
+        return _Marked(row, marks, [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)])
 
     results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
     marked = list(filter(None, progress(results, len(catalog), "Evaluating")))

@@ -126,7 +126,7 @@ class RunFolder:
 
     @cached_property
     def family(self) -> RuleFamily:
-        return family_for(self.catalog, self.config.rule.relative)
+        return family_for(self.catalog, self.config.rule)
 
     @property
     def label(self) -> Label:

@@ -2,25 +2,32 @@
 
 import numpy as np
 
+from cloudseg.config.schema import RuleConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import family_for
+from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import Metric, score_of
 from cloudseg.system.threads import parallel_map
 
 
-def ceiling(catalog: Catalog, tier: Tier, scoring_size: Size | None, metric: Metric, images: int = 100) -> float:
+def ceiling(
+    catalog: Catalog,
+    tier: Tier,
+    scoring_size: Size | None,
+    metric: Metric,
+    images: int = 100,
+    rule: RuleConfig | None = None,
+) -> float:
     """The score of true masks taken down to `tier` and back up, on images spread evenly through the catalog."""
-    family = family_for(catalog)
+    family = family_for(catalog, rule)
 
-    def there_and_back(index: int) -> np.ndarray:
+    def there_and_back(index: int) -> Marks:
         source = catalog.entries[index].size
         small = catalog.all_masks(index, tier.size or source, tier.method)[: catalog.target.outputs]
         back = np.stack([tier.method.restore(mask * 255, source, scoring_size or source) for mask in small])
-        return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)[
-            1
-        ]
+        return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)
 
     chosen = np.unique(np.linspace(0, len(catalog) - 1, images).astype(int))
-    return score_of(metric, np.stack(list(parallel_map(there_and_back, chosen))))
+    return score_of(metric, points_of_all(list(parallel_map(there_and_back, chosen))))

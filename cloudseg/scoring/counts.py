@@ -1,15 +1,18 @@
 """Counts under each candidate of a rule family, such as a threshold. With them, fitting a rule visits no pixel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import zstandard
 
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import DefaultScore, RuleFamily
-from cloudseg.scoring.matching import points_for_nothing
-from cloudseg.scoring.metrics import DICE, Areas, Metric, points_of
+from cloudseg.scoring.families import RuleFamily
+from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.matching import Matches
+from cloudseg.scoring.metrics import DICE, Areas, Metric, object_points, points_of, ranked_objects, ranked_together
+from cloudseg.scoring.ranking import Ranked
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
 VERSION = 1
@@ -26,6 +29,7 @@ _ON_DISK = {
     "plain_dice": "plain",
     "plain_points": "plain_points",
     "object_points": "object_points",
+    "ranked": "ranked",
 }
 
 
@@ -51,6 +55,8 @@ class ThresholdCounts:
     """(images, classes, 2) the points of the run's metric, likewise."""
     object_points: np.ndarray
     """(images, classes, candidates + 1, 2) if the metric counts objects, and else empty. The last is for no mask."""
+    ranked: np.ndarray
+    """(images,) bytes. If the metric ranks objects: each class's under each candidate, and then under no rule."""
 
     @staticmethod
     def of(
@@ -59,15 +65,16 @@ class ThresholdCounts:
         truth: Truth,
         metric: Metric,
         family: RuleFamily,
-        plain: DefaultScore | None = None,
+        plain: Marks | None = None,
     ) -> "ThresholdCounts":
         """The counts of one image. `plain` is the result of `family.plain`, if that is known."""
-        areas, points = plain or family.plain(evidence, truth, metric)
+        areas, points, ranked = plain or family.plain(evidence, truth, metric)
         tried = family.candidate_counts(evidence.within(truth.counted), truth, metric, len(family.candidates))
-        object_points = np.zeros((len(truth.masks), 0, 2))
-        if truth.objects and tried.object_points is not None:
-            nothing = np.array([[points_for_nothing(metric, objects)] for objects in truth.objects])
-            object_points = np.concatenate([tried.object_points, nothing], axis=1)
+        by_objects = [
+            [object_points(metric, each) for each in (*own, Matches.none(objects))]
+            for own, objects in zip(tried.matches, truth.objects or ())
+        ]
+        tables = [each for own, last in zip(tried.matches, ranked) for each in (*ranked_objects(metric, own), last)]
         values = (
             row,
             truth.masks[0].size,
@@ -77,7 +84,8 @@ class ThresholdCounts:
             evidence.presence[: len(truth.masks)],
             points_of(DICE, areas)[:, 0],
             points,
-            object_points,
+            by_objects or np.zeros((len(truth.masks), 0, 2)),
+            _packed(tables),
         )
         return ThresholdCounts(*(np.array([value]) for value in values))
 
@@ -108,6 +116,21 @@ class ThresholdCounts:
         """(images, classes, 2): its points when nothing is predicted."""
         return self.object_points[:, :, -1] if metric.by_objects else points_of(metric, self.nothing)
 
+    def ranked_under(self, choices: Sequence[int] | np.ndarray, kept: np.ndarray) -> list[list[Ranked]]:
+        """The objects by image and class, under a candidate for each class, in the masks that are `kept`."""
+        options = self.object_points.shape[2]
+        places = np.arange(len(choices)) * options + np.mod(choices, options)
+        return [
+            [tables[place] if is_kept else tables[place][:0] for place, is_kept in zip(places, row)] if tables else []
+            for tables, row in zip(map(_unpacked, self.ranked), kept)
+        ]
+
+    @property
+    def points_without_rule(self) -> np.ndarray:
+        """`plain_points`, for scoring these images together."""
+        last = [-1] * self.true.shape[1]
+        return ranked_together(self.plain_points, self.ranked_under(last, np.ones(self.true.shape, bool)))
+
     def save(self, path: Path) -> None:
         with replacing(path) as file:
             np.savez_compressed(file, format_version=VERSION, **to_disk(self, _ON_DISK))
@@ -117,7 +140,25 @@ class ThresholdCounts:
         """Read a file of counts. `upgrade` adds the arrays that an older file lacks."""
         with reading(path, cure), np.load(path) as file:
             check_version(path, int(file["format_version"]), VERSION)
-            return ThresholdCounts(**from_disk(upgrade(dict(file)), _ON_DISK))
+            arrays = {"ranked": np.zeros(len(file["rows"]), "S1")} | upgrade(dict(file))
+            return ThresholdCounts(**from_disk(arrays, _ON_DISK))
+
+
+def _packed(tables: Sequence[Ranked]) -> bytes:
+    """Tables of one width: their count and lengths, and then their rows. NumPy would strip a zero from the end."""
+    if not tables:
+        return b""
+    numbers = [len(tables), tables[0].shape[1], *map(len, tables)]
+    return zstandard.compress(np.append(numbers, np.concatenate(tables)).astype("<f4").tobytes(), 1) + b"."
+
+
+def _unpacked(packed: bytes) -> list[Ranked]:
+    if not packed:
+        return []
+    numbers = np.frombuffer(zstandard.decompress(packed[:-1]), "<f4")
+    count, width = map(int, numbers[:2])
+    lengths, rows = numbers[2 : 2 + count].astype(int), numbers[2 + count :].reshape(-1, width)
+    return [table.astype(float) for table in np.split(rows, lengths.cumsum()[:-1])]
 
 
 def dice_points(dice: np.ndarray) -> np.ndarray:

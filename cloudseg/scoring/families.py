@@ -9,18 +9,17 @@ from typing import Any, ClassVar, NamedTuple
 import cv2
 import numpy as np
 
+from cloudseg.config.schema import RuleConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.objects import Objects, components, grow
 from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.matching import Matches
-from cloudseg.scoring.metrics import Areas, Metric, points_of
+from cloudseg.scoring.metrics import Areas, Metric
 
 # Thresholds lie in the order of preference among equal scores: nearest to 0.5 first.
 THRESHOLDS = np.array(sorted(np.arange(15, 81, 5) / 100, key=lambda value: round(abs(value - 0.5), 2)))
 LEVELS = (THRESHOLDS * 255).astype(int)
-
-DefaultScore = tuple[Areas, np.ndarray]
-"""One image's areas, and its metric's points, when no rule is fitted."""
 
 
 class CandidateCounts(NamedTuple):
@@ -28,7 +27,8 @@ class CandidateCounts(NamedTuple):
 
     overlaps: np.ndarray
     predicted: np.ndarray
-    object_points: np.ndarray | None = None
+    matches: list[list[Matches]]
+    """By class and candidate, if the metric counts objects. Otherwise it is empty."""
 
 
 class RuleFamily(ABC):
@@ -47,29 +47,34 @@ class RuleFamily(ABC):
 
     def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
         """For each class, an (H, W) image of its objects' numbers."""
-        return [components(mask) for mask in self.masks(evidence, choices)]
+        return [self.objects_in(mask) for mask in self.masks(evidence, choices)]
+
+    def objects_in(self, mask: np.ndarray) -> np.ndarray:
+        return components(mask)
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         """The result of each of the first `count` candidates."""
-        results = []
+        areas = []
+        matches = [list[Matches]() for _ in truth.objects or ()]
         for choice in range(count):
             masks = self.masks(evidence, [choice] * len(truth.masks))
-            points = [Matches.of(components(a), b).points(metric) for a, b in zip(masks, truth.objects or ())]
-            results.append([*Areas.of(masks, truth.masks)[:2], points])
-        overlaps, predicted, object_points = (np.swapaxes(each, 0, 1) for each in map(np.array, zip(*results)))
-        return CandidateCounts(overlaps, predicted, object_points if truth.objects else None)
+            areas.append(Areas.of(masks, truth.masks))
+            for own, mask, objects, plane in zip(matches, masks, truth.objects or (), evidence.maps):
+                own.append(Matches.of(self.objects_in(mask), objects, plane if metric.ranks_at else None))
+        overlaps, predicted, _ = np.transpose(areas, (1, 2, 0))
+        return CandidateCounts(overlaps, predicted, matches)
 
     @property
     def without_rule(self) -> "RuleFamily":
         """The family whose first candidate makes masks when no rule is fitted."""
         return self
 
-    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> DefaultScore:
+    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> Marks:
         """The areas and the metric's points for each class, under the first candidate and no other rule."""
         evidence = evidence._replace(allowed=truth.counted)
-        overlaps, predicted, points = self.without_rule.candidate_counts(evidence, truth, metric, 1)
+        overlaps, predicted, matches = self.without_rule.candidate_counts(evidence, truth, metric, 1)
         areas = Areas(overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask) for mask in truth.masks]))
-        return areas, points_of(metric, areas) if points is None else points[:, 0]
+        return Marks.from_counts(areas, [own[0] for own in matches], metric)
 
     def to_dict(self) -> dict[str, Any]:
         return {"task": self.name}
@@ -95,7 +100,7 @@ class Multilabel(RuleFamily):
         maps = evidence.allowed_maps  # Two histograms give every threshold's areas.
         levels = self.levels(evidence)
         overlaps = list(map(_areas_over, levels, maps, truth.masks))
-        return CandidateCounts(np.array(overlaps), np.array(list(map(_areas_over, levels, maps))))
+        return CandidateCounts(np.array(overlaps), np.array(list(map(_areas_over, levels, maps))), [])
 
     def to_dict(self) -> dict[str, Any]:
         return {}
@@ -117,6 +122,18 @@ class Relative(Multilabel):
     @property
     def without_rule(self) -> RuleFamily:
         return MULTILABEL
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"task": self.name}
+
+
+class OneObject(Multilabel):
+    """Each class's whole mask is one object, however many parts it has, as a copied region is with its source."""
+
+    name = "one_object"
+
+    def objects_in(self, mask: np.ndarray) -> np.ndarray:
+        return mask.astype(np.int32)
 
     def to_dict(self) -> dict[str, Any]:
         return {"task": self.name}
@@ -176,39 +193,43 @@ class Instances(RuleFamily):
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         overlaps, predicted = np.zeros((2, len(truth.masks), count), np.int64)
-        points = np.zeros((*overlaps.shape, 2))
+        matches = [list[Matches]() for _ in truth.masks]
         step = len(self._LEAST_PIXELS)
         for label, mask in enumerate(truth.masks):
             for first, labels in zip(
                 range(0, count, step), self._labels(evidence, label, self.candidates[:count:step])
             ):
-                matches = Matches.of(labels, truth.objects[label] if truth.objects else _NO_OBJECTS)
-                inside = np.bincount(labels[mask > 0], minlength=len(matches.areas))
+                objects = truth.objects[label] if truth.objects else _NO_OBJECTS
+                found = Matches.of(labels, objects, evidence.maps[label] if metric.ranks_at else None)
+                inside = np.bincount(labels[mask > 0], minlength=len(found.areas))
                 for choice, least in zip(range(first, count), self._LEAST_PIXELS):
-                    kept = matches.areas >= max(least, 1)
-                    overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), matches.areas[kept].sum()
-                    points[label, choice] = matches.points(metric, least) if truth.objects else 0
-        return CandidateCounts(overlaps, predicted, points if truth.objects else None)
+                    kept = found.areas >= max(least, 1)
+                    overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), found.areas[kept].sum()
+                    matches[label].append(found.at_least(least))
+        return CandidateCounts(overlaps, predicted, matches if truth.objects else [])
 
 
 MULTILABEL = Multilabel()
 _NO_OBJECTS = Objects.of([])
 
 
-def family_for(catalog: Catalog, relative: bool = False) -> RuleFamily:
-    """The family that suits a data set's target. `relative` is the key `rule.relative`."""
+def family_for(catalog: Catalog, rule: RuleConfig | None = None) -> RuleFamily:
+    """The family that suits a data set's target, and the keys of `rule`."""
     if catalog.target.exclusive:
         return Multiclass(catalog.shares.round(6).tolist())
     if catalog.target.separates_objects:
         return Instances()
-    return Relative() if relative else MULTILABEL
+    if rule and rule.one_object:
+        return OneObject()
+    return Relative() if rule and rule.relative else MULTILABEL
 
 
 def family_from(content: dict[str, Any]) -> RuleFamily:
     """The inverse of `RuleFamily.to_dict`."""
     if "shares" in content:
         return Multiclass(content["shares"])
-    return {each.name: each for each in (MULTILABEL, Relative(), Instances())}[content.get("task", MULTILABEL.name)]
+    families = MULTILABEL, Relative(), OneObject(), Instances()
+    return {each.name: each for each in families}[content.get("task", MULTILABEL.name)]
 
 
 def _winners(scores: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The marks for masks that are already decided, where no rule is left to fit."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from cloudseg.config.target import Drawing
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.matching import Matches
-from cloudseg.scoring.metrics import Areas, Metric, points_of
+from cloudseg.scoring.metrics import Areas, Metric, object_points, points_of, ranked_objects, ranked_together
+from cloudseg.scoring.ranking import Ranked
 
 
 class Marks(NamedTuple):
@@ -15,14 +17,31 @@ class Marks(NamedTuple):
 
     areas: Areas
     points: np.ndarray
-    """(classes, 2): the metric's points."""
+    """(classes, 2): the metric's points for this image alone. Use `points_of_all` for several."""
+    ranked: Sequence[Ranked] = ()
+    """Each class's objects, if the metric ranks them."""
 
     @staticmethod
-    def of(drawing: Drawing, truth: Truth, metric: Metric) -> "Marks":
-        """Ignored pixels are left out of the drawing."""
+    def of(drawing: Drawing, truth: Truth, metric: Metric, maps: Sequence[np.ndarray] | np.ndarray = ()) -> "Marks":
+        """Ignored pixels are left out of the drawing. `maps` are the probabilities, which give objects a confidence."""
         planes = drawing.objects() if truth.objects else drawing.masks()
         planes = planes if truth.counted is None else planes * (truth.counted > 0)
-        areas = Areas.of(planes > 0, truth.masks)
-        if not truth.objects:
+        matches = [
+            Matches.of(planes[label], objects, maps[label] if metric.ranks_at and len(maps) else None)
+            for label, objects in enumerate(truth.objects or ())
+        ]
+        return Marks.from_counts(Areas.of(planes > 0, truth.masks), matches, metric)
+
+    @staticmethod
+    def from_counts(areas: Areas, matches: Sequence[Matches], metric: Metric) -> "Marks":
+        """`matches` has an item for each class if the metric counts objects, and else none."""
+        if not matches:
             return Marks(areas, points_of(metric, areas))
-        return Marks(areas, np.array([Matches.of(*pair).points(metric) for pair in zip(planes, truth.objects)]))
+        return Marks(
+            areas, np.array([object_points(metric, each) for each in matches]), ranked_objects(metric, matches)
+        )
+
+
+def points_of_all(marks: Sequence[Marks]) -> np.ndarray:
+    """(images, classes, 2): the points of some images that are scored together."""
+    return ranked_together(np.array([each.points for each in marks]), [each.ranked for each in marks])

@@ -4,45 +4,92 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudseg.geometry.objects import Objects
-from cloudseg.scoring.metrics import IOU_THRESHOLDS, Areas, Metric, points_of, thresholds_passed
+from cloudseg.geometry import rle
+from cloudseg.geometry.objects import Objects, confidences_of
 
 
 class Matches(NamedTuple):
-    """The pairs of a predicted and a true object whose IoU is over 0.5, in one image and class."""
+    """How the predicted and the true objects of one image and class overlap. It lists each pair that shares a pixel."""
 
     areas: np.ndarray
     """The area of every predicted object, by its number. A number that is not used has 0."""
-    true_count: int
+    confidences: np.ndarray
+    """Likewise, each one's confidence."""
+    true_areas: np.ndarray
     predicted: np.ndarray
     """For each pair, the predicted object's number."""
-    passed: np.ndarray
-    """For each pair, how many thresholds it passes."""
+    true: np.ndarray
+    """For each pair, the true object's position."""
+    shared: np.ndarray
+    """For each pair, how many pixels the two share."""
 
     @staticmethod
-    def of(labels: np.ndarray, true: Objects) -> "Matches":
-        """`labels` holds each pixel's predicted object, and 0 for none."""
+    def of(labels: np.ndarray, true: Objects, probabilities: np.ndarray | None = None) -> "Matches":
+        """`labels` holds each pixel's predicted object, and 0 for none. Without probabilities, all are as confident."""
         areas = np.bincount(labels.ravel())
         areas[0] = 0
-        return Matches.under(labels.ravel()[true.pixels], areas, true)
+        numbers = labels.ravel()[true.pixels]
+        pairs, shared = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
+        owners, predicted = np.divmod(pairs, len(areas))
+        confidences = np.ones(len(areas)) if probabilities is None else confidences_of(labels, probabilities)
+        return Matches(areas, confidences, true.areas, predicted, owners, shared)
 
     @staticmethod
-    def under(numbers: np.ndarray, areas: np.ndarray, true: Objects) -> "Matches":
-        """`numbers` holds the predicted object at each of the true objects' pixels."""
-        pairs, overlaps = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
-        owners, predicted = np.divmod(pairs, len(areas))
-        passed = thresholds_passed(overlaps, true.areas[owners] + areas[predicted] - overlaps)
-        # True objects may overlap, so that one prediction matches two. It counts once, for the better.
-        best = np.zeros(len(areas), int)
-        np.maximum.at(best, predicted, passed)
-        return Matches(areas, len(true.areas), np.flatnonzero(best), best[best > 0])
+    def between(predicted: Objects, true: Objects, confidences: np.ndarray) -> "Matches":
+        """The same for predicted objects that may overlap each other."""
+        order = np.argsort(predicted.pixels)
+        first, last = (np.searchsorted(predicted.pixels[order], true.pixels, side) for side in ("left", "right"))
+        numbers = predicted.owners[order][rle.pixels(np.column_stack([first, last]).ravel())]
+        count = max(len(predicted.areas), 1)
+        pairs, shared = np.unique(true.owners.repeat(last - first) * count + numbers, return_counts=True)
+        return Matches(predicted.areas, confidences, true.areas, pairs % count, pairs // count, shared)
 
-    def points(self, metric: Metric, least_area: int = 0) -> np.ndarray:
-        """The points earned and possible, if predicted objects of fewer pixels than `least_area` are dropped."""
-        kept = self.areas >= max(least_area, 1)
-        matched = (self.passed[kept[self.predicted], None] > np.arange(IOU_THRESHOLDS)).sum(axis=0)
-        return np.asarray(points_of(metric, Areas(matched, kept.sum(), np.array(self.true_count))).mean(axis=0))
+    @staticmethod
+    def none(true: Objects) -> "Matches":
+        """Those of predicting nothing."""
+        return Matches.between(Objects.of([]), true, np.zeros(0))
 
+    def at_least(self, area: int) -> "Matches":
+        """What is left when predicted objects of fewer pixels are dropped."""
+        areas = self.areas * (self.areas >= area)
+        kept = areas[self.predicted] > 0
+        return Matches(
+            areas, self.confidences, self.true_areas, self.predicted[kept], self.true[kept], self.shared[kept]
+        )
 
-def points_for_nothing(metric: Metric, true: Objects) -> np.ndarray:
-    return points_of(metric, Areas(np.array(0), np.array(0), np.array(len(true.areas))))
+    @property
+    def unions(self) -> np.ndarray:
+        return np.asarray(self.areas[self.predicted] + self.true_areas[self.true] - self.shared)
+
+    def one_to_one(self, pairs: np.ndarray) -> np.ndarray:
+        """Some pairs' positions, less each pair that has an object of an earlier one."""
+        predicted, true = self.predicted[pairs].tolist(), self.true[pairs].tolist()
+        if len(set(predicted)) == len(set(true)) == len(pairs):
+            return pairs
+        kept, ours, theirs = [], set(), set()
+        for pair, our_object, their_object in zip(pairs, predicted, true):
+            if our_object not in ours and their_object not in theirs:
+                kept.append(pair)
+                ours.add(our_object)
+                theirs.add(their_object)
+        return np.array(kept, int)
+
+    @property
+    def over_a_half(self) -> np.ndarray:
+        """The positions of the pairs whose IoU is over 0.5. An object that is in two keeps the better."""
+        ious = self.shared / self.unions
+        return self.one_to_one(np.argsort(-ious, kind="stable")[: np.count_nonzero(ious > 0.5)])
+
+    @property
+    def best_summed_dice(self) -> float:
+        """The highest sum of Dice that any pairing of the objects reaches."""
+        dice = 2 * self.shared / (self.unions + self.shared)
+        if len(self.one_to_one(np.arange(len(dice)))) == len(dice):
+            return float(dice.sum())
+        from scipy.sparse import csgraph, csr_matrix
+
+        # Each predicted object may also take a column of its own, which stands for staying single.
+        ours = np.arange(len(self.areas))
+        places = np.append(self.predicted, ours), np.append(self.true, len(self.true_areas) + ours)
+        costs = csr_matrix((2 - np.append(dice, 0 * ours), places))
+        return float((2 - costs[csgraph.min_weight_full_bipartite_matching(costs)]).sum())

@@ -3,11 +3,14 @@
 import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cloudseg.scoring import ranking
+from cloudseg.scoring.matching import Matches
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
 
@@ -42,6 +45,8 @@ class Metric(ABC):
 
     It is then called for each IoU threshold from 0.5 to 0.95, and the points are averaged.
     """
+    ranks_at: Sequence[float] = ()
+    """The IoU thresholds of a metric that ranks the objects of all images by confidence. Others have none."""
 
     @abstractmethod
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
@@ -50,6 +55,12 @@ class Metric(ABC):
         Args:
             overlap, predicted, true: pixel counts, as arrays of one shape with an element for each mask.
         """
+
+    def matched_objects(self, matches: Matches) -> np.ndarray:
+        """For a metric that counts objects, the values that `count` is given as `overlap`: one for each threshold."""
+        pairs = matches.over_a_half
+        passed = thresholds_passed(matches.shared[pairs], matches.unions[pairs])
+        return np.asarray((passed[:, None] > np.arange(IOU_THRESHOLDS)).sum(axis=0))
 
     def score(self, totals: np.ndarray) -> np.ndarray:
         """The score for points that were summed over images, (..., classes, 2). The result has the shape (...).
@@ -124,8 +135,13 @@ class MeanIoU(Metric):
         return overlap, predicted + true - overlap
 
     def score(self, totals: np.ndarray) -> np.ndarray:
-        overlap, union = np.moveaxis(totals, -1, 0)
-        return _share((_share(overlap, union) * (union > 0)).sum(axis=-1), (union > 0).sum(axis=-1))
+        return _mean_of_present(totals)
+
+
+def _mean_of_present(totals: np.ndarray) -> np.ndarray:
+    """The mean share of points, over the classes in which any are possible."""
+    earned, possible = np.moveaxis(totals, -1, 0)
+    return _share((_share(earned, possible) * (possible > 0)).sum(axis=-1), (possible > 0).sum(axis=-1))
 
 
 class IoUThresholds(Metric):
@@ -158,6 +174,60 @@ class ObjectF2(Metric):
         return _share(*_f_score(2, overlap, predicted, true)), 1
 
 
+class Panoptic(Metric):
+    """Panoptic quality: the summed IoU of the pairs over 0.5, out of the mean count of predicted and true objects."""
+
+    name = "panoptic quality"
+    by_objects = True
+
+    def matched_objects(self, matches: Matches) -> np.ndarray:
+        return np.array([(matches.shared / matches.unions)[matches.over_a_half].sum()])
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return overlap, (predicted + true) / 2
+
+    def score(self, totals: np.ndarray) -> np.ndarray:
+        return _mean_of_present(totals)
+
+
+class MatchedF1(Metric):
+    """The summed Dice of the best pairing of a mask's objects, out of the larger count of objects, as at Recod.ai."""
+
+    name = "matched F1"
+    by_objects = True
+
+    def matched_objects(self, matches: Matches) -> np.ndarray:
+        return np.array([matches.best_summed_dice])
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return _share(overlap, np.maximum(predicted, true)), 1
+
+
+class MaskAP(Metric):
+    """COCO's average precision of masks, averaged over the classes that have a true object.
+
+    It does not add up over images. `count` gives an image's own AP, weighted by its true objects, and rules are fitted
+    to that. For a score, `ranked_together` replaces those points.
+    """
+
+    by_objects = True
+
+    def __init__(self, threshold: float | None = None) -> None:
+        self.ranks_at = [threshold] if threshold else ranking.COCO_THRESHOLDS
+        self.name = f"mask AP at {threshold:g}" if threshold else "mask AP"
+
+    def matched_objects(self, matches: Matches) -> np.ndarray:
+        count = len(matches.true_areas)
+        return np.array([count * ranking.average_precision(ranking.ranked(matches, self.ranks_at), count)])
+
+    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+        return overlap, true
+
+    def score(self, totals: np.ndarray) -> np.ndarray:
+        has_false_alone = (totals[..., 0] < 0).any(axis=-1) & ~totals[..., 1].any(axis=-1)
+        return np.where(has_false_alone, 0, _mean_of_present(totals).clip(0, 1))  # One image's part may lie outside.
+
+
 DICE = Dice()
 METRICS: dict[str, Metric] = {
     "dice": DICE,
@@ -168,6 +238,9 @@ METRICS: dict[str, Metric] = {
     "iou_thresholds": IoUThresholds(),
     "object_ap": ObjectAP(),
     "object_f2": ObjectF2(),
+    "mask_ap": MaskAP(),
+    "panoptic": Panoptic(),
+    "matched_f1": MatchedF1(),
 }
 _TRIAL = Areas(overlap=np.array([0, 0, 0, 1]), predicted=np.array([0, 2, 0, 2]), true=np.array([0, 0, 2, 2]))
 
@@ -176,12 +249,16 @@ def metric_named(name: str) -> Metric:
     """One of `METRICS`, or a user's own by its import path."""
     if found := re.fullmatch(r"fbeta:(\d*\.?\d+)", name):
         return FBeta(float(found[1]))
+    if found := re.fullmatch(r"mask_ap:(0?\.\d*[1-9]\d*)", name):
+        return MaskAP(float(found[1]))
     if is_import_path(name) and ":" not in name:
         metric = call(subclass_of(Metric, name, "metric"), name)
         points_of(metric, _TRIAL)  # A fault in it shows now, and not after an epoch.
         return metric
     if name not in METRICS:
-        raise unknown("metric", name, [*METRICS, "fbeta:BETA", "or your own as module.Class"])
+        raise unknown(
+            "metric", name, [*METRICS, "fbeta:BETA", "mask_ap:IOU (between 0 and 1)", "or your own as module.Class"]
+        )
     return METRICS[name]
 
 
@@ -195,6 +272,25 @@ def points_of(metric: Metric, areas: Areas) -> np.ndarray:
     points = np.stack([np.broadcast_to(np.asarray(each, float), overlap.shape) for each in counted], axis=-1)
     if not np.isfinite(points).all():
         raise CloudsegError(f"{name}.count gave NaN or infinity. It must handle empty masks, whose areas are 0.")
+    return points
+
+
+def object_points(metric: Metric, matches: Matches) -> np.ndarray:
+    """The points earned and possible for one image and class, under a metric that counts objects."""
+    counts = np.array(np.count_nonzero(matches.areas)), np.array(len(matches.true_areas))
+    return np.asarray(points_of(metric, Areas(metric.matched_objects(matches), *counts)).mean(axis=0))
+
+
+def ranked_objects(metric: Metric, matches: Sequence[Matches]) -> list[ranking.Ranked]:
+    """What a metric that ranks objects keeps of each of these, beside the points. Other metrics keep nothing."""
+    return [ranking.ranked(each, metric.ranks_at) for each in matches] if metric.ranks_at else []
+
+
+def ranked_together(points: np.ndarray, ranked: Sequence[Sequence[ranking.Ranked]]) -> np.ndarray:
+    """Some images' points, (images, classes, 2), once their objects, by image and class, are in one ranking."""
+    points = points.copy()
+    for label, tables in enumerate(zip(*ranked)):
+        points[:, label, 0] = ranking.points_by_image(tables, points[:, label, 1])
     return points
 
 

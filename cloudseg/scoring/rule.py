@@ -9,6 +9,7 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.families import MULTILABEL, RuleFamily, family_from
 from cloudseg.scoring.metrics import Areas, Metric, Pooled, points_of, score_of
+from cloudseg.scoring.ranking import Ranked
 
 GATES = np.arange(0, 100, 2) / 100
 AREAS = np.array([0, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1])
@@ -73,6 +74,10 @@ class Rule:
             return points_of(metric, areas)
         kept = counts.points(metric)[:, np.arange(len(self.gates)), self.choices]
         return np.where(areas.predicted[..., None] > 0, kept, counts.empty_points(metric))
+
+    def ranked(self, counts: ThresholdCounts) -> list[list[Ranked]]:
+        """The objects of those masks, by image and class, if the metric ranks them."""
+        return counts.ranked_under(self.choices, self.areas(counts).predicted > 0)
 
     def _keeps(self, presence: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """(images, classes) booleans: whether each mask is kept."""

@@ -9,7 +9,8 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import make_folds
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.families import MULTILABEL, RuleFamily
-from cloudseg.scoring.metrics import Areas, Metric, score_of, totals_by
+from cloudseg.scoring.metrics import Areas, Metric, ranked_together, score_of, totals_by
+from cloudseg.scoring.ranking import Ranked
 from cloudseg.scoring.rule import Rule, fit
 
 _PARTS = 5
@@ -62,9 +63,12 @@ class Scores:
     def points(self) -> np.ndarray:
         """(images, classes, 2): the metric's points for those masks."""
         points = np.zeros((*self.counts.true.shape, 2))
+        ranked = dict[int, list[Ranked]]()
         for part, rule in self.part_rules.items():
-            points[self.parts == part] = rule.points(self.counts[self.parts == part], self.metric)
-        return points
+            rows = np.flatnonzero(self.parts == part)
+            points[rows] = rule.points(self.counts[rows], self.metric)
+            ranked.update(zip(rows, rule.ranked(self.counts[rows])))
+        return ranked_together(points, [ranked[row] for row in sorted(ranked)])
 
     @property
     def score(self) -> float:

@@ -63,7 +63,7 @@ class Summary:
             (DICE, dice_points(counts.plain_dice)),
             (DICE, points_of(DICE, counts.nothing)),
             (metric, scores.points),
-            (metric, counts.plain_points),
+            (metric, counts.points_without_rule),
             (metric, counts.empty_points(metric)),
         ]
         by_class = map(ScoreSet, *(class_scores(*kind) for kind in kinds))

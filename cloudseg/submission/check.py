@@ -22,7 +22,9 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     # A row for each object is allowed if the preset scores objects, or if it says nothing and the header allows it.
     objects = data.target.keeps_objects or (file.layout.row_for_each_object and not data.submission_columns)
     # A column of classes leaves it open, since competitions of both kinds have one.
-    unknown = bool(file.layout.class_column) and not (objects or file.layout.joined or data.submission_columns)
+    unknown = bool(file.layout.class_column) and not (
+        objects or file.form.lists_objects or file.layout.joined or data.submission_columns
+    )
     wanted = RleTable(sample, data)
     sample_problems: list[str] = []
     pairs = dict.fromkeys((row.image, row.label) for row in wanted.rows(sample_problems))
@@ -33,20 +35,24 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
     count = 0
     strangers = list[str]()
     seen: dict[Pair, list[bytes]] = {}
-    for row in file.rows(problems):
-        count += 1
+    places = dict[Pair, str]()
+    lists_objects = file.form.lists_objects  # Then a mask has one row, and its objects may overlap.
+    for row in file.rows(problems, strict=True):
+        is_first_row = places.setdefault((row.image, row.label), row.place) == row.place
         parts = seen.setdefault((row.image, row.label), [])
+        if not (parts and is_first_row):
+            count += 1
         parts.append(EMPTY_RLE)
         if (row.image, ANY_CLASS if any_class else row.label) not in pairs:
             strangers.append(row.place)
             continue
         try:
-            if len(parts) > 1 and not (objects or unknown):
-                raise CloudsegError(_DUPLICATE)
+            if not is_first_row and (lists_objects or not (objects or unknown)):
+                raise CloudsegError("a duplicate row" if lists_objects else _DUPLICATE)
             edges = rle.parse(row.rle, strict=True, dialect=data.dialect)
             if size:
                 rle.check_inside(edges, size)
-            if objects or unknown:
+            if (objects or unknown) and not lists_objects:
                 parts[-1] = pack(edges)
             if unknown and len(parts) > 1 and (EMPTY_RLE in (parts[0], parts[-1]) or parts[0] == parts[-1]):
                 parts.pop()

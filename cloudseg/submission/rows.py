@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from cloudseg.config.overrides import list_setting
 from cloudseg.config.presets import known_headers
 from cloudseg.config.schema import DataConfig
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.formats.rle_forms import RleForm, form_of
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
 from cloudseg.data.listing import Finder
 from cloudseg.data.packed import pack, unpack
 from cloudseg.geometry import rle
+from cloudseg.geometry.objects import confidences_of
+from cloudseg.geometry.resize import Size
 from cloudseg.scoring.rule import Decision
 from cloudseg.system.console import say
 from cloudseg.system.errors import LISTED, CloudsegError, counted, refuse, some, warn
@@ -30,6 +35,15 @@ Pair = tuple[str, str]
 def pair_name(pair: Pair, table: RleTable) -> str:
     """What a message calls one mask of this table."""
     return "_".join(pair) if table.layout.class_column else pair[0]
+
+
+class Encoded(NamedTuple):
+    """One class's mask in one image."""
+
+    parts: Sequence[bytes] = ()
+    """Its packed edges: in one part, or in one for each object. An empty mask has none."""
+    confidences: Sequence[float] = ()
+    size: Size = (0, 0)
 
 
 class Line(NamedTuple):
@@ -158,19 +172,19 @@ class SubmissionRows:
     def images(self) -> list[int]:
         return sorted({line.image for line in self.lines if line.image is not None})
 
-    def write(self, path: Path, parts_of: Callable[[int, int], list[bytes]], dialect: rle.Dialect = rle.USUAL) -> int:
+    def write(self, path: Path, mask_of: Callable[[int, int], Encoded], form: RleForm) -> int:
         """Write the table, and return its count of rows. Ids are written as typed, since Kaggle matches on them.
 
-        `parts_of(image, label)` gives a mask's packed edges: one part, or one for each object. Each gets a row.
+        `mask_of(image, label)` gives each line's mask.
         """
         count = 0
         with replacing(path) as file:
-            file.write(csv_line(self.header).encode())
+            at = self.rle_at
+            file.write(csv_line([*self.header[:at], *form.size_columns, *self.header[at:]]).encode())
             for cells, image, label in self.lines:
-                parts = [] if image is None else [unpack(part) for part in parts_of(image, label)]
-                for edges in parts or [rle.NO_EDGES]:
-                    row = [*cells[: self.rle_at], rle.to_text(edges, dialect), *cells[self.rle_at + 1 :]]
-                    file.write(csv_line(row).encode())
+                mask = Encoded() if image is None else mask_of(image, label)
+                for own in form.write(list(map(unpack, mask.parts)), mask.confidences, mask.size):
+                    file.write(csv_line([*cells[:at], *own, *cells[at + 1 :]]).encode())
                     count += 1
         return count
 
@@ -185,14 +199,27 @@ def write_header_alone(sample: Path | None, data: DataConfig, out: Path) -> bool
     if not sample or next((table := RleTable(sample, data)).rows([]), None):
         return False
     header = data.submission_columns or [table.table.header[column] for column in table.columns]
-    SubmissionRows(header, 0, []).write(out, lambda image, label: [])
+    SubmissionRows(header, len(header) - 1, []).write(out, lambda image, label: Encoded(), form_of(data))
     say(f"Submission: {out} (the header alone, since there are no test images and {sample.name} has no rows)")
     return True
 
 
-def encoded(target: Target, decision: Decision, order: str) -> list[list[bytes]]:
-    """Each class's mask as packed edges: in one part, or in one for each object. An empty mask has none."""
-    return [list(map(pack, parts)) for parts in target.as_rles(decision, order)]
+def encoded(target: Target, decision: Decision, order: str) -> list[Encoded]:
+    """Each class's mask, ready for a table."""
+    return [
+        Encoded(
+            list(map(pack, parts)),
+            _confidences(parts, plane, order) if target.keeps_objects else [1] * len(parts),
+            plane.shape,
+        )
+        for parts, plane in zip(target.as_rles(decision, order), decision.evidence.maps)
+    ]
+
+
+def _confidences(parts: list[np.ndarray], probabilities: np.ndarray, order: str) -> list[float]:
+    numbers = np.arange(1, len(parts) + 1).repeat(list(map(rle.area, parts)))
+    values = probabilities.ravel("F" if order == "columns" else "C")[rle.pixels(np.concatenate([rle.NO_EDGES, *parts]))]
+    return list(confidences_of(numbers, values)[1:].tolist())
 
 
 def _one_class_header(order: str) -> list[str]:

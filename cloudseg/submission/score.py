@@ -1,6 +1,8 @@
 """`cloudseg score`: a submission's score against a table of truth, straight from the RLE of both."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components
 from cloudseg.geometry.resize import Size
+from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
@@ -23,33 +26,44 @@ Rows = dict[Pair, list[bytes]]
 """The packed edges of each row, by its image and class."""
 
 
-def _read_rows(table: RleTable) -> Rows:
+def _read_rows(table: RleTable) -> tuple[Rows, dict[Pair, list[float]]]:
+    """The rows, and the confidence of each if the table has those."""
     problems = list[str]()
-    parts = defaultdict(list)
+    parts, confidences = defaultdict(list), defaultdict(list)
     for row in table.rows(problems):
         try:
             parts[stem(row.image), row.label].append(pack(rle.parse(row.rle, dialect=table.dialect)))
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
+        if row.confidence is not None:
+            confidences[stem(row.image), row.label].append(row.confidence)
     refuse(problems or ([] if parts else ["it has no rows"]), table.path, "Mend the table.")
-    return parts
+    return parts, confidences
+
+
+def warn_of_no_confidences(metric: Metric, path: Path) -> None:
+    if metric.ranks_at:
+        warn(
+            f"{metric.name} ranks objects by their confidence, and {path} has none, so they are taken in its order. "
+            "`cloudseg predict --format coco` writes confidences."
+        )
 
 
 def _united(rows: Rows) -> dict[Pair, bytes]:
     return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in rows.items()}
 
 
-def _object_points(metric: Metric, predicted: list[bytes], true: list[bytes], place: str) -> np.ndarray:
-    """The points for one image and class, where each row is an object."""
-    ours, theirs = (
-        Objects.of(rle.pixels(unpack(part)) for part in parts) for parts in (predicted, dict.fromkeys(true))
-    )
-    order = np.argsort(ours.pixels)
-    pixels, numbers = np.append(ours.pixels[order], -1), np.append(ours.owners[order] + 1, 0)
-    if (pixels[1:] == pixels[:-1]).any():
-        raise CloudsegError(f"{place}: its rows overlap, and Kaggle would refuse that. Give each pixel to one object.")
-    at = np.searchsorted(pixels[:-1], theirs.pixels)
-    return Matches.under(numbers[at] * (pixels[at] == theirs.pixels), np.append(0, ours.areas), theirs).points(metric)
+def matches_of(predicted: Sequence[np.ndarray], true: Sequence[np.ndarray], confidences: Sequence[float]) -> Matches:
+    """How one mask's objects overlap, from the edges of each. Without confidences, all are as confident."""
+    ours, theirs = (Objects.of(map(rle.pixels, parts)) for parts in (predicted, true))
+    kept = [each for each, edges in zip(confidences or repeat(1), predicted) if len(edges)]
+    return Matches.between(ours, theirs, np.array(kept, float))
+
+
+def areas_of(predicted: np.ndarray, true: np.ndarray) -> tuple[int, int, int]:
+    """The fields of `Areas`, from two masks' edges."""
+    predicted_area, true_area = rle.area(predicted), rle.area(true)
+    return predicted_area + true_area - rle.area(rle.union([predicted, true])), predicted_area, true_area
 
 
 def _with_background(truth: Rows, predicted: Rows) -> Rows:
@@ -77,7 +91,7 @@ def _by_image(rows: Rows) -> Rows:
 
 def _as_objects(truth: Rows, size: Size | None, table: RleTable, order: str) -> Rows:
     """If no mask of the truth has several rows, its objects are its connected parts, as they are in training."""
-    if any(len(set(parts)) > 1 for parts in truth.values()):
+    if table.form.lists_objects or any(len(set(parts)) > 1 for parts in truth.values()):
         return truth
     if not size:
         warn(f"{table.path} has one row for each mask, so each is one object. For its connected parts, add --size HxW.")
@@ -119,12 +133,11 @@ def score(
     """The metric over the truth's (image, class) pairs."""
     file = RleTable(path, data)
     truth_table = RleTable(truth_path, data)
-    ours = _read_rows(file)
-    theirs = _with_background(_read_rows(truth_table), ours)
+    ours, confidences = _read_rows(file)
+    theirs = _with_background(_read_rows(truth_table)[0], ours)
     if metric.by_objects:
         theirs = _as_objects(theirs, size, truth_table, (data or DataConfig()).order_or(truth_table.layout.known.order))
-    rows = ours, theirs
-    predicted, truth = map(_united, rows)
+    predicted, truth = _united(ours), _united(theirs)
     if truth_table.layout.class_column and not truth_table.layout.joined:  # Other tables list every pair.
         _check_classes(predicted, truth, path, truth_path)
     pairs = _scored_pairs(truth, predicted, truth_table)
@@ -148,15 +161,27 @@ def score(
         )
 
     def pair_areas(pair: Pair) -> tuple[int, int, int]:
-        masks = [unpack(table.get(pair, EMPTY_RLE)) for table in (predicted, truth)]
-        predicted_area, true_area = map(rle.area, masks)
-        return predicted_area + true_area - rle.area(rle.union(masks)), predicted_area, true_area
+        return areas_of(*(unpack(table.get(pair, EMPTY_RLE)) for table in (predicted, truth)))
 
-    def pair_points(pair: Pair) -> np.ndarray:
-        return _object_points(metric, rows[0].get(pair, []), rows[1].get(pair, []), f"{path.name} ({pair[0]})")
+    def mark(pair: Pair) -> Marks:
+        areas = Areas(*np.reshape(pair_areas(pair), (3, 1)))
+        parts = list(map(unpack, ours.get(pair, [])))
+        if sum(map(rle.area, parts)) > areas.predicted[0] and not file.form.lists_objects:
+            raise CloudsegError(
+                f"{path.name} ({pair[0]}): its rows overlap, and Kaggle would refuse that. "
+                "Give each pixel to one object."
+            )
+        true = list(map(unpack, dict.fromkeys(theirs.get(pair, []))))
+        return Marks.from_counts(areas, [matches_of(parts, true, confidences.get(pair, []))], metric)
 
-    if metric.by_objects:
-        points = np.array([pair_points(pair) for pair in pairs])
-    else:
+    if not metric.by_objects:
         points = points_of(metric, Areas(*np.transpose([pair_areas(pair) for pair in pairs])))
-    return float(metric.score(totals_by(np.array([label for _, label in pairs]), points)))
+        return float(metric.score(totals_by(np.array([label for _, label in pairs]), points)))
+    if not confidences:
+        warn_of_no_confidences(metric, path)
+    by_class = defaultdict(list)
+    for pair in pairs:
+        by_class[pair[1]].append(mark(pair))
+    return float(
+        metric.score(np.concatenate([points_of_all(by_class[label]).sum(axis=0) for label in sorted(by_class)]))
+    )

@@ -14,11 +14,12 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.pairing import pair_files
-from cloudseg.data.listing import list_images
+from cloudseg.data.listing import NoImages, list_images
 from cloudseg.data.source import Source
 from cloudseg.scoring.evidence import Truth
-from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import Metric, score_of
+from cloudseg.submission.score import warn_of_no_confidences
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 from cloudseg.system.threads import parallel_map
 
@@ -48,7 +49,12 @@ class _Predicted:
 
 def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: dict[str, Any]) -> float:
     """The metric over the predicted images that have a truth. `settings` are the keys of `data` for the true masks."""
-    files = {name: path for name, path in list_images(folder).items() if not name.startswith("overlays/")}
+    try:
+        files = {name: path for name, path in list_images(folder).items() if not name.startswith("overlays/")}
+    except NoImages:
+        raise CloudsegError(
+            f"{folder} holds no masks. For polygons, use `predict --format coco`, or `cloudseg evaluate`."
+        ) from None
     images = _images_of(files)
     has_legend = (folder / "_classes.csv").exists()
     task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
@@ -71,10 +77,11 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
     ours, theirs = _with_shared_classes(ours, theirs, folder, truth_folder)
     rows = {name: row for row, name in enumerate(ours.ids)}
 
-    def points(row: int) -> np.ndarray:
-        return Marks.of(_Predicted(ours, rows[theirs.ids[row]]), Truth.of(theirs, row, None, metric), metric).points
+    def mark(row: int) -> Marks:
+        return Marks.of(_Predicted(ours, rows[theirs.ids[row]]), Truth.of(theirs, row, None, metric), metric)
 
-    return score_of(metric, np.array(list(parallel_map(points, range(len(theirs))))))
+    warn_of_no_confidences(metric, folder)
+    return score_of(metric, points_of_all(list(parallel_map(mark, range(len(theirs))))))
 
 
 def _images_of(files: dict[str, Path]) -> dict[str, Path]:

@@ -17,8 +17,9 @@ from cloudseg.models.network import Network
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import DefaultScore, family_for
-from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of
+from cloudseg.scoring.families import family_for
+from cloudseg.scoring.marks import Marks, points_of_all
+from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of, score_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.threads import few_cores, parallel_map
@@ -56,7 +57,7 @@ class Validator:
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
         self.metric = metric_named(config.metric)
-        self.family = family_for(store.catalog, config.rule.relative)
+        self.family = family_for(store.catalog, config.rule)
         self.device_counter = DeviceCounter(self.store, config, self.hardware.device)
 
     def between_epochs(self, network: Network, epoch: int) -> dict[str, float]:
@@ -89,19 +90,23 @@ class Validator:
             Rule.plain(len(self.store.classes), self.family),
         )
 
-    def _scores(self, plains: list[DefaultScore]) -> dict[str, float]:
+    def _scores(self, plains: list[Marks]) -> dict[str, float]:
         """The scores over all ranks, from this rank's results for each image."""
-        classes = len(self.store.classes)
-        areas = Areas(*np.reshape([areas for areas, _ in plains], (-1, 3, classes)).swapaxes(0, 1))
-        points = np.reshape([points for _, points in plains], (-1, classes, 2))
-        kinds = {"score": (self.metric, points), "dice": (DICE, points_of(DICE, areas))}
-        return {name: float(metric.score(self.ranks.total(each.sum(axis=0)))) for name, (metric, each) in kinds.items()}
+        marks = [each for part in self.ranks.gather(plains) for each in part]
+        scores = {}
+        if self.ranks.leads:
+            areas = Areas(*np.swapaxes([each.areas for each in marks], 0, 1))
+            scores = {
+                "score": score_of(self.metric, points_of_all(marks)),
+                "dice": score_of(DICE, points_of(DICE, areas)),
+            }
+        return self.ranks.from_leader(scores)
 
     def score_on_host(self, segmenter: Segmenter, sink: PredictionSink | None = None) -> dict[str, float]:
         catalog = self.store.catalog
         metric = self.metric
 
-        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[DefaultScore, HeldOutImage | None]:
+        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Marks, HeldOutImage | None]:
             index, (prediction,) = item
             source = catalog.entries[index].size
             restored = prediction.restore(self.method, source, self.scoring_size or source)
@@ -129,4 +134,6 @@ class Validator:
         return self._scores(plains)
 
     def score_on_device(self, segmenter: Segmenter) -> dict[str, float]:
-        return self._scores([(each, points_of(self.metric, each)) for each in self.device_counter.areas(segmenter)])
+        return self._scores(
+            [Marks(each, points_of(self.metric, each)) for each in self.device_counter.areas(segmenter)]
+        )

@@ -90,8 +90,8 @@ def test_a_split_is_found_in_each_layout(images, masks, split, run):
         write(f"new/{masks.format(name)}/{number}.png", scene(number)[1] * 255)
     ids = cloudseg.evaluate(run, data="new", split=split).image_scores.index
     assert [Path(name).stem for name in ids] == {"val": ["52"], "test": ["53", "54"]}[split]
-    with pytest.raises(CloudsegError, match="no labelled split named dev"):
-        cloudseg.evaluate(run, data="new", split="dev")
+    with pytest.raises(CloudsegError, match="no labelled split named other"):
+        cloudseg.evaluate(run, data="new", split="other")
 
 
 def test_every_form_of_labels_gives_one_score(run):

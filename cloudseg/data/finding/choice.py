@@ -14,6 +14,7 @@ from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
+from cloudseg.data.labels.path_table import check_masks_are_listed
 from cloudseg.data.split_names import TEST, TRAIN, VAL
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 
@@ -26,6 +27,8 @@ def training_labels(search: Search) -> LabelFormat | None:
         return usual
     if data.format == "rle" or (_names_a_table(search) and not search.annotations):
         return usual
+    if not (usual or search.labels_key) and (table := locate.table_of(data)):
+        check_masks_are_listed(table)
     options = _training_options(search)
     if not options or (isinstance(usual, MaskFolders) and len(options) == 1 and _agree(usual, options[0])):
         return usual  # It says what is wrong.

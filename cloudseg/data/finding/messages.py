@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.data import patterns
+from cloudseg.config.schema import DataConfig
+from cloudseg.data import locate, patterns
 from cloudseg.data.builder import build_catalog
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
@@ -98,7 +99,7 @@ def holdings(candidate: Candidate, search: Search) -> str:
 def sample_of(labels: PairedFiles) -> Catalog:
     """The catalog of a few of the labelled images."""
     pairs = labels.pairs
-    few = Pairs({name: pairs.images[name] for name in spread(list(pairs.files), 2 * _LOOKED_AT)})
+    few = Pairs({name: pairs.images[name] for name in spread(list(pairs.files), _LOOKED_AT)})
     few.files = {name: pairs.files[name] for name in few.images}
     some_labels = labels.with_pairs(few)
     images = some_labels.open_images(FileHashes(None), None)
@@ -130,7 +131,8 @@ def nothing_found(search: Search) -> CloudsegError:
     if not search.photos:
         holds = some(_summary(search.files)) or "nothing"
         return CloudsegError(
-            f"Found no images in {root}, which holds: {holds}.{found} Name their folder with data.images=PATH."
+            f"Found no {'' if labels else 'labels and no '}images in {root}, which holds: {holds}.{found} Name the "
+            "download's folder with data.root=FOLDER, or that of its images with data.images=PATH."
         )
     image = "/".join(search.photos[0].parts)
     if labels and data.format != "auto" and Search(replace(data, format="auto")).candidates:
@@ -141,6 +143,9 @@ def nothing_found(search: Search) -> CloudsegError:
             f"{where} has {title} such as {'/'.join(files[0].parts)}, but none is for an image here, such as {image}. "
             "Name the right images with data.images=PATH, or give each label its image's name."
         )
+    above = DataConfig(root=str(root.absolute().parent))
+    if not key and (locate.find(above, "labels") or locate.find(above, "masks")):
+        found += f" The folder above it has some: try data.root={above.root}."
     formats = some(dict.fromkeys(kind.title for kind in ANNOTATIONS), 20)
     return CloudsegError(
         f"Found no labels in {where}, for {counted(len(search.photos), 'image')} such as {image}.{found} Name "

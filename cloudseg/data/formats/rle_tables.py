@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cloudseg.config.presets import KnownHeader, known_headers
 from cloudseg.config.schema import DataConfig
+from cloudseg.data.formats.rle_forms import RleForm, form_of
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.system.errors import CloudsegError
 
@@ -82,12 +83,15 @@ def _recognise(header: list[str], data: DataConfig) -> TableLayout | None:
 
 @dataclass(frozen=True)
 class Row:
+    """A row of a table, or one object of a row that lists several."""
+
     place: str
     """The file and line, for messages."""
     image: str
     label: str
     rle: str
     cells: list[str]
+    confidence: float | None = None
 
 
 class RleTable:
@@ -107,6 +111,9 @@ class RleTable:
         if not layout:
             raise CloudsegError(f"data.columns must name {expected}.")
         self.layout = layout
+        self.form = form_of(data)
+        if not set(self.form.size_columns) <= set(map(plain, self.table.header)):  # Such as a table of labels.
+            self.form = RleForm(data.dialect)
 
     @property
     def columns(self) -> list[int]:
@@ -116,12 +123,14 @@ class RleTable:
             {self.table.column(name) for name in (layout.id_column, layout.class_column, layout.rle_column) if name}
         )
 
-    def rows(self, problems: list[str]) -> Iterator[Row]:
+    def rows(self, problems: list[str], strict: bool = False) -> Iterator[Row]:
+        """`strict` refuses cells that can be read, but are not in the competition's form."""
         layout = self.layout
         column = self.table.column
         id_at = column(layout.id_column)
         rle_at = column(layout.rle_column)
         class_at = column(layout.class_column) if layout.class_column else None
+        size_at = list(map(column, self.form.size_columns))
         for line, cells in self.table.rows(problems):
             place = f"{self.path.name}, line {line} ({cells[id_at][:100]})"
             if layout.joined:
@@ -136,7 +145,12 @@ class RleTable:
             elif not label and (layout.joined or cells[rle_at]):
                 problems.append(f"{place}: no class")
             else:
-                yield Row(place, composed(image), composed(label), cells[rle_at], cells)
+                try:
+                    found = self.form.read(cells[rle_at], [cells[at] for at in size_at], strict)
+                except CloudsegError as error:
+                    problems.append(f"{place}: {error}")
+                    continue
+                yield from (Row(place, composed(image), composed(label), text, cells, sure) for text, sure in found)
 
 
 def composed(name: str) -> str:

@@ -78,9 +78,8 @@ class RleLabels(LabelFormat):
             self.table.table.column(name)  # A column that was named must be there.
         listed = self._read_rows(images, problems)
         classes = self._classes(listed, problems)
-        rows_are_objects = data.target.keeps_objects and any(
-            len(set(parts)) > 1 for image in listed.values() for parts in image.rles.values()
-        )
+        has_several = any(len(set(parts)) > 1 for image in listed.values() for parts in image.rles.values())
+        rows_are_objects = data.target.keeps_objects and (has_several or self.table.form.lists_objects)
         # Where every (image, class) pair has a row, an image without one is unlabelled, not clean.
         unlisted = Unlisted.SKIP if layout.joined else Unlisted.EMPTY
         labels = Labels(classes, {}, unlisted, f"row in {self.path.name}", order=self.order)

@@ -208,7 +208,7 @@ class AnnotationFiles(PairedFiles):
         target = self.data.target
         ignored = [each.edges for each in objects if each.label == IGNORE]
         objects = [each for each in objects if each.label != IGNORE]
-        if target.separates_objects and (crowds := [each.edges for each in objects if each.role is Role.CROWD]):
+        if target.keeps_objects and (crowds := [each.edges for each in objects if each.role is Role.CROWD]):
             objects = [each for each in objects if each.role is not Role.CROWD]
             ignored.append(rle.without(rle.union(crowds), rle.union([each.edges for each in objects])))
         if target.exclusive:
@@ -245,7 +245,7 @@ class AnnotationFiles(PairedFiles):
         yield f"Labels: {counted(roles.total(), 'shape')} in {counted(len(files), f'{self.title} file')}."
         if roles[Role.LINE]:
             yield f"{counted(roles[Role.LINE], 'line')}: drawn {self.data.line_width} pixels wide (data.line_width)."
-        if roles[Role.CROWD] and self.data.target.separates_objects:
+        if roles[Role.CROWD] and self.data.target.keeps_objects:
             yield f"{counted(roles[Role.CROWD], 'crowd')} (iscrowd): counted in neither the loss nor the score."
         if self.data.target.exclusive and classes > 1:
             yield f"Where shapes overlap, the {'later' if self.is_stacked else 'smaller'} one gives the class."

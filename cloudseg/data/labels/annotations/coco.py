@@ -41,7 +41,10 @@ class Coco(AnnotationFiles):
         )
 
     def parse(self, path: Path) -> Document:
-        content = read_json(path)
+        return self.document_of(read_json(path))
+
+    @staticmethod
+    def document_of(content: Any) -> Document:
         categories = _by_id(content.get("categories") or [], "name", "categories")
         names = _by_id(content["images"], "file_name", "images")
         sheets = {

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, fromstring
 
 import yaml
 from defusedxml import DefusedXmlException, ElementTree
@@ -30,7 +30,9 @@ def read_json(path: Path) -> Any:
 def read_xml(path: Path) -> Element:
     """A file's root element. Entities are never expanded, and nothing else is opened."""
     try:
-        root: Element = ElementTree.fromstring(read_text(path).lstrip())
+        text = read_text(path).lstrip()
+        # Entities can only be declared after a DOCTYPE. Without one, the standard parser is as safe and far faster.
+        root: Element = (ElementTree.fromstring if "<!DOCTYPE" in text else fromstring)(text)
     except DefusedXmlException:
         raise CloudsegError("it declares XML entities, which cloudseg does not expand") from None
     except ElementTree.ParseError as error:

@@ -1,4 +1,4 @@
-"""Bringing geometries onto an image: from map coordinates if the image is georeferenced, and else as pixels."""
+"""Bringing geometries onto an image and back: they are on the map if it is georeferenced, and else in pixels."""
 
 import re
 import warnings
@@ -103,6 +103,21 @@ class Features:
 
         near = np.sort(self.tree.query(on_the_map))
         return dict(zip(near.tolist(), shapely.transform(self.geometries[near], to_pixels))) if len(near) else {}
+
+
+def onto_the_map(geometries: Sequence[Any], image: Path) -> tuple[list[Any], str | None]:
+    """Geometries in a georeferenced image's pixels, moved into its coordinate system, and that system's name."""
+    import shapely
+
+    grid = _grid_of(image)
+    code = grid.crs and grid.crs.to_epsg()
+    target = None if code else _DEGREES
+
+    def moved(points: np.ndarray) -> np.ndarray:
+        return _moved(_applied(grid.transform, points), grid.crs, target)
+
+    name = f"urn:ogc:def:crs:EPSG::{code}" if code and code != 4326 else None  # Degrees need no name.
+    return [shapely.transform(each, moved) for each in geometries], name
 
 
 def _applied(transform: Any, points: np.ndarray) -> np.ndarray:

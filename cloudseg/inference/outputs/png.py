@@ -1,9 +1,6 @@
 """Writing predictions as image files: masks as PNG, and overlays to look at."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +8,9 @@ import numpy as np
 from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_number, number, parse_value, show_value
 from cloudseg.config.target import Target
 from cloudseg.data.formats.images import encode_image, encode_mask
-from cloudseg.data.listing import stem
 from cloudseg.data.pictures import fitted, overlay, with_legend
 from cloudseg.inference.decoder import Decoder
+from cloudseg.inference.outputs.base import MaskWriter, Subject
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
@@ -27,21 +24,7 @@ _OVERLAY_SIDE = (480, 1200)
 """The least and the most pixels along an overlay's longer side."""
 
 
-def file_names(ids: Sequence[str]) -> list[str]:
-    """A name of its own for each image's outputs. It has no extension unless that tells two images apart."""
-    inside = ["/".join(part for part in name.split("/") if part not in ("", ".", "..")) for name in ids]
-    counts = Counter(stem(name).casefold() for name in inside)
-    wanted = [stem(name) if counts[stem(name).casefold()] == 1 else name for name in inside]
-    taken = set[str]()
-    names = []
-    for short, whole in zip(wanted, inside):  # Some file systems do not tell letter cases apart.
-        choices = chain([short, whole], (f"{whole}-{number}" for number in count(2)))
-        names.append(next(name for name in choices if name.casefold() not in taken))
-        taken.add(names[-1].casefold())
-    return names
-
-
-class PngMasks:
+class PngMasks(MaskWriter):
     """The PNG files of a model's masks, in a folder.
 
     One class gives `NAME.png`, and several give `CLASS/NAME.png`. Either layout reads back as training masks.
@@ -51,7 +34,7 @@ class PngMasks:
     """
 
     def __init__(self, folder: Path, model: SavedModel, label_values: bool = False) -> None:
-        self.model = model
+        super().__init__(folder, model)
         target = model.target
         self.folders = [folder / name for name in _class_folders(target)]
         self.legend_file = folder / LEGEND if target.exclusive else None
@@ -62,15 +45,19 @@ class PngMasks:
     def files(self, name: str) -> list[Path]:
         return [folder / f"{name}.png" for folder in self.folders]
 
-    def write(self, name: str, evidence: Evidence, orientation: int) -> None:
+    @property
+    def shared_files(self) -> list[Path]:
+        return [self.legend_file] if self.legend_file else []
+
+    def write(self, image: Subject, evidence: Evidence) -> None:
         target = self.model.target
-        for position, (file, plane) in enumerate(
-            zip(self.files(name), target.as_images(Decision(self.model.rule, evidence)))
-        ):
+        orientation = self.orientation_of(image)  # The mask lies as the photo is stored, so viewers must turn both.
+        planes = target.as_images(Decision(self.model.rule, evidence))
+        for position, (file, plane) in enumerate(zip(self.files(image.name), planes)):
             self.has_no_class |= target.exclusive and plane.max() >= len(target.classes)
             write_bytes(file, encode_mask(self.palettes[position][plane] if self.palettes else plane, orientation))
 
-    def write_legend(self) -> None:
+    def finish(self) -> None:
         """Write and print what each value means, if the files hold exclusive classes."""
         if not self.legend_file:
             return

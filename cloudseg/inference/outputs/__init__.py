@@ -1,0 +1,1 @@
+"""The files that `cloudseg predict` writes for each image: one module for each value of `--format`."""

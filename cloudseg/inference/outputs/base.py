@@ -1,0 +1,106 @@
+"""The MaskWriter, which writes predictions in one format, and what the formats with outlines share."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.formats.stored import upright
+from cloudseg.data.listing import stem
+from cloudseg.geometry.objects import confidences_of
+from cloudseg.geometry.outlines import Patch, patches
+from cloudseg.geometry.resize import Size
+from cloudseg.inference.decoder import Decoder
+from cloudseg.runs.saved import SavedModel
+from cloudseg.scoring.evidence import Evidence
+
+
+class Subject(NamedTuple):
+    """An image that is predicted."""
+
+    id: str
+    name: str
+    """What its own files are called, without their extension."""
+    path: Path
+
+
+def file_names(ids: Sequence[str]) -> list[str]:
+    """A name of its own for each image's outputs. It has no extension unless that tells two images apart."""
+    inside = ["/".join(part for part in name.split("/") if part not in ("", ".", "..")) for name in ids]
+    counts = Counter(stem(name).casefold() for name in inside)
+    wanted = [stem(name) if counts[stem(name).casefold()] == 1 else name for name in inside]
+    taken = set[str]()
+    names = []
+    for short, whole in zip(wanted, inside):  # Some file systems do not tell letter cases apart.
+        choices = chain([short, whole], (f"{whole}-{number}" for number in count(2)))
+        names.append(next(name for name in choices if name.casefold() not in taken))
+        taken.add(names[-1].casefold())
+    return names
+
+
+class MaskWriter(ABC):
+    """The base class of output formats. `write` is called from several threads, and then `finish` once."""
+
+    def __init__(self, out: Path, model: SavedModel) -> None:
+        self.out = out
+        self.model = model
+
+    @abstractmethod
+    def files(self, name: str) -> list[Path]:
+        """The files of one image."""
+
+    @property
+    def shared_files(self) -> list[Path]:
+        """The files that `finish` writes."""
+        return []
+
+    @abstractmethod
+    def write(self, image: Subject, evidence: Evidence) -> None: ...
+
+    def finish(self) -> None:  # noqa: B027
+        """Write what is about all the images."""
+
+    def orientation_of(self, image: Subject) -> int:
+        """The EXIF orientation that turns an image's masks upright. It is 1 if the model has seen the image so."""
+        return 1 if self.model.members[0].reading.upright else Decoder(image.path).header.orientation
+
+
+class Found(NamedTuple):
+    """One predicted object."""
+
+    label: str
+    patch: Patch
+    confidence: float
+
+
+class ObjectWriter(MaskWriter):
+    """The base class of the formats that list objects. Unless the task separates those, they are connected parts."""
+
+    suffix: ClassVar[str]
+    shows_upright: ClassVar[bool] = True
+    """Whether the format's tools turn photos as their EXIF orientation says."""
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for name in self.model.classes if name != BACKGROUND]
+
+    def files(self, name: str) -> list[Path]:
+        return [self.out / f"{name}{self.suffix}"]
+
+    def write(self, image: Subject, evidence: Evidence) -> None:
+        orientation = self.orientation_of(image) if self.shows_upright else 1
+        height, width = upright(evidence.maps[0], orientation).shape
+        self.write_objects(image, (height, width), list(self._objects(evidence, orientation)))
+
+    def _objects(self, evidence: Evidence, orientation: int) -> Iterator[Found]:
+        for name, labels, probabilities in zip(self.model.classes, self.model.rule.objects(evidence), evidence.maps):
+            if name != BACKGROUND:
+                confidences = confidences_of(labels, probabilities).tolist()
+                turned = upright(labels, orientation)
+                yield from (Found(name, patch, confidences[patch.number]) for patch in patches(turned))
+
+    @abstractmethod
+    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None: ...

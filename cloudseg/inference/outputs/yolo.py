@@ -1,0 +1,45 @@
+"""YOLO segments: a text file for each image, with a line for each part of an object.
+
+Tools that import them take no confidence on a line, so those are in a table beside them.
+"""
+
+from pathlib import Path
+
+import yaml
+
+from cloudseg.data.listing import natural
+from cloudseg.geometry.outlines import through_pixels
+from cloudseg.geometry.resize import Size
+from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.runs.saved import SavedModel
+from cloudseg.system.files import csv_text, write_text
+
+
+class YoloWriter(ObjectWriter):
+    suffix = ".txt"
+
+    def __init__(self, out: Path, model: SavedModel) -> None:
+        super().__init__(out, model)
+        self.rows: dict[str, list[tuple[object, ...]]] = {}
+
+    @property
+    def shared_files(self) -> list[Path]:
+        return [self.out / "data.yaml", self.out / "confidences.csv"]
+
+    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
+        lines = []
+        rows = self.rows[image.id] = []
+        for number, (label, patch, confidence) in enumerate(objects, 1):
+            for ring in through_pixels(patch):
+                shares = ((ring + 0.5) / size[::-1]).ravel().tolist()
+                lines.append(" ".join([str(self.classes.index(label)), *(f"{each:.6f}" for each in shares)]) + "\n")
+                rows.append((image.id, len(lines), number, label, confidence))
+        write_text(self.files(image.name)[0], "".join(lines))
+
+    def finish(self) -> None:
+        names, table = self.shared_files
+        write_text(
+            names, yaml.safe_dump({"nc": len(self.classes), "names": dict(enumerate(self.classes))}, allow_unicode=True)
+        )
+        rows = (row for name in sorted(self.rows, key=natural) for row in self.rows[name])
+        write_text(table, csv_text([("image", "line", "object", "class", "confidence"), *rows]))

@@ -1,0 +1,167 @@
+"""`cloudseg score` for COCO files. The predictions are a whole file, as `predict` writes it, or a list of results."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.labels.annotations.base import Document, Sheet
+from cloudseg.data.labels.annotations.coco import Coco
+from cloudseg.data.labels.annotations.documents import expecting, read_json
+from cloudseg.data.labels.annotations.shapes import Canvas, Role
+from cloudseg.data.listing import Finder
+from cloudseg.geometry import coco, rle
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.scoring.marks import Marks, points_of_all
+from cloudseg.scoring.metrics import Areas, Metric, score_of
+from cloudseg.submission.score import areas_of, matches_of, warn_of_no_confidences
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+
+
+class _Object(NamedTuple):
+    edges: np.ndarray
+    is_crowd: bool
+    confidence: float | None
+
+
+class _Image(NamedTuple):
+    size: Size
+    predicted: dict[str, list[_Object]]
+    """By class."""
+    true: dict[str, list[_Object]]
+
+
+def score_coco(path: Path, truth_path: Path, metric: Metric) -> float:
+    """The metric over the truth's images. Two whole files are matched by their images' and classes' names."""
+    with _naming(truth_path):
+        content = read_json(truth_path)
+        truth = expecting(partial(Coco.document_of, content))
+    with _naming(path):
+        results = read_json(path)
+        ours = expecting(
+            partial(Coco.document_of, content | {"annotations": results} if isinstance(results, list) else results)
+        )
+    images = [
+        _image(name, sheet, truth.sheets[name], path, truth_path)
+        for name, sheet in _paired(ours, truth, path, truth_path)
+    ]
+    used = {name for image in images for side in (image.predicted, image.true) for name in side}
+    if len(set(ours.classes)) == 1 == len(own := {name for image in images for name in image.true}):
+        images = [image._replace(predicted=dict(zip(own, image.predicted.values()))) for image in images]
+        used = own  # Where each has one class, its name does not matter.
+    elif strangers := sorted(used - set(truth.classes or used)):
+        raise CloudsegError(f"{path} has classes that {truth_path} lacks: {some(strangers)}. Give them the same names.")
+    classes = sorted(used) or [""]
+    if any(each.confidence is None for image in images for own in image.predicted.values() for each in own):
+        warn_of_no_confidences(metric, path)
+    if metric.ranks_at and any(each.is_crowd for image in images for own in image.true.values() for each in own):
+        return _by_pycocotools(images, classes, metric)
+    return score_of(metric, points_of_all([_marks(image, classes, metric) for image in images]))
+
+
+@contextmanager
+def _naming(place: object) -> Iterator[None]:
+    try:
+        yield
+    except CloudsegError as error:
+        raise CloudsegError(f"{place}: {error}. Give a whole COCO file.") from None
+
+
+def _paired(ours: Document, truth: Document, path: Path, truth_path: Path) -> list[tuple[str, Sheet]]:
+    """Each of the truth's images with its predictions. One file may name folders that the other leaves out."""
+    find = Finder([str(name) for name in ours.sheets])
+    found, missing = dict[str, Sheet](), []
+    for name in map(str, truth.sheets):
+        for spelling in (name, name.replace("\\", "/").rpartition("/")[2]):
+            with suppress(CloudsegError):
+                found.setdefault(name, ours.sheets[find(spelling)])
+        if name not in found:
+            missing.append(name)
+    if missing or not found:
+        raise CloudsegError(
+            f"{path} lacks {counted(len(missing), 'image')} of {truth_path}: {some(missing)}. Predict the same images."
+        )
+    if (extra := len(ours.sheets) - len(found)) > 0:
+        warn(f"{counted(extra, 'image')} of {path} had no truth and went unscored.")
+    return list(found.items())
+
+
+def _image(name: str, ours: Sheet, theirs: Sheet, path: Path, truth_path: Path) -> _Image:
+    size = theirs.size or ours.size
+    if not size or ours.size not in (None, size):
+        sizes = " and ".join(show_size(each.size) if each.size else "not given" for each in (ours, theirs))
+        raise CloudsegError(f"The sizes of {name} in {path} and {truth_path} are {sizes}. Give both the image's own.")
+    return _Image(size, _objects(ours, Canvas(size, path)), _objects(theirs, Canvas(size, truth_path)))
+
+
+def _objects(sheet: Sheet, canvas: Canvas) -> dict[str, list[_Object]]:
+    reader = Coco(canvas.image, DataConfig())
+    found = defaultdict(list)
+    for place, item in sheet.items.items():
+        with _naming(f"{canvas.image}, {place}"):
+            shape = expecting(partial(reader.shape, item, canvas))
+            confidence = expecting(partial(float, item[1]["score"])) if "score" in item[1] else None
+            if shape.role is Role.BOX:
+                raise CloudsegError("it has a box and no outline")
+        if len(shape.edges):
+            found[shape.label].append(_Object(shape.edges, shape.role is Role.CROWD, confidence))
+    return found
+
+
+def _marks(image: _Image, classes: list[str], metric: Metric) -> Marks:
+    """Where objects are counted, the pixels that only a crowd covers count nowhere, as in training."""
+    true = [each for own in image.true.values() for each in own]
+    crowds, singles = (rle.union([each.edges for each in true if each.is_crowd is kind]) for kind in (True, False))
+    ignored = rle.without(crowds, singles) if metric.by_objects else rle.NO_EDGES
+    areas, matches = [], []
+    for name in classes:
+        predicted = image.predicted.get(name, [])
+        ours = [rle.without(each.edges, ignored) if len(ignored) else each.edges for each in predicted]
+        theirs = [each.edges for each in image.true.get(name, []) if not (each.is_crowd and metric.by_objects)]
+        areas.append(areas_of(rle.union(ours), rle.union(theirs)))
+        if metric.by_objects:
+            matches.append(matches_of(ours, theirs, [_confidence(each) for each in predicted]))
+    return Marks.from_counts(Areas(*np.transpose(areas)), matches, metric)
+
+
+def _confidence(each: _Object) -> float:
+    return 1 if each.confidence is None else each.confidence
+
+
+def _by_pycocotools(images: list[_Image], classes: list[str], metric: Metric) -> float:
+    """pycocotools has a rule of its own for crowds: it passes over an unmatched object that lies mostly in one."""
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    def data_set(sides: list[dict[str, list[_Object]]]) -> Any:
+        annotations = list[dict[str, Any]]()
+        for (number, image), (label, name) in product(enumerate(images), enumerate(classes)):
+            for each in sides[number].get(name, []):
+                outline = {"size": list(image.size), "counts": coco.encode(each.edges, image.size)}
+                about = {"iscrowd": int(each.is_crowd), "score": _confidence(each), "area": 1, "segmentation": outline}
+                annotations.append({"id": len(annotations) + 1, "image_id": number, "category_id": label, **about})
+        made = COCO()
+        made.dataset = {
+            "images": [{"id": at, "height": each.size[0], "width": each.size[1]} for at, each in enumerate(images)],
+            "categories": [{"id": label} for label in range(len(classes))],
+            "annotations": annotations,
+        }
+        made.createIndex()
+        return made
+
+    with redirect_stdout(io.StringIO()):
+        judge = COCOeval(
+            data_set([each.true for each in images]), data_set([each.predicted for each in images]), "segm"
+        )
+        judge.params.iouThrs = np.array(metric.ranks_at)
+        judge.evaluate()
+        judge.accumulate()
+    precisions = judge.eval["precision"][..., 0, -1]  # Objects of any area, and up to 100 in an image.
+    return float(precisions[precisions >= 0].mean()) if (precisions >= 0).any() else 1.0
