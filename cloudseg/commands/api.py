@@ -56,7 +56,7 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     from cloudseg.commands.overrides.slurm import cluster_launcher
     from cloudseg.experiments import sweep
     from cloudseg.experiments.dropping import train_and_drop
-    from cloudseg.experiments.test_split import read_test_split, score_test_split
+    from cloudseg.experiments.final_score import read_test_split, score_test_split
 
     tests = {name: read_test_split(config, stores) for name, config in configs.items()}  # So that faults show now.
 

@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cloudseg.commands.flags import add_overrides, configs_of
-from cloudseg.config.schema import CacheConfig, DataConfig
+from cloudseg.config.schema import CacheConfig, Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.contact_sheet import draw_sheet
 from cloudseg.data.layout import discover
@@ -20,8 +21,9 @@ from cloudseg.data.stores.placement import raw_bytes
 from cloudseg.data.stores.prepare import decode_all
 from cloudseg.data.stores.store import Store
 from cloudseg.data.unused import name_added_data, name_unused_data_settings
+from cloudseg.experiments.assignment import assign_folds
 from cloudseg.geometry import rle
-from cloudseg.geometry.resize import Tier, show_size
+from cloudseg.geometry.resize import show_size
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import byte_size, say, table
 from cloudseg.system.errors import LISTED, CloudsegError, counted, noting_warnings, printable, refuse, some, warn
@@ -29,6 +31,7 @@ from cloudseg.system.files import write_text
 
 _LOOKED_AT = 40
 _HANDFUL = 8
+_COMPARED = 2000
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -37,12 +40,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     with noting_warnings() as warned:
-        config = configs_of(arguments)[0]
-        inspect(config.data, config.tier, config.cache, Path(config.output))
+        inspect(configs_of(arguments)[0])
     say(f"It can be trained on, with {counted(len(warned), 'warning')} above." if warned else "No problems found.")
 
 
-def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> None:
+def inspect(config: Config) -> None:
+    data, tier, cache, output = config.data, config.tier, config.cache, Path(config.output)
     name_added_data(data, "inspect")
     layout = discover(data)
     source = open_source(layout, "train", cache.folder)
@@ -63,6 +66,11 @@ def inspect(data: DataConfig, tier: Tier, cache: CacheConfig, output: Path) -> N
             say(data.note)
         store = LiveStore(source, catalog, tier)
         _warn_of_flat_images(store)
+        try:
+            if len(catalog) >= config.folds:
+                assign_folds(replace(config, fold="all"), layout, source, store, _COMPARED)
+        except CloudsegError as error:
+            warn(f"The folds cannot be made: {error}")
         sheet = output / "inspect.png"
         draw_sheet(store, sheet)
         say(f"Contact sheet: {sheet}")

@@ -115,5 +115,5 @@ def warn_of_split_groups(catalog: Catalog, folds: np.ndarray) -> None:
     if split := [catalog.entries[rows[0]].group for rows in groups if len(set(folds[rows])) > 1]:
         warn(
             f"The folds that you gave divide {counted(len(split), 'group')} ({some(split, 3)}), so the score will be "
-            "too high. data.group_column and data.group_pattern shape only the folds that cloudseg makes."
+            "too high. Groups shape only the folds that cloudseg makes."
         )

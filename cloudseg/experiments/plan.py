@@ -6,13 +6,13 @@ from cloudseg.added.shares import AddedData
 from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
-from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds, warn_of_split_groups
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.shared import Stores
+from cloudseg.experiments.assignment import assign_folds
 from cloudseg.inference.reproduce import same_predictions
 from cloudseg.models.losses import class_weights
 from cloudseg.runs.create import find_or_create
-from cloudseg.runs.fold import Fold, chosen_folds
+from cloudseg.runs.fold import Fold
 from cloudseg.runs.repair import set_aside_damage
 from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
@@ -59,15 +59,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)
-    own_folds = layout.folds_file
-    grouped = grouped_by(config.data.group_pattern, catalog)
-    catalog = catalog if own_folds else grouped
-    if split := config.data.validation:
-        assigned = validation_folds(split, set(layout.splits.members(split, catalog.ids)), catalog)
-    else:
-        assigned = read_folds(own_folds, catalog) if own_folds else make_folds(catalog, config.folds)
-    warn_of_split_groups(grouped, assigned)
-    folds = chosen_folds(config.fold, 1 if config.data.validation else int(assigned.max()) + 1)
+    catalog, grouped, assigned, folds = assign_folds(config, layout, stores.source(config), store)
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
     thumbnails = Thumbnails(config, stores, grouped, assigned)

@@ -10,6 +10,7 @@ import numpy as np
 
 from cloudseg.added.alike import moved_to
 from cloudseg.added.labelled import Labelled, read_labelled
+from cloudseg.added.relatives import warn_of_copies
 from cloudseg.added.seen import SHORT_DIGEST, short_digests_seen
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.examples import SIDE, best_and_worst, drawn_over
@@ -74,7 +75,12 @@ def evaluate(
     keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
     keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or counts_objects(metric or ""))
     trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)
-    return evaluate_on(model, read_labelled(keys, trained, "evaluate"), metric, device, trust_code)
+    labelled = read_labelled(keys, trained, "evaluate")
+    result = evaluate_on(model, labelled, metric, device, trust_code)
+    warn_of_copies(
+        [RunFolder(each.path) for each in model.members if not is_pack(each.path)], labelled, result.catalog.ids
+    )
+    return result
 
 
 def evaluate_on(

@@ -81,6 +81,16 @@ class RunFolder:
         self.test_scores = path / "test.json"
         self.code_folder = path / "code"
 
+    def read_test_scores(self) -> dict[str, Any]:
+        """What `data.test` scored. It is empty if that file is missing or damaged, since it can be made again."""
+        try:
+            return read_json(self.test_scores, VERSION, REMAKE)
+        except Damaged:
+            return {}
+
+    def write_test_scores(self, content: dict[str, Any]) -> None:
+        write_json(self.test_scores, VERSION, content | {"folds": list(map(str, self.finished))})
+
     def _read(self, name: str, record: Callable[[dict[str, Any]], T], cure: str = REMAKE) -> T:
         with reading(self.path / name, cure):
             return record(read_json(self.path / name, VERSION, cure))

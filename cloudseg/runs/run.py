@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A run. `path`, `config`, `score`, `dice`, `summary`, `oof` and `image_scores` are public.
+    """A run. `path`, `config`, `score`, `dice`, `test_score`, `summary`, `oof` and `image_scores` are public.
 
     Args:
         path: the run's folder, its name, or the start of its hash.
@@ -65,6 +65,12 @@ class Run:
         """The Dice of the same masks, whatever the run's metric."""
         summary = self.folder.summary
         return summary.overall.dice if summary else None
+
+    @property
+    def test_score(self) -> float | None:
+        """The score on the split that `data.test` named. It is None until that has been scored."""
+        kept = self.folder.read_test_scores()
+        return kept["score"] if kept.get("folds") == list(map(str, self.folder.finished)) else None
 
     @property
     def summary(self) -> dict[str, Any] | None:

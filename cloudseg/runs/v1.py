@@ -20,6 +20,7 @@ from cloudseg.config.own_code import code_digests
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.problems import NoteKind
+from cloudseg.data.split_names import TEST, split_of_name, splits_of_ids
 from cloudseg.data.v1 import mark_for_empty_frames, unmarked
 from cloudseg.runs.records import Identity
 from cloudseg.scoring.counts import Arrays, dice_points
@@ -161,6 +162,7 @@ def _may_supersede(new: StoredRun) -> bool:
         or data.group_pattern
         or data.group_column
         or data.extra
+        or any("/" in name or split_of_name(name) for name in new.catalog.ids)
         or any(_has_note(new.catalog, kind) for kind in _NEWLY_IGNORED)
         or any(_has_note(new.catalog, kind) for kind in _WORDING)
         or any(entry.digest != unmarked(entry.digest) for entry in new.catalog.entries)
@@ -212,6 +214,10 @@ def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
     shared = old.catalog.take(index for index, name in enumerate(old.catalog.ids) if name in ids)
     if _has_note(new.catalog, NoteKind.TEST_IMAGES) and shared.digest == new.identity.data_hash:
         return "which trained on test images as empty ones"
+    dropped = set(old.catalog.ids) - ids
+    is_of_a_test_split = {splits_of_ids(old.catalog.ids).get(name) for name in list(dropped)[:3]} == {TEST}
+    if is_of_a_test_split and _read_alike(old, new) and shared.digest == new.identity.data_hash:
+        return "which trained on the test split"
     files = {(entry.id, unmarked(entry.digest)) for entry in new.catalog.entries}
     kept = shared if _has_note(new.catalog, NoteKind.WHOLLY_IGNORED) else old.catalog
     same_files = kept.entries and all((each.id, unmarked(each.digest)) in files for each in kept.entries)

@@ -24,10 +24,12 @@ SAMPLES = {
     **{"frame_target": "last", "rle_base": "0", "rle_relative": "true", "rle_empty": "'-1'", "columns": "[a,b]"},
     **{"submission_columns": "[id,runs]", "extra": "nothing", "pseudo": "nothing", "pseudo_labels": "confident"},
     **{"pseudo_keep": "0.3", "demo_images": "9", "demo_size": "20x30", "source": "nothing.Here"},
+    **{"format": "coco", "empty_images": "set/test_images", "test": "other", "class_from": "folder"},
+    **{"rename": "'{a:b}'", "fill_boxes": "true", "line_width": "3", "rle_form": "json"},
 }
 ALWAYS_FOLLOWED = {"root", "name", "note", "kaggle", "search", "places", "headers"}
 """These choose a preset's data or label its runs."""
-FOR_ODD_FILES = {"skip_bad", "unlisted", "trust_long_cells", "orientation"}
+FOR_ODD_FILES = {"skip_bad", "unlisted", "trust_long_cells", "orientation", "groups"}
 """These say what to do with odd files, should there be any."""
 
 

@@ -13,13 +13,14 @@ from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments import budget as budget_module
 from cloudseg.experiments.plan import make_plan
 from cloudseg.experiments.speed import Speed
-from cloudseg.scoring.metrics import METRICS, score_of
+from cloudseg.scoring.metrics import METRICS, ranked_together, score_of
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import draw, scene, settings, train
 from tests.helpers import rows_of, slow, slow_decode, slow_encode
 
 TASKS = ("multilabel", "multiclass", "instances")
-METRICS_TRIED = (*METRICS, "tests.plugins.Matched")
+METRICS_TRIED = (*(name for name in METRICS if name != "mask_ap"), "tests.plugins.Matched")
+"""These tables have no confidences. test_written_objects.py has the forms that do."""
 DIALECTS = ("rle_base: 1", "rle_base: 0, rle_relative: true, rle_empty: '-1'", "order: rows")
 HEADERS = ("ImageId,ClassId,EncodedPixels", "Image_Label,EncodedPixels", None)
 CASES = [
@@ -54,7 +55,8 @@ def table(path, header, seeds, dialect, by_objects):
 def reported(run):
     """The run's score on its held-out images under the rule that it predicts with."""
     scores = run.scores([0])
-    return score_of(run.metric, scores.final_rule.points(scores.counts, run.metric))
+    rule, counts = scores.final_rule, scores.counts
+    return score_of(run.metric, ranked_together(rule.points(counts, run.metric), rule.ranked(counts)))
 
 
 @pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")

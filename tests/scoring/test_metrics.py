@@ -13,10 +13,10 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import MULTILABEL
 from cloudseg.scoring.matching import Matches
-from cloudseg.scoring.metrics import METRICS, metric_named, score_of
+from cloudseg.scoring.metrics import METRICS, metric_named, object_points, ranked_together, score_of
 from cloudseg.scoring.rule import Rule, fit
 from tests.helpers import same_weights
-from tests.scoring.by_hand import BY_HAND, mean_dice, of_objects, sets_in
+from tests.scoring.by_hand import BY_HAND, by_hand, mean_dice, of_objects, sets_in
 
 
 def test_every_built_in_metric_is_under_the_contract():
@@ -40,11 +40,12 @@ def test_every_rule_is_scored_as_its_masks_would_be(name, seed):
         )
 
     counts = ThresholdCounts.join(list(map(counted, range(6))))
-    assert score_of(metric, counts.plain_points) == pytest.approx(BY_HAND[name](maps > 127, true))
-    assert score_of(metric, counts.empty_points(metric)) == pytest.approx(BY_HAND[name](true & False, true))
+    assert score_of(metric, counts.points_without_rule) == pytest.approx(by_hand(name, maps > 127, true, maps))
+    assert score_of(metric, counts.empty_points(metric)) == pytest.approx(by_hand(name, true & False, true, maps))
     for rule in (fit(counts, metric), Rule(random.integers(14, size=2), random.random(2), random.random(2) / 9)):
         masks = np.stack(list(map(rule.masks, evidence)))
-        assert score_of(metric, rule.points(counts, metric)) == pytest.approx(BY_HAND[name](masks, true))
+        points = ranked_together(rule.points(counts, metric), rule.ranked(counts))
+        assert score_of(metric, points) == pytest.approx(by_hand(name, masks, true, maps))
 
 
 ABC = "a,1 3\nb,\nc,1 2", "a,1 4\nb,\nc,"
@@ -65,6 +66,8 @@ D = "d,1 3\nd,7 2\nd,11 1", "d,1 4\nd,7 2"
         ("object_ap", D, "0.4583"),
         ("object_f2", D, "0.6818"),
         ("object_f2", ABC, "0.5000"),
+        ("panoptic", D, "0.7000"),
+        ("matched_f1", D, "0.6190"),
     ],
 )
 def test_worked_examples(name, tables, wanted, command):
@@ -80,11 +83,13 @@ def test_matching_with_true_objects_that_overlap(name, seed):
     labels = np.sort(random.integers(0, 6, 80)).reshape(8, 10)
     true = [set(range(max(0, min(each) + random.integers(-3, 3)), max(each) + 1)) for each in sets_in(labels)[1:]]
     true += [set(random.choice(80, 9).tolist())]
-    points = Matches.of(labels, Objects.of(np.array(sorted(each), int) for each in true)).points(metric_named(name))
+    points = object_points(
+        metric_named(name), Matches.of(labels, Objects.of(np.array(sorted(each), int) for each in true))
+    )
     assert points.tolist() == pytest.approx([of_objects(name, sets_in(labels), true), 1])
 
 
-@pytest.mark.parametrize("name", ["dice", "iou", "object_ap"])
+@pytest.mark.parametrize("name", ["dice", "iou", "object_ap", "mask_ap"])
 def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     tiny = [*tiny, "data.submission_size=64x96"]
     runs = [
@@ -97,13 +102,15 @@ def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     true = np.stack([ensemble.truth(row).masks for row in range(18)]).astype(bool)
     masks = np.stack([scores.part_rules[fold].masks(each) for fold, each in zip(run.folds, evidence)])
     plain = np.stack([each.maps > 127 for each in evidence])
-    assert run.score == pytest.approx(BY_HAND[name](masks, true))
+    maps = np.stack([each.maps for each in evidence])
+    assert run.score == pytest.approx(by_hand(name, masks, true, maps))
     assert run.dice == pytest.approx(mean_dice(masks, true))
     held_out = run.folds == 1
-    assert run.folder.fold(1).read_log()[-1]["score"] == pytest.approx(BY_HAND[name](plain[held_out], true[held_out]))
+    logged = run.folder.fold(1).read_log()[-1]["score"]
+    assert logged == pytest.approx(by_hand(name, plain[held_out], true[held_out], maps[held_out]))
 
     fitted, unfitted = (np.stack(list(map(rule.masks, evidence))) for rule in (ensemble.rule, Rule.plain(4)))
-    assert BY_HAND[name](fitted, true) >= BY_HAND[name](unfitted, true)
+    assert by_hand(name, fitted, true, maps) >= by_hand(name, unfitted, true, maps)
     comparison = cloudseg.compare(runs)
     comparison.write_report("report.html")
     assert comparison.table.score.tolist() == pytest.approx([each.score for each in runs])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from cloudseg.data.related.views import View, agreement, alignment, detail
 from cloudseg.system.threads import parallel_map
@@ -14,11 +15,17 @@ _WITHIN_A_BUCKET = 3
 _LEAST_VOTES = 3
 _TRIED = 3
 """How many partners are tried for each image."""
-_SAME = 0.5
+_ROUNDS = 4
+_SAME = 0.4
 _ENOUGH = 12
 """From this many images on, what they all have in common can be told from what two of them share."""
 _COARSE = 40
-_FAR = 5
+_FAR, _NEAR = 4, 2.5
+"""How many deviations show that the images are in sequence, and then that two of them are neighbours."""
+
+
+Candidate = list[int]
+"""Two images, and whether one is mirrored."""
 
 
 class Link(NamedTuple):
@@ -36,13 +43,39 @@ def copies(views: Sequence[View]) -> list[Link]:
         shared = cv2.resize(common, view.grey.shape[::-1])
         return np.asarray(found * (cv2.blur(shared**2, (7, 7)) < 0.2))
 
-    def tested(candidate: tuple[int, int, int]) -> Link:
+    def tested(candidate: Candidate) -> Link:
         first, second, is_mirrored = candidate
         ours, theirs = views[first], views[second]
         matrix = alignment(ours.corners, theirs.mirrored if is_mirrored else theirs.corners)
         return Link(0 if matrix is None else agreement(own_detail(ours), own_detail(theirs), matrix), first, second)
 
-    return [link for link in parallel_map(tested, _candidates(views)) if link.strength >= _SAME]
+    candidates = _candidates(views)
+    found = list[Link]()
+    groups = DisjointSet(range(len(views)))
+    tries = dict.fromkeys(range(len(views)), _TRIED)
+    for _ in range(_ROUNDS):  # Many copies of one picture may first form several groups, so new groups try again.
+        chosen, candidates = _next_tries(candidates, groups, tries)
+        links = [link for link in parallel_map(tested, chosen) if link.strength >= _SAME]
+        for link in links:
+            groups.merge(link.first, link.second)
+        tries = {groups[link.first]: _TRIED for link in links}
+        found += links
+    return found
+
+
+def _next_tries(
+    candidates: list[Candidate], groups: DisjointSet, tries: dict[int, int]
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The first candidates that would join two groups, as many as each group has tries for, and the rest."""
+    chosen, rest = [], []
+    for candidate in candidates if tries else ():
+        ends = {groups[row] for row in candidate[:2]}
+        if len(ends) == 2 and any(tries.get(end, 0) > 0 for end in ends):
+            tries.update({end: tries.get(end, 0) - 1 for end in ends})
+            chosen.append(candidate)
+        elif len(ends) == 2:
+            rest.append(candidate)
+    return chosen, rest
 
 
 def _common_detail(views: Sequence[View]) -> np.ndarray:
@@ -53,8 +86,8 @@ def _common_detail(views: Sequence[View]) -> np.ndarray:
     return np.asarray(np.median([cv2.resize(detail(each.grey), chosen[0].grey.shape[::-1]) for each in chosen], axis=0))
 
 
-def _candidates(views: Sequence[View]) -> list[tuple[int, int, int]]:
-    """For each image, those that have the most corners like its own, as (image, image, whether one is mirrored).
+def _candidates(views: Sequence[View]) -> list[Candidate]:
+    """The pairs of images that have corners in common, from the most to the fewest.
 
     Corners are sorted by some of their bits. Those that are equal in them lie side by side, and give a vote.
     """
@@ -76,14 +109,7 @@ def _candidates(views: Sequence[View]) -> list[tuple[int, int, int]]:
             votes.append(pairs[first // 2 != second // 2])
     pairs, counts = np.unique(np.concatenate(votes), return_counts=True)
     pairs = pairs[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _LEAST_VOTES)]]
-    tried = [0] * len(views)
-    chosen = []
-    for first, second, is_mirrored in np.column_stack([*np.divmod(pairs // 2, len(views)), pairs % 2]).tolist():
-        if min(tried[first], tried[second]) < _TRIED:
-            tried[first] += 1
-            tried[second] += 1
-            chosen.append((first, second, is_mirrored))
-    return chosen
+    return list(np.column_stack([*np.divmod(pairs // 2, len(views)), pairs % 2]).tolist())
 
 
 def frames(views: Sequence[View]) -> list[Link]:
@@ -97,8 +123,11 @@ def frames(views: Sequence[View]) -> list[Link]:
     some = coarse[:: -(-len(coarse) // 200)]
     others = (some @ some.T)[np.triu_indices(len(some), max(2, len(some) // 8))]
     usual, high = np.quantile(others, [0.5, 0.95])
-    bar = usual + _FAR * max((high - usual) / 1.64, 0.03)  # So many standard deviations, taken from the upper tail.
-    return [Link(float(likeness[row]), row, row + 1) for row in np.flatnonzero(likeness > bar).tolist()]
+    # A deviation is taken from the upper tail, since that is where pictures that merely look alike lie.
+    deviations = (likeness - usual) / max((high - usual) / 1.64, 0.03)
+    if np.count_nonzero(deviations > _FAR) < max(3, len(views) / 10):  # Then the order of the names means nothing.
+        return []
+    return [Link(float(likeness[row]), row, row + 1) for row in np.flatnonzero(deviations > _NEAR).tolist()]
 
 
 def _coarse_detail(view: View) -> np.ndarray:

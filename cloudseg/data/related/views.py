@@ -41,7 +41,7 @@ class View(NamedTuple):
         grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32).round().astype(np.uint8)
         even = (128 + 50 * detail(grey)).clip(0, 255).astype(np.uint8)
         points, codes = _corners(cv2.flip(even, 1))
-        return View(grey, _corners(even), Corners(np.abs(points - np.float32([size[0] - 1, 0])), codes))
+        return View(grey, _corners(even), Corners(np.abs(points - np.array([size[0] - 1, 0], np.float32)), codes))
 
 
 def detail(grey: np.ndarray) -> np.ndarray:
@@ -53,7 +53,7 @@ def detail(grey: np.ndarray) -> np.ndarray:
 
 def _corners(picture: np.ndarray) -> Corners:
     orb = cv2.ORB.create(_CORNERS, 1.2, 3, edgeThreshold=_PATCH // 2 + 1, patchSize=_PATCH, fastThreshold=10)
-    found, codes = orb.detectAndCompute(picture, None)  # type: ignore[call-overload]
+    found, codes = orb.detectAndCompute(picture, None)
     points = np.array([each.pt for each in found], np.float32).reshape(-1, 2)
     return Corners(points, codes if found else np.zeros((0, 32), np.uint8))
 

@@ -61,6 +61,10 @@ class Stores:
                 check_decodes(source, cache)
         return store_for(source, config.tier, cache, along_with=alike)
 
+    def source(self, config: Config) -> Source:
+        """The source of an arm's own training images."""
+        return self._source(config.data.without_added(), "train", config.cache, None)
+
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading
         source = next((source for key, source in self.sources if key == wanted), None)

@@ -1,12 +1,15 @@
 """`data.test`: a labelled split that no model and no rule has seen. It is scored once, when a run is finished."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from cloudseg.added.alike import moved_to
 from cloudseg.added.labelled import Labelled, read_labelled
 from cloudseg.config.schema import ALL_SPLITS, NO_TEST, Config
+from cloudseg.data.related.groups import name_leaks
+from cloudseg.data.related.search import related_across
 from cloudseg.data.splits import NoSuchSplit
 from cloudseg.data.stores.shared import Stores
 from cloudseg.packs.evaluate import evaluate_on
@@ -15,9 +18,8 @@ from cloudseg.runs.run import Run
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import read_json, write_json
 
-VERSION = 1
+_COMPARED = 1000
 
 
 def read_test_split(config: Config, stores: Stores) -> Labelled | None:
@@ -38,6 +40,12 @@ def read_test_split(config: Config, stores: Stores) -> Labelled | None:
     known = {entry.digest for entry in trained.entries}
     if all(entry.digest in known for entry in test.catalog.entries):
         raise CloudsegError(f"data.test={name} names images that the run trains on or holds out. Name others.")
+    sides = (trained, stores.source(config).images), (test.catalog, test.images)
+    both, related = related_across(sides, config.folds, config.cache.folder, _COMPARED)
+    is_test = np.arange(len(both)) >= len(trained)
+    name_leaks(
+        both, related, is_test, is_test, "test image", "With data.groups=auto, the held-out score has no such leak."
+    )
     return test
 
 
@@ -48,11 +56,9 @@ def score_test_split(run: Run, name: str, test: Labelled, title: str = "") -> No
     key = digest_of(
         [weights, test.catalog.digest, test.catalog.objects_digest, [each.group for each in test.catalog.entries]]
     )
-    kept = {}
-    with suppress(CloudsegError):
-        kept = read_json(folder.test_scores, VERSION, "")
+    kept = folder.read_test_scores()
     if kept.get("key") != key:
         result = evaluate_on(open_models([run.path], False), test, device=run.config.trainer.accelerator)
         kept = {"key": key, "split": name, **result.to_dict(), "text": str(result)}
-        write_json(folder.test_scores, VERSION, kept)
+        folder.write_test_scores(kept)
     say(f"\n{title}On the test split, which shaped neither the weights nor the rule:\n{kept['text']}")
