@@ -118,7 +118,7 @@ class ThresholdCounts:
 
     def ranked_under(self, choices: Sequence[int] | np.ndarray, kept: np.ndarray) -> list[list[Ranked]]:
         """The objects by image and class, under a candidate for each class, in the masks that are `kept`."""
-        options = self.object_points.shape[2]
+        options = max(self.object_points.shape[2], 1)
         places = np.arange(len(choices)) * options + np.mod(choices, options)
         return [
             [tables[place] if is_kept else tables[place][:0] for place, is_kept in zip(places, row)] if tables else []

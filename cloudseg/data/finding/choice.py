@@ -30,6 +30,8 @@ def training_labels(search: Search) -> LabelFormat | None:
     if not (usual or search.labels_key) and (table := locate.table_of(data)):
         check_masks_are_listed(table)
     options = _training_options(search)
+    if not options and usual and usual.path.is_dir() and not search.has_pictures_in(usual.path):
+        return None
     if not options or (isinstance(usual, MaskFolders) and len(options) == 1 and _agree(usual, options[0])):
         return usual  # It says what is wrong.
     return only(options, search)
@@ -60,6 +62,9 @@ def _agree(usual: MaskFolders, candidate: Candidate) -> bool:
         pairs = usual.pairs
         known = {(file.path, pairs.images[name]) for name, files in pairs.files.items() for file in files}
         shared = sum((label.path, image.path) in known for label, image in candidate.pairs)
+        folders = {image.path.parent for image in candidate.images}
+        if usual.path == usual.image_folder and any(path.parent not in folders for path in pairs.images.values()):
+            return False  # Not every picture below the root is an image.
         return not usual.is_spread and 2 * shared > len(candidate.pairs)
     return False
 

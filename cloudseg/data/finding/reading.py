@@ -11,7 +11,7 @@ from cloudseg.data.finding.search import Search
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile, Pairs
-from cloudseg.data.labels.strays import stray_labels
+from cloudseg.data.labels.strays import stray_images, stray_labels
 from cloudseg.data.listing import natural, with_ids
 from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.data.split_names import TRAIN, shared_by_all, words_of
@@ -44,6 +44,8 @@ def labels_of(candidate: Candidate, search: Search) -> PairedFiles:
     pairs.files = {name: pairs.files[name] for name in pairs.images if name in pairs.files}
     if candidate.links[0].name is None:
         pairs = pairs.without(stray_labels(pairs) | _NOTES)
+    if candidate.format is FoundMasks and data.unlisted == "auto":
+        pairs = pairs.without(stray_images(pairs))
     label, image = candidate.pairs[0]
     if splits & {None, TRAIN}:
         pairs.notes.append(f"Paired from the files, as {'/'.join(image.parts)} is with {'/'.join(label.parts)}.")

@@ -79,6 +79,9 @@ class Search:
         folders = {folder: is_within(folder, places) for folder in {file.path.parent for file in files}}
         return [file for file in files if file.path in places or folders[file.path.parent]]
 
+    def has_pictures_in(self, folder: Path) -> bool:
+        return any(file.is_picture for file in self._within({folder}, self.files))
+
     @cached_property
     def empty_images(self) -> list[File]:
         return self._within(self._places("empty_images"), [file for file in self.files if file.is_picture])

@@ -10,6 +10,7 @@ from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.pairing import is_side_by_side, pair, training_images
 from cloudseg.data.labels.pairs import Pairs
 from cloudseg.data.labels.strays import stray_images, stray_labels
+from cloudseg.data.split_names import split_of_name
 from cloudseg.system.errors import CloudsegError, warn
 
 
@@ -73,6 +74,9 @@ class MaskFolders(MaskFiles):
             pairs = self.pairs
         except CloudsegError:
             return False
-        has_class_folders = any(file.folder for files in pairs.files.values() for file in files) and not self.is_spread
+        folders = {file.folder for files in pairs.files.values() for file in files if file.folder}
+        if len(set(filter(None, map(split_of_name, folders)))) > 1:  # They are splits, and no classes.
+            return False
+        has_class_folders = folders and not self.is_spread
         has_gaps = pairs.orphans or (len(pairs.files) < len(pairs.images) and not has_class_folders)
         return bool(pairs.files) and (self._excuses_gaps or not has_gaps)

@@ -16,7 +16,7 @@ _LEAST_VOTES = 3
 _TRIED = 3
 """How many partners are tried for each image."""
 _ROUNDS = 4
-_SAME = 0.4
+_SAME = 0.45
 _ENOUGH = 12
 """From this many images on, what they all have in common can be told from what two of them share."""
 _COARSE = 40
@@ -80,10 +80,12 @@ def _next_tries(
 
 def _common_detail(views: Sequence[View]) -> np.ndarray:
     """What most images have in one place, such as a frame, a logo, or the room that a fixed camera sees."""
-    if len(views) < _ENOUGH:
+    if len(views) < 4:
         return np.zeros((1, 1), np.float32)
     chosen = views[:: -(-len(views) // 100)]
-    return np.asarray(np.median([cv2.resize(detail(each.grey), chosen[0].grey.shape[::-1]) for each in chosen], axis=0))
+    details = [cv2.resize(detail(each.grey), chosen[0].grey.shape[::-1]) for each in chosen]
+    share = 0.5 if len(views) >= _ENOUGH else 0.8  # Half of a few images may well be copies of one.
+    return np.asarray(np.clip(0, *np.quantile(details, [1 - share, share], axis=0)), np.float32)
 
 
 def _candidates(views: Sequence[View]) -> list[Candidate]:

@@ -65,14 +65,18 @@ def related_in_a_sample(store: Store, images: ImageSet, folds: int, cache: Path,
 def related_across(
     sides: Sequence[tuple[Catalog, ImageSet]], folds: int, cache: Path, most: int
 ) -> tuple[Catalog, Related]:
-    """Two data sets as one catalog, and what is found from up to `most` images of each."""
+    """The training and the test images as one catalog, and what is found from up to `most` images of each."""
     (first, first_images), (second, second_images) = sides
-    both = replace(first, entries=[*first.entries, *second.entries])
+    both = replace(
+        first, entries=[*first.entries, *(replace(entry, id=f"test/{entry.id}") for entry in second.entries)]
+    )
     samples = [_sample([entry.size for entry in catalog.entries], most) for catalog, _ in sides]
     rows = [*samples[0], *(len(first) + row for row in samples[1])]
 
     def read(row: int) -> np.ndarray:
-        return _from_the_source(both, first_images if row < len(first) else second_images, row)
+        if row < len(first):
+            return _from_the_source(first, first_images, row)
+        return _from_the_source(second, second_images, row - len(first))
 
     return both, _related(both, rows, read, folds, cache / f"across-{most}")
 
