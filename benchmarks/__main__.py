@@ -6,7 +6,7 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import answer, fitting, gpu_decoding, loaders, objects, predicting, steps, stores, whole
+from benchmarks import answer, fitting, gpu_decoding, loaders, objects, predicting, reading, steps, stores, whole
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.data.demo import write_demo
@@ -14,7 +14,7 @@ from cloudseg.system.console import say
 
 PARTS = [
     *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
-    *("memory", "scale", "objects", "decoding"),
+    *("memory", "scale", "objects", "coco", "related", "decoding"),
 ]
 ON_THE_DATA_ITSELF = ["answer", "study"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
@@ -57,6 +57,8 @@ def main() -> None:
             "memory": lambda: whole.memory(source, scratch),
             "scale": lambda: whole.scale(scratch),
             "objects": lambda: objects.objects(scratch),
+            "coco": lambda: reading.coco(scratch),
+            "related": reading.related,
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "study": lambda: answer.study(source, scratch, arguments.set),

@@ -13,6 +13,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.path_table import PathTable
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.listing import means, stem
+from cloudseg.data.patterns import is_within
 from cloudseg.data.source import Source
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 
@@ -106,7 +107,13 @@ def _columns(source: Source, catalog: Catalog) -> str | None:
     return "has no effect on the labels, since their table has a header" if has_header else None
 
 
+def _empty_images(source: Source, catalog: Catalog) -> str | None:
+    places = set(locate.typed_places(source.data, "empty_images"))
+    return None if any(is_within(file, places) for file in _files(source, catalog)) else "names no image for training"
+
+
 _CHECKS = {
+    "empty_images": _empty_images,
     "images": _images,
     "group_pattern": _group_pattern,
     "id_pattern": _id_pattern,

@@ -44,6 +44,6 @@ def assign_folds(config: Config, layout: Layout, source: Source, store: Store, c
     if data.groups == "none" and "groups" not in data.typed and held_out.any():
         given = [f"data.{key}=null" for key in ("validation", "folds_file") if getattr(data, key)]
         cure = f"{' '.join([*given, 'data.groups=auto'])} makes folds that keep such images together."
-        related = related_in_a_sample(store, source.images, config.folds, cache, compared)
+        related = related_in_a_sample(store, config.folds, cache, compared)
         name_leaks(catalog, related, folds, held_out, "held-out image", cure)
     return Assignment(catalog, grouped, folds, chosen)

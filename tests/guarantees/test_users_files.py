@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cloudseg
-from cloudseg.inference.outputs.png import file_names
+from cloudseg.inference.outputs.base import file_names
 from tests.guarantees.conftest import contents, draw, scene, train, write
 from tests.helpers import noise, rows_of
 

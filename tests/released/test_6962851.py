@@ -30,7 +30,7 @@ def test_the_same_command_finds_its_run_and_stores(name, command):
     before = folders()
     printed = command("train", *settings(RUNS[name]))
     assert f"Run: {cloudseg.Run(name).path} (" in printed and "epoch" not in printed
-    assert {folder.name for folder in set(folders()) - set(before)} <= {"digests-v1", "decodes-v1"}
+    assert {folder.name for folder in set(folders()) - set(before)} <= {"digests-v1", "decodes-v1", "related-v1"}
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -16,7 +16,6 @@ _LEAST_VOTES = 3
 _TRIED = 3
 """How many partners are tried for each image."""
 _ROUNDS = 4
-_SAME = 0.45
 _ENOUGH = 12
 """From this many images on, what they all have in common can be told from what two of them share."""
 _COARSE = 40
@@ -55,12 +54,21 @@ def copies(views: Sequence[View]) -> list[Link]:
     tries = dict.fromkeys(range(len(views)), _TRIED)
     for _ in range(_ROUNDS):  # Many copies of one picture may first form several groups, so new groups try again.
         chosen, candidates = _next_tries(candidates, groups, tries)
-        links = [link for link in parallel_map(tested, chosen) if link.strength >= _SAME]
+        links = [
+            link
+            for link in parallel_map(tested, chosen)
+            if link.strength >= _needed(views[link.first], views[link.second])
+        ]
         for link in links:
             groups.merge(link.first, link.second)
         tries = {groups[link.first]: _TRIED for link in links}
         found += links
     return found
+
+
+def _needed(ours: View, theirs: View) -> float:
+    """The agreement from which two views show the same thing."""
+    return 0.85 if ours.is_coarse or theirs.is_coarse else 0.45
 
 
 def _next_tries(

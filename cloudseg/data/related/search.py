@@ -53,13 +53,11 @@ def related_in_all(catalog: Catalog, images: ImageSet, folds: int, cache: Path) 
     return _related(catalog, rows, partial(_from_the_source, catalog, images), folds, cache / "all")
 
 
-def related_in_a_sample(store: Store, images: ImageSet, folds: int, cache: Path, most: int) -> Related:
-    """What is found from every name, and from the pixels of up to `most` images. That takes a few seconds."""
-    catalog = store.catalog
-    is_sharp = store.tier.size is None or min(store.tier.size) >= 0.75 * SIDE
-    sizes = store.sizes if is_sharp else [entry.size for entry in catalog.entries]
-    read = (lambda row: store.read(row).image) if is_sharp else partial(_from_the_source, catalog, images)
-    return _related(catalog, _sample(sizes, most), read, folds, cache / f"sample-{most}")
+def related_in_a_sample(store: Store, folds: int, cache: Path, most: int) -> Related:
+    """What is found from every name, and from up to `most` images of a store. That takes a few seconds."""
+    sharpness = min(2, min(store.tier.size or (SIDE,)) // 64)  # Tiers that show as much share one result.
+    rows = _sample(store.sizes, most)
+    return _related(store.catalog, rows, lambda row: store.read(row).image, folds, cache / f"sample-{most}-{sharpness}")
 
 
 def related_across(

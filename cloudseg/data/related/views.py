@@ -7,6 +7,7 @@ import numpy as np
 
 SIDE = 160
 """A view has about the area of a square of this side, and the shape of its image."""
+_COARSE = 56
 _CORNERS = 200
 _PATCH = 21
 _BLOCK = 16
@@ -30,6 +31,8 @@ class View(NamedTuple):
     corners: Corners
     mirrored: Corners
     """The corners of its mirror image. Their points are still those in the view itself."""
+    is_coarse: bool
+    """Whether it was enlarged from so few pixels that different pictures can agree in many places."""
 
     @staticmethod
     def of(pixels: np.ndarray, shape: tuple[int, int]) -> "View":
@@ -41,7 +44,12 @@ class View(NamedTuple):
         grey = np.atleast_3d(small).mean(axis=2, dtype=np.float32).round().astype(np.uint8)
         even = (128 + 50 * detail(grey)).clip(0, 255).astype(np.uint8)
         points, codes = _corners(cv2.flip(even, 1))
-        return View(grey, _corners(even), Corners(np.abs(points - np.array([size[0] - 1, 0], np.float32)), codes))
+        return View(
+            grey,
+            _corners(even),
+            Corners(np.abs(points - np.array([size[0] - 1, 0], np.float32)), codes),
+            pixels.shape[0] * pixels.shape[1] < _COARSE**2,
+        )
 
 
 def detail(grey: np.ndarray) -> np.ndarray:
