@@ -14,7 +14,10 @@ def fill_polygons(polygons: Sequence[np.ndarray], size: Size) -> np.ndarray:
     from pycocotools import mask
 
     flat = [each.ravel().tolist() for each in polygons if len(each) > 2]
-    return decode(mask.merge(mask.frPyObjects(flat, *size))["counts"], size) if flat else rle.NO_EDGES
+    if not flat:
+        return rle.NO_EDGES
+    parts = mask.frPyObjects(flat, *size)
+    return decode((parts[0] if len(parts) == 1 else mask.merge(parts))["counts"], size)
 
 
 def decode(counts: str | bytes | Sequence[int], size: Size) -> np.ndarray:

@@ -311,3 +311,11 @@ def test_no_path_is_followed_out_of_the_folder():
             cloudseg.prepare("set")
     with pytest.warns(CloudsegWarning):
         assert len(cloudseg.prepare("set", skip_bad=True)) == 3
+
+
+def test_slips_in_a_classs_name_make_no_new_class_and_a_missing_name_is_warned_of():
+    for at, name in enumerate(["cat", "\uff43at. ", None]):
+        dump(f"images/{at}.json", {"shapes": [{"label": name, "points": SQUARE.tolist()}]})
+    with pytest.warns(CloudsegWarning, match="no class while others do"):
+        assert read().classes == ["cat", "mask"]
+    assert read(rename={"mask": "cat"}).classes == ["cat"]

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.annotations.classes import ClassNames
@@ -257,6 +258,9 @@ class AnnotationFiles(PairedFiles):
             yield f"{boxes} with a box and no outline: left out. data.fill_boxes=true fills the boxes."
         if roles[Role.MARK]:
             yield f"{counted(roles[Role.MARK], 'shape')} without an area, such as a point or an arrow: left out."
+        if "" in tally.names.met and len(tally.names.spellings) > 1 and ONLY_CLASS in tally.names.spellings:
+            cure = f"data.rename={{{ONLY_CLASS}:NAME}} gives them a class, `ignore` or `background`"
+            yield f"Some shapes have no class while others do, so they are the class '{ONLY_CLASS}'. {cure}."
         if empty := tally.without_pixels:
             yield f"{counted(len(empty), 'shape')} with no pixel in the image: {some(empty, 3)}."
         if names := tally.rescaled:

@@ -1,5 +1,6 @@
 """The classes of annotation files, whose names people type for each shape."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ _SPECIAL = {"_background_": BACKGROUND, "__background__": BACKGROUND, "__ignore_
 
 
 class ClassNames:
-    """Collects the names that shapes have. Names that differ only in letter case or outer spaces are one class."""
+    """Collects the names that shapes have. Names that differ only as slips of typing do are one class."""
 
     def __init__(self, data: DataConfig) -> None:
         self.typed = list(data.classes or ())
@@ -26,14 +27,14 @@ class ClassNames:
 
     def key(self, label: str) -> str:
         """What identifies the class of a shape with this label. It may be BACKGROUND or IGNORE."""
-        self.met.add(_folded(label))
+        self.met.update([_folded(label), _folded(label) or ONLY_CLASS])
         name = self._name(label)
         self.spellings[self._key(name)][name] += 1
         return self._key(name)
 
     def _name(self, label: str) -> str:
         folded = _folded(label)
-        name = self.renamed.get(folded) or _SPECIAL.get(folded) or composed(label).strip()
+        name = self.renamed.get(folded or ONLY_CLASS) or _SPECIAL.get(folded) or composed(label).strip()
         return name or (self.typed[0] if len(self.typed) == 1 else ONLY_CLASS)
 
     def _key(self, name: str) -> str:
@@ -51,7 +52,7 @@ class ClassNames:
         found = {key: name for key, name in found.items() if key not in (BACKGROUND, IGNORE)}
         check_class_count(found.values(), place)
         if several := [" and ".join(self.spellings[key]) for key in found if len(self.spellings[key]) > 1]:
-            self.notes.append(f"Names that differ only in letter case are one class: {some(several)}.")
+            self.notes.append(f"Names that differ only in letter case or a last dot are one class: {some(several)}.")
         if self.typed:
             typed = {self._key(name): name for name in self.typed if self._key(name) != BACKGROUND}
             if extra := [name for key, name in found.items() if key not in typed]:
@@ -68,4 +69,4 @@ class ClassNames:
 
 
 def _folded(name: str) -> str:
-    return composed(name).strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold().rstrip(".,;\0") or name.strip()

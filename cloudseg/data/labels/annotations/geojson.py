@@ -95,7 +95,7 @@ class HubmapLines(AnnotationFiles):
 
     def shape(self, item: Any, canvas: Canvas) -> Shape:
         rings = [polygons.fill_with_border(canvas.points(ring), canvas.size) for ring in item["coordinates"]]
-        return Shape(str(item["type"]), rle.union(rings))
+        return Shape(text_of(item["type"]), rle.union(rings))
 
 
 def _geometry(content: Any, place: str) -> Any:

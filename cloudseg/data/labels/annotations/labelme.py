@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 
 from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
 from cloudseg.data.labels.annotations.documents import read_json, size_from
+from cloudseg.data.labels.annotations.properties import text_of
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.geometry import polygons
 from cloudseg.system.errors import CloudsegError, some
@@ -41,7 +42,7 @@ class LabelMe(AnnotationFiles):
         return Document({None: Sheet(items, size_from(content.get("imageHeight"), content.get("imageWidth")))})
 
     def shape(self, item: Any, canvas: Canvas) -> Shape:
-        label, group, kind = str(item["label"]), item.get("group_id"), item.get("shape_type") or "polygon"
+        label, group, kind = text_of(item["label"]), item.get("group_id"), item.get("shape_type") or "polygon"
         group = None if group is None else str(group)
         points = canvas.points(item["points"])
         if kind == "mask":

@@ -36,4 +36,4 @@ def text_of(value: Any) -> str:
     if isinstance(value, dict):
         names = value.get("names") or [name for name, is_ticked in value.items() if is_ticked is True]
         return str(value["name"]) if "name" in value else "+".join(map(str, names))
-    return "" if value is None else str(value).removesuffix(".0")
+    return "" if value is None else value if isinstance(value, str) else str(value).removesuffix(".0")

@@ -1,6 +1,7 @@
 """The VGG Image Annotator, versions 1 and 2: a project or an export, as JSON or CSV, for many images."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ class Via(AnnotationFiles):
     @staticmethod
     def recognises(text: str) -> bool:
         return (
-            "shape_attributes" in text or "_via_img_metadata" in text or ('"regions"' in text and '"filename"' in text)
+            bool(re.search("shape.?attributes", text, re.IGNORECASE))
+            or "_via_img_metadata" in text
+            or ('"regions"' in text and '"filename"' in text)
         )
 
     def image_names(self) -> list[str]:
@@ -48,7 +51,7 @@ class Via(AnnotationFiles):
 
     def shape(self, item: Any, canvas: Canvas) -> Shape:
         label, region = item
-        kind = region["name"]
+        kind = region["name"].strip().casefold()
         role = Role.AREA
         if kind in ("polygon", "polyline"):
             points = canvas.points(np.column_stack([region["all_points_x"], region["all_points_y"]]))
@@ -62,8 +65,10 @@ class Via(AnnotationFiles):
             radii = ("r", "r") if kind == "circle" else ("rx", "ry")
             x, y, across, down = canvas.points([region[key] for key in ("cx", "cy", *radii)]).ravel()
             points = canvas.points(polygons.ellipse(x, y, across, down, math.degrees(float(region.get("theta", 0)))))
-        else:
+        elif kind == "point":
             return Shape(label, role=Role.MARK)
+        else:
+            raise CloudsegError(f"its shape is {kind!r}, which VIA does not have")
         return Shape(label, polygons.fill_centres([points], canvas.size), role)
 
 
@@ -73,12 +78,15 @@ def _regions(path: Path) -> Iterator[tuple[str, dict[str, Any] | None]]:
         table = Table.open(path, lambda header: "regionshapeattributes" in header, ", ".join(_COLUMNS))
         columns = list(map(table.column, _COLUMNS))
         faults = list[str]()
-        for _, cells in table.rows(faults):
+        for line, cells in table.rows(faults):
             name, shape, attributes = (cells[column] for column in columns)
-            region = {
-                "shape_attributes": parse_json(shape or "{}"),
-                "region_attributes": parse_json(attributes or "{}"),
-            }
+            try:
+                region = {
+                    "shape_attributes": parse_json(shape or "{}"),
+                    "region_attributes": parse_json(attributes or "{}"),
+                }
+            except CloudsegError as error:
+                raise CloudsegError(f"in a cell of line {line}, {error}") from None
             yield name, region if region["shape_attributes"] else None
         if faults:
             raise CloudsegError(faults[0])
