@@ -11,6 +11,7 @@ import shapely
 from PIL import Image, ImageDraw
 from pycocotools import mask as coco_mask
 from rasterio import features
+from skimage.draw import polygon2mask
 
 import cloudseg
 from cloudseg.config.schema import DataConfig
@@ -145,13 +146,17 @@ def by_gdal(points):
     return features.rasterize([shapely.Polygon(points)], SIZE)
 
 
-FILLS = {
-    coco: by_pycocotools,
-    cvat: by_pycocotools,
-    yolo: by_opencv,
-    hubmap: by_opencv,
-    labelme: by_pillow,
-} | dict.fromkeys([via, via_csv, imagescope, geojson], by_gdal)
+FILLS = (
+    {
+        coco: by_pycocotools,
+        cvat: by_pycocotools,
+        yolo: by_opencv,
+        hubmap: by_opencv,
+        labelme: by_pillow,
+    }
+    | dict.fromkeys([via, via_csv, geojson], by_gdal)
+    | {imagescope: lambda points: polygon2mask(SIZE, points[:, ::-1])}
+)
 every_format = pytest.mark.parametrize("writer", FILLS, ids=lambda writer: writer.__name__)
 
 

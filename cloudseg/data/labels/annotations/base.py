@@ -140,7 +140,7 @@ class AnnotationFiles(PairedFiles):
         self._check_for_areas(tally)
         classes = tally.names.settle(list(tally.declared), self.place)
         numbers = {key: number for number, key in enumerate(classes)}
-        labels = Labels(list(classes.values()), {}, self.unlisted, f"{self.title} annotation")
+        labels = Labels(list(classes.values()), {}, self.unlisted)
         for name, (size, objects) in drawn.items():
             ignored = united(objects.pop(IGNORE)) if IGNORE in objects else None
             labels.images[name] = ImageLabels(size, {}, {numbers[key]: each for key, each in objects.items()}, ignored)

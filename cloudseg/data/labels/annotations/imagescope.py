@@ -1,4 +1,7 @@
-"""Aperio ImageScope's XML: a file for each image, with a layer of regions for each class."""
+"""Aperio ImageScope's XML: a file for each image, with a layer of regions for each class.
+
+A whole coordinate is a pixel's centre, as in scikit-image, with which these files are usually filled.
+"""
 
 import re
 from pathlib import Path
@@ -47,7 +50,7 @@ class ImageScope(AnnotationFiles):
         elif kind == _RECTANGLE and len(points) == 2:
             points = polygons.rectangle(*points.ravel())
         role = Role.HOLE if region.get("NegativeROA") == "1" else Role.RECTANGLE if kind == _RECTANGLE else Role.AREA
-        return Shape(label, polygons.fill_centres([points], canvas.size), role)
+        return Shape(label, polygons.fill_centres([points + 0.5], canvas.size), role)
 
 
 def _class_of(layer: Element) -> str:
