@@ -1,5 +1,6 @@
 """An arm's own images as thumbnails, to find what looks like them in added data or in another run's."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import grouped_by
+from cloudseg.data.related.names import original_name
 from cloudseg.data.stores.shared import Stores
 
 
@@ -26,10 +28,17 @@ class Thumbnails:
     def added_copies(self) -> list[list[set[int]]]:
         """For each image of each added data set, the rows of `own` that it copies."""
         pattern = self.config.data.group_pattern
-        return [
-            find_copies(grouped_by(pattern, store.catalog).entries, store_detail(store), self.own, self.own_detail)
-            for store in TrainingData.open(as_thumbnails(self.config), self.stores).added
-        ]
+        versions = defaultdict(set)
+        for row, name in enumerate(self.own.ids if self.config.data.groups == "auto" else ()):
+            if original := original_name(name):
+                versions[original].add(row)
+        found = []
+        for store in TrainingData.open(as_thumbnails(self.config), self.stores).added:
+            copies = find_copies(
+                grouped_by(pattern, store.catalog).entries, store_detail(store), self.own, self.own_detail
+            )
+            found.append([rows | versions[original_name(name) or ""] for rows, name in zip(copies, store.ids)])
+        return found
 
     @cached_property
     def own_detail(self) -> np.ndarray:

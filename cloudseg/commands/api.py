@@ -3,24 +3,31 @@
 import os
 import shlex
 import signal
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cloudseg.commands.overrides.compose import expand, is_launcher_setting
 from cloudseg.commands.overrides.presets import configure
+from cloudseg.config.overrides import key_of
+from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.threads import importing
 
 if TYPE_CHECKING:
     from cloudseg.experiments.sweep import Outcome
 
+_A_RECIPE = ("experiment", "trainer.epochs")
+"""A command with one of these keys has had its length chosen."""
+_FEW_UPDATES = 200
 GO_ON = "Run the same command again to go on from where it stopped."
 
 
@@ -40,6 +47,7 @@ def train(*overrides: str) -> Run:
 
 def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> "Outcome":
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
+    began = time.time()
     arms = expand(overrides, multirun)
     configs = {name: configure(each) for name, each in arms.items()}
     for config in configs.values():  # A bad size or metric is refused here, before anything is decoded.
@@ -48,7 +56,7 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     for_launcher = [each for each in next(iter(arms.values())) if is_launcher_setting(each)]
     on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
     first = next(iter(configs.values()))
-    stop = Stop.after(first.trainer.max_minutes)
+    stop = Stop.after(first.trainer.max_minutes, began)
     stores = Stores(configs.values())
     if not on_cluster:
         with importing("cloudseg.experiments.sweep"):  # Loading torch takes seconds, and preparing needs none of it.
@@ -58,6 +66,8 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     from cloudseg.experiments.dropping import train_and_drop
     from cloudseg.experiments.final_score import read_test_split, score_test_split
 
+    if first.data.name == "generic" and not any(key_of(each).startswith(_A_RECIPE) for each in overrides):
+        _suggest_auto(first, stores)
     tests = {name: read_test_split(config, stores) for name, config in configs.items()}  # So that faults show now.
 
     train = partial(
@@ -80,6 +90,15 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
         )
     return outcome
+
+
+def _suggest_auto(config: Config, stores: Stores) -> None:
+    say("These are default settings. experiment=auto chooses them for this data, and usually scores far higher.")
+    with suppress(CloudsegError):  # It is reported with its arm.
+        images = len(stores(config)) * (config.folds - 1) // config.folds
+        updates = config.trainer.epoch_count * max(1, images // config.trainer.batch_size)
+        if updates < _FEW_UPDATES and config.tiles.mode == "none":
+            warn(f"This makes only {updates} updates, which is too few. Add experiment=auto, or raise trainer.epochs.")
 
 
 def _say_what_is_submitted(run: Run) -> None:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _KEYS = """\
 main keys (add --cfg to see all of them, with their values):
+  experiment=auto        plan the other keys from the data, for trainer.max_minutes (5 by default)
   data.root=FOLDER       the download; by default data/ or Kaggle's input folder, else drawn demo data
   resize=HxW             a tier (height x width), any other size, or native
   downsample=METHOD      stride nearest area linear cubic lanczos dct
@@ -40,12 +41,14 @@ def add_overrides(parser: ArgumentParser, sweeps: bool = False) -> None:
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
 
 
-def configs_of(arguments: Namespace) -> list["Config"]:
+def configs_of(arguments: Namespace, keep_plan: bool = True) -> list["Config"]:
     """The configuration of each arm that the overrides give."""
     from cloudseg.commands.overrides.compose import expand
     from cloudseg.commands.overrides.presets import configure
 
-    return [configure(arm) for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()]
+    return [
+        configure(arm, keep_plan) for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()
+    ]
 
 
 def print_configs(arguments: Namespace) -> None:
@@ -56,7 +59,8 @@ def print_configs(arguments: Namespace) -> None:
 
     if "=" in arguments.cfg:  # The flag has taken the override that follows it.
         arguments.overrides.append(arguments.cfg)
-    say("---\n".join(yaml.safe_dump(config.to_dict(), sort_keys=False) for config in configs_of(arguments)).rstrip())
+    configs = configs_of(arguments, keep_plan=False)
+    say("---\n".join(yaml.safe_dump(config.to_dict(), sort_keys=False) for config in configs).rstrip())
 
 
 def add_trust_code(parser: ArgumentParser) -> None:

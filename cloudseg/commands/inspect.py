@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.commands.flags import add_overrides, configs_of
-from cloudseg.config.schema import CacheConfig, Config
+from cloudseg.commands.overrides.auto import is_auto
+from cloudseg.config.schema import NO_TEST, CacheConfig, Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.contact_sheet import draw_sheet
 from cloudseg.data.layout import discover
@@ -39,6 +40,9 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if is_auto(arguments.overrides):
+        configs_of(arguments, keep_plan=False)  # It prints the plan.
+        return
     with noting_warnings() as warned:
         inspect(configs_of(arguments)[0])
     say(f"It can be trained on, with {counted(len(warned), 'warning')} above." if warned else "No problems found.")
@@ -74,6 +78,8 @@ def inspect(config: Config) -> None:
         sheet = output / "inspect.png"
         draw_sheet(store, sheet)
         say(f"Contact sheet: {sheet}")
+    if data.test and data.test != NO_TEST and not (Path(data.test).is_dir() or (layout.root / data.test).is_dir()):
+        layout.splits.check_exists(data.test)
     if layout.has_test_images:
         try:
             test, test_problems = _read_all(open_source(layout, "test", cache.folder, catalog.reading), cache)

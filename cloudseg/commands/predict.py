@@ -233,6 +233,8 @@ def _check_out(request: Request) -> None:
         raise CloudsegError(
             f"--label-values is for PNG files, and this writes {request.format or 'a table'}. Remove it."
         )
+    if not request.format and out.suffix.lower() == ".json" and not out.is_dir():
+        warn(f"{out} will be a folder of PNG masks. For a COCO file, add --format coco.")
     if request.as_objects:
         _check_for_objects(request)
     elif out.is_dir() if request.as_table else out.is_file() or (out.suffix.lower() in SUFFIXES and not out.is_dir()):

@@ -13,7 +13,7 @@ from cloudseg.config.keys import Form, Section, key, section_from, settings
 from cloudseg.config.mask_values import ignored_from, values_from
 from cloudseg.config.target import TASKS, Target
 from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
-from cloudseg.geometry.flips import ALL_FLIPS, HORIZONTAL_FLIPS, NO_FLIP
+from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
 from cloudseg.system.errors import Advice, CloudsegError, unknown
@@ -205,6 +205,7 @@ class AugmentConfig(Section):
     contrast: float = key(0.0, least=0, most=1)
     cutmix: float = key(0.0, least=0, most=1)
     albumentations: list[Any] = key(list)
+    turn: float = key(0.0, least=0, most=1)
 
 
 @dataclass
@@ -249,6 +250,7 @@ class LossConfig(Section):
 @dataclass
 class TrainerConfig(Section):
     epochs: int | str = key(20, least=1, word="auto")
+    epoch_steps: int | None = key(None, least=1)
     batch_size: int = key(16, least=1)
     lr: float = key(1e-3, least=0)
     encoder_lr_scale: float = key(1.0, least=0)
@@ -307,11 +309,14 @@ class TrainerConfig(Section):
 class PredictConfig(Section):
     flips: bool = key(False, after_training=True)
     vflip: bool = key(True, after_training=True)
+    turns: bool = key(False, after_training=True)
     submit: bool = key(True, hashed=False)
 
     @property
     def views(self) -> tuple[int, ...]:
         """The flips that are averaged, as positions in `FLIPS`."""
+        if self.turns:
+            return FLIPS_AND_TURNS
         if not self.flips:
             return NO_FLIP
         return ALL_FLIPS if self.vflip else HORIZONTAL_FLIPS
@@ -322,6 +327,8 @@ class RuleConfig(Section):
     gate: str = key("auto", choices=("auto", "peak", "head", "none"), after_training=True)
     peak_share: float = key(0.01, least=1e-6, most=1, after_training=True)
     relative: bool = key(False, after_training=True)
+    parts: bool = key(False, after_training=True)
+    caution: float = key(0.0, least=0, after_training=True)
     one_object: bool = key(False, after_training=True)
     at_least_one: bool = key(False, after_training=True)
     skip_black: bool = key(False, after_training=True)
@@ -366,13 +373,13 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        kinds = [name for name in ("relative", "one_object") if getattr(self.rule, name)]
+        kinds = [name for name in ("relative", "parts", "one_object") if getattr(self.rule, name)]
         if kinds and not self.data.target.independent_classes:
             raise CloudsegError(
                 f"rule.{kinds[0]} is for task=multilabel, and this is task={self.task}. Set it to false."
             )
         if len(kinds) > 1:
-            raise CloudsegError("rule.relative and rule.one_object do not go together. Set one of them to false.")
+            raise CloudsegError(f"rule.{kinds[0]} and rule.{kinds[1]} do not go together. Set one of them to false.")
         if self.backbone.stored and self.tiles.mode == "random":
             raise CloudsegError(
                 "backbone.stored needs the same inputs in every epoch, and tiles=random draws new ones. "

@@ -27,7 +27,10 @@ _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
     (("backbone.weights",), lambda c: c.model.init_from, "with model.init_from, which gives all the weights"),
     (("trainer.encoder_lr_scale",), lambda c: c.backbone.stored == "all", "on an encoder that is stored whole"),
     (("trainer.warmup",), lambda c: is_import_path(c.trainer.schedule), "on your own schedule"),
+    (("trainer.warmup",), lambda c: c.trainer.schedule == "hold", "with trainer.schedule=hold, which counts steps"),
     (("predict.vflip",), lambda c: not c.predict.flips, "without predict.flips=true"),
+    (("predict.vflip",), lambda c: c.predict.turns, "with predict.turns=true, which takes every flip"),
+    (("predict.turns",), lambda c: c.backbone.stored, "beyond the four flips with backbone.stored"),
     (("rule.peak_share",), lambda c: c.rule.gate in ("head", "none"), "unless the gate looks at the peak"),
     (
         ("rule.gate", "rule.peak_share", "rule.at_least_one"),

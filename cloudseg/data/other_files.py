@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cloudseg.config.schema import NO_TEST, DataConfig
 from cloudseg.data import locate
-from cloudseg.data.finding.inventory import by_series, common_folders
+from cloudseg.data.finding.inventory import File, by_series, common_folders
 from cloudseg.data.finding.messages import holdings, passed_over, settings_for
 from cloudseg.data.finding.roles import OUTPUT, says
 from cloudseg.data.finding.search import Search
@@ -96,7 +96,18 @@ def report_the_rest(splits: Splits, problems: Problems) -> list[Note]:
     rest = [
         file for file in search.files if not (file.is_picture and (file.split == TEST or is_within(file.path, tests)))
     ]
+    lists = [file for file in rest if file.path not in known and _may_list_a_split(file)]
+    if lists and not (splits.has_lists or options.get(TEST) or data.folds_file):
+        problems.warn(
+            f"{lists[0].path} may name test images, and cloudseg cannot follow it, so all images are trained on. "
+            "To leave some out, list the others in a file, and name that with data.images."
+        )
     return list(map(Note, [*notes, *passed_over(rest, known)]))
+
+
+def _may_list_a_split(file: File) -> bool:
+    is_a_list = file.suffix in (".txt", ".csv", ".json", ".mat") and file.path.stat().st_size > 2
+    return is_a_list and not {"split", "splits"}.isdisjoint(words_of(file.stem))
 
 
 def _all_files(labels: LabelFormat) -> list[Path]:

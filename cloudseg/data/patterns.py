@@ -43,6 +43,8 @@ def patterns_for(paths: Sequence[Sequence[str]]) -> list[str]:
     tight = [_one_of(set(each)) or wild for each, wild in zip(folders, loose)]
     name = _for_all(set(names))
     found = ["/".join(parts) for parts in (loose, [*loose, name], tight, [*tight, name])]
+    if len({(len(each), Path(each).suffix) for each in names}) == 1:  # Others may differ only in being longer.
+        found.append("/".join([*tight, "?" * len(Path(names[0]).stem) + glob.escape(Path(names[0]).suffix)]))
     if all(len(set(each)) == 1 for each in folders) and "**" not in loose:  # A plain path needs no escapes.
         plain = [each[0] for each in folders]
         found = ["/".join([*plain, names[0]] if len(set(names)) == 1 else plain), *found]

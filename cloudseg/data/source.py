@@ -44,7 +44,6 @@ _LATER_KEYS = (
 _NEEDS = {
     **dict.fromkeys(("values", "ignore"), "mask files"),
     **dict.fromkeys(("bands", "window"), "image files"),
-    "rename": "annotation files",
     "class_from": "mask files and annotation files",
     "empty_images": "mask files and annotation files",
 }

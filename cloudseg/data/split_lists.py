@@ -16,12 +16,13 @@ Entries = dict[str, list[str]]
 """What each split lists."""
 
 
-def listed_splits(root: Path, folder: Path, images: Mapping[str, Path]) -> dict[str, str]:
-    """The split of each image that the lists put in val or test. `folder` is where the images are.
+def listed_splits(root: Path, images: Mapping[str, Path]) -> dict[str, str]:
+    """The split of each image that the lists put in val or test.
 
     Lists count only if one of them is for training. An image that is on that one too stays in training.
     """
-    root, folder = root.absolute(), folder.absolute()
+    root = root.absolute()
+    folder = Path(os.path.commonpath({path.parent.absolute() for path in images.values()} or [root]))
     for above in dict.fromkeys([*(each for each in (folder, *folder.parents) if each.is_relative_to(root)), root]):
         for entries in _lists_in(above):
             if TRAIN in entries and entries.keys() & {VAL, TEST}:

@@ -10,10 +10,12 @@ SPELLINGS = {VAL: ("val", "valid", "validation"), TEST: ("test", "testing")}
 """The commonest ones."""
 
 _WORD = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-_TAIL = r"(?:sets?|data|dataset|annot|images?|imgs?|masks?|labels?|gt)?"
+_TAIL = r"(?:sets?|data|dataset|annot|images?|imgs?|masks?|labels?|gt|crops?|patch(?:es)?|tiles?|frames?|split)?"
 _SPELLINGS = re.compile(
     rf"(?:(?P<train>train(?:ing|val)?|trn)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?|holdout)){_TAIL}"
 )
+_SHORT = re.compile(r"[^\W_]+[-_](?:(?P<train>TR)|(?P<val>VD)|(?P<test>TE))\d?(?:[-_][A-Za-z]+)?")
+"""As in `DUTS-TE`."""
 _WHOLE_NAMES = {"dev": VAL, "eval": VAL, "imagestr": TRAIN, "labelstr": TRAIN, "imagests": TEST, "labelsts": TEST}
 
 
@@ -32,6 +34,8 @@ def split_of_word(word: str) -> str | None:
 def split_of_name(name: str) -> str | None:
     """The split that a folder's or a file's name speaks of. `train_val` is for training, and `train_test` is none."""
     found = set(filter(None, map(split_of_word, words_of(name))))
+    if short := _SHORT.fullmatch(name):
+        return short.lastgroup
     if found == {TRAIN, VAL}:
         return TRAIN
     return found.pop() if len(found) == 1 else _WHOLE_NAMES.get(name.casefold())

@@ -46,7 +46,12 @@ class Splits:
         found = self.found
         if not (isinstance(found, PairedFiles) and self.data.root):
             return {}
-        return listed_splits(self.search.root, found.image_folder, found.pairs.images)
+        return listed_splits(self.search.root, found.pairs.images)
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether files that list the splits are followed."""
+        return bool(self._listed)
 
     def members(self, name: str | None, ids: Sequence[str]) -> list[str]:
         """Those of some images that are in a split: below a folder of just that name, or else in any spelling of it."""
@@ -120,6 +125,10 @@ class Splits:
             other = split_labels(split, self.found, searches)
         other = other or next(filter(None, map(self._labels_under, self._settings_for(name))), None)
         return other if other and _files_of(other).isdisjoint(_files_of(self.found)) else None
+
+    def check_exists(self, name: str) -> None:
+        if not self.members(name, self._found_ids):
+            self.required(name)
 
     def required(self, name: str) -> LabelFormat:
         if labels := self.apart(name):

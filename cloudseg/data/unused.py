@@ -19,7 +19,7 @@ from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
     *("labels", "masks", "images", "test_images", "classes", "trust_long_cells", "label_size", "unlisted"),
-    *("white_level", "orientation", "fill_boxes", "line_width"),
+    *("white_level", "orientation", "fill_boxes", "line_width", "rename"),
 )
 _FOR_TABLES = ("id_column", "class_column", "rle_column", "columns")
 """These also say how a sample submission is read."""

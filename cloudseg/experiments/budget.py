@@ -5,16 +5,21 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cloudseg.config.schema import NO_TEST
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.plan import Plan
 from cloudseg.experiments.speed import Speed, measure
+from cloudseg.loading.training import training_items
 from cloudseg.runs.validation import Borrowed
 from cloudseg.system.console import duration, say
 from cloudseg.system.errors import counted, warn
 from cloudseg.system.files import locked
+from cloudseg.training.pacing import Pace, can_be_paced
 
 _SAFETY = 0.85
 """The share of the time left that is planned. The rest is for checkpoints, and for a machine's speed to drift."""
+_PACED_MARGIN = 0.06
+"""The share of the time limit that is kept in hand where the number of epochs is corrected while training."""
 _SCORING_SECONDS = 3.0
 """For an arm's rule, pictures and report."""
 _MEASURING_SHARE = 0.02
@@ -51,7 +56,12 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     speed = measure(replace(plan.config, trainer=share), plan.data, seconds)
     held_out = sum(int(fold.holds_out(plan.run.folds).sum()) for fold in plan.pending)
     trained_on = len(plan.pending) * plan.data.most_images(plan.config.data) - held_out
+    if trainer.epoch_steps:
+        items = len(training_items(plan.config.tiles, plan.data.own)) / len(plan.data.own)
+        trained_on = min(trained_on, math.ceil(len(plan.pending) * trainer.epoch_steps * trainer.batch_size / items))
     test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
+    if plan.config.data.test not in (None, NO_TEST):  # They are predicted once more, to be scored.
+        test *= 2
     return cost_of(speed, trained_on // ranks, held_out // ranks, test, len(plan.pending), trainer.validate_every)
 
 
@@ -98,6 +108,14 @@ def choose_schedule(costs: dict[Plan, Cost], deadline: float, gpus: int) -> None
         if longest < epochs:
             say(f"fold=full trains for {counted(longest, 'epoch')}, as its cross-validated run did")
         _record(plan, max(min(epochs, longest), 1))
+
+
+def pace_of(plan: Plan, cost: Cost, deadline: float) -> Pace | None:
+    """How a lone arm's first fold may correct the number of epochs. `deadline` leaves time for the submission."""
+    trainer = plan.config.trainer
+    if not can_be_paced(trainer) or trainer.jobs > 1 or isinstance(plan.run.validation, Borrowed):
+        return None
+    return Pace(deadline - cost.fixed - _PACED_MARGIN * 60 * (trainer.max_minutes or 0), len(plan.pending))
 
 
 def _record(plan: Plan, epochs: int) -> None:

@@ -17,7 +17,7 @@ from cloudseg.packs.load import open_models
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of, file_digest
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, warn
 
 _COMPARED = 1000
 
@@ -37,28 +37,35 @@ def read_test_split(config: Config, stores: Stores) -> Labelled | None:
         if not folder:
             raise CloudsegError(f"data.test: {error}") from None
         test = read_labelled(replace(moved_to(folder, data), split=ALL_SPLITS), trained, "data.test")
+    if config.data.pseudo:
+        warn(f"data.pseudo trains on the test images, which may flatter the score on data.test={name}.")
     known = {entry.digest for entry in trained.entries}
     if all(entry.digest in known for entry in test.catalog.entries):
         raise CloudsegError(f"data.test={name} names images that the run trains on or holds out. Name others.")
     sides = (trained, stores.source(config).images), (test.catalog, test.images)
     both, related = related_across(sides, config.folds, config.cache.folder, _COMPARED)
     is_test = np.arange(len(both)) >= len(trained)
-    name_leaks(
-        both, related, is_test, is_test, "test image", "With data.groups=auto, the held-out score has no such leak."
-    )
+    name_leaks(both, related, is_test, is_test, "test image", "Such images are best left out of the test split.")
     return test
 
 
 def score_test_split(run: Run, name: str, test: Labelled, title: str = "") -> None:
-    """Print the run's score on a test split. It is kept in `test.json`, until the weights or the images change."""
+    """Print the run's score on a test split. It is kept in `test.json`, until the model or the images change."""
     folder = run.folder
+    model = open_models([run.path], False)
     weights = [file_digest(folder.fold(fold).model) for fold in folder.finished]
     key = digest_of(
-        [weights, test.catalog.digest, test.catalog.objects_digest, [each.group for each in test.catalog.entries]]
+        [
+            weights,
+            model.rule.to_dict(model.classes),
+            test.catalog.digest,
+            test.catalog.objects_digest,
+            [each.group for each in test.catalog.entries],
+        ]
     )
     kept = folder.read_test_scores()
     if kept.get("key") != key:
-        result = evaluate_on(open_models([run.path], False), test, device=run.config.trainer.accelerator)
+        result = evaluate_on(model, test, device=run.config.trainer.accelerator)
         kept = {"key": key, "split": name, **result.to_dict(), "text": str(result)}
         folder.write_test_scores(kept)
-    say(f"\n{title}On the test split, which shaped neither the weights nor the rule:\n{kept['text']}")
+    say(f"\n{title}On the test split:\n{kept['text']}")

@@ -21,6 +21,7 @@ from cloudseg.system.errors import warn
 from cloudseg.training.fold import Job
 from cloudseg.training.inputs import kind_of_inputs
 from cloudseg.training.optimizers import check_optimizer
+from cloudseg.training.pacing import Pace
 
 _DICE_METRICS = ("dice", "dice:skip_empty")
 """Under these, a preset's `data.note` says that its competition is scored otherwise."""
@@ -39,12 +40,15 @@ class Plan:
     """The folds that were asked for."""
     pending: list[Fold]
     """The folds that were asked for and are not finished."""
+    pace: Pace | None = None
+    """For the next job, if this command has chosen the schedule and trains its folds in turn."""
 
     def job(self, fold: Fold) -> Job:
         epochs = self.run.folder.epochs
         assert epochs
         label = f"{self.name} fold {fold}".strip()
-        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, label)
+        pace, self.pace = self.pace, None
+        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, label, pace)
 
 
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:

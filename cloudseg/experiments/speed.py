@@ -1,5 +1,6 @@
 """Measuring how fast a configuration trains and predicts on this machine."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from cloudseg.training.loop import train_step
 from cloudseg.training.state import Schedule
 from cloudseg.training.validation import Validator
 
+_SELDOM = 100
+"""Validation that comes no more often than after so many epochs is not worth timing."""
 _WARM_UP_STEPS = 3  # A GPU tunes its kernels in the first, and records its graph in the third.
 
 
@@ -87,13 +90,17 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
         training = each_takes(work, seconds / 2, warm_up=0) * len(feed.loader.store) / len(store)
 
         backend = TorchBackend(inputs.forward(state.result), InferenceOptions(config.trainer, hardware))
-        rows = np.arange(min(len(store), backend.batch_size(feed.loader.size)))
+        tiles = math.prod(store.sizes[0]) / math.prod(feed.loader.size)
+        batch = max(1, min(len(store), int(backend.batch_size(feed.loader.size) / tiles)))
+        rows = np.argsort([math.prod(entry.size) for entry in store.catalog.entries])[(len(store) - batch) // 2 :][
+            :batch
+        ]
         validation = Validator(config, inputs, store, rows, Ranks())
 
         def scoring(score: Callable[[], object]) -> float:
             return each_takes((len(rows) for _ in iter(score, None)), seconds / 4)
 
         every = config.trainer.validate_every
-        between = scoring(lambda: validation.between_epochs(state.result, every - 1))
+        between = scoring(lambda: validation.between_epochs(state.result, every - 1)) if every < _SELDOM else 0
         final = scoring(lambda: validation.final(state.result, sink=lambda held_out: None))
     return Speed(start, training, between, final, inputs.feature_seconds / len(store))

@@ -11,7 +11,7 @@ import torch
 from cloudseg.data.stores.batch import InputBatch
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.store import Features
-from cloudseg.geometry.flips import NO_FLIP, Flippable, sum_over_flips
+from cloudseg.geometry.flips import ALL_FLIPS, NO_FLIP, Flippable, sum_over_flips
 from cloudseg.models.network import Network, at_size
 from cloudseg.runtime.hardware import Hardware
 
@@ -25,7 +25,7 @@ class Heads(NamedTuple):
 
 
 def _possible(layouts: Iterable[MapLayout], flips: Sequence[int]) -> Sequence[int]:
-    return flips if all(layout.can_flip for layout in layouts) else NO_FLIP
+    return [flip for flip in flips if flip in ALL_FLIPS] if all(layout.can_flip for layout in layouts) else NO_FLIP
 
 
 def stored_views(features: Features, batch: InputBatch, flips: Sequence[int]) -> dict[int, torch.Tensor]:

@@ -1,4 +1,7 @@
-"""Flips, and the one place where predictions are averaged over them. It takes NumPy arrays and torch tensors alike."""
+"""Flips and turns, and the one place where predictions are averaged over them.
+
+It takes NumPy arrays and torch tensors alike.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,14 +13,23 @@ FLIPS = ((), (-2,), (-1,), (-2, -1))
 NO_FLIP = (0,)
 HORIZONTAL_FLIPS = (0, 2)
 ALL_FLIPS = (0, 1, 2, 3)
+FLIPS_AND_TURNS = tuple(range(8))
+"""The last four also swap the rows and columns, which gives the quarter turns and their mirror images."""
 
 
 def flipped(maps: Any, flip: int) -> Any:
-    """(..., H, W) maps under a flip. Each flip undoes itself."""
+    """(..., H, W) maps under a flip."""
+    if flip >= len(FLIPS):
+        return flipped(maps, flip - len(FLIPS)).swapaxes(-2, -1)
     axes = FLIPS[flip]
     if not axes:
         return maps
     return np.flip(maps, axes) if isinstance(maps, np.ndarray) else maps.flip(axes)
+
+
+def unflipped(maps: Any, flip: int) -> Any:
+    """The inverse of `flipped`."""
+    return flipped(maps.swapaxes(-2, -1) if flip >= len(FLIPS) else maps, flip % len(FLIPS))
 
 
 class Flippable(NamedTuple):
@@ -47,7 +59,7 @@ def sum_over_flips(models: Iterable[Flippable]) -> FlipTotal:
     for run, flips, to_probabilities, weight in models:
         for flip in flips:
             for maps, head in run(flip):
-                upright = flipped(maps, flip)
+                upright = unflipped(maps, flip)
                 probabilities = to_probabilities(upright) if to_probabilities else upright
                 total = total + (probabilities if weight == 1 else probabilities * weight)
                 count += weight

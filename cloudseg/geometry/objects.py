@@ -16,6 +16,8 @@ class Objects(NamedTuple):
     pixels: np.ndarray
     """Positions in the flattened image, object after object."""
     areas: np.ndarray
+    is_scored: bool = True
+    """It is false for the parts of a background, under a metric that does not take those as objects."""
 
     @staticmethod
     def of(pixel_lists: Iterable[np.ndarray]) -> "Objects":
@@ -43,6 +45,19 @@ class Objects(NamedTuple):
 def components(mask: np.ndarray) -> np.ndarray:
     """An int32 image of the numbers of a mask's connected parts. Parts that meet only at a corner are apart."""
     return np.asarray(cv2.connectedComponents(np.ascontiguousarray(mask).view(np.uint8), connectivity=4)[1])
+
+
+def filled(mask: np.ndarray) -> np.ndarray:
+    """A boolean mask with all that it encloses."""
+    outside = components(np.pad(~mask, 1, constant_values=True))
+    return np.asarray(outside[1:-1, 1:-1] != outside[0, 0])
+
+
+def without_small(mask: np.ndarray, share: float) -> np.ndarray:
+    """A boolean mask less the connected parts that have under this share of the largest one's area."""
+    labels = components(mask)
+    areas = np.bincount(labels[mask], minlength=1)
+    return np.asarray(mask & (areas >= share * areas.max())[labels])
 
 
 def confidences_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

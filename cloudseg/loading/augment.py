@@ -44,10 +44,11 @@ def draw(policy: AugmentConfig, random: np.random.Generator, count: int, size: S
     hflip, vflip = random.random((2, count))
     dx, dy, zoom, turn, brightness, contrast = random.uniform(-1, 1, (6, count))
     seeds = random.integers(2**31, size=count)
+    quarters = (random.random(count) < policy.turn) * random.choice([-90, 90], count)
 
     warps = colours = None
-    if policy.hflip or policy.vflip or policy.shift or policy.scale or policy.rotate:
-        angle = np.deg2rad(turn * policy.rotate)
+    if policy.hflip or policy.vflip or policy.shift or policy.scale or policy.rotate or policy.turn:
+        angle = np.deg2rad(turn * policy.rotate + quarters)
         extent = np.array(size[::-1])
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         mirror = np.where([hflip < policy.hflip, vflip < policy.vflip], -1, 1)

@@ -9,6 +9,7 @@ from torch import nn
 from cloudseg.config.schema import BackboneConfig, Config, ModelConfig
 from cloudseg.config.target import Target
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
+from cloudseg.models.hybrid import Hybrid
 from cloudseg.models.light import Light
 from cloudseg.models.multi_probe import MultiProbe
 from cloudseg.models.network import Network
@@ -20,7 +21,7 @@ from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
 from cloudseg.system.user_code import code_digest
 
-_OWN = (Light, MultiProbe, Probe, Slim)
+_OWN = (Hybrid, Light, MultiProbe, Probe, Slim)
 ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
 
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}
@@ -47,10 +48,10 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     architecture = {name.lower(): each for name, each in ARCHITECTURES.items()}.get(model.arch.lower())
     if architecture is None:
         raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or your own as module.Class"])
-    if is_vit(backbone.name) and architecture not in (MultiProbe, Probe, smp.DPT):
+    if is_vit(backbone.name) and architecture not in (Hybrid, MultiProbe, Probe, smp.DPT):
         raise CloudsegError(
             f"{model.arch} needs features at several sizes, and {backbone.name} is a vision transformer, which has "
-            "one. Use model=probe, or another backbone."
+            "one. Use model=probe or model=hybrid, or another backbone."
         )
     parameters = inspect.signature(architecture.__init__).parameters.values()
     valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]

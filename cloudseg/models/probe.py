@@ -73,10 +73,10 @@ class Probe(nn.Module):
         if is_vit(encoder_name):
             self.encoder = VitEncoder(encoder_name, in_channels, bool(encoder_weights), **encoder_options)
             blocks = len(self.encoder.out_channels) - 1
-            stages = _checked(stages or [max(1, blocks // 4), max(1, blocks // 2)], blocks)
+            stages = checked_stages(stages or [max(1, blocks // 4), max(1, blocks // 2)], blocks)
             self.encoder.keep_blocks(stages[-1])
         else:
-            stages = _checked(stages or [3, 4], _CNN_STAGES)
+            stages = checked_stages(stages or [3, 4], _CNN_STAGES)
             self.encoder = get_encoder(encoder_name, in_channels, stages[-1], encoder_weights, **encoder_options)
         self.neck = Neck(stages, cells)
         self.project = convolution(sum(self.encoder.out_channels[stage] for stage in stages), channels, 1)
@@ -98,7 +98,7 @@ class Probe(nn.Module):
         return self.segment(mixed), self.classify(pooled) if self.classify else None
 
 
-def _checked(stages: Any, most: int) -> list[int]:
+def checked_stages(stages: Any, most: int) -> list[int]:
     if not isinstance(stages, Sequence) or not all(isinstance(each, int) and 1 <= each <= most for each in stages):
         raise ValueError(f"model.args.stages must be a list of numbers from 1 to {most}; got {stages}")
     return sorted(set(stages))

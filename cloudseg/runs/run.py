@@ -195,8 +195,10 @@ class Run:
         counts = self.folder.counts if counts is None else counts
         counts = counts[np.isin(self.folds[counts.rows], folds)]
         held_out = self.catalog.take(counts.rows)
-        at_least_one = self.config.rule.at_least_one
-        return Scores(counts, held_out, self.folds[counts.rows], self.metric, at_least_one, self.folder.family)
+        rule = self.config.rule
+        return Scores(
+            counts, held_out, self.folds[counts.rows], self.metric, rule.at_least_one, self.folder.family, rule.caution
+        )
 
     @property
     def dropped(self) -> bool:

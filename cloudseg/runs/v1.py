@@ -143,11 +143,15 @@ def _last_change(file: Path) -> float:
 
 def name_superseded(new: StoredRun, beside: Iterable[StoredRun]) -> None:
     """Say which of the runs beside a new one came from the same command, before a correction."""
-    if not _may_supersede(new):
+    if _may_supersede(new):
+        fault_of = _fault
+    elif any("/" in name or split_of_name(name) for name in new.catalog.ids):
+        fault_of = _fault_of_test_images
+    else:
         return
     for old in beside:
         with suppress(CloudsegError):
-            if hashed_settings(old.config) == hashed_settings(new.config) and (fault := _fault(old, new)):
+            if hashed_settings(old.config) == hashed_settings(new.config) and (fault := fault_of(old, new)):
                 say(f"This is a new run in place of {old.path}, {fault}. That one still opens and predicts as it did.")
 
 
@@ -162,7 +166,6 @@ def _may_supersede(new: StoredRun) -> bool:
         or data.group_pattern
         or data.group_column
         or data.extra
-        or any("/" in name or split_of_name(name) for name in new.catalog.ids)
         or any(_has_note(new.catalog, kind) for kind in _NEWLY_IGNORED)
         or any(_has_note(new.catalog, kind) for kind in _WORDING)
         or any(entry.digest != unmarked(entry.digest) for entry in new.catalog.entries)
@@ -214,10 +217,8 @@ def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
     shared = old.catalog.take(index for index, name in enumerate(old.catalog.ids) if name in ids)
     if _has_note(new.catalog, NoteKind.TEST_IMAGES) and shared.digest == new.identity.data_hash:
         return "which trained on test images as empty ones"
-    dropped = set(old.catalog.ids) - ids
-    is_of_a_test_split = {splits_of_ids(old.catalog.ids).get(name) for name in list(dropped)[:3]} == {TEST}
-    if is_of_a_test_split and _read_alike(old, new) and shared.digest == new.identity.data_hash:
-        return "which trained on the test split"
+    if fault := _fault_of_test_images(old, new):
+        return fault
     files = {(entry.id, unmarked(entry.digest)) for entry in new.catalog.entries}
     kept = shared if _has_note(new.catalog, NoteKind.WHOLLY_IGNORED) else old.catalog
     same_files = kept.entries and all((each.id, unmarked(each.digest)) in files for each in kept.entries)
@@ -230,6 +231,13 @@ def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
     understood_alike = _has_note(old.catalog, NoteKind.MASK_VALUES) and _said_of_masks(old) == _said_of_masks(new)
     digests = [{each.digest for each in run.catalog.entries} for run in (old, new)]
     return None if understood_alike and digests[0] <= digests[1] else "which read these images or masks otherwise"
+
+
+def _fault_of_test_images(old: StoredRun, new: StoredRun) -> str | None:
+    splits = splits_of_ids(old.catalog.ids)
+    rest = old.catalog.take(row for row, name in enumerate(old.catalog.ids) if splits.get(name) != TEST)
+    has_lost_them = len(rest) < len(old.catalog) and rest.digest == new.identity.data_hash
+    return "which trained on the test split" if has_lost_them and _read_alike(old, new) else None
 
 
 def _said_of_masks(run: StoredRun) -> list[str]:

@@ -20,8 +20,8 @@ class Stop:
     signal: int | None = None
 
     @staticmethod
-    def after(minutes: float | None) -> "Stop":
-        return Stop(None if minutes is None else time.time() + 60 * minutes)
+    def after(minutes: float | None, began: float | None = None) -> "Stop":
+        return Stop(None if minutes is None else (began or time.time()) + 60 * minutes)
 
     @property
     def due(self) -> bool:

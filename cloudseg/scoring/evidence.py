@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size
@@ -42,4 +43,7 @@ class Truth(NamedTuple):
     @staticmethod
     def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":
         counted = catalog.counted(index, size)
-        return Truth(catalog.masks(index, size), counted, catalog.objects(index, size) if metric.by_objects else None)
+        objects = catalog.objects(index, size) if metric.by_objects else None
+        if objects and metric.skips_background and BACKGROUND in catalog.classes:
+            objects[catalog.classes.index(BACKGROUND)] = Objects.of([])._replace(is_scored=False)
+        return Truth(catalog.masks(index, size), counted, objects)

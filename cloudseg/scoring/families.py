@@ -11,7 +11,7 @@ import numpy as np
 
 from cloudseg.config.schema import RuleConfig
 from cloudseg.data.catalog import Catalog
-from cloudseg.geometry.objects import Objects, components, grow
+from cloudseg.geometry.objects import Objects, components, filled, grow, without_small
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.matching import Matches
@@ -127,6 +127,43 @@ class Relative(Multilabel):
         return {"task": self.name}
 
 
+class Parts(RuleFamily):
+    """Each class is cut at a threshold. Its holes may be filled, and parts under `min_part` of the largest dropped."""
+
+    name = "parts"
+    _SHARES = (0.0, 0.03, 0.15, 0.4, 1.0)
+    candidates: ClassVar = [
+        {"threshold": threshold, "fill_holes": fill, "min_part": share}
+        for threshold, fill, share in itertools.product((0.5, 0.4, 0.6, 0.3, 0.7), (0, 1), _SHARES)
+    ]
+
+    @property
+    def without_rule(self) -> RuleFamily:
+        return MULTILABEL
+
+    def _mask(self, evidence: Evidence, label: int, candidate: dict[str, float]) -> np.ndarray:
+        mask = evidence.allowed_maps[label] > int(candidate["threshold"] * 255)
+        mask = filled(mask) if candidate["fill_holes"] else mask
+        return mask if evidence.allowed is None else mask & (evidence.allowed > 0)
+
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        chosen = enumerate(self.candidates[choice] for choice in choices)
+        return np.stack([without_small(self._mask(evidence, label, each), each["min_part"]) for label, each in chosen])
+
+    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
+        if truth.objects:
+            return super().candidate_counts(evidence, truth, metric, count)
+        overlaps, predicted = np.zeros((2, len(truth.masks), len(self.candidates)), np.int64)
+        for label, first in itertools.product(range(len(truth.masks)), range(0, count, len(self._SHARES))):
+            mask = self._mask(evidence, label, self.candidates[first])
+            numbers = components(mask)[mask]
+            areas, inside = np.bincount(numbers), np.bincount(numbers, truth.masks[label][mask])
+            for choice, share in enumerate(self._SHARES, first):
+                kept = areas >= share * areas.max(initial=0)
+                overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), areas[kept].sum()
+        return CandidateCounts(overlaps[:, :count], predicted[:, :count], [])
+
+
 class OneObject(Multilabel):
     """Each class's whole mask is one object, however many parts it has, as a copied region is with its source."""
 
@@ -219,6 +256,8 @@ def family_for(catalog: Catalog, rule: RuleConfig | None = None) -> RuleFamily:
         return Multiclass(catalog.shares.round(6).tolist())
     if catalog.target.separates_objects:
         return Instances()
+    if rule and rule.parts:
+        return Parts()
     if rule and rule.one_object:
         return OneObject()
     return Relative() if rule and rule.relative else MULTILABEL
@@ -228,7 +267,7 @@ def family_from(content: dict[str, Any]) -> RuleFamily:
     """The inverse of `RuleFamily.to_dict`."""
     if "shares" in content:
         return Multiclass(content["shares"])
-    families = MULTILABEL, Relative(), OneObject(), Instances()
+    families = MULTILABEL, Relative(), Parts(), OneObject(), Instances()
     return {each.name: each for each in families}[content.get("task", MULTILABEL.name)]
 
 

@@ -22,6 +22,7 @@ class Matches(NamedTuple):
     """For each pair, the true object's position."""
     shared: np.ndarray
     """For each pair, how many pixels the two share."""
+    is_scored: bool = True
 
     @staticmethod
     def of(labels: np.ndarray, true: Objects, probabilities: np.ndarray | None = None) -> "Matches":
@@ -32,7 +33,7 @@ class Matches(NamedTuple):
         pairs, shared = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
         owners, predicted = np.divmod(pairs, len(areas))
         confidences = np.ones(len(areas)) if probabilities is None else confidences_of(labels, probabilities)
-        return Matches(areas, confidences, true.areas, predicted, owners, shared)
+        return Matches(areas, confidences, true.areas, predicted, owners, shared, true.is_scored)
 
     @staticmethod
     def between(predicted: Objects, true: Objects, confidences: np.ndarray) -> "Matches":
@@ -42,7 +43,7 @@ class Matches(NamedTuple):
         numbers = predicted.owners[order][rle.pixels(np.column_stack([first, last]).ravel())]
         count = max(len(predicted.areas), 1)
         pairs, shared = np.unique(true.owners.repeat(last - first) * count + numbers, return_counts=True)
-        return Matches(predicted.areas, confidences, true.areas, pairs % count, pairs // count, shared)
+        return Matches(predicted.areas, confidences, true.areas, pairs % count, pairs // count, shared, true.is_scored)
 
     @staticmethod
     def none(true: Objects) -> "Matches":
@@ -53,8 +54,8 @@ class Matches(NamedTuple):
         """What is left when predicted objects of fewer pixels are dropped."""
         areas = self.areas * (self.areas >= area)
         kept = areas[self.predicted] > 0
-        return Matches(
-            areas, self.confidences, self.true_areas, self.predicted[kept], self.true[kept], self.shared[kept]
+        return self._replace(
+            areas=areas, predicted=self.predicted[kept], true=self.true[kept], shared=self.shared[kept]
         )
 
     @property

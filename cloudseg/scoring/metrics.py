@@ -45,6 +45,8 @@ class Metric(ABC):
 
     It is then called for each IoU threshold from 0.5 to 0.95, and the points are averaged.
     """
+    skips_background = False
+    """Whether the class `background` of `task=multiclass` has no objects, and so no score."""
     ranks_at: Sequence[float] = ()
     """The IoU thresholds of a metric that ranks the objects of all images by confidence. Others have none."""
 
@@ -178,7 +180,7 @@ class Panoptic(Metric):
     """Panoptic quality: the summed IoU of the pairs over 0.5, out of the mean count of predicted and true objects."""
 
     name = "panoptic quality"
-    by_objects = True
+    by_objects = skips_background = True
 
     def matched_objects(self, matches: Matches) -> np.ndarray:
         return np.array([(matches.shared / matches.unions)[matches.over_a_half].sum()])
@@ -194,13 +196,16 @@ class MatchedF1(Metric):
     """The summed Dice of the best pairing of a mask's objects, out of the larger count of objects, as at Recod.ai."""
 
     name = "matched F1"
-    by_objects = True
+    by_objects = skips_background = True
 
     def matched_objects(self, matches: Matches) -> np.ndarray:
         return np.array([matches.best_summed_dice])
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
         return _share(overlap, np.maximum(predicted, true)), 1
+
+    def score(self, totals: np.ndarray) -> np.ndarray:
+        return _mean_of_present(totals)
 
 
 class MaskAP(Metric):
@@ -210,7 +215,7 @@ class MaskAP(Metric):
     to that. For a score, `ranked_together` replaces those points.
     """
 
-    by_objects = True
+    by_objects = skips_background = True
 
     def __init__(self, threshold: float | None = None) -> None:
         self.ranks_at = [threshold] if threshold else ranking.COCO_THRESHOLDS
@@ -277,6 +282,8 @@ def points_of(metric: Metric, areas: Areas) -> np.ndarray:
 
 def object_points(metric: Metric, matches: Matches) -> np.ndarray:
     """The points earned and possible for one image and class, under a metric that counts objects."""
+    if not matches.is_scored:
+        return np.zeros(2)
     counts = np.array(np.count_nonzero(matches.areas)), np.array(len(matches.true_areas))
     return np.asarray(points_of(metric, Areas(metric.matched_objects(matches), *counts)).mean(axis=0))
 
@@ -297,6 +304,12 @@ def ranked_together(points: np.ndarray, ranked: Sequence[Sequence[ranking.Ranked
 def score_of(metric: Metric, points: np.ndarray) -> float:
     """The score of some images, from their points: (images, classes, 2)."""
     return float(metric.score(points.sum(axis=0)))
+
+
+def influences(metric: Metric, points: np.ndarray) -> np.ndarray:
+    """For each image or group, the slope of the score as its weight changes. Their spread gives the score's error."""
+    total, step = points.sum(axis=0), 1e-3
+    return np.asarray((metric.score(total + step * points) - metric.score(total - step * points)) / (2 * step))
 
 
 def scores_or_nan(metric: Metric, totals: np.ndarray) -> np.ndarray:

@@ -7,9 +7,10 @@ import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import make_folds
+from cloudseg.scoring.caution import vouched_for
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.families import MULTILABEL, RuleFamily
-from cloudseg.scoring.metrics import Areas, Metric, ranked_together, score_of, totals_by
+from cloudseg.scoring.metrics import Areas, Metric, influences, ranked_together, score_of, totals_by
 from cloudseg.scoring.ranking import Ranked
 from cloudseg.scoring.rule import Rule, fit
 
@@ -33,6 +34,7 @@ class Scores:
     at_least_one: bool
     """Whether a rule may give every image a class."""
     family: RuleFamily = MULTILABEL
+    caution: float = 0
 
     @cached_property
     def parts(self) -> np.ndarray:
@@ -49,7 +51,8 @@ class Scores:
         return self._fit(self.counts)
 
     def _fit(self, counts: ThresholdCounts) -> Rule:
-        return fit(counts, self.metric, self.at_least_one, self.family)
+        rule = fit(counts, self.metric, self.at_least_one, self.family)
+        return vouched_for(rule, counts, self.metric, self.caution) if self.caution else rule
 
     @cached_property
     def areas(self) -> Areas:
@@ -92,7 +95,5 @@ class Scores:
     def standard_error(self) -> float:
         """The score's standard error over units, by the delta method. For a mean, that is the usual formula."""
         units = self.unit_totals
-        total = units.sum(axis=0)
-        step = 1e-3  # Each unit's influence is the slope of the score as its weight changes.
-        influence = (self.metric.score(total + step * units) - self.metric.score(total - step * units)) / (2 * step)
+        influence = influences(self.metric, units)
         return float(np.sqrt(influence.var() * len(units) ** 2 / max(len(units) - 1, 1)))

@@ -14,7 +14,7 @@ from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import table
 
-_FORMATS = {"min_area": ".2%", "min_pixels": "d"}
+_FORMATS = {"min_area": ".2%", "min_pixels": "d", "fill_holes": "d"}
 _AS_THEY_ARE = ("standard_error", "images", "folds", "scoring_size", "by_fold")
 """The fields of a Summary that are written to the file unchanged."""
 
@@ -121,8 +121,11 @@ def show_summary(summary: Summary, metric_label: str) -> str:
     plain = "plain 0.5" if family.by_class else "argmax"
     header = ["class", metric_label, plain, "all empty", *(key.replace("_", " ") for key in shown)]
     folds = f"fold{'s' if len(summary.folds) > 1 else ''} {', '.join(map(str, summary.folds))}"
+    error = f"standard error {summary.standard_error:.4f}"
+    if not summary.standard_error and 0 < summary.score < 1:
+        error = "no standard error: one image or group shows no spread"
     lines = [
-        f"Out-of-fold {metric_label} {summary.score:.4f} (standard error {summary.standard_error:.4f}) on "
+        f"Out-of-fold {metric_label} {summary.score:.4f} ({error}) on "
         f"{summary.images:,} images of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
         table(header, [*rows, ["all", *cells(summary.overall), *[""] * len(shown)]]),
     ]

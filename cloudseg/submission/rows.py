@@ -1,6 +1,7 @@
 """The rows that a submission must have, and writing them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,10 @@ class SubmissionRows:
     def without_sample(ids: list[str], classes: list[str], order: str, data: DataConfig) -> "SubmissionRows":
         """A row for each image and class, under `data.submission_columns` if that is set."""
         ids = [name.rpartition("/")[2] for name in ids] if data.id_pattern else ids
+        if twice := [name for name, count in Counter(ids).items() if count > 1]:
+            raise CloudsegError(
+                f"Several images would have the id {twice[0]} in the table. Predict one folder at a time."
+            )
         if not (header := data.submission_columns):
             # A class with an underscore in it could not be told from its image in a joined cell.
             return SubmissionRows.for_all(ids, classes, data.order_or(order), any("_" in name for name in classes))

@@ -181,7 +181,8 @@ def score(
         warn_of_no_confidences(metric, path)
     by_class = defaultdict(list)
     for pair in pairs:
-        by_class[pair[1]].append(mark(pair))
+        if not (metric.skips_background and pair[1] == BACKGROUND):
+            by_class[pair[1]].append(mark(pair))
     return float(
         metric.score(np.concatenate([points_of_all(by_class[label]).sum(axis=0) for label in sorted(by_class)]))
     )

@@ -1,7 +1,7 @@
 """`cloudseg score` for COCO files. The predictions are a whole file, as `predict` writes it, or a list of results."""
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
@@ -16,7 +16,7 @@ from cloudseg.data.labels.annotations.base import Document, Sheet
 from cloudseg.data.labels.annotations.coco import Coco
 from cloudseg.data.labels.annotations.documents import expecting, read_json
 from cloudseg.data.labels.annotations.shapes import Canvas, Role
-from cloudseg.data.listing import Finder
+from cloudseg.data.listing import Finder, natural
 from cloudseg.geometry import coco, rle
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.marks import Marks, points_of_all
@@ -42,6 +42,7 @@ def score_coco(path: Path, truth_path: Path, metric: Metric) -> float:
     """The metric over the truth's images. Two whole files are matched by their images' and classes' names."""
     with _naming(truth_path):
         content = read_json(truth_path)
+        expecting(lambda: content["images"].sort(key=lambda each: natural(str(each["id"]))))  # It decides among ties.
         truth = expecting(partial(Coco.document_of, content))
     with _naming(path):
         results = read_json(path)
@@ -53,10 +54,12 @@ def score_coco(path: Path, truth_path: Path, metric: Metric) -> float:
         for name, sheet in _paired(ours, truth, path, truth_path)
     ]
     used = {name for image in images for side in (image.predicted, image.true) for name in side}
-    if len(set(ours.classes)) == 1 == len(own := {name for image in images for name in image.true}):
+    known = {name.casefold() for name in truth.classes}
+    own = {name for image in images for name in image.true}
+    if len(set(ours.classes)) == 1 == len(own) and ours.classes[0].casefold() not in known:
         images = [image._replace(predicted=dict(zip(own, image.predicted.values()))) for image in images]
         used = own  # Where each has one class, its name does not matter.
-    elif strangers := sorted(used - set(truth.classes or used)):
+    elif strangers := sorted(used - (known or used)):
         raise CloudsegError(f"{path} has classes that {truth_path} lacks: {some(strangers)}. Give them the same names.")
     classes = sorted(used) or [""]
     if any(each.confidence is None for image in images for own in image.predicted.values() for each in own):
@@ -71,19 +74,20 @@ def _naming(place: object) -> Iterator[None]:
     try:
         yield
     except CloudsegError as error:
-        raise CloudsegError(f"{place}: {error}. Give a whole COCO file.") from None
+        raise CloudsegError(f"{place}: {error}. Give a whole COCO file, or results with the truth's ids.") from None
 
 
 def _paired(ours: Document, truth: Document, path: Path, truth_path: Path) -> list[tuple[str, Sheet]]:
     """Each of the truth's images with its predictions. One file may name folders that the other leaves out."""
-    find = Finder([str(name) for name in ours.sheets])
-    found, missing = dict[str, Sheet](), []
+    named = [str(name) for name in ours.sheets]
+    finders = Finder(named), Finder([name for name in named if "/" not in name])
+    lasts = Counter(map(_last_part, map(str, truth.sheets)))
+    found = dict[str, Sheet]()
     for name in map(str, truth.sheets):
-        for spelling in (name, name.replace("\\", "/").rpartition("/")[2]):
+        for find, spelling in zip(finders, [name, _last_part(name)] if lasts[_last_part(name)] == 1 else [name]):
             with suppress(CloudsegError):
                 found.setdefault(name, ours.sheets[find(spelling)])
-        if name not in found:
-            missing.append(name)
+    missing = [str(name) for name in truth.sheets if name not in found]
     if missing or not found:
         raise CloudsegError(
             f"{path} lacks {counted(len(missing), 'image')} of {truth_path}: {some(missing)}. Predict the same images."
@@ -91,6 +95,10 @@ def _paired(ours: Document, truth: Document, path: Path, truth_path: Path) -> li
     if (extra := len(ours.sheets) - len(found)) > 0:
         warn(f"{counted(extra, 'image')} of {path} had no truth and went unscored.")
     return list(found.items())
+
+
+def _last_part(name: str) -> str:
+    return name.replace("\\", "/").rpartition("/")[2]
 
 
 def _image(name: str, ours: Sheet, theirs: Sheet, path: Path, truth_path: Path) -> _Image:
@@ -111,7 +119,7 @@ def _objects(sheet: Sheet, canvas: Canvas) -> dict[str, list[_Object]]:
             if shape.role is Role.BOX:
                 raise CloudsegError("it has a box and no outline")
         if len(shape.edges):
-            found[shape.label].append(_Object(shape.edges, shape.role is Role.CROWD, confidence))
+            found[shape.label.casefold()].append(_Object(shape.edges, shape.role is Role.CROWD, confidence))
     return found
 
 

@@ -29,13 +29,16 @@ class Feed:
         self.augment = loader.policy
         self.trainer = trainer
         self.ranks = ranks
-        self.epochs = trainer.epoch_count
-        self.steps = len(loader)
+        self.steps = min(len(loader), trainer.epoch_steps or len(loader))
         """The optimiser steps in each epoch."""
         self.batch_size = loader.batch_size
         """The items in a batch, over all ranks together."""
         self.parts = min(trainer.accumulate, loader.batch_size // ranks.size)
         """How many parts this rank's share of a batch is split into."""
+
+    @property
+    def epochs(self) -> int:
+        return self.trainer.epoch_count
 
     @property
     def has_single_images(self) -> bool:
@@ -45,7 +48,7 @@ class Feed:
     def epoch(self, epoch: int, step: int) -> Iterator[list[Batch]]:
         """The parts of each batch of an epoch, from `step` on. Steps are counted over all epochs."""
         self.loader.policy = policy_for(self.augment, self.trainer, epoch)
-        batches = self.loader.batches(epoch)[step - epoch * self.steps :]
+        batches = self.loader.batches(epoch)[step - epoch * self.steps : self.steps]
         shares = [batch[self.ranks.rank :: self.ranks.size] for batch in batches]
         loaded = self.loader.load(epoch, [part for share in shares for part in np.array_split(share, self.parts)])
         return (list(islice(loaded, self.parts)) for _ in batches)

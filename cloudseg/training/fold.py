@@ -34,6 +34,7 @@ from cloudseg.training.loop import Loop
 from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
 from cloudseg.training.optimizers import make_curve
+from cloudseg.training.pacing import Pace, Pacer
 from cloudseg.training.state import Schedule, TrainState
 from cloudseg.training.validation import HeldOutImage, Validator
 
@@ -48,6 +49,8 @@ class Job:
     fold: Fold
     label: str
     """What its lines of output start with."""
+    pace: Pace | None = None
+    """It is given if this fold may choose the number of epochs anew."""
 
 
 def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
@@ -92,6 +95,8 @@ def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         validation = Validator(config, inputs, store, np.flatnonzero(held_out), ranks)
         feed = Feed(loader, config.trainer, ranks)
         loop = _make_loop(job, make_state(config, inputs.network, feed, hardware, ranks), feed, initial, monitor)
+        if job.pace and run and ranks.size == 1 and not initial.train_state:
+            loop.pacer = Pacer(job.pace, run)
         stack.enter_context(loop.checkpointer)
         monitor.begin(len(feed.loader.store), validation.count, hardware, ranks.size, initial.note)
         if not initial.trained and not loop.fit(validation, stop):

@@ -1,16 +1,19 @@
 """The training step and the loop around it. The same code runs on a CPU, on a GPU, and as one of many ranks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
+from cloudseg.config.schema import TrainerConfig
 from cloudseg.loading.host import Batch
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training.checkpoint import Checkpointer
 from cloudseg.training.feed import Feed
 from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
+from cloudseg.training.optimizers import make_curve
+from cloudseg.training.pacing import Pacer
 from cloudseg.training.state import Schedule, TrainState
 from cloudseg.training.validation import Validator
 
@@ -46,13 +49,16 @@ class Loop:
     meter: Meter
     checkpointer: Checkpointer
     monitor: Monitor
+    pacer: Pacer | None = None
 
     def fit(self, validation: Validator, stop: Stop) -> bool:
         """Train the epochs that are left. Returns False if `stop` came first, with a checkpoint saved."""
         progress = self.meter.progress
-        for epoch in range(len(progress.log), self.feed.epochs):
+        while (epoch := len(progress.log)) < self.feed.epochs:
             if not self.train_epoch(epoch, stop):
                 return False
+            if self.pacer:
+                self.follow(self.pacer.after_epoch(epoch + 1, self.feed.trainer))
             last = epoch + 1 == self.feed.epochs
             scores = validation.between_epochs(self.state.result, epoch) if not last else {}
             self.meter.end_epoch(self.feed.steps, self.feed.batch_size, scores)
@@ -61,6 +67,11 @@ class Loop:
             if not last:  # The last row is shown with the final validation's score.
                 self.monitor.epoch(progress.log)
         return True
+
+    def follow(self, trainer: TrainerConfig) -> None:
+        """Go on under another number of epochs."""
+        self.feed.trainer, self.monitor.epochs = trainer, trainer.epochs
+        self.schedule = replace(self.schedule, curve=make_curve(trainer, self.feed.steps))
 
     def train_epoch(self, epoch: int, stop: Stop) -> bool:
         """Train what is left of one epoch. Returns False if it was stopped."""

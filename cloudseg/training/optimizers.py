@@ -18,6 +18,7 @@ from cloudseg.system.plugins import call, import_path, is_import_path
 Curve = Callable[[int], float]
 """The share of the peak rate at each step."""
 
+HOLD = 0.6
 _TIMM_SCHEDULES = ("poly", "step", "multistep", "tanh", "cosine")
 
 
@@ -62,19 +63,31 @@ def cosine(step: int, steps: int, warmup: float) -> float:
     return (1 + math.cos(math.pi * (step - rising) / max(steps - rising, 1))) / 2
 
 
+def hold(step: int, steps: int, warmup_steps: int = 30) -> float:
+    """A linear rise, the peak rate until `HOLD` of the steps are done, and then a linear fall to zero.
+
+    Until it falls, the curve is the same for any number of steps. So that number can be chosen while training.
+    """
+    return min((step + 1) / max(warmup_steps, 1), 1, (steps - step) / ((1 - HOLD) * steps))
+
+
 def make_curve(trainer: TrainerConfig, steps_an_epoch: int) -> Curve:
     """The curve depends on the step's number alone, so resuming and the count of ranks cannot change it."""
     name, arguments = trainer.schedule, trainer.schedule_args
     steps = trainer.epoch_count * steps_an_epoch
     if name == "cosine" and not arguments:
         return partial(cosine, steps=steps, warmup=trainer.warmup)
+    if name == "hold":
+        return lambda step: float(call(partial(hold, step, steps), "trainer.schedule=hold", **arguments))
     if name == "constant" and not arguments:
         return lambda step: min(1, (step + 1) / max(round(trainer.warmup * steps), 1))
     if is_import_path(name):
         function = import_path(name, "trainer.schedule")
         return lambda step: float(call(partial(function, step / steps), name, **arguments))
     if name not in _TIMM_SCHEDULES:
-        raise unknown("trainer.schedule", name, ["constant", *_TIMM_SCHEDULES, "or your own as module.function"])
+        raise unknown(
+            "trainer.schedule", name, ["constant", "hold", *_TIMM_SCHEDULES, "or your own as module.function"]
+        )
     dial = torch.optim.SGD([torch.zeros(1)], lr=1.0)  # timm's schedulers write their rate into an optimiser.
     epochs = trainer.epoch_count
     usual: dict[str, Any] = {"warmup_epochs": trainer.warmup * epochs, "decay_epochs": max(1, epochs // 3)}

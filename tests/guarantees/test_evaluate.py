@@ -141,3 +141,13 @@ def test_an_onnx_pack_is_evaluated_without_torch(run, command):
     command("pack", run.path, "--out", "pack", "--onnx")
     printed = without_torch("import cloudseg; print(cloudseg.evaluate('pack', data='new').score)")
     assert float(printed) == pytest.approx(cloudseg.evaluate(run, data="new").score, abs=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
+def test_the_test_score_follows_the_rule():
+    draw(test=0)
+    draw("other", first=50, count=4, test=0)
+    first = train("fold=full", "data.test=other").test_score
+    train("fold=all")
+    run = train("fold=full", "data.test=other")
+    assert first != run.test_score == cloudseg.evaluate(run, data="other").score

@@ -81,6 +81,8 @@ def test_each_format_holds_what_the_png_files_do(task, command):
     ("task", "metric"),
     [
         ("instances", "mask_ap"),
+        ("multiclass", "mask_ap"),
+        slow("multiclass", "matched_f1"),
         slow("multilabel", "mask_ap"),
         slow("instances", "panoptic"),
         slow("multilabel", "dice"),
@@ -89,11 +91,14 @@ def test_each_format_holds_what_the_png_files_do(task, command):
 def test_a_coco_file_scores_what_validation_reported(task, metric, command):
     def truth(seeds):
         objects = [
-            coco_object(seed, 7 * value, part) for seed in seeds for value in (1, 2) for part in halves(seed, value, 2)
+            coco_object(seed, 7 * value - 7, part)
+            for seed in seeds
+            for value in (1, 2)
+            for part in halves(seed, value, 2)
         ]
         return {
             "images": [{"id": seed, "file_name": f"{seed}.png", "height": 32, "width": 32} for seed in seeds],
-            "categories": [{"id": 7, "name": "car"}, {"id": 14, "name": "tree"}],
+            "categories": [{"id": 0, "name": "car"}, {"id": 7, "name": "tree"}],
             "annotations": [each | {"id": number} for number, each in enumerate(objects, 1)],
         }
 

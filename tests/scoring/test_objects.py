@@ -28,7 +28,7 @@ def drawn(seed, crowds=0.0, most=6):
                 near = box(SIZE, *(corners + random.integers(-1, 2, 4)))
                 predicted.append(coco_object(image, label, near, score=random.integers(1, 9) / 8))
     truth = coco_file(true, 5, 3, SIZE)
-    Path("true.json").write_text(json.dumps(truth))
+    Path("true.json").write_text(json.dumps(truth | {"images": truth["images"][::-1]}))
     Path("ours.json").write_text(json.dumps(predicted))
     return truth, predicted
 
@@ -84,3 +84,19 @@ def test_the_images_parts_give_the_spread_of_resampled_ap():
     draws = random.integers(200, size=(100, 200))
     errors = [parts[rows].sum() / true[rows].sum() - whole(rows) for rows in draws]
     assert np.std(errors) < 0.2 * np.std(list(map(whole, draws)))
+
+
+def test_predictions_of_another_class_or_another_folder_earn_nothing(command):
+    mask = box(SIZE, 2, 2, 9, 9)
+    truth = coco_file([coco_object(image, 1, mask) for image in range(2)], 2, 2, SIZE)
+    ours = coco_file([coco_object(image, 0, mask, score=1) for image in range(2)], 2, 1, SIZE)
+    Path("true.json").write_text(json.dumps(truth))
+    Path("ours.json").write_text(json.dumps(ours))
+    assert scored("mask_ap") == 0
+    for file, content, names in [
+        ("true.json", truth, ["a/0.png", "b/0.png"]),
+        ("ours.json", ours, ["a/0.png", "1.png"]),
+    ]:
+        images = [each | {"file_name": name} for each, name in zip(content["images"], names)]
+        Path(file).write_text(json.dumps(content | {"images": images}))
+    assert "lacks 1 image" in command("score", "ours.json", "true.json", status=1)

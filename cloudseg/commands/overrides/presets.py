@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from cloudseg.commands.overrides.auto import is_auto, planned_overrides
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.keys import settings
 from cloudseg.config.overrides import key_of, quote
@@ -30,8 +31,16 @@ or name their folder with data.root=FOLDER. Using the drawn demo data instead, w
 """
 
 
-def configure(overrides: Sequence[str]) -> Config:
+def configure(overrides: Sequence[str], keep_plan: bool = True) -> Config:
     """The configuration for these overrides, with its data found. Any of them that has no effect is named."""
+    if is_auto(overrides):
+        typed = list(map(key_of, overrides))
+        unplanned = [each for each in overrides if each != "trainer.epochs=auto"]  # That needs the plan's minutes.
+        given = _with_its_data(to_config(unplanned), unplanned)
+        overrides = [
+            *planned_overrides(given, typed, keep_plan),
+            *(each for each in overrides if key_of(each) != "experiment"),
+        ]
     config = to_config(overrides)
     typed = [key_of(override) for override in overrides]
     name_unused_settings(config, typed)

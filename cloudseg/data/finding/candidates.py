@@ -14,7 +14,7 @@ from cloudseg.data.finding.roles import READER, says
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.split_names import split_of_word, words_of
+from cloudseg.data.split_names import shared_by_all, split_of_word, words_of
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 
@@ -181,9 +181,15 @@ def _parent_folder(candidate: Candidate) -> Hashable:
 
 def _are_classes(group: list[Candidate]) -> bool:
     """Masks in one folder of their own are classes if they are black and white, and cover different pixels."""
+    return may_be_classes(group) and _lie_apart(group)
+
+
+def may_be_classes(group: Sequence[Candidate]) -> bool:
+    """Whether these masks are all black and white, and their names do not tell them apart as readers'."""
     seen = [each for candidate in group for label in spread(candidate.labels, 2) if (each := glance_at(label.path))]
-    is_binary = all(each.levels <= 2 or each.levels > 16 for each in seen)
-    return is_binary and not any(says(READER, each.marks[0]) for each in group) and _lie_apart(group)
+    shared = shared_by_all(each.marks[0] for each in group)
+    are_readings = any(says(READER, each.marks[0] - shared) for each in group)
+    return all(each.levels <= 2 or each.levels > 16 for each in seen) and not are_readings
 
 
 def _lie_apart(group: list[Candidate]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from cloudseg.data import locate
-from cloudseg.data.finding.candidates import Candidate
+from cloudseg.data.finding.candidates import Candidate, united
 from cloudseg.data.finding.messages import ambiguity, sample_of, settings_for
 from cloudseg.data.finding.reading import labels_of
 from cloudseg.data.finding.search import Search
@@ -51,7 +51,8 @@ def _training_options(search: Search) -> list[Candidate]:
         raise CloudsegError(
             f"In {search.root}, only the {options[0].links[0].split} split has labels that cloudseg reads, and "
             f"training images such as {'/'.join(training.parts)} have none. Name their labels with data.masks or "
-            f"data.labels, or train on that split with {settings_for(options[0], options, search)}"
+            f"data.labels, or train on that split with {settings_for(options[0], options, search)} (and add any "
+            "images that show nothing with data.empty_images)"
         )
     return options
 
@@ -92,5 +93,10 @@ def split_labels(split: str, like: LabelFormat, searches: Sequence[Search]) -> P
             ours = [each for each in search.candidates if any(label.path in files for label in each.labels)]
             marks = {mark for each in ours for mark in each.marks}
             options = [each for each in options if marks & set(each.marks)] or options
-            return only([each for each in options if each.format.name == like.name] or options, search)
+            options = [each for each in options if each.format.name == like.name] or options
+            if len({(each.format, each.image_mark) for each in options}) == 1 and all(
+                marks >= set(each.marks) for each in options
+            ):
+                options = [united(options)]  # The training labels are these too, each as a class.
+            return only(options, search)
     return None

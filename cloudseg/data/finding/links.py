@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cloudseg.data.finding.inventory import File, by_series
-from cloudseg.data.finding.roles import is_role_word
+from cloudseg.data.finding.roles import OUTPUT, is_role_word, says
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.listing import stem
 from cloudseg.data.patterns import shared_start
@@ -35,6 +35,7 @@ class Link(NamedTuple):
 def what_sets_apart(file: File, other: File) -> frozenset[str]:
     """The words in one file's path that the other's lacks, such as `masks`. Those for splits are left out."""
     ours, theirs = (Counter(_words_in((*each.folders, _NUMBERED_PART.sub("", each.stem)))) for each in (file, other))
+    theirs.update(words_of(other.suffix) if file.stem.endswith(other.name) else ())  # As in `a.jpg.json`.
     return frozenset(word for word in ours - theirs if not split_of_word(word))
 
 
@@ -64,6 +65,11 @@ def _likeness(ours: Words, theirs: Words) -> tuple[int, int]:
     inner = len(shared_start([ours[outer:][::-1], theirs[outer:][::-1]]))
     shared = Counter(_words_in(ours)) & Counter(_words_in(theirs))
     return outer + inner, sum(count for word, count in shared.items() if not is_role_word(word) or split_of_word(word))
+
+
+def _is_an_output(image: File) -> bool:
+    """Whether its path calls it an overlay or the like. Those often lie nearer to the masks than the images do."""
+    return says(OUTPUT, _words_in((*image.folders, image.stem)))
 
 
 class ImageIndex:
@@ -107,7 +113,15 @@ class ImageIndex:
         for key in keys:
             namesakes = self._narrowed(key, folders) if key[1] else []
             if fitting := [image for image in namesakes if image.split == split or not (image.split and split)]:
-                scores = [(image.split == split, _likeness(folders, image.folders)) for image in fitting]
+                scores = [
+                    (
+                        image.split == split,
+                        not _is_an_output(image),
+                        image.folders == folders,
+                        _likeness(folders, image.folders),
+                    )
+                    for image in fitting
+                ]
                 highest = max(scores)
                 best = [image for image, score in zip(fitting, scores) if score == highest]
                 return best if len(best) <= _FEW else []

@@ -13,11 +13,10 @@ from cloudseg.data import locate, patterns
 from cloudseg.data.builder import build_catalog
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
-from cloudseg.data.finding.candidates import Candidate, united
+from cloudseg.data.finding.candidates import Candidate, may_be_classes, united
 from cloudseg.data.finding.glance import Glance, ends_of, glance_at, spread
 from cloudseg.data.finding.inventory import File, by_series
-from cloudseg.data.finding.reading import labels_of
-from cloudseg.data.finding.roles import READER, says
+from cloudseg.data.finding.reading import classes_of, labels_of
 from cloudseg.data.finding.search import Search
 from cloudseg.data.labels.annotations.unread import unread_kind
 from cloudseg.data.labels.formats import ANNOTATIONS
@@ -40,9 +39,9 @@ def ambiguity(options: Sequence[Candidate], search: Search) -> CloudsegError:
     masks = [
         each for each in listed if each.format is FoundMasks and not (each.image_mark or _is_a_field_of_view(each))
     ]
-    if len(masks) > 1 and not any(says(READER, each.marks[0]) for each in masks):
+    if len(masks) > 1 and may_be_classes(masks) and not set(masks[0].images).isdisjoint(masks[1].images):
         pattern = _pattern(united(masks).labels, [], search)
-        if patterns.is_pattern(search.root, pattern):
+        if patterns.is_pattern(search.root, pattern) and classes_of(united(masks)):
             lines.append(f"\n  {shlex.quote(f'data.masks={pattern}')}\n      all those masks, each as a class")
     return CloudsegError(f"{search.root} can be read in {len(options)} ways. Add the settings for one:", *lines)
 

@@ -30,7 +30,7 @@ def labels_of(candidate: Candidate, search: Search) -> PairedFiles:
     paths = {"/".join(file.parts[len(base) :]): file.path for file in images}
     pairs = Pairs(with_ids({name: paths[name] for name in sorted(paths, key=natural)}, data.id_pattern))
     ids = {path: name for name, path in pairs.images.items()}
-    classes = _classes_of(candidate) if candidate.format is FoundMasks else {}
+    classes = classes_of(candidate) if candidate.format is FoundMasks else {}
     for link, mark in zip(candidate.links, candidate.marks):
         if link.images:
             file = LabelFile(link.label.path, classes.get(mark), link.name)
@@ -80,7 +80,7 @@ def _without_labels(candidate: Candidate, search: Search) -> list[File]:
     ]
 
 
-def _classes_of(candidate: Candidate) -> dict[Mark, str]:
+def classes_of(candidate: Candidate) -> dict[Mark, str]:
     """The class of each mark, if the masks of each class have a folder or a word of their own."""
     examples = {mark: link for link, mark in zip(candidate.links, candidate.marks) if link.images}
     words = {mark: {word for word in mark if word.isalpha() and not is_role_word(word)} for mark in examples}

@@ -10,7 +10,7 @@ from cloudseg.config.schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.finding.candidates import Candidate, candidates_of, merged, united
 from cloudseg.data.finding.glance import are_masks, ends_of, fullest
-from cloudseg.data.finding.inventory import File, by_series, files_at
+from cloudseg.data.finding.inventory import File, by_series, common_folders, files_at
 from cloudseg.data.finding.links import ImageIndex, Link, what_varies
 from cloudseg.data.finding.roles import LABEL, OUTPUT, is_named_as_a_label, says
 from cloudseg.data.formats.images import DICOM_SUFFIXES
@@ -114,7 +114,9 @@ class Search:
             return pictures
         series = list(by_series(pictures).values())
         looks = list(parallel_map(lambda files: are_masks([file.path for file in files]), series))
-        named = [is_named_as_a_label(files[0].folders, files[0].stem) for files in series]
+        many = [file for files in series if len(files) > 2 for file in files]
+        shared = len(common_folders(many))  # A folder that holds them all tells none apart.
+        named = [is_named_as_a_label(files[0].folders[shared:], files[0].stem) for files in series]
         with_photos = {file.folders for files, look in zip(series, looks) if look is False for file in files}
         masks = [
             file
@@ -137,7 +139,7 @@ class Search:
         masks = set(self.masks)
         series = by_series(file for file in self._possible_images if file not in masks).values()
         if self._label_places and not self.image_places:  # Then the masks that were not chosen are still among them.
-            series = [files for files in series if not _are_named_masks(files)]  # type: ignore[assignment]
+            series = [files for files in series if not _are_named_masks(files)] or series  # type: ignore[assignment]
         photos = [file for files in series for file in files]
         with_others = {file.folders for file in photos if file.suffix not in DICOM_SUFFIXES}
         return [file for file in photos if file.suffix not in DICOM_SUFFIXES or file.folders not in with_others]

@@ -1,5 +1,6 @@
 """Mask files under a usual name or a typed one: in a folder of their own, beside their images, or in a list file."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -77,6 +78,9 @@ class MaskFolders(MaskFiles):
         folders = {file.folder for files in pairs.files.values() for file in files if file.folder}
         if len(set(filter(None, map(split_of_name, folders)))) > 1:  # They are splits, and no classes.
             return False
+        is_numbered = len(folders) > 1 and len({re.sub(r"\d+", "", name) for name in folders}) == 1
+        if is_numbered and self.is_spread and len({path.parent for path in pairs.images.values()}) == len(folders):
+            return False  # Each folder of images has its own of masks, as `Slide_01` has `GT_01`.
         has_class_folders = folders and not self.is_spread
         has_gaps = pairs.orphans or (len(pairs.files) < len(pairs.images) and not has_class_folders)
         return bool(pairs.files) and (self._excuses_gaps or not has_gaps)

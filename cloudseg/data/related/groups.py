@@ -49,7 +49,7 @@ def with_found_groups(catalog: Catalog, related: Related, folds: int) -> Catalog
         for row, entry in enumerate(catalog.entries)
     ]
     examples = "; ".join(_example(catalog, bond.rows[0], bond.rows[1], bond.reason) for bond in used.values())
-    say(f"Groups: {len(names):,} among {counted(len(catalog), 'image')}, and no fold divides one. {examples}.")
+    say(f"Groups: {len(names):,} among {counted(len(catalog), 'image')}. {examples}.")
     if cuts:
         say(f"  Some were too large for a fold and were cut, so {counted(cuts, 'related pair')} may still be divided.")
     return replace(catalog, entries=entries)

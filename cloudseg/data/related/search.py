@@ -53,6 +53,13 @@ def related_in_all(catalog: Catalog, images: ImageSet, folds: int, cache: Path) 
     return _related(catalog, rows, partial(_from_the_source, catalog, images), folds, cache / "all")
 
 
+def related_in_the_source(catalog: Catalog, images: ImageSet, folds: int, cache: Path, most: int) -> Related:
+    """What is found from every name, and from up to `most` images, before there is a store."""
+    rows = _sample([entry.size for entry in catalog.entries], most)
+    name = "all" if len(rows) == len(catalog) else f"source-{most}"
+    return _related(catalog, rows, partial(_from_the_source, catalog, images), folds, cache / name)
+
+
 def related_in_a_sample(store: Store, folds: int, cache: Path, most: int) -> Related:
     """What is found from every name, and from up to `most` images of a store. That takes a few seconds."""
     sharpness = min(2, min(store.tier.size or (SIDE,)) // 64)  # Tiers that show as much share one result.

@@ -72,6 +72,8 @@ def schedule_arms(
         budget.choose_schedule(costs, stop.deadline or Stop.after(minutes).deadline or 0, gpus)
         if stop.deadline:  # Should training overrun, it stops in time to predict.
             stop.deadline -= sum(cost.submission for cost in costs.values())
+            if len(plans) == 1 and gpus == ranks == 1:
+                plans[0].pace = budget.pace_of(plans[0], costs[plans[0]], stop.deadline)
     return [plan for plan in plans if plan in costs or not plan.pending]
 
 

@@ -23,11 +23,7 @@ class CocoWriter(ObjectWriter):
         self.file = out if out.suffix.lower() == ".json" and not out.is_dir() else out / "annotations.json"
         self.images: dict[str, tuple[Size, list[str]]] = {}
         """Each image's annotations, as JSON without the braces. That takes a tenth of the memory of lists."""
-        trained = {
-            name: int(value) for value, name in model.legend.items() if value.isdecimal() and value not in ("0", "255")
-        }
-        has_numbers = trained.keys() >= set(self.classes)
-        self.categories = {name: trained[name] if has_numbers else at for at, name in enumerate(self.classes, 1)}
+        self.categories = _category_ids(self.classes, model.legend)
 
     def files(self, name: str) -> list[Path]:
         return []
@@ -53,6 +49,15 @@ class CocoWriter(ObjectWriter):
         categories = [{"id": number, "name": name} for name, number in self.categories.items()]
         head = json.dumps({"info": {}, "licenses": [], "categories": categories, "images": images})
         write_text(self.file, head[:-1] + ', "annotations": [\n' + ",\n".join(annotations) + "\n]}\n")
+
+
+def _category_ids(classes: list[str], legend: dict[str, str]) -> dict[str, int]:
+    """The numbers that the classes had in the labels, or else 1, 2, 3... A legend leaves out a category 0."""
+    trained = {name: int(value) for value, name in legend.items() if value.isdecimal() and name in classes}
+    is_black_and_white = list(trained.values()) == [255] and len(classes) == 1
+    if trained and len(trained) >= len(classes) - 1 and not is_black_and_white:
+        return {name: trained.get(name, 0) for name in classes}
+    return {name: number for number, name in enumerate(classes, 1)}
 
 
 def _geometry(patch: Patch, size: Size) -> dict[str, Any]:

@@ -22,6 +22,7 @@ def fill(pattern, number):
         "c": ("benign", "malignant")[number % 2],
         "h": f"{number * 7919 + 10**6:x}",
     }
+    kinds["S"] = {"train": "TR", "val": "VD", "test": "TE"}[split_of(number)]
     return Path("set", pattern.format(n=number + 1, s=split_of(number), **kinds))
 
 
@@ -83,6 +84,9 @@ LAYOUTS = [
     "Kos{k}/Part{i}.jpg Kos{k}/Part{i}_label.bmp",
     "MT_{c}/Imgs/exp{k}_num_{h}.jpg MT_{c}/Imgs/exp{k}_num_{h}.png",
     "bottle/test/{c}/{n:03}.png bottle/ground_truth/{c}/{n:03}_mask.png",
+    "JPEGImages/{n}.jpg SegmentationClass/{n}.png SegmentationClassVisualization/{n}.jpg",
+    "PH2_images/IMD{n}/IMD{n}_Image/IMD{n}.bmp PH2_images/IMD{n}/IMD{n}_lesion/IMD{n}_lesion.bmp",
+    "Slide_0{k}/0{k}_{i}.png GT_0{k}/0{k}_{i}.png",
     "Fish/{c}/{c}/{n:05}.png Fish/{c}/{c}_GT/{n:05}.png",
 ]
 WITH_SPLITS = [
@@ -94,6 +98,8 @@ WITH_SPLITS = [
     "{s}_{n}.bmp {s}_{n}_anno.bmp",
     "leftImg8bit/{s}/city{k}/city{k}_{n:06}_leftImg8bit.png gtFine/{s}/city{k}/city{k}_{n:06}_gtFine_labelIds.png",
     "ISIC_{s}_Data/ISIC_{n}.jpg ISIC_{s}_GroundTruth/ISIC_{n}_Segmentation.png",
+    "CRACK/{s}crop/{n}.jpg CRACK/{s}crop/{n}.png",
+    "DUTS-{S}/DUTS-{S}-Image/{n}.jpg DUTS-{S}/DUTS-{S}-Mask/{n}.png",
     "{s}/{c}/images_png/{n}.png {s}/{c}/masks_png/{n}.png",
 ]
 
@@ -191,3 +197,16 @@ def test_labels_that_are_not_read_are_named(name, text, cause):
         fill(f"labels/{name}", number).write_text(text)
     with pytest.raises(CloudsegError, match=cause):
         cloudseg.prepare("set")
+
+
+def test_masks_that_were_chosen_as_classes_are_classes_in_every_split():
+    lay_out("{s}/{c}/images/{n}.png", "{s}/{c}/lung masks/{n}.png")
+    lay_out("{s}/{c}/images/{n}.png", "{s}/{c}/infection masks/{n}.png")
+    assert numbers_read(cloudseg.prepare("set", masks="train/*/* masks"), 2) == list(range(10))
+
+
+def test_a_list_of_splits_that_is_not_followed_is_warned_of():
+    lay_out("images/{n}.png", "segmentations/{n}.png")
+    Path("set/train_test_split.txt").write_text("1 0\n2 1\n")
+    with pytest.warns(CloudsegWarning, match="train_test_split.txt may name test images"):
+        train("trainer.epochs=1")

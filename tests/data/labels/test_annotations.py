@@ -324,3 +324,25 @@ def test_slips_in_a_classs_name_make_no_new_class_and_a_missing_name_is_warned_o
     with pytest.warns(CloudsegWarning, match="no class while others do"):
         assert read().classes == ["cat", "mask"]
     assert read(rename={"mask": "cat"}).classes == ["cat"]
+
+
+def test_a_cvat_projects_subsets_may_repeat_their_names():
+    body = ""
+    for subset, left in (("Train", 2), ("Test", 20)):
+        for at in range(3):
+            save(Path(f"set/images/{subset}/{at}.png"), noise(SIZE, left + at))
+            outline = f"{left},1;{left + 7},1;{left + 7},4;{left},4"
+            body += f'<image name="{at}.png" subset="{subset}"><polygon label="cat" points="{outline}"/></image>'
+    dump("set/annotations.xml", f"<annotations>{body}</annotations>")
+    assert np.array_equal([masks[0] for _, masks in cloudseg.prepare("set")], [box(SIZE, 1, 2, 4, 9)] * 3)
+
+
+def test_files_beside_their_images_may_repeat_a_stem():
+    names = "a.png", "a.jpg", "b.png", "more/b.png"
+    for at, (name, label) in enumerate(zip(names, ("a.png", "a.jpg", "b", "more/b"))):
+        save(Path(f"set/annotated/{name}"), noise(SIZE, at))
+        dump(f"set/annotated/{label}.json", {"shapes": [{"label": "cat", "points": (HOLE + at).tolist()}]})
+    store = cloudseg.prepare("set")
+    assert {name: masks[0].any(axis=1).argmax() - 10 for name, (_, masks) in zip(store.ids, store)} == dict(
+        zip(names, range(4))
+    )

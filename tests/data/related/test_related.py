@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cloudseg
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.related.names import groups_by_name
 from cloudseg.data.related.pixels import copies, frames
 from cloudseg.data.related.search import bonds_of
@@ -119,3 +120,14 @@ def test_copies_in_a_test_set_are_named():
         run = train("trainer.epochs=1", "data.test=other")
     with pytest.warns(CloudsegWarning, match="copies of 4 of these 9"):
         cloudseg.evaluate(run, data="other")
+
+
+def test_extra_data_gives_no_fold_a_version_of_what_it_holds_out():
+    for number in range(8):
+        for folder, seed in (("set", number), ("more", number + 50)):
+            name = f"p{number}_jpg.rf.{seed:032x}.png"
+            write(f"{folder}/images/{name}", texture(seed))
+            write(f"{folder}/masks/{name}", np.uint8(255) * (texture(seed)[..., 0] > 150))
+    run = train("trainer.epochs=1", "data.groups=auto", "data.extra=more")
+    added = {name[:2] for name in Catalog.load(run.path / "added/fold-0-0.jsonl", "").ids}
+    assert added == {name[:2] for name, fold in zip(run.catalog.ids, run.folds) if fold}

@@ -46,6 +46,9 @@ class Coco(AnnotationFiles):
     @staticmethod
     def document_of(content: Any) -> Document:
         categories = _by_id(content.get("categories") or [], "name", "categories")
+        for each in content["images"]:
+            if "file_name" not in each and "coco_url" in each:  # As in LVIS. The address is never opened.
+                each["file_name"] = "/".join(each["coco_url"].split("/")[-2:])
         names = _by_id(content["images"], "file_name", "images")
         sheets = {
             each["file_name"]: Sheet({}, size_from(each.get("height"), each.get("width"))) for each in content["images"]

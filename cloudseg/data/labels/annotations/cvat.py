@@ -1,6 +1,7 @@
 """CVAT's XML, for images or for a video's frames. Polygons are filled by pycocotools, as in CVAT's own export."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -10,6 +11,7 @@ from cloudseg.data.labels.annotations.documents import read_xml, size_from
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.geometry import coco, polygons, rle
 from cloudseg.geometry.resize import parse_size
+from cloudseg.system.errors import CloudsegError
 
 
 class Cvat(AnnotationFiles):
@@ -29,11 +31,16 @@ class Cvat(AnnotationFiles):
 
     def parse(self, path: Path) -> Document:
         root = read_xml(path)
-        sizes = {
-            image.attrib["name"]: size_from(image.get("height"), image.get("width")) for image in root.iter("image")
-        }
+        images = list(root.iter("image"))
+        if len({image.get("subset") for image in images}) > 1:  # A project has a folder of images for each subset.
+            for image in images:
+                image.set("name", f"{image.get('subset', '')}/{image.attrib['name']}")
+        sizes = {image.attrib["name"]: size_from(image.get("height"), image.get("width")) for image in images}
+        if len(sizes) < len(images):
+            name = Counter(image.attrib["name"] for image in images).most_common(1)[0][0]
+            raise CloudsegError(f"it has two images that are both named {name}; export each task by itself")
         drawn: dict[str, list[Element]] = {name: [] for name in sizes}
-        for image in root.iter("image"):
+        for image in images:
             drawn[image.attrib["name"]] += [each for each in image if each.tag != "tag"]
         for track in root.iter("track"):
             for each in track.findall("*[@frame]"):

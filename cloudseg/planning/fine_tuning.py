@@ -1,0 +1,153 @@
+"""The recipe that fine-tunes a CNN. It suits thin objects, and images that are unlike photos."""
+
+import math
+
+import numpy as np
+
+from cloudseg.config.target import Target
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.planning.budget import Budget, scaled, side_of
+from cloudseg.planning.fingerprint import Fingerprint
+from cloudseg.planning.plan import Plan
+
+_WIDTH = 10
+"""Images are shrunk until a typical object is about this many pixels wide."""
+_CONTEXT = 12
+"""A tile is about this many objects wide."""
+_LEAST_SIDE = 128
+_FLOPS = {3: 50e3, 4: 68e3, 5: 85e3}
+"""For predicting one pixel with `model=slim` on a resnet18 of this depth. Training takes three times as many."""
+_CHANNELS = {3: [64, 48, 32], 4: [96, 64, 48, 32], 5: [128, 96, 64, 48, 32]}
+_ENOUGH_STEPS = 6000
+"""From here on, a larger model or more folds gain more than further steps."""
+_EPOCHS = 40
+
+
+def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> None:
+    scale = _plan_size(plan, data, target, budget)
+    size = scaled(data.size, scale, 1)
+    width = data.width * scale
+    is_ample = budget.flops > 6 * _ENOUGH_STEPS * 8 * 128**2 * 3 * _FLOPS[4]
+    # Where classes have to be told apart, or an object's place matters, more of the scene has to be seen.
+    needs_scene = len(data.classes) > 2 or data.up_down > 0.15
+    tile = 32 * round(np.clip(_CONTEXT * width, 192 if needs_scene else 128, 256) * (2 if is_ample else 1) / 32)
+    window = _plan_tiles(plan, data, size, min(tile, 32 * max(1, min(size) // 32)))
+    depth = (
+        5 if needs_scene or is_ample or min(window) > 160 else 3 if width < 6 and not target.separates_objects else 4
+    )
+    depth = plan.value("model.args.encoder_depth", depth) if "encoder_depth" in plan.given.model.args else depth
+    if not plan.is_typed("model") or plan.given.model.arch == "Slim":
+        reason = f"A thin U-Net, whose {depth} stages see far enough for objects {width:.0f} pixels wide."
+        plan.choose(
+            reason,
+            {
+                "model": "slim",
+                "model.args.encoder_depth": depth,
+                "model.args.channels": _CHANNELS.get(depth, _CHANNELS[3]),
+            },
+        )
+    plan.choose(
+        "There is time for a larger encoder." if is_ample else "A small encoder makes the most steps.",
+        {"backbone": "resnet34" if is_ample else "resnet18"},
+    )
+
+    flops = _FLOPS.get(depth, _FLOPS[3]) * (1.9 if is_ample else 1)
+    pixels = budget.flops / (3 * flops)
+    batch = int(np.clip(pixels / math.prod(window) / 1000, 4, 16))
+    batch = plan.value("trainer.batch_size", 16 if budget.machine.has_gpu else batch // 2 * 2)
+    steps = pixels / math.prod(window) / batch
+    folds = budget.folds if steps > budget.folds * _ENOUGH_STEPS else 1
+    if folds > 1:
+        plan.choose("There is time for every fold, and their mean predicts better than one.", {"fold": "all"})
+    epoch_steps = max(5, round(steps / (budget.folds if plan.given.fold == "all" else folds) / _EPOCHS))
+    plan.choose(
+        f"About {steps:,.0f} steps fit. Short epochs let their number follow the clock.",
+        {
+            "trainer.batch_size": batch,
+            "trainer.epoch_steps": epoch_steps,
+            "trainer.lr": 0.003 if steps < 3000 else 0.0015,
+            "trainer.encoder_lr_scale": 0.4,
+        },
+    )
+    if window != size and plan.value("tiles.mode", "random") == "random":
+        plan.choose(
+            "Enough crops to fill an epoch.", {"tiles.per_image": math.ceil(1.3 * epoch_steps * batch / data.images)}
+        )
+    overlap = 1.8 if window != size else 1
+    predicted = (budget.held_out + budget.test) * folds * math.prod(size) * overlap * flops
+    _plan_views(plan, data, window, 0.1 * budget.flops / max(predicted, 1))
+
+
+def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> float:
+    """Returns the scale against a median image."""
+    if plan.is_typed("resize"):
+        return side_of(plan.given.tier.size or data.size) / side_of(data.size)
+    wanted = max(_WIDTH / data.width, _LEAST_SIDE / side_of(data.size))
+    # Predicting the held-out and the test images once may take a quarter of the time.
+    affordable = math.sqrt(
+        0.25 * budget.flops / (1.8 * _FLOPS[4] * (budget.held_out + budget.test) * math.prod(data.size))
+    )
+    scale = min(wanted, affordable)
+    thin = f"Objects are {data.width:.0f} pixels wide"
+    if scale > 0.75 or (target.separates_objects and affordable > 0.75 and not data.is_one_size):
+        plan.choose(f"{thin}, so images keep their size.", {"resize": "native"})
+        return 1
+    size = scaled(data.size, scale, 16)
+    why = (
+        f"{thin}, so a smaller size loses little" if scale == wanted else "A larger size would take too long to predict"
+    )
+    plan.choose(f"{why}: its ceiling is {data.ceiling(1 / scale):.2f} in Dice.", {"resize": show_size(size)})
+    return side_of(size) / side_of(data.size)
+
+
+def _plan_tiles(plan: Plan, data: Fingerprint, size: Size, tile: int) -> Size:
+    """Returns the size of what is trained on."""
+    given = plan.given
+    if plan.is_typed("tiles") and (given.tiles.mode == "none" or given.tiles.size):
+        return size if given.tiles.mode == "none" else given.tiles.window
+    has_one_size = data.is_one_size or size != data.size or (plan.is_typed("resize") and given.tier.size)
+    if has_one_size and side_of(size) <= 1.3 * max(tile, _LEAST_SIDE) and not plan.is_typed("tiles.size"):
+        return size
+    window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)
+    settings = {"tiles": "random", "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
+    plan.choose("Random crops give more varied steps than whole images.", settings)
+    if min(data.shares) * math.prod(window) < 200 or data.empty > 0.5:
+        plan.choose("Masks are rare, so some crops are placed on one.", {"trainer.with_mask": 0.33})
+    return window
+
+
+def _plan_views(plan: Plan, data: Fingerprint, window: Size, affordable: float) -> None:
+    """Plan the augmentation, and the views that are averaged in prediction, of which `affordable` fit."""
+    hflip, vflip = not data.has_sides, not data.has_a_top
+    turns = hflip and vflip and data.upright < 0.1 and window[0] == window[1]
+    if vflip:
+        reason = (
+            "Masks lie any way up, so images are flipped and turned."
+            if turns
+            else "Top and bottom are alike, so images are flipped."
+        )
+    else:
+        reason = (
+            "Top and bottom differ, so images stay upright."
+            if hflip
+            else "A mask's place matters, so nothing is flipped."
+        )
+    settings = {
+        "hflip": 0.5 * hflip,
+        "vflip": 0.5 * vflip,
+        "turn": 0.5 * turns,
+        "rotate": 0,
+        "shift": 0,
+        "scale": 0.15,
+        "brightness": 0.08,
+        "contrast": 0.2,
+    }
+    plan.choose(reason, {f"augment.{name}": value for name, value in settings.items()})
+    if turns and affordable >= 8:
+        plan.choose("There is time to average eight views of each image.", {"predict.turns": True})
+    elif hflip and affordable >= 2:
+        both = vflip and affordable >= 4
+        plan.choose(
+            f"There is time to average {'four' if both else 'two'} flips.",
+            {"predict.flips": True, "predict.vflip": both},
+        )

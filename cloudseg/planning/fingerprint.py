@@ -1,0 +1,181 @@
+"""The Fingerprint: what a planner needs to know of a data set. It is taken from a sample, in seconds, without torch."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.finding.glance import spread
+from cloudseg.data.images.base import ImageSet
+from cloudseg.geometry.objects import Objects
+from cloudseg.geometry.resize import METHODS, Size
+from cloudseg.geometry.tiles import WHOLE
+from cloudseg.system.threads import parallel_map
+
+STRIDES = (1, 2, 4, 8, 16, 32)
+_MASK_PIXELS = 15 * 10**7
+_SAMPLE = (8, 200)
+"""The fewest and the most images whose masks are measured."""
+_COARSE = 12
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    images: int
+    size: Size
+    """The median height and width."""
+    is_one_size: bool
+    bands: int
+    is_colour: bool
+    """Whether it has three bands that differ, as the photos that encoders are pretrained on do."""
+    classes: list[str]
+    widths: dict[str, float]
+    """For each class that occurs, how many pixels wide its objects or the gaps between them usually are."""
+    shares: list[float]
+    """Each class's share of the pixels."""
+    ceilings: list[float]
+    """For each of `STRIDES`, the Dice of masks that are averaged down by that factor and enlarged again."""
+    empty: float
+    """The share of images without any mask."""
+    overlap: float
+    """The share of labelled pixels that have several classes."""
+    unlabelled: float
+    """The share of pixels that have no class."""
+    objects: float
+    """How many objects an image has."""
+    touching: float
+    """The share of objects that touch another of their class."""
+    up_down: float
+    """The share of the masks' variance that is explained by the image's top being unlike its bottom."""
+    left_right: float
+    upright: float
+    """How far the masks' edges favour one direction: 0 if horizontal and vertical ones are as common, and 1 at most."""
+
+    @property
+    def width(self) -> float:
+        """The width of a typical class. Thin ones weigh more, since they lose more at a coarse size."""
+        return float(1 / np.mean([1 / each for each in self.widths.values() or [min(self.size)]]))
+
+    @property
+    def has_a_top(self) -> bool:
+        """Whether up and down differ. Frames of one scene share an asymmetry too, but then edges lie any way."""
+        return self.up_down > 0.1 or self.upright > 0.15 or (self.up_down > 0.03 and self.upright > 0.08)
+
+    @property
+    def has_sides(self) -> bool:
+        """Whether left and right differ, as they do for a left and a right lung."""
+        return self.left_right > 0.1
+
+    def ceiling(self, stride: float) -> float:
+        return float(np.interp(np.log2(max(stride, 1)), np.log2(STRIDES), self.ceilings))
+
+
+class _Measures(NamedTuple):
+    """Of one image."""
+
+    widths: np.ndarray
+    """(classes,), with NaN for a class that it lacks."""
+    dice_parts: np.ndarray
+    """(classes, strides, 2): twice the overlap, and the sum of the areas."""
+    edges: np.ndarray
+    """How many run across, and how many down."""
+    pixels: np.ndarray
+    """The shares that have no class, one and several."""
+    objects: np.ndarray
+    """How many there are, and how many of them touch another."""
+    coarse: np.ndarray
+
+
+def fingerprint(catalog: Catalog, images: ImageSet) -> Fingerprint:
+    labelled = [row for row, entry in enumerate(catalog.entries) if entry.rles] or [0]
+    sizes = np.array([entry.size for entry in catalog.entries])
+    count = int(np.clip(_MASK_PIXELS / (sizes.prod(axis=1).mean() * len(catalog.classes)), *_SAMPLE))
+    found = _Measures(*map(np.array, zip(*parallel_map(lambda row: _measure(catalog, row), spread(labelled, count)))))
+    present = ~np.isnan(found.widths).all(axis=0)
+    overlaps, areas = found.dice_parts.sum(axis=0)[present].T
+    none, one, several = found.pixels.mean(axis=0)
+    height, width = np.median(sizes, axis=0).astype(int).tolist()
+    return Fingerprint(
+        images=len(catalog),
+        size=(height, width),
+        is_one_size=bool((sizes == sizes[0]).all()),
+        bands=images.channels,
+        is_colour=images.channels == 3 and _has_colour(catalog, images),
+        classes=catalog.classes,
+        widths={
+            name: float(np.nanmedian(own)) for name, own, has in zip(catalog.classes, found.widths.T, present) if has
+        },
+        shares=catalog.shares.tolist(),
+        ceilings=(overlaps / areas).mean(axis=1).tolist() if present.any() else [1.0] * len(STRIDES),
+        empty=1 - len(labelled) / len(catalog),
+        overlap=float(several / max(one + several, 1e-9)),
+        unlabelled=float(none),
+        objects=float(np.median(found.objects[:, 0])),
+        touching=float(found.objects[:, 1].sum() / max(found.objects[:, 0].sum(), 1)),
+        up_down=_asymmetry(found.coarse, -2),
+        left_right=_asymmetry(found.coarse, -1),
+        upright=float(abs(np.subtract(*found.edges.sum(axis=0))) / max(found.edges.sum(), 1)),
+    )
+
+
+def _measure(catalog: Catalog, row: int) -> _Measures:
+    masks = catalog.masks(row)
+    widths, dice_parts, edges = np.full(len(masks), np.nan), np.zeros((len(masks), len(STRIDES), 2)), np.zeros(2)
+    for label, mask in enumerate(masks):
+        if area := cv2.countNonZero(mask):
+            own = np.array([np.count_nonzero(mask[1:] != mask[:-1]), np.count_nonzero(mask[:, 1:] != mask[:, :-1])])
+            edges += own
+            # A band's width is twice its area over its outline. Steps along pixels are 4 / pi times a slanted line.
+            widths[label] = (
+                2 * max(min(area, mask.size - area), 1) / (own.sum() * np.pi / 4) if own.any() else min(mask.shape)
+            )
+            dice_parts[label] = [_there_and_back(mask, stride) for stride in STRIDES]
+    counted = catalog.counted(row)
+    depth = masks.sum(axis=0, dtype=np.uint8)[::2, ::2]
+    pixels = np.bincount(np.minimum(depth if counted is None else depth[counted[::2, ::2] > 0], 2).ravel(), minlength=3)
+    objects = catalog.objects(row) if catalog.entries[row].objects else []
+    coarse = (
+        np.array([cv2.resize(mask * 255, (_COARSE, _COARSE), interpolation=cv2.INTER_AREA) for mask in masks]) / 255
+    )
+    counts = np.sum([(0, 0), *((len(each.areas), _touching(each, masks.shape[1:])) for each in objects)], axis=0)
+    return _Measures(widths, dice_parts, edges, pixels / max(pixels.sum(), 1), counts, coarse)
+
+
+def _there_and_back(mask: np.ndarray, stride: int) -> tuple[int, int]:
+    height, width = mask.shape
+    small = cv2.resize(mask * 255, (max(width // stride, 1), max(height // stride, 1)), interpolation=cv2.INTER_AREA)
+    back = cv2.resize(small, (width, height)) > 127
+    return 2 * int(np.count_nonzero(back & (mask > 0))), int(np.count_nonzero(back)) + cv2.countNonZero(mask)
+
+
+def _touching(objects: Objects, size: Size) -> int:
+    if len(objects.areas) < 2:
+        return 0
+    numbers = np.zeros(size, np.int32)
+    numbers.flat[objects.pixels] = objects.owners + 1
+    found = set[int]()
+    for first, second in ((numbers[1:], numbers[:-1]), (numbers[:, 1:], numbers[:, :-1])):
+        meet = (first != second) & (first > 0) & (second > 0)
+        found.update(first[meet].tolist(), second[meet].tolist())
+    return len(found)
+
+
+def _asymmetry(coarse: np.ndarray, axis: int) -> float:
+    """Each image's difference from its mirror image is compared with the other images', so that chance gives 0."""
+    odd = ((coarse - np.flip(coarse, axis)) / 2).reshape(len(coarse), -1)
+    shared = (np.square(odd.sum(axis=0)).sum() - np.square(odd).sum()) / max(len(odd) * (len(odd) - 1), 1)
+    variance = np.square(coarse - coarse.mean(axis=(0, 2, 3), keepdims=True)).sum() / len(coarse)
+    return float(max(shared, 0) / max(variance, 1e-9))
+
+
+def _has_colour(catalog: Catalog, images: ImageSet) -> bool:
+    """Whether most images are in colour."""
+
+    def has_colour(row: int) -> bool:
+        entry = catalog.entries[row]
+        pixels = images.read(entry.id, WHOLE, METHODS["dct"].reduction(entry.size, (64, 64)))[::4, ::4]
+        return bool(np.ptp(pixels, axis=2).mean() > 2)
+
+    return bool(np.mean(list(parallel_map(has_colour, spread(range(len(catalog)), 9)))) > 0.5)

@@ -1,0 +1,128 @@
+"""The recipe that trains a head on a frozen DINOv2. It suits photos whose objects are not much smaller than a patch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.planning.budget import Budget, scaled, side_of
+from cloudseg.planning.fingerprint import Fingerprint
+from cloudseg.planning.plan import Plan
+
+PATCH = 14
+_SHARE = 0.45
+"""The share of the time that the encoder may take."""
+_SIDES = (154, 224, 448)
+"""The least side of an image, the least that is wanted, and the most that is encoded in one piece."""
+_WIDTH = 4 * PATCH
+"""A typical object should be about this many pixels wide."""
+_HEAD_FLOPS = 26e3
+"""For training `model=hybrid` on one pixel. Its thin layers get far less done in a second than that would suggest."""
+_MOST_BYTES = 6e9
+_LEAST_PASSES = 8
+"""The thin CNN starts from nothing, and needs this many passes over the images."""
+_ENOUGH_IMAGES = 12_000
+"""Once a head has seen this many, further folds gain more than further steps."""
+_EPOCHS = 40
+
+
+class Encoding(NamedTuple):
+    """What the encoder can do in its share of the time."""
+
+    size: Size
+    blocks: int
+    is_base: bool
+    flops: float
+
+    def width(self, data: Fingerprint) -> float:
+        """A typical object's width at this size."""
+        return data.width * side_of(self.size) / side_of(data.size)
+
+
+def _flops(size: Size, blocks: int, is_base: bool = False) -> float:
+    tokens, width = math.prod(size) / PATCH**2, 768 if is_base else 384
+    return 0.8 * blocks * tokens * width * (24 * width + 4 * tokens)  # Matrix products run faster than convolutions.
+
+
+def encoding_for(plan: Plan, data: Fingerprint, budget: Budget) -> Encoding:
+    """The best encoding that fits, or else the least."""
+    least, usual, most = _SIDES
+    images = data.images + budget.test
+    wanted = np.clip(side_of(data.size) * min(_WIDTH / data.width, 1), usual, most)
+    sizes = [scaled(data.size, side / side_of(data.size), PATCH) for side in np.arange(wanted, least - 1, -PATCH)]
+    if plan.is_typed("resize"):
+        sizes = [plan.given.tier.size or data.size]
+    sizes = [size for size in sizes if images * math.prod(size) * 36 < _MOST_BYTES] or sizes[-1:]
+    full = [size for size in sizes if side_of(size) >= usual - PATCH / 2] or sizes[:1]
+    options = [(sizes[0], 12, True)] if budget.minutes >= 30 and not plan.is_typed("backbone") else []
+    options += [(sizes[0], 12, False), *((size, 9, False) for size in full), *((size, 6, False) for size in sizes)]
+    found = [Encoding(*each, images * _flops(*each)) for each in options]
+    return next((each for each in found if each.flops <= _SHARE * budget.flops / (2 if each.is_base else 1)), found[-1])
+
+
+def fits(encoding: Encoding, budget: Budget) -> bool:
+    return encoding.flops <= 1.2 * _SHARE * budget.flops
+
+
+def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget) -> None:
+    size, blocks = encoding.size, encoding.blocks
+    backbone = "dinov2_base" if encoding.is_base else "dinov2_small"
+    plan.choose(
+        "These are photos of objects that a frozen DINOv2 can see, so it runs once, and only a head is trained.",
+        {"backbone": backbone, "backbone.stored": "all", "augment": "flips", "augment.cutmix": 0.3},
+    )
+    plan.choose(
+        f"Objects are then {encoding.width(data):.0f} pixels wide, and the encoder takes "
+        f"{encoding.flops / budget.flops:.0%} of the time.",
+        {"resize": show_size(size)},
+    )
+    scale = side_of(size) / side_of(data.size)
+    pixels = (budget.flops - encoding.flops) / _HEAD_FLOPS
+    stages = [blocks // 3, 2 * blocks // 3, blocks] if blocks > 6 else [blocks // 2, blocks]
+    is_hybrid = (
+        plan.given.model.arch == "Hybrid"
+        if plan.is_typed("model")
+        else data.ceiling(PATCH / scale) < 0.985 and pixels > _LEAST_PASSES * data.images * math.prod(size)
+    )
+    if is_hybrid:
+        is_fine = data.ceiling(4 / scale) < 0.9
+        settings = {
+            "model": "hybrid",
+            "model.args.stages": stages,
+            "model.args.channels": [96, 32, 16] if is_fine else [96, 32],
+        }
+        plan.choose(
+            f"The encoder's grid allows a Dice of {data.ceiling(PATCH / scale):.2f}, so a thin CNN adds the edges.",
+            settings,
+        )
+        pixels /= 1.8 if is_fine else 1
+    elif not plan.is_typed("model") or plan.given.model.arch == "Probe":
+        plan.choose(
+            "The encoder's grid is fine enough for a head with so little time.",
+            {"model": "probe", "model.args.stages": stages},
+        )
+        pixels *= 6
+    passes = pixels / (data.images * math.prod(size))
+    folds = budget.folds if passes / budget.folds > max(4, _ENOUGH_IMAGES / data.images) else 1
+    if folds > 1:
+        plan.choose("There is time for every fold, and their mean predicts better than one.", {"fold": "all"})
+    seen = passes * data.images / (budget.folds if plan.given.fold == "all" else folds)
+    batch = plan.value("trainer.batch_size", int(np.clip(seen / 1000, 4, 32)) // 2 * 2)
+    plan.choose(
+        f"About {seen / batch:,.0f} steps fit. Short epochs let their number follow the clock.",
+        {
+            "trainer.batch_size": batch,
+            "trainer.epoch_steps": max(5, round(seen / batch / _EPOCHS)),
+            "trainer.lr": 0.004,
+            "trainer.weight_decay": 0.05,
+        },
+    )
+    hflip, vflip = not data.has_sides, not data.has_a_top
+    if not (hflip and vflip):
+        plan.choose(
+            "A mask's place matters, so some flips are left out.",
+            {"augment.hflip": 0.5 * hflip, "augment.vflip": 0.5 * vflip},
+        )
+    if hflip:
+        plan.choose("Flips of stored maps cost little.", {"predict.flips": True, "predict.vflip": vflip})

@@ -1,0 +1,82 @@
+"""The Plan: ordinary settings, each with its reason, and the file that keeps them."""
+
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cloudseg.config.keys import settings
+from cloudseg.config.overrides import key_of, spelt
+from cloudseg.config.schema import Config
+from cloudseg.system.files import read_json, reading, write_json
+
+VERSION = 1
+_SAME_CHOICE = {
+    "model": ("model.arch",),
+    "model.args": ("model.arch",),
+    "backbone": ("backbone.name", "backbone.weights"),
+    "tiles": ("tiles.mode",),
+    "folds": ("data.validation", "data.folds_file"),
+}
+"""Keys by which a user may have made a choice under another name."""
+
+
+class Choice(NamedTuple):
+    settings: list[str]
+    reason: str
+
+
+@dataclass
+class Plan:
+    """Collects the planner's choices. One that the user has typed is left out, and `value` gives theirs."""
+
+    given: Config
+    """The configuration without a plan."""
+    typed: Collection[str]
+    choices: list[Choice] = field(default_factory=list)
+
+    def is_typed(self, key: str) -> bool:
+        """Whether the user has set this key, or has chosen the preset that it belongs to."""
+        wholes = [key.rsplit(".", depth)[0] for depth in range(key.count(".") + 1)]
+        if wholes[-1] in ("data", "backbone") or key.startswith("model.args."):  # Their presets leave these open.
+            wholes = wholes[:-1] or wholes
+        names = {*wholes, *(name for whole in wholes for name in _SAME_CHOICE.get(whole, ()))}
+        return not names.isdisjoint(self.typed)
+
+    def value(self, key: str, planned: Any) -> Any:
+        """What a key will be: as typed, or else as planned."""
+        return settings(self.given)[key].value if self.is_typed(key) else planned
+
+    def choose(self, reason: str, values: dict[str, Any]) -> None:
+        if own := [f"{key}={spelt(value)}" for key, value in values.items() if not self.is_typed(key)]:
+            self.choices.append(Choice(own, reason))
+
+
+def overrides_of(choices: list[Choice]) -> list[str]:
+    """Presets come first, as Hydra takes them."""
+    return sorted((each for choice in choices for each in choice.settings), key=lambda each: "." in key_of(each))
+
+
+def show_plan(choices: list[Choice]) -> str:
+    lines = [f"  {reason}\n      {shlex.join(own)}" for own, reason in choices]
+    return "\n".join(
+        [
+            *lines,
+            "To change it or sweep from it, type these in place of experiment=auto:",
+            f"  {shlex.join(overrides_of(choices))}",
+        ]
+    )
+
+
+def save_plan(path: Path, choices: list[Choice]) -> None:
+    write_json(path, VERSION, {"choices": [choice._asdict() for choice in choices]})
+
+
+def load_plan(path: Path) -> list[Choice]:
+    cure = "Delete it, and a new plan is made."
+    with reading(path, cure):
+        return [
+            Choice(list(map(str, each["settings"])), each["reason"])
+            for each in read_json(path, VERSION, cure)["choices"]
+        ]

@@ -1,0 +1,2 @@
+# A vision transformer for context, and a thin CNN on the pixels for detail.
+arch: Hybrid

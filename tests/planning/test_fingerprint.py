@@ -1,0 +1,59 @@
+"""The fingerprint of drawn masks whose right values are known."""
+
+import numpy as np
+import pytest
+
+from cloudseg.config.schema import DataConfig
+from cloudseg.data.layout import discover
+from cloudseg.data.source import open_source
+from cloudseg.planning.fingerprint import fingerprint
+from tests.guarantees.conftest import write
+from tests.helpers import box, noise, without_torch
+
+SIZE = (96, 128)
+ROWS, COLUMNS = np.indices(SIZE)
+
+
+def taken(mask_of, image_of=lambda seed: noise(SIZE, seed), **settings):
+    random = np.random.default_rng(0)
+    for seed in range(24):
+        write(f"set/images/{seed}.png", image_of(seed))
+        write(f"set/masks/{seed}.png", np.uint8(mask_of(random)))
+    source = open_source(discover(DataConfig(root="set", **settings)))
+    return fingerprint(source.catalog, source.images)
+
+
+def ring(random, width):
+    row, column = random.uniform(30, 66), random.uniform(30, 98)
+    return abs(np.hypot(ROWS - row, COLUMNS - column) - 20) < width / 2
+
+
+@pytest.mark.parametrize("width", [2, 5, 12])
+@pytest.mark.parametrize("is_inverted", [False, True])
+def test_the_width_is_that_of_the_objects_or_of_their_gaps(width, is_inverted):
+    found = taken(lambda random: 255 * (ring(random, width) ^ is_inverted))
+    assert found.width == pytest.approx(width, rel=0.05)
+    assert (found.size, found.is_colour, found.has_a_top, found.has_sides) == (SIZE, True, False, False)
+    assert found.ceiling(1) == 1 and (is_inverted or found.ceiling(4 * width) < 0.7 < found.ceiling(width / 2))
+
+
+def test_a_masks_place_matters():
+    assert taken(lambda random: 255 * (ring(random, 8) & (ROWS > 48))).has_a_top
+    sides = taken(lambda random: ring(random, 8) * (1 + (COLUMNS >= 64)), classes=["left", "right"])
+    assert sides.has_sides and not sides.has_a_top and sides.overlap == 0
+
+
+def test_objects_that_touch_and_grey_images():
+    mask = (
+        box(SIZE, 5, 5, 15, 15)
+        + 2 * box(SIZE, 15, 5, 25, 15)
+        + 3 * box(SIZE, 40, 40, 50, 50)
+        + 4 * box(SIZE, 60, 60, 70, 70)
+    )
+    found = taken(lambda random: mask, lambda seed: noise(SIZE, seed)[..., 0], values={"other": "cell"}, objects=True)
+    assert (found.objects, found.touching, found.is_colour) == (4, 0.5, False)
+    assert found.unlabelled == pytest.approx(1 - 400 / mask.size, abs=0.002)
+
+
+def test_it_needs_no_torch():
+    assert without_torch("import cloudseg.planning.fingerprint; print('imported')") == "imported\n"

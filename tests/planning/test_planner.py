@@ -1,0 +1,134 @@
+"""Plans follow the data, the time and what is typed, and `experiment=auto` keeps to its plan."""
+
+import itertools
+import shlex
+import shutil
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cloudseg
+from cloudseg.commands.overrides.compose import to_config
+from cloudseg.config.overrides import key_of
+from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.related.search import Bond, Related
+from cloudseg.planning import planner
+from cloudseg.planning.fingerprint import Fingerprint
+from cloudseg.planning.machine import Machine
+from cloudseg.planning.plan import Plan, overrides_of
+from cloudseg.planning.question import Split
+from cloudseg.system.errors import CloudsegWarning
+from tests.guarantees.conftest import draw
+from tests.helpers import slow
+
+LAPTOP, GPU = Machine(1.5e11, False), Machine(2e13, True)
+BLOBS = Fingerprint(
+    **{"images": 600, "size": (300, 400), "is_one_size": True, "bands": 3, "is_colour": True, "classes": ["a"]},
+    **{"widths": {"a": 60}, "shares": [0.15], "ceilings": [1, 1, 1, 0.99, 0.97, 0.93], "empty": 0, "overlap": 0},
+    **{"unlabelled": 0.85, "objects": 1, "touching": 0, "up_down": 0, "left_right": 0, "upright": 0},
+)
+THREADS = replace(BLOBS, images=24, size=(600, 800), widths={"a": 3}, ceilings=[1, 0.9, 0.7, 0.4, 0.1, 0])
+CELLS = replace(THREADS, widths={"a": 11}, objects=200, touching=0.4, is_one_size=False)
+SCENES = replace(
+    BLOBS, classes=list("abc"), widths={"a": 90, "b": 30, "c": 15}, shares=[0.6, 0.3, 0.1], unlabelled=0, up_down=0.4
+)
+SCANS = replace(BLOBS, images=20_000, size=(1024, 1024), is_colour=False, empty=0.8, shares=[0.002])
+KINDS = {"blobs": BLOBS, "threads": THREADS, "cells": CELLS, "scenes": SCENES, "scans": SCANS}
+
+
+def planned(data, *typed, machine=LAPTOP, validation=0, bonds=()):
+    typed = ["data=generic", *typed]
+    catalog = Catalog([Entry(str(row), data.size, "", data.size) for row in range(data.images)])
+    split = Split(catalog, np.arange(data.images) < validation, Related(list(bonds), [], data.images))
+    plan = Plan(to_config(typed), list(map(key_of, typed)))
+    choices = planner.choices_for(plan, data, split, machine, test=20, has_sample=False)
+    assert all(reason.endswith(".") for _, reason in choices)
+    return to_config([*overrides_of(choices), *typed])
+
+
+def test_the_data_decides_the_recipe():
+    blobs, threads, cells, scenes, scans = map(planned, KINDS.values())
+    assert (blobs.model.arch, blobs.backbone.stored, blobs.task) == ("Hybrid", "all", "multilabel")
+    assert blobs.tier.size[1] / blobs.tier.size[0] == pytest.approx(4 / 3, abs=0.06)
+    assert (threads.model.arch, threads.resize, threads.tiles.mode, threads.augment.turn) == (
+        "Slim",
+        "native",
+        "random",
+        0.5,
+    )
+    assert (cells.task, cells.metric) == ("instances", "object_ap")
+    assert (scenes.task, scenes.metric, scenes.augment.vflip, scenes.predict.vflip) == ("multiclass", "iou", 0, False)
+    assert scans.model.arch == "Slim" and scans.trainer.epoch_steps * scans.trainer.batch_size < 2000
+
+
+def test_more_time_buys_more():
+    short, long = planned(THREADS), planned(THREADS, "trainer.max_minutes=60", machine=GPU)
+    assert (short.fold, long.fold) == ("0", "all") and "34" in long.backbone.name
+    assert "base" in planned(BLOBS, "trainer.max_minutes=60").backbone.name
+
+
+def test_the_official_split_is_used_unless_it_leaks():
+    assert planned(BLOBS, validation=60).data.validation == "val"
+    leaking = planned(BLOBS, validation=60, bonds=[Bond(list(range(row, 600, 8)), "are alike") for row in range(8)])
+    assert (leaking.data.validation, leaking.data.groups, leaking.folds) == (None, "auto", 8)
+
+
+TYPED = [
+    *("resize=160x160", "resize=native", "model=unet", "model=probe", "backbone=resnet34", "backbone=dinov2_small"),
+    *(
+        "tiles=random",
+        "tiles=grid",
+        "tiles.size=96x96",
+        "task=instances",
+        "task=multiclass",
+        "metric=object_ap",
+        "metric=iou",
+    ),
+    *("loss=focal", "augment=none", "trainer.epochs=3", "trainer.batch_size=2", "folds=3", "fold=all", "fold=full"),
+    *("rule.relative=true", "backbone.stored=0", "model.arch=tests.plugins.Tiny", "trainer.max_minutes=0.5"),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "typed"),
+    [each if number % 7 == 0 else slow(*each) for number, each in enumerate(itertools.product(KINDS, TYPED))],
+)
+def test_a_typed_setting_wins_and_the_rest_fits_it(kind, typed):
+    config, alone = planned(KINDS[kind], typed), to_config(["data=generic", typed])
+    key = key_of(typed)
+    own = {"model": "model.arch", "backbone": "backbone.name", "tiles": "tiles.mode"}.get(key, key)
+    assert attrgetter(own)(config) == attrgetter(own)(alone)
+    assert ("dinov2" in config.backbone.name) == (config.model.arch in ("Hybrid", "Probe"))
+    assert not (config.backbone.stored and config.tiles.mode == "random")
+    assert config.tier.size or config.tiles.mode != "none" or KINDS[kind].is_one_size
+
+
+AUTO = "experiment=auto data.root=set backbone.pretrained=false trainer.accelerator=cpu trainer.max_minutes=0.1"
+
+
+@pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
+def test_the_plan_is_kept_and_can_be_pasted(command, monkeypatch):
+    draw(count=12)
+    shown = command("inspect", *AUTO.split())
+    assert "images keep their size" in shown and not Path("runs").exists()
+    printed = command("train", *AUTO.split())
+    run = cloudseg.Run(next(Path("runs").glob("*/run.json")).parent)
+    assert run.submission.exists()
+
+    shutil.move("set", "moved")
+    shutil.move("runs", "elsewhere")
+    monkeypatch.setattr(planner, "measure_machine", lambda trainer: GPU)
+    there = "data.root=moved", "output=elsewhere", "cache.dir=new"
+    assert cloudseg.train(*AUTO.split(), *there).path.name == run.path.name
+    pasted = shlex.split(printed.partition("in place of experiment=auto:\n")[2].splitlines()[0])
+    assert cloudseg.train(*pasted, *AUTO.split()[1:], *there).path.name == run.path.name
+
+
+def test_a_plain_command_names_auto_and_its_few_updates(capsys):
+    draw()
+    with pytest.warns(CloudsegWarning, match="only 20 updates"):
+        cloudseg.train("data.root=set", "resize=32x32", "model.arch=tests.plugins.Tiny", "trainer.accelerator=cpu")
+    assert "experiment=auto" in capsys.readouterr().out
