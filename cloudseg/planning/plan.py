@@ -12,6 +12,8 @@ from cloudseg.config.schema import Config
 from cloudseg.system.files import read_json, reading, write_json
 
 VERSION = 1
+MINUTES = 5
+"""The time limit, unless another is typed."""
 _SAME_CHOICE = {
     "model": ("model.arch",),
     "model.args": ("model.arch",),

@@ -18,11 +18,10 @@ from cloudseg.planning.budget import Budget, side_of
 from cloudseg.planning.fine_tuning import plan_fine_tuning
 from cloudseg.planning.fingerprint import Fingerprint, fingerprint
 from cloudseg.planning.machine import Machine, measure_machine
-from cloudseg.planning.plan import Choice, Plan
+from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import Split, plan_folds, plan_task
 from cloudseg.system.threads import importing
 
-MINUTES = 5
 _COMPARED = 400
 _LEAST_WIDTH = 0.5 * frozen.PATCH
 """Objects that would be thinner than this get a CNN."""

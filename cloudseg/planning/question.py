@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from cloudseg.config.schema import OBJECT_METRICS, Config
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.related.groups import MOST_COPIES
 from cloudseg.data.related.search import Related
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
@@ -78,7 +81,7 @@ def plan_folds(plan: Plan, split: Split) -> int:
     units = len(split.catalog.members)
     related = len({row for rows in bonds for row in rows})
     if related >= 0.02 * split.related.compared:
-        units = min([units, *_groups_by_name(split)])
+        units = min([units, *_groups_by_name(split), *_whole_groups(split)])
         reason = next(bond.reason for bond in (*split.related.by_name, *split.related.by_pixels))
         plan.choose(f"Some images {reason}, so they share a fold.", {"data.groups": "auto"})
     else:
@@ -87,6 +90,14 @@ def plan_folds(plan: Plan, split: Split) -> int:
     folds = max(2, min(folds, units))
     plan.choose(f"With {counted(images, 'image')}, one in {folds} is held out.", {"folds": folds})
     return int(plan.value("folds", folds))
+
+
+def _whole_groups(split: Split) -> list[int]:
+    """How many groups there are if no related images are parted, unless one is so large that it has to be cut."""
+    pairs = [(bond.rows[0], row) for bond in (*split.related.by_name, *split.related.by_pixels) for row in bond.rows]
+    links = coo_matrix((np.ones(len(pairs)), tuple(np.transpose(pairs))), shape=(len(split.catalog),) * 2)
+    sizes = np.bincount(connected_components(links, directed=False)[1])
+    return [len(sizes)] if sizes.max() <= MOST_COPIES else []
 
 
 def _groups_by_name(split: Split) -> list[int]:

@@ -9,8 +9,7 @@ from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
-from cloudseg.planning.plan import load_plan, overrides_of, save_plan, show_plan
-from cloudseg.planning.planner import MINUTES, plan_for
+from cloudseg.planning.plan import MINUTES, load_plan, overrides_of, save_plan, show_plan
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.files import advising, locked
@@ -24,6 +23,8 @@ def is_auto(overrides: Sequence[str]) -> bool:
 
 def planned_overrides(config: Config, typed: Collection[str], keep: bool) -> list[str]:
     """`config` has the typed settings alone. Without `keep`, a new plan is only shown."""
+    from cloudseg.planning.planner import plan_for  # Other commands need none of its libraries.
+
     layout = discover(replace(config.data.without_added(), objects=True))
     source = open_source(layout, "train", config.cache.folder)
     path = Path(config.output) / "plans" / f"{digest_of([source.key, _request(config, typed)])[:16]}.json"

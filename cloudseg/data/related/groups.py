@@ -1,8 +1,8 @@
 """What follows from related images: groups under `data.groups=auto`, and otherwise a warning if folds divide them."""
 
-import math
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cloudseg.data.related.search import COPIES, Bond, Related, bonds_of
 from cloudseg.system.console import say
 from cloudseg.system.errors import counted, warn
 
-_MOST_COPIES = 16
+MOST_COPIES = 16
 """Copies may make a group of this size, even if a fold is smaller."""
 _WORTH_A_WARNING = 0.01
 
@@ -22,22 +22,9 @@ def with_found_groups(catalog: Catalog, related: Related, folds: int) -> Catalog
     One video would make one group, which no fold could hold. So pixels join images only up to the size of a fold, and
     the most alike come first: a long chain is cut where it changes most.
     """
-    from scipy.cluster.hierarchy import DisjointSet
-
-    groups = DisjointSet(range(len(catalog)))
-    used, cuts = dict[str, Bond](), 0
-    for bond in [*bonds_of([entry.group for entry in catalog.entries], ""), *related.by_name]:
-        if sum(groups.merge(bond.rows[0], row) for row in bond.rows) and bond.reason:
-            used.setdefault(bond.reason, bond)
-    for bond in related.by_pixels:
-        most = max(math.ceil(len(catalog) / folds), _MOST_COPIES if bond.reason == COPIES else 2)
-        if groups.connected(*bond.rows):
-            continue
-        if sum(map(groups.subset_size, bond.rows)) > most:
-            cuts += 1
-        else:
-            groups.merge(*bond.rows)
-            used.setdefault(bond.reason, bond)
+    groups, used, cuts = _joined(catalog, related, folds, MOST_COPIES)
+    if groups.n_subsets < folds and cuts:  # One scene, whose frames are near enough to pass for copies.
+        groups, used, cuts = _joined(catalog, related, folds, 1)
     if not used:
         say("Groups: no images were found to belong together.")
         return catalog
@@ -53,6 +40,27 @@ def with_found_groups(catalog: Catalog, related: Related, folds: int) -> Catalog
     if cuts:
         say(f"  Some were too large for a fold and were cut, so {counted(cuts, 'related pair')} may still be divided.")
     return replace(catalog, entries=entries)
+
+
+def _joined(catalog: Catalog, related: Related, folds: int, most_copies: int) -> tuple[Any, dict[str, Bond], int]:
+    """The groups as a DisjointSet, a bond for each reason that joined some, and how many pairs were left apart."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    groups = DisjointSet(range(len(catalog)))
+    used, cuts = dict[str, Bond](), 0
+    for bond in [*bonds_of([entry.group for entry in catalog.entries], ""), *related.by_name]:
+        if sum(groups.merge(bond.rows[0], row) for row in bond.rows) and bond.reason:
+            used.setdefault(bond.reason, bond)
+    for bond in related.by_pixels:
+        most = max(len(catalog) // folds, most_copies if bond.reason == COPIES else 1)
+        if groups.connected(*bond.rows):
+            continue
+        if sum(map(groups.subset_size, bond.rows)) > most:
+            cuts += 1
+        else:
+            groups.merge(*bond.rows)
+            used.setdefault(bond.reason, bond)
+    return groups, used, cuts
 
 
 def _example(catalog: Catalog, first: int, second: int, reason: str) -> str:

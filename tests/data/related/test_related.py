@@ -131,3 +131,9 @@ def test_extra_data_gives_no_fold_a_version_of_what_it_holds_out():
     run = train("trainer.epochs=1", "data.groups=auto", "data.extra=more")
     added = {name[:2] for name in Catalog.load(run.path / "added/fold-0-0.jsonl", "").ids}
     assert added == {name[:2] for name, fold in zip(run.catalog.ids, run.folds) if fold}
+
+
+def test_a_slow_pan_still_fills_every_fold():
+    wide = texture(0, (128, 260))
+    save_all(wide[:, left : left + 128] for left in range(0, 120, 4))
+    assert len(set(train("trainer.epochs=1", "folds=6", "data.groups=auto").folds)) == 6
