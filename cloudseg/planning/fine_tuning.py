@@ -28,6 +28,9 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     size = scaled(data.size, scale, 1)
     width = data.width * scale
     is_ample = budget.flops > 6 * _ENOUGH_STEPS * 8 * 128**2 * 3 * _FLOPS[4]
+    if _has_rare_masks(data) and not target.exclusive:
+        reason = "Most of what is trained on has no mask, and Dice there would reward predicting nothing."
+        plan.choose(reason, {"loss.dice_on": "present"})
     # Where classes have to be told apart, or an object's place matters, more of the scene has to be seen.
     needs_scene = len(data.classes) > 2 or data.up_down > 0.15
     tile = 32 * round(np.clip(_CONTEXT * width, 192 if needs_scene else 128, 256) * (2 if is_ample else 1) / 32)
@@ -78,6 +81,10 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     _plan_views(plan, data, window, 0.1 * budget.flops / max(predicted, 1))
 
 
+def _has_rare_masks(data: Fingerprint) -> bool:
+    return min(data.shares) < 0.05 or data.empty > 0.5
+
+
 def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> float:
     """Returns the scale against a median image."""
     if plan.is_typed("resize"):
@@ -111,7 +118,7 @@ def _plan_tiles(plan: Plan, data: Fingerprint, size: Size, tile: int) -> Size:
     window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)
     settings = {"tiles": "random", "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
     plan.choose("Random crops give more varied steps than whole images.", settings)
-    if min(data.shares) * math.prod(window) < 200 or data.empty > 0.5:
+    if _has_rare_masks(data):
         plan.choose("Masks are rare, so some crops are placed on one.", {"trainer.with_mask": 0.33})
     return window
 

@@ -61,6 +61,7 @@ def test_the_data_decides_the_recipe():
     )
     assert (cells.task, cells.metric) == ("instances", "object_ap")
     assert (scenes.task, scenes.metric, scenes.augment.vflip, scenes.predict.vflip) == ("multiclass", "iou", 0, False)
+    assert (scans.loss.dice_on, scans.trainer.with_mask, threads.loss.dice_on) == ("present", 0.33, "all")
     assert scans.model.arch == "Slim" and scans.trainer.epoch_steps * scans.trainer.batch_size < 2000
 
 
