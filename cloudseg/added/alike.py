@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.config.schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.base import LabelFormat

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cloudseg.added.alike import fitted_to, read_alike, with_classes_of
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import grouped_by

@@ -14,7 +14,8 @@ from cloudseg.added.seen import Seen
 from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData, extra_data
 from cloudseg.config.contents import Contents
-from cloudseg.config.schema import Config, DataConfig
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.folds import grouped_by

@@ -9,7 +9,8 @@ import numpy as np
 
 from cloudseg.added.alike import fitted_to, moved_to, read_alike
 from cloudseg.added.joined import joined, relabelled
-from cloudseg.config.schema import Config, DataConfig
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import Config
 from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.shared import Stores

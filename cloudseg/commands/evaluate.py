@@ -26,7 +26,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from cloudseg.comparison.report import evaluation_html
-    from cloudseg.config.schema import DataConfig
+    from cloudseg.config.data_schema import DataConfig
     from cloudseg.packs.evaluate import evaluate
     from cloudseg.runs.outputs import Output
     from cloudseg.system.files import csv_text, write_text

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from cloudseg.system.errors import CloudsegError
 
 if TYPE_CHECKING:
-    from cloudseg.config.schema import Config, DataConfig
+    from cloudseg.config.data_schema import DataConfig
+    from cloudseg.config.schema import Config
 
 _KEYS = """\
 main keys (add --cfg to see all of them, with their values):

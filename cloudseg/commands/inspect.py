@@ -9,7 +9,8 @@ import numpy as np
 
 from cloudseg.commands.flags import add_overrides, configs_of
 from cloudseg.commands.overrides.auto import is_auto
-from cloudseg.config.schema import NO_TEST, CacheConfig, Config
+from cloudseg.config.data_schema import NO_TEST
+from cloudseg.config.schema import CacheConfig, Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.contact_sheet import draw_sheet
 from cloudseg.data.layout import discover

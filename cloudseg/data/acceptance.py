@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cloudseg.config.schema import SKIP_BAD, DataConfig
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import SKIP_BAD
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.listing import means
 from cloudseg.data.problems import Problem, ProblemKind

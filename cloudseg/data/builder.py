@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.config.schema import DataConfig
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog, Entry, target_of
 from cloudseg.data.formats.reading import Reading

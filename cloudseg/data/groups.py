@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.listing import Finder

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.finding.choice import training_labels

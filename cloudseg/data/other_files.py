@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cloudseg.config.schema import NO_TEST, DataConfig
+from cloudseg.config.data_schema import NO_TEST, DataConfig
 from cloudseg.data import locate
 from cloudseg.data.finding.inventory import File, by_series, common_folders
 from cloudseg.data.finding.messages import holdings, passed_over, settings_for

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import ImageKind

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.builder import build_catalog, catalog_of_images
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes

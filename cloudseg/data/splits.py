@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.schema import ALL_SPLITS, NO_TEST, DataConfig
+from cloudseg.config.data_schema import ALL_SPLITS, NO_TEST, DataConfig
 from cloudseg.data import locate
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.finding.choice import split_labels, training_labels

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.path_table import PathTable

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.stored import Header, Trait
 from cloudseg.system.errors import CloudsegError

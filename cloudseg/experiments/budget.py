@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cloudseg.config.schema import NO_TEST
+from cloudseg.config.data_schema import NO_TEST
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.plan import Plan
 from cloudseg.experiments.speed import Speed, measure

@@ -7,7 +7,8 @@ import numpy as np
 
 from cloudseg.added.alike import moved_to
 from cloudseg.added.labelled import Labelled, read_labelled
-from cloudseg.config.schema import ALL_SPLITS, NO_TEST, Config
+from cloudseg.config.data_schema import ALL_SPLITS, NO_TEST
+from cloudseg.config.schema import Config
 from cloudseg.data.related.groups import name_leaks
 from cloudseg.data.related.search import related_across
 from cloudseg.data.splits import NoSuchSplit

@@ -14,8 +14,9 @@ from cloudseg.added.relatives import warn_of_copies
 from cloudseg.added.seen import SHORT_DIGEST, short_digests_seen
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.examples import SIDE, best_and_worst, drawn_over
+from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
-from cloudseg.config.schema import ALL_SPLITS, SKIP_BAD, DataConfig, counts_objects
+from cloudseg.config.schema import SKIP_BAD, counts_objects
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.packed import pack, unpack

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cloudseg.config.schema import NO_TEST, Config
+from cloudseg.config.data_schema import NO_TEST
+from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.folds import grouped_by
@@ -23,8 +24,6 @@ from cloudseg.planning.question import Split, plan_folds, plan_task
 from cloudseg.system.threads import importing
 
 _COMPARED = 400
-_LEAST_WIDTH = 0.5 * frozen.PATCH
-"""Objects that would be thinner than this get a CNN."""
 
 
 def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> list[Choice]:
@@ -92,7 +91,9 @@ def _suits_a_frozen_encoder(
         or (plan.is_typed("resize") and not (given.tier.size or data.is_one_size))
     )
     is_a_photo = data.is_colour and side_of(data.size) >= 160 and given.data.frames == 1
-    can_be_seen = encoding.width(data) >= _LEAST_WIDTH and not target.separates_objects
+    # A CNN traces thin objects better. Telling many classes apart is what the transformer does better.
+    least = (0.5 if len(data.classes) > 2 else 1) * frozen.PATCH
+    can_be_seen = encoding.width(data) >= least and not target.separates_objects
     return not is_ruled_out and is_a_photo and can_be_seen and frozen.fits(encoding, budget)
 
 

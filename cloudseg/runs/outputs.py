@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from cloudseg.config.schema import CacheConfig, DataConfig
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import CacheConfig
 from cloudseg.data import locate
 from cloudseg.data.layout import discover
 from cloudseg.runs.names import is_pack

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.formats.rle_tables import RleTable, composed
 from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.overrides import list_setting
 from cloudseg.config.presets import known_headers
-from cloudseg.config.schema import DataConfig
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_forms import RleForm, form_of

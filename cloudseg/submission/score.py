@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.labels.plausibility import line_length
 from cloudseg.data.listing import stem

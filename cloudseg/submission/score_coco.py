@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.labels.annotations.base import Document, Sheet
 from cloudseg.data.labels.annotations.coco import Coco
 from cloudseg.data.labels.annotations.documents import expecting, read_json

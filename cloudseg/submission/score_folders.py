@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.config.schema import DataConfig
 from cloudseg.config.target import Target
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.catalog import Catalog

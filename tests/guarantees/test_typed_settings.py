@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from cloudseg.commands.overrides.presets import configure
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import settings as keys_of
-from cloudseg.config.schema import DataConfig
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.guarantees.conftest import draw, scene, train
 from tests.helpers import rows_of, same_weights, slow, slow_encode

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
 from cloudseg.planning.fingerprint import fingerprint

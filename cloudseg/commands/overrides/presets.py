@@ -10,10 +10,11 @@ from typing import Any
 
 from cloudseg.commands.overrides.auto import is_auto, planned_overrides
 from cloudseg.commands.overrides.compose import to_config
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import settings
 from cloudseg.config.overrides import key_of, quote
 from cloudseg.config.presets import default_data_preset, known_headers
-from cloudseg.config.schema import Config, DataConfig
+from cloudseg.config.schema import Config
 from cloudseg.config.unused import name_unused_settings
 from cloudseg.data import locate
 from cloudseg.data.demo import demo_root

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate, patterns
 from cloudseg.data.builder import build_catalog
 from cloudseg.data.catalog import Catalog

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.finding.candidates import Candidate, candidates_of, merged, united
 from cloudseg.data.finding.glance import are_masks, ends_of, fullest

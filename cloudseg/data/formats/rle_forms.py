@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.geometry import coco, rle
 from cloudseg.geometry.resize import Size, parse_size
 from cloudseg.system.errors import CloudsegError

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.presets import KnownHeader, known_headers
-from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.rle_forms import RleForm, form_of
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.system.errors import CloudsegError

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.overrides import spelt
-from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.images import read_image
 from cloudseg.data.formats.reading import Range, Reading, range_of
 from cloudseg.data.formats.stored import Header

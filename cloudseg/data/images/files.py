@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import v1
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.images import read_header

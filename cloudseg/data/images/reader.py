@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.images.base import ImageHeader, ImageSet, pixel_digest
 from cloudseg.data.locate import root_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.file_hashes import FileHashes

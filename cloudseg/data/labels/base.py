@@ -13,7 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet

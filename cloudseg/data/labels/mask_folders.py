@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.pairs import Pairs
 from cloudseg.data.split_names import class_folders

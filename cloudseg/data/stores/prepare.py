@@ -11,8 +11,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import settings as keys_of
-from cloudseg.config.schema import CACHE_DIR, CacheConfig, DataConfig
+from cloudseg.config.schema import CACHE_DIR, CacheConfig
 from cloudseg.data.acceptance import accepted, is_known_bad, stopping_problems
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.layout import discover

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from cloudseg.config.schema import CacheConfig, Config, DataConfig
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import CacheConfig, Config
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.layout import Layout, discover
 from cloudseg.data.source import Source, open_source

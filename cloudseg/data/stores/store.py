@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.images.arrays import ImageArray

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.formats.tables import read_list
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels

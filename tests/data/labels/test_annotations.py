@@ -14,7 +14,7 @@ from rasterio import features
 from skimage.draw import polygon2mask
 
 import cloudseg
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.labels.formats import ANNOTATIONS
 from cloudseg.data.layout import discover
 from cloudseg.system.errors import CloudsegError, CloudsegWarning

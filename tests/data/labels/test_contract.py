@@ -10,7 +10,7 @@ import pytest
 
 import cloudseg
 from cloudseg import Annotation, CloudsegError, Reader
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.target import TASKS
 from cloudseg.data.labels.formats import FORMATS
 from cloudseg.data.layout import discover

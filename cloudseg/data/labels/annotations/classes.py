@@ -4,8 +4,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, composed
 from cloudseg.data.listing import natural

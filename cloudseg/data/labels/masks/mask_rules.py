@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import (
     BACKGROUND,
     CLEAR,
@@ -23,7 +24,6 @@ from cloudseg.config.mask_values import (
     show_value,
     values_setting,
 )
-from cloudseg.config.schema import DataConfig
 from cloudseg.data.catalog import MAX_CLASSES
 from cloudseg.data.labels.masks.meaning import Meaning, Question
 from cloudseg.data.labels.masks.survey import Survey

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import (
     BACKGROUND,
     CLEAR,
@@ -16,7 +17,6 @@ from cloudseg.config.mask_values import (
     show_value,
     values_setting,
 )
-from cloudseg.config.schema import DataConfig
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.formats.tables import plain
 from cloudseg.data.labels.masks.survey import Survey, as_values

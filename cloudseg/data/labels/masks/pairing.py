@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cloudseg.config.schema import DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.data.listing import Finder, list_images, listed_paths, stem

@@ -1,0 +1,145 @@
+"""The `data` section of the schema. As in schema.py, a default here is a neutral value, and must never change."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cloudseg.config.keys import Form, Section, key
+from cloudseg.config.mask_values import ignored_from, values_from
+from cloudseg.config.target import TASKS, Target
+from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
+from cloudseg.geometry.resize import Size, parse_size, parse_tier
+from cloudseg.geometry.rle import Dialect
+from cloudseg.system.errors import CloudsegError
+
+LABEL_FORMATS = ("rle", "masks", "coco", "yolo", "labelme", "via", "cvat", "geojson", "imagescope")
+ALL_SPLITS = "*"
+NO_TEST = "none"
+"""The value of `data.test` which says that no image is to be held back."""
+
+
+@dataclass
+class DataConfig(Section):
+    """Where the data is and how to read it. The hash covers what was read, so few of these are in it."""
+
+    name: str = key("generic", hashed=False)
+    root: str | None = key(None, path=True)
+    search: list[str] = key(list, hashed=False)
+    kaggle: str | None = key(None, hashed=False)
+    headers: list[Any] = key(list, hashed=False)
+    places: dict[str, list[str]] = key(dict, hashed=False)
+    note: str | None = key(None, hashed=False)
+    source: str | None = key(None, hashed=False)
+    format: str = key("auto", hashed=False, choices=("auto", *LABEL_FORMATS))
+    labels: str | None = key(None, path=True)
+    images: str | None = key(None, path=True)
+    masks: str | None = key(None, path=True)
+    empty_images: str | None = key(None, path=True)
+    test_images: str | None = key(None, path=True)
+    sample: str | None = key(None, path=True)
+    folds_file: str | None = key(None, path=True)
+    extra: Any = key(None, path=True)
+    pseudo: str | None = key(None, path=True)
+    pseudo_labels: str = key("soft", choices=("soft", "confident"))
+    pseudo_keep: float = key(0.5, least=0.001, most=1)
+    validation: str | None = key(None, hashed=False)
+    test: str | None = key(None, hashed=False)
+    pattern: str | None = key(None, hashed=False)
+    id_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    class_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    rle_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    group_column: str | None = key(None, hashed=False, form=Form.TEXT)
+    group_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
+    groups: str = key("none", hashed=False, choices=("none", "auto"))
+    classes: list[str] | None = key(None, hashed=False)
+    class_from: str = key("labels", hashed=False, choices=("labels", "folder"))
+    rename: Any = key(None, hashed=False)
+    fill_boxes: bool = key(False, hashed=False)
+    line_width: int = key(10, hashed=False, least=1, most=1000)
+    order: str = key("auto", hashed=False, choices=("auto", "columns", "rows"))
+    rle_form: str = key("pairs", hashed=False, choices=("pairs", "json", "coco"))
+    rle_base: int = key(1, hashed=False, least=0, most=1)
+    rle_relative: bool = key(False, hashed=False)
+    rle_empty: str = key("", hashed=False)
+    columns: list[str] | None = key(None, hashed=False)
+    submission_columns: list[str] | None = key(None, hashed=False)
+    id_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
+    label_size: str | None = key(None, hashed=False)
+    unlisted: str = key("auto", hashed=False, choices=("auto", "empty", "skip"))
+    skip_bad: bool = key(False, hashed=False)
+    known_bad: list[str] = key(list, hashed=False)
+    trust_long_cells: bool = key(False, hashed=False)
+    demo_images: int = key(0, hashed=False, least=0)
+    demo_size: str | None = key(None, hashed=False)
+    values: Any = key(None, hashed=False)
+    ignore: Any = key(None, hashed=False)
+    bands: list[int] | None = None
+    window: Any = None
+    white_level: int | None = key(None, least=1, most=65535)
+    orientation: str = key("auto", hashed=False, choices=("auto", "stored", "upright"))
+    frames: int = key(1, least=1, most=128)
+    frame_target: str = key("centre", choices=("centre", "last"))
+    submission_size: str = key("native", after_training=True)
+    task: str = key("multilabel", derived=True, choices=TASKS)
+    objects: bool = key(False, derived=True)
+    """Whether the labels' single objects are kept, and not just their union."""
+    legend: dict[str, str] = key(dict, derived=True)
+    """For added data, what mask values mean in the data set that it is added to."""
+    split: str | None = key(None, derived=True)
+    """The split to read in place of the training images, or `ALL_SPLITS`."""
+    typed: list[str] = field(default_factory=list, compare=False, metadata={"derived": True})
+    """The keys of this group that the user typed, as opposed to those that a preset set."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("group_pattern", "id_pattern"):
+            if not has_a_group(pattern := getattr(self, name) or "()"):
+                part = name.removesuffix("_pattern")
+                raise CloudsegError(
+                    f"data.{name} must be a regular expression with the {part} in brackets; got {pattern}."
+                )
+        if len(self.submission_columns or "..") not in (2, 3):
+            raise CloudsegError("data.submission_columns names the id, the class if there is one, and then the runs.")
+        self.objects = self.target.keeps_objects
+        self.values = None if self.values is None else values_from(self.values)
+        self.ignore = None if self.ignore is None else ignored_from(self.ignore)
+        self.window = self.window if self.window is None or str(self.window) == "each" else window_from(self.window)
+        self.rename = None if self.rename is None else names_from(self.rename)
+        self.extra = folders_from(self.extra) if self.extra else None
+        if self.pseudo and self.pseudo_labels == "soft" and self.target.separates_objects:
+            raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
+        if self.bands is not None:
+            self.bands = bands_from(self.bands)
+        if self.test and self.test == self.validation:
+            raise CloudsegError(f"data.validation and data.test both name {self.test}. Remove one of them.")
+        if self.rle_form == "coco" and self.order == "rows":
+            raise CloudsegError("COCO's runs go down columns, so data.rle_form=coco cannot have data.order=rows.")
+        if self.window and self.white_level:
+            raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
+
+    @property
+    def target(self) -> Target:
+        """What the task and the metric ask of the labels. It has no classes yet."""
+        return Target.of(self.task, by_objects=self.objects)
+
+    def without_added(self) -> "DataConfig":
+        """The settings that say how this data set's own files are read."""
+        return replace(self, extra=None, pseudo=None, pseudo_labels="soft", pseudo_keep=0.5)
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.rle_base, self.rle_relative, self.rle_empty)
+
+    def order_or(self, labels_order: str) -> str:
+        """The pixel order of the tables that are written: `order` if that is set, and else that of the labels."""
+        if self.rle_form == "coco":
+            return "columns"
+        return labels_order if self.order == "auto" else self.order
+
+    @property
+    def mask_size(self) -> Size | None:
+        """`label_size`, parsed."""
+        return parse_size(self.label_size, "data.label_size") if self.label_size else None
+
+    @property
+    def scoring_size(self) -> Size | None:
+        return parse_tier(self.submission_size, "data.submission_size")
