@@ -35,6 +35,8 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     needs_scene = len(data.classes) > 2 or data.up_down > 0.15
     tile = 32 * round(np.clip(_CONTEXT * width, 192 if needs_scene else 128, 256) * (2 if is_ample else 1) / 32)
     window = _plan_tiles(plan, data, size, min(tile, 32 * max(1, min(size) // 32)))
+    if _has_rare_masks(data) and (window != size or data.empty > 0.5):
+        plan.choose("Masks are rare, so a third of each batch is chosen to have one.", {"trainer.with_mask": 0.33})
     depth = (
         5 if needs_scene or is_ample or min(window) > 160 else 3 if width < 6 and not target.separates_objects else 4
     )
@@ -118,8 +120,6 @@ def _plan_tiles(plan: Plan, data: Fingerprint, size: Size, tile: int) -> Size:
     window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)
     settings = {"tiles": "random", "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
     plan.choose("Random crops give more varied steps than whole images.", settings)
-    if _has_rare_masks(data):
-        plan.choose("Masks are rare, so some crops are placed on one.", {"trainer.with_mask": 0.33})
     return window
 
 
