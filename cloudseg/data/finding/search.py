@@ -115,7 +115,7 @@ class Search:
         series = list(by_series(pictures).values())
         looks = list(parallel_map(lambda files: are_masks([file.path for file in files]), series))
         many = [file for files in series if len(files) > 2 for file in files]
-        shared = len(common_folders(many))  # A folder that holds them all tells none apart.
+        shared = len(common_folders(many or pictures))  # A folder that holds them all tells none apart.
         named = [is_named_as_a_label(files[0].folders[shared:], files[0].stem) for files in series]
         with_photos = {file.folders for files, look in zip(series, looks) if look is False for file in files}
         masks = [
