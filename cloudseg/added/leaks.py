@@ -42,7 +42,9 @@ class Origin:
         theirs = self.run.model_for(fold)
         if theirs not in self.run.folder.finished:
             raise CloudsegError(f"{self.key}: {self.run.path} has not finished fold {theirs}. Train that fold first.")
-        return own_seen(self.run.folder, theirs, self._unrecorded_thumbnails), other_seen(self.run.folder, theirs)
+        folder = self.run.folder
+        unseen = folder.unseen_by(theirs) if fold == NOTHING_HELD_OUT else theirs  # That takes a teacher's final model.
+        return own_seen(folder, unseen, self._unrecorded_thumbnails), other_seen(folder, theirs)
 
     @cached_property
     def _digests(self) -> set[str]:

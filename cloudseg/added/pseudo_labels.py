@@ -29,7 +29,7 @@ from cloudseg.system.errors import CloudsegError, some, warn
 from cloudseg.system.threads import few_cores, parallel_map
 from cloudseg.system.user_code import code_digest
 
-_TEACHERS_KEYS = ("frames", "frame_target", "white_level", "window", "submission_size")
+_TEACHERS_KEYS = ("frames", "frame_target", "white_level", "window", "spacing", "submission_size")
 _SMOOTH = 0.01
 """The share of an image that counts as agreed in `confidence`, so that an empty mask can be a confident one."""
 
@@ -59,7 +59,7 @@ def teacher_for(teacher: Run, fold: Fold) -> SavedModel:
         cure = "" if teacher.config.data.validation else " Train it with fold=all for better labels."
         warn(f"data.pseudo: {teacher.path} has no fold but {fold} to fit a rule on, so its labels have none.{cure}")
         rule = Rule.plain(len(classes), teacher.folder.family)
-    return SavedModel.of(teacher.catalog, [SavedMember.of(teacher.folder, folds=[fold])], rule, ensemble.by_objects)
+    return SavedModel.of(teacher.catalog, [SavedMember.without(teacher.folder, fold)], rule, ensemble.by_objects)
 
 
 def pseudo_labels(config: Config, teacher: Run, fold: Fold, test: Store, own: Catalog, stores: Stores) -> Catalog:

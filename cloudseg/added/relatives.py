@@ -19,7 +19,10 @@ from cloudseg.system.threads import parallel_map
 
 def warn_of_copies(runs: Sequence[RunFolder], labelled: Labelled, scored: Sequence[str]) -> None:
     """A run keeps the names and thumbnails of what it saw. Those show Roboflow's versions, and plain copies."""
-    seen = Seen.join([each(run, fold) for run in runs for fold in run.finished for each in (own_seen, other_seen)])
+    folds = [(run, fold) for run in runs for fold in run.finished]
+    seen = Seen.join(
+        [each for run, fold in folds for each in (own_seen(run, run.unseen_by(fold)), other_seen(run, fold))]
+    )
     firsts = {entry.digest: row for row, entry in enumerate(seen.entries)}
     wanted = set(scored)
     catalog = labelled.catalog.take(

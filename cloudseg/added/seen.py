@@ -125,6 +125,7 @@ def other_seen(run: RunFolder, fold: Fold) -> Seen:
 
 def short_digests_seen(run: RunFolder) -> set[str]:
     """The start of the hash of each labelled image that any of a run's finished models has learned from."""
-    own = (entry for fold in run.finished for entry in compress(run.catalog.entries, ~fold.holds_out(run.folds)))
+    unseen = map(run.unseen_by, run.finished)
+    own = (entry for fold in unseen for entry in compress(run.catalog.entries, ~fold.holds_out(run.folds)))
     other = (entry for fold in run.finished for entry in other_seen(run, fold).entries)
     return {entry.digest[:SHORT_DIGEST] for entries in (own, other) for entry in entries}

@@ -138,7 +138,7 @@ def check_whole(run: Run) -> None:
     """Check that every fold that the run was scored on is still there, so that a blend never shrinks unseen."""
     run.folds  # noqa: B018 - Reading the split checks it.
     for fold in map(run.folder.fold, run.scored_folds):
-        for file in (fold.model, fold.predictions):
+        for file in (fold.model, fold.predictions, fold.final.model, fold.final.predictions):
             if not file.exists():
                 raise CloudsegError(f"{file} is missing. Restore it, or run that fold's training command again.")
     if not run.folder.finished:

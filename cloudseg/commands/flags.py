@@ -15,7 +15,7 @@ _KEYS = """\
 main keys (add --cfg to see all of them, with their values):
   experiment=auto        plan the other keys from the data, for trainer.max_minutes (5 by default)
   data.root=FOLDER       the download; by default data/ or Kaggle's input folder, else drawn demo data
-  resize=HxW             a tier (height x width), any other size, or native
+  resize=HxW             a size (height x width), native, a scale as 0.5x, or a pixel spacing as 0.8mm
   downsample=METHOD      stride nearest area linear cubic lanczos dct
   backbone= model= loss= augment= tiles= data= experiment=
                          presets; a wrong choice lists the right ones

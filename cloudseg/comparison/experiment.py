@@ -12,4 +12,9 @@ def experiment_of(run: Run) -> dict[str, Any]:
     """Added data is in a form that `name_added_data` turns into text, once all the runs are known."""
     # This tells apart two runs that hold out the same images, and have other ones to train on.
     images = {"images": run.identity.data_hash[:6]}
-    return hashed_settings(run.config) | replace(run.identity.contents, full=False).to_dict() | added_data(run) | images
+    return (
+        hashed_settings(run.config)
+        | replace(run.identity.contents, full=False, spacing=None).to_dict()
+        | added_data(run)
+        | images
+    )

@@ -60,7 +60,7 @@ def _standing(path: Path) -> Standing:
         config = run.config
         summary = run.folder.summary
         folds = list(map(run.folder.fold, run.folder.started))
-        failure = next(filter(None, (fold.failure for fold in folds if not fold.finished)), None)
+        failure = next(filter(None, (fold.failure or fold.final.failure for fold in folds if not fold.finished)), None)
         count = run.fold_count if config.data.folds_file else 1 if config.data.validation else config.folds
     except CloudsegError as error:
         return Standing(str(path), hash=path.name[-10:], error=str(error))

@@ -9,8 +9,9 @@ from cloudseg.comparison import charts
 from cloudseg.comparison.analysis import Analysis
 from cloudseg.comparison.errors import Errors, Section
 from cloudseg.comparison.evaluation import Evaluation
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.pictures import colour
-from cloudseg.geometry.resize import Tier, parse_tier
+from cloudseg.geometry.resize import Size, Tier
 from cloudseg.scoring.ceiling import ceiling
 from cloudseg.system.files import write_text
 
@@ -61,8 +62,8 @@ def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:
     """The ceilings of the tiers that were trained, and of the preset's others under the baseline's method."""
     run = analysis.arms[0].run
     trained = [arm.run.config.tier for arm in analysis.arms]
-    others = [Tier(parse_tier(size), run.config.downsample) for size in run.config.tiers]
-    tiers = sorted(dict.fromkeys(trained + others), key=lambda tier: tier.size or (1 << 30,), reverse=True)
+    others = [Tier.parse(size, run.config.downsample) for size in run.config.tiers]
+    tiers = sorted(dict.fromkeys(trained + others), key=lambda tier: _rank(tier, run.catalog), reverse=True)
     size = run.config.data.scoring_size
     return [
         {
@@ -77,3 +78,7 @@ def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:
 def is_of_one_run(path: Path) -> bool:
     """Whether there is a report at `path` that is about one run, as `cloudseg errors` writes."""
     return path.is_file() and b"<title>cloudseg run</title>" in path.read_bytes()
+
+
+def _rank(tier: Tier, catalog: Catalog) -> tuple[bool, Size]:
+    return tier.resize == "native", catalog.entries[0].size_at(tier)

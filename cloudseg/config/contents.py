@@ -31,6 +31,8 @@ _ON_DISK = {
     "metric_objects": "metric.objects",
     "extra": "data.extra",
     "pseudo": "data.pseudo",
+    "stretch": "trainer.final_stretch",
+    "spacing": "spacing",
 }
 
 
@@ -58,6 +60,10 @@ class Contents:
     """The hash of how the masks divide into objects, if only the metric needs the objects."""
     extra: str | None = None
     pseudo: str | None = None
+    stretch: float | None = None
+    """`trainer.final_stretch`. It is repeated here, since it decides which files a finished fold has."""
+    spacing: str | None = None
+    """The hash of the images' pixel spacing, where that decides their sizes."""
 
     @property
     def for_training(self) -> "Contents":

@@ -9,12 +9,18 @@ from cloudseg.config.target import TASKS, Target
 from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
 from cloudseg.geometry.resize import Size, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
+from cloudseg.geometry.spacing import METRES, unit_named
 from cloudseg.system.errors import CloudsegError
 
 LABEL_FORMATS = ("rle", "masks", "coco", "yolo", "labelme", "via", "cvat", "geojson", "imagescope")
 ALL_SPLITS = "*"
 NO_TEST = "none"
 """The value of `data.test` which says that no image is to be held back."""
+
+
+def _is_a_column_with_a_unit(text: str) -> bool:
+    column, _, unit = text.rpartition(":")
+    return bool(column) and unit_named(unit) in METRES
 
 
 @dataclass
@@ -76,6 +82,7 @@ class DataConfig(Section):
     window: Any = None
     white_level: int | None = key(None, least=1, most=65535)
     orientation: str = key("auto", hashed=False, choices=("auto", "stored", "upright"))
+    spacing: str | None = key(None, hashed=False)
     frames: int = key(1, least=1, most=128)
     frame_target: str = key("centre", choices=("centre", "last"))
     submission_size: str = key("native", after_training=True)
@@ -109,6 +116,11 @@ class DataConfig(Section):
             raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
         if self.bands is not None:
             self.bands = bands_from(self.bands)
+        if self.spacing and not _is_a_column_with_a_unit(self.spacing):
+            raise CloudsegError(
+                f"data.spacing is a table's column and its unit, as pixel_size:um; got {self.spacing}. "
+                f"The units are {', '.join(METRES)}."
+            )
         if self.test and self.test == self.validation:
             raise CloudsegError(f"data.validation and data.test both name {self.test}. Remove one of them.")
         if self.rle_form == "coco" and self.order == "rows":

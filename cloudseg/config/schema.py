@@ -13,11 +13,12 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import Form, Section, key, section_from, settings
 from cloudseg.config.target import TASKS
 from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
-from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size, parse_tier
+from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size
 from cloudseg.system.errors import Advice, CloudsegError, unknown
 from cloudseg.system.plugins import is_import_path
 
 _MOST_MINUTES = 1_000_000
+_STRETCH_RATE = 0.3
 CACHE_DIR = Advice("cache.dir", "FOLDER")
 SKIP_BAD = Advice("data.skip_bad", "true")
 OBJECT_METRICS = ("object_ap", "object_f2", "mask_ap", "panoptic", "matched_f1")
@@ -129,6 +130,7 @@ class TrainerConfig(Section):
     with_mask: float = key(0.0, least=0, most=1)
     warmup: float = key(0.05, least=0, most=1)
     sharp_finish: float = key(0.0, least=0, most=1)
+    final_stretch: float = key(0.0, least=0, most=1)
     ema: float = key(0.0, least=0, most=0.99999)
     sync_batchnorm: bool = False
     accumulate: int = key(1, hashed=False, least=1)
@@ -165,6 +167,19 @@ class TrainerConfig(Section):
         """`epochs`, once a number has taken the place of `auto`."""
         assert isinstance(self.epochs, int)
         return self.epochs
+
+    @property
+    def for_the_stretch(self) -> "TrainerConfig":
+        """The settings of the final stretch: a few more epochs, at a lower rate that falls to zero."""
+        return replace(
+            self,
+            epochs=max(1, round(self.final_stretch * self.epoch_count)),
+            lr=_STRETCH_RATE * self.lr,
+            schedule="cosine",
+            schedule_args={},
+            warmup=0.1,
+            validate_every=self.epoch_count + 1,
+        )
 
     def is_sharp(self, epoch: int) -> bool:
         """Whether an epoch, counted from 0, is one of the last few, which have no warp."""
@@ -254,7 +269,7 @@ class Config(Section):
 
     @property
     def tier(self) -> Tier:
-        return Tier(parse_tier(self.resize), self.downsample)
+        return Tier.parse(self.resize, self.downsample)
 
     def with_epochs(self, epochs: int) -> "Config":
         return replace(self, trainer=replace(self.trainer, epochs=epochs))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from cloudseg.config.keys import settings
 from cloudseg.config.schema import Config
+from cloudseg.geometry.spacing import METRES, split_unit
 from cloudseg.system.errors import warn
 from cloudseg.system.plugins import is_import_path
 
@@ -12,6 +13,10 @@ Condition = Callable[[Config], object]
 
 def _own_model(config: Config) -> bool:
     return is_import_path(config.model.arch)
+
+
+def _is_a_spacing(resize: str) -> bool:
+    return split_unit(resize)[1] in METRES
 
 
 _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
@@ -28,6 +33,7 @@ _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
     (("trainer.encoder_lr_scale",), lambda c: c.backbone.stored == "all", "on an encoder that is stored whole"),
     (("trainer.warmup",), lambda c: is_import_path(c.trainer.schedule), "on your own schedule"),
     (("trainer.warmup",), lambda c: c.trainer.schedule == "hold", "with trainer.schedule=hold, which counts steps"),
+    (("trainer.final_stretch",), lambda c: c.fold == "full", "with fold=full, which trains on every image anyway"),
     (("predict.vflip",), lambda c: not c.predict.flips, "without predict.flips=true"),
     (("predict.vflip",), lambda c: c.predict.turns, "with predict.turns=true, which takes every flip"),
     (("predict.turns",), lambda c: c.backbone.stored, "beyond the four flips with backbone.stored"),
@@ -39,6 +45,11 @@ _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
     ),
     (("folds", "data.folds_file"), lambda c: c.data.validation, "with data.validation, which is held out instead"),
     (("folds",), lambda c: c.data.folds_file, "with data.folds_file, which has its own folds"),
+    (
+        ("data.spacing",),
+        lambda c: not _is_a_spacing(c.resize),
+        "unless resize is a pixel spacing, such as resize=0.8um",
+    ),
     (("data.frame_target",), lambda c: c.data.frames == 1, "without data.frames"),
     (("data.demo_images", "data.demo_size"), lambda c: c.data.root, "with data.root"),
 ]

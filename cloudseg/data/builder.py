@@ -108,11 +108,11 @@ def _entries(images: ImageSet, names: Sequence[str], problems: Problems) -> dict
     entries = {}
     for name in names:
         try:
-            size, digest = images.header(name)
+            size, digest, spacing = images.header(name)
         except BadImage as error:
             problems.add(ProblemKind.IMAGE, name, error)
         else:
-            entries[name] = Entry(name, size, digest, size)
+            entries[name] = Entry(name, size, digest, size, spacing=spacing)
     return entries
 
 

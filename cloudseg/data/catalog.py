@@ -21,7 +21,8 @@ from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.problems import Note, NoteKind
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components, draw_cores
-from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, centres, show_size
+from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, centres, show_size
+from cloudseg.geometry.spacing import Spacing
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
@@ -72,6 +73,10 @@ class Entry:
     """The packed edges of the pixels that count in neither loss nor score. No class has any of them."""
     objects: dict[int, list[bytes]] = field(default_factory=dict)
     """Each class's single objects, where they are kept. A class without any has its connected parts as objects."""
+    spacing: Spacing | None = None
+
+    def size_at(self, tier: Tier) -> Size:
+        return tier.size_for(self.size, self.spacing)
 
     @property
     def sequence(self) -> str:
@@ -280,6 +285,8 @@ class Catalog:
                     line["ignored"] = _text(entry.ignored)
                 if entry.objects:
                     line["objects"] = {label: list(map(_text, parts)) for label, parts in entry.objects.items()}
+                if entry.spacing:
+                    line["spacing"] = entry.spacing
                 file.write(json.dumps(line).encode() + b"\n")
 
     @staticmethod
@@ -297,7 +304,9 @@ class Catalog:
                     int(label): list(map(base64.b64decode, parts)) for label, parts in line.get("objects", {}).items()
                 }
                 ignored = base64.b64decode(line.get("ignored", "")) or None
-                entries.append(Entry(**from_disk(line, _ENTRY_ON_DISK), ignored=ignored, objects=objects))
+                spacing = line.get("spacing") and tuple(line["spacing"])
+                later = {"ignored": ignored, "objects": objects, "spacing": spacing}
+                entries.append(Entry(**from_disk(line, _ENTRY_ON_DISK), **later))
             target = target_of(entries, head.get("task", Target().task), head["classes"])
             kinds = map(NoteKind, head.get("note_kinds") or repeat(NoteKind.UNRECORDED))
             return Catalog(

@@ -9,13 +9,13 @@ from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.listing import Finder
 from cloudseg.system.errors import CloudsegError, refuse
 
-_ID_COLUMNS = ("image", "imageid", "img", "filename", "file", "imagepath", "path", "id")
+ID_COLUMNS = ("image", "imageid", "img", "filename", "file", "imagepath", "path", "id")
 
 
 def read_groups(path: Path, data: DataConfig, ids: Sequence[str], needed: Sequence[str]) -> dict[str, str]:
     """The value of `data.group_column` for each of `ids` that has a row. Those in `needed` must have one."""
     assert data.group_column
-    id_columns = [plain(data.id_column)] if data.id_column else _ID_COLUMNS
+    id_columns = [plain(data.id_column)] if data.id_column else ID_COLUMNS
     expected = f"a column of images ({', '.join(id_columns)}), or another that data.id_column names"
     table = Table.open(path, lambda header: set(header) & set(id_columns), expected)
     header = [plain(name) for name in table.header]

@@ -10,6 +10,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.geometry.resize import Size, Tier, show_size
+from cloudseg.geometry.spacing import Spacing, show_length
 from cloudseg.system.errors import counted, warn
 
 _SIZE_FACTOR = 2.5
@@ -36,14 +37,20 @@ class ImageProfile:
     """The lowest, highest, narrowest, widest, flattest and steepest of the images' sizes."""
     typed_window: bool = False
     """Whether the user chose the window, which then says less about the images' own range."""
+    spacing: Spacing | None = None
+    """The images' median spacing."""
 
     @staticmethod
     def of(catalog: Catalog, data: DataConfig) -> "ImageProfile":
         sizes = sorted({entry.size for entry in catalog.entries})
         measures = np.array([(height, width, height / width) for height, width in sizes])
         extremes = sorted({*measures.argmin(axis=0), *measures.argmax(axis=0)})
+        spacings = sorted(entry.spacing for entry in catalog.entries if entry.spacing)
         return ImageProfile(
-            tuple(catalog.kinds), tuple(sizes[index] for index in extremes), bool(data.window or data.white_level)
+            tuple(catalog.kinds),
+            tuple(sizes[index] for index in extremes),
+            bool(data.window or data.white_level),
+            spacings[len(spacings) // 2] if spacings else None,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,7 +59,16 @@ class ImageProfile:
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "ImageProfile":
         kinds = tuple(ImageKind(*each) for each in values.get("kinds", ()))
-        return ImageProfile(kinds, tuple(map(tuple, values.get("sizes", ()))), values.get("typed_window", False))
+        spacing = values.get("spacing") and tuple(values["spacing"])
+        return ImageProfile(
+            kinds, tuple(map(tuple, values.get("sizes", ()))), values.get("typed_window", False), spacing
+        )
+
+    def odd_spacing(self, spacing: Spacing | None, tier: Tier) -> list[Oddity]:
+        if spacing or not (tier.spacing and self.spacing):
+            return []
+        usual = show_length(self.spacing[1])
+        return [Oddity("spacing", f"has no known pixel spacing, so it is taken as the training images' usual {usual}.")]
 
     def odd_size(self, size: Size, tier: Tier) -> list[Oddity]:
         """At a fixed tier, another size or shape means that things reach the model at another scale."""

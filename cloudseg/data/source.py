@@ -39,11 +39,11 @@ _READING_KEYS = (
 _LATER_KEYS = (
     *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
     *("rle_base", "rle_relative", "rle_empty", "columns", "legend"),
-    *("rle_form", "class_from", "rename", "fill_boxes", "line_width"),
+    *("rle_form", "class_from", "rename", "fill_boxes", "line_width", "spacing"),
 )
 _NEEDS = {
     **dict.fromkeys(("values", "ignore"), "mask files"),
-    **dict.fromkeys(("bands", "window"), "image files"),
+    **dict.fromkeys(("bands", "window", "spacing"), "image files"),
     "class_from": "mask files and annotation files",
     "empty_images": "mask files and annotation files",
 }

@@ -15,6 +15,7 @@ from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.listing import means, stem
 from cloudseg.data.patterns import is_within
 from cloudseg.data.source import Source
+from cloudseg.data.spacing import listed_spacing
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
@@ -101,6 +102,14 @@ def _white_level(source: Source, catalog: Catalog) -> str | None:
     return None
 
 
+def _spacing(source: Source, catalog: Catalog) -> str | None:
+    setting = source.data.spacing or ""
+    if not any(listed_spacing(file, setting) for file in _files(source, catalog)):
+        column = setting.rpartition(":")[0]
+        return f"has no effect, since no CSV table in or above the images' folder gives any of them a {column}"
+    return None
+
+
 def _columns(source: Source, catalog: Catalog) -> str | None:
     labels = source.labels
     has_header = isinstance(labels, RleLabels) and labels.table.table.header_line > 0
@@ -121,5 +130,6 @@ _CHECKS = {
     "known_bad": _known_bad,
     "white_level": _white_level,
     "columns": _columns,
+    "spacing": _spacing,
 }
 """For a key that its format follows: what says why it has no effect here all the same, or gives None."""

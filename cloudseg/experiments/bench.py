@@ -19,7 +19,7 @@ from cloudseg.data.stores.prepare import store_for
 from cloudseg.data.stores.store import Store
 from cloudseg.experiments.speed import each_takes
 from cloudseg.features.store import forget_features
-from cloudseg.geometry.resize import Tier, show_size
+from cloudseg.geometry.resize import Tier
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.loading.augment import NONE
 from cloudseg.loading.loader import Loader
@@ -152,11 +152,11 @@ def _preparing(source: Source, tier: Tier) -> tuple[dict[str, float], float]:
 
     def decoded() -> Iterator[np.ndarray]:
         for entry in cycle(entries):
-            yield source.images.read(entry.id, WHOLE, tier.method.reduction(entry.size, tier.size or entry.size))
+            yield source.images.read(entry.id, WHOLE, tier.method.reduction(entry.size, entry.size_at(tier)))
 
     image = next(decoded())
     costs["decode"] = each_takes((1 for _ in decoded()), _STAGE_SECONDS)
-    size = tier.size or image.shape[:2]
+    size = entries[0].size_at(tier)
     costs["resize"] = each_takes((1 for _ in map(tier.method.shrink, repeat(image), repeat(size))), _STAGE_SECONDS)
     return costs, speed
 
@@ -209,8 +209,9 @@ def _by_tier(source: Source, config: Config, epoch: float, store: Store) -> str:
     """Work grows with the pixels, so one measured tier gives the others."""
     pixels = np.prod(store.sizes, axis=1).mean()
     rows = []
-    for size in dict.fromkeys([show_size(config.tier.size), *config.tiers]):
+    for size in dict.fromkeys([config.tier.resize, *config.tiers]):
         tier = replace(config, resize=size).tier
-        scale = np.prod(tier.size) / pixels if tier.size and config.tiles.mode != "random" else 1
+        theirs = np.mean([np.prod(entry.size_at(tier)) for entry in store.catalog.entries])
+        scale = theirs / pixels if config.tiles.mode != "random" else 1
         rows.append([size, duration(epoch * scale), byte_size(raw_bytes(source, tier))])
     return table(["tier", "an epoch, about", "raw store"], rows)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.plan import Plan
@@ -62,7 +64,16 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
     if plan.config.data.test not in (None, NO_TEST):  # They are predicted once more, to be scored.
         test *= 2
-    return cost_of(speed, trained_on // ranks, held_out // ranks, test, len(plan.pending), trainer.validate_every)
+    trained_on = round(trained_on * (1 + _stretch_of(plan)))
+    cost = cost_of(speed, trained_on // ranks, held_out // ranks, test, len(plan.pending), trainer.validate_every)
+    return replace(cost, fixed=cost.fixed + len(plan.pending) * speed.start) if _stretch_of(plan) else cost
+
+
+def _stretch_of(plan: Plan) -> float:
+    """The work of a fold's final stretch, as a share of the fold's own."""
+    trainer = plan.config.trainer
+    held_out = np.mean([fold.holds_out(plan.run.folds) for fold in plan.pending])
+    return float(trainer.final_stretch / (1 if trainer.epoch_steps else 1 - held_out)) if held_out else 0
 
 
 def epochs_within(seconds: float, costs: Sequence[Cost], known: Sequence[int | None], at_once: float) -> int:
@@ -115,7 +126,8 @@ def pace_of(plan: Plan, cost: Cost, deadline: float) -> Pace | None:
     trainer = plan.config.trainer
     if not can_be_paced(trainer) or trainer.jobs > 1 or isinstance(plan.run.validation, Borrowed):
         return None
-    return Pace(deadline - cost.fixed - _PACED_MARGIN * 60 * (trainer.max_minutes or 0), len(plan.pending))
+    margin = _PACED_MARGIN * 60 * (trainer.max_minutes or 0)
+    return Pace(deadline - cost.fixed - margin, len(plan.pending) * (1 + _stretch_of(plan)))
 
 
 def _record(plan: Plan, epochs: int) -> None:

@@ -54,7 +54,7 @@ def score_test_split(run: Run, name: str, test: Labelled, title: str = "") -> No
     """Print the run's score on a test split. It is kept in `test.json`, until the model or the images change."""
     folder = run.folder
     model = open_models([run.path], False)
-    weights = [file_digest(folder.fold(fold).model) for fold in folder.finished]
+    weights = [file_digest(folder.fold(fold).final.model) for fold in folder.finished]
     key = digest_of(
         [
             weights,

@@ -25,6 +25,11 @@ from cloudseg.system.files import locked, remove_leftovers
 from cloudseg.training import checkpoint
 from cloudseg.training.state import result_in
 
+_OF_THE_STRETCH = (
+    "\nThis score and the rule are from before the final stretch. The model that predicts has since trained on the "
+    "held-out images too, so only other images can score it."
+)
+
 
 def score_and_submit(plan: Plan, stores: Stores) -> None:
     """Score an arm's run and write its submission, unless those are up to date."""
@@ -68,7 +73,8 @@ def _settle_rule(run: Run, store: Store) -> str:
     ensemble = Ensemble([run])
     if not ensemble.is_scored:
         run.folder.write_scores(ensemble.scores.counts, draw_examples(ensemble, store), ensemble.summary)
-    return show_summary(ensemble.summary, run.metric.name)
+    stretch = _OF_THE_STRETCH if run.identity.contents.stretch else ""
+    return show_summary(ensemble.summary, run.metric.name) + stretch
 
 
 def _submit(run: Run, config: Config, stores: Stores) -> None:

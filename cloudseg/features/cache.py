@@ -116,6 +116,8 @@ class FeatureCache:
         tier = self.images.tier
         code = code_digest(tier.downsample) if is_import_path(tier.downsample) else None
         geometry = [str(tier), code, asdict(config.tiles) if config.tiles.mode != "none" else None]
+        if tier.spacing:
+            geometry.append(digest_of(self.images.sizes))
         folder = config.cache.folder / f"{tier}-{kind}-{digest_of([FEATURES_VERSION, geometry, key])[:16]}"
         build_once(folder, contents, batches, self.interrupted)
         return open_features(kind, folder, contents, self.hardware.device, config.trainer.resident)

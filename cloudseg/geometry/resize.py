@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from cloudseg.geometry.spacing import METRES, Spacing, rounded, show_length, split_unit
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
 
@@ -159,17 +160,53 @@ def method_named(name: str) -> DownsampleMethod:
 
 @dataclass(frozen=True)
 class Tier:
-    """A size (None for each image's own) and the method that takes images there."""
+    """What size images are taken to, and by which method. With no size, scale or spacing, each keeps its own."""
 
     size: Size | None = None
     downsample: str = "area"
+    scale: float | None = None
+    """A factor on each image's own size."""
+    spacing: float | None = None
+    """The metres that a pixel is to cover."""
 
     def __post_init__(self) -> None:
         self.method  # noqa: B018
+
+    @staticmethod
+    def parse(resize: Any, downsample: str = "area") -> "Tier":
+        """A tier from a value of the key `resize`: a size, "native", a scale as "0.5x", or a spacing as "0.8mm"."""
+        number, unit = split_unit(resize) if isinstance(resize, str) else (0, "")
+        if number and unit == "x":
+            return Tier(None, downsample, scale=None if number == 1 else number)
+        if number and unit in METRES:
+            return Tier(None, downsample, spacing=rounded(number * METRES[unit]))
+        if resize is None or (isinstance(resize, str) and resize == "native"):
+            return Tier(None, downsample)
+        return Tier(parse_size(resize, "resize (unless 'native', a scale as 0.5x, or a spacing as 0.8mm)"), downsample)
 
     @cached_property
     def method(self) -> DownsampleMethod:
         return method_named(self.downsample)
 
+    @property
+    def resize(self) -> str:
+        """The inverse of `parse`."""
+        if self.spacing:
+            return show_length(self.spacing)
+        return f"{np.format_float_positional(self.scale, trim='-')}x" if self.scale else show_size(self.size)
+
+    def size_for(self, size: Size, spacing: Spacing | None = None) -> Size:
+        """The size that an image gets. One whose spacing is not known is taken to have the tier's."""
+        if self.size:
+            return self.size
+        factors = [each / self.spacing for each in spacing] if spacing and self.spacing else [self.scale or 1] * 2
+        height, width = (max(1, round(length * factor)) for length, factor in zip(size, factors))
+        if height * width > MAX_PIXELS:
+            raise CloudsegError(
+                f"resize={self.resize} makes {height}x{width} of a {show_size(size)} image, which is over the limit "
+                f"of {MAX_PIXELS:,} pixels. Check the number and its unit."
+            )
+        return height, width
+
     def __str__(self) -> str:
-        return f"{show_size(self.size)}-{self.downsample}" if self.size else "native"
+        return "native" if self.resize == "native" else f"{self.resize}-{self.downsample}"

@@ -29,7 +29,8 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // config.data.frames)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
-        intakes.append(Intake(reading, tier, config.data.frames, config.data.frame_target, quality, member.profile))
+        data = config.data
+        intakes.append(Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, data.spacing))
     return Segmenter(model.classes, predictors, Blend(members, model.config.data.scoring_size), model.rule, intakes)
 
 

@@ -15,6 +15,7 @@ from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.profile import ImageProfile, Oddity
+from cloudseg.data.spacing import spacing_for
 from cloudseg.data.stores.live import resized
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.selections import neighbours
@@ -47,10 +48,13 @@ class Intake:
     jpeg_quality: int | None = None
     """The quality of a lossy store. New images must lose what the training images lost."""
     profile: ImageProfile = field(default_factory=ImageProfile)
+    spacing: str | None = None
+    """The key `data.spacing`."""
 
     def frame(self, image: Decoder) -> Frame:
         source = image.size(self.reading)
-        size = self.tier.size or source
+        spacing = spacing_for(image.path, image.header, self.reading, self.spacing) if self.tier.spacing else None
+        size = self.tier.size_for(source, spacing or self.profile.spacing)
         measured = image.measured(self.reading, self.tier.method.reduction(source, size))
         pixels = resized(self.reading.to_pixels(measured), size, self.tier)
         if self.jpeg_quality:
@@ -59,7 +63,8 @@ class Intake:
         header = image.header
         bands = header.bands + (header.alpha and self.reading.channels == 4 and not self.reading.bands)
         odd_values = self.profile.odd_values(ImageKind(header.dtype, bands), measured, self.reading)
-        return Frame(pixels, measured.no_data, [*self.profile.odd_size(source, self.tier), *odd_values])
+        odd_size = [*self.profile.odd_size(source, self.tier), *self.profile.odd_spacing(spacing, self.tier)]
+        return Frame(pixels, measured.no_data, [*odd_size, *odd_values])
 
     def reader(self, images: Sequence[Image]) -> Callable[[int, Decoder], Taken]:
         """A function that takes in one of these images, from its position and its decoder."""

@@ -46,6 +46,7 @@ _OF_THE_MODEL = (
     "window",
     "white_level",
     "orientation",
+    "spacing",
     "extra",
     "pseudo",
     "validation",

@@ -51,6 +51,7 @@ def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Calla
         what = (
             f"The mean of {counted(len(run.finished_folds), 'fold')}" if run.holds_out else "One model of every image"
         )
+        what += ", after a final stretch on every image," if run.holds_out and run.identity.contents.stretch else ""
         share = f", with {member.mask_weight / total:.0%} of the masks' weight" if len(members) > 1 else ""
         lines += ["", f"{what} at {run.config.resize}{share}, from:", "", _literal(command_of(run), fence=3)]
     return "\n".join(lines) + "\n"

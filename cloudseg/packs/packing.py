@@ -92,7 +92,7 @@ def _packed(
 
             say(f"Writing {run.path.name} as ONNX")
             any_size = config.tiles.mode == "none" and not intake.tier.size
-            size = intake.tier.size or run.catalog.entries[0].size
+            size = run.catalog.entries[0].size_at(intake.tier)
             size = size if config.tiles.mode == "none" else config.tiles.window
             graphs = export(member, run.catalog.target, size, any_size, folder)
         else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cloudseg.config.target import Target
 from cloudseg.geometry.resize import Size, show_size
+from cloudseg.geometry.spacing import show_length
 from cloudseg.planning.budget import Budget, scaled, side_of
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
@@ -23,8 +24,9 @@ _ENOUGH_STEPS = 6000
 _EPOCHS = 40
 
 
-def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> None:
-    scale = _plan_size(plan, data, target, budget)
+def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> float:
+    """Returns how many passes over the images fit."""
+    scale, has_one_size = _plan_size(plan, data, target, budget)
     size = scaled(data.size, scale, 1)
     width = data.width * scale
     is_ample = budget.flops > 6 * _ENOUGH_STEPS * 8 * 128**2 * 3 * _FLOPS[4]
@@ -34,7 +36,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     # Where classes have to be told apart, or an object's place matters, more of the scene has to be seen.
     needs_scene = len(data.classes) > 2 or data.up_down > 0.15
     tile = 32 * round(np.clip(_CONTEXT * width, 192 if needs_scene else 128, 256) * (2 if is_ample else 1) / 32)
-    window = _plan_tiles(plan, data, size, min(tile, 32 * max(1, min(size) // 32)))
+    window = _plan_tiles(plan, size, has_one_size, min(tile, 32 * max(1, min(size) // 32)))
     if _has_rare_masks(data) and (window != size or data.empty > 0.5):
         plan.choose("Masks are rare, so a third of each batch is chosen to have one.", {"trainer.with_mask": 0.33})
     depth = (
@@ -81,16 +83,18 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     overlap = 1.8 if window != size else 1
     predicted = (budget.held_out + budget.test) * folds * math.prod(size) * overlap * flops
     _plan_views(plan, data, window, 0.1 * budget.flops / max(predicted, 1))
+    return pixels / math.prod(size) / data.images
 
 
 def _has_rare_masks(data: Fingerprint) -> bool:
     return min(data.shares) < 0.05 or data.empty > 0.5
 
 
-def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> float:
-    """Returns the scale against a median image."""
+def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> tuple[float, bool]:
+    """Returns the scale against a median image, and whether all images then have one size."""
     if plan.is_typed("resize"):
-        return side_of(plan.given.tier.size or data.size) / side_of(data.size)
+        tier = plan.given.tier
+        return side_of(data.size_at(tier)) / side_of(data.size), bool(tier.size) or data.is_one_size
     wanted = max(_WIDTH / data.width, _LEAST_SIDE / side_of(data.size))
     # Predicting the held-out and the test images once may take a quarter of the time.
     affordable = math.sqrt(
@@ -98,23 +102,33 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
     )
     scale = min(wanted, affordable)
     thin = f"Objects are {data.width:.0f} pixels wide"
+    if data.spacing:
+        spacing = float(f"{data.spacing / (scale if scale <= 0.75 else 1):.2g}")
+        reason = (
+            f"Pixel spacings differ, so all images get one. Objects are then {data.width * data.spacing / spacing:.0f}"
+        )
+        plan.choose(f"{reason} pixels wide.", {"resize": show_length(spacing)})
+        return data.spacing / spacing, False
     if scale > 0.75 or (target.separates_objects and affordable > 0.75 and not data.is_one_size):
         plan.choose(f"{thin}, so images keep their size.", {"resize": "native"})
-        return 1
+        return 1, data.is_one_size
     size = scaled(data.size, scale, 16)
     why = (
         f"{thin}, so a smaller size loses little" if scale == wanted else "A larger size would take too long to predict"
     )
-    plan.choose(f"{why}: its ceiling is {data.ceiling(1 / scale):.2f} in Dice.", {"resize": show_size(size)})
-    return side_of(size) / side_of(data.size)
+    reason = f"{why}: its ceiling is {data.ceiling(1 / scale):.2f} in Dice."
+    if data.is_one_scale:
+        plan.choose(f"{reason} Larger images show more, so all shrink alike.", {"resize": f"{scale:.2g}x"})
+        return scale, False
+    plan.choose(reason, {"resize": show_size(size)})
+    return side_of(size) / side_of(data.size), True
 
 
-def _plan_tiles(plan: Plan, data: Fingerprint, size: Size, tile: int) -> Size:
+def _plan_tiles(plan: Plan, size: Size, has_one_size: bool, tile: int) -> Size:
     """Returns the size of what is trained on."""
     given = plan.given
     if plan.is_typed("tiles") and (given.tiles.mode == "none" or given.tiles.size):
         return size if given.tiles.mode == "none" else given.tiles.window
-    has_one_size = data.is_one_size or size != data.size or (plan.is_typed("resize") and given.tier.size)
     if has_one_size and side_of(size) <= 1.3 * max(tile, _LEAST_SIDE) and not plan.is_typed("tiles.size"):
         return size
     window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)

@@ -1,5 +1,6 @@
 """The Fingerprint: what a planner needs to know of a data set. It is taken from a sample, in seconds, without torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.finding.glance import spread
 from cloudseg.data.images.base import ImageSet
 from cloudseg.geometry.objects import Objects
-from cloudseg.geometry.resize import METHODS, Size
+from cloudseg.geometry.resize import METHODS, Size, Tier
+from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.system.threads import parallel_map
 
@@ -19,13 +21,15 @@ _MASK_PIXELS = 15 * 10**7
 _SAMPLE = (8, 200)
 """The fewest and the most images whose masks are measured."""
 _COARSE = 12
+_SAME_SPACING = 1.25
+"""Spacings within this ratio are left to the augmentation."""
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     images: int
     size: Size
-    """The median height and width."""
+    """The median height and width. With a `spacing`, sizes and widths are those at that spacing."""
     is_one_size: bool
     bands: int
     is_colour: bool
@@ -52,6 +56,12 @@ class Fingerprint:
     left_right: float
     upright: float
     """How far the masks' edges favour one direction: 0 if horizontal and vertical ones are as common, and 1 at most."""
+    spacing: float | None = None
+    """The metres that a median pixel covers, if that is known for all images and differs between them."""
+    even_spacing: Spacing | None = None
+    """The first image's spacing, which stands for all of them unless there is a `spacing`."""
+    is_one_scale: bool = False
+    """Whether the images differ in size while their objects do not, as with crops of one scene."""
 
     @property
     def width(self) -> float:
@@ -67,6 +77,10 @@ class Fingerprint:
     def has_sides(self) -> bool:
         """Whether left and right differ, as they do for a left and a right lung."""
         return self.left_right > 0.1
+
+    def size_at(self, tier: Tier) -> Size:
+        """The size that a median image gets."""
+        return tier.size_for(self.size, (self.spacing, self.spacing) if self.spacing else self.even_spacing)
 
     def ceiling(self, stride: float) -> float:
         return float(np.interp(np.log2(max(stride, 1)), np.log2(STRIDES), self.ceilings))
@@ -88,11 +102,16 @@ class _Measures(NamedTuple):
     coarse: np.ndarray
 
 
-def fingerprint(catalog: Catalog, images: ImageSet) -> Fingerprint:
+def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spacing | None] = ()) -> Fingerprint:
     labelled = [row for row, entry in enumerate(catalog.entries) if entry.rles] or [0]
     sizes = np.array([entry.size for entry in catalog.entries])
     count = int(np.clip(_MASK_PIXELS / (sizes.prod(axis=1).mean() * len(catalog.classes)), *_SAMPLE))
-    found = _Measures(*map(np.array, zip(*parallel_map(lambda row: _measure(catalog, row), spread(labelled, count)))))
+    rows = list(spread(labelled, count))
+    found = _Measures(*map(np.array, zip(*parallel_map(lambda row: _measure(catalog, row), rows))))
+    if spacing := _common_spacing([entry.spacing for entry in catalog.entries], test_spacings):
+        factors = np.array([entry.spacing for entry in catalog.entries]) / spacing
+        sizes = np.maximum(sizes * factors, 1)
+        found = found._replace(widths=found.widths * factors[rows].mean(axis=1, keepdims=True))
     present = ~np.isnan(found.widths).all(axis=0)
     overlaps, areas = found.dice_parts.sum(axis=0)[present].T
     none, one, several = found.pixels.mean(axis=0)
@@ -100,7 +119,7 @@ def fingerprint(catalog: Catalog, images: ImageSet) -> Fingerprint:
     return Fingerprint(
         images=len(catalog),
         size=(height, width),
-        is_one_size=bool((sizes == sizes[0]).all()),
+        is_one_size=not spacing and bool((sizes == sizes[0]).all()),
         bands=images.channels,
         is_colour=images.channels == 3 and _has_colour(catalog, images),
         classes=catalog.classes,
@@ -117,7 +136,28 @@ def fingerprint(catalog: Catalog, images: ImageSet) -> Fingerprint:
         up_down=_asymmetry(found.coarse, -2),
         left_right=_asymmetry(found.coarse, -1),
         upright=float(abs(np.subtract(*found.edges.sum(axis=0))) / max(found.edges.sum(), 1)),
+        spacing=spacing,
+        even_spacing=catalog.entries[0].spacing,
+        is_one_scale=_is_one_scale(sizes[rows], found.widths[:, present]),
     )
+
+
+def _common_spacing(training: Sequence[Spacing | None], test: Sequence[Spacing | None]) -> float | None:
+    if None in (*training, *test):
+        return None
+    low, high = np.percentile(np.array([*training, *test]), [2, 98])
+    is_uneven = high > _SAME_SPACING * low or np.ptp(np.log(np.array([training[0], *test]))) > np.log(_SAME_SPACING)
+    return float(np.median(np.array(training))) if is_uneven else None
+
+
+def _is_one_scale(sizes: np.ndarray, widths: np.ndarray) -> bool:
+    """Photos of one kind of scene show larger objects where they are larger. The slope of that is near 1."""
+    image, label = np.nonzero(~np.isnan(widths))
+    sides = np.log(sizes.prod(axis=1))[image] / 2
+    if not len(sides) or sides.std() < 0.2:
+        return False
+    against_the_class = (np.log(widths) - np.nanmean(np.log(widths), axis=0))[image, label]
+    return bool(np.polyfit(sides, against_the_class, 1)[0] < 0.5)
 
 
 def _measure(catalog: Catalog, row: int) -> _Measures:

@@ -52,7 +52,7 @@ def encoding_for(plan: Plan, data: Fingerprint, budget: Budget) -> Encoding:
     wanted = np.clip(side_of(data.size) * min(_WIDTH / data.width, 1), usual, most)
     sizes = [scaled(data.size, side / side_of(data.size), PATCH) for side in np.arange(wanted, least - 1, -PATCH)]
     if plan.is_typed("resize"):
-        sizes = [plan.given.tier.size or data.size]
+        sizes = [data.size_at(plan.given.tier)]
     sizes = [size for size in sizes if images * math.prod(size) * 36 < _MOST_BYTES] or sizes[-1:]
     full = [size for size in sizes if side_of(size) >= usual - PATCH / 2] or sizes[:1]
     options = [(sizes[0], 12, True)] if budget.minutes >= 30 and not plan.is_typed("backbone") else []
@@ -65,7 +65,8 @@ def fits(encoding: Encoding, budget: Budget) -> bool:
     return encoding.flops <= 1.2 * _SHARE * budget.flops
 
 
-def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget) -> None:
+def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget) -> float:
+    """Returns how many passes over the images fit."""
     size, blocks = encoding.size, encoding.blocks
     backbone = "dinov2_base" if encoding.is_base else "dinov2_small"
     plan.choose(
@@ -126,3 +127,4 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
         )
     if hflip:
         plan.choose("Flips of stored maps cost little.", {"predict.flips": True, "predict.vflip": vflip})
+    return passes

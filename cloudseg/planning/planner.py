@@ -9,11 +9,15 @@ from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.acceptance import accepted
+from cloudseg.data.builder import catalog_of_images
 from cloudseg.data.folds import grouped_by
+from cloudseg.data.images.base import ImageSet
 from cloudseg.data.layout import Layout
+from cloudseg.data.problems import Problems
 from cloudseg.data.related.search import related_in_the_source
 from cloudseg.data.source import Source
 from cloudseg.data.split_names import VAL
+from cloudseg.geometry.spacing import Spacing
 from cloudseg.planning import frozen
 from cloudseg.planning.budget import Budget, side_of
 from cloudseg.planning.fine_tuning import plan_fine_tuning
@@ -24,23 +28,29 @@ from cloudseg.planning.question import Split, plan_folds, plan_task
 from cloudseg.system.threads import importing
 
 _COMPARED = 400
+_WORTH_A_STRETCH = 0.15
+_MANY_PASSES = 20
 
 
 def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> list[Choice]:
     """`source` keeps single objects where the labels have them."""
     with importing("torch"):
         catalog = accepted(source, source.catalog, [])
-        data = fingerprint(catalog, source.images)
+        test = layout.open_test_images(source.hashes, catalog.reading) if layout.has_test_images else None
+        data = fingerprint(catalog, source.images, _spacings_of(test) if test and catalog.entries[0].spacing else ())
         related = related_in_the_source(catalog, source.images, 5, config.cache.folder, _COMPARED)
         own = set(layout.splits.members(VAL, catalog.ids))
         split = Split(
             grouped_by(config.data.group_pattern, catalog), np.array([name in own for name in catalog.ids]), related
         )
-        test = len(layout.open_test_images(source.hashes, catalog.reading).ids) if layout.has_test_images else 0
     machine = measure_machine(
         replace(config.trainer, cpu_bf16=config.trainer.cpu_bf16 or "trainer.cpu_bf16" not in typed)
     )
-    return choices_for(Plan(config, typed), data, split, machine, test, has_sample=bool(layout.sample))
+    return choices_for(Plan(config, typed), data, split, machine, len(test.ids) if test else 0, bool(layout.sample))
+
+
+def _spacings_of(test: ImageSet) -> list[Spacing | None]:
+    return [entry.spacing for entry in catalog_of_images(test, Problems()).entries]
 
 
 def choices_for(
@@ -54,9 +64,10 @@ def choices_for(
     budget = Budget(machine, given.trainer.max_minutes or MINUTES, max(held_out, 1), predicted, folds)
     encoding = frozen.encoding_for(plan, data, budget)
     if _suits_a_frozen_encoder(plan, data, target, encoding, budget):
-        frozen.plan_frozen(plan, data, encoding, budget)
+        passes = frozen.plan_frozen(plan, data, encoding, budget)
     else:
-        plan_fine_tuning(plan, data, target, budget)
+        passes = plan_fine_tuning(plan, data, target, budget)
+    _plan_stretch(plan, budget.held_out / data.images, passes)
     _plan_loss_and_rule(plan, data, target)
     if plan.is_typed("trainer.epochs") and given.trainer.epochs != "auto":
         plan.choices = [
@@ -89,12 +100,23 @@ def _suits_a_frozen_encoder(
         or not given.backbone.pretrained
         or given.model.init_from
         or (plan.is_typed("resize") and not (given.tier.size or data.is_one_size))
+        or (data.spacing and not plan.is_typed("resize"))
     )
     is_a_photo = data.is_colour and side_of(data.size) >= 160 and given.data.frames == 1
     # A CNN traces thin objects better. Telling many classes apart is what the transformer does better.
     least = (0.5 if len(data.classes) > 2 else 1) * frozen.PATCH
     can_be_seen = encoding.width(data) >= least and not target.separates_objects
     return not is_ruled_out and is_a_photo and can_be_seen and frozen.fits(encoding, budget)
+
+
+def _plan_stretch(plan: Plan, held_out: float, passes: float) -> None:
+    """`held_out` is a share of the images, and `passes` is how often training will see each of the others."""
+    is_one_fold = plan.given.fold.isdecimal() and not any("fold=all" in each.settings for each in plan.choices)
+    if is_one_fold and held_out >= _WORTH_A_STRETCH and passes >= _MANY_PASSES:
+        plan.choose(
+            f"Images are scarcer than time, so once {held_out:.0%} of them have given a score, they are trained on too.",
+            {"trainer.final_stretch": 0.15},
+        )
 
 
 def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:

@@ -14,7 +14,6 @@ from cloudseg.config.own_code import code_contents
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry.resize import show_size
 from cloudseg.runs import v1
 from cloudseg.runs.fold import NOTHING_HELD_OUT
 from cloudseg.runs.folder import RunFolder, whole_folders, write_config, write_definition
@@ -81,6 +80,8 @@ def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) 
         backbone_weights=file_digest(Path(weights))[:10] if weights else None,
         init_from=Run(start).identity.training_hash[:10] if start else None,
         max_minutes=config.trainer.max_minutes if config.trainer.epochs == "auto" else None,
+        stretch=config.trainer.final_stretch or None,
+        spacing=digest_of([entry.spacing for entry in catalog.entries])[:10] if config.tier.spacing else None,
         jpeg_quality=config.cache.quality if config.cache.codec == "jpeg" else None,
         code=code_contents(config),
         reading=digest_of(choices)[:10] if choices else None,
@@ -92,7 +93,7 @@ def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) 
 def _readable_name(config: Config, contents: Contents) -> str:
     backbone = config.backbone.name.removeprefix("tu-").partition(".")[0]
     method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
-    parts = [config.data.name, show_size(config.tier.size), method, architecture]
+    parts = [config.data.name, config.tier.resize, method, architecture]
     if not is_import_path(config.model.arch):
         parts.append(backbone)
     if config.seed:

@@ -28,6 +28,13 @@ LogRow = dict[str, Any]
 @dataclass(frozen=True)
 class FoldFolder:
     path: Path
+    stretch: "FoldFolder | None" = None
+    """With `trainer.final_stretch`, the folder of the model that goes on to train on the held-out images too."""
+
+    @property
+    def final(self) -> "FoldFolder":
+        """The folder of the model that predicts new images. Scores and later folds never use the stretch."""
+        return self.stretch or self
 
     @property
     def model(self) -> Path:
@@ -57,8 +64,13 @@ class FoldFolder:
         return self.path / "tensorboard"
 
     @property
-    def finished(self) -> bool:
+    def is_scored(self) -> bool:
+        """Whether its own model is trained, and has predicted what it holds out."""
         return self.predictions.exists() and self.model.exists()
+
+    @property
+    def finished(self) -> bool:
+        return self.is_scored and self.final.is_scored
 
     @contextmanager
     def recording_failure(self) -> Iterator[None]:

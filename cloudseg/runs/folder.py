@@ -169,7 +169,14 @@ class RunFolder:
     # Its models.
 
     def fold(self, fold: Fold | int) -> FoldFolder:
-        return FoldFolder(self.path / f"fold-{fold}")
+        has_a_stretch = self.identity.contents.stretch and fold != NOTHING_HELD_OUT
+        return FoldFolder(
+            self.path / f"fold-{fold}", FoldFolder(self.path / f"stretch-{fold}") if has_a_stretch else None
+        )
+
+    def unseen_by(self, fold: Fold) -> Fold:
+        """The fold whose images the final model of `fold` has not learned from."""
+        return NOTHING_HELD_OUT if self.fold(fold).stretch else fold
 
     @property
     def started(self) -> list[Fold]:
@@ -221,6 +228,7 @@ class RunFolder:
             with suppress(Damaged):
                 if twin.fold(fold).finished and twin.epochs == self.epochs:
                     twin.fold(fold).verify_model()
+                    twin.fold(fold).final.verify_model()
                     return twin
         return None
 

@@ -14,7 +14,8 @@ def set_aside_damage(run: RunFolder, folds: list[Fold]) -> None:
     """Rename the damaged files of the run and of these folds. A fold that loses one is no longer finished."""
     with locked(run.path / "run"):
         _set_aside(run.summary_file, lambda: run.summary)
-        for fold in map(run.fold, folds):
+        own = list(map(run.fold, folds))
+        for fold in [*own, *filter(None, (each.stretch for each in own))]:
             _set_aside(fold.model, fold.verify_model)
             _set_aside(fold.predictions, lambda: PredictionFile(fold.predictions).verify())  # noqa: B023
 

@@ -12,6 +12,7 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.profile import ImageProfile
 from cloudseg.runs import v1
 from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
 from cloudseg.scoring.rule import Rule
 
@@ -51,14 +52,15 @@ class SavedMember:
     """In a pack: the start of the hash of each image that it has learned from. A run has its own records of those."""
 
     @staticmethod
-    def of(run: RunFolder, mask_weight: int = 1, presence_weight: int = 1, folds: Sequence[Fold] = ()) -> "SavedMember":
-        """The models of `folds`, or else of all that the run has finished. Their files are verified."""
-        folds = folds or run.finished
-        weights = [FoldWeights(run.fold(fold).model, run.stored_weights(fold)) for fold in folds]
-        for fold, files in zip(folds, weights):
-            for file in filter(None, files):
-                run.fold(fold).verify(file)
+    def of(run: RunFolder, mask_weight: int = 1, presence_weight: int = 1) -> "SavedMember":
+        """The final models of all the folds that the run has finished."""
+        weights = [_verified(run, fold, run.fold(fold).final) for fold in run.finished]
         return replace(SavedMember.with_weights(run, weights), mask_weight=mask_weight, presence_weight=presence_weight)
+
+    @staticmethod
+    def without(run: RunFolder, fold: Fold) -> "SavedMember":
+        """The run's model that has never seen the images of `fold`."""
+        return SavedMember.with_weights(run, [_verified(run, fold, run.fold(fold))])
 
     @staticmethod
     def with_weights(run: RunFolder, weights: list[FoldWeights]) -> "SavedMember":
@@ -66,6 +68,13 @@ class SavedMember:
         reading = replace(run.catalog.reading, white_level=run.config.data.white_level)
         code = run.code_folder, run.code_digests
         return SavedMember(run.path, run.config, reading, weights, [], *code, profile=profile)
+
+
+def _verified(run: RunFolder, fold: Fold, folder: FoldFolder) -> FoldWeights:
+    weights = FoldWeights(folder.model, run.stored_weights(fold))
+    for file in filter(None, weights):
+        folder.verify(file)
+    return weights
 
 
 @dataclass(frozen=True)

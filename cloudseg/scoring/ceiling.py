@@ -25,7 +25,7 @@ def ceiling(
 
     def there_and_back(index: int) -> Marks:
         source = catalog.entries[index].size
-        small = catalog.all_masks(index, tier.size or source, tier.method)[: catalog.target.outputs]
+        small = catalog.all_masks(index, catalog.entries[index].size_at(tier), tier.method)[: catalog.target.outputs]
         back = np.stack([tier.method.restore(mask * 255, source, scoring_size or source) for mask in small])
         return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)
 

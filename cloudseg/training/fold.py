@@ -1,7 +1,7 @@
 """Training one fold from start to finish: this puts the loop and its collaborators together from a configuration."""
 
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network
 from cloudseg.models.sync_norm import synchronise
 from cloudseg.models.weights import give_weights, on_host, save_model
-from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.own_code import check_code_unchanged
@@ -28,7 +28,7 @@ from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Interrupted, locked, remove_leftovers
 from cloudseg.training.checkpoint import Checkpointer
 from cloudseg.training.feed import Feed
-from cloudseg.training.initial_state import InitialState, find_initial_state, new_network
+from cloudseg.training.initial_state import InitialState, find_initial_state, find_stretch_state, new_network
 from cloudseg.training.inputs import inputs_for
 from cloudseg.training.loop import Loop
 from cloudseg.training.meter import Meter
@@ -51,10 +51,34 @@ class Job:
     """What its lines of output start with."""
     pace: Pace | None = None
     """It is given if this fold may choose the number of epochs anew."""
+    is_stretch: bool = False
+    """Whether it is the fold's final stretch, which holds nothing out."""
+
+    def stretch(self, epochs: int) -> "Job":
+        """What follows once the fold has trained for `epochs` and is scored."""
+        config = replace(self.config, trainer=self.config.with_epochs(epochs).trainer.for_the_stretch)
+        return Job(config, self.run_path, self.fold, f"{self.label}, final stretch", is_stretch=True)
+
+    def begin(self, run: RunFolder, data: TrainingData) -> tuple[Network, InitialState]:
+        if self.is_stretch:
+            return find_stretch_state(self.config, run, self.fold, data)
+        check_code_unchanged(run, self.config)
+        run.forget_scores(self.fold)
+        return find_initial_state(self.config, run, self.fold, data)
 
 
 def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
     """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first."""
+    if not _train(job, data, ranks, stop):
+        return False
+    if not job.config.trainer.final_stretch or job.fold == NOTHING_HELD_OUT:
+        return True
+    epochs = ranks.from_leader(RunFolder(job.run_path).epochs if ranks.leads else None)  # Pacing may have changed it.
+    assert epochs
+    return _train(job.stretch(epochs), data, ranks, stop)
+
+
+def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
     config = job.config
     store = data.own
     hardware = Hardware.of(config.trainer, ranks.device_index)
@@ -63,15 +87,13 @@ def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         finished = False
         if ranks.leads:
             run = RunFolder(job.run_path)
-            folder = run.fold(job.fold)
+            folder = run.fold(job.fold).final if job.is_stretch else run.fold(job.fold)
             ours = stack.enter_context(locked(folder.path, give_up=lambda: stop.due))
-            finished = folder.finished  # Another copy of the command may have got there first.
+            finished = folder.is_scored  # Another copy of the command may have got there first.
             if ours and not finished:
                 stack.enter_context(folder.recording_failure())
-                check_code_unchanged(run, config)
                 remove_leftovers(folder.path)
-                run.forget_scores(job.fold)
-                network, initial = find_initial_state(config, run, job.fold, data)
+                network, initial = job.begin(run, data)
         initial, finished = ranks.from_leader((initial, finished))
         if initial is None:
             return finished
@@ -80,7 +102,7 @@ def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         network = network or new_network(config, job.fold, store, pretrained=False)
         give_weights(network, initial.weights, config.model.arch)
 
-        held_out = job.fold.holds_out(initial.folds)
+        held_out = (NOTHING_HELD_OUT if job.is_stretch else job.fold).holds_out(initial.folds)
         loader = None
         with suppress(Interrupted):
             inputs = inputs_for(config, network, store, hardware, interrupted=lambda: bool(stop.signal))
@@ -88,7 +110,7 @@ def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         if ranks.total(loader is None) or loader is None:
             ranks.agree(stop, save=False)
             return False
-        if run:
+        if run and not job.is_stretch:
             inputs.record(run, job.fold)
 
         monitor = stack.enter_context(Monitor(job.label, metric_named(config.metric).name, config.trainer, folder))
@@ -150,7 +172,7 @@ def _finish(loop: Loop, validation: Validator, folder: FoldFolder | None, stored
             counts.append(held_out.counts)
 
         scores = validation.final(network, keep)
-        if counts:  # fold=full holds nothing out.
+        if counts:  # fold=full and a final stretch hold nothing out.
             ThresholdCounts.join(counts).save(folder.counts)
         loop.checkpointer.wait()
         if log:  # It may have been lost, along with the checkpoint.

@@ -14,7 +14,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.models.build import build_for
 from cloudseg.models.network import Network
-from cloudseg.models.weights import State, load_fold, load_stored
+from cloudseg.models.weights import State, load_fold, load_model, load_stored
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.folder import RunFolder
@@ -87,6 +87,20 @@ def find_initial_state(config: Config, run: RunFolder, fold: Fold, data: Trainin
         origin = Run(init_from)
         initial.weights = _fitted(network, origin.folder, origin.model_for(fold))
         initial.note = f"starting from {init_from}"
+    return network, initial
+
+
+def find_stretch_state(config: Config, run: RunFolder, fold: Fold, data: TrainingData) -> tuple[Network, InitialState]:
+    """As `find_initial_state`, for a fold's final stretch. It starts from the weights that were scored."""
+    network = new_network(config, fold, data.own, pretrained=False)
+    initial = InitialState(run.identity.data_hash, run.folds, load_fold(run, fold), data.recorded_shares(run, fold))
+    if trained := run if run.fold(fold).final.model.exists() else run.trained_alike(fold):
+        initial.weights |= load_model(trained.fold(fold).final.model)
+        initial.trained = True
+        initial.note = "its weights are trained already"
+    elif saved := checkpoint.load(run.fold(fold).final):
+        initial.progress, initial.train_state = saved
+        initial.note = f"resuming after step {initial.progress.step:,}"
     return network, initial
 
 

@@ -22,14 +22,15 @@ class Pace(NamedTuple):
 
     deadline: float
     """When their training has to end."""
-    folds: int
+    folds: float
+    """The work to do, in folds. A final stretch counts as a part of one."""
 
 
 def can_be_paced(trainer: TrainerConfig) -> bool:
     return trainer.epochs == "auto" and trainer.schedule == "hold" and trainer.sharp_finish <= 1 - HOLD
 
 
-def epochs_to_fit(done: int, epochs: int, left: float, each: float, folds: int) -> int:
+def epochs_to_fit(done: int, epochs: int, left: float, each: float, folds: float) -> int:
     """The number of epochs after `done` of `epochs`, with `left` seconds to go and `each` for an epoch."""
     if done > HOLD * epochs:
         return epochs

@@ -1,6 +1,7 @@
 """DICOM files, through pydicom. Values come in the modality's units, with bright as high."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from cloudseg.data.formats.no_data import APART
 from cloudseg.data.formats.stored import Header, Trait, check_size
+from cloudseg.geometry.spacing import Spacing, spacing_of
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import MissingPackage, require
 
@@ -20,15 +22,25 @@ def _pydicom(path: Path) -> Any:
     return require("pydicom", f"{path}: reading DICOM", _EXTRA)
 
 
-def _transform(tags: Any, frame: int) -> Any:
-    """The data set that says how a frame's stored values become the modality's units.
-
-    Enhanced files keep it in a functional group, of that frame or of all frames. Others have it at the top.
-    """
+def _of_a_frame(tags: Any, frame: int, sequence: str) -> Any:
+    """Enhanced files keep some tags in a functional group, of that frame or of all frames. Others have them on top."""
     groups = [*tags.get("PerFrameFunctionalGroupsSequence", ())[frame : frame + 1]]
     groups += tags.get("SharedFunctionalGroupsSequence", ())
-    found = (item for group in groups for item in group.get("PixelValueTransformationSequence", ()))
+    found = (item for group in groups for item in group.get(sequence, ()))
     return next(found, tags)
+
+
+def _transform(tags: Any, frame: int) -> Any:
+    """The data set that says how a frame's stored values become the modality's units."""
+    return _of_a_frame(tags, frame, "PixelValueTransformationSequence")
+
+
+def _spacing(tags: Any) -> Spacing | None:
+    with suppress(TypeError, ValueError):
+        measures = _of_a_frame(tags, 0, "PixelMeasuresSequence")
+        down, across = measures.get("PixelSpacing") or tags.get("ImagerPixelSpacing")
+        return spacing_of(down, across, "mm")
+    return None
 
 
 def _rescale(transform: Any) -> tuple[float, float]:
@@ -68,7 +80,7 @@ def _header(path: Path, tags: Any) -> Header:
     check_size(path, size)
     stored = f"{'int' if tags.get('PixelRepresentation') else 'uint'}{max(8, tags.BitsAllocated)}"
     if tags.PhotometricInterpretation == "PALETTE COLOR":
-        return Header(size, 3, "uint8")
+        return Header(size, 3, "uint8", spacing=_spacing(tags))
     transform = _transform(tags, 0)
     changed = _changes_values(transform)
     nested = changed and (transform is not tags or "ModalityLUTSequence" in tags)
@@ -78,6 +90,7 @@ def _header(path: Path, tags: Any) -> Header:
         "float32" if changed else stored,
         pages=int(tags.get("NumberOfFrames") or 1),
         traits=frozenset([Trait.NESTED_TRANSFORM] if nested else []),
+        spacing=_spacing(tags),
     )
 
 

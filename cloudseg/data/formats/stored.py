@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.geometry.resize import MAX_PIXELS, Size
+from cloudseg.geometry.spacing import Spacing
 from cloudseg.system.errors import CloudsegError
 
 MAX_BANDS = 128
@@ -60,6 +61,8 @@ class Header(NamedTuple):
     no_data: float | None = None
     """The value that the file declares for pixels where nothing was measured."""
     traits: frozenset[Trait] = frozenset()
+    spacing: Spacing | None = None
+    """As stored, before any EXIF turn."""
 
     @property
     def is_turned(self) -> bool:

@@ -14,6 +14,7 @@ from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, Trait, check_size
+from cloudseg.data.formats.tiff_spacing import spacing_in
 from cloudseg.system.extras import require
 
 _decoding = threading.local()
@@ -83,7 +84,7 @@ def _alike(file: tifffile.TiffFile) -> list[Any]:
 
 
 def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
-    """The header's `no_data` and `traits`."""
+    """The header's `no_data`, `traits` and `spacing`."""
     no_data = None
     with suppress(TypeError, ValueError):
         no_data = float(page.tags.valueof(GDAL_NODATA))
@@ -94,7 +95,7 @@ def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
         Trait.PLANAR: page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1 and one_page,
         Trait.RAW_NOT_RGB: page.compression == COMPRESSION.NONE and page.samplesperpixel != 3 and one_page,
     }
-    return {"no_data": no_data, "traits": frozenset(filter(holds.get, holds))}
+    return {"no_data": no_data, "traits": frozenset(filter(holds.get, holds)), "spacing": spacing_in(file, page)}
 
 
 def _decoded(part: Any, pages: Iterable[Any]) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.geometry.resize import Size
+from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 
@@ -29,6 +30,7 @@ class ImageHeader(NamedTuple):
     size: Size
     digest: str
     """A hash of its content."""
+    spacing: Spacing | None = None
 
 
 class ImageSet(ABC):

@@ -17,6 +17,7 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header, ImageKind
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import Chosen, choose_reading
+from cloudseg.data.spacing import spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
@@ -33,7 +34,17 @@ class ImageFiles(ImageSet):
     """
 
     kind = "FileSource"
-    settings = ("bands", "window", "white_level", "orientation", "label_size", "unlisted", "images", "test_images")
+    settings = (
+        "bands",
+        "window",
+        "white_level",
+        "orientation",
+        "spacing",
+        "label_size",
+        "unlisted",
+        "images",
+        "test_images",
+    )
 
     def __init__(
         self,
@@ -123,7 +134,8 @@ class ImageFiles(ImageSet):
                 f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
                 "those that all share"
             )
-        return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], header))
+        spacing = spacing_for(path, header, self.reading, self.data.spacing)
+        return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], header), spacing)
 
     def _has_fitting_bands(self, header: Header) -> bool:
         drops_a_band = header.bands == 4 != self.channels and not self.reading.bands  # Only a test image may do so.

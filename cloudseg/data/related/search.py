@@ -62,7 +62,9 @@ def related_in_the_source(catalog: Catalog, images: ImageSet, folds: int, cache:
 
 def related_in_a_sample(store: Store, folds: int, cache: Path, most: int) -> Related:
     """What is found from every name, and from up to `most` images of a store. That takes a few seconds."""
-    sharpness = min(2, min(store.tier.size or (SIDE,)) // 64)  # Tiers that show as much share one result.
+    sharpness = min(
+        2, (SIDE if store.tier.resize == "native" else min(store.sizes[0])) // 64
+    )  # Tiers that show as much share one result.
     rows = _sample(store.sizes, most)
     return _related(store.catalog, rows, lambda row: store.read(row).image, folds, cache / f"sample-{most}-{sharpness}")
 

@@ -22,7 +22,7 @@ from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, planes_for, record_bytes
 from cloudseg.data.stores.seal import seal
-from cloudseg.geometry.resize import Tier, parse_tier, show_size
+from cloudseg.geometry.resize import Tier
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, reading, synced, write_json
@@ -46,7 +46,7 @@ def encode(record: Record, cache: CacheConfig) -> Parts:
 def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sums: np.ndarray, seconds: float) -> None:
     """Finish a store whose records are written: add the catalog, `store.json` and the seal."""
     catalog.save(folder / "catalog.jsonl")
-    described: dict[str, Any] = {"resize": show_size(tier.size), "downsample": tier.downsample, "codec": cache.codec}
+    described: dict[str, Any] = {"resize": tier.resize, "downsample": tier.downsample, "codec": cache.codec}
     described |= {"moments": sums.tolist(), "prepare_seconds": seconds, "readers": v1.READERS}
     write_json(folder / "store.json", VERSION, described)
     seal(folder)
@@ -64,7 +64,7 @@ class DiskStore(CatalogStore):
         self.moments = np.array(described["moments"])
         self.prepare_seconds = described["prepare_seconds"]
         self.codec = described["codec"]
-        tier = Tier(parse_tier(described["resize"]), described["downsample"])
+        tier = Tier.parse(described["resize"], described["downsample"])
         super().__init__(Catalog.load(path / "catalog.jsonl", self.cure), tier, self.moments.shape[1])
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:

@@ -32,7 +32,7 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     by_area = [tier.size for tier in tiers if tier.size and tier.downsample == "area"]
     made = {Tier(size): image for size, image in shrink_together(decoded(1), by_area).items()} if by_area else {}
     for tier in tiers:
-        size = tier.size or entry.size
+        size = entry.size_at(tier)
         image = made[tier] if tier in made else decoded(tier.method.reduction(entry.size, size))
         records.append(Record([resized(image, size, tier)], pack_bits(catalog.all_masks(index, size, tier.method))))
     return records
@@ -65,7 +65,7 @@ class CatalogStore(Store):
         self.channels = channels
         self.ids = catalog.ids
         self.target = catalog.target
-        self.sizes = [tier.size or entry.size for entry in catalog.entries]
+        self.sizes = [entry.size_at(tier) for entry in catalog.entries]
 
     @property
     def catalog(self) -> Catalog:

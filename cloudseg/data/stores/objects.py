@@ -42,7 +42,8 @@ def without_objects(source: Source) -> Source | None:
 
 def with_objects(plain: DiskStore, source: Source, cache: CacheConfig) -> Store:
     """`plain` with the objects of `source`, whose catalog is kept in the cache where that can be written."""
-    folder = cache.folder / f"objects-{digest_of([source.key, plain.catalog.digest, v1.READERS])[:16]}"
+    spacings = [entry.spacing for entry in plain.catalog.entries if plain.tier.spacing]
+    folder = cache.folder / f"objects-{digest_of([source.key, plain.catalog.digest, v1.READERS, *spacings])[:16]}"
     discard_if_damaged(folder, ["catalog.jsonl"])
     if folder.exists():
         return WithObjects(plain, Catalog.load(folder / "catalog.jsonl", f"Delete {folder}."))

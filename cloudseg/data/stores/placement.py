@@ -30,6 +30,8 @@ def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     quality = cache.quality if cache.codec == "jpeg" else None
     code = [code_digest(tier.downsample)] if is_import_path(tier.downsample) else []
     key = [disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code]
+    if tier.spacing:  # A table may give it, which the source's key does not cover.
+        key.append([entry.spacing for entry in source.catalog.entries])
 
     def name(more: list[int]) -> Path:
         return cache.folder / f"{tier}-{cache.format}-{digest_of([*key, *more])[:16]}"
@@ -45,7 +47,7 @@ def _decodes(images: ImageSet, name: str) -> bool:
 
 def raw_bytes(source: Source, tier: Tier) -> int:
     """The size of an uncompressed store."""
-    pixels = sum(height * width for height, width in (tier.size or each.size for each in source.catalog.entries))
+    pixels = sum(height * width for height, width in (each.size_at(tier) for each in source.catalog.entries))
     return record_bytes(pixels, source.images.channels, source.catalog.target.planes)
 
 

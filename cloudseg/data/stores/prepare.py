@@ -19,6 +19,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.layout import discover
 from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.data.source import Source, open_source
+from cloudseg.data.spacing import check_spacing_is_known, without_spacing
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
 from cloudseg.data.stores.objects import with_objects, without_objects
@@ -27,7 +28,7 @@ from cloudseg.data.stores.records import Record, moments
 from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.data.unused import name_unused_data_settings
-from cloudseg.geometry.resize import Size, Tier, parse_tier
+from cloudseg.geometry.resize import Size, Tier
 from cloudseg.system.console import byte_size, duration, progress, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, blaming_the_image, check_names, counted, warn
@@ -53,7 +54,7 @@ def prepare(
 
     Args:
         root: the data set's folder, or a .npz file.
-        resize: (height, width), "HxW" or "native".
+        resize: (height, width), "HxW", "native", a scale such as "0.5x", or a pixel spacing such as "0.8mm".
         downsample: the method that resizes, such as "area" or "stride".
         cache_dir: where the store is kept. By default, in the user's cache folder.
         split: "train" or "test".
@@ -65,7 +66,7 @@ def prepare(
     data = DataConfig(root=os.fspath(root), typed=list(settings), **settings)
     cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
     source = open_source(discover(data), split, cache.folder)
-    store = store_for(source, Tier(parse_tier(resize), downsample), cache)
+    store = store_for(source, Tier.parse(resize, downsample), cache)
     if not (source.has_been_read or isinstance(store, ArrayStore)):  # It was built, and warned of, earlier.
         for message in store.catalog.warnings:
             warn(message)
@@ -93,6 +94,11 @@ def stores_for(
     def in_place(tier: Tier) -> bool:
         return cache.format != "lmdb" and ArrayStore.can_serve(source, tier)
 
+    def can_come_along(tier: Tier) -> bool:
+        return not in_place(tier) and not (tier.spacing and without_spacing(source.catalog))
+
+    if any(tier.spacing for tier in tiers):
+        check_spacing_is_known(source.catalog, source.place)
     if all(map(in_place, tiers)):
         return [ArrayStore(source) for _ in tiers]
     cache = without_auto(source, tiers, cache)
@@ -107,7 +113,7 @@ def stores_for(
         plain = stores_for(united, tiers, cache, along_with)
         return [with_objects(each, source, cache) if isinstance(each, disk.DiskStore) else each for each in plain]
     if not all(folder.exists() for folder in folders.values()):  # A store that exists opens from a read-only folder.
-        others = {tier: folder_of(source, tier, cache) for tier in along_with if not in_place(tier)}
+        others = {tier: folder_of(source, tier, cache) for tier in along_with if can_come_along(tier)}
         with advising("Name it with ", CACHE_DIR, ", or store nothing with cache.format=none."), ExitStack() as locks:
             for folder in sorted(folder for folder in (folders | others).values() if not folder.exists()):
                 locks.enter_context(locked(folder))

@@ -228,7 +228,7 @@ class ArrayStore(Store):
     def can_serve(source: Source, tier: Tier) -> bool:
         """Whether a source's arrays are just what a store at this tier would hold."""
         images = source.images
-        in_arrays = isinstance(images, ImageArray) and tier.size in (None, images.size)
+        in_arrays = isinstance(images, ImageArray) and tier.size_for(images.size) == images.size and not tier.spacing
         return in_arrays and source.data.target.independent_classes
 
     @property

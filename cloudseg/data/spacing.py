@@ -1,0 +1,85 @@
+"""Each image's pixel spacing: from the table that `data.spacing` points to, or else from the image's own header."""
+
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.rle_tables import composed
+from cloudseg.data.formats.stored import Header
+from cloudseg.data.formats.tables import Table, plain
+from cloudseg.data.groups import ID_COLUMNS
+from cloudseg.data.listing import stem
+from cloudseg.geometry.spacing import Spacing, spacing_of
+from cloudseg.system.digests import stamp_of
+from cloudseg.system.errors import CloudsegError, counted, refuse, some
+
+_LEVELS = 3
+"""Tables are looked for in an image's own folder, and in the two above it."""
+
+
+def spacing_for(path: Path | None, header: Header, reading: Reading, setting: str | None) -> Spacing | None:
+    """`setting` is `data.spacing`. The result is for the image the way up that `reading` has it."""
+    if path and setting and (spacing := listed_spacing(path, setting)):
+        return spacing
+    is_on_its_side = reading.upright and header.orientation > 4
+    return header.spacing[::-1] if header.spacing and is_on_its_side else header.spacing
+
+
+def listed_spacing(path: Path, setting: str) -> Spacing | None:
+    name = stem(composed(path.name)).casefold()
+    found = (_spacings_in(table, stamp_of(table), setting).get(name) for table in _tables_near(path.absolute().parent))
+    return next(filter(None, found), None)
+
+
+def _tables_near(folder: Path) -> list[Path]:
+    """The nearest come first, and among those one whose name is in the folder's, as test.csv is for test_images."""
+    places = [folder, *folder.parents][:_LEVELS]
+    way = "/".join(place.name for place in places[:-1]).casefold()
+    return [
+        table
+        for place in places
+        for table in sorted(_tables_in(place, stamp_of(place)), key=lambda each: each.stem.casefold() not in way)
+    ]
+
+
+@lru_cache(maxsize=64)
+def _tables_in(folder: Path, stamp: object) -> list[Path]:
+    return sorted(path for path in folder.glob("*.[cCtT][sS][vV]") if path.is_file() and path.name[0] != ".")
+
+
+@lru_cache(maxsize=64)
+def _spacings_in(path: Path, stamp: object, setting: str) -> dict[str, Spacing]:
+    """By each image's name, without its folder and suffix. A table without the column gives none."""
+    column, _, unit = setting.rpartition(":")
+    table = None
+    with suppress(CloudsegError):
+        table = Table.open(path, lambda header: plain(column) in header and set(header) & set(ID_COLUMNS), "")
+    if not table:
+        return {}
+    id_at = table.column(next(name for name in ID_COLUMNS if name in map(plain, table.header)))
+    spacing_at = table.column(column)
+    found = dict[str, Spacing]()
+    problems = list[str]()
+    for line, cells in table.rows(problems):
+        name = stem(composed(cells[id_at]).replace("\\", "/").rpartition("/")[2]).casefold()
+        number = cells[spacing_at].replace(",", ".")
+        spacing = spacing_of(number, number, unit)
+        if number and (not spacing or found.setdefault(name, spacing) != spacing):
+            problems.append(f"{path.name}, line {line} ({name}): it needs one {column} above 0; got {number!r}")
+    refuse(problems, path, "Mend them, or remove data.spacing.")
+    return found
+
+
+def without_spacing(catalog: Catalog) -> list[str]:
+    return [entry.id for entry in catalog.entries if not entry.spacing]
+
+
+def check_spacing_is_known(catalog: Catalog, place: object) -> None:
+    if unknown := without_spacing(catalog):
+        raise CloudsegError(
+            f"resize is a pixel spacing, and that of {counted(len(unknown), 'image')} in {place} is not known "
+            f"({some(unknown, 3)}). Name a table's column and its unit with data.spacing=COLUMN:um, or give resize as "
+            "HxW or as a scale, such as 0.5x."
+        )
