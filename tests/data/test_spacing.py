@@ -7,13 +7,13 @@ import pytest
 import tifffile
 
 import cloudseg
-from cloudseg.cli.main import main
 from cloudseg.data.formats.images import read_header
 from cloudseg.geometry.resize import Tier
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.guarantees.conftest import scene, train, write
 
 TILES = "tiles=grid", "tiles.size=16x16"
+SIZES = "PhysicalSizeX", "PhysicalSizeY"
 
 
 def geo(model, scale, latitude=0, unit=None):
@@ -94,11 +94,8 @@ def draw_at_two_spacings(in_a_table=False):
         Path(f"set/{split}_meta.csv").write_text("Scanners\n\nID;Pixel Size\n" + "".join(rows[split]))
 
 
-SIZES = "PhysicalSizeX", "PhysicalSizeY"
-
-
 @pytest.mark.parametrize("in_a_table", [False, True])
-def test_every_image_reaches_the_model_at_one_spacing(in_a_table):
+def test_every_image_reaches_the_model_at_one_spacing(in_a_table, command):
     draw_at_two_spacings(in_a_table)
     column = {"spacing": "pixel_size:um"} if in_a_table else {}
     store = cloudseg.prepare("set", resize="1um", cache_dir="cache", **column)
@@ -108,13 +105,13 @@ def test_every_image_reaches_the_model_at_one_spacing(in_a_table):
         assert np.array_equal(masks[0], mask)
 
     run = train("resize=1um", "trainer.epochs=12", *(f"data.{key}={value}" for key, value in column.items()))
-    main(["pack", str(run.path), "--out", "pack"])
+    command("pack", str(run.path), "--out", "pack")
     for model in (cloudseg.load(run), cloudseg.load("pack", trust_code=True)):
         mask = model.predict("set/test_images/9.tif")[0]
         assert mask.shape == (64, 64)
         assert (mask == enlarged(scene(9)[1], 2)).mean() > 0.95
     written = dict(row.split(",") for row in run.submission.read_text().splitlines()[1:])
-    assert np.array_equal(cloudseg.rle_decode(written["9.tif"], (64, 64)), mask)
+    assert np.array_equal(cloudseg.rle2mask(written["9.tif"], (64, 64)), mask)
 
 
 def test_a_changed_table_gives_another_store_and_run():

@@ -8,7 +8,6 @@ import pytest
 from safetensors.numpy import load_file
 
 import cloudseg
-from cloudseg.cli.main import main
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.saved import SavedMember
 from cloudseg.system.errors import CloudsegWarning
@@ -99,9 +98,9 @@ def test_another_rule_trains_nothing_again(monkeypatch):
     assert np.array_equal(weights(first, "stretch-0"), weights(second, "stretch-0"))
 
 
-def test_a_pack_has_the_stretch_of_each_fold():
+def test_a_pack_has_the_stretch_of_each_fold(command):
     run = train(STRETCH, "fold=all")
-    main(["pack", str(run.path), "--out", "pack"])
+    command("pack", str(run.path), "--out", "pack")
     image = scene(50)[0]
     packed = cloudseg.load("pack", trust_code=True)
     assert np.array_equal(packed.probabilities(image), cloudseg.load(run).probabilities(image))
