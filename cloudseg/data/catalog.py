@@ -305,8 +305,8 @@ class Catalog:
                 }
                 ignored = base64.b64decode(line.get("ignored", "")) or None
                 spacing = line.get("spacing") and tuple(line["spacing"])
-                later = {"ignored": ignored, "objects": objects, "spacing": spacing}
-                entries.append(Entry(**from_disk(line, _ENTRY_ON_DISK), **later))
+                entry = Entry(**from_disk(line, _ENTRY_ON_DISK), ignored=ignored, objects=objects, spacing=spacing)
+                entries.append(entry)
             target = target_of(entries, head.get("task", Target().task), head["classes"])
             kinds = map(NoteKind, head.get("note_kinds") or repeat(NoteKind.UNRECORDED))
             return Catalog(

@@ -114,7 +114,7 @@ def _plan_stretch(plan: Plan, held_out: float, passes: float) -> None:
     is_one_fold = plan.given.fold.isdecimal() and not any("fold=all" in each.settings for each in plan.choices)
     if is_one_fold and held_out >= _WORTH_A_STRETCH and passes >= _MANY_PASSES:
         plan.choose(
-            f"Images are scarcer than time, so once {held_out:.0%} of them have given a score, they are trained on too.",
+            f"Images are scarcer than time, so the held-out {held_out:.0%} are trained on too, once they are scored.",
             {"trainer.final_stretch": 0.15},
         )
 

@@ -55,5 +55,22 @@ def test_objects_that_touch_and_grey_images():
     assert found.unlabelled == pytest.approx(1 - 400 / mask.size, abs=0.002)
 
 
+@pytest.mark.parametrize("is_zoomed", [False, True])
+def test_larger_images_show_more_or_show_it_larger(is_zoomed):
+    for seed in range(9):
+        factor = 1 + seed % 3
+        mask = box((40 * factor, 40 * factor), 5, 5, *[5 + 10 * (factor if is_zoomed else 1)] * 2)
+        declared = dict.fromkeys(["PhysicalSizeX", "PhysicalSizeY"], 1 / factor if is_zoomed else 1)
+        write(f"set/images/{seed}.tif", noise(mask.shape, seed), ome=True, metadata=declared)
+        write(f"plain/images/{seed}.png", noise(mask.shape, seed))
+        for root in ("set", "plain"):
+            write(f"{root}/masks/{seed}.png", 255 * mask)
+    known, plain = (open_source(discover(DataConfig(root=root))) for root in ("set", "plain"))
+    assert fingerprint(plain.catalog, plain.images).is_one_scale != is_zoomed
+    found = fingerprint(known.catalog, known.images)
+    assert (found.spacing, found.size) == (0.5e-6 if is_zoomed else None, (80, 80))
+    assert found.width == pytest.approx((20 if is_zoomed else 10) * 2 / np.pi, rel=0.01)
+
+
 def test_it_needs_no_torch():
     assert without_torch("import cloudseg.planning.fingerprint; print('imported')") == "imported\n"

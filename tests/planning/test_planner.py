@@ -65,6 +65,20 @@ def test_the_data_decides_the_recipe():
     assert scans.model.arch == "Slim" and scans.trainer.epoch_steps * scans.trainer.batch_size < 2000
 
 
+def test_images_get_one_spacing_or_one_scale():
+    scanned = planned(replace(BLOBS, spacing=0.5e-6, is_one_size=False))
+    assert (scanned.resize, scanned.model.arch, scanned.tiles.mode) == ("1.4um", "Slim", "random")
+    crops = replace(THREADS, widths={"a": 20}, is_one_size=False)
+    assert planned(replace(crops, is_one_scale=True, is_colour=False)).resize == "0.5x"
+    assert planned(replace(crops, is_colour=False)).resize == "304x400"
+
+
+def test_a_final_stretch_is_for_one_fold_of_few_images():
+    few = replace(THREADS, images=12, size=(300, 400))
+    assert planned(few).trainer.final_stretch
+    assert not any(each.trainer.final_stretch for each in (planned(BLOBS), planned(few, "fold=all")))
+
+
 def test_more_time_buys_more():
     short, long = planned(THREADS), planned(THREADS, "trainer.max_minutes=60", machine=GPU)
     assert (short.fold, long.fold) == ("0", "all") and "34" in long.backbone.name

@@ -39,6 +39,7 @@ def test_the_score_is_that_of_a_run_without_it(capsys):
     assert [row["step"] for row in stretched.folder.fold(0).final.read_log()] == [2, 4]
 
 
+@pytest.mark.filterwarnings("ignore:folds has no effect")
 def test_held_out_labels_reach_the_stretch_alone():
     first = train(STRETCH)
     name = first.catalog.ids[first.held_out_rows([0])[0]]
@@ -110,5 +111,29 @@ def test_fold_full_has_none_and_still_borrows_its_rule():
     folds = train(STRETCH, "fold=all")
     with pytest.warns(CloudsegWarning, match="final_stretch has no effect"):
         full = train(STRETCH, "fold=full")
-    assert full.cross_validated.path == folds.path
+    assert full.cross_validated.path.samefile(folds.path)
     assert not list(full.path.glob("stretch-*"))
+
+
+@pytest.mark.slow
+def test_two_ranks_end_with_the_weights_of_one():
+    alike = STRETCH, "model.args.dropout=0", "model.args.norm=false"
+    one, two = train(*alike, "output=one"), train(*alike, "trainer.devices=2", "trainer.strategy=ddp")
+    assert np.allclose(weights(one, "stretch-0"), weights(two, "stretch-0"), atol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "way",
+    [
+        "task=multiclass",
+        "task=instances metric=object_ap",
+        "trainer.epochs=auto trainer.max_minutes=0.2 trainer.schedule=hold",
+        "model=probe model.arch=Probe backbone.pretrained=false backbone.stored=all augment=flips",
+        "resize=1.5x tiles=random tiles.size=16x16 trainer.ema=0.9",
+    ],
+)
+def test_it_works_with_every_way_of_training(way):
+    run = train(STRETCH, *way.split())
+    assert run.submission.exists()
+    assert not np.array_equal(weights(run, "fold-0"), weights(run, "stretch-0"))

@@ -29,7 +29,7 @@ _TEST_BYTES = 4e9
 def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     quality = cache.quality if cache.codec == "jpeg" else None
     code = [code_digest(tier.downsample)] if is_import_path(tier.downsample) else []
-    key = [disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code]
+    key: list[object] = [disk.VERSION, source.key, str(tier), cache.format, cache.codec, quality, *code]
     if tier.spacing:  # A table may give it, which the source's key does not cover.
         key.append([entry.spacing for entry in source.catalog.entries])
 
