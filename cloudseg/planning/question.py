@@ -36,7 +36,7 @@ def plan_task(plan: Plan, data: Fingerprint, has_sample: bool) -> Target:
     has_metric = plan.is_typed("metric") or given.metric != neutral.metric
     needs_thresholds = given.rule.relative or given.rule.parts or given.rule.one_object
     target = given.data.target
-    if plan.is_typed("task") or given.task != neutral.task or needs_thresholds:
+    if plan.is_typed("task") or not target.independent_classes or needs_thresholds:
         reason = None
     elif given.metric.partition(":")[0] in OBJECT_METRICS:
         target, reason = Target(separates_objects=True), "The metric counts objects, so they are kept apart."

@@ -16,8 +16,8 @@ def network(*overrides, channels=3, classes=4, pretrained=False):
     return build(config.model, config.backbone, channels, classes, pretrained)
 
 
-# These two take only vision transformers. MultiProbe has its own tests.
-@pytest.mark.parametrize("arch", sorted(set(ARCHITECTURES) - {"DPT", "MultiProbe"}))
+# These take only vision transformers. Hybrid and MultiProbe have their own tests.
+@pytest.mark.parametrize("arch", sorted(set(ARCHITECTURES) - {"DPT", "Hybrid", "MultiProbe"}))
 def test_every_architecture_trains_on_one_image_of_any_size(arch):
     model = network(f"model.arch={arch}", "backbone.name=tu-test_resnet", "model.head=true")
     surgery.allow_single_images(model)
@@ -32,10 +32,12 @@ def test_every_architecture_trains_on_one_image_of_any_size(arch):
     [f"{path.parent.name}={path.stem}" for group in ("backbone", "model") for path in sorted((CONF / group).iterdir())],
 )
 def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
+    needs_a_transformer = preset in ("model=multi_probe", "model=hybrid")
     with torch.device("meta"):
-        model = network(*(["backbone=dinov2_small"] if preset == "model=multi_probe" else []), preset).eval()
+        model = network(*(["backbone=dinov2_small"] if needs_a_transformer else []), preset).eval()
         logits = model(torch.empty(2, 3, 280, 420)).logits
     coarse = {"model=light": (18, 27), "model=probe": (18, 27), "model=multi": (40, 60), "backbone=dinov2": (20, 30)}
+    coarse["model=hybrid"] = (280 // 4, 420 // 4)
     assert logits.shape == (2, 4, *coarse.get(preset.partition("_")[0], (280, 420)))
 
 
