@@ -6,7 +6,20 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import answer, auto, fitting, gpu_decoding, loaders, objects, predicting, reading, steps, stores, whole
+from benchmarks import (
+    answer,
+    auto,
+    fitting,
+    gpu_decoding,
+    loaders,
+    objects,
+    predicting,
+    reading,
+    rivals,
+    steps,
+    stores,
+    whole,
+)
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.data.demo import write_demo
@@ -16,14 +29,16 @@ PARTS = [
     *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
     *("memory", "scale", "objects", "coco", "related", "decoding"),
 ]
-ON_THE_DATA_ITSELF = ["answer", "study", "auto"]
+ON_THE_DATA_ITSELF = ["answer", "study", "auto", "rivals"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (default: loaders), or all; answer, study, auto")
+    parser.add_argument(
+        "parts", nargs="*", help=f"{', '.join(PARTS)} (default: loaders), or all; {', '.join(ON_THE_DATA_ITSELF)}"
+    )
     parser.add_argument("--data", type=Path, help="a folder in the competition's layout (default: drawn scenes)")
     parser.add_argument("--images", type=int, default=480, help="the data is linked to a set of this size")
     parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
@@ -44,7 +59,7 @@ def main() -> None:
         source = arguments.data or scratch / "drawn"
         if not arguments.data:
             write_demo(source, 16, 1, FULL_SIZE)
-        root = source if parts == ["auto"] else linked(source, scratch / "data", arguments.images)
+        root = source if set(parts) <= {"auto", "rivals"} else linked(source, scratch / "data", arguments.images)
         models = [["resize=320x480"], ["resize=64x96"], ["experiment=quick"]]
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
@@ -65,6 +80,7 @@ def main() -> None:
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "study": lambda: answer.study(source, scratch, arguments.set),
             "auto": lambda: auto.auto(source, scratch, arguments.set),
+            "rivals": lambda: rivals.rivals(source, scratch, arguments.out.absolute() / "environments"),
             "verdict": lambda: whole.verdict(root, scratch),
         }
         heading = f"{machine()}. {'Real' if arguments.data else 'Drawn'} images."

@@ -81,7 +81,8 @@ def with_classes_of(own: Catalog, extra: Catalog, folder: object, key: str, owne
     if len(set(labels)) < len(found):
         raise CloudsegError(
             f"{key}: the classes of {folder} are {some(extra.classes, 20)}, and those of {owner} are "
-            f"{some(own.classes, 20)}. Give each of its classes the name of one of those."
+            f"{some(own.classes, 20)}. Give each of its classes the name of one of those. For shapes, "
+            "data.rename={OLD:NEW} does that; leave out a colour's #."
         )
     if lacking := [name for number, name in enumerate(own.classes) if number not in labels]:
         warn(f"{key}: {folder} has no masks of {some(lacking)}, so its images are taken to show none.")

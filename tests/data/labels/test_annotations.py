@@ -318,6 +318,12 @@ def test_no_path_is_followed_out_of_the_folder():
         assert len(cloudseg.prepare("set", skip_bad=True)) == 3
 
 
+def test_a_class_that_goes_by_its_colour_is_renamed_without_the_hash():
+    for at, name in enumerate(["cat", "#00ff40", "#80FF00"]):
+        dump(f"images/{at}.json", {"shapes": [{"label": name, "points": SQUARE.tolist()}]})
+    assert read(rename={"00FF40": "cat", "#80ff00": "cat"}).classes == ["cat"]
+
+
 def test_slips_in_a_classs_name_make_no_new_class_and_a_missing_name_is_warned_of():
     for at, name in enumerate(["cat", "\uff43at. ", None]):
         dump(f"images/{at}.json", {"shapes": [{"label": name, "points": SQUARE.tolist()}]})

@@ -20,21 +20,21 @@ class ClassNames:
 
     def __init__(self, data: DataConfig) -> None:
         self.typed = list(data.classes or ())
-        self.renamed = {_folded(old): new for old, new in (data.rename or {}).items()}
+        self.renamed = {_to_rename(old): new for old, new in (data.rename or {}).items()}
         self.met = set[str]()
         self.spellings: dict[str, Counter[str]] = defaultdict(Counter)
         self.notes = list[str]()
 
     def key(self, label: str) -> str:
         """What identifies the class of a shape with this label. It may be BACKGROUND or IGNORE."""
-        self.met.update([_folded(label), _folded(label) or ONLY_CLASS])
+        self.met.add(_to_rename(label))
         name = self._name(label)
         self.spellings[self._key(name)][name] += 1
         return self._key(name)
 
     def _name(self, label: str) -> str:
         folded = _folded(label)
-        name = self.renamed.get(folded or ONLY_CLASS) or _SPECIAL.get(folded) or composed(label).strip()
+        name = self.renamed.get(_to_rename(label)) or _SPECIAL.get(folded) or composed(label).strip()
         return name or (self.typed[0] if len(self.typed) == 1 else ONLY_CLASS)
 
     def _key(self, name: str) -> str:
@@ -66,6 +66,11 @@ class ClassNames:
             self.notes.append(f"No shape is of {some(unused)}, so that is no class. data.classes would keep it.")
         order = [*listed, *sorted(found, key=lambda key: natural(found[key]))]
         return {key: found[key] for key in order if key in found}
+
+
+def _to_rename(name: str) -> str:
+    """A colour is found without its "#", which cannot be typed in a key of `data.rename`."""
+    return _folded(name).removeprefix("#") or ONLY_CLASS
 
 
 def _folded(name: str) -> str:

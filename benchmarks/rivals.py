@@ -1,0 +1,92 @@
+"""nnU-Net and Ultralytics on the sets that have published scores. Each gets all of the minutes for training alone."""
+
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from benchmarks.auto import MINUTES, SETS
+from cloudseg.commands.overrides.compose import to_config
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import Config
+from cloudseg.data.layout import discover
+from cloudseg.data.source import open_source
+from cloudseg.geometry.resize import METHODS
+from cloudseg.geometry.tiles import WHOLE
+from cloudseg.system.console import table
+
+PACKAGES = {"nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
+
+
+class Setup(NamedTuple):
+    rival: str
+    data: str
+    side: int | None
+    """What the images are shrunk to beforehand."""
+    arguments: str
+
+
+SETUPS = [
+    Setup("nnunet", "kvasir", 96, "0.12"),
+    Setup("nnunet", "drive", None, "0.15"),
+    Setup("ultralytics", "kvasir", None, "160"),
+    Setup("ultralytics", "drive", None, "128 48"),
+]
+
+
+def _python_of(rival: str, environments: Path) -> Path:
+    folder = environments / rival
+    if not folder.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", PACKAGES[rival]], check=True)
+    return folder / "bin/python"
+
+
+def _export(data: DataConfig, side: int | None, folder: Path, split: str) -> list[np.ndarray]:
+    """Write numbered images, and but for the test split their masks. Returns the masks at their own size."""
+    source = open_source(discover(data))
+    masks = [source.catalog.masks(row)[0] for row in range(len(source.catalog))]
+    for row, name in enumerate(source.catalog.ids):
+        files = {"images": source.images.read(name, WHOLE, 1)[..., ::-1], "masks": masks[row]}
+        for kind in ["images"] if split == "test" else files:
+            (folder / kind / split).mkdir(parents=True, exist_ok=True)
+            pixels = cv2.resize(files[kind], (side, side), interpolation=cv2.INTER_AREA) if side else files[kind]
+            cv2.imwrite(str(folder / kind / split / f"{row}.png"), pixels)
+    return masks
+
+
+def _dice(folder: Path, truths: list[np.ndarray], config: Config) -> float:
+    parts = []
+    for row, truth in enumerate(truths):
+        small = cv2.imread(str(folder / f"{row}.png"), cv2.IMREAD_GRAYSCALE)
+        mask = METHODS["area"].restore(255 * small, truth.shape, truth.shape) > 127
+        parts.append((2 * (mask & (truth > 0)).sum(), mask.sum() + truth.sum()))
+    both, either = np.transpose(parts)
+    return both.sum() / either.sum() if config.metric == "global_dice" else np.mean(both / either)
+
+
+def score(setup: Setup, sets: Path, folder: Path, python: Path, minutes: float) -> list[str]:
+    config = to_config(["data=generic", f"data.root={sets / setup.data}", *SETS[setup.data].split()])
+    _export(config.data, setup.side, folder, "train")
+    truths = _export(replace(config.data, split="test"), setup.side, folder, "test")
+    (folder / "predicted").mkdir()
+    script = Path(__file__).with_name(f"rival_{setup.rival}.py").absolute()
+    began = time.perf_counter()
+    command = [python, "-I", script, folder, str(minutes), *setup.arguments.split()]
+    subprocess.run(command, check=True, cwd=folder, stdout=sys.__stderr__)
+    seconds = time.perf_counter() - began
+    return [f"{_dice(folder / 'predicted', truths, config):.3f}", f"{seconds / 60:.1f} min"]
+
+
+def rivals(sets: Path, scratch: Path, environments: Path) -> str:
+    rows = []
+    for setup in (each for each in SETUPS if (sets / each.data).is_dir()):
+        python = _python_of(setup.rival, environments)
+        cells = score(setup, sets, scratch / f"{setup.rival}-{setup.data}", python, MINUTES)
+        rows.append([setup.data, PACKAGES[setup.rival], *cells])
+    return table(["data", "rival", "test Dice", "its time"], rows)
