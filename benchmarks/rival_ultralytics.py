@@ -40,7 +40,7 @@ def main(folder: Path, minutes: float, side: int, tile: int = 0) -> None:
     model.train(
         **{"data": folder / "set.yaml", "time": minutes / 60, "imgsz": side, "batch": BATCH, "nbs": BATCH},
         **{"cache": "ram", "device": "cpu", "plots": False, "flipud": 0.5, "project": folder / "runs"},
-        warmup_epochs=0.5,
+        warmup_epochs=0.5 if tile else 3,  # Only about two epochs of tiles fit.
     )
     trained = YOLO(model.trainer.last)
     for file in (folder / "images/test").iterdir():

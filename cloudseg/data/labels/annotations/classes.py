@@ -27,7 +27,7 @@ class ClassNames:
 
     def key(self, label: str) -> str:
         """What identifies the class of a shape with this label. It may be BACKGROUND or IGNORE."""
-        self.met.add(_to_rename(label))
+        self.met.update([_folded(label), _to_rename(label)])
         name = self._name(label)
         self.spellings[self._key(name)][name] += 1
         return self._key(name)
