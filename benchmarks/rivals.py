@@ -18,6 +18,7 @@ from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
 from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.scoring.metrics import Areas, metric_named, points_of, score_of
 from cloudseg.system.console import table
 
 PACKAGES = {"nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
@@ -61,13 +62,12 @@ def _export(data: DataConfig, side: int | None, folder: Path, split: str) -> lis
 
 
 def _dice(folder: Path, truths: list[np.ndarray], config: Config) -> float:
-    parts = []
+    metric, points = metric_named(config.metric), []
     for row, truth in enumerate(truths):
         small = cv2.imread(str(folder / f"{row}.png"), cv2.IMREAD_GRAYSCALE)
         mask = METHODS["area"].restore(255 * small, truth.shape, truth.shape) > 127
-        parts.append((2 * (mask & (truth > 0)).sum(), mask.sum() + truth.sum()))
-    both, either = np.transpose(parts)
-    return both.sum() / either.sum() if config.metric == "global_dice" else np.mean(both / either)
+        points.append(points_of(metric, Areas.of(mask[None], truth[None] > 0)))
+    return score_of(metric, np.array(points))
 
 
 def score(setup: Setup, sets: Path, folder: Path, python: Path, minutes: float) -> list[str]:

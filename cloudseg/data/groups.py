@@ -18,8 +18,7 @@ def read_groups(path: Path, data: DataConfig, ids: Sequence[str], needed: Sequen
     id_columns = [plain(data.id_column)] if data.id_column else ID_COLUMNS
     expected = f"a column of images ({', '.join(id_columns)}), or another that data.id_column names"
     table = Table.open(path, lambda header: set(header) & set(id_columns), expected)
-    header = [plain(name) for name in table.header]
-    id_at = table.column(next(name for name in id_columns if name in header))
+    id_at = table.first_column(id_columns)
     group_at = table.column(data.group_column)
     find = Finder(ids)
     groups = dict[str, str]()

@@ -1,9 +1,10 @@
 """Each image's pixel spacing: from the table that `data.spacing` points to, or else from the image's own header."""
 
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import composed
@@ -19,17 +20,30 @@ _LEVELS = 3
 """Tables are looked for in an image's own folder, and in the two above it."""
 
 
-def spacing_for(path: Path | None, header: Header, reading: Reading, setting: str | None) -> Spacing | None:
-    """`setting` is `data.spacing`. The result is for the image the way up that `reading` has it."""
-    if path and setting and (spacing := listed_spacing(path, setting)):
+class SpacingColumn(NamedTuple):
+    """Where in a table the spacings are, as the settings say."""
+
+    name: str
+    unit: str
+    id_column: str | None
+
+    @staticmethod
+    def of(data: DataConfig) -> "SpacingColumn | None":
+        name, _, unit = (data.spacing or "").rpartition(":")
+        return SpacingColumn(name, unit, data.id_column) if data.spacing else None
+
+
+def spacing_for(path: Path | None, header: Header, reading: Reading, column: SpacingColumn | None) -> Spacing | None:
+    """The result is for the image the way up that `reading` has it."""
+    if path and column and (spacing := listed_spacing(path, column)):
         return spacing
     is_on_its_side = reading.upright and header.orientation > 4
     return header.spacing[::-1] if header.spacing and is_on_its_side else header.spacing
 
 
-def listed_spacing(path: Path, setting: str) -> Spacing | None:
+def listed_spacing(path: Path, column: SpacingColumn) -> Spacing | None:
     name = stem(composed(path.name)).casefold()
-    found = (_spacings_in(table, stamp_of(table), setting).get(name) for table in _tables_near(path.absolute().parent))
+    found = (_spacings_in(table, stamp_of(table), column).get(name) for table in _tables_near(path.absolute().parent))
     return next(filter(None, found), None)
 
 
@@ -50,24 +64,22 @@ def _tables_in(folder: Path, stamp: object) -> list[Path]:
 
 
 @lru_cache(maxsize=64)
-def _spacings_in(path: Path, stamp: object, setting: str) -> dict[str, Spacing]:
+def _spacings_in(path: Path, stamp: object, column: SpacingColumn) -> dict[str, Spacing]:
     """By each image's name, without its folder and suffix. A table without the column gives none."""
-    column, _, unit = setting.rpartition(":")
-    table = None
-    with suppress(CloudsegError):
-        table = Table.open(path, lambda header: plain(column) in header and set(header) & set(ID_COLUMNS), "")
-    if not table:
+    ids = [plain(column.id_column), *ID_COLUMNS] if column.id_column else ID_COLUMNS
+    try:
+        table = Table.open(path, lambda header: plain(column.name) in header and set(header) & set(ids), "")
+    except CloudsegError:
         return {}
-    id_at = table.column(next(name for name in ID_COLUMNS if name in map(plain, table.header)))
-    spacing_at = table.column(column)
+    id_at, spacing_at = table.first_column(ids), table.column(column.name)
     found = dict[str, Spacing]()
     problems = list[str]()
     for line, cells in table.rows(problems):
         name = stem(composed(cells[id_at]).replace("\\", "/").rpartition("/")[2]).casefold()
         number = cells[spacing_at].replace(",", ".")
-        spacing = spacing_of(number, number, unit)
+        spacing = spacing_of(number, number, column.unit)
         if number and (not spacing or found.setdefault(name, spacing) != spacing):
-            problems.append(f"{path.name}, line {line} ({name}): it needs one {column} above 0; got {number!r}")
+            problems.append(f"{path.name}, line {line} ({name}): it needs one {column.name} above 0; got {number!r}")
     refuse(problems, path, "Mend them, or remove data.spacing.")
     return found
 

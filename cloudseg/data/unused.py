@@ -15,7 +15,7 @@ from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.listing import means, stem
 from cloudseg.data.patterns import is_within
 from cloudseg.data.source import Source
-from cloudseg.data.spacing import listed_spacing
+from cloudseg.data.spacing import SpacingColumn, listed_spacing
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
@@ -35,6 +35,8 @@ def name_unused_data_settings(source: Source, catalog: Callable[[], Catalog]) ->
     followed = {*source.labels.settings, *source.images.settings}
     if source.group_table:
         followed |= {"labels", "id_column"}
+    if data.spacing:
+        followed.add("id_column")
     if locate.find(data, "sample"):
         followed.update(_FOR_TABLES)
     for key in typed:
@@ -103,10 +105,9 @@ def _white_level(source: Source, catalog: Catalog) -> str | None:
 
 
 def _spacing(source: Source, catalog: Catalog) -> str | None:
-    setting = source.data.spacing or ""
-    if not any(listed_spacing(file, setting) for file in _files(source, catalog)):
-        column = setting.rpartition(":")[0]
-        return f"has no effect, since no CSV table in or above the images' folder gives any of them a {column}"
+    column = SpacingColumn.of(source.data)
+    if column and not any(listed_spacing(file, column) for file in _files(source, catalog)):
+        return f"has no effect, since no CSV table in or above the images' folder gives any of them a {column.name}"
     return None
 
 

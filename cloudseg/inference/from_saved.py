@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from cloudseg.blending.blend import Blend, Member
+from cloudseg.data.spacing import SpacingColumn
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.predictor import Predictor
@@ -29,8 +30,8 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // config.data.frames)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
-        data = config.data
-        intakes.append(Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, data.spacing))
+        data, spacing = config.data, SpacingColumn.of(config.data)
+        intakes.append(Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, spacing))
     return Segmenter(model.classes, predictors, Blend(members, model.config.data.scoring_size), model.rule, intakes)
 
 

@@ -15,7 +15,7 @@ from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.profile import ImageProfile, Oddity
-from cloudseg.data.spacing import spacing_for
+from cloudseg.data.spacing import SpacingColumn, spacing_for
 from cloudseg.data.stores.live import resized
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.selections import neighbours
@@ -48,8 +48,7 @@ class Intake:
     jpeg_quality: int | None = None
     """The quality of a lossy store. New images must lose what the training images lost."""
     profile: ImageProfile = field(default_factory=ImageProfile)
-    spacing: str | None = None
-    """The key `data.spacing`."""
+    spacing: SpacingColumn | None = None
 
     def frame(self, image: Decoder) -> Frame:
         source = image.size(self.reading)

@@ -127,6 +127,18 @@ def test_a_changed_table_gives_another_store_and_run():
         train(*given)
 
 
+def test_the_table_s_column_of_ids_can_be_named(recwarn):
+    draw_at_two_spacings(in_a_table=True)
+    for table in Path("set").glob("*_meta.csv"):
+        table.write_text(table.read_text().replace("ID;", "Slide;"))
+    given = {"resize": "1um", "cache_dir": "cache", "spacing": "pixel_size:um"}
+    with pytest.raises(CloudsegError, match="not known"):
+        cloudseg.prepare("set", **given)
+    recwarn.clear()
+    assert {tuple(size) for size in cloudseg.prepare("set", id_column="slide", **given).sizes} == {(32, 32)}
+    assert not recwarn.list
+
+
 def test_an_unknown_spacing_is_refused_in_training_and_named_in_prediction():
     draw_at_two_spacings()
     model = cloudseg.load(train("resize=1um", "trainer.epochs=1"))

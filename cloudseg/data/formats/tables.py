@@ -12,7 +12,7 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -79,6 +79,11 @@ class Table:
                 "Mend the header or the setting."
             )
         return places[0]
+
+    def first_column(self, names: Sequence[str]) -> int:
+        """The place of the first of these `plain` names that the header has."""
+        header = {plain(cell) for cell in self.header}
+        return self.column(next((name for name in names if name in header), names[0]))
 
     def rows_as_written(self) -> Iterator[tuple[int, list[str]]]:
         """(line number, cells) from the header on, as a strict reader sees them: only blank lines are passed over."""

@@ -17,7 +17,7 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header, ImageKind
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import Chosen, choose_reading
-from cloudseg.data.spacing import spacing_for
+from cloudseg.data.spacing import SpacingColumn, spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
@@ -134,7 +134,7 @@ class ImageFiles(ImageSet):
                 f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
                 "those that all share"
             )
-        spacing = spacing_for(path, header, self.reading, self.data.spacing)
+        spacing = spacing_for(path, header, self.reading, SpacingColumn.of(self.data))
         return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], header), spacing)
 
     def _has_fitting_bands(self, header: Header) -> bool:
