@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     answer,
     auto,
+    constants,
     fitting,
     gpu_decoding,
     loaders,
@@ -29,7 +30,7 @@ PARTS = [
     *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
     *("memory", "scale", "objects", "coco", "related", "decoding"),
 ]
-ON_THE_DATA_ITSELF = ["answer", "study", "auto", "rivals"]
+ON_THE_DATA_ITSELF = ["answer", "study", "auto", "constants", "rivals"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
 
@@ -59,7 +60,11 @@ def main() -> None:
         source = arguments.data or scratch / "drawn"
         if not arguments.data:
             write_demo(source, 16, 1, FULL_SIZE)
-        root = source if set(parts) <= {"auto", "rivals"} else linked(source, scratch / "data", arguments.images)
+        root = (
+            source
+            if set(parts) <= {"auto", "constants", "rivals"}
+            else linked(source, scratch / "data", arguments.images)
+        )
         models = [["resize=320x480"], ["resize=64x96"], ["experiment=quick"]]
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
@@ -80,6 +85,7 @@ def main() -> None:
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "study": lambda: answer.study(source, scratch, arguments.set),
             "auto": lambda: auto.auto(source, scratch, arguments.set),
+            "constants": lambda: constants.constants(source, arguments.out.absolute() / "constants"),
             "rivals": lambda: rivals.rivals(source, scratch, arguments.out.absolute() / "environments"),
             "verdict": lambda: whole.verdict(root, scratch),
         }
