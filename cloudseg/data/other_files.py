@@ -83,7 +83,8 @@ def report_the_rest(splits: Splits, problems: Problems) -> list[Note]:
         if candidates and known.isdisjoint(image.path for image in candidates[0].images):
             key = "test" if split == TEST else "validation"
             count = counted(len(candidates[0].images), "labelled image")
-            notes.append(f"The {key} split ({count}) is not trained on. data.{key}={split} has it scored.")
+            hint = "" if getattr(data, key) else f" data.{key}={split} has it scored."
+            notes.append(f"The {key} split ({count}) is not trained on.{hint}")
             known.update(file.path for file in search.files if file.split == split)
     others = [each for each in rivals if known.isdisjoint(label.path for label in each.labels)]
     others = [each for each in others if any(image.path in used for image in each.images)]

@@ -106,7 +106,7 @@ def choose_schedule(costs: dict[Plan, Cost], deadline: float, gpus: int) -> None
     if not epochs:
         warn(
             f"Not even one epoch of {counted(folds, 'fold')} fits the {duration(left)} that are left of "
-            "trainer.max_minutes. Training one, which will need the command to be run again."
+            "trainer.max_minutes. Training one. If the limit stops it, run the command again."
         )
     else:
         say(

@@ -10,6 +10,8 @@ from cloudseg.geometry.spacing import show_length
 from cloudseg.planning.budget import Budget, scaled, side_of
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
+from cloudseg.planning.schedule import plan_steps, plan_trained_folds
+from cloudseg.system.errors import warn
 
 _WIDTH = 10
 """Images are shrunk until a typical object is about this many pixels wide."""
@@ -21,30 +23,37 @@ _FLOPS = {3: 50e3, 4: 68e3, 5: 85e3}
 _CHANNELS = {3: [64, 48, 32], 4: [96, 64, 48, 32], 5: [128, 96, 64, 48, 32]}
 _ENOUGH_STEPS = 6000
 """From here on, a larger model or more folds gain more than further steps."""
-_EPOCHS = 40
+_LEAST_CROPS = 2000
+"""Where time is short, tiles are made smaller, so that this many are trained on."""
 
 
-def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> float:
-    """Returns how many passes over the images fit."""
+def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budget, why: str) -> float:
+    """`why` says what led to this recipe. Returns how many passes over the images fit."""
     scale, has_one_size = _plan_size(plan, data, target, budget)
     size = scaled(data.size, scale, 1)
-    width = data.width * scale
+    width, widest = data.width * scale, max(data.widths.values(), default=data.width) * scale
     is_ample = budget.flops > 6 * _ENOUGH_STEPS * 8 * 128**2 * 3 * _FLOPS[4]
+    encoder = "There is time for a larger one" if is_ample else "A small one makes the most steps"
+    plan.choose(f"{why}, so a CNN is fine-tuned. {encoder}.", {"backbone": "resnet34" if is_ample else "resnet18"})
     if _has_rare_masks(data) and not target.exclusive:
-        reason = "Most of what is trained on has no mask, and Dice there would reward predicting nothing."
+        reason = "Many crops or images lack a class, and Dice on those would reward predicting nothing."
         plan.choose(reason, {"loss.dice_on": "present"})
     # Where classes have to be told apart, or an object's place matters, more of the scene has to be seen.
     needs_scene = len(data.classes) > 2 or data.up_down > 0.15
-    tile = 32 * round(np.clip(_CONTEXT * width, 192 if needs_scene else 128, 256) * (2 if is_ample else 1) / 32)
+    wanted = np.clip(max(_CONTEXT * width, 4 * widest), 192 if needs_scene else 128, 256) * (2 if is_ample else 1)
+    affordable = max(64, math.sqrt(budget.flops / (3 * _FLOPS[4] * _LEAST_CROPS)))
+    tile = 32 * round(min(wanted, affordable) / 32)
     window = _plan_tiles(plan, size, has_one_size, min(tile, 32 * max(1, min(size) // 32)))
     if _has_rare_masks(data) and (window != size or data.empty > 0.5):
-        plan.choose("Masks are rare, so a third of each batch is chosen to have one.", {"trainer.with_mask": 0.33})
+        plan.choose(
+            "A class covers few pixels, so a third of each batch is chosen to have a mask.", {"trainer.with_mask": 0.33}
+        )
     depth = (
-        5 if needs_scene or is_ample or min(window) > 160 else 3 if width < 6 and not target.separates_objects else 4
+        5 if needs_scene or is_ample or min(window) > 160 else 3 if widest < 6 and not target.separates_objects else 4
     )
     depth = plan.value("model.args.encoder_depth", depth) if "encoder_depth" in plan.given.model.args else depth
     if not plan.is_typed("model") or plan.given.model.arch == "Slim":
-        reason = f"A thin U-Net, whose {depth} stages see far enough for objects {width:.0f} pixels wide."
+        reason = f"A thin U-Net, whose {depth} stages see far enough for objects up to {widest:.0f} pixels wide."
         plan.choose(
             reason,
             {
@@ -53,29 +62,16 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
                 "model.args.channels": _CHANNELS.get(depth, _CHANNELS[3]),
             },
         )
-    plan.choose(
-        "There is time for a larger encoder." if is_ample else "A small encoder makes the most steps.",
-        {"backbone": "resnet34" if is_ample else "resnet18"},
-    )
 
     flops = _FLOPS.get(depth, _FLOPS[3]) * (1.9 if is_ample else 1)
     pixels = budget.flops / (3 * flops)
     batch = int(np.clip(pixels / math.prod(window) / 1000, 4, 16))
     batch = plan.value("trainer.batch_size", 16 if budget.machine.has_gpu else batch // 2 * 2)
     steps = pixels / math.prod(window) / batch
-    folds = budget.folds if steps > budget.folds * _ENOUGH_STEPS else 1
-    if folds > 1:
-        plan.choose("There is time for every fold, and their mean predicts better than one.", {"fold": "all"})
-    epoch_steps = max(5, round(steps / (budget.folds if plan.given.fold == "all" else folds) / _EPOCHS))
-    plan.choose(
-        f"About {steps:,.0f} steps fit. Short epochs let their number follow the clock.",
-        {
-            "trainer.batch_size": batch,
-            "trainer.epoch_steps": epoch_steps,
-            "trainer.lr": 0.003 if steps < 3000 else 0.0015,
-            "trainer.encoder_lr_scale": 0.4,
-        },
-    )
+    folds = plan_trained_folds(plan, budget, steps > budget.folds * _ENOUGH_STEPS)
+    rate = 0.003 if steps / folds < 3000 else 0.0015
+    settings = {"trainer.batch_size": batch, "trainer.lr": rate, "trainer.encoder_lr_scale": 0.4}
+    epoch_steps = plan_steps(plan, budget, steps / folds, settings)
     if window != size and plan.value("tiles.mode", "random") == "random":
         plan.choose(
             "Enough crops to fill an epoch.", {"tiles.per_image": math.ceil(1.3 * epoch_steps * batch / data.images)}
@@ -94,7 +90,10 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
     """Returns the scale against a median image, and whether all images then have one size."""
     if plan.is_typed("resize"):
         tier = plan.given.tier
-        return side_of(data.size_at(tier)) / side_of(data.size), bool(tier.size) or data.is_one_size
+        scale = side_of(data.size_at(tier)) / side_of(data.size)
+        if (best := data.ceiling(1 / scale)) < 0.8:
+            warn(f"At resize={tier.resize}, a perfect model would have a Dice of {best:.2f}. Choose a larger size.")
+        return scale, bool(tier.size) or data.is_one_size
     wanted = max(_WIDTH / data.width, _LEAST_SIDE / side_of(data.size))
     # Predicting the held-out and the test images once may take a quarter of the time.
     affordable = math.sqrt(
@@ -116,9 +115,9 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
     why = (
         f"{thin}, so a smaller size loses little" if scale == wanted else "A larger size would take too long to predict"
     )
-    reason = f"{why}: its ceiling is {data.ceiling(1 / scale):.2f} in Dice."
+    reason = f"{why}: a perfect model would have a Dice of {data.ceiling(1 / scale):.2f}."
     if data.is_one_scale:
-        plan.choose(f"{reason} Larger images show more, so all shrink alike.", {"resize": f"{scale:.2g}x"})
+        plan.choose(f"{reason} The images have one scale, so all shrink alike.", {"resize": f"{scale:.2g}x"})
         return scale, False
     plan.choose(reason, {"resize": show_size(size)})
     return side_of(size) / side_of(data.size), True
@@ -127,13 +126,12 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
 def _plan_tiles(plan: Plan, size: Size, has_one_size: bool, tile: int) -> Size:
     """Returns the size of what is trained on."""
     given = plan.given
-    if plan.is_typed("tiles") and (given.tiles.mode == "none" or given.tiles.size):
-        return size if given.tiles.mode == "none" else given.tiles.window
-    if has_one_size and side_of(size) <= 1.3 * max(tile, _LEAST_SIDE) and not plan.is_typed("tiles.size"):
+    is_small = has_one_size and side_of(size) <= 1.3 * max(tile, _LEAST_SIDE) and not plan.is_typed("tiles.size")
+    if plan.value("tiles.mode", "none" if is_small else "random") == "none":
         return size
     window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)
     settings = {"tiles": "random", "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
-    plan.choose("Random crops give more varied steps than whole images.", settings)
+    plan.choose("Small crops give more steps, and more varied ones, than whole images.", settings)
     return window
 
 

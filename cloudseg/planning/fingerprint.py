@@ -61,7 +61,7 @@ class Fingerprint:
     even_spacing: Spacing | None = None
     """The first image's spacing, which stands for all of them unless there is a `spacing`."""
     is_one_scale: bool = False
-    """Whether the images differ in size while their objects do not, as with crops of one scene."""
+    """Whether the images differ in size or shape while their objects do not, as with crops of one scene."""
 
     @property
     def width(self) -> float:
@@ -154,8 +154,8 @@ def _is_one_scale(sizes: np.ndarray, widths: np.ndarray) -> bool:
     """Photos of one kind of scene show larger objects where they are larger. The slope of that is near 1."""
     image, label = np.nonzero(~np.isnan(widths))
     sides = np.log(sizes.prod(axis=1))[image] / 2
-    if not len(sides) or sides.std() < 0.2:
-        return False
+    if not len(sides) or sides.std() < 0.2:  # Their areas are alike. One size for all would squash differing shapes.
+        return bool(np.log(sizes[:, 0] / sizes[:, 1]).std() > 0.25)
     against_the_class = (np.log(widths) - np.nanmean(np.log(widths), axis=0))[image, label]
     return bool(np.polyfit(sides, against_the_class, 1)[0] < 0.5)
 

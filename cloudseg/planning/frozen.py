@@ -9,6 +9,7 @@ from cloudseg.geometry.resize import Size, show_size
 from cloudseg.planning.budget import Budget, scaled, side_of
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
+from cloudseg.planning.schedule import plan_steps, plan_trained_folds
 
 PATCH = 14
 _SHARE = 0.45
@@ -24,7 +25,6 @@ _LEAST_PASSES = 8
 """The thin CNN starts from nothing, and needs this many passes over the images."""
 _ENOUGH_IMAGES = 12_000
 """Once a head has seen this many, further folds gain more than further steps."""
-_EPOCHS = 40
 
 
 class Encoding(NamedTuple):
@@ -70,55 +70,46 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     size, blocks = encoding.size, encoding.blocks
     backbone = "dinov2_base" if encoding.is_base else "dinov2_small"
     plan.choose(
-        "These are photos of objects that a frozen DINOv2 can see, so it runs once, and only a head is trained.",
+        "A frozen DINOv2 runs once over the images, and only a head is trained. That suits photos of large objects.",
         {"backbone": backbone, "backbone.stored": "all", "augment": "flips", "augment.cutmix": 0.3},
     )
     plan.choose(
-        f"Objects are then {encoding.width(data):.0f} pixels wide, and the encoder takes "
+        f"{'At this size' if data.is_one_size else 'All images get the median shape. At this size'}, "
+        f"objects are {encoding.width(data):.0f} pixels wide, and the encoder takes "
         f"{encoding.flops / budget.flops:.0%} of the time.",
         {"resize": show_size(size)},
     )
     scale = side_of(size) / side_of(data.size)
     pixels = (budget.flops - encoding.flops) / _HEAD_FLOPS
     stages = [blocks // 3, 2 * blocks // 3, blocks] if blocks > 6 else [blocks // 2, blocks]
+    is_coarse = data.ceiling(PATCH / scale) >= 0.985
     is_hybrid = (
         plan.given.model.arch == "Hybrid"
         if plan.is_typed("model")
-        else data.ceiling(PATCH / scale) < 0.985 and pixels > _LEAST_PASSES * data.images * math.prod(size)
+        else not is_coarse and pixels > _LEAST_PASSES * data.images * math.prod(size)
     )
     if is_hybrid:
         is_fine = data.ceiling(4 / scale) < 0.9
-        settings = {
+        head = {
             "model": "hybrid",
             "model.args.stages": stages,
             "model.args.channels": [96, 32, 16] if is_fine else [96, 32],
         }
         plan.choose(
             f"The encoder's grid allows a Dice of {data.ceiling(PATCH / scale):.2f}, so a thin CNN adds the edges.",
-            settings,
+            head,
         )
         pixels /= 1.8 if is_fine else 1
     elif not plan.is_typed("model") or plan.given.model.arch == "Probe":
-        plan.choose(
-            "The encoder's grid is fine enough for a head with so little time.",
-            {"model": "probe", "model.args.stages": stages},
-        )
+        why = "The encoder's grid is fine enough" if is_coarse else "There is no time for a CNN that adds the edges"
+        plan.choose(f"{why}, so the head is a small one.", {"model": "probe", "model.args.stages": stages})
         pixels *= 6
     passes = pixels / (data.images * math.prod(size))
-    folds = budget.folds if passes / budget.folds > max(4, _ENOUGH_IMAGES / data.images) else 1
-    if folds > 1:
-        plan.choose("There is time for every fold, and their mean predicts better than one.", {"fold": "all"})
-    seen = passes * data.images / (budget.folds if plan.given.fold == "all" else folds)
-    batch = plan.value("trainer.batch_size", int(np.clip(seen / 1000, 4, 32)) // 2 * 2)
-    plan.choose(
-        f"About {seen / batch:,.0f} steps fit. Short epochs let their number follow the clock.",
-        {
-            "trainer.batch_size": batch,
-            "trainer.epoch_steps": max(5, round(seen / batch / _EPOCHS)),
-            "trainer.lr": 0.004,
-            "trainer.weight_decay": 0.05,
-        },
-    )
+    folds = plan_trained_folds(plan, budget, passes / budget.folds > max(4, _ENOUGH_IMAGES / data.images))
+    seen = passes * data.images / folds
+    batch = plan.value("trainer.batch_size", int(np.clip(min(seen / 1000, data.images / 2), 4, 32)) // 2 * 2)
+    settings = {"trainer.batch_size": batch, "trainer.lr": 0.004, "trainer.weight_decay": 0.05}
+    plan_steps(plan, budget, seen / batch, settings)
     hflip, vflip = not data.has_sides, not data.has_a_top
     if not (hflip and vflip):
         plan.choose(
@@ -126,5 +117,7 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
             {"augment.hflip": 0.5 * hflip, "augment.vflip": 0.5 * vflip},
         )
     if hflip:
-        plan.choose("Flips of stored maps cost little.", {"predict.flips": True, "predict.vflip": vflip})
+        plan.choose(
+            "Averaging the predictions of flipped images costs little.", {"predict.flips": True, "predict.vflip": vflip}
+        )
     return passes

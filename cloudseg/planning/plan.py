@@ -19,6 +19,7 @@ _SAME_CHOICE = {
     "model.args": ("model.arch",),
     "backbone": ("backbone.name", "backbone.weights"),
     "tiles": ("tiles.mode",),
+    "tiles.mode": ("tiles",),
     "folds": ("data.validation", "data.folds_file"),
 }
 """Keys by which a user may have made a choice under another name."""
@@ -41,7 +42,9 @@ class Plan:
     def is_typed(self, key: str) -> bool:
         """Whether the user has set this key, or has chosen the preset that it belongs to."""
         wholes = [key.rsplit(".", depth)[0] for depth in range(key.count(".") + 1)]
-        if wholes[-1] in ("data", "backbone") or key.startswith("model.args."):  # Their presets leave these open.
+        if wholes[-1] in ("data", "backbone", "tiles") or key.startswith(
+            "model.args."
+        ):  # Their presets leave these open.
             wholes = wholes[:-1] or wholes
         names = {*wholes, *(name for whole in wholes for name in _SAME_CHOICE.get(whole, ()))}
         return not names.isdisjoint(self.typed)

@@ -25,11 +25,10 @@ from cloudseg.planning.fingerprint import Fingerprint, fingerprint
 from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import Split, plan_folds, plan_task
+from cloudseg.planning.schedule import plan_stretch
 from cloudseg.system.threads import importing
 
 _COMPARED = 400
-_WORTH_A_STRETCH = 0.15
-_MANY_PASSES = 20
 
 
 def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> list[Choice]:
@@ -63,21 +62,12 @@ def choices_for(
     held_out = data.images // folds if folds > 1 else int(split.validation.sum()) or data.images // 5
     budget = Budget(machine, given.trainer.max_minutes or MINUTES, max(held_out, 1), predicted, folds)
     encoding = frozen.encoding_for(plan, data, budget)
-    if _suits_a_frozen_encoder(plan, data, target, encoding, budget):
+    if why := _why_fine_tune(plan, data, target, encoding, budget):
+        passes = plan_fine_tuning(plan, data, target, budget, why)
+    else:
         passes = frozen.plan_frozen(plan, data, encoding, budget)
-    else:
-        passes = plan_fine_tuning(plan, data, target, budget)
-    _plan_stretch(plan, budget.held_out / data.images, passes)
+    plan_stretch(plan, 1 / folds if folds > 1 else held_out / data.images, passes)
     _plan_loss_and_rule(plan, data, target)
-    if plan.is_typed("trainer.epochs") and given.trainer.epochs != "auto":
-        plan.choices = [
-            choice._replace(settings=own)
-            for choice in plan.choices
-            if (own := [each for each in choice.settings if "epoch_steps" not in each])
-        ]
-    else:
-        settings = {"trainer.epochs": "auto", "trainer.max_minutes": MINUTES, "trainer.schedule": "hold"}
-        plan.choose("The number of epochs is corrected while training, to end just within the limit.", settings)
     plan.choose(
         "No time goes on scores between epochs, and bf16 is used where it is faster.",
         {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
@@ -85,14 +75,15 @@ def choices_for(
     return plan.choices
 
 
-def _suits_a_frozen_encoder(
+def _why_fine_tune(
     plan: Plan, data: Fingerprint, target: Target, encoding: frozen.Encoding, budget: Budget
-) -> bool:
-    given = plan.given
+) -> str | None:
+    """What speaks against a frozen encoder, which is the better recipe where nothing does."""
+    given, typed = plan.given, "Your settings rule out a frozen DINOv2"
     if plan.is_typed("backbone"):
-        return "dinov2" in given.backbone.name
+        return None if "dinov2" in given.backbone.name else typed
     if plan.is_typed("model"):
-        return given.model.arch in ("Hybrid", "Probe", "MultiProbe")
+        return None if given.model.arch in ("Hybrid", "Probe", "MultiProbe") else typed
     is_ruled_out = (
         plan.value("tiles.mode", "none") != "none"
         or plan.is_typed("tiles.size")
@@ -100,23 +91,19 @@ def _suits_a_frozen_encoder(
         or not given.backbone.pretrained
         or given.model.init_from
         or (plan.is_typed("resize") and not (given.tier.size or data.is_one_size))
-        or (data.spacing and not plan.is_typed("resize"))
     )
-    is_a_photo = data.is_colour and side_of(data.size) >= 160 and given.data.frames == 1
     # A CNN traces thin objects better. Telling many classes apart is what the transformer does better.
-    least = (0.5 if len(data.classes) > 2 else 1) * frozen.PATCH
-    can_be_seen = encoding.width(data) >= least and not target.separates_objects
-    return not is_ruled_out and is_a_photo and can_be_seen and frozen.fits(encoding, budget)
-
-
-def _plan_stretch(plan: Plan, held_out: float, passes: float) -> None:
-    """`held_out` is a share of the images, and `passes` is how often training will see each of the others."""
-    is_one_fold = plan.given.fold.isdecimal() and not any("fold=all" in each.settings for each in plan.choices)
-    if is_one_fold and held_out >= _WORTH_A_STRETCH and passes >= _MANY_PASSES:
-        plan.choose(
-            f"Images are scarcer than time, so the held-out {held_out:.0%} are trained on too, once they are scored.",
-            {"trainer.final_stretch": 0.15},
-        )
+    least_width = (0.5 if len(data.classes) > 2 else 1) * frozen.PATCH
+    objections = {
+        typed: is_ruled_out,
+        "Images of one pixel spacing differ in size": data.spacing and not plan.is_typed("resize"),
+        "These are not colour photos": not data.is_colour or given.data.frames > 1,
+        "The images are too small for a transformer's patches": side_of(data.size) < 160,
+        "Objects that touch need fine edges": target.separates_objects,
+        "The objects are too thin for a transformer's patches": encoding.width(data) < least_width,
+        "A transformer would take too long over these images": not frozen.fits(encoding, budget),
+    }
+    return next((reason for reason, holds in objections.items() if holds), None)
 
 
 def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
@@ -130,8 +117,10 @@ def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
             {"loss.bce": 0.5, "loss.dice": 0.5},
         )
     plan.choose(
-        "The decision rule leaves 0.5 only for a gain that the held-out images make sure of.", {"rule.caution": 1.5}
+        "Thresholds are fitted on few images, so they are used only where they clearly gain.", {"rule.caution": 1.5}
     )
     is_blobs = len(data.classes) == 1 and data.width > 0.05 * side_of(data.size)
     if is_blobs and target.independent_classes and not (rule.relative or rule.one_object or plan.given.data.objects):
-        plan.choose("Objects are large, so the rule may fill holes and drop specks.", {"rule.parts": True})
+        plan.choose(
+            "Objects are large for their images, so the rule may fill holes and drop specks.", {"rule.parts": True}
+        )

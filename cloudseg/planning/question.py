@@ -86,9 +86,11 @@ def plan_folds(plan: Plan, split: Split) -> int:
         plan.choose(f"Some images {reason}, so they share a fold.", {"data.groups": "auto"})
     else:
         plan.choose("Hardly any images are related.", {"data.groups": "none"})
-    folds = _ALL_FOLDS if images >= _PLENTY else int(np.clip(images // 3, 2, 10))
-    folds = max(2, min(folds, units))
-    plan.choose(f"With {counted(images, 'image')}, one in {folds} is held out.", {"folds": folds})
+    labelled = sum(bool(entry.rles) for entry in split.catalog.entries) or images
+    folds = _ALL_FOLDS if images >= _PLENTY else int(np.clip(labelled // 3, _ALL_FOLDS, 10))
+    folds = max(2, min(folds, units, labelled))  # Each fold needs a mask, or its score would say nothing.
+    having = f", {labelled:,} of them with a mask" if labelled < images else ""
+    plan.choose(f"With {counted(images, 'image')}{having}, one in {folds} is held out.", {"folds": folds})
     return int(plan.value("folds", folds))
 
 

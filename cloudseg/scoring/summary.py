@@ -129,8 +129,10 @@ def show_summary(summary: Summary, metric_label: str) -> str:
         f"{summary.images:,} images of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
         table(header, [*rows, ["all", *cells(summary.overall), *[""] * len(shown)]]),
     ]
-    if summary.score <= summary.overall.score_empty:
+    if summary.overall.score_empty == 1:
+        lines.append("These images have no masks, so the score says little. Use fewer folds, or fold=all.")
+    elif summary.score <= summary.overall.score_empty:
         lines.append(
-            "That is no better than predicting nothing. Train for more epochs or on more images, or lower trainer.lr."
+            "That is no better than predicting nothing. Train for longer or on more images, or lower trainer.lr."
         )
     return "\n".join(lines)

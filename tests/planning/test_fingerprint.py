@@ -72,5 +72,15 @@ def test_larger_images_show_more_or_show_it_larger(is_zoomed):
     assert found.width == pytest.approx((20 if is_zoomed else 10) * 2 / np.pi, rel=0.01)
 
 
+@pytest.mark.parametrize(("other", "is_one_scale"), [((120, 40), True), ((42, 118), False)])
+def test_portrait_and_landscape_images_are_not_given_one_shape(other, is_one_scale):
+    for seed in range(8):
+        size = other if seed % 2 else (40, 120)
+        write(f"set/images/{seed}.png", noise(size, seed))
+        write(f"set/masks/{seed}.png", 255 * box(size, 5, 5, 25, 25))
+    source = open_source(discover(DataConfig(root="set")))
+    assert fingerprint(source.catalog, source.images).is_one_scale == is_one_scale
+
+
 def test_it_needs_no_torch():
     assert without_torch("import cloudseg.planning.fingerprint; print('imported')") == "imported\n"

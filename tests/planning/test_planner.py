@@ -41,7 +41,9 @@ KINDS = {"blobs": BLOBS, "threads": THREADS, "cells": CELLS, "scenes": SCENES, "
 
 def planned(data, *typed, machine=LAPTOP, validation=0, bonds=()):
     typed = ["data=generic", *typed]
-    catalog = Catalog([Entry(str(row), data.size, "", data.size) for row in range(data.images)])
+    labelled = round(data.images * (1 - data.empty))
+    entries = [Entry(str(row), data.size, "", data.size) for row in range(data.images)]
+    catalog = Catalog([*(replace(each, rles={0: b"edges"}) for each in entries[:labelled]), *entries[labelled:]])
     split = Split(catalog, np.arange(data.images) < validation, Related(list(bonds), [], data.images))
     plan = Plan(to_config(typed), list(map(key_of, typed)))
     choices = planner.choices_for(plan, data, split, machine, test=20, has_sample=False)
@@ -79,6 +81,34 @@ def test_a_final_stretch_is_for_one_fold_of_few_images():
     assert not any(each.trainer.final_stretch for each in (planned(BLOBS), planned(few, "fold=all")))
 
 
+@pytest.mark.parametrize(
+    ("images", "empty", "folds"), [(3, 0, 3), (5, 0, 5), (24, 0, 8), (100, 0.97, 3), (100, 0.5, 10)]
+)
+def test_most_images_are_trained_on_and_each_fold_has_a_mask(images, empty, folds):
+    assert planned(replace(BLOBS, images=images, empty=empty)).folds == folds
+
+
+def test_the_widest_class_decides_how_far_the_network_sees():
+    both = planned(replace(THREADS, classes=["a", "b"], widths={"a": 3, "b": 60}, shares=[0.1, 0.1], overlap=0.1))
+    alone = planned(THREADS)
+    assert (alone.model.args["encoder_depth"], alone.tiles.size) == (3, "128x128")
+    assert (both.model.args["encoder_depth"], both.tiles.size, both.resize) == (5, "256x256", "native")
+
+
+@pytest.mark.parametrize("typed", ["tiles=random", "tiles=grid", "tiles.mode=random"])
+def test_tiles_without_a_size_fit_the_images(typed):
+    config = planned(BLOBS, typed)
+    assert config.tiles.mode in typed and max(config.tiles.window) <= min(config.tier.size)
+
+
+def test_little_time_gives_smaller_tiles_and_a_hopeless_plan_a_warning():
+    assert planned(CELLS, "trainer.max_minutes=0.5").tiles.window < planned(CELLS).tiles.window
+    with pytest.warns(CloudsegWarning, match="too few to learn much. Raise trainer.max_minutes"):
+        planned(CELLS, "trainer.max_minutes=0.05")
+    with pytest.warns(CloudsegWarning, match="a perfect model would have a Dice of 0.40"):
+        planned(THREADS, "resize=75x100")
+
+
 def test_more_time_buys_more():
     short, long = planned(THREADS), planned(THREADS, "trainer.max_minutes=60", machine=GPU)
     assert (short.fold, long.fold) == ("0", "all") and "34" in long.backbone.name
@@ -107,6 +137,7 @@ TYPED = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:.*(too few to learn|a perfect model)")
 @pytest.mark.parametrize(
     ("kind", "typed"),
     [each if number % 7 == 0 else slow(*each) for number, each in enumerate(itertools.product(KINDS, TYPED))],

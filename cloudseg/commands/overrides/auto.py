@@ -35,7 +35,7 @@ def planned_overrides(config: Config, typed: Collection[str], keep: bool) -> lis
             if not path.exists():  # Another copy of the command may have planned meanwhile.
                 save_plan(path, choices)
         choices = load_plan(path)
-    say(f"The plan{f', as {path} has it' if path.exists() else ''}:\n{show_plan(choices)}\n")
+    say(f"The plan{f', kept in {path}' if path.exists() else ''}:\n{show_plan(choices)}\n")
     return overrides_of(choices)
 
 
