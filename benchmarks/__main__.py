@@ -17,6 +17,7 @@ from benchmarks import (
     predicting,
     reading,
     rivals,
+    smooth,
     steps,
     stores,
     whole,
@@ -30,7 +31,7 @@ PARTS = [
     *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
     *("memory", "scale", "objects", "coco", "related", "decoding"),
 ]
-ON_THE_DATA_ITSELF = ["answer", "study", "auto", "constants", "rivals"]
+ON_THE_DATA_ITSELF = ["answer", "study", "smooth", "auto", "constants", "rivals"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
 
@@ -44,7 +45,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=480, help="the data is linked to a set of this size")
     parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
     parser.add_argument(
-        "--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for answer, study and auto"
+        "--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for answer, study, smooth and auto"
     )
     parser.add_argument("--laptop-epochs", type=int, default=10, help="with fewer, answer scales its rival's time")
     parser.add_argument("--rounds", type=int, default=3, help="of the predict part")
@@ -84,6 +85,7 @@ def main() -> None:
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "study": lambda: answer.study(source, scratch, arguments.set),
+            "smooth": lambda: smooth.smooth(source, scratch, arguments.set),
             "auto": lambda: auto.auto(source, scratch, arguments.set),
             "constants": lambda: constants.constants(source, arguments.out.absolute() / "constants"),
             "rivals": lambda: rivals.rivals(source, scratch, arguments.out.absolute() / "environments"),

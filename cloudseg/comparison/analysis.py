@@ -8,6 +8,7 @@ import numpy as np
 
 from cloudseg.comparison import statistics
 from cloudseg.comparison.arms import Arm, group_arms
+from cloudseg.comparison.smooth import SmoothTest
 from cloudseg.comparison.statistics import Difference
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run
@@ -58,6 +59,10 @@ class Analysis:
         return found
 
     @cached_property
+    def smooth(self) -> SmoothTest:
+        return SmoothTest(self.arms, list(self.more_seeds), len(self.dropped))
+
+    @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """A row for each arm, the baseline first."""
         differences = [Difference(0.0, "baseline"), *self.differences]
@@ -87,6 +92,7 @@ class Analysis:
             "train_minutes": arm.train_minutes,
             "score": arm.score,
             "more_seeds": self.more_seeds.get(arm.name),
+            **self.smooth.row(arm.name),
         }
 
     @property
@@ -182,6 +188,7 @@ class Analysis:
         if any(abs(row["score"] - self.arms[0].score - row["difference"]) > 1e-4 for row in self.rows):
             remarks.append("A difference is the mean over folds, so it need not equal that of the overall scores.")
         remarks += [self._seeds_remark(name, more) for name, more in self.more_seeds.items()]
+        remarks += self.smooth.remarks
         if len(self.arms) > 1 and all(arm.run.config.backbone.stored for arm in self.arms):
             remarks.append(PROXY)
         if self.seed_noise is not None:

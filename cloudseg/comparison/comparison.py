@@ -46,6 +46,7 @@ class Comparison(Analysis):
         return {
             "format_version": 1,
             "verdict": self.verdict,
+            "brier_verdict": self.smooth.verdict,
             "metric": self.arms[0].run.config.metric,
             "keys": list(self.arms[0].settings),
             "baseline": self.arms[0].name,
@@ -73,7 +74,8 @@ class Comparison(Analysis):
 
     def __repr__(self) -> str:
         tables = table(*self.verdict_table(), text_columns=2), table(*self.detail_table())
-        return "\n\n".join(filter(None, [self.setting, *tables, "\n".join(self.remarks), self.verdict]))
+        parts = self.setting, *tables, "\n".join(self.remarks), self.smooth.verdict, self.verdict
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         from cloudseg.comparison.report import summary_html

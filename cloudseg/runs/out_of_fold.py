@@ -9,10 +9,13 @@ import numpy as np
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.listing import Finder
 from cloudseg.geometry.resize import DownsampleMethod, Size
+from cloudseg.scoring.brier import brier
+from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import DICE, points_of, scores_or_nan
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.threads import parallel_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,9 +48,20 @@ class OutOfFold(Mapping[str, np.ndarray]):
         except CloudsegError:
             example = f" Its ids are like {next(iter(self))!r}." if self else ""
             raise NotHeldOut(f"No finished fold of this run held out {name!r}.{example}") from None
+        return self._maps(row) / np.float32(255)
+
+    def _maps(self, row: int) -> np.ndarray:
         source = self.catalog.entries[row].size
         maps = self.files[self.folds[row]][row].restore(self.method, source, self.size or source).maps
-        return maps[: len(self.catalog.classes)] / np.float32(255)
+        return maps[: len(self.catalog.classes)]
+
+    def brier_scores(self, rows: np.ndarray) -> np.ndarray:
+        """Those of some rows of the catalog, worked out anew."""
+
+        def score(row: int) -> float:
+            return brier(self._maps(row), Truth.of(self.catalog, row, self.size, DICE))
+
+        return np.fromiter(parallel_map(score, rows.tolist()), float)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.rows)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
+from cloudseg.scoring.brier import brier
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.marks import Marks
@@ -30,6 +31,7 @@ _ON_DISK = {
     "plain_points": "plain_points",
     "object_points": "object_points",
     "ranked": "ranked",
+    "brier": "brier",
 }
 
 
@@ -57,6 +59,8 @@ class ThresholdCounts:
     """(images, classes, candidates + 1, 2) if the metric counts objects, and else empty. The last is for no mask."""
     ranked: np.ndarray
     """(images,) bytes. If the metric ranks objects: each class's under each candidate, and then under no rule."""
+    brier: np.ndarray
+    """(images,) Brier scores. They are NaN where the file has none."""
 
     @staticmethod
     def of(
@@ -86,6 +90,7 @@ class ThresholdCounts:
             points,
             by_objects or np.zeros((len(truth.masks), 0, 2)),
             _packed(tables),
+            brier(evidence.maps, truth),
         )
         return ThresholdCounts(*(np.array([value]) for value in values))
 
@@ -140,7 +145,8 @@ class ThresholdCounts:
         """Read a file of counts. `upgrade` adds the arrays that an older file lacks."""
         with reading(path, cure), np.load(path) as file:
             check_version(path, int(file["format_version"]), VERSION)
-            arrays = {"ranked": np.zeros(len(file["rows"]), "S1")} | upgrade(dict(file))
+            images = len(file["rows"])
+            arrays = {"ranked": np.zeros(images, "S1"), "brier": np.full(images, np.nan)} | upgrade(dict(file))
             return ThresholdCounts(**from_disk(arrays, _ON_DISK))
 
 

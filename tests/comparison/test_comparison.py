@@ -21,15 +21,6 @@ from cloudseg.scoring.metrics import DICE
 from tests.helpers import box, data_set, slow_encode
 
 
-@pytest.fixture(scope="module")
-def study(tiny, tmp_path_factory):
-    output = tmp_path_factory.mktemp("study")
-    for method in ("stride", "area"):
-        for seed in (0, 1):
-            cloudseg.train(*tiny, f"downsample={method}", f"seed={seed}", "fold=all", f"output={output}")
-    return output
-
-
 def test_arms_average_their_seeds_inside_each_fold(study):
     comparison = cloudseg.compare(study)
     table, runs = comparison.table, find_runs([study])
