@@ -52,7 +52,8 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
         5 if needs_scene or is_ample or min(window) > 160 else 3 if widest < 6 and not target.separates_objects else 4
     )
     depth = plan.value("model.args.encoder_depth", depth) if "encoder_depth" in plan.given.model.args else depth
-    if not plan.is_typed("model") or plan.given.model.arch == "Slim":
+    is_slim = not plan.is_typed("model") or plan.given.model.arch == "Slim"
+    if is_slim:
         reason = f"A thin U-Net, whose {depth} stages see far enough for objects up to {widest:.0f} pixels wide."
         plan.choose(
             reason,
@@ -62,6 +63,13 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
                 "model.args.channels": _CHANNELS.get(depth, _CHANNELS[3]),
             },
         )
+
+    if width > 2 * _WIDTH and data.bands in (1, 3) and plan.given.backbone.pretrained and not is_ample:
+        reason = "Wide objects need no new first layer, and leaving it as it is makes steps faster."
+        plan.choose(reason, {"backbone.freeze": 1})
+    if data.empty > 0.2 and window == size and is_slim and target.independent_classes:
+        reason = f"{data.empty:.0%} of the images have no mask, so a classifier learns to tell which."
+        plan.choose(reason, {"model.head": True})
 
     flops = _FLOPS.get(depth, _FLOPS[3]) * (1.9 if is_ample else 1)
     pixels = budget.flops / (3 * flops)

@@ -21,8 +21,8 @@ _WIDTH = 4 * PATCH
 _HEAD_FLOPS = 26e3
 """For training `model=hybrid` on one pixel. Its thin layers get far less done in a second than that would suggest."""
 _MOST_BYTES = 6e9
-_LEAST_PASSES = 8
-"""The thin CNN starts from nothing, and needs this many passes over the images."""
+_LEAST_PASSES = 4
+"""The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
 _ENOUGH_IMAGES = 12_000
 """Once a head has seen this many, further folds gain more than further steps."""
 

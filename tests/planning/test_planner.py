@@ -109,6 +109,13 @@ def test_little_time_gives_smaller_tiles_and_a_hopeless_plan_a_warning():
         planned(THREADS, "resize=75x100")
 
 
+def test_small_images_that_often_lack_their_wide_mask_get_a_classifier_and_a_frozen_stem():
+    patches = replace(BLOBS, images=3000, size=(96, 96), is_colour=False, widths={"a": 30}, empty=0.4)
+    often, never, bands = (planned(replace(patches, **each)) for each in ({}, {"empty": 0}, {"bands": 6}))
+    assert (often.model.head, never.model.head, planned(replace(THREADS, empty=0.4)).model.head) == (True, False, False)
+    assert (often.backbone.freeze, bands.backbone.freeze, planned(THREADS).backbone.freeze) == (1, 0, 0)
+
+
 def test_more_time_buys_more():
     short, long = planned(THREADS), planned(THREADS, "trainer.max_minutes=60", machine=GPU)
     assert (short.fold, long.fold) == ("0", "all") and "34" in long.backbone.name
