@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cloudseg.config.data_schema import NO_TEST
+from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.plan import Plan
 from cloudseg.experiments.speed import Speed, measure
@@ -47,6 +48,12 @@ def cost_of(speed: Speed, trained_on: int, held_out: int, test: int, folds: int,
     )
 
 
+def items_in_an_epoch(items: int, trainer: TrainerConfig) -> int:
+    """How many of a fold's images or tiles an epoch trains on. A last batch that is not full is left out."""
+    steps = max(1, items // trainer.batch_size)
+    return min(items, min(steps, trainer.epoch_steps or steps) * trainer.batch_size)
+
+
 def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     """Measure an arm. Each of `ranks` devices has its share of every batch, and so of the images."""
     trainer = plan.config.trainer
@@ -57,10 +64,9 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
         share = replace(share, cuda_graph=False)
     speed = measure(replace(plan.config, trainer=share), plan.data, seconds)
     held_out = sum(int(fold.holds_out(plan.run.folds).sum()) for fold in plan.pending)
-    trained_on = len(plan.pending) * plan.data.most_images(plan.config.data) - held_out
-    if trainer.epoch_steps:
-        items = len(training_items(plan.config.tiles, plan.data.own)) / len(plan.data.own)
-        trained_on = min(trained_on, math.ceil(len(plan.pending) * trainer.epoch_steps * trainer.batch_size / items))
+    images = plan.data.most_images(plan.config.data) - held_out / len(plan.pending)
+    items = len(training_items(plan.config.tiles, plan.data.own)) / len(plan.data.own)
+    trained_on = math.ceil(len(plan.pending) * items_in_an_epoch(math.ceil(images * items), trainer) / items)
     test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
     if plan.config.data.test not in (None, NO_TEST):  # They are predicted once more, to be scored.
         test *= 2

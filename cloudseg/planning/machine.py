@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cloudseg.config.schema import TrainerConfig
 
-_SECONDS = 0.3
+_SECONDS = 1.5
+"""A shared machine is often half as fast for a second, so the measure is longer, and takes the fastest quarter."""
 
 
 class Machine(NamedTuple):
@@ -39,7 +40,7 @@ def _measured(accelerator: str, precision: str, cpu_bf16: bool, devices: str) ->
             F.conv2d(maps, kernel, padding=1)
         hardware.synchronize()
         seconds.append(time.perf_counter() - began)
-    peak = 2 * maps.numel() * kernel[0].numel() / sorted(seconds)[len(seconds) // 2]
+    peak = 2 * maps.numel() * kernel[0].numel() / sorted(seconds)[len(seconds) // 4]
     # Whole networks also move memory, which low precision speeds up far less than it does a convolution.
     flops = peak * (0.3 if hardware.mixed else 0.6) * (device_count(trainer) if has_gpu else 1)
     return Machine(2 ** (round(4 * math.log2(flops)) / 4), has_gpu)  # In steps, so that noise seldom moves a plan.

@@ -35,6 +35,11 @@ def test_the_cost_and_the_epochs_by_hand():
     assert epochs_within(60, [cost], [None], at_once=1) == 0
 
 
+def test_a_last_batch_that_is_left_out_costs_no_time(tiny, seconds_an_image):
+    # Of a fold's 12 images, 8 are trained on in an epoch, which then takes 160 of the 850 minutes that are planned.
+    assert cloudseg.train(*tiny, *AUTO, "trainer.batch_size=8").folder.epochs == 5
+
+
 def test_it_trains_as_that_number_of_epochs_would(tiny, seconds_an_image):
     run = cloudseg.train(*tiny, *AUTO)
     assert run.folder.epochs == 3 and same_weights(run, cloudseg.train(*tiny, "trainer.epochs=3"))
