@@ -48,9 +48,9 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
         plan.choose(
             "A class covers few pixels, so a third of each batch is chosen to have a mask.", {"trainer.with_mask": 0.33}
         )
-    depth = (
-        5 if needs_scene or is_ample or min(window) > 160 else 3 if widest < 6 and not target.separates_objects else 4
-    )
+    depth = 3 if widest < 6 and not target.separates_objects else 4
+    if needs_scene or is_ample or min(window) > 160:
+        depth = 5
     depth = plan.value("model.args.encoder_depth", depth) if "encoder_depth" in plan.given.model.args else depth
     is_slim = not plan.is_typed("model") or plan.given.model.arch == "Slim"
     if is_slim:

@@ -42,9 +42,8 @@ class Plan:
     def is_typed(self, key: str) -> bool:
         """Whether the user has set this key, or has chosen the preset that it belongs to."""
         wholes = [key.rsplit(".", depth)[0] for depth in range(key.count(".") + 1)]
-        if wholes[-1] in ("data", "backbone", "tiles") or key.startswith(
-            "model.args."
-        ):  # Their presets leave these open.
+        is_left_open = wholes[-1] in ("data", "backbone", "tiles") or key.startswith("model.args.")  # By a preset.
+        if is_left_open:
             wholes = wholes[:-1] or wholes
         names = {*wholes, *(name for whole in wholes for name in _SAME_CHOICE.get(whole, ()))}
         return not names.isdisjoint(self.typed)
