@@ -23,3 +23,4 @@ trainer:
   encoder_lr_scale: 0.5
   warmup: 0.05
   sharp_finish: 0.25
+  backend: auto

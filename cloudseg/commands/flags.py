@@ -99,6 +99,11 @@ def dialect_of(arguments: Namespace, table: Path) -> "DataConfig":
     return data_for_table(table, arguments.data, columns)
 
 
+def add_backend(parser: ArgumentParser) -> None:
+    what = "what runs a stored transformer on a CPU: auto, torch, onnx or int8 (default: as in training)"
+    parser.add_argument("--backend", type=str.lower, metavar="NAME", help=what)
+
+
 def add_overwrite(parser: ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace files even if they may be your own labels")
 

@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cloudseg.commands.flags import add_blend
+from cloudseg.commands.flags import add_backend, add_blend
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add_blend(parser)
+    add_backend(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="FOLDER")
     parser.add_argument("--onnx", action="store_true", help="predict with ONNX Runtime, and without torch")
     parser.add_argument(

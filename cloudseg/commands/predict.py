@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from cloudseg.commands.flags import add_overwrite, add_trust_code
+from cloudseg.commands.flags import add_backend, add_overwrite, add_trust_code
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.formats.rle_tables import RleTable
@@ -48,6 +48,7 @@ class Request:
     label_values: bool = False
     overwrite: bool = False
     format: str | None = None
+    backend: str | None = None
 
     @property
     def as_table(self) -> bool:
@@ -86,6 +87,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
     parser.add_argument("--skip-bad", action="store_true", help="exit with 0 even if some images are unreadable")
     parser.add_argument("--label-values", action="store_true", help="write the values or colours of the training masks")
+    add_backend(parser)
     add_overwrite(parser)
     add_trust_code(parser)
 
@@ -190,7 +192,7 @@ def _predict_each(
     paths = list(images.values())
     overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
     output.check(overlays)
-    segmenter = segmenter_of(model, request.device, request.trust_code)
+    segmenter = segmenter_of(model.on_backend(request.backend), request.device, request.trust_code)
     bad = list[str]()
 
     def finished(position: int, evidence: Evidence) -> tuple[int, T]:

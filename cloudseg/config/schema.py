@@ -19,6 +19,7 @@ from cloudseg.system.plugins import is_import_path
 
 _MOST_MINUTES = 1_000_000
 _STRETCH_RATE = 0.3
+BACKENDS = ("auto", "torch", "onnx", "int8")
 CACHE_DIR = Advice("cache.dir", "FOLDER")
 SKIP_BAD = Advice("data.skip_bad", "true")
 OBJECT_METRICS = ("object_ap", "object_f2", "mask_ap", "panoptic", "matched_f1")
@@ -136,6 +137,7 @@ class TrainerConfig(Section):
     accumulate: int = key(1, hashed=False, least=1)
     precision: str = key("auto", hashed=False, choices=("auto", "fp16", "bf16", "fp32"))
     cpu_bf16: bool = key(False, hashed=False)
+    backend: str = key("torch", hashed=False, choices=BACKENDS)
     accelerator: str = key("auto", hashed=False, choices=("auto", "cuda", "mps", "cpu"))
     devices: str = key("auto", hashed=False)
     jobs: int = key(1, hashed=False, least=1, most=64)
@@ -161,6 +163,13 @@ class TrainerConfig(Section):
     def on_any_machine(self, precision: str = "auto") -> "TrainerConfig":
         """These settings on any device, in `precision`. fp32 stays: every device has it, and a model may need it."""
         return replace(self, accelerator="auto", precision="fp32" if self.precision == "fp32" else precision)
+
+    @property
+    def allowed_backends(self) -> list[str]:
+        """What may run a frozen transformer on a CPU. Whoever names a precision gets torch, which computes in it."""
+        if self.backend == "auto":
+            return ["int8", "onnx", "torch"] if self.precision == "auto" else ["torch"]
+        return ["torch"] if self.backend == "torch" else [self.backend, "torch"]
 
     @property
     def epoch_count(self) -> int:
@@ -273,6 +282,11 @@ class Config(Section):
 
     def with_epochs(self, epochs: int) -> "Config":
         return replace(self, trainer=replace(self.trainer, epochs=epochs))
+
+    def with_backend(self, backend: str) -> "Config":
+        return (
+            self if backend == self.trainer.backend else replace(self, trainer=replace(self.trainer, backend=backend))
+        )
 
     def to_dict(self) -> dict[str, Any]:
         values = asdict(self)

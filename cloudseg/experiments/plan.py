@@ -80,4 +80,4 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     say(f"Run: {run.path}{done}")
     added.write(run.folder, pending)
-    return Plan(config, name, data, run, folds, pending)
+    return Plan(config.with_backend(run.config.trainer.backend), name, data, run, folds, pending)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
+from cloudseg.features.backends import Encoder
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import VERSION as FEATURES_VERSION
@@ -20,6 +22,7 @@ from cloudseg.system.console import byte_size, progress, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.plugins import is_import_path
+from cloudseg.system.threads import cores
 from cloudseg.system.user_code import code_digest
 
 _BATCH_PIXELS = {
@@ -64,25 +67,34 @@ class FeatureCache:
         """The output of these layers for every item."""
         hardware = self.hardware
         contents = FeatureShapes(len(self.items), [slot.layout for slot in frozen.cut.stored], hardware.dtype)
+        encoder = Encoder(frozen, self.config.trainer, hardware)
+
+        def loader() -> Loader:
+            return self._loader(hardware.device, **frozen.network.place(hardware.device).normalisation)
 
         def batches() -> Iterator[list[torch.Tensor]]:
             what = f"{counted(len(self.images), 'image')} at {self.images.tier}"
-            say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {hardware})")
-            network = frozen.network.place(hardware.device)
-            loader = self._loader(hardware.device, **network.normalisation)
-            for images, _ in progress(loader, len(loader), "Encoding"):
-                with hardware.autocast():
-                    maps = frozen(images)
-                if not all(each.to(contents.dtype).isfinite().all() for each in maps):
+            say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {encoder})")
+            inputs = loader()
+            for images, _ in progress(inputs, len(inputs), "Encoding"):
+                maps = encoder(images)
+                if not all(each.isfinite().all() for each in maps):
                     raise CloudsegError("The frozen layers' output is not finite. Use trainer.precision=fp32.")
                 yield maps
-            network.cpu()
+            frozen.network.cpu()
 
         pixels = [(entry.digest, entry.size) for entry in self.images.catalog.entries]
         config = self.config
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
         reading = config.data.white_level, quality, *filter(None, [self.images.catalog.reading.choices])
-        return self._opened("features", [pixels, reading, frozen.digest, hardware.precision], contents, batches)
+        key: list[object] = [pixels, reading, frozen.digest, hardware.precision]
+        folders = {name: self._folder("features", key if name == "torch" else [*key, name]) for name in encoder.allowed}
+        # Features that exist are faster than any back end.
+        name = next((name for name, folder in folders.items() if folder.exists()), "torch")
+        if len(folders) > 1 and not folders[name].exists():
+            name = encoder.choose(next(iter(loader()))[0])
+        encoder.chosen = name
+        return self._opened("features", folders[name], contents, batches)
 
     def masks(self, size: Size) -> Features:
         """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
@@ -97,27 +109,28 @@ class FeatureCache:
         cores = [catalog.objects_digest] if catalog.target.separates_objects else []
         # The catalog's hash does not show a mask of ignored pixels that is empty throughout.
         empty = ["ignored"] if catalog.target.ignores and not any(entry.ignored for entry in catalog.entries) else []
-        return self._opened("masks", [catalog.digest, size, *cores, *empty], contents, batches)
+        return self._opened("masks", self._folder("masks", [catalog.digest, size, *cores, *empty]), contents, batches)
 
     def _loader(self, device: torch.device, **options: object) -> Loader:
         height, width = self.items.size
         count = min(max(1, _BATCH_PIXELS[device.type] // (height * width)), 64)
-        threads = 1 if device.type == "cpu" else None  # The cores are needed for the layers.
+        threads = None
+        if device.type == "cpu":
+            count += -count % min(cores(), 4 * count)  # ONNX Runtime gives each core whole images.
+            threads = 1  # The cores are needed for the layers.
         return Loader(self.items, count, device=device, shuffle=False, resident=False, threads=threads, **options)  # type: ignore[arg-type]
 
-    def _opened(
-        self,
-        kind: str,
-        key: list[object],
-        contents: FeatureShapes,
-        batches: Callable[[], Iterator[Sequence[torch.Tensor]]],
-    ) -> Features:
+    def _folder(self, kind: str, key: list[object]) -> Path:
         config = self.config
         tier = self.images.tier
         code = code_digest(tier.downsample) if is_import_path(tier.downsample) else None
         geometry = [str(tier), code, asdict(config.tiles) if config.tiles.mode != "none" else None]
         if tier.spacing:
             geometry.append(digest_of(self.images.sizes))
-        folder = config.cache.folder / f"{tier}-{kind}-{digest_of([FEATURES_VERSION, geometry, key])[:16]}"
+        return config.cache.folder / f"{tier}-{kind}-{digest_of([FEATURES_VERSION, geometry, key])[:16]}"
+
+    def _opened(
+        self, kind: str, folder: Path, contents: FeatureShapes, batches: Callable[[], Iterator[Sequence[torch.Tensor]]]
+    ) -> Features:
         build_once(folder, contents, batches, self.interrupted)
-        return open_features(kind, folder, contents, self.hardware.device, config.trainer.resident)
+        return open_features(kind, folder, contents, self.hardware.device, self.config.trainer.resident)

@@ -12,7 +12,7 @@ from cloudseg.data.stores.batch import InputBatch
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.store import Features
 from cloudseg.geometry.flips import ALL_FLIPS, NO_FLIP, Flippable, sum_over_flips
-from cloudseg.models.network import Network, at_size
+from cloudseg.models.network import Network
 from cloudseg.runtime.hardware import Hardware
 
 
@@ -58,7 +58,7 @@ def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]
 
 @dataclass(frozen=True)
 class StoredForward:
-    """The mean over folds and flips is taken at the size of the logits, and then resized once."""
+    """The mean over folds and flips is taken at the size of the logits, and is left at that size."""
 
     heads_for: Callable[[InputBatch, Sequence[int]], Sequence[Heads]]
     hardware: Hardware
@@ -67,4 +67,4 @@ class StoredForward:
         groups = self.heads_for(batch, flips)
         with self.hardware.autocast():
             maps, head = mean_of(groups)
-        return at_size((maps * 255).contiguous(), batch.size), head
+        return maps * 255, head

@@ -8,6 +8,7 @@ import torch
 from cloudseg.config.target import Target
 from cloudseg.data.stores.batch import InputBatch
 from cloudseg.data.stores.store import Store
+from cloudseg.features.backends import Encoder
 from cloudseg.features.cache import FeatureCache
 from cloudseg.features.forward import Heads, StoredForward, flips_of_maps, stored_views
 from cloudseg.features.split import FrozenLayers
@@ -40,6 +41,7 @@ class StoredGroup:
         self.scratch = Scratch()
         self._split: tuple[Size, FrozenLayers, list[Network]] | None = None
         self._cached: tuple[Store, Features] | None = None
+        self._encoder: Encoder | None = None
 
     def split(self, size: Size, device: torch.device) -> tuple[FrozenLayers, list[Network]]:
         """The frozen layers and each fold's Rest, for inputs of this size."""
@@ -63,8 +65,9 @@ class StoredGroup:
             return Heads(stored_views(self._cached[1], batch, flips), networks)
         self.whole.place(hardware.device)
         images = normalised(batch.records, self.whole.normalisation, hardware.device, self.scratch)
-        with hardware.autocast():
-            maps = [each.to(hardware.dtype) for each in frozen(images)]
+        if not self._encoder or self._encoder.frozen is not frozen:
+            self._encoder = Encoder(frozen, self.config.trainer, hardware)
+        maps = self._encoder(images)
         return Heads(flips_of_maps(maps, [slot.layout for slot in frozen.cut.stored], flips), networks)
 
 

@@ -25,7 +25,8 @@ class BackendKind(NamedTuple):
 
 
 def _onnx(member: SavedMember, target: Target, device: str) -> Opened:
-    return OnnxBackend(member.graphs, device), member.reading.channels * member.config.data.frames
+    backend = OnnxBackend(member.graphs, device, member.config.trainer.allowed_backends)
+    return backend, member.reading.channels * member.config.data.frames
 
 
 def _torch_on_features(member: SavedMember, target: Target, device: str) -> Opened:

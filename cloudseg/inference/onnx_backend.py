@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from cloudseg.data.stores.batch import InputBatch
 from cloudseg.geometry.flips import Flippable, flipped, sum_over_flips
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.runs.saved import Graph
+from cloudseg.runtime.onnx_sessions import onnx_runtime, open_session
+from cloudseg.runtime.race import fastest_first
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.extras import require
 from cloudseg.system.threads import cores
 
 _BATCH_PIXELS = {"CPUExecutionProvider": 150_000, "CUDAExecutionProvider": 2_500_000}
@@ -30,11 +32,13 @@ class FixedSize(CloudsegError):
 
 
 class OnnxBackend:
-    """The mean of some graphs. Each takes uint8 (B, channels, H, W), and gives probabilities and any head's."""
+    """The mean of some graphs. Each takes uint8 (B, channels, H, W), and gives probabilities and any head's.
 
-    def __init__(self, graphs: Sequence[Graph], device: str) -> None:
-        runtime = require("onnxruntime", "An ONNX pack")
-        has_cuda = "CUDAExecutionProvider" in runtime.get_available_providers()
+    `backends` are those that `trainer.backend` allows.
+    """
+
+    def __init__(self, graphs: Sequence[Graph], device: str, backends: Sequence[str] = ()) -> None:
+        has_cuda = "CUDAExecutionProvider" in onnx_runtime().get_available_providers()
         if device not in ("auto", "cpu") and not (has_cuda and device.startswith("cuda")):
             raise CloudsegError(
                 f"ONNX Runtime cannot use {device} here. Use the device cpu or, for CUDA, install onnxruntime-gpu."
@@ -42,14 +46,30 @@ class OnnxBackend:
         providers: list[Any] = ["CPUExecutionProvider"]
         if has_cuda and device != "cpu":
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2] or 0)}))
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = cores()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # Idle sessions would spin on the cores.
-        options.log_severity_level = 3
         self.graphs = graphs
-        self.sessions = [runtime.InferenceSession(graph.file, options, providers) for graph in graphs]
+        self.session = cache(lambda file: open_session(file, cores(), providers))
+        may_round = "int8" in backends and len(providers) == 1
+        files = [self._faster(graph, "onnx" in backends) if may_round else graph.file for graph in graphs]
+        self.sessions = list(map(self.session, files))
+        self.session.cache_clear()
+        self.is_rounded = files != [graph.file for graph in graphs]
+
+    def _faster(self, graph: Graph, by_timing: bool) -> Path:
+        """The file of a graph to run on this CPU."""
+        if not (graph.int8 and by_timing):
+            return graph.int8 or graph.file
+        files = {"fp32": graph.file, "int8": graph.int8}
+        shape = 1, *self.session(graph.int8).get_inputs()[0].shape[1:]
+
+        def run(file: Path) -> None:
+            self.session(file).run(None, {"images": np.zeros(shape, np.uint8)})
+
+        ways = {name: partial(run, file) for name, file in files.items()}
+        return files[fastest_first([shape, graph.file.stat().st_size], ways)[0]]
 
     def batch_size(self, size: Size) -> int:
+        if self.is_rounded:  # A batch is rounded as a whole, and one image must not change another's result.
+            return 1
         return min(max(1, _BATCH_PIXELS[self.sessions[0].get_providers()[0]] // math.prod(size)), 32)
 
     def __call__(self, batch: InputBatch) -> tuple[np.ndarray, np.ndarray | None]:

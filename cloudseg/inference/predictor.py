@@ -21,9 +21,14 @@ class Probabilities(NamedTuple):
     """A back end's result for one image or tile."""
 
     maps: np.ndarray
-    """(classes, H, W) uint8, at the input's size."""
+    """(classes, H, W) uint8 at the input's size, or float32 from 0 to 255 at a far coarser one."""
     head: list[float] | None
     """The classification head's probability for each class."""
+
+    def prediction(self, black: np.ndarray) -> Prediction:
+        """The result at the size of `black`."""
+        kind = Prediction if self.maps.dtype == np.uint8 else Prediction.enlarging
+        return kind(self.maps, black, self.head)
 
 
 class Backend(Protocol):
@@ -33,7 +38,7 @@ class Backend(Protocol):
         """How many inputs of this size to give it at once."""
 
     def __call__(self, batch: InputBatch) -> tuple[Any, Any]:
-        """The uint8 maps (B, classes, H, W), and the head's probabilities or None. They stay where they were made."""
+        """A batch of each field of `Probabilities`. They stay on the device where they were made."""
 
     def to_host(self, values: Any) -> np.ndarray:
         """One of those results as a NumPy array."""
@@ -81,7 +86,7 @@ class Predictor:
         for _, group in groupby(self._results(images, store), key=lambda result: result[0]):
             if self.tiles.mode == "none":
                 ((_, whole, found),) = group
-                yield Prediction(found.maps, whole.black, found.head)
+                yield found.prediction(whole.black)
             else:
                 yield self._stitched(group)
 
@@ -118,7 +123,7 @@ class Predictor:
         heads = []
         for _, tile, found in results:
             canvas = canvas or tiles.Canvas(len(found.maps), tile.black.shape, self.tiles.window)
-            canvas.add(*tile.corner, found.maps)
+            canvas.add(*tile.corner, found.prediction(np.empty(self.tiles.window, np.uint8)).maps)
             heads += [found.head] if found.head else []
         assert canvas
         return Prediction(canvas.finish(), tile.black, np.max(heads, axis=0).tolist() if heads else None)

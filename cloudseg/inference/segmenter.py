@@ -149,6 +149,6 @@ class Segmenter:
         return parallel_map(lambda item: self.blend.evidence(*item), zip(self.predictions(stores), sizes), few_cores())
 
     def on_device(self, store: Store) -> Iterator[Any]:
-        """Batches of a lone member's uint8 maps for a store's items, left on its device for a caller to score there."""
+        """Batches of a lone member's maps for a store's items, left on its device for a caller to score there."""
         (predictor,) = self.predictors
         return predictor.on_device(store)

@@ -22,6 +22,8 @@ from cloudseg.system.errors import CloudsegError
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
 # With fewer pixels in a batch, a GPU waits for Python, and a CPU for the weights to come from memory.
 _BATCH_PIXELS = {"cuda": 2_500_000, "mps": 1_000_000, "cpu": 400_000}
+_COARSE = 100
+"""Maps with this many times fewer values than the input has pixels are handed on as they are, and are kept so."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Forward(Protocol):
     """The pass through some networks, from pixels or from stored features."""
 
     def __call__(self, batch: InputBatch, flips: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """The mean probabilities at the input's size, as floats from 0 to 255, and the head's from 0 to 1."""
+        """The mean probabilities from 0 to 255, at the input's size or coarser, and the head's from 0 to 1."""
 
 
 class PixelForward:
@@ -107,7 +109,9 @@ class TorchBackend:
                     "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
                     f"(now {options.trainer.lr:g}){overflow}."
                 )
-        return levels.round_().to(torch.uint8).contiguous(), head
+        if _COARSE * math.prod(levels.shape[2:]) <= math.prod(batch.size):
+            return levels.contiguous(), head
+        return at_size(levels.contiguous(), batch.size).round_().to(torch.uint8), head
 
     def to_host(self, values: torch.Tensor) -> np.ndarray:
         return values.cpu().numpy()

@@ -62,18 +62,19 @@ def evaluate(
     metric: str | None = None,
     device: Any = "auto",
     trust_code: bool = False,
+    backend: str | None = None,
     **settings: Any,
 ) -> Evaluation:
     """Score a model on labelled images, in any form that `cloudseg.prepare` reads. Nothing is written.
 
     Args:
-        models, device, trust_code: as for `cloudseg.load`.
+        models, device, trust_code, backend: as for `cloudseg.load`.
         data: the folder with the images and their labels.
         split: one split of it, such as "val" or "test". By default, all its labelled images are scored.
         metric: as the key `metric`. By default it is the model's own.
         settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
     """
-    model = open_models(folders_of(models), trust_code)
+    model = open_models(folders_of(models), trust_code).on_backend(backend)
     keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
     keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or counts_objects(metric or ""))
     trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)

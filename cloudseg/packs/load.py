@@ -19,15 +19,20 @@ from cloudseg.system.errors import CloudsegError, some
 Place = str | os.PathLike[str] | Run
 
 
-def load(*paths: Place | Iterable[Place], device: Any = "auto", trust_code: bool = False) -> Segmenter:
+def load(
+    *paths: Place | Iterable[Place], device: Any = "auto", trust_code: bool = False, backend: str | None = None
+) -> Segmenter:
     """The model of a run or a pack, or the blend of several. It needs no training data, cache or network.
 
     Args:
         paths: folders of runs or packs, `Run` objects, or lists of those.
         device: "auto", "cpu", "cuda", "cuda:1", "mps", or a `torch.device`.
         trust_code: whether to run the copy of a user's own model or downsample method that is stored with it.
+        backend: as the key `trainer.backend`. By default it is the run's.
     """
-    return segmenter_of(open_models(folders_of(paths), trust_code), str(device or "auto"), trust_code)
+    return segmenter_of(
+        open_models(folders_of(paths), trust_code).on_backend(backend), str(device or "auto"), trust_code
+    )
 
 
 def folders_of(paths: Iterable[Place | Iterable[Place]]) -> list[Path]:

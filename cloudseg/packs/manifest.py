@@ -44,7 +44,10 @@ def write_manifest(folder: Path, model: SavedModel) -> None:
             "config": _without_paths(member.config),
             "reading": asdict(member.reading),
             "weights": [{"trained": named(each.trained), "stored": named(each.stored)} for each in member.weights],
-            "graphs": [{"file": named(each.file), "folds": each.folds, "flips": each.flips} for each in member.graphs],
+            "graphs": [
+                {"file": named(each.file), "folds": each.folds, "flips": each.flips, "int8": named(each.int8)}
+                for each in member.graphs
+            ],
             "code": named(member.code_folder),
             "code_hashes": member.code_digests,
             "mask_weight": member.mask_weight,
@@ -89,7 +92,15 @@ def read_pack(folder: Path) -> SavedModel:
                     FoldWeights(checked(fold["trained"]), fold["stored"] and checked(fold["stored"]))
                     for fold in each["weights"]
                 ],
-                graphs=[Graph(checked(graph["file"]), graph["folds"], graph["flips"]) for graph in each["graphs"]],
+                graphs=[
+                    Graph(
+                        checked(graph["file"]),
+                        graph["folds"],
+                        graph["flips"],
+                        graph.get("int8") and checked(graph["int8"]),
+                    )
+                    for graph in each["graphs"]
+                ],
                 code_folder=inside(each["code"]),
                 code_digests=each["code_hashes"],
                 mask_weight=each["mask_weight"],

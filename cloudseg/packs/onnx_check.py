@@ -23,6 +23,8 @@ from cloudseg.system.errors import CloudsegError, counted, warn
 _CHECKED_IMAGES = 4
 _TOLERANCE = 0.02
 """The most that one probability may differ between torch and ONNX. They are kept in steps of 0.004."""
+_INT8_TOLERANCE = 0.015
+"""The most that probabilities may differ on average in int8."""
 
 
 def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Image]:
@@ -50,17 +52,8 @@ def _spread(images: list[Any]) -> list[Any]:
 def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]) -> None:
     """Refuse graphs that do not give torch's probabilities."""
 
-    def numbers(segmenter: Segmenter, images: list[Image]) -> list[np.ndarray]:
-        def flat(_: int, evidence: Evidence) -> np.ndarray:
-            return np.concatenate([evidence.maps.ravel() / np.float32(255), evidence.presence])
-
-        return list(segmenter.stream(images, None, flat, skip=lambda *_: None))
-
     def largest_difference(images: list[Image]) -> float:
-        pairs = list(zip(numbers(in_torch, images), numbers(in_onnx, images), strict=True))
-        if not pairs:
-            raise CloudsegError("None of the images to compare ONNX on can be read. Name some with --images PATH.")
-        return max(float(np.abs(ours - theirs).max()) for ours, theirs in pairs)
+        return float(np.max([each.max() for each in _differences(in_torch, in_onnx, images)]))
 
     difference = largest_difference(images)
     if any(
@@ -78,6 +71,26 @@ def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]
             f"{_TOLERANCE}. Nothing was written. Pack this model without --onnx."
         )
     say(f"ONNX agrees with torch on {counted(len(images), 'image')}: the largest difference is {difference:.3f}")
+
+
+def stands_int8(in_torch: Segmenter, in_int8: Segmenter, images: list[Image]) -> bool:
+    difference = np.mean([each.mean() for each in _differences(in_torch, in_int8, images)])
+    stands = bool(difference <= _INT8_TOLERANCE)
+    outcome = "CPUs may use that graph" if stands else f"that is over {_INT8_TOLERANCE}, so the pack has fp32 alone"
+    say(f"In int8, probabilities differ by {difference:.3f} on average: {outcome}")
+    return stands
+
+
+def _differences(first: Segmenter, second: Segmenter, images: list[Image]) -> list[np.ndarray]:
+    """For each readable image, how far apart its probabilities and presence scores are."""
+
+    def flat(_: int, evidence: Evidence) -> np.ndarray:
+        return np.concatenate([evidence.maps.ravel() / np.float32(255), evidence.presence])
+
+    ours, theirs = (list(each.stream(images, None, flat, skip=lambda *_: None)) for each in (first, second))
+    if not ours:
+        raise CloudsegError("None of the images to compare ONNX on can be read. Name some with --images PATH.")
+    return [np.abs(one - other) for one, other in zip(ours, theirs, strict=True)]
 
 
 def _another_size(segmenter: Segmenter, image: Image) -> np.ndarray:

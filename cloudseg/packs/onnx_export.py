@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.config.target import Target
+from cloudseg.features.backends import Encoder, drawn_image
 from cloudseg.features.forward import Heads, flips_of_maps, mean_of
 from cloudseg.features.saved import stored_groups
 from cloudseg.features.split import FrozenLayers
@@ -21,6 +22,8 @@ from cloudseg.loading.loader import scaling_for
 from cloudseg.models.network import Network
 from cloudseg.models.saved import whole_network
 from cloudseg.runs.saved import Graph, SavedMember
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.runtime.onnx_sessions import onnx_runtime
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
 
@@ -67,15 +70,19 @@ class _ExportedStored(_Exported):
 
 def export(member: SavedMember, target: Target, size: Size, any_size: bool, folder: Path) -> list[Graph]:
     """Write a member's graphs into `folder`, for inputs of `size` or, if `any_size` and the model allows, of any."""
-    for package in ("onnx", "onnxscript", "onnxruntime"):
-        require(package, "--onnx", "onnx onnxscript onnxruntime")
+    onnx_runtime()
+    for package in ("onnx", "onnxscript"):
+        require(package, "--onnx", "onnx onnxscript")
     flips = member.config.predict.views
     graphs: list[Graph] = []
     if member.config.backbone.stored:
         for group in stored_groups(member, target):
-            graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", len(group.states), NO_FLIP))
-            module = _ExportedStored(*group.split(size, torch.device("cpu")), flips)
-            _write(module, (group.channels, *size), False, graphs[-1].file)
+            file = folder / f"graph-{len(graphs)}.onnx"
+            frozen, rests = group.split(size, torch.device("cpu"))
+            _write(_ExportedStored(frozen, rests, flips), (group.channels, *size), False, file)
+            encoder = Encoder(frozen, member.config.trainer, Hardware(torch.device("cpu")))
+            int8 = _write_in_int8(file, (group.channels, *size)) if "int8" in encoder.allowed else None
+            graphs.append(Graph(file, len(group.states), NO_FLIP, int8))
         return graphs
     for weights in member.weights:
         graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", 1, flips))
@@ -104,6 +111,18 @@ def _write(module: nn.Module, shape: tuple[int, ...], any_size: bool, file: Path
             node.metadata_props.clear()  # Stack traces, with the paths of this machine.
     file.parent.mkdir(parents=True, exist_ok=True)
     return program.save(file, external_data=False)
+
+
+def _write_in_int8(file: Path, shape: tuple[int, ...]) -> Path | None:
+    import onnx
+
+    from cloudseg.runtime.int8 import in_int8
+
+    example = (115 + 58 * drawn_image(shape)).clamp(0, 255).to(torch.uint8)
+    if not (model := in_int8(onnx.load(file), {"images": example.numpy()})):
+        return None
+    onnx.save(model, path := file.with_stem(f"{file.stem}-int8"))
+    return path
 
 
 @contextmanager

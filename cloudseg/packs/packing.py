@@ -13,7 +13,7 @@ from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.manifest import read_pack, write_manifest
 from cloudseg.packs.model_card import model_card
-from cloudseg.packs.onnx_check import check_agreement, real_images
+from cloudseg.packs.onnx_check import check_agreement, real_images, stands_int8
 from cloudseg.packs.wheels import add_wheels
 from cloudseg.runs.names import is_pack
 from cloudseg.runs.run import Run
@@ -38,6 +38,7 @@ class Request:
     wheels: Sequence[str] | None = None
     """The versions of Python to add wheels for."""
     trust_code: bool = False
+    backend: str | None = None
 
 
 def pack(request: Request, command_of: Callable[[Run], str]) -> None:
@@ -50,8 +51,8 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
     choice = resolve(request.runs, request.presence, request.fit_weights, request.trust_code)
     if len(choice.runs) > 1:
         show_choice(choice)
-    model = choice.model.on_any_machine()
-    in_torch = segmenter_of(model.on_any_machine("fp32"), "cpu", request.trust_code)
+    model = choice.model.on_any_machine().on_backend(request.backend)
+    in_torch = segmenter_of(model.on_any_machine("fp32").on_backend("torch"), "cpu", request.trust_code)
     with locked(out), building(out) as folder:
         members = [
             _packed(choice.runs[number], member, in_torch, number, folder, request)
@@ -60,9 +61,17 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
         write_manifest(folder, replace(model, members=members))
         if request.onnx:
             images = real_images(choice.runs[0], request.images, in_torch)
-            check_agreement(in_torch, segmenter_of(read_pack(folder), "cpu", trust_code=True), images)
+            packed = read_pack(folder)
+            check_agreement(in_torch, segmenter_of(packed.on_backend("onnx"), "cpu", trust_code=True), images)
+            if any(graph.int8 for member in members for graph in member.graphs):
+                in_int8 = segmenter_of(packed.on_backend("int8"), "cpu", trust_code=True)
+                if not stands_int8(in_torch, in_int8, images):
+                    members = list(map(_without_int8, members))
+                    write_manifest(folder, replace(model, members=members))
         if request.wheels is not None:
-            add_wheels(folder / "wheels", request.wheels, request.onnx)
+            add_wheels(
+                folder / "wheels", request.wheels, request.onnx or any(each.config.backbone.stored for each in members)
+            )
         write_text(folder / "README.md", model_card(choice, members, command_of))
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
         if out.exists():
@@ -107,6 +116,13 @@ def _packed(
         code_digests=digests,
         trained_on=sorted(short_digests_seen(run.folder)),
     )
+
+
+def _without_int8(member: SavedMember) -> SavedMember:
+    for graph in member.graphs:
+        if graph.int8:
+            graph.int8.unlink()
+    return replace(member, graphs=[graph._replace(int8=None) for graph in member.graphs])
 
 
 def _copied(weights: FoldWeights, folder: Path) -> FoldWeights:

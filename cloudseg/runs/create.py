@@ -53,6 +53,8 @@ def find_or_create(
     with advising("Name it with output=FOLDER."), locked(path / "run"):
         new = not (path / "run.json").exists()
         found = RunFolder(path) if is_whole(lambda: RunFolder(path)) else None  # A newer format is refused here.
+        if found and config.trainer.backend == "auto" and is_whole(lambda: found.config):
+            config = config.with_backend(found.config.trainer.backend)  # A run that has used torch alone stays so.
         write_config(path, config)
         if not (found and is_whole(lambda: (found.config, found.catalog, found.folds))):
             created = found.identity.created if found else time.time()

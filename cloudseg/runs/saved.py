@@ -30,6 +30,8 @@ class Graph(NamedTuple):
     folds: int
     flips: Sequence[int]
     """The flips of the image that it is to be run on. Flips of stored layers are inside the graph."""
+    int8: Path | None = None
+    """The same graph with its transformer in int8, if it has one that stands that."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,12 @@ class SavedModel:
     def target(self) -> Target:
         """What the model's outputs mean. Objects are kept apart if it was trained or scored on them."""
         return Target.of(self.config.task, self.classes, by_objects=self.by_objects)
+
+    def on_backend(self, backend: str | None) -> "SavedModel":
+        """This model under another `trainer.backend`, if one is given."""
+        if backend is None:
+            return self
+        return replace(self, members=[replace(each, config=each.config.with_backend(backend)) for each in self.members])
 
     def on_any_machine(self, precision: str = "auto") -> "SavedModel":
         """This model, free to choose its device."""

@@ -1,10 +1,8 @@
 """Devices and precision."""
 
-import ctypes
 import gc
 import importlib.util
 import os
-import platform
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,10 +15,9 @@ import torch
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.loading.device import forget_uploads
 from cloudseg.system.errors import CloudsegError, counted, warn
+from cloudseg.system.memory import keep_freed_memory
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
 _STEPS_AHEAD = 4
 _forced_to_fp32 = ContextVar("forced_to_fp32", default=False)
 
@@ -99,7 +96,7 @@ class Hardware:
             device = torch.device("mps")
         else:
             device = torch.device("cpu")
-            _keep_freed_memory()
+            keep_freed_memory()
         return Hardware(device, choose_precision(trainer, device))
 
     def autocast(self) -> AbstractContextManager[object]:
@@ -166,15 +163,6 @@ def _start_gpu(device: torch.device) -> None:
         cause = str(error).partition("\n")[0]
         raise CloudsegError(f"torch {torch.__version__} cannot run on {device} ({cause}). {cure}") from error
     torch.backends.cudnn.benchmark = True
-
-
-def _keep_freed_memory() -> None:
-    """Tell glibc to keep freed memory. It would return each large activation, and the next step would fault it in."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        # Before 2.35 it refuses more than 32 MB. Setting the other alone would leave this one fixed at 128 kB.
-        if mallopt(_M_MMAP_THRESHOLD, 1 << 30) or mallopt(_M_MMAP_THRESHOLD, 1 << 25):
-            mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 HELD_ON_GPU: list[Callable[[], None]] = []

@@ -14,7 +14,8 @@ import zstandard
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size
 from cloudseg.system.files import check_version, reading, replacing
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds records of coarse maps. Those of version 1 are read as they are."""
 HALF = 127
 """A uint8 probability is over 0.5 when it is over this."""
 _BLACK = 6  # JPEG leaves a little noise on pure black.
@@ -30,6 +31,12 @@ class Prediction:
     """The classification head's probability for each class."""
     restored: bool = False
     """Whether it is at the scoring size, on a centred grid, and no longer on the downsample method's grid."""
+    coarse: np.ndarray | None = None
+    """The few float32 values, from 0 to 255, that `maps` were enlarged from, if they were."""
+
+    @staticmethod
+    def enlarging(coarse: np.ndarray, black: np.ndarray, head: list[float] | None) -> "Prediction":
+        return Prediction(enlarged(coarse, black.shape), black, head, coarse=coarse)
 
     def restore(self, method: DownsampleMethod, source: Size, target: Size) -> "Prediction":
         """This prediction at the size `target`. `source` is the size of the original image."""
@@ -42,18 +49,38 @@ class Prediction:
         return Prediction(planes[:-1], planes[-1], self.head, restored=True)
 
     def to_bytes(self) -> bytes:
-        """A line of JSON, then the planes: each row as its difference from the row above, compressed."""
-        planes = np.concatenate([self.maps, self.black[None]])
-        head = json.dumps({"shape": planes.shape, "head": self.head, "restored": self.restored})
-        steps = np.diff(planes, axis=1, prepend=np.uint8(0))
-        return head.encode() + b"\n" + zstandard.compress(steps.tobytes(), 1)
+        """A line of JSON, then the planes: each row as its difference from the row above, compressed.
+
+        Coarse values follow the black plane as they are, and stand for the other planes.
+        """
+        head = {"shape": (len(self.maps) + 1, *self.black.shape), "head": self.head, "restored": self.restored}
+        if self.coarse is None:
+            body = np.diff(np.concatenate([self.maps, self.black[None]]), axis=1, prepend=np.uint8(0)).tobytes()
+        else:
+            head["coarse"] = self.coarse.shape
+            body = self.black.tobytes() + self.coarse.astype("<f4").tobytes()
+        return json.dumps(head).encode() + b"\n" + zstandard.compress(body, 1)
 
     @staticmethod
     def from_bytes(record: bytes) -> "Prediction":
         line, _, body = record.partition(b"\n")
         head = json.loads(line)
-        planes = np.frombuffer(zstandard.decompress(body), np.uint8).reshape(head["shape"]).cumsum(1, np.uint8)
+        values = np.frombuffer(zstandard.decompress(body), np.uint8)
+        if "coarse" in head:
+            _, height, width = head["shape"]
+            black, coarse = np.split(values, [height * width])
+            coarse = coarse.copy().view("<f4").reshape(head["coarse"])
+            return Prediction.enlarging(coarse, black.reshape(height, width), head["head"])
+        planes = values.reshape(head["shape"]).cumsum(1, np.uint8)
         return Prediction(planes[:-1], planes[-1], head["head"], head["restored"])
+
+
+def enlarged(coarse: np.ndarray, size: Size) -> np.ndarray:
+    """uint8 maps of this size from float ones, by the bilinear filter that networks are trained with."""
+    maps = np.empty((len(coarse), *size), np.uint8)
+    for out, plane in zip(maps, coarse):
+        cv2.convertScaleAbs(cv2.resize(plane, size[::-1]), out)
+    return maps
 
 
 def black_areas(image: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from cloudseg.data.stores.records import pack_bits, planes_for
 from cloudseg.data.stores.store import Store
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.loading.device import Unpacker
+from cloudseg.models.network import at_size
 from cloudseg.scoring.metrics import Areas, Metric
 from cloudseg.scoring.predictions import HALF
 
@@ -48,7 +49,8 @@ class DeviceCounter:
         done = 0
         for maps in segmenter.on_device(self.store):
             grid = self._way_back.expand(len(maps), -1, -1, -1)
-            predicted = F.grid_sample(maps.float(), grid, padding_mode="border", align_corners=True) >= HALF + 0.5
+            levels = at_size(maps.float(), self.store.size).round()
+            predicted = F.grid_sample(levels, grid, padding_mode="border", align_corners=True) >= HALF + 0.5
             true = unpack(self._truth[done : done + len(maps)]).bool()
             counts.append(torch.stack([each.sum((2, 3)) for each in (predicted & true, predicted, true)], dim=1))
             done += len(maps)

@@ -119,7 +119,9 @@ class Validator:
             counts = ThresholdCounts.of(
                 row, segmenter.blend.evidence([restored], source), truth, metric, self.family, plain
             )
-            smaller = min(prediction, restored, key=lambda each: each.black.size)
+            smaller = min(
+                prediction, restored, key=lambda each: (each.maps if each.coarse is None else each.coarse).size
+            )
             return plain, HeldOutImage(row, smaller.to_bytes(), counts)
 
         results = parallel_map(score, enumerate(segmenter.predictions([self.store])), few_cores())

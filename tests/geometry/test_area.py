@@ -15,30 +15,35 @@ def opencv(image, size):
 
 
 needs_agreement = pytest.mark.skipif(
-    not area.agrees_with_opencv(), reason="this SciPy rounds otherwise than this OpenCV, which then resizes everything"
+    not area.agrees_with_opencv(), reason="this OpenCV rounds in another way, and so resizes everything itself"
 )
 
 
 @needs_agreement
-@given(sizes, st.lists(sizes, max_size=6))
-def test_whatever_is_made_together_equals_opencv(source, wanted):
-    image = noise(source)
-    made = area.shrink_together(image, wanted)
-    smaller = [size for size in wanted if size[0] < source[0] and size[1] < source[1]]
-    fractional = [size for size in smaller if source[0] % size[0] or source[1] % size[1]]
-    assert set(made) == (set(fractional) if len(fractional) > 1 else set())
-    assert all(np.array_equal(made[size], opencv(image, size)) for size in made)
+@given(sizes, sizes)
+def test_whatever_is_shrunk_equals_opencv(first, second):
+    size, source = np.sort([first, second], axis=0).tolist()
+    image = noise(tuple(source))
+    made = area._shrink(image, tuple(size))
+    assert made is None or np.array_equal(made, opencv(image, size))
 
 
 @needs_agreement
-def test_the_tiers_of_a_full_size_image_equal_opencv():
-    image, tiers = noise((1400, 2100)), [(384, 576), (320, 480), (64, 96), (1399, 2099)]
-    made = area.shrink_together(image, [*tiers, (350, 525), (1400, 480)])
-    assert list(made) == tiers
-    assert all(np.array_equal(made[size], opencv(image, size)) for size in tiers)
+@pytest.mark.parametrize("size", [(384, 576), (320, 480), (224, 336), (128, 192), (64, 96), (333, 517), (175, 332)])
+@pytest.mark.parametrize("least", [0, 254])
+def test_the_tiers_of_a_full_size_image_equal_opencv(size, least):
+    """Pixels that are 254 or 255 have the largest sums, and means that lie round a half."""
+    image = np.random.default_rng(0).integers(least, 256, size=(1400, 2100, 3), dtype=np.uint8)
+    made = area.shrunk_quickly(image, size)
+    assert made is not None and np.array_equal(made, opencv(image, size))
+
+
+@pytest.mark.parametrize("size", [(350, 525), (1400, 480), (1399, 2099)])
+def test_whole_and_small_factors_are_left_to_opencv(size):
+    assert area.shrunk_quickly(noise((1400, 2100)), size) is None
 
 
 def test_a_build_that_rounds_otherwise_is_left_to_opencv(monkeypatch):
-    weights = area._weights
-    monkeypatch.setattr(area, "_weights", lambda *lengths: weights(*lengths) * np.float32(1 + 2e-7))
+    sums = area._as_opencv_sums
+    monkeypatch.setattr(area, "_as_opencv_sums", lambda *arguments: sums(*arguments) * np.float32(1 + 2e-7))
     assert not area.agrees_with_opencv.__wrapped__()

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cloudseg.data.formats.stored import GDAL_NODATA, TOO_LARGE, Header, check_size
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.memory import keep_freed_memory
 
 JPEG = ("JPEG", "MPO")
 _REDUCED = {2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4, 8: cv2.IMREAD_REDUCED_COLOR_8}
@@ -67,6 +68,7 @@ def read_header(path: Path) -> Header:
 
 
 def decode(path: Path, flags: int) -> np.ndarray:
+    keep_freed_memory()  # Fresh pages for a large photo take as long as decoding it.
     # Unlike imread, imdecode refuses a cut file instead of filling it with grey.
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:

@@ -9,7 +9,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.source import Source
 from cloudseg.data.stores.records import Record, pack_bits
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry.area import shrink_together
+from cloudseg.geometry.area import shrunk_quickly
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import NotTheImagesFault, explained
@@ -29,11 +29,9 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     entry = catalog.entries[index]
     records = []
     decoded = cache(partial(source.images.read, entry.id, WHOLE))
-    by_area = [tier.size for tier in tiers if tier.size and tier.downsample == "area"]
-    made = {Tier(size): image for size, image in shrink_together(decoded(1), by_area).items()} if by_area else {}
     for tier in tiers:
         size = entry.size_at(tier)
-        image = made[tier] if tier in made else decoded(tier.method.reduction(entry.size, size))
+        image = decoded(tier.method.reduction(entry.size, size))
         records.append(Record([resized(image, size, tier)], pack_bits(catalog.all_masks(index, size, tier.method))))
     return records
 
@@ -42,8 +40,8 @@ def resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
     """The method's result, checked: a user's method that gave another shape or type would scramble the store."""
     if image.shape[:2] == size:
         return np.ascontiguousarray(image)
-    if tier.downsample in ("area", "dct") and (made := shrink_together(image, [size])):
-        return made[size]
+    if tier.downsample in ("area", "dct") and (made := shrunk_quickly(image, size)) is not None:
+        return made
     try:
         small = np.ascontiguousarray(tier.method.shrink(image, size))
     except Exception as error:

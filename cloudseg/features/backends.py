@@ -1,0 +1,111 @@
+"""What runs the frozen layers: torch or, for a transformer on a CPU, ONNX Runtime in fp32 or in int8."""
+
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from importlib.util import find_spec
+
+import torch
+from torch.nn import functional as F
+
+from cloudseg.config.schema import TrainerConfig
+from cloudseg.features.onnx_block import OnnxBlock, is_plain_block
+from cloudseg.features.split import FrozenLayers
+from cloudseg.runtime.hardware import Hardware
+from cloudseg.runtime.race import fastest_first
+from cloudseg.system.errors import warn
+from cloudseg.system.threads import cores
+
+Encode = Callable[[torch.Tensor], list[torch.Tensor]]
+"""From normalised images to the maps that are stored."""
+
+_CHECKED_IMAGES = 3
+_LEAST_COSINE = 0.985
+"""The mean similarity of each position's features to those in fp32, under which a back end is not used."""
+
+
+class Encoder:
+    """Runs frozen layers on the back end that `trainer.backend` asks for. The first images decide which that is."""
+
+    def __init__(self, frozen: FrozenLayers, trainer: TrainerConfig, hardware: Hardware) -> None:
+        self.frozen = frozen
+        self.trainer = trainer
+        self.hardware = hardware
+        self.blocks = [
+            layer
+            for layer in frozen.network.encoder.modules()
+            if is_plain_block(layer) and not any(each.requires_grad for each in layer.parameters())
+        ]
+        self.chosen: str | None = None
+        self._on = cache(self._opened)
+
+    @cached_property
+    def allowed(self) -> list[str]:
+        """The back ends whose features would do. The last is the one to fall back on."""
+        asked = self.trainer.allowed_backends
+        if asked == ["torch"] or self.hardware.device.type != "cpu":
+            return ["torch"]
+        if not self.blocks:
+            if self.trainer.backend != "auto":
+                warn(f"trainer.backend={self.trainer.backend} has no effect: it is for transformers such as DINOv2.")
+            return ["torch"]
+        is_installed = find_spec("onnx") and find_spec("onnxruntime")  # An offline notebook may lack them.
+        return asked if is_installed or self.trainer.backend != "auto" else ["torch"]
+
+    def choose(self, images: torch.Tensor) -> str:
+        """The fastest of the allowed back ends that gives nearly what fp32 does on these images."""
+        if self.chosen is None:
+            *faster, self.chosen = self._by_speed() if len(self.allowed) > 2 else self.allowed
+            few = images[:_CHECKED_IMAGES]
+            exact = self.frozen(few) if faster else []
+            for name in faster:
+                pairs = zip(self._on(name)(few), exact)
+                cosine = torch.stack([_similarity(*each) for each in pairs]).min()
+                if cosine >= _LEAST_COSINE:
+                    self.chosen = name
+                    break
+                if name == self.trainer.backend:
+                    warn(f"trainer.backend={name} is not used: it changes the features too much (cosine {cosine:.3f}).")
+        return self.chosen
+
+    def __call__(self, images: torch.Tensor) -> list[torch.Tensor]:
+        return [each.to(self.hardware.dtype) for each in self._on(self.choose(images))(images)]
+
+    def __str__(self) -> str:
+        names = {"onnx": "ONNX Runtime in fp32", "int8": "ONNX Runtime in int8"}
+        return names.get(self.chosen or "", str(self.hardware))
+
+    def _by_speed(self) -> list[str]:
+        images = drawn_image(self.frozen.shape).expand(min(cores(), 8), -1, -1, -1)
+        job = self.frozen.origin, len(self.blocks), self.hardware.precision, str(torch.__version__)
+        return fastest_first(job, {name: partial(self._run, name, images) for name in reversed(self.allowed)})
+
+    def _run(self, name: str, images: torch.Tensor) -> list[torch.Tensor]:
+        return self._on(name)(images)
+
+    def _opened(self, name: str) -> Encode:
+        stand_ins = {block: OnnxBlock(block, name == "int8") for block in self.blocks} if name != "torch" else {}
+
+        def encode(images: torch.Tensor) -> list[torch.Tensor]:
+            for block, stand_in in stand_ins.items():
+                vars(block)["forward"] = stand_in
+            try:
+                with self.hardware.autocast():
+                    return self.frozen(images)
+            finally:
+                for block in stand_ins:
+                    del vars(block)["forward"]
+
+        if name == "int8":  # With a drawn image for the scales, no image's features depend on another's.
+            encode(drawn_image(self.frozen.shape))
+        return encode
+
+
+def _similarity(ours: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+    return F.cosine_similarity(ours.float(), exact, dim=2)[exact.any(dim=2)].mean()
+
+
+def drawn_image(shape: tuple[int, ...]) -> torch.Tensor:
+    """A batch of one normalised image, always the same, with detail at every scale as a photo has."""
+    random = torch.Generator().manual_seed(0)
+    octaves = [torch.randn(1, shape[0], 2**power, 2**power, generator=random) for power in range(1, 9)]
+    return 0.4 * torch.stack([F.interpolate(each, shape[1:], mode="bicubic") for each in octaves]).sum(0)
