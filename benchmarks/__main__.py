@@ -9,9 +9,11 @@ from pathlib import Path
 from benchmarks import (
     answer,
     auto,
+    backends,
     constants,
     fitting,
     gpu_decoding,
+    host,
     loaders,
     objects,
     predicting,
@@ -31,7 +33,7 @@ PARTS = [
     *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
     *("memory", "scale", "objects", "coco", "related", "decoding"),
 ]
-ON_THE_DATA_ITSELF = ["answer", "study", "smooth", "auto", "constants", "rivals"]
+ON_THE_DATA_ITSELF = ["answer", "release", "backends", "host", "study", "smooth", "auto", "constants", "rivals"]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
 
@@ -45,9 +47,10 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=480, help="the data is linked to a set of this size")
     parser.add_argument("--tiers", nargs="+", default=to_config([]).tiers)
     parser.add_argument(
-        "--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for answer, study, smooth and auto"
+        "--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for the parts that train on --data"
     )
     parser.add_argument("--laptop-epochs", type=int, default=10, help="with fewer, answer scales its rival's time")
+    parser.add_argument("--share", type=float, default=1, help="of the competition's images, for the host part")
     parser.add_argument("--rounds", type=int, default=3, help="of the predict part")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
@@ -61,11 +64,7 @@ def main() -> None:
         source = arguments.data or scratch / "drawn"
         if not arguments.data:
             write_demo(source, 16, 1, FULL_SIZE)
-        root = (
-            source
-            if set(parts) <= {"auto", "constants", "rivals"}
-            else linked(source, scratch / "data", arguments.images)
-        )
+        root = source if set(parts) <= set(ON_THE_DATA_ITSELF) else linked(source, scratch / "data", arguments.images)
         models = [["resize=320x480"], ["resize=64x96"], ["experiment=quick"]]
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
@@ -84,6 +83,9 @@ def main() -> None:
             "related": reading.related,
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
+            "release": lambda: answer.release(source, scratch, arguments.set),
+            "backends": lambda: backends.backends(source, scratch, arguments.set),
+            "host": lambda: host.host(source, scratch, arguments.share),
             "study": lambda: answer.study(source, scratch, arguments.set),
             "smooth": lambda: smooth.smooth(source, scratch, arguments.set),
             "auto": lambda: auto.auto(source, scratch, arguments.set),

@@ -3,15 +3,16 @@
 from pathlib import Path
 
 import cloudseg
-from benchmarks.releases import FIRST, code_of, trained
+from benchmarks.releases import FIRST, LAST, PROJECT, code_of, trained
+from benchmarks.timing import lead_row
 from cloudseg.runs.find import find_runs
 from cloudseg.system.console import duration, table
 
 _FOLDS = 5
 _LAPTOP_EPOCHS = 10
 STUDY = [
-    *("experiment=instant", "resize=98x140", "downsample=stride,area,linear"),
-    *("folds=20", "seed=0,1", "trainer.jobs=2"),
+    *("experiment=instant", "resize=98x140", "downsample=area,stride,nearest,linear,cubic,lanczos,dct"),
+    *("folds=10", "trainer.epochs=2", "predict.submit=false"),
 ]
 
 
@@ -38,6 +39,20 @@ def answer(root: Path, scratch: Path, settings: list[str], laptop_epochs: int = 
         score = find_runs([scratch / "instant" / "runs"])[-1].score
         rows.append([name, duration(seconds), f"{laptop / seconds:.0f}x", f"{score:.4f}"])
     return table(["five folds and the submission", "time", "lead", "CV Dice"], rows)
+
+
+def release(root: Path, scratch: Path, settings: list[str]) -> str:
+    """`instant` and a further arm, beside the last release."""
+    arms = {"`experiment=instant`": [], "a further arm: `loss=bce`": ["loss=bce"]}
+    rows = []
+    for name, change in arms.items():
+        seconds, scores = [], []
+        for version, code in {"last": code_of(LAST, scratch), "now": PROJECT}.items():
+            lines = trained(root, scratch / version, ["experiment=instant", "fold=all", *settings, *change], code)
+            seconds.append(lines[-1][0])
+            scores.append(f"{find_runs([scratch / version / 'runs'])[-1].score:.4f}")
+        rows.append([*lead_row(name, *seconds), " and ".join(scores)])
+    return table(["five folds and the submission", LAST, "now", "lead", "CV Dice"], rows)
 
 
 def study(root: Path, scratch: Path, settings: list[str]) -> str:

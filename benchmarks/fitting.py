@@ -10,7 +10,7 @@ import numpy as np
 
 import cloudseg
 from benchmarks.timing import durations, lead_row
-from cloudseg.blending.blend import peak
+from cloudseg.blending.blend import peaks
 from cloudseg.geometry.resize import METHODS
 from cloudseg.scoring import rule
 from cloudseg.scoring.counts import ThresholdCounts
@@ -41,7 +41,7 @@ def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 2
     def case(index: int) -> tuple[Evidence, np.ndarray]:
         index %= len(made)
         maps = Prediction(made[index], made[index][0]).restore(METHODS["area"], size, size).maps
-        return Evidence(maps, np.array([peak(each, 0.1) for each in maps])), catalog.masks(index % len(catalog), size)
+        return Evidence(maps, peaks(Prediction(maps, maps[0]), 0.1)), catalog.masks(index % len(catalog), size)
 
     def counted(index: int) -> ThresholdCounts:
         evidence, truth = case(index)

@@ -12,14 +12,17 @@ from benchmarks.releases import LAST, PROJECT, Lines, code_of, timed, trained
 from benchmarks.timing import lead_row, linked
 from cloudseg.runs.find import find_runs
 from cloudseg.system.console import table
+from cloudseg.system.memory import keep_freed_memory
 from cloudseg.system.threads import cores, parallel_map
 
 COMPETITION = 5546, 3698
-FREE = ["experiment=instant", "model.arch=free_network.Free", "fold=all"]
+FREE = ["experiment=instant", "model.arch=free_network.Free", "fold=all", "resize=256x384"]
+"""A user's own network takes multiples of 32, and would cost a resize at the preset's size."""
 _PREDICTED = 480
 
 
 def _decoding(root: Path) -> float:
+    keep_freed_memory()  # As cloudseg does. Without it, OpenCV can take twice as long, which would flatter us.
     began = time.perf_counter()
     deque(parallel_map(cv2.imread, map(str, root.glob("*_images/*"))), maxlen=0)
     return time.perf_counter() - began

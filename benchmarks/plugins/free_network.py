@@ -5,14 +5,14 @@ from torch import nn
 
 
 class Sampled(nn.Module):
-    """One pixel for each of the 8x12 cells of `experiment=instant`."""
+    """One pixel for each of the 8x12 cells of an image of 256x384."""
 
     def __init__(self) -> None:
         super().__init__()
         self.gain = nn.Parameter(torch.ones(()))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.gain * images[:, :, 14::28, 14::28]
+        return self.gain * images[:, :, 16::32, 16::32]
 
 
 class Free(nn.Module):
@@ -24,4 +24,4 @@ class Free(nn.Module):
         self.bias = nn.Parameter(torch.zeros(classes, 1, 1))
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return 0.5 * self.encoder(images).mean(1, keepdim=True) - 1.5 + self.bias
+        return 6 * self.encoder(images).mean(1, keepdim=True) + 2 + self.bias

@@ -12,11 +12,13 @@ from cloudseg.scoring.families import histogram
 from cloudseg.scoring.predictions import HALF, Prediction
 
 
-def peak(plane: np.ndarray, share: float) -> float:
-    """The mean of the highest `share` of a map's probabilities."""
-    count = max(1, round(share * plane.size))
-    taken = np.diff(np.minimum(histogram(plane)[::-1].cumsum(), count), prepend=0)
-    return float(taken @ np.arange(255, -1, -1) / count / 255)
+def peaks(prediction: Prediction, share: float) -> np.ndarray:
+    """The mean of the highest `share` of each map's probabilities."""
+    known = prediction.histograms
+    histograms = np.array(list(map(histogram, prediction.maps))) if known is None else known
+    count = max(1, round(share * prediction.maps[0].size))
+    # Among the highest, the sum of the levels is that of how many reach level 1, level 2 and so on.
+    return np.asarray(np.minimum(histograms[:, :0:-1].cumsum(1), count).sum(1) / count / 255)
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Member:
             return np.ones(len(prediction.maps))
         if self.rule.gate == "head":
             return np.array(prediction.head)
-        peaks = np.array([peak(plane, self.rule.peak_share) for plane in prediction.maps])
-        return (peaks + prediction.head) / 2 if self.rule.gate == "auto" and prediction.head else peaks
+        found = peaks(prediction, self.rule.peak_share)
+        return (found + prediction.head) / 2 if self.rule.gate == "auto" and prediction.head else found
 
 
 @dataclass(frozen=True)

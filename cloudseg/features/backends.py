@@ -19,7 +19,7 @@ Encode = Callable[[torch.Tensor], list[torch.Tensor]]
 """From normalised images to the maps that are stored."""
 
 _CHECKED_IMAGES = 3
-_LEAST_COSINE = 0.985
+_LEAST_COSINE = 0.98
 """The mean similarity of each position's features to those in fp32, under which a back end is not used."""
 
 

@@ -1,4 +1,4 @@
-"""OpenCV's INTER_AREA for large images: the same bytes, in about a third of the time.
+"""OpenCV's INTER_AREA for large images: the same bytes, in less than half the time.
 
 OpenCV sums each output pixel on its own, in floats. Here whole rows are summed at once, in integers. The two can differ
 only where a mean ends in almost exactly a half, so those few values are worked out again in OpenCV's way.
@@ -27,10 +27,10 @@ def shrunk_quickly(image: np.ndarray, size: Size) -> np.ndarray | None:
 
 def _shrink(image: np.ndarray, size: Size) -> np.ndarray | None:
     (down, rows), (across, columns) = map(_period, image.shape, size)
-    # OpenCV has other arithmetic for whole factors.
-    if not 1 < max(rows, columns) <= _LONGEST_PERIOD or 255 * down * across >= 2**31:
+    # OpenCV has other arithmetic for whole factors. The speed comes from the first sums fitting in 16 bits.
+    if not 1 < max(rows, columns) <= _LONGEST_PERIOD or 255 * down >= 2**16 or 255 * down * across >= 2**31:
         return None
-    narrowed = _summed(image, size[0], np.uint16 if 255 * down < 2**16 else np.int32)
+    narrowed = _summed(image, size[0], np.uint16)
     means = _summed(cv2.transpose(narrowed), size[1], np.int32).astype(np.float32)
     means *= np.float32(1 / (down * across))
     rounded = np.rint(means)

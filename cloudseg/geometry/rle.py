@@ -157,7 +157,9 @@ def area(edges: np.ndarray) -> int:
 
 def encode(mask: np.ndarray, order: str = "columns") -> np.ndarray:
     """The edges of a boolean mask."""
-    lines = mask.T if order == "columns" else mask
+    lines = mask
+    if order == "columns":  # OpenCV transposes several times faster than NumPy copies a transposed view.
+        lines = cv2.transpose(np.asarray(mask, bool).view(np.uint8)).view(bool) if mask.size else mask
     padded = np.zeros(mask.size + 2, bool)
     padded[1:-1].reshape(lines.shape)[:] = lines
     return np.flatnonzero(padded[1:] != padded[:-1])

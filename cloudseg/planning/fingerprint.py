@@ -16,7 +16,7 @@ from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.system.threads import parallel_map
 
-STRIDES = (1, 2, 4, 8, 16, 32)
+STRIDES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 _MASK_PIXELS = 15 * 10**7
 _SAMPLE = (8, 200)
 """The fewest and the most images whose masks are measured."""

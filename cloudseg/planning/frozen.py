@@ -14,6 +14,12 @@ from cloudseg.planning.schedule import plan_steps, plan_trained_folds
 PATCH = 14
 _SHARE = 0.45
 """The share of the time that the encoder may take."""
+_HURRIED_SHARE = 0.6
+"""Its share if even that leaves the images small. Their size then matters more than the head does."""
+_IN_INT8 = 0.7
+"""The share of its time that the encoder takes on a CPU in int8."""
+_COARSEST = 0.95
+"""In a hurry, the head's grid is as coarse as still allows this Dice."""
 _SIDES = (154, 224, 448)
 """The least side of an image, the least that is wanted, and the most that is encoded in one piece."""
 _WIDTH = 4 * PATCH
@@ -34,6 +40,8 @@ class Encoding(NamedTuple):
     blocks: int
     is_base: bool
     flops: float
+    is_hurried: bool = False
+    """Whether there is time for no more than a small head."""
 
     def width(self, data: Fingerprint) -> float:
         """A typical object's width at this size."""
@@ -50,19 +58,29 @@ def encoding_for(plan: Plan, data: Fingerprint, budget: Budget) -> Encoding:
     least, usual, most = _SIDES
     images = data.images + budget.test
     wanted = np.clip(side_of(data.size) * min(_WIDTH / data.width, 1), usual, most)
-    sizes = [scaled(data.size, side / side_of(data.size), PATCH) for side in np.arange(wanted, least - 1, -PATCH)]
+    every = [scaled(data.size, side / side_of(data.size), PATCH) for side in np.arange(wanted, least - 1, -PATCH)]
     if plan.is_typed("resize"):
-        sizes = [data.size_at(plan.given.tier)]
-    sizes = [size for size in sizes if images * math.prod(size) * 36 < _MOST_BYTES] or sizes[-1:]
+        every = [data.size_at(plan.given.tier)]
+
+    def with_room(bytes_a_pixel: int) -> list[Size]:
+        return [size for size in every if images * math.prod(size) * bytes_a_pixel < _MOST_BYTES] or every[-1:]
+
+    sizes = with_room(36)
     full = [size for size in sizes if side_of(size) >= usual - PATCH / 2] or sizes[:1]
     options = [(sizes[0], 12, True)] if budget.minutes >= 30 and not plan.is_typed("backbone") else []
     options += [(sizes[0], 12, False), *((size, 9, False) for size in full), *((size, 6, False) for size in sizes)]
     found = [Encoding(*each, images * _flops(*each)) for each in options]
-    return next((each for each in found if each.flops <= _SHARE * budget.flops / (2 if each.is_base else 1)), found[-1])
+    best = next((each for each in found if each.flops <= _SHARE * budget.flops / (2 if each.is_base else 1)), found[-1])
+    is_chosen = plan.is_typed("resize") or (plan.is_typed("model") and plan.given.model.arch != "Probe")
+    if is_chosen or side_of(best.size) >= usual - PATCH:
+        return best
+    gain = _IN_INT8 if "int8" in plan.given.trainer.allowed_backends and not budget.machine.has_gpu else 1
+    hurried = [Encoding(size, 6, False, gain * images * _flops(size, 6), True) for size in with_room(16)]
+    return next((each for each in hurried if fits(each, budget)), hurried[-1])
 
 
 def fits(encoding: Encoding, budget: Budget) -> bool:
-    return encoding.flops <= 1.2 * _SHARE * budget.flops
+    return encoding.flops <= _HURRIED_SHARE * budget.flops
 
 
 def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget) -> float:
@@ -75,7 +93,7 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     )
     plan.choose(
         f"{'At this size' if data.is_one_size else 'All images get the median shape. At this size'}, "
-        f"objects are {encoding.width(data):.0f} pixels wide, and the encoder takes "
+        f"objects are {encoding.width(data):.0f} pixels wide, and the encoder takes up to "
         f"{encoding.flops / budget.flops:.0%} of the time.",
         {"resize": show_size(size)},
     )
@@ -83,11 +101,8 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     pixels = (budget.flops - encoding.flops) / _HEAD_FLOPS
     stages = [blocks // 3, 2 * blocks // 3, blocks] if blocks > 6 else [blocks // 2, blocks]
     is_coarse = data.ceiling(PATCH / scale) >= 0.985
-    is_hybrid = (
-        plan.given.model.arch == "Hybrid"
-        if plan.is_typed("model")
-        else not is_coarse and pixels > _LEAST_PASSES * data.images * math.prod(size)
-    )
+    has_time = not encoding.is_hurried and pixels > _LEAST_PASSES * data.images * math.prod(size)
+    is_hybrid = plan.given.model.arch == "Hybrid" if plan.is_typed("model") else has_time and not is_coarse
     if is_hybrid:
         is_fine = data.ceiling(4 / scale) < 0.9
         head = {
@@ -103,7 +118,7 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     elif not plan.is_typed("model") or plan.given.model.arch == "Probe":
         why = "The encoder's grid is fine enough" if is_coarse else "There is no time for a CNN that adds the edges"
         plan.choose(f"{why}, so the head is a small one.", {"model": "probe", "model.args.stages": stages})
-        pixels *= 6
+        pixels *= 6 * (_plan_cells(plan, data, size) if encoding.is_hurried else 1)
     passes = pixels / (data.images * math.prod(size))
     folds = plan_trained_folds(plan, budget, passes / budget.folds > max(4, _ENOUGH_IMAGES / data.images))
     seen = passes * data.images / folds
@@ -121,3 +136,15 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
             "Averaging the predictions of flipped images costs little.", {"predict.flips": True, "predict.vflip": vflip}
         )
     return passes
+
+
+def _plan_cells(plan: Plan, data: Fingerprint, size: Size) -> float:
+    """Average the encoder's maps to a coarser grid, if the objects allow. Returns how much faster the head is then."""
+    patches = max(size) // PATCH
+    ceilings = {cells: data.ceiling(max(data.size) / cells) for cells in range(patches // 2, patches)}
+    cells = next((cells for cells, ceiling in ceilings.items() if ceiling >= _COARSEST), None)
+    if not cells:
+        return 1
+    reason = f"A grid of {cells} cells across still allows a Dice of {ceilings[cells]:.2f}, and trains faster."
+    plan.choose(reason, {"model.args.cells": cells})
+    return (patches / cells) ** 2

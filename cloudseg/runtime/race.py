@@ -11,7 +11,7 @@ from cloudseg.config.schema import CacheConfig
 from cloudseg.runtime.onnx_sessions import onnx_runtime
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import read_json, write_json
+from cloudseg.system.files import read_json, reading, write_json
 from cloudseg.system.threads import cores
 
 VERSION = 1
@@ -27,17 +27,18 @@ def fastest_first(job: object, ways: Mapping[str, Callable[[], object]]) -> list
     """
     machine = platform.node(), cv2.getCPUFeaturesLine(), cores(), onnx_runtime().__version__
     path = CacheConfig().folder / "timings" / f"{digest_of([machine, job, list(ways)])[:16]}.json"
-    try:
-        seconds = read_json(path, VERSION, "")["seconds"]
-    except CloudsegError:
-        seconds = _timed(ways)
-        with suppress(CloudsegError):
-            write_json(path, VERSION, {"seconds": seconds})
-    usual, *others = ways
-    return [
-        *sorted((name for name in others if seconds[name] * _WORTH_A_CHANGE < seconds[usual]), key=seconds.get),
-        usual,
-    ]
+    with suppress(CloudsegError), reading(path, ""):
+        return _ranked(list(ways), read_json(path, VERSION, "")["seconds"])
+    seconds = _timed(ways)
+    with suppress(CloudsegError):  # The folder may be read-only.
+        write_json(path, VERSION, {"seconds": seconds})
+    return _ranked(list(ways), seconds)
+
+
+def _ranked(names: list[str], seconds: dict[str, float]) -> list[str]:
+    usual, *others = names
+    faster = [name for name in others if seconds[name] * _WORTH_A_CHANGE < seconds[usual]]
+    return [*sorted(faster, key=seconds.__getitem__), usual]
 
 
 def _timed(ways: Mapping[str, Callable[[], object]]) -> dict[str, float]:

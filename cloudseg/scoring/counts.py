@@ -79,20 +79,24 @@ class ThresholdCounts:
             for own, objects in zip(tried.matches, truth.objects or ())
         ]
         tables = [each for own, last in zip(tried.matches, ranked) for each in (*ranked_objects(metric, own), last)]
-        values = (
-            row,
-            truth.masks[0].size,
-            areas.true,
-            tried.predicted,
-            tried.overlaps,
-            evidence.presence[: len(truth.masks)],
-            points_of(DICE, areas)[:, 0],
-            points,
-            by_objects or np.zeros((len(truth.masks), 0, 2)),
-            _packed(tables),
-            brier(evidence.maps, truth),
+        return ThresholdCounts.of_one(
+            rows=row,
+            pixels=truth.masks[0].size,
+            true=areas.true,
+            predicted=tried.predicted,
+            overlaps=tried.overlaps,
+            presence=evidence.presence[: len(truth.masks)],
+            plain_dice=points_of(DICE, areas)[:, 0],
+            plain_points=points,
+            object_points=by_objects or np.zeros((len(truth.masks), 0, 2)),
+            ranked=_packed(tables),
+            brier=brier(evidence.maps, truth),
         )
-        return ThresholdCounts(*(np.array([value]) for value in values))
+
+    @staticmethod
+    def of_one(**values: object) -> "ThresholdCounts":
+        """From one image's value for each field."""
+        return ThresholdCounts(**{name: np.array([value]) for name, value in values.items()})
 
     @staticmethod
     def join(parts: list["ThresholdCounts"]) -> "ThresholdCounts":

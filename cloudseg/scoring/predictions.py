@@ -33,6 +33,8 @@ class Prediction:
     """Whether it is at the scoring size, on a centred grid, and no longer on the downsample method's grid."""
     coarse: np.ndarray | None = None
     """The few float32 values, from 0 to 255, that `maps` were enlarged from, if they were."""
+    histograms: np.ndarray | None = None
+    """(classes, 256): those of the maps, if they have been counted already."""
 
     @staticmethod
     def enlarging(coarse: np.ndarray, black: np.ndarray, head: list[float] | None) -> "Prediction":
@@ -43,10 +45,13 @@ class Prediction:
         if self.restored and self.black.shape == target:
             return self
         way_back = METHODS["linear"] if self.restored else method
-        planes = np.empty((len(self.maps) + 1, *target), np.uint8)
-        for out, plane in zip(planes, [*self.maps, self.black]):
+        maps = np.empty((len(self.maps), *target), np.uint8)
+        for out, plane in zip(maps, self.maps):
             out[:] = way_back.restore(plane, source, target)
-        return Prediction(planes[:-1], planes[-1], self.head, restored=True)
+        black = np.zeros(target, np.uint8)
+        if cv2.hasNonZero(self.black):
+            black[:] = way_back.restore(self.black, source, target)
+        return Prediction(maps, black, self.head, restored=True)
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the planes: each row as its difference from the row above, compressed.

@@ -1,6 +1,7 @@
 """Validation: scoring the held-out fold at a threshold of 0.5. Each image counts once, however many ranks there are."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import family_for
+from cloudseg.scoring.levels import LevelCounts
 from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of, score_of
 from cloudseg.scoring.predictions import Prediction
@@ -102,27 +104,30 @@ class Validator:
             }
         return self.ranks.from_leader(scores)
 
-    def score_on_host(self, segmenter: Segmenter, sink: PredictionSink | None = None) -> dict[str, float]:
-        catalog = self.store.catalog
-        metric = self.metric
+    def _score(self, index: int, prediction: Prediction, blend: Blend | None) -> tuple[Marks, HeldOutImage | None]:
+        """One image's marks. With the run's `blend`, the rule's counts are taken too, while the maps are at hand."""
+        catalog, metric, family = self.store.catalog, self.metric, self.family
+        source = catalog.entries[index].size
+        restored = prediction.restore(self.method, source, self.scoring_size or source)
+        truth = Truth.of(catalog, index, self.scoring_size, metric)
+        row = self.rows[index]
+        if blend and LevelCounts.can_count(family, truth):
+            levels = LevelCounts.of(restored, truth)
+            plain = levels.plain(metric)
+            evidence = blend.evidence([replace(restored, histograms=levels.histograms)], source)
+            counts = levels.counts(row, evidence, family, plain)
+        else:
+            plain = family.plain(Evidence(restored.maps, np.ones(len(restored.maps))), truth, metric)
+            if not blend:
+                return plain, None
+            counts = ThresholdCounts.of(row, blend.evidence([restored], source), truth, metric, family, plain)
+        smaller = min(prediction, restored, key=lambda each: (each.maps if each.coarse is None else each.coarse).size)
+        return plain, HeldOutImage(row, smaller.to_bytes(), counts)
 
+    def score_on_host(self, segmenter: Segmenter, sink: PredictionSink | None = None) -> dict[str, float]:
         def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Marks, HeldOutImage | None]:
             index, (prediction,) = item
-            source = catalog.entries[index].size
-            restored = prediction.restore(self.method, source, self.scoring_size or source)
-            truth = Truth.of(catalog, index, self.scoring_size, metric)
-            plain = self.family.plain(Evidence(restored.maps, np.ones(len(restored.maps))), truth, metric)
-            if not sink:
-                return plain, None
-            # The rule's counts are taken now, while the maps and the truth are at hand.
-            row = self.rows[index]
-            counts = ThresholdCounts.of(
-                row, segmenter.blend.evidence([restored], source), truth, metric, self.family, plain
-            )
-            smaller = min(
-                prediction, restored, key=lambda each: (each.maps if each.coarse is None else each.coarse).size
-            )
-            return plain, HeldOutImage(row, smaller.to_bytes(), counts)
+            return self._score(index, prediction, segmenter.blend if sink else None)
 
         results = parallel_map(score, enumerate(segmenter.predictions([self.store])), few_cores())
         plains = []

@@ -29,7 +29,7 @@ def test_whatever_is_shrunk_equals_opencv(first, second):
 
 
 @needs_agreement
-@pytest.mark.parametrize("size", [(384, 576), (320, 480), (224, 336), (128, 192), (64, 96), (333, 517), (175, 332)])
+@pytest.mark.parametrize("size", [(384, 576), (320, 480), (224, 336), (128, 192), (64, 96), (336, 517), (175, 332)])
 @pytest.mark.parametrize("least", [0, 254])
 def test_the_tiers_of_a_full_size_image_equal_opencv(size, least):
     """Pixels that are 254 or 255 have the largest sums, and means that lie round a half."""
@@ -38,8 +38,8 @@ def test_the_tiers_of_a_full_size_image_equal_opencv(size, least):
     assert made is not None and np.array_equal(made, opencv(image, size))
 
 
-@pytest.mark.parametrize("size", [(350, 525), (1400, 480), (1399, 2099)])
-def test_whole_and_small_factors_are_left_to_opencv(size):
+@pytest.mark.parametrize("size", [(350, 525), (1400, 480), (1399, 2099), (333, 517)])
+def test_whole_small_and_uneven_factors_are_left_to_opencv(size):
     assert area.shrunk_quickly(noise((1400, 2100)), size) is None
 
 

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cloudseg.blending.blend import peak
+from cloudseg.blending.blend import peaks
 from cloudseg.scoring import rule
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
@@ -26,7 +26,7 @@ def cases():
         truth = np.stack([box(SIZE, 2, 3, *random.integers(8, 20, 2)) * (random.random() < 0.6) for _ in range(2)])
         noise = cv2.resize(random.random((4, 6, 2)), SIZE[::-1]).transpose(2, 0, 1)
         maps = (255 * (0.3 * truth + 0.6 * noise)).astype(np.uint8)
-        made.append((Evidence(maps, np.array([peak(each, 0.05) for each in maps])), truth.astype(np.uint8)))
+        made.append((Evidence(maps, peaks(Prediction(maps, maps[0]), 0.05)), truth.astype(np.uint8)))
     return made
 
 
@@ -94,7 +94,8 @@ def test_with_no_images_the_rule_is_plain(cases):
 
 
 def test_peak():
-    assert peak(np.uint8([[255, 0, 51, 102, 51]]), 0.6) == pytest.approx((1 + 0.4 + 0.2) / 3)
+    plane = np.uint8([[255, 0, 51, 102, 51]])
+    assert peaks(Prediction(plane[None], plane), 0.6) == pytest.approx([(1 + 0.4 + 0.2) / 3])
 
 
 def test_predictions_are_stored_without_loss(cases):
