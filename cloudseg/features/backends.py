@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch.nn import functional as F
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.features.onnx_block import OnnxBlock, is_plain_block
 from cloudseg.features.split import FrozenLayers
+from cloudseg.models.vit import choose_attention
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.race import fastest_first
 from cloudseg.system.errors import warn
@@ -75,12 +77,22 @@ class Encoder:
         return names.get(self.chosen or "", str(self.hardware))
 
     def _by_speed(self) -> list[str]:
-        images = drawn_image(self.frozen.shape).expand(min(cores(), 8), -1, -1, -1)
-        job = self.frozen.origin, len(self.blocks), self.hardware.precision, str(torch.__version__)
-        return fastest_first(job, {name: partial(self._run, name, images) for name in reversed(self.allowed)})
+        """One block stands for all, and a usual number of tokens for any."""
+        block: Any = self.blocks[0]
+        width = block.attn.qkv.in_features
+        tokens = torch.randn(4 * min(cores(), 4), 256, width, generator=torch.Generator().manual_seed(0))
 
-    def _run(self, name: str, images: torch.Tensor) -> list[torch.Tensor]:
-        return self._on(name)(images)
+        @torch.no_grad()
+        def run(layer: Callable[[torch.Tensor], torch.Tensor]) -> None:
+            with self.hardware.autocast():
+                for _ in range(3):  # Torch's threads spin for a while after its turn, and slow the first.
+                    layer(tokens)
+
+        with self.hardware.autocast():
+            choose_attention(block, tokens.is_cpu, tokens.shape[1])
+        layers = {"torch": block, "onnx": OnnxBlock(block, int8=False), "int8": OnnxBlock(block, int8=True)}
+        job = width, self.hardware.precision, str(torch.__version__)
+        return fastest_first(job, {name: partial(run, layer) for name, layer in layers.items()})
 
     def _opened(self, name: str) -> Encode:
         stand_ins = {block: OnnxBlock(block, name == "int8") for block in self.blocks} if name != "torch" else {}

@@ -48,7 +48,8 @@ class OnnxBackend:
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2] or 0)}))
         self.graphs = graphs
         self.session = cache(lambda file: open_session(file, cores(), providers))
-        may_round = "int8" in backends and len(providers) == 1
+        self.on_cpu = len(providers) == 1
+        may_round = "int8" in backends and self.on_cpu
         files = [self._faster(graph, "onnx" in backends) if may_round else graph.file for graph in graphs]
         self.sessions = list(map(self.session, files))
         self.session.cache_clear()

@@ -14,7 +14,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.geometry import tiles
 from cloudseg.geometry.resize import Size
 from cloudseg.scoring.predictions import Prediction, black_areas
-from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.threads import cores, few_cores, parallel_map
 
 
 class Probabilities(NamedTuple):
@@ -33,6 +33,10 @@ class Probabilities(NamedTuple):
 
 class Backend(Protocol):
     """What runs the networks: it normalises, and averages over folds and flips."""
+
+    @property
+    def on_cpu(self) -> bool:
+        """Whether the networks need the cores that also read the images."""
 
     def batch_size(self, size: Size) -> int:
         """How many inputs of this size to give it at once."""
@@ -65,8 +69,14 @@ class Predictor:
         return self.stream(self._inputs_of(store), store)
 
     def lookahead(self, size: Size | None) -> int:
-        """How many images of this size to read ahead. One of unknown size, or one that needs tiles, may be huge."""
-        return self.backend.batch_size(size) if size and self.tiles.mode == "none" else 2
+        """How many images of this size to read ahead. One of unknown size, or one that needs tiles, may be huge.
+
+        On a CPU, reading and the networks mostly take turns. Side by side, the networks' threads would keep waiting for
+        whichever of them had lost its core.
+        """
+        if not size or self.tiles.mode != "none":
+            return 2
+        return min(self.backend.batch_size(size), cores()) if self.backend.on_cpu else self.backend.batch_size(size)
 
     def inputs(self, record: Record) -> list[Input]:
         """What the back end is given for one image."""

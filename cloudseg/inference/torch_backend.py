@@ -76,6 +76,10 @@ class TorchBackend:
     most: int | None = None
     """The largest batch, once the GPU has run out of memory on a larger one."""
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.options.hardware.device.type == "cpu"
+
     def batch_size(self, size: Size) -> int:
         trainer = self.options.trainer
         count = min(trainer.batch_size, _LARGEST_BATCH)

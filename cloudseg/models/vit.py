@@ -18,6 +18,11 @@ def is_vit(name: str) -> bool:
     return name.startswith("tu-") and timm.models.is_model_in_modules(name[3:], _FAMILIES)
 
 
+def choose_attention(block: Any, on_cpu: bool, tokens: int) -> None:
+    """On a CPU in bf16, a short sequence is faster through plain matrix products than through fused attention."""
+    block.attn.fused_attn = not (on_cpu and torch.is_autocast_enabled("cpu") and tokens <= _FEW_TOKENS)
+
+
 class VitEncoder(nn.Module):
     """Returns the image and then each block's tokens as a map, as an smp encoder does with its stages.
 
@@ -50,10 +55,8 @@ class VitEncoder(nn.Module):
         size = grid[0] * self.patch[0], grid[1] * self.patch[1]
         # Bicubic, since bilinear would blur away the fine texture that the tier kept.
         fitted = images if images.shape[2:] == size else F.interpolate(images, size, mode="bicubic")
-        # On a CPU in bf16, a short sequence is faster through plain matrix products than through fused attention.
-        plain = images.is_cpu and torch.is_autocast_enabled("cpu") and grid[0] * grid[1] <= _FEW_TOKENS
         for block in self.model.blocks:
-            block.attn.fused_attn = not plain
+            choose_attention(block, images.is_cpu, grid[0] * grid[1])
         options = {"stop_early": True, "output_fmt": "NLC", "intermediates_only": True}
         tokens = self.model.forward_intermediates(fitted, indices=list(range(depth)), **options)
         return [each.unflatten(1, grid).permute(0, 3, 1, 2) for each in tokens]

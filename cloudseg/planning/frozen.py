@@ -27,6 +27,8 @@ _WIDTH = 4 * PATCH
 _HEAD_FLOPS = 26e3
 """For training `model=hybrid` on one pixel. Its thin layers get far less done in a second than that would suggest."""
 _MOST_BYTES = 6e9
+_RATE = 0.004
+_MOST_DECAY = 3
 _LEAST_PASSES = 4
 """The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
 _ENOUGH_IMAGES = 12_000
@@ -123,7 +125,16 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     folds = plan_trained_folds(plan, budget, passes / budget.folds > max(4, _ENOUGH_IMAGES / data.images))
     seen = passes * data.images / folds
     batch = plan.value("trainer.batch_size", int(np.clip(min(seen / 1000, data.images / 2), 4, 32)) // 2 * 2)
-    settings = {"trainer.batch_size": batch, "trainer.lr": 0.004, "trainer.weight_decay": 0.05}
+    settings = {"trainer.batch_size": batch, "trainer.lr": _RATE}
+    if encoding.is_hurried and passes / folds > _LEAST_PASSES:
+        # AdamW forgets over 1 / (rate * decay) steps. Here that is one pass.
+        decay = min(
+            batch / (plan.value("trainer.lr", _RATE) or _RATE) / max(data.images - budget.held_out, 1), _MOST_DECAY
+        )
+        reason = "A head would learn the stored maps by heart, so its weights decay within one pass."
+        plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
+    else:
+        settings["trainer.weight_decay"] = 0.05
     plan_steps(plan, budget, seen / batch, settings)
     hflip, vflip = not data.has_sides, not data.has_a_top
     if not (hflip and vflip):

@@ -27,7 +27,13 @@ from tests.helpers import slow
 LAPTOP, GPU = Machine(1.5e11, False), Machine(2e13, True)
 BLOBS = Fingerprint(
     **{"images": 600, "size": (300, 400), "is_one_size": True, "bands": 3, "is_colour": True, "classes": ["a"]},
-    **{"widths": {"a": 60}, "shares": [0.15], "ceilings": [1, 1, 1, 0.99, 0.97, 0.93, 0.8, 0.4, 0], "empty": 0, "overlap": 0},
+    **{
+        "widths": {"a": 60},
+        "shares": [0.15],
+        "ceilings": [1, 1, 1, 0.99, 0.97, 0.93, 0.8, 0.4, 0],
+        "empty": 0,
+        "overlap": 0,
+    },
     **{"unlabelled": 0.85, "objects": 1, "touching": 0, "up_down": 0, "left_right": 0, "upright": 0},
 )
 THREADS = replace(BLOBS, images=24, size=(600, 800), widths={"a": 3}, ceilings=[1, 0.9, 0.7, 0.4, 0.1, 0, 0, 0, 0])
@@ -120,6 +126,8 @@ def test_in_a_hurry_the_time_goes_to_the_encoder_and_not_to_edges():
     many = replace(BLOBS, images=5000, ceilings=[1, 1, 1, 1, 0.99, 0.96, 0.9, 0.7, 0.3])
     hurried, in_fp32, at_leisure = (planned(many, *each) for each in ([], ["trainer.precision=fp32"], ["model=hybrid"]))
     assert (hurried.model.arch, hurried.model.args["cells"]) == ("Probe", 12)  # That is a stride of 33.
+    batches = 4000 / hurried.trainer.batch_size
+    assert hurried.trainer.lr * hurried.trainer.weight_decay * batches == pytest.approx(1, abs=0.01)
     assert hurried.tier.size > in_fp32.tier.size and "cells" not in at_leisure.model.args
     assert "cells" not in planned(replace(many, ceilings=[1, 1, 1, 1, 0.9, 0.8, 0.5, 0.2, 0])).model.args
 
