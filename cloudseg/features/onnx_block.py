@@ -77,7 +77,7 @@ class OnnxBlock:
     def __init__(self, block: nn.Module, int8: bool) -> None:
         self.block = block
         self.int8 = int8
-        self.graph: bytes | None = None
+        self.graph = b""
         self.session = cache(lambda threads: open_session(self.graph, threads))
 
     def __call__(self, tokens: torch.Tensor, **no_mask: Any) -> torch.Tensor:

@@ -59,7 +59,7 @@ def _product(
     graph: onnx.GraphProto, node: onnx.NodeProto, weights: np.ndarray, peaks: np.ndarray
 ) -> list[onnx.NodeProto]:
     """The nodes that take the place of one product. Their constants are added to the graph."""
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
 
     def step(operator: str, *inputs: str | np.ndarray, domain: str = "") -> str:
         name = f"{node.output[0]}_int8_{len(nodes)}"

@@ -26,6 +26,7 @@ from cloudseg.models.weights import load_backbone
 from cloudseg.runtime import hardware
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
+from cloudseg.system import memory
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN, scene
 from tests.helpers import held_out_dice, noise, weights
@@ -192,8 +193,9 @@ def test_an_older_glibc_gets_a_threshold_that_it_accepts(most, wanted, monkeypat
     def mallopt(option, value):
         return 0 if option == -3 and value > most else accepted.setdefault(option, value)
 
-    monkeypatch.setattr(hardware.platform, "libc_ver", lambda: ("glibc", "2.31"))
+    monkeypatch.setattr(memory.platform, "libc_ver", lambda: ("glibc", "2.31"))
     monkeypatch.setattr(ctypes, "CDLL", lambda name: SimpleNamespace(mallopt=mallopt))
+    memory.keep_freed_memory.cache_clear()
     Hardware.of(TrainerConfig(accelerator="cpu"))
     assert accepted == {-3: wanted, -1: 1 << 30}
 

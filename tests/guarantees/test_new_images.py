@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 import cloudseg
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.batch import InputBatch
+from cloudseg.data.stores.records import Record
 from cloudseg.inference.torch_backend import InferenceOptions, TorchBackend
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
@@ -114,6 +115,9 @@ def test_a_missing_decoder_is_no_bad_image(run, command, monkeypatch):
     assert not Path("out.csv").exists()
 
 
+PIXEL = Record([np.zeros((1, 1, 3), np.uint8)], np.zeros((0, 1, 1), np.uint8))
+
+
 def backend(forward, precision="fp32"):
     return TorchBackend(
         forward, InferenceOptions(TrainerConfig(batch_size=16), Hardware(torch.device("cpu"), precision))
@@ -129,7 +133,7 @@ def test_a_batch_that_does_not_fit_is_halved(count, room):
         return numbers.reshape(-1, 1, 1, 1), numbers[:, None].clone()
 
     predictor = backend(forward)
-    maps, head = predictor(InputBatch([None] * count, None, 3))
+    maps, head = predictor(InputBatch([PIXEL] * count, None, 3))
     assert maps.ravel().tolist() == head.ravel().tolist() == list(range(3, 3 + count))
     assert count <= room or predictor.batch_size((8, 8)) <= room
 
@@ -141,10 +145,10 @@ def test_an_overflow_in_fp16_is_tried_again_in_fp32():
 
     predictor = backend(forward, "fp16")
     weight = 400.0
-    assert predictor(InputBatch([None], None, 0))[0].item() == 160
+    assert predictor(InputBatch([PIXEL], None, 0))[0].item() == 160
     weight = float("nan")
     with pytest.raises(CloudsegError, match="diverged"):
-        predictor(InputBatch([None], None, 0))
+        predictor(InputBatch([PIXEL], None, 0))
 
 
 @pytest.mark.parametrize("place", ["set/test_images", "extra/images"])
