@@ -1,7 +1,7 @@
 """The ONNX Runtime back end of a Predictor. It needs no torch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -47,26 +47,12 @@ class OnnxBackend:
         if has_cuda and device != "cpu":
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2] or 0)}))
         self.graphs = graphs
-        self.session = cache(lambda file: open_session(file, cores(), providers))
+        session = cache(lambda file: open_session(file, cores(), providers))
         self.on_cpu = len(providers) == 1
         may_round = "int8" in backends and self.on_cpu
-        files = [self._faster(graph, "onnx" in backends) if may_round else graph.file for graph in graphs]
-        self.sessions = list(map(self.session, files))
-        self.session.cache_clear()
+        files = [_faster(graph, session, "onnx" in backends) if may_round else graph.file for graph in graphs]
+        self.sessions = list(map(session, files))
         self.is_rounded = files != [graph.file for graph in graphs]
-
-    def _faster(self, graph: Graph, by_timing: bool) -> Path:
-        """The file of a graph to run on this CPU."""
-        if not (graph.int8 and by_timing):
-            return graph.int8 or graph.file
-        files = {"fp32": graph.file, "int8": graph.int8}
-        shape = 1, *self.session(graph.int8).get_inputs()[0].shape[1:]
-
-        def run(file: Path) -> None:
-            self.session(file).run(None, {"images": np.zeros(shape, np.uint8)})
-
-        ways = {name: partial(run, file) for name, file in files.items()}
-        return files[fastest_first([shape, graph.file.stat().st_size], ways)[0]]
 
     def batch_size(self, size: Size) -> int:
         if self.is_rounded:  # A batch is rounded as a whole, and one image must not change another's result.
@@ -93,3 +79,17 @@ class OnnxBackend:
 
     def to_host(self, values: np.ndarray) -> np.ndarray:
         return values
+
+
+def _faster(graph: Graph, session: Callable[[Path], Any], by_timing: bool) -> Path:
+    """The file of a graph to run on this CPU."""
+    if not (graph.int8 and by_timing):
+        return graph.int8 or graph.file
+    files = {"fp32": graph.file, "int8": graph.int8}
+    shape = 1, *session(graph.int8).get_inputs()[0].shape[1:]
+
+    def run(file: Path) -> None:
+        session(file).run(None, {"images": np.zeros(shape, np.uint8)})
+
+    ways = {name: partial(run, file) for name, file in files.items()}
+    return files[fastest_first([shape, graph.file.stat().st_size], ways)[0]]
