@@ -22,6 +22,7 @@ from benchmarks import (
     smooth,
     steps,
     stores,
+    volumes,
     whole,
 )
 from benchmarks.timing import DEVICE, linked, machine
@@ -31,9 +32,20 @@ from cloudseg.system.console import say
 
 PARTS = [
     *("loaders", "stores", "frames", "preparing", "epoch", "step", "sweep", "verdict", "fitting", "predict"),
-    *("memory", "scale", "objects", "coco", "related", "decoding"),
+    *("memory", "scale", "objects", "coco", "related", "decoding", "volumes"),
 ]
-ON_THE_DATA_ITSELF = ["answer", "release", "backends", "host", "study", "smooth", "auto", "constants", "rivals"]
+ON_THE_DATA_ITSELF = [
+    "answer",
+    "release",
+    "backends",
+    "host",
+    "study",
+    "smooth",
+    "auto",
+    "constants",
+    "rivals",
+    "nnunet",
+]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
 
@@ -80,6 +92,7 @@ def main() -> None:
             "scale": lambda: whole.scale(scratch),
             "objects": lambda: objects.objects(scratch),
             "coco": lambda: reading.coco(scratch),
+            "volumes": lambda: volumes.volumes(scratch),
             "related": reading.related,
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
@@ -90,6 +103,9 @@ def main() -> None:
             "smooth": lambda: smooth.smooth(source, scratch, arguments.set),
             "auto": lambda: auto.auto(source, scratch, arguments.set),
             "constants": lambda: constants.constants(source, arguments.out.absolute() / "constants"),
+            "nnunet": lambda: rivals.on_volumes(
+                source, scratch, arguments.out.absolute() / "environments", arguments.set
+            ),
             "rivals": lambda: rivals.rivals(source, scratch, arguments.out.absolute() / "environments"),
             "verdict": lambda: whole.verdict(root, scratch),
         }

@@ -2,8 +2,10 @@
 
 Its planner, network, loss and augmentation are its own. Three things are fitted to a CPU. A small memory target gives
 smaller patches, the schedule runs over the minutes in place of 1,000 epochs, and predictions are not mirrored.
+For volumes, a configuration and a batch size follow the gigabytes.
 """
 
+import json
 import os
 import shutil
 import sys
@@ -11,7 +13,7 @@ import time
 from pathlib import Path
 
 
-def main(folder: Path, minutes: float, gigabytes: float) -> None:
+def main(folder: Path, minutes: float, gigabytes: float, configuration: str = "2d", batch: str = "") -> None:
     os.environ.update({f"nnUNet_{name}": str(folder / name) for name in ("raw", "preprocessed", "results")})
     os.environ.update(nnUNet_n_proc_DA="2", nnUNet_wandb_enabled="0")
     import torch
@@ -24,17 +26,25 @@ def main(folder: Path, minutes: float, gigabytes: float) -> None:
     shutil.copytree(folder / "masks/train", raw / "labelsTr")
     (raw / "imagesTr").mkdir()
     images = sorted((folder / "images/train").iterdir())
+    suffix = "".join(images[0].suffixes)
     for file in images:
-        shutil.copy(file, raw / f"imagesTr/{file.stem}_0000.png")
-    generate_dataset_json(str(raw), dict(enumerate("RGB")), {"background": 0, "object": 1}, len(images), ".png")
+        shutil.copy(file, raw / f"imagesTr/{file.name.removesuffix(suffix)}_0000{suffix}")
+    channels, labels = ("RGB", ["background", "object"]) if suffix == ".png" else (["MRI"], ["background", "1", "2"])
+    values = {name: value for value, name in enumerate(labels)}
+    generate_dataset_json(str(raw), dict(enumerate(channels)), values, len(images), suffix)
     extract_fingerprints([1], num_processes=2)
     plan_experiments([1], gpu_memory_target_in_gb=gigabytes, overwrite_plans_name="small")
-    preprocess([1], "small", ["2d"], [2])
+    if batch:
+        file = folder / "preprocessed/Dataset001_Set/small.json"
+        plans = json.loads(file.read_text())
+        plans["configurations"][configuration]["batch_size"] = int(batch)
+        file.write_text(json.dumps(plans))
+    preprocess([1], "small", [configuration], [2])
 
     os.environ.update(nnUNet_n_proc_DA="0")  # The cores are busy, so workers would gain nothing.
     torch.set_num_threads(os.cpu_count())
     cpu = torch.device("cpu")
-    trainer = get_trainer_from_args("1", "2d", "all", plans_identifier="small", device=cpu)
+    trainer = get_trainer_from_args("1", configuration, "all", plans_identifier="small", device=cpu)
     trainer.on_train_start()
     trainer.network.train()
     began, steps = time.perf_counter(), 0
@@ -49,9 +59,9 @@ def main(folder: Path, minutes: float, gigabytes: float) -> None:
     predictor.initialize_from_trained_model_folder(trainer.output_folder_base, ("all",))
     test = sorted((folder / "images/test").iterdir())
     predictor.predict_from_files_sequential(
-        [[str(file)] for file in test], [str(folder / "predicted" / file.stem) for file in test]
+        [[str(file)] for file in test], [str(folder / "predicted" / file.name.removesuffix(suffix)) for file in test]
     )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *map(float, sys.argv[2:]))
+    main(Path(sys.argv[1]), *map(float, sys.argv[2:4]), *sys.argv[4:])

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +15,13 @@ from benchmarks.auto import MINUTES, SETS
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config
+from cloudseg.data.folds import make_folds
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
 from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.metrics import Areas, metric_named, points_of, score_of
+from cloudseg.submission.score_volumes import score_volume_folders
 from cloudseg.system.console import table
 
 PACKAGES = {"nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
@@ -81,6 +84,34 @@ def score(setup: Setup, sets: Path, folder: Path, python: Path, minutes: float) 
     subprocess.run(command, check=True, cwd=folder, stdout=sys.__stderr__)
     seconds = time.perf_counter() - began
     return [f"{_dice(folder / 'predicted', truths, config):.3f}", f"{seconds / 60:.1f} min"]
+
+
+def on_volumes(root: Path, scratch: Path, environments: Path, configurations: Sequence[str] = ()) -> str:
+    """nnU-Net on the Decathlon's hippocampi, with the volumes that `experiment=auto` holds out. Each has its batch."""
+    python = _python_of("nnunet", environments)
+    catalog = open_source(discover(DataConfig(root=str(root)))).catalog
+    held_out = make_folds(catalog, 10) == 0
+    rows = []
+    for configuration, batch in (each.split(":") for each in configurations or ("2d:32", "3d_fullres:2")):
+        folder = scratch / f"nnunet-{configuration}"
+        for name, is_held_out in zip(catalog.ids, held_out):
+            for kind, source in (("images", "imagesTr"), ("masks", "labelsTr")):
+                link = folder / kind / ("test" if is_held_out else "train") / f"{name}.nii.gz"
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(root.absolute() / source / link.name)
+        (folder / "predicted").mkdir()
+        began = time.perf_counter()
+        script = Path(__file__).with_name("rival_nnunet.py").absolute()
+        subprocess.run(
+            [python, "-I", script, folder, "10", "8", configuration, batch],
+            check=True,
+            cwd=folder,
+            stdout=sys.__stderr__,
+        )
+        minutes = (time.perf_counter() - began) / 60
+        dice = score_volume_folders(folder / "predicted", folder / "masks/test", metric_named("volume_dice"), {})
+        rows.append([f"{PACKAGES['nnunet']}, {configuration}", f"{dice:.3f}", f"{minutes:.1f} min"])
+    return table(["rival", "held-out volume Dice", "its time"], rows)
 
 
 def rivals(sets: Path, scratch: Path, environments: Path) -> str:

@@ -161,3 +161,18 @@ class Matched(cloudseg.Metric):
 
     def count(self, overlap, predicted, true):
         return overlap - 0.1 * (predicted - overlap), true
+
+
+class Levels(nn.Module):
+    """Needs no training: the middle channel's level says the class, so predictions have a known right value."""
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.idle = nn.Parameter(torch.zeros(()))
+        self.classes = classes
+
+    def forward(self, images):
+        middle = images[:, images.shape[1] // 2]
+        grey, bright = 10 * (0.9 - (middle - 0.3).abs()), 10 * (middle - 1.3)
+        planes = {1: [10 * (middle + 0.6)], 2: [grey, bright], 3: [torch.zeros_like(grey), grey, bright]}
+        return torch.stack(planes[self.classes], 1) + 0 * self.idle

@@ -10,7 +10,6 @@ from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.data import locate
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.base import LabelFormat
-from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.system.errors import CloudsegError, blaming_the_image, some, warn
 
 
@@ -40,7 +39,7 @@ def read_alike(data: DataConfig, labels: LabelFormat, own: Catalog, read: Callab
 
     The data set is read by itself first, so that it may also use other values, such as 1 where `own` has 255.
     """
-    is_unnamed = isinstance(labels, MaskFiles) and not (labels.names_file or data.values)
+    is_unnamed = labels.has_bare_values and not data.values
     if not (is_unnamed and (legend := own.legend or _usual_legend(own, data))):
         return read(data)
     alone = blaming_the_image(lambda: read(data))

@@ -22,11 +22,15 @@ _FLAT = 0.3
 _CHUNK = 256
 
 
+def _picture(store: Store, index: int) -> np.ndarray:
+    return store.catalog.entries[index].middle(store.read(index).image, store.tier)
+
+
 def thumbnails_of(store: Store) -> np.ndarray:
     """(images, side, side) uint8: each image in grey."""
 
     def of_image(index: int) -> np.ndarray:
-        small = METHODS["area"].shrink(store.read(index).image, (THUMBNAIL, THUMBNAIL))
+        small = METHODS["area"].shrink(_picture(store, index), (THUMBNAIL, THUMBNAIL))
         return np.asarray(small.mean(axis=2).round(), np.uint8)
 
     return np.array(list(parallel_map(of_image, range(len(store)))), np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
@@ -34,7 +38,7 @@ def thumbnails_of(store: Store) -> np.ndarray:
 
 def store_detail(thumbnails: Store) -> np.ndarray:
     """`detail` of a store whose images have the thumbnails' size."""
-    return detail([thumbnails.read(index).image.mean(axis=2, dtype=np.float32) for index in range(len(thumbnails))])
+    return detail([_picture(thumbnails, index).mean(axis=2, dtype=np.float32) for index in range(len(thumbnails))])
 
 
 def detail(thumbnails: Iterable[np.ndarray]) -> np.ndarray:

@@ -26,7 +26,7 @@ class Relabelled(CatalogStore):
         return self.images
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
-        masks = self.catalog.all_masks(index, self.sizes[index], self.tier.method)
+        masks = self.catalog.all_masks(index, self.tier)
         return Record(self.images.read(index, window).frames, pack_bits(masks[:, window[0], window[1]]))
 
 
@@ -51,6 +51,7 @@ class Joined(Store):
         self.channels = parts[0].channels
         self.tier = parts[0].tier
         self.target = parts[0].target
+        self.has_volumes = parts[0].has_volumes
 
     @property
     def parts(self) -> Sequence[Store]:

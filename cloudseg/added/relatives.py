@@ -14,7 +14,7 @@ from cloudseg.geometry.resize import METHODS, Tier
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.runs.folder import RunFolder
 from cloudseg.system.errors import counted, some, warn
-from cloudseg.system.threads import parallel_map
+from cloudseg.system.threads import sparing_map
 
 
 def warn_of_copies(runs: Sequence[RunFolder], labelled: Labelled, scored: Sequence[str]) -> None:
@@ -35,10 +35,10 @@ def warn_of_copies(runs: Sequence[RunFolder], labelled: Labelled, scored: Sequen
     def thumbnail(row: int) -> np.ndarray:
         entry = catalog.entries[row]
         pixels = labelled.images.read(entry.id, WHOLE, METHODS["dct"].reduction(entry.size, (256, 256)))
-        return np.asarray(resized(pixels, size, Tier(size)).mean(axis=2))
+        return np.asarray(resized(entry.middle(pixels, Tier()), size, Tier(size)).mean(axis=2))
 
     ungrouped = [replace(seen.entries[row], group=None) for row in firsts.values()]
-    ours = detail(parallel_map(thumbnail, range(len(catalog))))
+    ours = detail(sparing_map(thumbnail, range(len(catalog)), catalog.most_voxels))
     copied = set[int]().union(*find_copies(ungrouped, detail(seen.thumbnails[list(firsts.values())]), catalog, ours))
     originals = set(filter(None, (original_name(entry.id) for entry in ungrouped)))
     if names := [name for row, name in enumerate(catalog.ids) if row in copied or original_name(name) in originals]:

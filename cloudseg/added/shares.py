@@ -84,7 +84,7 @@ class AddedData:
                     f"{name}: its images have {store.channels} channels, and those of data.root have {own.channels}. "
                     "Choose the same ones in both with data.bands."
                 )
-            if self.config.tiles.mode == "none" and set(store.sizes) != {own.size}:
+            if self.config.tiles.mode == "none" and not own.has_volumes and set(store.sizes) != {own.size}:
                 raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
         profile = ImageProfile.of(self.own, self.config.data)
         for folder, store in zip(self.config.data.extra or (), self.data.added):

@@ -20,7 +20,7 @@ from cloudseg.scoring.summary import Summary
 from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged
-from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.threads import few_cores, sparing_map
 
 _OPEN_FILES = 100
 """A folder of runs may have more files of predictions than a process may hold open."""
@@ -116,7 +116,7 @@ class Ensemble:
     @property
     def by_objects(self) -> bool:
         """Whether its metric counts objects. The counts show that, so a user's own metric need not be here."""
-        return self.counts.object_points.size > 0
+        return self.counts.object_points.size > 0 and not self.lead.catalog.has_volumes
 
     def _count(self) -> ThresholdCounts:
         kept = [self.lead.folder.fold(fold).counts for fold in self.folds]
@@ -131,7 +131,8 @@ class Ensemble:
         def count(row: int) -> ThresholdCounts:
             return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric, family)
 
-        return ThresholdCounts.join(list(progress(parallel_map(count, rows, few_cores()), len(rows), "Scoring")))
+        by_image = sparing_map(count, rows, self.lead.catalog.most_voxels, few_cores())
+        return ThresholdCounts.join(list(progress(by_image, len(rows), "Scoring")))
 
 
 def check_whole(run: Run) -> None:

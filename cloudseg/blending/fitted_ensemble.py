@@ -17,7 +17,7 @@ from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import DICE
 from cloudseg.scoring.scores import Scores, cross_fitting_parts
 from cloudseg.system.console import progress
-from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.threads import few_cores, sparing_map
 
 _LONGER_SIDE = 96
 """The longer side of the maps that weights are fitted on. More pixels would only repeat their neighbours."""
@@ -69,12 +69,18 @@ class FittedEnsemble(Ensemble):
         def of_image(place: int) -> tuple[int, np.ndarray]:
             row = pool.rows[place]
             source = catalog.entries[row].size
-            size = min(fitted(source, _LONGER_SIDE), source)
-            maps = np.stack([pool.prediction(number, row, size).maps[: len(catalog.classes)] for number in candidates])
-            return int(self.parts[place]), products(maps, Truth.of(catalog, row, size, DICE))
+            size = source if catalog.has_volumes else min(fitted(source, _LONGER_SIDE), source)
+            rows = slice(None, None, size[0] * size[1] // _LONGER_SIDE**2 // 8 * 2 + 1)  # A sample of a volume's.
+            maps = [
+                pool.prediction(number, row, size).maps[: len(catalog.classes), rows].copy() for number in candidates
+            ]
+            masks, counted, *_ = Truth.of(catalog, row, size, DICE)
+            truth = Truth(masks[:, rows], None if counted is None else counted[rows])
+            return int(self.parts[place]), products(np.stack(maps), truth)
 
         sums: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(()))
-        for part, each in progress(parallel_map(of_image, self._by_fold(), few_cores()), len(pool.rows), "Weighing"):
+        by_image = sparing_map(of_image, self._by_fold(), catalog.most_voxels, few_cores())
+        for part, each in progress(by_image, len(pool.rows), "Weighing"):
             sums[part] = sums[part] + each
         return sums
 
@@ -109,7 +115,8 @@ class FittedEnsemble(Ensemble):
             )
             return [ThresholdCounts.of(row, evidence, truth, metric, family) for evidence in blends]
 
-        by_image = progress(parallel_map(count, self._by_fold(), few_cores()), len(pool.rows), "Scoring")
+        counts = sparing_map(count, self._by_fold(), pool.lead.catalog.most_voxels, few_cores())
+        by_image = progress(counts, len(pool.rows), "Scoring")
         joined = (ThresholdCounts.join(list(each)) for each in zip(*by_image))
         return {weights: each[np.argsort(each.rows)] for weights, each in zip(members, joined)}
 

@@ -29,6 +29,11 @@ def mean_of_models(models: Sequence[SavedModel]) -> SavedModel:
     if len(models) == 1:
         return first
     for other in models[1:]:
+        if other.has_volumes != first.has_volumes:
+            raise CloudsegError(
+                f"Cannot blend {first.members[0].path} and {other.members[0].path}: one takes volumes, and the other "
+                "images. Load them one at a time."
+            )
         if other.classes != first.classes:
             raise CloudsegError(
                 f"Cannot blend {first.members[0].path} and {other.members[0].path}: their classes differ "

@@ -48,6 +48,10 @@ def export(config: Config) -> None:
     name_added_data(data, "export")
     layout = discover(data)
     source = open_source(layout, "train", config.cache.folder)
+    if source.images.has_volumes:
+        raise CloudsegError(
+            "export writes images, and these are volumes. To keep a resized copy, use `cloudseg prepare`."
+        )
     store = stores_for(source, [config.tier], config.cache)[0]
     if store.target.ignores and (data.ignore or data.source):
         raise CloudsegError(

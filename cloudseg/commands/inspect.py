@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.data.unused import name_added_data, name_unused_data_settings
 from cloudseg.experiments.assignment import assign_folds
 from cloudseg.geometry import rle
+from cloudseg.geometry.grid import show_shape
 from cloudseg.geometry.resize import show_size
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import byte_size, say, table
@@ -70,7 +72,8 @@ def inspect(config: Config) -> None:
         if data.note and not data.target.keeps_objects:
             say(data.note)
         store = LiveStore(source, catalog, tier)
-        _warn_of_flat_images(store)
+        if not store.has_volumes:
+            _warn_of_flat_images(store)
         try:
             if len(catalog) >= config.folds:
                 assign_folds(replace(config, fold="all"), layout, source, store, _COMPARED)
@@ -86,7 +89,7 @@ def inspect(config: Config) -> None:
             test, test_problems = _read_all(open_source(layout, "test", cache.folder, catalog.reading), cache)
             problems += test_problems
             rows = SubmissionRows.of(layout.sample, data, test, catalog)
-            say(f"Test data: {counted(len(test), 'image')}, for a submission of {counted(len(rows.lines), 'row')}")
+            say(f"Test data: {counted(len(test), test.noun)}, for a submission of {counted(len(rows.lines), 'row')}")
         except CloudsegError as error:
             problems.append(str(error))
     else:
@@ -110,7 +113,14 @@ def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:
 
 def _describe(catalog: Catalog) -> None:
     sizes = Counter(entry.size for entry in catalog.entries).most_common()
-    say(f"  {counted(len(catalog), 'image')}: {some(f'{show_size(size)} ({count:,})' for size, count in sizes)}")
+    if grids := [entry.grid for entry in catalog.entries if entry.grid]:
+        say(
+            f"  {counted(len(catalog), 'volume')} of slices x rows x columns: {_spread([each.shape for each in grids])}"
+        )
+        if spacings := [each.spacing for each in grids if each.spacing]:
+            say(f"  Spacing in mm: {_spread(spacings)}")
+    else:
+        say(f"  {counted(len(catalog), 'image')}: {some(f'{show_size(size)} ({count:,})' for size, count in sizes)}")
     rows = []
     for label, name in enumerate(catalog.classes):
         holders = [entry for entry in catalog.entries if label in entry.rles]
@@ -118,7 +128,12 @@ def _describe(catalog: Catalog) -> None:
         cover = f"{np.median(shares):.1%}" if shares else "-"
         of_images = f"{len(holders) / len(catalog):.0%}"
         rows.append([name, f"{len(holders):,}", of_images, f"{sum(shares) / len(catalog):.2%}", cover])
-    say(table(["class", "images", "of images", "of pixels", "median area"], rows))
+    noun, unit = f"{catalog.noun}s", "voxels" if catalog.has_volumes else "pixels"
+    say(
+        table(
+            ["class", noun, f"of {noun}", f"of {unit}", "median share" if catalog.has_volumes else "median area"], rows
+        )
+    )
     if catalog.target.ignores:
         ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
         say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), 'image')}")
@@ -127,6 +142,11 @@ def _describe(catalog: Catalog) -> None:
     say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f} in Dice")
     for note in catalog.notes:
         say(note.text)
+
+
+def _spread(triples: Sequence[Sequence[float]]) -> str:
+    least, median, most = map(show_shape, np.percentile(triples, [0, 50, 100], axis=0, method="nearest"))
+    return median if least == most else f"{median} (from {least} to {most})"
 
 
 def _warn_of_flat_images(store: Store) -> None:

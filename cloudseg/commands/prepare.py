@@ -30,4 +30,4 @@ def run(arguments: Namespace) -> None:
             cache = config.cache if split == "train" else cache_for_test(source, tiers, config.cache, read_again=True)
             for store in stores_for(source, tiers, cache):
                 place = getattr(store, "path", "read in place, with no store")
-                say(f"{split}: {counted(len(store), 'image')} at {store.tier}: {place}")
+                say(f"{split}: {counted(len(store), store.catalog.noun)} at {store.tier}: {place}")

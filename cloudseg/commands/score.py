@@ -4,6 +4,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cloudseg.commands.flags import add_dialect, data_settings, dialect_of
+from cloudseg.data.finding.inventory import files_at
+from cloudseg.data.volumes.pairing import is_volume_file
+from cloudseg.data.volumes.unlabelled import is_a_stack
 from cloudseg.geometry.resize import parse_size
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
@@ -14,7 +17,9 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, metavar="TRUTH")
     parser.add_argument("settings", nargs="*", metavar="data.KEY=VALUE", help="for folders: how to read the true masks")
     parser.add_argument("--metric", default="dice", metavar="NAME", help="as the key metric (default: dice)")
-    parser.add_argument("--size", metavar="HxW", help="the masks' size, for a truth whose objects are connected parts")
+    parser.add_argument(
+        "--size", metavar="HxW", help="the masks' size, for connected parts as objects and for distances"
+    )
     add_dialect(parser)
 
 
@@ -32,8 +37,13 @@ def run(arguments: Namespace) -> None:
         )
     if arguments.file.is_dir():
         from cloudseg.submission.score_folders import score_folders
+        from cloudseg.submission.score_volumes import score_volume_folders
 
-        say(f"{score_folders(arguments.file, arguments.truth, metric, data_settings(arguments.settings)):.4f}")
+        are_volumes = any(
+            is_volume_file(file.name) or is_a_stack(file) for file in files_at(arguments.file, [arguments.file])[:3]
+        )
+        of_folders = score_volume_folders if are_volumes else score_folders
+        say(f"{of_folders(arguments.file, arguments.truth, metric, data_settings(arguments.settings)):.4f}")
         return
     if arguments.settings:
         raise CloudsegError(f"{arguments.settings[0]} is for folders of masks. For tables, use --data PRESET.")

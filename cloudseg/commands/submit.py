@@ -55,7 +55,7 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
     data = config.data
     if root:
         data = replace(data, root=str(root), **locate.carried_to(root, data, ("images", "test_images", "sample")))
-        if not data.source and root.is_dir() and not discover(data).has_test_images and _holds_images(root):
+        if not data.source and root.is_dir() and not discover(data).has_test_images and _holds_images(root, run):
             data = replace(data, test_images=str(root.absolute()), pattern=None)
     elif data.root and not Path(data.root).exists():
         raise CloudsegError(f"{run.path} was trained on {data.root}, which is not here. Give --data ROOT.")
@@ -68,5 +68,11 @@ def _on_this_machine(run: Run, root: Path | None, cache: Path | None) -> Config:
     )
 
 
-def _holds_images(folder: Path) -> bool:
-    return any(path.suffix.lower() in SUFFIXES for path in folder.iterdir())
+def _holds_images(folder: Path, run: Run) -> bool:
+    """Volumes and folders of arrays may lie at any depth, so they are looked for as they are read."""
+    reading = run.catalog.reading
+    return (
+        reading.has_volumes
+        or bool(reading.band_files)
+        or any(path.suffix.lower() in SUFFIXES for path in folder.iterdir())
+    )

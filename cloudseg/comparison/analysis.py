@@ -37,6 +37,7 @@ class Analysis:
         self.arms = [first, *(arm for arm in arms if arm is not first)]
         self.margin = margin
         self.classes = first.run.catalog.classes
+        self.noun = first.run.catalog.noun
         self.folds = first.folds
         self.metric = first.run.metric
         self.seed_noise = statistics.seed_noise([[each.score for each in arm.seeds] for arm in arms])
@@ -159,7 +160,7 @@ class Analysis:
         """What was compared, and on what."""
         first = self.arms[0]
         arms = f"{len(self.arms)} arms that differ in: {', '.join(first.settings)}" if first.settings else "1 arm"
-        images = counted(len(first.seeds[0].folds), "image")
+        images = counted(len(first.seeds[0].folds), self.noun)
         return (
             f"{arms}. {len(self.folds)} of {first.run.fold_count} folds, {images}, "
             f"{counted(len(first.seeds), 'seed')}, scored at {show_size(first.run.config.data.scoring_size)} size. "
@@ -195,7 +196,9 @@ class Analysis:
             spread = f"a standard deviation of {self.seed_noise:.4f}"
             remarks.append(f"Seed noise: a run's {self.metric.name} has {spread} over seeds.")
         if len(self.arms) > 1:
-            remarks.append("The image bootstrap (95%) holds for these trained models only: it omits training noise.")
+            remarks.append(
+                f"The {self.noun} bootstrap (95%) holds for these trained models only: it omits training noise."
+            )
         return remarks
 
     def _seeds_remark(self, name: str, more: int | None) -> str:
@@ -226,7 +229,15 @@ class Analysis:
         def interval(low: float | None, high: float | None) -> str:
             return "-" if low is None else f"[{low:+.4f}, {high:+.4f}]"
 
-        header = ["arm", "verdict", self.metric.name, "difference", "interval", "p", "image bootstrap"]
+        header = [
+            "arm",
+            "verdict",
+            self.metric.name,
+            "difference",
+            "interval",
+            "p",
+            f"{self.noun} bootstrap",
+        ]
         return header, [
             [
                 *(row["arm"], row["verdict"], f"{row['score']:.4f}"),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.runs.comparable import can_blend, check_comparable, shared_folds
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
@@ -46,25 +47,32 @@ class Errors:
     def lost(self) -> np.ndarray:
         """Each mask's part of one minus the score."""
         scores = self.scores
-        earned, possible = np.moveaxis(scores.points, -1, 0)
-        short = possible - earned
         totals = scores.points.sum(axis=0)
-        # What a class loses is what the score would gain if it earned all its points. Its masks share that.
-        mended = np.repeat(totals[None], len(totals), axis=0)
-        np.einsum("cck->ck", mended)[:, 0] = totals[:, 1]
-        by_class = scores.metric.score(mended) - scores.score
-        lost = short * np.divide(by_class, short.sum(axis=0), out=np.zeros(len(totals)), where=short.sum(axis=0) != 0)
+        lost = np.zeros(scores.points.shape[:2])
+        for earned in range(0, totals.shape[1], 2):  # A metric of two terms has two pairs of points.
+            short = scores.points[..., earned + 1] - scores.points[..., earned]
+            # What a class loses is what the score would gain if it earned all its points. Its masks share that.
+            mended = np.repeat(totals[None], len(totals), axis=0)
+            np.einsum("cck->ck", mended)[:, earned] = totals[:, earned + 1]
+            by_class, sums = scores.metric.score(mended) - scores.score, short.sum(axis=0)
+            lost += short * np.divide(by_class, sums, out=np.zeros(len(totals)), where=sums != 0)
         # A user's metric need not be linear in its points, so the parts are scaled to add up.
-        return np.asarray(lost * ((1 - scores.score) / lost.sum() if lost.any() else 1))
+        return np.asarray(lost * ((scores.metric.perfect - scores.score) / lost.sum() if lost.any() else 1))
 
     @cached_property
     def kinds(self) -> np.ndarray:
-        return np.select([self.scores.areas.true == 0, self.scores.points[..., 0] <= 0], [FALSE_ALARM, MISSED], SHAPE)
+        scores = self.scores
+        earned = scores.areas.overlap if scores.metric.by_volume else scores.points[..., 0]
+        return np.select([scores.areas.true == 0, earned <= 0], [FALSE_ALARM, MISSED], SHAPE)
 
     @cached_property
     def wrong(self) -> np.ndarray:
         """Whether a mask is missed or is a false alarm."""
         return (self.kinds != SHAPE) & (self.lost > 0)
+
+    @property
+    def noun(self) -> str:
+        return self.scores.catalog.noun
 
     @property
     def parts(self) -> dict[str, float]:
@@ -74,9 +82,10 @@ class Errors:
     def headline(self) -> str:
         missed, shape, false = self.parts.values()
         counts = [int((self.wrong & (self.kinds == kind)).sum()) for kind in (MISSED, FALSE_ALARM)]
+        metric, score = self.scores.metric, self.scores.score
         return (
-            f"{self.scores.metric.name} is {self.scores.score:.4f} on {counted(len(self.lost), 'held-out image')}. Of "
-            f"the {1 - self.scores.score:.4f} that is lost, {missed:.4f} is from {counted(counts[0], 'mask')} that "
+            f"{metric.name} is {score:.4f} on {counted(len(self.lost), f'held-out {self.noun}')}. Of the "
+            f"{metric.perfect - score:.4f} that is lost, {missed:.4f} is from {counted(counts[0], 'mask')} that "
             f"score nothing, {shape:.4f} from shape, and {false:.4f} from {counted(counts[1], 'false alarm')}."
         )
 
@@ -87,30 +96,33 @@ class Errors:
     def by_class(self) -> Section:
         classes = self.scores.catalog.classes
         rows = [[name, *self._sums(np.arange(len(classes)) == label)] for label, name in enumerate(classes)]
+        rows = [row for row in rows if not (self.scores.metric.by_volume and row[0] == BACKGROUND)]
         return Section("By class", ["class", *KINDS, "all"], [*rows, ["all", *self._sums(np.array(True))]])
 
     def by_size(self) -> Section:
         """In quarters of the true masks by area. A false alarm goes by its predicted area."""
         areas = self.scores.areas
         shares = np.where(areas.true > 0, areas.true, areas.predicted) / self.scores.counts.pixels[:, None]
-        true = shares[areas.true > 0]
+        if self.scores.metric.by_volume:
+            shares = shares * (np.array(self.scores.catalog.classes) != BACKGROUND)
+        true = shares[(areas.true > 0) & (shares > 0)]
         edges = np.unique([0, *(np.quantile(true, [0.25, 0.5, 0.75]) if len(true) else []), 1])
         rows = []
         for low, high in pairwise(edges):
             chosen = (shares > low) & (shares <= high)
             count = (chosen & (areas.true > 0)).sum()
             rows.append([f"{100 * low:.3g}% to {100 * high:.3g}%", f"{count:,}", *self._sums(chosen)])
-        return Section("By the mask's share of its image", ["size", "true masks", *KINDS, "all"], rows)
+        return Section(f"By the mask's share of its {self.noun}", ["size", "true masks", *KINDS, "all"], rows)
 
     def confusions(self) -> Section:
         """Which class is taken for which: by pixels for one class a pixel, and else by images."""
         classes = self.scores.catalog.classes
         if confusion := self.run.folder.examples.confusion:
             counts = np.array(confusion)
-            totals, unit = counts.sum(axis=1), "pixels"
+            totals, unit = counts.sum(axis=1), "voxels" if self.scores.catalog.has_volumes else "pixels"
         else:
             missed, false = (1 * (self.wrong & (self.kinds == kind)) for kind in (MISSED, FALSE_ALARM))
-            counts, totals, unit = missed.T @ false, (self.scores.areas.true > 0).sum(axis=0), "images"
+            counts, totals, unit = missed.T @ false, (self.scores.areas.true > 0).sum(axis=0), f"{self.noun}s"
         shares = counts * (1 - np.eye(len(classes))) / np.maximum(totals, 1)[:, None]
         places = zip(*np.unravel_index(np.argsort(-shares, axis=None, kind="stable")[:SHOWN], shares.shape))
         rows = [[classes[a], classes[b], f"{counts[a, b]:,}", f"{shares[a, b]:.1%}"] for a, b in places if shares[a, b]]
@@ -123,7 +135,7 @@ class Errors:
             for row in np.argsort(-by_image, kind="stable")[:SHOWN]
             if by_image[row] > 0
         ]
-        return Section("The worst images", ["image", "faults", "lost"], rows, 2)
+        return Section(f"The worst {self.noun}s", [self.noun, "faults", "lost"], rows, 2)
 
     def _faults(self, row: int) -> str:
         counts = Counter(KINDS[kind] for kind in self.kinds[row][self.lost[row] > 0])
@@ -165,7 +177,7 @@ class Errors:
             for row, label, presence in doubted[:SHOWN]
         ]
         title = f"Labels that {who} disagrees with: {len(doubted):,}, the surest first"
-        return Section(title, ["image", "class", "labelled", "predicted presence"], rows, 3)
+        return Section(title, [self.noun, "class", "labelled", "predicted presence"], rows, 3)
 
     def sections(self, doubts: Section | None = None) -> list[Section]:
         if not doubts:

@@ -118,7 +118,7 @@ class Evaluation:
     def headline(self) -> str:
         low, high = self.interval
         interval = f" (95% interval {low:.4f} to {high:.4f})" if len(self.catalog.members) > 1 else ""
-        images = counted(len(self.catalog), "image")
+        images = counted(len(self.catalog), self.catalog.noun)
         return f"{self.metric.name} {self.score:.4f}{interval} on {images}, at {show_size(self.size)} size"
 
     @property

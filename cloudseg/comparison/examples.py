@@ -8,10 +8,12 @@ import numpy as np
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.pictures import as_rgb, fitted, overlay
+from cloudseg.data.planes import image_to_show, masks_to_show
 from cloudseg.data.stores.store import Store
+from cloudseg.geometry.tiles import bands_of
 from cloudseg.runs.records import Examples, Picture
 from cloudseg.scoring.metrics import DICE, points_of
-from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.threads import few_cores, sparing_map
 
 SIDE = 420
 """The pixels along the longer side of a picture."""
@@ -44,7 +46,10 @@ def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
     def example(place: int) -> Picture:
         row = int(scores.counts.rows[place])
         masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
-        uri = drawn_over(store.read(row).image, masks, ensemble.truth(row).masks)
+        image = image_to_show(store.catalog, row, store.read(row).image, store.tier)
+        uri = drawn_over(
+            image, *(masks_to_show(store.catalog, row, each) for each in (masks, ensemble.truth(row).masks))
+        )
         return Picture(store.ids[row], uri, float(dice[place]), float(by_image[place]))
 
     best, worst = best_and_worst(by_image, scores.counts.true)
@@ -65,16 +70,24 @@ def _confusion(ensemble: Ensemble) -> np.ndarray:
         predicted = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
         true = ensemble.truth(row).masks
         numbers = np.arange(1, len(true) + 1, dtype=np.int32)  # 0 is for a pixel without a class.
-        pairs = np.einsum("c,chw", numbers * (len(true) + 1), true) + np.einsum("c,chw", numbers, predicted)
-        return np.bincount(pairs.ravel(), minlength=(len(true) + 1) ** 2).reshape(len(true) + 1, -1)[1:, 1:]
+        counts = np.zeros((len(true) + 1) ** 2, np.int64)
+        for rows in bands_of(true.shape[1:]):
+            pairs = np.einsum("c,chw", numbers * (len(true) + 1), true[:, rows])
+            counts += np.bincount(
+                (pairs + np.einsum("c,chw", numbers, predicted[:, rows])).ravel(), minlength=len(counts)
+            )
+        return counts.reshape(len(true) + 1, -1)[1:, 1:]
 
-    return reduce(np.add, parallel_map(of_image, range(len(scores.folds)), few_cores()))
+    return reduce(np.add, sparing_map(of_image, range(len(scores.folds)), scores.catalog.most_voxels, few_cores()))
 
 
 def _patch(store: Store) -> Picture:
     """The stored pixels at the middle of one mask. The place depends on the labels alone, so arms share it."""
     catalog = store.catalog
     row = int(catalog.presence.sum(axis=1).argmax())
+    if store.has_volumes:
+        planes = as_rgb(image_to_show(catalog, row, store.read(row).image, store.tier))
+        return Picture(store.ids[row], data_uri(encode_image(planes, "png"), "png"))
     inside = np.argwhere(catalog.masks(row, (_PATCH, _PATCH)).any(axis=0))
     cell = inside[len(inside) // 2] if len(inside) else (_PATCH // 2, _PATCH // 2)
     first = np.multiply(cell, store.sizes[row]) // _PATCH

@@ -9,7 +9,7 @@ from cloudseg.config.target import TASKS, Target
 from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
 from cloudseg.geometry.resize import Size, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
-from cloudseg.geometry.spacing import METRES, unit_named
+from cloudseg.geometry.spacing import METRES, unit_named, voxel_from
 from cloudseg.system.errors import CloudsegError
 
 LABEL_FORMATS = ("rle", "masks", "coco", "yolo", "labelme", "via", "cvat", "geojson", "imagescope")
@@ -85,6 +85,11 @@ class DataConfig(Section):
     spacing: str | None = key(None, hashed=False)
     frames: int = key(1, least=1, most=128)
     frame_target: str = key("centre", choices=("centre", "last"))
+    volumes: bool | None = key(None, hashed=False)
+    voxel_size: str | None = key(None, hashed=False)
+    band_files: list[str] | None = key(None, hashed=False)
+    band_frame: int | None = key(None, hashed=False, least=0)
+    mask_file: str = key("mask", hashed=False)
     submission_size: str = key("native", after_training=True)
     task: str = key("multilabel", derived=True, choices=TASKS)
     objects: bool = key(False, derived=True)
@@ -120,6 +125,11 @@ class DataConfig(Section):
             raise CloudsegError(
                 f"data.spacing is a table's column and its unit, as pixel_size:um; got {self.spacing}. "
                 f"The units are {', '.join(METRES)}."
+            )
+        if self.voxel_size and not voxel_from(self.voxel_size):
+            raise CloudsegError(
+                "data.voxel_size is the distance between slices, between rows and between columns, with a unit, as "
+                f"3x1.5x1.5mm; got {self.voxel_size}."
             )
         if self.test and self.test == self.validation:
             raise CloudsegError(f"data.validation and data.test both name {self.test}. Remove one of them.")

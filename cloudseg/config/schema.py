@@ -12,6 +12,7 @@ from typing import Any
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import Form, Section, key, section_from, settings
 from cloudseg.config.target import TASKS
+from cloudseg.config.value_forms import axes_from
 from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size
 from cloudseg.system.errors import Advice, CloudsegError, unknown
@@ -24,6 +25,13 @@ CACHE_DIR = Advice("cache.dir", "FOLDER")
 SKIP_BAD = Advice("data.skip_bad", "true")
 OBJECT_METRICS = ("object_ap", "object_f2", "mask_ap", "panoptic", "matched_f1")
 """The built-in metrics that count objects. The labels are read before any metric is made, so this says it early."""
+
+
+VOLUME_METRICS = ("volume_dice", "surface_dice", "hausdorff95", "uw_madison")
+
+
+def needs_volumes(metric: str) -> bool:
+    return metric.partition(":")[0] in VOLUME_METRICS
 
 
 def counts_objects(metric: str) -> bool:
@@ -60,6 +68,19 @@ class TilesConfig(Section):
     @property
     def window(self) -> Size:
         return parse_size(self.size, "tiles.size")
+
+
+@dataclass
+class SlicesConfig(Section):
+    """How volumes are cut for a 2-D network."""
+
+    axes: Any = key(lambda: [0])
+    neighbours: int = key(1, least=0, most=32)
+    empty: float = key(0.25, least=0, most=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.axes = axes_from(self.axes)
 
 
 @dataclass
@@ -238,6 +259,7 @@ class Config(Section):
     downsample: str = "area"
     cache: CacheConfig = key(CacheConfig)
     tiles: TilesConfig = key(TilesConfig)
+    slices: SlicesConfig = key(SlicesConfig)
     augment: AugmentConfig = key(AugmentConfig)
     backbone: BackboneConfig = key(BackboneConfig)
     model: ModelConfig = key(ModelConfig)
@@ -279,6 +301,10 @@ class Config(Section):
     @property
     def tier(self) -> Tier:
         return Tier.parse(self.resize, self.downsample)
+
+    def stack_size(self, has_volumes: bool) -> int:
+        """How many frames or slices the network sees at once."""
+        return 2 * self.slices.neighbours + 1 if has_volumes else self.data.frames
 
     def with_epochs(self, epochs: int) -> "Config":
         return replace(self, trainer=replace(self.trainer, epochs=epochs))

@@ -31,6 +31,13 @@ def bands_from(bands: Any) -> list[int]:
     return list(positions.tolist())
 
 
+def axes_from(axes: Any) -> list[int]:
+    chosen = [0, 1, 2] if axes == "all" else np.array(axes, ndmin=1).tolist()
+    if not (chosen and all(each in (0, 1, 2) for each in chosen)):
+        raise CloudsegError(f"slices.axes is 0, 1 or 2, a list of those, or all; got {axes}.")
+    return sorted(set(map(int, chosen)))
+
+
 def folders_from(extra: Any) -> list[str]:
     folders = extra if isinstance(extra, list) else [extra]
     if not all(isinstance(each, str | int) for each in folders):

@@ -12,9 +12,14 @@ from cloudseg.data.source import Source
 from cloudseg.system.errors import Advice, counted, refuse, some, warn
 
 
+def names(known_bad: str, image: str) -> bool:
+    """Whether an item of `data.known_bad`, which may end in `*`, is for an image."""
+    return means(known_bad, image) or (known_bad.endswith("*") and image.startswith(known_bad[:-1]))
+
+
 def is_known_bad(data: DataConfig, image: str | None) -> bool:
     """Whether `data.known_bad` names an image."""
-    return bool(image) and any(means(name, image or "") for name in data.known_bad)
+    return bool(image) and any(names(each, image or "") for each in data.known_bad)
 
 
 def stopping_problems(source: Source, faults: Sequence[Problem]) -> list[Problem]:

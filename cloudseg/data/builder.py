@@ -14,7 +14,8 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog, Entry, target_of
+from cloudseg.data.catalog import Catalog, target_of
+from cloudseg.data.entry import Entry
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
@@ -77,7 +78,7 @@ def build_catalog(
 
     entries = []
     for name, entry in found.items():
-        entry = replace(entry, group=labels.groups.get(name))
+        entry = replace(entry, group=labels.groups.get(name, entry.group))
         if name in drawn:
             entries.append(_with_labels(entry, drawn[name], data.target))
         elif data.frames > 1:
@@ -89,7 +90,7 @@ def build_catalog(
             fault = f"it has no {labels.unit} (data.unlisted=empty or skip allows that)"
             problems.add(ProblemKind.IMAGE, name, f"{images.file(name) or name}: {fault}")
     elif unlisted and data.frames == 1:
-        notes.append(_note_on_unlisted(unlisted, labels, policy))
+        notes.append(_note_on_unlisted(unlisted, labels, policy, "volume" if images.has_volumes else "image"))
     notes += [*labels.notes, *_notes_on_ignored(with_no_data, wholly_ignored)]
     if wholly_ignored and not drawn:
         raise CloudsegError(f"Every pixel of {place} is ignored or has no data. Check data.ignore, and the images.")
@@ -108,11 +109,11 @@ def _entries(images: ImageSet, names: Sequence[str], problems: Problems) -> dict
     entries = {}
     for name in names:
         try:
-            size, digest, spacing = images.header(name)
+            size, digest, spacing, grid, group = images.header(name)
         except BadImage as error:
             problems.add(ProblemKind.IMAGE, name, error)
         else:
-            entries[name] = Entry(name, size, digest, size, spacing=spacing)
+            entries[name] = Entry(name, size, digest, size, group=group, spacing=spacing, grid=grid)
     return entries
 
 
@@ -168,12 +169,12 @@ def _notes_on_test_images(test: Sequence[str], images: ImageSet, data: DataConfi
     return [Note(text, NoteKind.TEST_IMAGES)]
 
 
-def _note_on_unlisted(unlisted: Sequence[str], labels: Labels, policy: Unlisted) -> Note:
+def _note_on_unlisted(unlisted: Sequence[str], labels: Labels, policy: Unlisted, noun: str) -> Note:
     if policy is Unlisted.EMPTY:
         fate = "taken as empty (data.unlisted=skip leaves them out)"
     else:
         fate = "left out (data.unlisted=empty takes them as empty)"
-    return Note(f"{counted(len(unlisted), 'image')} without a {labels.unit} ({some(unlisted, 3)}): {fate}.")
+    return Note(f"{counted(len(unlisted), noun)} without a {labels.unit} ({some(unlisted, 3)}): {fate}.")
 
 
 def _with_one_class_a_pixel(catalog: Catalog, place: object) -> Catalog:

@@ -1,12 +1,11 @@
 """The catalog: a data set's ids, sizes and labels, without its pixels. Stores and run folders each keep a copy."""
 
-import base64
 import hashlib
 import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -14,31 +13,25 @@ from typing import Any
 import numpy as np
 import zstandard
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Target
+from cloudseg.data.entry import Entry, slice_ids
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.problems import Note, NoteKind
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components, draw_cores
-from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, centres, show_size
-from cloudseg.geometry.spacing import Spacing
+from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, show_size
+from cloudseg.geometry.solids import Solid
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds volumes. A catalog of images is still written as version 1."""
 MAX_CLASSES = 256
 
 # Each field's name in the file. These are released: rename a field on the left only.
-_ENTRY_ON_DISK = {
-    "id": "id",
-    "size": "size",
-    "digest": "digest",
-    "label_size": "label_size",
-    "rles": "runs",
-    "labelled": "labelled",
-    "group": "group",
-}
 _CATALOG_ON_DISK = {
     "order": "order",
     "warnings": "doubts",
@@ -53,40 +46,6 @@ def check_class_count(classes: Iterable[object], where: object) -> None:
             f"{where} has more than the limit of {MAX_CLASSES} classes ({some(names)}). "
             "Check that what was read as a class is one."
         )
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One image of a catalog."""
-
-    id: str
-    size: Size
-    digest: str
-    """A hash of the image's content."""
-    label_size: Size
-    """The size that its masks were drawn at."""
-    rles: dict[int, bytes] = field(default_factory=dict)
-    """The packed RLE edges of each class that is present."""
-    labelled: bool = False
-    group: str | None = None
-    ignored: bytes | None = None
-    """The packed edges of the pixels that count in neither loss nor score. No class has any of them."""
-    objects: dict[int, list[bytes]] = field(default_factory=dict)
-    """Each class's single objects, where they are kept. A class without any has its connected parts as objects."""
-    spacing: Spacing | None = None
-
-    def size_at(self, tier: Tier) -> Size:
-        return tier.size_for(self.size, self.spacing)
-
-    @property
-    def sequence(self) -> str:
-        """The folder that the image is in: frames of one sequence share it."""
-        return self.id.rpartition("/")[0]
-
-    @property
-    def unit(self) -> str:
-        """The independent unit that the image belongs to: its group, or else itself. Folds never split a unit."""
-        return self.id if self.group is None else f"/{self.group}"
 
 
 @dataclass(frozen=True)
@@ -114,6 +73,20 @@ class Catalog:
     def classes(self) -> list[str]:
         return list(self.target.classes)
 
+    @property
+    def has_volumes(self) -> bool:
+        return bool(self.entries[0].grid) if self.entries else self.reading.has_volumes
+
+    @property
+    def noun(self) -> str:
+        """What messages call one of its entries."""
+        return "volume" if self.has_volumes else "image"
+
+    @property
+    def most_voxels(self) -> int:
+        """Those of its largest volume. It is 0 for images."""
+        return max((math.prod(entry.size) for entry in self.entries if entry.grid), default=0)
+
     @cached_property
     def ids(self) -> list[str]:
         return [entry.id for entry in self.entries]
@@ -130,9 +103,10 @@ class Catalog:
     def shares(self) -> np.ndarray:
         """Each class's share of an image's pixels, averaged over the images."""
         total = np.zeros(len(self.classes))
+        area = cache(lambda packed: rle.area(unpack(packed)))  # A catalog of tiles or slices repeats its entries.
         for entry in self.entries:
             for label, packed in entry.rles.items():
-                total[label] += rle.area(unpack(packed)) / math.prod(entry.label_size)
+                total[label] += area(packed) / math.prod(entry.label_size)
         return total / max(len(self), 1)
 
     @cached_property
@@ -174,7 +148,11 @@ class Catalog:
     def _swapped_size_warning(self, size: Size | None) -> str | None:
         """A warning if `size` would have the images' shape had it not been written width first."""
         shapes = {height / width for height, width in (entry.size for entry in self.entries)}
-        if size is None or not all(abs(shape * size[0] / size[1] - 1) < 0.1 < abs(shape - 1) for shape in shapes):
+        if (
+            size is None
+            or self.has_volumes
+            or not all(abs(shape * size[0] / size[1] - 1) < 0.1 < abs(shape - 1) for shape in shapes)
+        ):
             return None
         return f"resize={show_size(size)} stretches the images. Sizes are height x width: {show_size(size[::-1])}?"
 
@@ -204,23 +182,25 @@ class Catalog:
 
         return replace(self, target=self.target.with_classes(classes), entries=list(map(moved, self.entries)))
 
-    def masks(self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]) -> np.ndarray:
+    def masks(
+        self, index: int, size: Size | Tier | None = None, method: DownsampleMethod = METHODS["nearest"]
+    ) -> np.ndarray:
         """(classes, height, width) 0/1, on the grid that `method` lays over the image."""
         entry = self.entries[index]
-        size = size or entry.size
-        sample = _sampler(entry.size, entry.label_size, size, method, self.order)
-        masks = np.zeros((len(self.classes), *size), np.uint8)
+        sample = entry.sampler(size, method, self.order)
+        masks = np.zeros(
+            (len(self.classes), *(entry.size_at(size) if isinstance(size, Tier) else size or entry.size)), np.uint8
+        )
         for label, packed in entry.rles.items():
             masks[label] = sample(unpack(packed))
         return masks
 
     def ignored(
-        self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]
+        self, index: int, size: Size | Tier | None = None, method: DownsampleMethod = METHODS["nearest"]
     ) -> np.ndarray:
         """(height, width) 0/1: the pixels that count in neither loss nor score."""
         entry = self.entries[index]
-        sample = _sampler(entry.size, entry.label_size, size or entry.size, method, self.order)
-        return sample(unpack(entry.ignored or EMPTY_RLE))
+        return entry.sampler(size, method, self.order)(unpack(entry.ignored or EMPTY_RLE))
 
     def counted(self, index: int, size: Size | None = None) -> np.ndarray | None:
         """(height, width) uint8: 0 at ignored pixels and 255 elsewhere. It is None if no pixel is ignored."""
@@ -231,13 +211,37 @@ class Catalog:
     ) -> list[Objects]:
         """Each class's objects."""
         entry = self.entries[index]
-        sample = _sampler(entry.size, entry.label_size, size or entry.size, method, self.order)
+        sample = entry.sampler(size, method, self.order)
         return [
             Objects(*sample.pixels_of([unpack(part) for part in entry.objects[label]]))
             if label in entry.objects
             else Objects.in_labels(components(sample(unpack(entry.rles.get(label, EMPTY_RLE)))))
             for label in range(len(self.classes))
         ]
+
+    def solids(self, index: int) -> list[Solid]:
+        """Each class's mask in a volume."""
+        entry = self.entries[index]
+        assert entry.grid
+        return [
+            Solid(unpack(entry.rles.get(label, EMPTY_RLE)), entry.grid, name != BACKGROUND)
+            for label, name in enumerate(self.classes)
+        ]
+
+    def foreground(self, index: int) -> Solid:
+        """The voxels of a volume that have any class but the background."""
+        solids = self.solids(index)
+        return Solid(rle.union([each.edges for each in solids if each.is_scored]), solids[0].grid)
+
+    def in_slices(self) -> "Catalog":
+        """The images that a table has rows for: those of the catalog, or each slice of its volumes."""
+        entries = [
+            Entry(name, entry.grid.stored_shape[1:], entry.digest, entry.grid.stored_shape[1:])
+            for entry in self.entries
+            if entry.grid
+            for name in slice_ids(entry.id, entry.grid)
+        ]
+        return replace(self, entries=entries) if self.has_volumes else self
 
     def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
         """A random pixel of one of an image's classes, as (y, x) from 0 to 1. Each class is as likely."""
@@ -250,22 +254,27 @@ class Catalog:
         place = np.unravel_index(pixel, entry.label_size, "F" if self.order == "columns" else "C")
         return np.asarray((np.array(place) + 0.5) / entry.label_size)
 
-    def all_masks(self, index: int, size: Size, method: DownsampleMethod) -> np.ndarray:
+    def all_masks(self, index: int, tier: Tier) -> np.ndarray:
         """The classes' masks, and then any cores and ignored pixels: what a store holds of an image."""
-        planes = [self.masks(index, size, method)]
+        size, method = self.entries[index].size_at(tier), tier.method
+        planes = [self.masks(index, tier, method)]
         if self.target.separates_objects:
             planes.append(np.zeros((1, *size), np.uint8))
             for objects in self.objects(index, size, method):
                 draw_cores(objects, planes[-1][0])
         if self.target.ignores:
-            planes.append(self.ignored(index, size, method)[None])
+            planes.append(self.ignored(index, tier, method)[None])
         return np.concatenate(planes) if len(planes) > 1 else planes[0]
 
     def save(self, path: Path) -> None:
         """Write JSON lines: one for the catalog, then one for each entry."""
-        head: dict[str, Any] = {"format_version": VERSION, "images": len(self), "classes": self.classes}
+        head: dict[str, Any] = {
+            "format_version": VERSION if self.has_volumes else 1,
+            "images": len(self),
+            "classes": self.classes,
+        }
         head |= to_disk(self, _CATALOG_ON_DISK) | {"notes": [note.text for note in self.notes]}
-        # What a plain data set does not need is left out, here and in each entry.
+        # What a plain data set does not need is left out.
         later = {
             "reading": self.reading.choices,
             "task": None if self.target.independent_classes else self.target.task,
@@ -279,34 +288,14 @@ class Catalog:
         with replacing(path) as file:
             file.write(json.dumps(head).encode() + b"\n")
             for entry in self.entries:
-                line = to_disk(entry, _ENTRY_ON_DISK)
-                line["runs"] = {label: _text(packed) for label, packed in entry.rles.items()}
-                if entry.ignored:
-                    line["ignored"] = _text(entry.ignored)
-                if entry.objects:
-                    line["objects"] = {label: list(map(_text, parts)) for label, parts in entry.objects.items()}
-                if entry.spacing:
-                    line["spacing"] = entry.spacing
-                file.write(json.dumps(line).encode() + b"\n")
+                file.write(json.dumps(entry.to_dict()).encode() + b"\n")
 
     @staticmethod
     def load(path: Path, cure: str) -> "Catalog":
         with reading(path, cure), path.open("rb") as file:
             head = json.loads(file.readline())
             check_version(path, head["format_version"], VERSION)
-            entries = []
-            for _ in range(head["images"]):
-                line = json.loads(file.readline())
-                line["runs"] = {int(label): base64.b64decode(text) for label, text in line["runs"].items()}
-                line["size"] = tuple(line["size"])
-                line["label_size"] = tuple(line["label_size"])
-                objects = {
-                    int(label): list(map(base64.b64decode, parts)) for label, parts in line.get("objects", {}).items()
-                }
-                ignored = base64.b64decode(line.get("ignored", "")) or None
-                spacing = line.get("spacing") and tuple(line["spacing"])
-                entry = Entry(**from_disk(line, _ENTRY_ON_DISK), ignored=ignored, objects=objects, spacing=spacing)
-                entries.append(entry)
+            entries = [Entry.from_dict(json.loads(file.readline())) for _ in range(head["images"])]
             target = target_of(entries, head.get("task", Target().task), head["classes"])
             kinds = map(NoteKind, head.get("note_kinds") or repeat(NoteKind.UNRECORDED))
             return Catalog(
@@ -325,18 +314,3 @@ def target_of(entries: Sequence[Entry], task: str, classes: Iterable[str]) -> Ta
     """The target of these images under a task. It keeps objects and ignores pixels if any of them has some."""
     by_objects = any(entry.objects for entry in entries)
     return Target.of(task, classes, by_objects=by_objects, ignores=any(entry.ignored for entry in entries))
-
-
-def _text(packed: bytes) -> str:
-    return base64.b64encode(packed).decode()
-
-
-@lru_cache(maxsize=64)
-def _sampler(image: Size, labels: Size, target: Size, method: DownsampleMethod, order: str) -> rle.Sampler:
-    def axis(image_length: int, label_length: int, target_length: int) -> np.ndarray:
-        if type(method).points is DownsampleMethod.points:  # A centred grid is the same over any size.
-            return centres(label_length, target_length)
-        return centres(label_length, image_length)[method.points(image_length, target_length)]
-
-    rows, columns = map(axis, image, labels, target)
-    return rle.Sampler(labels, rows, columns, order)

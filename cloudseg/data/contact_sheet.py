@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from cloudseg.data.pictures import colour, fitted, overlay
+from cloudseg.data.planes import Planes, image_to_show
 from cloudseg.data.stores.store import Store
 from cloudseg.system.errors import printable
 from cloudseg.system.files import replacing
@@ -15,17 +16,32 @@ _SHEET = 12
 _IGNORED = (128, 128, 128)
 
 
+def _to_show(store: Store, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """An image, its masks and its ignored pixels. A volume shows three planes."""
+    if not store.has_volumes:
+        return *store[index], store.ignored(index)
+    catalog = store.catalog
+    planes = Planes(catalog.foreground(index))
+    image = image_to_show(catalog, index, store.read(index).image, store.tier)
+    return (
+        image,
+        planes.masks(catalog.masks(index), catalog.classes),
+        planes.masks(catalog.ignored(index)[None], [""])[0],
+    )
+
+
 def draw_sheet(store: Store, path: Path) -> None:
     """Draw a contact sheet: images as the model will see them, each under its own masks."""
     with_masks = np.flatnonzero(store.catalog.presence.any(axis=1))
     pool = with_masks if len(with_masks) else np.arange(len(store))
-    chosen = pool[:: max(1, len(pool) // _SHEET)][:_SHEET]
-    figure = Figure(figsize=(14, 2.7 * -(-len(chosen) // 4) + 0.5), layout="constrained")
+    count, columns = (_SHEET // 2, 2) if store.has_volumes else (_SHEET, 4)
+    chosen = pool[:: max(1, len(pool) // count)][:count]
+    figure = Figure(figsize=(14, 2.7 * -(-len(chosen) // columns) + 0.5), layout="constrained")
     for place, index in enumerate(chosen, 1):
-        image, masks = store[index]
-        axes = figure.add_subplot(-(-len(chosen) // 4), 4, place)
-        image = np.where(store.ignored(index)[..., None], np.uint8(_IGNORED[0]), image[..., :3])
-        axes.imshow(overlay(image, masks, masks, fitted(store.sizes[index], 400)))
+        axes = figure.add_subplot(-(-len(chosen) // columns), columns, place)
+        image, masks, ignored = _to_show(store, index)
+        image = np.where(ignored[..., None], np.uint8(_IGNORED[0]), image[..., :3])
+        axes.imshow(overlay(image, masks, masks, fitted(image.shape[:2], 1600 // columns)))
         axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()
     entries = [(printable(name), colour(label)) for label, name in enumerate(store.classes[:32])]

@@ -5,17 +5,27 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from cloudseg.data.formats.band_files import files_of, folders_with_bands
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.listing import NoImages, add_by_name, list_images, natural
 
 
-def find_images(places: Sequence[str], leave_out: Sequence[Path] = ()) -> dict[str, Path]:
-    """The images that some files, folders, list files and patterns name, by their paths below a common folder."""
+def find_images(
+    places: Sequence[str], leave_out: Sequence[Path] = (), band_files: Sequence[str] = ()
+) -> dict[str, Path]:
+    """The images that some files, folders, list files and patterns name, by their paths below a common folder.
+
+    With `band_files`, an image is a folder that has those.
+    """
     files: list[Path] = []
     for place in places:
         path = Path(place).expanduser()
-        if path.is_dir() or (path.is_file() and path.suffix.lower() in (".txt", ".lst")):
+        if band_files:
+            if not (folders := folders_with_bands(path, band_files)):
+                raise NoImages(f"{place} has no folder with {files_of(Path(), band_files)[0]}. Name one that has.")
+            files += folders.values()
+        elif path.is_dir() or (path.is_file() and path.suffix.lower() in (".txt", ".lst")):
             found = list_images(path)
             if len(places) == 1:
                 outputs = [each.resolve() for each in leave_out if each.resolve().is_relative_to(path.resolve())]

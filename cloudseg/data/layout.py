@@ -5,26 +5,33 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.data_schema import NO_TEST, DataConfig
 from cloudseg.data import locate
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.finding.choice import training_labels
 from cloudseg.data.finding.messages import nothing_found
 from cloudseg.data.finding.search import Search
 from cloudseg.data.formats.arrays import archive_holds, is_array_file
+from cloudseg.data.formats.band_files import folders_with_bands
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.images.arrays import ImageArray
+from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.images.reader import ReaderImages
 from cloudseg.data.labels.base import LabelFormat
+from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.path_table import check_masks_are_listed
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.listing import Finder, images_of, with_ids
 from cloudseg.data.other_files import images_of_the_test_split, without_masks
 from cloudseg.data.splits import Splits
-from cloudseg.system.errors import CloudsegError
+from cloudseg.data.volumes.label_volumes import LabelVolumes
+from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan
+from cloudseg.data.volumes.unlabelled import find_scans
+from cloudseg.data.volumes.volume_set import VolumeSet
+from cloudseg.system.errors import CloudsegError, blaming_the_image
 
 
 def discover(data: DataConfig) -> "Layout":
@@ -45,8 +52,31 @@ class Layout:
 
     @cached_property
     def _splits(self) -> Splits | None:
-        found = training_labels(self._search)
+        found = blaming_the_image(lambda: training_labels(self._search))
+        if self._may_be_volumes(found):
+            found = LabelVolumes.search_for(self._search) or found
+        if isinstance(found, CloudsegError):
+            raise found
         return Splits(found, self._search) if found else None
+
+    def _may_be_volumes(self, found: LabelFormat | CloudsegError | None) -> bool:
+        """Slices that have been saved as images, with their labels, come before any volumes that they were cut from."""
+        data = self.data
+        if data.volumes is False or data.format not in ("auto", "masks") or self.root.is_file():
+            return False
+        if not isinstance(found, MaskFiles):
+            return not isinstance(found, LabelFormat)
+        files = blaming_the_image(lambda: found.files)
+        return (
+            bool(data.volumes) or not isinstance(files, list) or not files or files[0].suffix.lower() in TIFF_SUFFIXES
+        )
+
+    @property
+    def has_volumes(self) -> bool:
+        """Whether there are labels, and they are read as volumes."""
+        with suppress(CloudsegError):  # The labels' faults are reported where those are read.
+            return self.has_labels and bool(self.data.volumes or self.splits.found.has_volumes)
+        return False
 
     @property
     def has_labels(self) -> bool:
@@ -104,13 +134,32 @@ class Layout:
     def has_test_images(self) -> bool:
         if self.data.source:
             return bool(ReaderImages(self.data, "test", FileHashes(None)).ids)
-        return self._test_images is not None or bool(self._test_split)
+        return self._test_images is not None or bool(self._test_split or self._test_scans)
+
+    @property
+    def _test_scans(self) -> list[Scan]:
+        found = self.splits.found if self.has_volumes and not self.data.test_images else None
+        return found.test_scans if isinstance(found, LabelVolumes) and self.data.test != NO_TEST else []
+
+    def _open_test_volumes(self, hashes: FileHashes, reading: Reading) -> ImageSet:
+        data = self.data
+        scans = self._test_scans
+        if not scans:
+            places = self._test_split.values() if not self._test_images else locate.typed_places(data, "test_images")
+            scans = find_scans([*places] or [locate.require(data, "test_images")], reading.modalities, data)
+        return VolumeSet(self._test_images or self.root, scans, data, hashes, reading)
 
     def open_test_images(self, hashes: FileHashes, reading: Reading | None) -> ImageSet:
         """The test images. They are read as the training images are, and `reading` says how if that is known."""
         data = self.data
         if data.source:
             return ReaderImages(data, "test", hashes)
+        if reading and reading.has_volumes:
+            return self._open_test_volumes(hashes, reading)
+        if data.band_files:
+            place = self._test_images or locate.require(data, "test_images")
+            reading = reading or self.labels.open_images(FileHashes(hashes.cache), None).reading
+            return BandFolders(place, folders_with_bands(place, data.band_files), data, hashes, reading)
         is_found = not self._test_images and self._test_split
         place = self.root if is_found else self._test_images or locate.require(data, "test_images")
         if is_array_file(place):

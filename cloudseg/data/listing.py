@@ -42,6 +42,11 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
     names = [name for name in names if Path(name).suffix.lower() not in DICOM_SUFFIXES] or names
     if not names:
         matching = f" that match data.pattern={pattern}" if pattern else ""
+        if volume := next(place.glob("[!.]*.nii*"), None) or next(place.glob("[!.]*.nrrd"), None):
+            raise NoImages(
+                f"{place} holds no images, but volumes such as {volume.name}. Those need label volumes, "
+                "and a model that was trained on such."
+            )
         raise NoImages(f"{place} holds no images{matching}. Unzip them there, or name another folder.")
     return {name: found[name] for name in sorted(names, key=natural)}
 

@@ -5,7 +5,6 @@ from itertools import islice
 
 import numpy as np
 
-from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.images.base import ImageSet
@@ -20,10 +19,12 @@ def warn_of_odd_values(
     store: Store, images: Callable[[], ImageSet], profile: ImageProfile, reading: Reading, oddities: Oddities
 ) -> None:
     """A store holds 8-bit pixels, so some files are read again: one of each kind, and those that came out flattest."""
-    if all(kind.dtype == "uint8" and kind in (profile.kinds or [kind]) for kind in store.catalog.kinds):
+    if reading.has_volumes or all(
+        kind.dtype == "uint8" and kind in (profile.kinds or [kind]) for kind in store.catalog.kinds
+    ):
         return
     files = list(map(images().file, store.ids))
-    headers = {file: read_header(file) for file in files if file}
+    headers = {file: reading.header_of(file) for file in files if file}
     kinds = {file: ImageKind(header.dtype, header.bands) for file, header in headers.items()}
     flattest = np.argsort(
         [store.read(index).image[::_STEP, ::_STEP].std(axis=(0, 1)).min() for index in range(len(store))]

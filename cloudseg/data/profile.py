@@ -9,6 +9,7 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import ImageKind
+from cloudseg.geometry.grid import Grid, Turn, show_shape
 from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.geometry.spacing import Spacing, show_length
 from cloudseg.system.errors import counted, warn
@@ -39,6 +40,10 @@ class ImageProfile:
     """Whether the user chose the window, which then says less about the images' own range."""
     spacing: Spacing | None = None
     """The images' median spacing."""
+    voxel: tuple[float, ...] | None = None
+    """The volumes' median spacing, in millimetres."""
+    is_oriented: bool = False
+    """Whether the volumes' files had an order of axes other than the one that they were turned to."""
 
     @staticmethod
     def of(catalog: Catalog, data: DataConfig) -> "ImageProfile":
@@ -46,11 +51,15 @@ class ImageProfile:
         measures = np.array([(height, width, height / width) for height, width in sizes])
         extremes = sorted({*measures.argmin(axis=0), *measures.argmax(axis=0)})
         spacings = sorted(entry.spacing for entry in catalog.entries if entry.spacing)
+        grids = [entry.grid for entry in catalog.entries if entry.grid]
+        voxels = [each.spacing for each in grids if each.spacing]
         return ImageProfile(
             tuple(catalog.kinds),
             tuple(sizes[index] for index in extremes),
             bool(data.window or data.white_level),
             spacings[len(spacings) // 2] if spacings else None,
+            tuple(np.median(voxels, axis=0).tolist()) if voxels else None,
+            any(each.columns_first or each.turn != Turn() for each in grids),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -60,9 +69,23 @@ class ImageProfile:
     def from_dict(values: dict[str, Any]) -> "ImageProfile":
         kinds = tuple(ImageKind(*each) for each in values.get("kinds", ()))
         spacing = values.get("spacing") and tuple(values["spacing"])
+        sizes, voxel = tuple(map(tuple, values.get("sizes", ()))), values.get("voxel") and tuple(values["voxel"])
         return ImageProfile(
-            kinds, tuple(map(tuple, values.get("sizes", ()))), values.get("typed_window", False), spacing
+            kinds, sizes, values.get("typed_window", False), spacing, voxel, values.get("is_oriented", False)
         )
+
+    def odd_grid(self, grid: Grid, tier: Tier) -> list[Oddity]:
+        """Unless the tier is a spacing, other voxels mean that things reach the model at another scale."""
+        if not self.voxel:
+            return []
+        usual = f"the training volumes' usual {show_shape(self.voxel)} mm"
+        if not grid.spacing:
+            return (
+                [Oddity("spacing", f"has no known spacing, so it is not resampled to {usual}.")] if tier.spacing else []
+            )
+        if tier.spacing or np.abs(np.log(np.divide(grid.spacing, self.voxel))).max() < np.log(_SIZE_FACTOR):
+            return []
+        return [Oddity("spacing", f"has voxels of {show_shape(grid.spacing)} mm, and is not resampled to {usual}.")]
 
     def odd_spacing(self, spacing: Spacing | None, tier: Tier) -> list[Oddity]:
         if spacing or not (tier.spacing and self.spacing):

@@ -6,19 +6,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.builder import build_catalog, catalog_of_images
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.groups import read_groups
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.labels.base import LabelFormat
+from cloudseg.data.labels.base import LabelFormat, Labels
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.layout import Layout
 from cloudseg.data.other_files import report_the_rest
+from cloudseg.data.packed import unpack
 from cloudseg.data.problems import Problems
 from cloudseg.data.splits import Splits
+from cloudseg.data.volumes.stacked_labels import StackedLabels
+from cloudseg.geometry import rle
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
@@ -40,6 +46,7 @@ _LATER_KEYS = (
     *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
     *("rle_base", "rle_relative", "rle_empty", "columns", "legend"),
     *("rle_form", "class_from", "rename", "fill_boxes", "line_width", "spacing"),
+    *("voxel_size", "band_files", "band_frame", "mask_file"),
 )
 _NEEDS = {
     **dict.fromkeys(("values", "ignore"), "mask files"),
@@ -64,6 +71,10 @@ class Source:
     splits: Splits | None = None
     problems: Problems = field(default_factory=Problems)
     """What is wrong with the data, as found when the catalog is built."""
+
+    def __post_init__(self) -> None:
+        if self.labels and self.images.has_volumes:
+            self.images.foreground = self._foreground
 
     @property
     def place(self) -> object:
@@ -96,13 +107,26 @@ class Source:
         return digest_of([(self.labels or self.images).kind, contents, settings, data.frames > 1])
 
     @cached_property
-    def catalog(self) -> Catalog:
-        if not self.labels:
-            return catalog_of_images(self.images, self.problems)
+    def _labels(self) -> Labels:
+        assert self.labels
         labels = self.labels.read(self.images, self.problems)
         for name in self.left_out:
             labels.images.pop(name, None)
             labels.unreadable.add(name)
+        return labels
+
+    def _foreground(self, name: str) -> np.ndarray | None:
+        labels = self._labels
+        if name not in labels.images:
+            return None
+        masks = labels.images[name].masks.items()
+        return rle.union([unpack(packed) for label, packed in masks if labels.classes[label] != BACKGROUND])
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        if not self.labels:
+            return catalog_of_images(self.images, self.problems)
+        labels = self._labels
         if self.splits:
             labels.notes += report_the_rest(self.splits, self.problems)
         if self.group_table:
@@ -135,10 +159,14 @@ def open_source(
     data = layout.data
     hashes = FileHashes(cache)
     if split == "test":
+        if not reading and layout.has_volumes:  # The window of CT comes from the labels.
+            reading = open_source(layout, "train", cache).catalog.reading
         return Source(data, layout.open_test_images(hashes, reading), hashes=hashes)
     if split != "train":
         raise unknown("split", split, ("train", "test"))
     labels = layout.labels
+    if not labels.has_volumes and (data.volumes or (reading and reading.has_volumes)):
+        labels = StackedLabels(labels)
     images = labels.open_images(hashes, reading)
     for key, files in _NEEDS.items():
         if getattr(data, key) not in (None, [], getattr(DataConfig, key)) and key not in (

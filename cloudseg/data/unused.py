@@ -9,13 +9,15 @@ from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
+from cloudseg.data.acceptance import names
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.path_table import PathTable
 from cloudseg.data.labels.rle_table import RleLabels
-from cloudseg.data.listing import means, stem
+from cloudseg.data.listing import stem
 from cloudseg.data.patterns import is_within
 from cloudseg.data.source import Source
 from cloudseg.data.spacing import SpacingColumn, listed_spacing
+from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
@@ -69,6 +71,8 @@ def _group_pattern(source: Source, catalog: Catalog) -> str | None:
 
 
 def _files(source: Source, catalog: Catalog) -> list[Path]:
+    if isinstance(source.images, VolumeSet):
+        return [file for name in catalog.ids for file in source.images.scans[name].files]
     return [file for name in catalog.ids if (file := source.images.file(name))]
 
 
@@ -93,8 +97,8 @@ def _pattern(source: Source, catalog: Catalog) -> str | None:
 
 
 def _known_bad(source: Source, catalog: Catalog) -> str | None:
-    names = [*catalog.ids, *catalog.bad_images]
-    strangers = [each for each in source.data.known_bad if not any(means(each, name) for name in names)]
+    ids = [*catalog.ids, *catalog.bad_images]
+    strangers = [each for each in source.data.known_bad if not any(names(each, name) for name in ids)]
     return f"names {some(strangers)}, which is no training image" if strangers else None
 
 

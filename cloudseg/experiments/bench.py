@@ -28,6 +28,7 @@ from cloudseg.models.build import build_for
 from cloudseg.runtime.hardware import Hardware, cpu_has_bf16, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.console import byte_size, duration, say, table
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import advising, writing
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.threads import cores
@@ -94,6 +95,10 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
 
 def bench(config: Config) -> None:
     source = open_source(discover(config.data), "train", config.cache.folder)
+    if source.images.has_volumes:
+        raise CloudsegError(
+            "bench times images, and these are volumes. Train an epoch: its line has the speed and the data wait."
+        )
     hardware = Hardware.of(config.trainer)
     whole = store_for(source, config.tier, replace(config.cache, format="none", codec="raw"))
     config = replace(config, cache=without_auto(source, [config.tier], config.cache))
@@ -122,8 +127,8 @@ def bench(config: Config) -> None:
         forget_features()
         gc.collect()
 
-    items = round(len(training_items(config.tiles, whole)) * (1 - 1 / config.folds))
-    disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config.tiles, whole))
+    items = round(len(training_items(config, whole)) * (1 - 1 / config.folds))
+    disk = 0 if epoch_bytes < _memory() / 2 else epoch_bytes / bytes_a_second / len(training_items(config, whole))
     loader = every_epoch["gather"] + every_epoch["transfer"] + every_epoch["augment"]
     costs = Costs(disk, loader, every_epoch["model step"], hardware.device.type != "cpu", hardware.can_compile)
     rows = [[name, "once" if stored else "within gather", *_rates(cost)] for name, cost in once.items()]

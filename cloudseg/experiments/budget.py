@@ -65,7 +65,7 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     speed = measure(replace(plan.config, trainer=share), plan.data, seconds)
     held_out = sum(int(fold.holds_out(plan.run.folds).sum()) for fold in plan.pending)
     images = plan.data.most_images(plan.config.data) - held_out / len(plan.pending)
-    items = len(training_items(plan.config.tiles, plan.data.own)) / len(plan.data.own)
+    items = len(training_items(plan.config, plan.data.own)) / len(plan.data.own)
     trained_on = math.ceil(len(plan.pending) * items_in_an_epoch(math.ceil(images * items), trainer) / items)
     test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
     if plan.config.data.test not in (None, NO_TEST):  # They are predicted once more, to be scored.

@@ -61,7 +61,7 @@ def submit_what_there_is(plan: Plan, stores: Stores) -> None:
         model = SavedModel.of(
             run.catalog, [SavedMember.with_weights(run.folder, [weights])], rule, run.metric.by_objects
         )
-        write_submission(model, run, [config], stores, run.submission)
+        write_submission(model, run, [config], stores, run.submission, run.folder.predictions)
 
 
 def _settle_rule(run: Run, store: Store) -> str:
@@ -98,5 +98,5 @@ def _submit(run: Run, config: Config, stores: Stores) -> None:
     if run.folder.has_submission(wanted):
         say(f"Submission: {run.submission}")
     else:
-        write_submission(choose([run]).model, run, [config], stores, run.submission)
+        write_submission(choose([run]).model, run, [config], stores, run.submission, run.folder.predictions)
         run.folder.note_submission(wanted)

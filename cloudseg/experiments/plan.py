@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from cloudseg.added.shares import AddedData
 from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
-from cloudseg.config.schema import Config
+from cloudseg.config.schema import CACHE_DIR, Config
+from cloudseg.config.volume_settings import check_volume_settings
 from cloudseg.data.other_files import notes_on_splits
+from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.assignment import assign_folds
 from cloudseg.inference.reproduce import same_predictions
+from cloudseg.loading.training import training_items
 from cloudseg.models.losses import class_weights
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.fold import Fold
@@ -17,7 +20,7 @@ from cloudseg.runs.repair import set_aside_damage
 from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import say
-from cloudseg.system.errors import warn
+from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.training.fold import Job
 from cloudseg.training.inputs import kind_of_inputs
 from cloudseg.training.optimizers import check_optimizer
@@ -52,10 +55,14 @@ class Plan:
 
 
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
-    store = stores(config)
     layout = stores.layout(config.data)
+    if layout.has_labels:
+        check_volume_settings(config, layout.has_volumes)
+    store = stores(config)
     catalog = store.catalog
-    size = store.size if config.tiles.mode == "none" else config.tiles.window  # Mixed sizes are refused here.
+    if store.has_volumes and isinstance(store, LiveStore):
+        raise CloudsegError("Volumes are trained on from a store, and there is no room for one. Use ", CACHE_DIR, ".")
+    size = training_items(config, store).size if config.tiles.mode == "none" else config.tiles.window  # It may refuse.
     for note in (*catalog.notes, *notes_on_splits(layout.splits, catalog.ids)):
         say(str(note))
     if config.data.note and config.metric in _DICE_METRICS:

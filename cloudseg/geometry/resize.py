@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cloudseg.geometry.spacing import METRES, Spacing, rounded, show_length, split_unit
+from cloudseg.geometry.spacing import METRES, Spacing, rounded, show_length, show_voxel, split_unit, voxel_from
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
 
@@ -168,6 +168,8 @@ class Tier:
     """A factor on each image's own size."""
     spacing: float | None = None
     """The metres that a pixel is to cover."""
+    voxel: tuple[float, ...] | None = None
+    """For volumes: the metres along each of three axes, if those differ. `spacing` is then the last of them."""
 
     def __post_init__(self) -> None:
         self.method  # noqa: B018
@@ -180,6 +182,8 @@ class Tier:
             return Tier(None, downsample, scale=None if number == 1 else number)
         if number and unit in METRES:
             return Tier(None, downsample, spacing=rounded(number * METRES[unit]))
+        if voxel := isinstance(resize, str) and voxel_from(resize):
+            return Tier(None, downsample, spacing=voxel[-1], voxel=voxel if len(set(voxel)) > 1 else None)
         if resize is None or (isinstance(resize, str) and resize == "native"):
             return Tier(None, downsample)
         return Tier(parse_size(resize, "resize (unless 'native', a scale as 0.5x, or a spacing as 0.8mm)"), downsample)
@@ -192,7 +196,7 @@ class Tier:
     def resize(self) -> str:
         """The inverse of `parse`."""
         if self.spacing:
-            return show_length(self.spacing)
+            return show_voxel(self.voxel) if self.voxel else show_length(self.spacing)
         return f"{np.format_float_positional(self.scale, trim='-')}x" if self.scale else show_size(self.size)
 
     def size_for(self, size: Size, spacing: Spacing | None = None) -> Size:

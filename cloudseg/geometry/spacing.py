@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,17 @@ def spacing_of(down: Any, across: Any, unit: str) -> Spacing | None:
 def show_length(metres: float) -> str:
     unit = next((name for name in ("m", "mm", "um") if metres >= 0.05 * METRES[name]), "nm")
     return f"{np.format_float_positional(rounded(metres / METRES[unit]), trim='-')}{unit}"
+
+
+def voxel_from(text: str) -> tuple[float, ...] | None:
+    """The metres along each axis, from text such as "3x0.8x0.8mm". Other text gives None."""
+    *firsts, last = text.lower().split("x")
+    unit = split_unit(last)[1]
+    lengths = [split_unit(each)[0] for each in (*(each + unit for each in firsts), last)]
+    is_a_voxel = len(lengths) == 3 and all(lengths) and unit in METRES
+    return tuple(rounded(each * METRES[unit]) for each in lengths) if is_a_voxel else None
+
+
+def show_voxel(metres: Sequence[float]) -> str:
+    unit = split_unit(show_length(min(metres)))[1]
+    return "x".join(np.format_float_positional(rounded(each / METRES[unit]), trim="-") for each in metres) + unit

@@ -10,6 +10,12 @@ Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))
 
 
+def bands_of(size: Size, pixels: int = 2**24) -> list[slice]:
+    """An image's rows in bands of up to so many pixels, for work that would take too much memory on all at once."""
+    rows = max(1, pixels // size[1])
+    return [slice(top, top + rows) for top in range(0, size[0], rows)]
+
+
 def starts(length: int, window: int, step: int | None) -> list[int]:
     """Where tiles begin along one axis. The last one ends at the edge, and the default step is half a tile."""
     if step is not None and not 1 <= step <= window:

@@ -26,7 +26,7 @@ class BackendKind(NamedTuple):
 
 def _onnx(member: SavedMember, target: Target, device: str) -> Opened:
     backend = OnnxBackend(member.graphs, device, member.config.trainer.allowed_backends)
-    return backend, member.reading.channels * member.config.data.frames
+    return backend, member.reading.channels * member.stack_size
 
 
 def _torch_on_features(member: SavedMember, target: Target, device: str) -> Opened:

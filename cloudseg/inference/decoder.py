@@ -10,10 +10,10 @@ import numpy as np
 import PIL.Image
 
 from cloudseg.data.formats import pillow
-from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import Header, upright
 from cloudseg.data.images.base import BadImage
+from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.geometry.resize import Size, parse_size
 from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
 
@@ -22,9 +22,13 @@ Image = str | os.PathLike[str] | np.ndarray | PIL.Image.Image
 
 
 class Decoder:
-    """An image, which is decoded once for each way in which it is asked for."""
+    """An image, which is decoded once for each way in which it is asked for.
 
-    def __init__(self, image: Any) -> None:
+    Only a model's `reading` tells how to open an image that is a folder of arrays.
+    """
+
+    def __init__(self, image: Any, reading: Reading | None = None) -> None:
+        self.reading = reading or Reading()
         self.image = image
         self.path = Path(image).expanduser() if isinstance(image, str | os.PathLike) else None
         self._measured: dict[tuple[Reading, int], Measured] = {}
@@ -35,7 +39,9 @@ class Decoder:
     @cached_property
     def header(self) -> Header:
         if path := self.path:
-            return self._naming_the_file(lambda: read_header(path))
+            if is_volume_file(path.name):
+                raise CloudsegError(f"{path} is a volume, and this model takes {self.reading}. Train one on volumes.")
+            return self._naming_the_file(lambda: self.reading.header_of(path))
         if isinstance(self.image, PIL.Image.Image):
             return pillow.header_of(self.image)._replace(dtype=self._array.dtype.name)
         array = self._array

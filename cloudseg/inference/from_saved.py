@@ -8,8 +8,8 @@ from cloudseg.blending.blend import Blend, Member
 from cloudseg.data.spacing import SpacingColumn
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
-from cloudseg.inference.predictor import Predictor
 from cloudseg.inference.segmenter import Segmenter
+from cloudseg.inference.volumes import VolumeSegmenter, predictor_for
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runs.trust import own_code
 from cloudseg.system.errors import unknown
@@ -26,13 +26,17 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         with code_of(member, trust_code):
             tier = config.tier
             backend, channels = backend_for(member, model.target, device)
-        predictors.append(Predictor(backend, config.tiles, config.rule.skip_black))
+            predictor = predictor_for(backend, config, model.has_volumes, config.rule.skip_black)
+        predictors.append(predictor)
         members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
-        reading = replace(member.reading, channels=channels // config.data.frames)
+        reading = replace(member.reading, channels=channels // member.stack_size)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
         data, spacing = config.data, SpacingColumn.of(config.data)
         intakes.append(Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, spacing))
-    return Segmenter(model.classes, predictors, Blend(members, model.config.data.scoring_size), model.rule, intakes)
+    blend = Blend(members, model.config.data.scoring_size)
+    if model.has_volumes:
+        return VolumeSegmenter(model.classes, predictors, blend, model.rule, intakes, data=model.config.data)
+    return Segmenter(model.classes, predictors, blend, model.rule, intakes)
 
 
 def code_of(member: SavedMember, trust_code: bool) -> AbstractContextManager[None]:

@@ -22,7 +22,7 @@ from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.errors import CloudsegError, blaming_the_image
-from cloudseg.system.threads import branches, few_cores, parallel_map
+from cloudseg.system.threads import branches, few_cores, parallel_map, sparing_map
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ class Segmenter:
 
     def stream(
         self,
-        images: Sequence[Image],
+        images: Sequence[Any],
         size: Size | None,
         finish: Callable[[int, Evidence], T],
         skip: Callable[[int, CloudsegError], None] | None = None,
@@ -101,7 +101,7 @@ class Segmenter:
         readers = [intake.reader(images) for intake in self.intakes]
 
         def read(position: int) -> _Read:
-            image = Decoder(images[position])
+            image = Decoder(images[position], self.intakes[0].reading)
             taken = [reader(position, image) for reader in readers]
             inputs = [predictor.inputs(each.record) for predictor, each in zip(self.predictors, taken)]
             oddities = [oddity for each in taken for oddity in each.oddities]
@@ -146,7 +146,8 @@ class Segmenter:
     def evidence(self, stores: Sequence[Store]) -> Iterator[Evidence]:
         """For each item, the blended probabilities and presence scores, at the scoring size."""
         sizes = [entry.size for entry in stores[0].catalog.entries]
-        return parallel_map(lambda item: self.blend.evidence(*item), zip(self.predictions(stores), sizes), few_cores())
+        items = zip(self.predictions(stores), sizes)
+        return sparing_map(lambda item: self.blend.evidence(*item), items, stores[0].catalog.most_voxels, few_cores())
 
     def on_device(self, store: Store) -> Iterator[Any]:
         """Batches of a lone member's maps for a store's items, left on its device for a caller to score there."""

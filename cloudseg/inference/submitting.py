@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from cloudseg.config.schema import Config
+from cloudseg.config.target import Target
+from cloudseg.data.entry import Entry
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.layout import Layout
@@ -14,6 +16,7 @@ from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
 from cloudseg.inference.from_saved import code_of, segmenter_of
+from cloudseg.inference.outputs.volumes import LabelWriter, encoded_slices
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
@@ -27,12 +30,15 @@ from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.threads import few_cores, parallel_map
 
 
-def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], stores: Stores, out: Path) -> None:
+def write_submission(
+    model: SavedModel, lead: Run, configs: Sequence[Config], stores: Stores, out: Path, volumes: Path | None = None
+) -> None:
     """Predict the test images, write the file and check it.
 
     Args:
         lead: the run whose labels the rows follow.
         configs: for each member of the model, where its test images are.
+        volumes: a folder for the labels of test volumes, which are written too unless there is a sample.
     """
     data = configs[0].data
     layout = stores.layout(data)
@@ -47,19 +53,14 @@ def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], st
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
     catalog = tests[0].catalog
     rows = SubmissionRows.of(layout.sample, data, catalog, lead.catalog)
-    images = rows.images
-
-    def rles_of(item: tuple[int, Evidence]) -> list[Encoded]:
-        image, evidence = item
-        measured = evidence.within(catalog.counted(image, evidence.maps.shape[1:]))
-        return encoded(model.target, Decision(model.rule, measured), data.order_or(model.order))
-
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(model, trust_code=lead.trust_code)
-        _warn_of_odd_images(segmenter, tests[0], layout)
-        evidence = segmenter.evidence([test.subset(images) for test in tests])
-        masks = parallel_map(rles_of, zip(images, evidence), few_cores())
-        rles = dict(zip(images, progress(masks, len(images), "Predicting")))
+        if model.has_volumes:
+            writer = LabelWriter(volumes, model) if volumes and not layout.sample else None
+            rles = _of_slices(segmenter, tests, layout, data.order_or(model.order), writer)
+        else:
+            _warn_of_odd_images(segmenter, tests[0], layout)
+            rles = _of_images(segmenter, tests, rows.images, model.target, data.order_or(model.order))
     count = rows.write(out, lambda image, label: rles[image][label], form_of(data))
 
     checked = "there is no sample to check it against"
@@ -69,6 +70,42 @@ def write_submission(model: SavedModel, lead: Run, configs: Sequence[Config], st
     filled = count - sum(image is None or not rles[image][label].parts for _, image, label in rows.lines)
     content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
     say(f"Submission: {out} ({content}; {checked})")
+
+
+def _of_images(
+    segmenter: Segmenter, tests: Sequence[Store], images: list[int], target: Target, order: str
+) -> dict[int, list[Encoded]]:
+    def rles_of(item: tuple[int, Evidence]) -> list[Encoded]:
+        image, evidence = item
+        measured = evidence.within(tests[0].catalog.counted(image, evidence.maps.shape[1:]))
+        return encoded(target, Decision(segmenter.rule, measured), order)
+
+    evidence = segmenter.evidence([test.subset(images) for test in tests])
+    masks = parallel_map(rles_of, zip(images, evidence), few_cores())
+    return dict(zip(images, progress(masks, len(images), "Predicting")))
+
+
+def _of_slices(
+    segmenter: Segmenter, tests: Sequence[Store], layout: Layout, order: str, writer: LabelWriter | None
+) -> dict[int, list[Encoded]]:
+    """Each slice's masks, by its position among the slices of all the volumes."""
+    catalog, intake = tests[0].catalog, segmenter.intakes[0]
+    scans = layout.open_test_images(FileHashes(None), intake.reading)
+    found = segmenter.evidence(tests)
+
+    def of_volume(entry: Entry) -> list[list[Encoded]]:
+        assert entry.grid
+        segmenter.oddities.tell(entry.id, intake.profile.odd_grid(entry.grid, intake.tier))
+        evidence = next(found)
+        masks = segmenter.rule.masks(evidence)
+        if writer:
+            writer.write(scans.to_predict(entry.id), masks, evidence)
+        return encoded_slices(masks, entry.grid, order)
+
+    rles = [each for slices in progress(map(of_volume, catalog.entries), len(catalog), "Predicting") for each in slices]
+    if writer:
+        say(f"Predicted {counted(len(catalog), 'volume')}: {writer.folder}\n{writer.legend}")
+    return dict(enumerate(rles))
 
 
 def _warn_of_odd_images(segmenter: Segmenter, test: Store, layout: Layout) -> None:

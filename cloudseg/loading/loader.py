@@ -69,6 +69,8 @@ class Loader:
     ) -> None:
         if not isinstance(store, Store):
             raise CloudsegError("A Loader reads a Store. Make one with cloudseg.prepare or Store.from_arrays.")
+        if store.has_volumes:
+            raise CloudsegError("A Loader reads 2-D items, and this store holds volumes. Give it store.slices().")
         if batch_size < 1 or np.min(seed) < 0:
             raise CloudsegError(f"batch_size must be at least 1 and seed at least 0; got {batch_size} and {seed}.")
         self.store = store

@@ -4,13 +4,18 @@ from typing import Any
 
 import torch
 
-from cloudseg.config.schema import Config, TilesConfig
-from cloudseg.data.stores.store import Store
+from cloudseg.config.schema import Config
+from cloudseg.data.stores.slices import SliceStacks
+from cloudseg.data.stores.store import Store, View
 from cloudseg.loading.loader import Loader
 
 
-def training_items(tiles: TilesConfig, store: Store, with_mask: float = 0.0) -> Store:
-    """The images, or their tiles. Cut tiles after the folds are split, so that no image is on both sides."""
+def training_items(config: Config, store: Store) -> Store:
+    """The images, or their tiles or slices. Cut those after the folds are split, so that no image is on both sides."""
+    tiles, slices, with_mask = config.tiles, config.slices, config.trainer.with_mask
+    if store.has_volumes:
+        crops = () if tiles.mode == "none" else (tiles.window, tiles.per_image, with_mask)
+        return View(store, SliceStacks(store, store.tier, slices.axes, slices.neighbours, slices.empty, *crops))
     if tiles.mode == "none":
         return store
     return (
@@ -20,12 +25,17 @@ def training_items(tiles: TilesConfig, store: Store, with_mask: float = 0.0) -> 
     )
 
 
+def input_channels(config: Config, store: Store) -> int:
+    """What a network takes. A store of frames has stacked them already."""
+    return store.channels * config.stack_size(True) if store.has_volumes else store.channels
+
+
 def training_loader(
     config: Config, store: Store, seed: int, device: torch.device, normalisation: dict[str, Any]
 ) -> Loader:
     """The training batches of some images. `seed` is the fold's part of the random seed."""
     trainer = config.trainer
-    items = training_items(config.tiles, store, trainer.with_mask)
+    items = training_items(config, store)
     return Loader(
         items,
         min(trainer.batch_size, len(items)),

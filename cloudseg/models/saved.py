@@ -14,7 +14,7 @@ def whole_network(member: SavedMember, weights: FoldWeights, target: Target) -> 
     """One fold's network, and how many channels it takes."""
     config = member.config
     state = (load_model(weights.stored, RESTORE) if weights.stored else {}) | load_model(weights.trained)
-    channels = member.reading.channels * config.data.frames
+    channels = member.reading.channels * member.stack_size
     with torch.random.fork_rng(devices=[]):  # Loading a model should not move the caller's random numbers.
         network = build_for(config, channels, target, pretrained=False)
         if (needed := _channels_in(state, network, channels)) != channels:

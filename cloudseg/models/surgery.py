@@ -66,5 +66,6 @@ def allow_single_images(network: Network) -> None:
 def freeze_as_configured(network: Network, config: Config, store: Store) -> None:
     """Freeze the stages that `backbone.freeze` names, of a network that will train on this store."""
     if config.backbone.freeze:
-        example = network.example(store.channels, training_items(config.tiles, store).size)
+        items = training_items(config, store)
+        example = network.example(items.channels, items.size)
         freeze_stages(network, config.backbone.freeze, example)

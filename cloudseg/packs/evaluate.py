@@ -17,12 +17,14 @@ from cloudseg.comparison.examples import SIDE, best_and_worst, drawn_over
 from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import SKIP_BAD, counts_objects
+from cloudseg.config.volume_settings import check_metric
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.packed import pack, unpack
 from cloudseg.data.pictures import fitted
+from cloudseg.data.planes import image_to_show, masks_to_show
 from cloudseg.geometry import rle
-from cloudseg.geometry.resize import METHODS
+from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.from_saved import segmenter_of
 from cloudseg.packs.load import Place, folders_of, open_models
@@ -47,6 +49,8 @@ _OF_THE_MODEL = (
     "white_level",
     "orientation",
     "spacing",
+    "band_files",
+    "band_frame",
     "extra",
     "pseudo",
     "validation",
@@ -93,6 +97,7 @@ def evaluate_on(
     lead = model.members[0].path
     scorer = metric_named(config.metric) if metric or is_pack(lead) else Run(lead, trust_code=trust_code).metric
     images, catalog, data = labelled
+    check_metric(config.metric, catalog.has_volumes)
     segmenter = segmenter_of(model, str(device or "auto"), trust_code)
     size = config.data.scoring_size
     shown = _Images(images, catalog.ids)
@@ -103,9 +108,10 @@ def evaluate_on(
             return None
         truth = Truth.of(catalog, row, size, scorer)
         decision = Decision(model.rule, evidence.within(truth.counted))
-        small = METHODS["nearest"].shrink(decision.masks().transpose(1, 2, 0), fitted(truth.masks.shape[1:], SIDE))
+        flat = masks_to_show(catalog, row, decision.masks())
+        small = METHODS["nearest"].shrink(flat.transpose(1, 2, 0), fitted(flat.shape[1:], SIDE))
         marks = Marks.of(decision, truth, scorer, evidence.maps)
-        return _Marked(row, marks, [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)])
+        return _Marked(row, marks, [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)], small.shape[:2])
 
     results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
     marked = list(filter(None, progress(results, len(catalog), "Evaluating")))
@@ -115,18 +121,21 @@ def evaluate_on(
         warn(f"Skipped {counted(len(bad), 'bad image')}: {some(bad)}.")
     scored = catalog.take(each.row for each in marked)
     result = Evaluation(
-        config.metric, scorer, scored, [each.marks for each in marked], size, _trained_on(model, scored)
+        config.metric, scorer.as_published, scored, [each.marks for each in marked], size, _trained_on(model, scored)
     )
     by_image = scorer.score(result.points)
 
     def picture(place: int) -> Picture:
-        row, _, packed = marked[place]
-        small = fitted(size or catalog.entries[row].size, SIDE)
+        row, _, packed, small = marked[place]
         masks = np.array([rle.decode(unpack(each), small) for each in packed])
-        pixels = Decoder(shown[row]).pixels(segmenter.intakes[0].reading)
-        return Picture(
-            catalog.ids[row], drawn_over(pixels, masks, catalog.masks(row, small)), score=float(by_image[place])
-        )
+        if catalog.has_volumes:
+            pixels = image_to_show(catalog, row, images.read(catalog.ids[row]), Tier())
+            true = masks_to_show(catalog, row, catalog.masks(row))
+        else:
+            reading = segmenter.intakes[0].reading
+            pixels, true = Decoder(shown[row], reading).pixels(reading), catalog.masks(row, small)
+        score = float(result.metric.score(result.points[place]))
+        return Picture(catalog.ids[row], drawn_over(pixels, masks, true), score=score)
 
     best, worst = best_and_worst(by_image, result.areas.true)
     return replace(result, best=list(map(picture, best)), worst=list(map(picture, worst)))
@@ -137,6 +146,7 @@ class _Marked(NamedTuple):
     marks: Marks
     small_masks: list[bytes]
     """Its masks at the size of a picture, as packed RLE."""
+    small_size: Size
 
 
 class _Images(Sequence[Image]):
@@ -150,7 +160,7 @@ class _Images(Sequence[Image]):
         return len(self.ids)
 
     def __getitem__(self, row: Any) -> Any:
-        return self.images.file(self.ids[row]) or self.images.read(self.ids[row])
+        return self.images.to_predict(self.ids[row])
 
 
 def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> DataConfig:

@@ -22,7 +22,7 @@ def _score(choice: Choice) -> str:
         return "none, since fold=full holds nothing out"
     score = (
         f"{_literal(summary.metric)} {summary.score:.4f} (standard error {summary.standard_error:.4f}), "
-        f"out of fold on {counted(summary.images, 'image')}, at {summary.scoring_size} size"
+        f"out of fold on {counted(summary.images, summary.rule.family.noun)}, at {summary.scoring_size} size"
     )
     if choice.borrowing:
         return f"none, since fold=full holds nothing out. With the same experiment's folds in its place: {score}"
@@ -34,6 +34,7 @@ def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Calla
     config = lead.config
     trust = " --trust-code" if any(member.code_digests for member in members) else ""
     frames = f", in stacks of {config.data.frames} frames" if config.data.frames > 1 else ""
+    out = "predictions" if lead.catalog.has_volumes else "submission.csv"
     lines = [
         "# A cloudseg model",
         "",
@@ -42,7 +43,7 @@ def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Calla
         f"- Score: {_score(choice)}",
         f"- Runs on: {'ONNX Runtime' if members[0].graphs else 'torch'}",
         "",
-        _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out submission.csv{trust}", fence=3),
+        _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out {out}{trust}", fence=3),
         "",
         "## Training",
     ]

@@ -11,6 +11,7 @@ import numpy as np
 from cloudseg.data.image_arguments import find_images
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
+from cloudseg.data.volumes.unlabelled import find_scans
 from cloudseg.geometry.resize import METHODS, show_size
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.onnx_backend import FixedSize
@@ -29,13 +30,16 @@ _INT8_TOLERANCE = 0.015
 
 def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Image]:
     """A few images to compare on: those that were named, or the run's data, or else the pictures in its folder."""
+    reading = run.catalog.reading
+    if given and reading.has_volumes:
+        return _spread(find_scans(given, reading.modalities, run.config.data))
     if given:
-        return _spread(list(find_images(given).values()))
+        return _spread(list(find_images(given, band_files=reading.band_files).values()))
     for split in () if run.config.data.source else ("test", "train"):  # A user's reader is not run unasked.
         with suppress(CloudsegError):
             images = open_source(discover(run.config.data), split, reading=run.catalog.reading).images
-            return [images.file(name) or images.read(name) for name in _spread(images.ids)]
-    if not run.folder.summary:  # Then it has no pictures of held-out images either.
+            return list(map(images.to_predict, _spread(images.ids)))
+    if not run.folder.summary or reading.has_volumes:  # Then it has no pictures to predict either.
         raise CloudsegError(f"The data of {run.path} is not here. Name a few images to check ONNX on with --images.")
     examples = run.folder.examples
     channels = np.arange(segmenter.intakes[0].reading.channels) % 3
@@ -56,7 +60,7 @@ def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]
         return float(np.max([each.max() for each in _differences(in_torch, in_onnx, images)]))
 
     difference = largest_difference(images)
-    if any(
+    if not in_torch.intakes[0].reading.has_volumes and any(
         not intake.tier.size and each.tiles.mode == "none" for each, intake in zip(in_onnx.predictors, in_onnx.intakes)
     ):
         try:
@@ -94,5 +98,6 @@ def _differences(first: Segmenter, second: Segmenter, images: list[Image]) -> li
 
 
 def _another_size(segmenter: Segmenter, image: Image) -> np.ndarray:
-    pixels = Decoder(image).pixels(segmenter.intakes[0].reading, 1)
+    reading = segmenter.intakes[0].reading
+    pixels = Decoder(image, reading).pixels(reading, 1)
     return np.pad(pixels, ((0, 37), (0, 70), (0, 0)), mode="edge")

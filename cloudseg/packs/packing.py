@@ -70,7 +70,10 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
                     write_manifest(folder, replace(model, members=members))
         if request.wheels is not None:
             add_wheels(
-                folder / "wheels", request.wheels, request.onnx or any(each.config.backbone.stored for each in members)
+                folder / "wheels",
+                request.wheels,
+                request.onnx or any(each.config.backbone.stored for each in members),
+                model.has_volumes,
             )
         write_text(folder / "README.md", model_card(choice, members, command_of))
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
@@ -100,8 +103,9 @@ def _packed(
             from cloudseg.packs.onnx_export import export
 
             say(f"Writing {run.path.name} as ONNX")
-            any_size = config.tiles.mode == "none" and not intake.tier.size
-            size = run.catalog.entries[0].size_at(intake.tier)
+            any_size = config.tiles.mode == "none" and (not intake.tier.size or config.slices.axes != [0])
+            first = run.catalog.entries[0]
+            size = first.grid.shape_at(intake.tier)[1:] if first.grid else first.size_at(intake.tier)
             size = size if config.tiles.mode == "none" else config.tiles.window
             graphs = export(member, run.catalog.target, size, any_size, folder)
         else:

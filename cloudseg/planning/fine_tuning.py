@@ -13,17 +13,17 @@ from cloudseg.planning.plan import Plan
 from cloudseg.planning.schedule import plan_steps, plan_trained_folds
 from cloudseg.system.errors import warn
 
-_WIDTH = 10
+WIDTH = 10
 """Images are shrunk until a typical object is about this many pixels wide."""
 _CONTEXT = 12
 """A tile is about this many objects wide."""
 _LEAST_SIDE = 128
-_FLOPS = {3: 50e3, 4: 68e3, 5: 85e3}
+FLOPS = {3: 50e3, 4: 68e3, 5: 85e3}
 """For predicting one pixel with `model=slim` on a resnet18 of this depth. Training takes three times as many."""
-_CHANNELS = {3: [64, 48, 32], 4: [96, 64, 48, 32], 5: [128, 96, 64, 48, 32]}
-_ENOUGH_STEPS = 6000
+CHANNELS = {3: [64, 48, 32], 4: [96, 64, 48, 32], 5: [128, 96, 64, 48, 32]}
+ENOUGH_STEPS = 6000
 """From here on, a larger model or more folds gain more than further steps."""
-_LEAST_CROPS = 2000
+LEAST_CROPS = 2000
 """Where time is short, tiles are made smaller, so that this many are trained on."""
 
 
@@ -32,7 +32,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     scale, has_one_size = _plan_size(plan, data, target, budget)
     size = scaled(data.size, scale, 1)
     width, widest = data.width * scale, max(data.widths.values(), default=data.width) * scale
-    is_ample = budget.flops > 6 * _ENOUGH_STEPS * 8 * 128**2 * 3 * _FLOPS[4]
+    is_ample = budget.flops > 6 * ENOUGH_STEPS * 8 * 128**2 * 3 * FLOPS[4]
     encoder = "There is time for a larger one" if is_ample else "A small one makes the most steps"
     plan.choose(f"{why}, so a CNN is fine-tuned. {encoder}.", {"backbone": "resnet34" if is_ample else "resnet18"})
     if _has_rare_masks(data) and not target.exclusive:
@@ -41,7 +41,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     # Where classes have to be told apart, or an object's place matters, more of the scene has to be seen.
     needs_scene = len(data.classes) > 2 or data.up_down > 0.15
     wanted = np.clip(max(_CONTEXT * width, 4 * widest), 192 if needs_scene else 128, 256) * (2 if is_ample else 1)
-    affordable = max(64, math.sqrt(budget.flops / (3 * _FLOPS[4] * _LEAST_CROPS)))
+    affordable = max(64, math.sqrt(budget.flops / (3 * FLOPS[4] * LEAST_CROPS)))
     tile = 32 * round(min(wanted, affordable) / 32)
     window = _plan_tiles(plan, size, has_one_size, min(tile, 32 * max(1, min(size) // 32)))
     if _has_rare_masks(data) and (window != size or data.empty > 0.5):
@@ -60,23 +60,23 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
             {
                 "model": "slim",
                 "model.args.encoder_depth": depth,
-                "model.args.channels": _CHANNELS.get(depth, _CHANNELS[3]),
+                "model.args.channels": CHANNELS.get(depth, CHANNELS[3]),
             },
         )
 
-    if width > 2 * _WIDTH and data.bands in (1, 3) and plan.given.backbone.pretrained and not is_ample:
+    if width > 2 * WIDTH and data.bands in (1, 3) and plan.given.backbone.pretrained and not is_ample:
         reason = "Wide objects need no new first layer, and leaving it as it is makes steps faster."
         plan.choose(reason, {"backbone.freeze": 1})
     if data.empty > 0.2 and window == size and is_slim and target.independent_classes:
         reason = f"{data.empty:.0%} of the images have no mask, so a classifier learns to tell which."
         plan.choose(reason, {"model.head": True})
 
-    flops = _FLOPS.get(depth, _FLOPS[3]) * (1.9 if is_ample else 1)
+    flops = FLOPS.get(depth, FLOPS[3]) * (1.9 if is_ample else 1)
     pixels = budget.flops / (3 * flops)
     batch = int(np.clip(pixels / math.prod(window) / 1000, 4, 16))
     batch = plan.value("trainer.batch_size", 16 if budget.machine.has_gpu else batch // 2 * 2)
     steps = pixels / math.prod(window) / batch
-    folds = plan_trained_folds(plan, budget, steps > budget.folds * _ENOUGH_STEPS)
+    folds = plan_trained_folds(plan, budget, steps > budget.folds * ENOUGH_STEPS)
     rate = 0.003 if steps / folds < 3000 else 0.0015
     settings = {"trainer.batch_size": batch, "trainer.lr": rate, "trainer.encoder_lr_scale": 0.4}
     epoch_steps = plan_steps(plan, budget, steps / folds, settings)
@@ -102,10 +102,10 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
         if (best := data.ceiling(1 / scale)) < 0.8:
             warn(f"At resize={tier.resize}, a perfect model would have a Dice of {best:.2f}. Choose a larger size.")
         return scale, bool(tier.size) or data.is_one_size
-    wanted = max(_WIDTH / data.width, _LEAST_SIDE / side_of(data.size))
+    wanted = max(WIDTH / data.width, _LEAST_SIDE / side_of(data.size))
     # Predicting the held-out and the test images once may take a quarter of the time.
     affordable = math.sqrt(
-        0.25 * budget.flops / (1.8 * _FLOPS[4] * (budget.held_out + budget.test) * math.prod(data.size))
+        0.25 * budget.flops / (1.8 * FLOPS[4] * (budget.held_out + budget.test) * math.prod(data.size))
     )
     scale = min(wanted, affordable)
     thin = f"Objects are {data.width:.0f} pixels wide"

@@ -6,18 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from cloudseg.config.data_schema import NO_TEST
-from cloudseg.config.schema import Config
+from cloudseg.config.schema import Config, needs_volumes
 from cloudseg.config.target import Target
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.builder import catalog_of_images
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import grouped_by
 from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.layout import Layout
 from cloudseg.data.problems import Problems
 from cloudseg.data.related.search import related_in_the_source
 from cloudseg.data.source import Source
 from cloudseg.data.split_names import VAL
-from cloudseg.geometry.spacing import Spacing
+from cloudseg.data.volumes.series import are_slices
 from cloudseg.planning import frozen
 from cloudseg.planning.budget import Budget, side_of
 from cloudseg.planning.fine_tuning import plan_fine_tuning
@@ -26,6 +28,7 @@ from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import Split, plan_folds, plan_task
 from cloudseg.planning.schedule import plan_stretch
+from cloudseg.planning.volumes import VolumeFingerprint, plan_slices, plan_volume_task
 from cloudseg.system.threads import importing
 
 _COMPARED = 400
@@ -36,7 +39,7 @@ def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Sou
     with importing("torch"):
         catalog = accepted(source, source.catalog, [])
         test = layout.open_test_images(source.hashes, catalog.reading) if layout.has_test_images else None
-        data = fingerprint(catalog, source.images, _spacings_of(test) if test and catalog.entries[0].spacing else ())
+        data = VolumeFingerprint.of(catalog) if catalog.has_volumes else _fingerprint(catalog, source, test)
         related = related_in_the_source(catalog, source.images, 5, config.cache.folder, _COMPARED)
         own = set(layout.splits.members(VAL, catalog.ids))
         split = Split(
@@ -48,31 +51,56 @@ def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Sou
     return choices_for(Plan(config, typed), data, split, machine, len(test.ids) if test else 0, bool(layout.sample))
 
 
-def _spacings_of(test: ImageSet) -> list[Spacing | None]:
-    return [entry.spacing for entry in catalog_of_images(test, Problems()).entries]
+def _fingerprint(catalog: Catalog, source: Source, test: ImageSet | None) -> Fingerprint:
+    tests = catalog_of_images(test, Problems()).entries if test and catalog.entries[0].spacing else []
+    return fingerprint(catalog, source.images, [entry.spacing for entry in tests])
+
+
+def as_volumes(config: Config, layout: Layout, source: Source) -> Choice | None:
+    """The choice to join images into volumes, if the metric needs that, or their names or format say that they are."""
+    images = source.images
+    if config.data.volumes is not None or config.data.frames > 1 or not isinstance(images, ImageFiles):
+        return None
+    if needs_volumes(config.metric):
+        return Choice(["data.volumes=true"], "The metric scores volumes, so the images are joined as their slices.")
+    is_open = config.metric == Config().metric and not (layout.sample or config.data.target.separates_objects)
+    if is_open and are_slices(images.paths):
+        return Choice(["data.volumes=true"], "The images are the numbered slices of volumes, so they are joined.")
+    return None
 
 
 def choices_for(
-    plan: Plan, data: Fingerprint, split: Split, machine: Machine, test: int, has_sample: bool
+    plan: Plan, data: Fingerprint | VolumeFingerprint, split: Split, machine: Machine, test: int, has_sample: bool
 ) -> list[Choice]:
     given = plan.given
-    target = plan_task(plan, data, has_sample)
+    if isinstance(data, VolumeFingerprint):
+        plan_volume_task(plan, data, has_sample)
+    else:
+        target = plan_task(plan, data, has_sample)
+    images = data.images
     folds = plan_folds(plan, split)
     predicted = test * (int(given.predict.submit) + int(given.data.test not in (None, NO_TEST)))
-    held_out = data.images // folds if folds > 1 else int(split.validation.sum()) or data.images // 5
+    held_out = images // folds if folds > 1 else int(split.validation.sum()) or images // 5
     budget = Budget(machine, given.trainer.max_minutes or MINUTES, max(held_out, 1), predicted, folds)
-    encoding = frozen.encoding_for(plan, data, budget)
-    if why := _why_fine_tune(plan, data, target, encoding, budget):
-        passes = plan_fine_tuning(plan, data, target, budget, why)
+    share = 1 / folds if folds > 1 else held_out / images
+    if isinstance(data, VolumeFingerprint):
+        plan_stretch(plan, share, plan_slices(plan, data, budget))
     else:
-        passes = frozen.plan_frozen(plan, data, encoding, budget)
-    plan_stretch(plan, 1 / folds if folds > 1 else held_out / data.images, passes)
-    _plan_loss_and_rule(plan, data, target)
+        plan_stretch(plan, share, _plan_recipe(plan, data, target, budget))
+        _plan_loss_and_rule(plan, data, target)
     plan.choose(
         "No time goes on scores between epochs, and bf16 is used where it is faster.",
         {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
     )
     return plan.choices
+
+
+def _plan_recipe(plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> float:
+    """Returns how many passes over the images fit."""
+    encoding = frozen.encoding_for(plan, data, budget)
+    if why := _why_fine_tune(plan, data, target, encoding, budget):
+        return plan_fine_tuning(plan, data, target, budget, why)
+    return frozen.plan_frozen(plan, data, encoding, budget)
 
 
 def _why_fine_tune(

@@ -83,14 +83,14 @@ def plan_folds(plan: Plan, split: Split) -> int:
     if related >= 0.02 * split.related.compared:
         units = min([units, *_groups_by_name(split), *_whole_groups(split)])
         reason = next(bond.reason for bond in (*split.related.by_name, *split.related.by_pixels))
-        plan.choose(f"Some images {reason}, so they share a fold.", {"data.groups": "auto"})
+        plan.choose(f"Some {split.catalog.noun}s {reason}, so they share a fold.", {"data.groups": "auto"})
     else:
-        plan.choose("Hardly any images are related.", {"data.groups": "none"})
+        plan.choose(f"Hardly any {split.catalog.noun}s are related.", {"data.groups": "none"})
     labelled = sum(bool(entry.rles) for entry in split.catalog.entries) or images
     folds = _ALL_FOLDS if images >= _PLENTY else int(np.clip(labelled // 3, _ALL_FOLDS, 10))
     folds = max(2, min(folds, units, labelled))  # Each fold needs a mask, or its score would say nothing.
     having = f", {labelled:,} of them with a mask" if labelled < images else ""
-    plan.choose(f"With {counted(images, 'image')}{having}, one in {folds} is held out.", {"folds": folds})
+    plan.choose(f"With {counted(images, split.catalog.noun)}{having}, one in {folds} is held out.", {"folds": folds})
     return int(plan.value("folds", folds))
 
 

@@ -20,7 +20,8 @@ from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import REMAKE, RESTORE, FoldFolder
 from cloudseg.runs.records import Examples, Identity, KeptRule, Label
 from cloudseg.scoring.counts import ThresholdCounts
-from cloudseg.scoring.families import RuleFamily, family_for
+from cloudseg.scoring.families import RuleFamily
+from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.summary import Summary
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
@@ -73,6 +74,8 @@ class RunFolder:
         self.path = path
         self.identity = self._read("run.json", Identity.from_dict)
         self.submission = path / "submission.csv"
+        self.predictions = path / "predictions"
+        """The labels of test volumes."""
         self.summary_file = path / "summary.json"
         self.rule_file = path / "rule.json" if self.identity.contents.full else self.summary_file
         """The file with the rule. It records the submission too, so that a new rule calls for a new submission."""
@@ -136,7 +139,7 @@ class RunFolder:
 
     @cached_property
     def family(self) -> RuleFamily:
-        return family_for(self.catalog, self.config.rule)
+        return family_for(self.catalog, self.config.rule, self.config.metric)
 
     @property
     def label(self) -> Label:

@@ -48,7 +48,8 @@ class OutOfFold(Mapping[str, np.ndarray]):
         except CloudsegError:
             example = f" Its ids are like {next(iter(self))!r}." if self else ""
             raise NotHeldOut(f"No finished fold of this run held out {name!r}.{example}") from None
-        return self._maps(row) / np.float32(255)
+        grid, maps = self.catalog.entries[row].grid, self._maps(row)
+        return (grid.as_shown(maps) if grid else maps) / np.float32(255)
 
     def _maps(self, row: int) -> np.ndarray:
         source = self.catalog.entries[row].size

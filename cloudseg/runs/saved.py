@@ -53,6 +53,10 @@ class SavedMember:
     trained_on: Sequence[str] | None = None
     """In a pack: the start of the hash of each image that it has learned from. A run has its own records of those."""
 
+    @property
+    def stack_size(self) -> int:
+        return self.config.stack_size(self.reading.has_volumes)
+
     @staticmethod
     def of(run: RunFolder, mask_weight: int = 1, presence_weight: int = 1) -> "SavedMember":
         """The final models of all the folds that the run has finished."""
@@ -100,6 +104,10 @@ class SavedModel:
     def config(self) -> Config:
         """The first member's, whose options hold for a blend."""
         return self.members[0].config
+
+    @property
+    def has_volumes(self) -> bool:
+        return self.members[0].reading.has_volumes
 
     @property
     def target(self) -> Target:

@@ -25,6 +25,7 @@ from cloudseg.data.v1 import mark_for_empty_frames, unmarked
 from cloudseg.runs.records import Identity
 from cloudseg.scoring.counts import Arrays, dice_points
 from cloudseg.system.console import say
+from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.user_code import files_of
@@ -151,7 +152,8 @@ def name_superseded(new: StoredRun, beside: Iterable[StoredRun]) -> None:
         return
     for old in beside:
         with suppress(CloudsegError):
-            if hashed_settings(old.config) == hashed_settings(new.config) and (fault := fault_of(old, new)):
+            is_alike = hashed_settings(old.config) == hashed_settings(new.config) or new.catalog.has_volumes
+            if is_alike and (fault := fault_of(old, new)):
                 say(f"This is a new run in place of {old.path}, {fault}. That one still opens and predicts as it did.")
 
 
@@ -213,6 +215,10 @@ def _is_of_a_release(run: StoredRun) -> bool:
 
 
 def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
+    if new.catalog.has_volumes:
+        stacks = {digest_of([[unmarked(each.digest)], None])[:24] for each in old.catalog.entries}
+        were_images = all(each.digest in stacks for each in new.catalog.entries) and not new.config.data.volumes
+        return "which read the slices of these stacks as bands and classes" if were_images else None
     ids = set(new.catalog.ids)
     shared = old.catalog.take(index for index, name in enumerate(old.catalog.ids) if name in ids)
     if _has_note(new.catalog, NoteKind.TEST_IMAGES) and shared.digest == new.identity.data_hash:

@@ -3,11 +3,17 @@
 import cv2
 import numpy as np
 
+from cloudseg.geometry.tiles import bands_of
 from cloudseg.scoring.evidence import Truth
 
 
 def brier(maps: np.ndarray, truth: Truth) -> float:
     """The mean over the classes and the counted pixels of one image. `maps` are uint8, and lower is better."""
-    pixels = truth.masks[0].size if truth.counted is None else cv2.countNonZero(truth.counted)
-    errors = [cv2.norm(plane, mask * 255, cv2.NORM_L2SQR, truth.counted) for plane, mask in zip(maps, truth.masks)]
-    return float(np.mean(errors)) / 255**2 / max(pixels, 1)
+    counted = truth.counted
+    pixels = truth.masks[0].size if counted is None else int(np.count_nonzero(counted))
+    errors = sum(
+        cv2.norm(plane[rows], mask[rows] * 255, cv2.NORM_L2SQR, None if counted is None else counted[rows])
+        for plane, mask in zip(maps, truth.masks)
+        for rows in bands_of(mask.shape)
+    )
+    return float(errors) / len(truth.masks) / 255**2 / max(pixels, 1)

@@ -4,12 +4,16 @@ import numpy as np
 
 from cloudseg.config.schema import RuleConfig
 from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.grid import restored
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import family_for
+from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import Metric, score_of
-from cloudseg.system.threads import parallel_map
+from cloudseg.system.threads import sparing_map
+
+_VOXELS = 10**8
+"""Volumes are taken until they have this many."""
 
 
 def ceiling(
@@ -24,10 +28,14 @@ def ceiling(
     family = family_for(catalog, rule)
 
     def there_and_back(index: int) -> Marks:
-        source = catalog.entries[index].size
-        small = catalog.all_masks(index, catalog.entries[index].size_at(tier), tier.method)[: catalog.target.outputs]
-        back = np.stack([tier.method.restore(mask * 255, source, scoring_size or source) for mask in small])
+        source, grid = catalog.entries[index].size, catalog.entries[index].grid
+        small = catalog.all_masks(index, tier)[: catalog.target.outputs] * np.uint8(255)
+        if grid:
+            back = restored(small.reshape(-1, *grid.shape_at(tier)), grid.shape, tier.method)
+        else:
+            back = np.stack([tier.method.restore(mask, source, scoring_size or source) for mask in small])
         return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)
 
+    images = min(images, max(1, _VOXELS // max(catalog.most_voxels, 1)))
     chosen = np.unique(np.linspace(0, len(catalog) - 1, images).astype(int))
-    return score_of(metric, points_of_all(list(parallel_map(there_and_back, chosen))))
+    return score_of(metric, points_of_all(list(sparing_map(there_and_back, chosen, catalog.most_voxels))))

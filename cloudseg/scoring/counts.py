@@ -56,7 +56,7 @@ class ThresholdCounts:
     plain_points: np.ndarray
     """(images, classes, 2) the points of the run's metric, likewise."""
     object_points: np.ndarray
-    """(images, classes, candidates + 1, 2) if the metric counts objects, and else empty. The last is for no mask."""
+    """(images, classes, candidates + 1, 2) if the metric counts objects or is by volume. The last is for no mask."""
     ranked: np.ndarray
     """(images,) bytes. If the metric ranks objects: each class's under each candidate, and then under no rule."""
     brier: np.ndarray
@@ -88,7 +88,7 @@ class ThresholdCounts:
             presence=evidence.presence[: len(truth.masks)],
             plain_dice=points_of(DICE, areas)[:, 0],
             plain_points=points,
-            object_points=by_objects or np.zeros((len(truth.masks), 0, 2)),
+            object_points=(by_objects or np.zeros((len(truth.masks), 0, 2))) if tried.points is None else tried.points,
             ranked=_packed(tables),
             brier=brier(evidence.maps, truth),
         )
@@ -117,13 +117,14 @@ class ThresholdCounts:
 
     def points(self, metric: Metric) -> np.ndarray:
         """(images, classes, candidates, 2): the metric's points under each candidate."""
-        if metric.by_objects:
+        if metric.by_objects or metric.by_volume:
             return self.object_points[:, :, :-1]
         return points_of(metric, Areas(self.overlaps, self.predicted, self.true[..., None]))
 
     def empty_points(self, metric: Metric) -> np.ndarray:
         """(images, classes, 2): its points when nothing is predicted."""
-        return self.object_points[:, :, -1] if metric.by_objects else points_of(metric, self.nothing)
+        is_kept = metric.by_objects or metric.by_volume
+        return self.object_points[:, :, -1] if is_kept else points_of(metric, self.nothing)
 
     def ranked_under(self, choices: Sequence[int] | np.ndarray, kept: np.ndarray) -> list[list[Ranked]]:
         """The objects by image and class, under a candidate for each class, in the masks that are `kept`."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size
+from cloudseg.geometry.solids import Solid
 from cloudseg.scoring.metrics import Metric
 
 
@@ -20,6 +22,14 @@ class Evidence(NamedTuple):
     """For each map, the score that the gate looks at."""
     allowed: np.ndarray | None = None
     """(H, W) uint8: 255 where a mask may be, and 0 elsewhere."""
+    depth: int = 0
+    """For a volume, how many slices lie below one another in each map."""
+
+    @property
+    def grid(self) -> Grid:
+        """A volume's shape alone."""
+        _, height, width = self.maps.shape
+        return Grid((self.depth, height // self.depth, width))
 
     @property
     def allowed_maps(self) -> np.ndarray:
@@ -39,6 +49,8 @@ class Truth(NamedTuple):
     """(H, W) uint8: 0 at ignored pixels and 255 elsewhere, if any is ignored."""
     objects: list[Objects] | None = None
     """Each class's true objects, if the metric counts objects."""
+    solids: list[Solid] | None = None
+    """For a volume, the masks once more, with their grid."""
 
     @staticmethod
     def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":
@@ -46,4 +58,6 @@ class Truth(NamedTuple):
         objects = catalog.objects(index, size) if metric.by_objects else None
         if objects and metric.skips_background and BACKGROUND in catalog.classes:
             objects[catalog.classes.index(BACKGROUND)] = Objects.of([])._replace(is_scored=False)
-        return Truth(catalog.masks(index, size), counted, objects)
+        return Truth(
+            catalog.masks(index, size), counted, objects, catalog.solids(index) if catalog.has_volumes else None
+        )

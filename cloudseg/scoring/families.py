@@ -9,9 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import cv2
 import numpy as np
 
-from cloudseg.config.schema import RuleConfig
-from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.objects import Objects, components, filled, grow, without_small
+from cloudseg.geometry.tiles import bands_of
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.matching import Matches
@@ -29,6 +28,8 @@ class CandidateCounts(NamedTuple):
     predicted: np.ndarray
     matches: list[list[Matches]]
     """By class and candidate, if the metric counts objects. Otherwise it is empty."""
+    points: np.ndarray | None = None
+    """If the metric is by volume: its points under each candidate, and then for no mask."""
 
 
 class RuleFamily(ABC):
@@ -38,8 +39,11 @@ class RuleFamily(ABC):
     """What a stored rule calls it, under the key "task"."""
     candidates: ClassVar[list[dict[str, float]]]
     """The settings that a class can be given. The first is the plain choice, and earlier ones win a tie."""
-    by_class: ClassVar[bool] = True
+    by_class = True
     """Whether each class has a choice and a gate of its own. If not, one candidate holds for all."""
+    plain_name: ClassVar[str] = "plain 0.5"
+    """What tables call its masks where no rule is fitted."""
+    noun: ClassVar[str] = "image"
 
     @abstractmethod
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
@@ -72,8 +76,10 @@ class RuleFamily(ABC):
     def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> Marks:
         """The areas and the metric's points for each class, under the first candidate and no other rule."""
         evidence = evidence._replace(allowed=truth.counted)
-        overlaps, predicted, matches = self.without_rule.candidate_counts(evidence, truth, metric, 1)
+        overlaps, predicted, matches, points = self.without_rule.candidate_counts(evidence, truth, metric, 1)
         areas = Areas(overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask) for mask in truth.masks]))
+        if points is not None:
+            return Marks(areas, points[:, 0])
         return Marks.from_counts(areas, [own[0] for own in matches], metric)
 
     def to_dict(self) -> dict[str, Any]:
@@ -185,6 +191,7 @@ class Multiclass(RuleFamily):
     name = "multiclass"
     candidates: ClassVar = [{"balance": balance} for balance in (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)]
     by_class = False
+    plain_name = "argmax"
 
     def __init__(self, shares: Sequence[float]) -> None:
         self.shares = list(shares)
@@ -250,27 +257,6 @@ MULTILABEL = Multilabel()
 _NO_OBJECTS = Objects.of([])
 
 
-def family_for(catalog: Catalog, rule: RuleConfig | None = None) -> RuleFamily:
-    """The family that suits a data set's target, and the keys of `rule`."""
-    if catalog.target.exclusive:
-        return Multiclass(catalog.shares.round(6).tolist())
-    if catalog.target.separates_objects:
-        return Instances()
-    if rule and rule.parts:
-        return Parts()
-    if rule and rule.one_object:
-        return OneObject()
-    return Relative() if rule and rule.relative else MULTILABEL
-
-
-def family_from(content: dict[str, Any]) -> RuleFamily:
-    """The inverse of `RuleFamily.to_dict`."""
-    if "shares" in content:
-        return Multiclass(content["shares"])
-    families = MULTILABEL, Relative(), Parts(), OneObject(), Instances()
-    return {each.name: each for each in families}[content.get("task", MULTILABEL.name)]
-
-
 def _winners(scores: np.ndarray) -> np.ndarray:
     """(classes, H, W) booleans: which class scores highest at each pixel. The first wins a tie."""
     masks = np.asarray(scores == scores.max(axis=0))
@@ -284,10 +270,9 @@ def _winners(scores: np.ndarray) -> np.ndarray:
 def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     """How many pixels of a uint8 plane have each of the 256 values, within `mask` if there is one."""
     # calcHist counts in float32, which is exact only up to 2 ** 24.
-    rows = max(1, 2**24 // plane.shape[1])
     parts = [
-        cv2.calcHist([plane[top : top + rows]], [0], None if mask is None else mask[top : top + rows], [256], [0, 256])
-        for top in range(0, len(plane), rows)
+        cv2.calcHist([plane[rows]], [0], None if mask is None else mask[rows], [256], [0, 256])
+        for rows in bands_of(plane.shape)
     ]
     return np.sum(parts, axis=0, dtype=np.int64).ravel()
 

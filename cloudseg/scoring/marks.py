@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.target import Drawing
+from cloudseg.geometry.solids import Solid, shared
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric, object_points, points_of, ranked_objects, ranked_together
 from cloudseg.scoring.ranking import Ranked
+from cloudseg.scoring.volume_metrics import VolumeMetric
 
 
 class Marks(NamedTuple):
@@ -26,6 +28,10 @@ class Marks(NamedTuple):
         """Ignored pixels are left out of the drawing. `maps` are the probabilities, which give objects a confidence."""
         planes = drawing.objects() if truth.objects else drawing.masks()
         planes = planes if truth.counted is None else planes * (truth.counted > 0)
+        if truth.solids and isinstance(metric, VolumeMetric):
+            solids = [Solid.of(plane, each.grid) for plane, each in zip(planes, truth.solids)]
+            counts = [(shared(a.edges, b.edges), a.voxels, b.voxels) for a, b in zip(solids, truth.solids)]
+            return Marks(Areas(*np.transpose(counts)), metric.points(solids, truth.solids))
         matches = [
             Matches.of(planes[label], objects, maps[label] if metric.ranks_at and len(maps) else None)
             for label, objects in enumerate(truth.objects or ())

@@ -2,94 +2,23 @@
 
 import math
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cloudseg.scoring import ranking
+from cloudseg.scoring.base import IOU_THRESHOLDS, Areas, Metric, mean_of_present, share_of, thresholds_passed
 from cloudseg.scoring.matching import Matches
+from cloudseg.scoring.volume_metrics import Hausdorff95, SurfaceDice, UwMadison, VolumeDice
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
-
-IOU_THRESHOLDS = 10
-
-
-class Areas(NamedTuple):
-    """Pixel counts of predicted and true masks, as arrays that broadcast together."""
-
-    overlap: np.ndarray
-    predicted: np.ndarray
-    true: np.ndarray
-
-    @staticmethod
-    def of(predicted: np.ndarray, true: np.ndarray) -> "Areas":
-        """The counts for each class of two (classes, H, W) stacks of 0/1 masks."""
-        counts = [[np.count_nonzero(each) for each in (a & b, a, b)] for a, b in zip(predicted, true)]
-        return Areas(*np.transpose(counts))
-
-
-class Metric(ABC):
-    """The base class of metrics. Higher scores are better.
-
-    Each mask earns some points out of some that are possible. Both add up over images, so one class covers metrics
-    that average over images (a mask's own score, out of 1) and metrics that pool them (say, overlap out of union).
-    """
-
-    name = "score"
-    """What tables and charts call it."""
-    by_objects = False
-    """Whether `count` is given numbers of objects in place of pixels: the matched, the predicted and the true ones.
-
-    It is then called for each IoU threshold from 0.5 to 0.95, and the points are averaged.
-    """
-    skips_background = False
-    """Whether the class `background` of `task=multiclass` has no objects, and so no score."""
-    ranks_at: Sequence[float] = ()
-    """The IoU thresholds of a metric that ranks the objects of all images by confidence. Others have none."""
-
-    @abstractmethod
-    def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        """The points earned and the points possible, element by element.
-
-        Args:
-            overlap, predicted, true: pixel counts, as arrays of one shape with an element for each mask.
-        """
-
-    def matched_objects(self, matches: Matches) -> np.ndarray:
-        """For a metric that counts objects, the values that `count` is given as `overlap`: one for each threshold."""
-        pairs = matches.over_a_half
-        passed = thresholds_passed(matches.shared[pairs], matches.unions[pairs])
-        return np.asarray((passed[:, None] > np.arange(IOU_THRESHOLDS)).sum(axis=0))
-
-    def score(self, totals: np.ndarray) -> np.ndarray:
-        """The score for points that were summed over images, (..., classes, 2). The result has the shape (...).
-
-        By default it is each class's share of its possible points, averaged over the classes. A class with no
-        possible points scores 1.
-
-        Args:
-            totals: the points earned and the points possible, along the last axis.
-        """
-        return np.asarray(_share(*np.moveaxis(totals, -1, 0)).mean(axis=-1))
-
-
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """`part / whole`, and 1 where there is nothing."""
-    return np.divide(part, whole, out=np.ones(np.shape(whole)), where=whole != 0)
 
 
 def _f_score(
     beta: float, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     return (1 + beta**2) * overlap, beta**2 * true + predicted
-
-
-def thresholds_passed(overlap: np.ndarray, union: np.ndarray) -> np.ndarray:
-    """How many of the IoU thresholds 0.5, 0.55, ..., 0.95 are exceeded. Whole numbers keep that exact."""
-    return np.asarray(np.clip((20 * overlap - 1) // np.maximum(union, 1) - 9, 0, IOU_THRESHOLDS), int)
 
 
 class Pooled(Metric):
@@ -105,7 +34,7 @@ class Dice(Metric):
     name = "Dice"
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        return _share(2.0 * overlap, predicted + true), 1
+        return share_of(2.0 * overlap, predicted + true), 1
 
 
 class DiceSkippingEmpty(Pooled):
@@ -137,13 +66,7 @@ class MeanIoU(Metric):
         return overlap, predicted + true - overlap
 
     def score(self, totals: np.ndarray) -> np.ndarray:
-        return _mean_of_present(totals)
-
-
-def _mean_of_present(totals: np.ndarray) -> np.ndarray:
-    """The mean share of points, over the classes in which any are possible."""
-    earned, possible = np.moveaxis(totals, -1, 0)
-    return _share((_share(earned, possible) * (possible > 0)).sum(axis=-1), (possible > 0).sum(axis=-1))
+        return mean_of_present(totals)
 
 
 class IoUThresholds(Metric):
@@ -163,7 +86,7 @@ class ObjectAP(Metric):
     by_objects = True
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        return _share(overlap, predicted + true - overlap), 1
+        return share_of(overlap, predicted + true - overlap), 1
 
 
 class ObjectF2(Metric):
@@ -173,7 +96,7 @@ class ObjectF2(Metric):
     by_objects = True
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        return _share(*_f_score(2, overlap, predicted, true)), 1
+        return share_of(*_f_score(2, overlap, predicted, true)), 1
 
 
 class Panoptic(Metric):
@@ -189,7 +112,7 @@ class Panoptic(Metric):
         return overlap, (predicted + true) / 2
 
     def score(self, totals: np.ndarray) -> np.ndarray:
-        return _mean_of_present(totals)
+        return mean_of_present(totals)
 
 
 class MatchedF1(Metric):
@@ -202,10 +125,10 @@ class MatchedF1(Metric):
         return np.array([matches.best_summed_dice])
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        return _share(overlap, np.maximum(predicted, true)), 1
+        return share_of(overlap, np.maximum(predicted, true)), 1
 
     def score(self, totals: np.ndarray) -> np.ndarray:
-        return _mean_of_present(totals)
+        return mean_of_present(totals)
 
 
 class MaskAP(Metric):
@@ -230,7 +153,7 @@ class MaskAP(Metric):
 
     def score(self, totals: np.ndarray) -> np.ndarray:
         has_false_alone = (totals[..., 0] < 0).any(axis=-1) & ~totals[..., 1].any(axis=-1)
-        return np.where(has_false_alone, 0, _mean_of_present(totals).clip(0, 1))  # One image's part may lie outside.
+        return np.where(has_false_alone, 0, mean_of_present(totals).clip(0, 1))  # One image's part may lie outside.
 
 
 DICE = Dice()
@@ -246,6 +169,10 @@ METRICS: dict[str, Metric] = {
     "mask_ap": MaskAP(),
     "panoptic": Panoptic(),
     "matched_f1": MatchedF1(),
+    "volume_dice": VolumeDice(),
+    "surface_dice": SurfaceDice(1),
+    "hausdorff95": Hausdorff95(),
+    "uw_madison": UwMadison(),
 }
 _TRIAL = Areas(overlap=np.array([0, 0, 0, 1]), predicted=np.array([0, 2, 0, 2]), true=np.array([0, 0, 2, 2]))
 
@@ -256,13 +183,23 @@ def metric_named(name: str) -> Metric:
         return FBeta(float(found[1]))
     if found := re.fullmatch(r"mask_ap:(0?\.\d*[1-9]\d*)", name):
         return MaskAP(float(found[1]))
+    if found := re.fullmatch(r"surface_dice:(\d*\.?\d+)(?:mm)?", name):
+        return SurfaceDice(float(found[1]))
     if is_import_path(name) and ":" not in name:
         metric = call(subclass_of(Metric, name, "metric"), name)
         points_of(metric, _TRIAL)  # A fault in it shows now, and not after an epoch.
         return metric
     if name not in METRICS:
         raise unknown(
-            "metric", name, [*METRICS, "fbeta:BETA", "mask_ap:IOU (between 0 and 1)", "or your own as module.Class"]
+            "metric",
+            name,
+            [
+                *METRICS,
+                "fbeta:BETA",
+                "surface_dice:MILLIMETRES",
+                "mask_ap:IOU (between 0 and 1)",
+                "or your own as module.Class",
+            ],
         )
     return METRICS[name]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size
 from cloudseg.system.files import check_version, reading, replacing
 
 VERSION = 2
-"""Version 2 adds records of coarse maps. Those of version 1 are read as they are."""
+"""Version 2 adds records of coarse maps and of volumes. Those of version 1 are read as they are."""
 HALF = 127
 """A uint8 probability is over 0.5 when it is over this."""
 _BLACK = 6  # JPEG leaves a little noise on pure black.
@@ -35,6 +36,13 @@ class Prediction:
     """The few float32 values, from 0 to 255, that `maps` were enlarged from, if they were."""
     histograms: np.ndarray | None = None
     """(classes, 256): those of the maps, if they have been counted already."""
+    depth: int = 0
+    """For a volume, how many slices lie below one another in each map."""
+
+    @staticmethod
+    def of_volume(maps: np.ndarray, depth: int) -> "Prediction":
+        """A volume's prediction is always on the volume's own grid."""
+        return Prediction(maps, np.broadcast_to(np.uint8(0), maps.shape[1:]), restored=True, depth=depth)
 
     @staticmethod
     def enlarging(coarse: np.ndarray, black: np.ndarray, head: list[float] | None) -> "Prediction":
@@ -56,10 +64,18 @@ class Prediction:
     def to_bytes(self) -> bytes:
         """A line of JSON, then the planes: each row as its difference from the row above, compressed.
 
-        Coarse values follow the black plane as they are, and stand for the other planes.
+        Coarse values follow the black plane as they are, and stand for the other planes. A volume has its maps alone.
         """
-        head = {"shape": (len(self.maps) + 1, *self.black.shape), "head": self.head, "restored": self.restored}
-        if self.coarse is None:
+        head: dict[str, Any] = {
+            "shape": (len(self.maps) + 1, *self.black.shape),
+            "head": self.head,
+            "restored": self.restored,
+        }
+        body: Any
+        if self.depth:
+            head["depth"] = self.depth
+            body = np.ascontiguousarray(self.maps).data
+        elif self.coarse is None:
             body = np.diff(np.concatenate([self.maps, self.black[None]]), axis=1, prepend=np.uint8(0)).tobytes()
         else:
             head["coarse"] = self.coarse.shape
@@ -71,6 +87,8 @@ class Prediction:
         line, _, body = record.partition(b"\n")
         head = json.loads(line)
         values = np.frombuffer(zstandard.decompress(body), np.uint8)
+        if "depth" in head:
+            return Prediction.of_volume(values.reshape(-1, *head["shape"][1:]), head["depth"])
         if "coarse" in head:
             _, height, width = head["shape"]
             black, coarse = np.split(values, [height * width])

@@ -7,7 +7,8 @@ import numpy as np
 
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.families import MULTILABEL, RuleFamily, family_from
+from cloudseg.scoring.families import MULTILABEL, RuleFamily
+from cloudseg.scoring.family_choice import family_from
 from cloudseg.scoring.metrics import Areas, Metric, Pooled, points_of, score_of
 from cloudseg.scoring.ranking import Ranked
 
@@ -70,7 +71,7 @@ class Rule:
     def points(self, counts: ThresholdCounts, metric: Metric) -> np.ndarray:
         """The metric's points, (images, classes, 2), for those masks."""
         areas = self.areas(counts)
-        if not metric.by_objects:
+        if not (metric.by_objects or metric.by_volume):
             return points_of(metric, areas)
         kept = counts.points(metric)[:, np.arange(len(self.gates)), self.choices]
         return np.where(areas.predicted[..., None] > 0, kept, counts.empty_points(metric))
@@ -150,7 +151,7 @@ def _grid_totals(counts: ThresholdCounts, label: int, kept: np.ndarray, dropped:
     gate_bins = np.searchsorted(GATES, counts.presence[:, label, None], "right") - 1
     area_bins = np.searchsorted(AREAS, counts.predicted[:, label] / counts.pixels[:, None], "right") - 1
     # What keeping each mask gains, binned by the strictest gate and area that it passes...
-    gains = np.zeros((kept.shape[1], len(GATES), len(AREAS), 2))
+    gains = np.zeros((kept.shape[1], len(GATES), len(AREAS), kept.shape[2]))
     np.add.at(gains, (np.arange(kept.shape[1]), gate_bins, area_bins), kept - dropped[:, None])
     # ...so that summing from the strict end gives every rule's total at once.
     return np.asarray(gains[:, ::-1, ::-1].cumsum(1).cumsum(2)[:, ::-1, ::-1] + dropped.sum(axis=0))

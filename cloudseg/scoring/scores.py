@@ -65,7 +65,7 @@ class Scores:
     @cached_property
     def points(self) -> np.ndarray:
         """(images, classes, 2): the metric's points for those masks."""
-        points = np.zeros((*self.counts.true.shape, 2))
+        points = np.zeros(self.counts.plain_points.shape)
         ranked = dict[int, list[Ranked]]()
         for part, rule in self.part_rules.items():
             rows = np.flatnonzero(self.parts == part)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.counts import dice_points
 from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of, show_score
@@ -117,16 +118,16 @@ def show_summary(summary: Summary, metric_label: str) -> str:
     rows = [
         [name, *cells(summary.by_class[name]), *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown)]
         for name, rule in rules.items()
+        if not (family.noun == "volume" and name == BACKGROUND and math.isnan(summary.by_class[name].score))
     ]
-    plain = "plain 0.5" if family.by_class else "argmax"
-    header = ["class", metric_label, plain, "all empty", *(key.replace("_", " ") for key in shown)]
+    header = ["class", metric_label, family.plain_name, "all empty", *(key.replace("_", " ") for key in shown)]
     folds = f"fold{'s' if len(summary.folds) > 1 else ''} {', '.join(map(str, summary.folds))}"
     error = f"standard error {summary.standard_error:.4f}"
     if not summary.standard_error and 0 < summary.score < 1:
         error = "no standard error: one image or group shows no spread"
     lines = [
         f"Out-of-fold {metric_label} {summary.score:.4f} ({error}) on "
-        f"{summary.images:,} images of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
+        f"{summary.images:,} {family.noun}s of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
         table(header, [*rows, ["all", *cells(summary.overall), *[""] * len(shown)]]),
     ]
     if summary.overall.score_empty == 1:

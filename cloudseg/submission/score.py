@@ -19,7 +19,9 @@ from cloudseg.geometry.resize import Size
 from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
+from cloudseg.scoring.volume_metrics import VolumeMetric
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
+from cloudseg.submission.score_volumes import score_slice_tables
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 
 Rows = dict[Pair, list[bytes]]
@@ -150,6 +152,10 @@ def score(
         )
     if extra := len(predicted.keys() - set(pairs)):
         warn(f"{counted(extra, 'row')} of {path} had no truth and went unscored.")
+
+    if isinstance(metric, VolumeMetric):
+        data = data or DataConfig()
+        return score_slice_tables(predicted, truth, metric, size, data, data.order_or(truth_table.layout.known.order))
 
     shared = [pair for pair in pairs if EMPTY_RLE not in (predicted.get(pair, EMPTY_RLE), truth.get(pair, EMPTY_RLE))]
     heights = [line_length([unpack(masks[pair]) for pair in shared[:200]]) for masks in (predicted, truth)]

@@ -15,6 +15,8 @@ import cv2
 T = TypeVar("T")
 R = TypeVar("R")
 
+_MANY_PIXELS = 20_000_000
+
 
 def all_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -47,6 +49,11 @@ def parallel_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def sparing_map(function: Callable[[T], R], items: Iterable[T], pixels: int, threads: int | None = None) -> Iterator[R]:
+    """`parallel_map` for items of up to so many pixels. Volumes so large that memory is the limit go one at a time."""
+    return map(function, items) if pixels > _MANY_PIXELS else parallel_map(function, items, threads)
 
 
 def branches(items: Iterable[T], count: int) -> list[Iterator[T]]:

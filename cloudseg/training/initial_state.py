@@ -12,6 +12,7 @@ from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
+from cloudseg.loading.training import input_channels
 from cloudseg.models.build import build_for
 from cloudseg.models.network import Network
 from cloudseg.models.weights import State, load_fold, load_model, load_stored
@@ -48,13 +49,16 @@ class InitialState:
 def new_network(config: Config, fold: Fold, store: Store, pretrained: bool) -> Network:
     """A network with this seed's and fold's random weights. `pretrained` fetches those of the backbone."""
 
+    channels = input_channels(config, store)
+
     def built(seed: tuple[int, int]) -> Network:
         seed_globals(generator(seed, Stream.INIT))
-        return build_for(config, store.channels, store.target, pretrained)
+        return build_for(config, channels, store.target, pretrained)
 
     network = built((config.seed, fold.seed))
     if pretrained and needs_data_statistics(config, store.channels):
-        network.normalise_with(store.mean.tolist(), np.maximum(store.std, 1 / 255).tolist())
+        mean, std = (np.resize(each, channels).tolist() for each in (store.mean, np.maximum(store.std, 1 / 255)))
+        network.normalise_with(mean, std)
     backbone = config.backbone
     is_random = network.custom or not (backbone.pretrained or backbone.weights)
     if pretrained and is_random and kind_of_inputs(config).computes_features:

@@ -11,20 +11,20 @@ from cloudseg.blending.blend import Blend, Member
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.flips import NO_FLIP
-from cloudseg.inference.predictor import Predictor
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.inference.torch_backend import InferenceOptions, TorchBackend
+from cloudseg.inference.volumes import predictor_for
 from cloudseg.models.network import Network
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import family_for
+from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.levels import LevelCounts
 from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of, score_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.threads import few_cores, parallel_map
+from cloudseg.system.threads import few_cores, sparing_map
 from cloudseg.training.device_counts import DeviceCounter
 from cloudseg.training.inputs import Inputs
 
@@ -59,7 +59,7 @@ class Validator:
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
         self.metric = metric_named(config.metric)
-        self.family = family_for(store.catalog, config.rule)
+        self.family = family_for(store.catalog, config.rule, config.metric)
         self.device_counter = DeviceCounter(self.store, config, self.hardware.device)
 
     def between_epochs(self, network: Network, epoch: int) -> dict[str, float]:
@@ -87,7 +87,7 @@ class Validator:
         )
         return Segmenter(
             self.store.classes,
-            [Predictor(backend, config.tiles, find_black=final and config.rule.skip_black)],
+            [predictor_for(backend, config, self.store.has_volumes, find_black=final and config.rule.skip_black)],
             Blend([Member(self.method, config.rule)], self.scoring_size),
             Rule.plain(len(self.store.classes), self.family),
         )
@@ -129,7 +129,8 @@ class Validator:
             index, (prediction,) = item
             return self._score(index, prediction, segmenter.blend if sink else None)
 
-        results = parallel_map(score, enumerate(segmenter.predictions([self.store])), few_cores())
+        predictions = enumerate(segmenter.predictions([self.store]))
+        results = sparing_map(score, predictions, self.store.catalog.most_voxels, few_cores())
         plains = []
         for _ in range(0, self.count, _ROUND * self.ranks.size):
             part = list(islice(results, _ROUND))

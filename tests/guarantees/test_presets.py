@@ -12,7 +12,9 @@ PRESETS = [
     f"{file.parent.name}={file.stem}"
     for group in ("data", "experiment")
     for file in sorted(PROJECT.glob(f"conf/{group}/*.yaml"))
+    if file.stem not in ("volumes", "sennet", "contrails") and (group, file.stem) != ("experiment", "uw_madison")
 ]
+"""The others need layouts of their own, and are in tests/volumes/."""
 
 
 @pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")

@@ -23,13 +23,17 @@ def is_auto(overrides: Sequence[str]) -> bool:
 
 def planned_overrides(config: Config, typed: Collection[str], keep: bool) -> list[str]:
     """`config` has the typed settings alone. Without `keep`, a new plan is only shown."""
-    from cloudseg.planning.planner import plan_for  # Other commands need none of its libraries.
+    from cloudseg.planning.planner import as_volumes, plan_for  # Other commands need none of its libraries.
 
     layout = discover(replace(config.data.without_added(), objects=True))
     source = open_source(layout, "train", config.cache.folder)
     path = Path(config.output) / "plans" / f"{digest_of([source.key, _request(config, typed)])[:16]}.json"
     is_new = not path.exists()
-    choices = plan_for(config, typed, layout, source) if is_new else load_plan(path)
+    joining = as_volumes(config, layout, source) if is_new else None
+    if joining:
+        layout = discover(replace(layout.data, volumes=True))
+        source = open_source(layout, "train", config.cache.folder)
+    choices = [*filter(None, [joining]), *plan_for(config, typed, layout, source)] if is_new else load_plan(path)
     if is_new and keep:
         with advising("Name it with output=FOLDER."), locked(path):
             if not path.exists():  # Another copy of the command may have planned meanwhile.
@@ -54,7 +58,7 @@ def _request(config: Config, typed: Collection[str]) -> object:
         bool(data.test),
         bool(data.folds_file),
     )
-    own = sorted(key for key in typed if key in _OF_THE_FOLDS or key.startswith("model.args."))
+    own = sorted(key for key in typed if key in (*_OF_THE_FOLDS, "data.volumes") or key.startswith("model.args."))
     return (
         chosen,
         own,

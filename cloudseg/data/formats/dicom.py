@@ -94,8 +94,12 @@ def _header(path: Path, tags: Any) -> Header:
     )
 
 
+def read_tags(path: Path) -> Any:
+    return _pydicom(path).dcmread(path, stop_before_pixels=True, force=True)
+
+
 def read_header(path: Path) -> Header:
-    return _header(path, _pydicom(path).dcmread(path, stop_before_pixels=True, force=True))
+    return _header(path, read_tags(path))
 
 
 def read_image(path: Path, extras: bool) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.data.formats import pillow
+from cloudseg.data.formats import band_files, pillow
 from cloudseg.data.formats.images import decoder_of, read_header, read_image
 from cloudseg.data.formats.no_data import gaps_in
 from cloudseg.data.formats.stored import Header, upright
@@ -59,8 +59,23 @@ class Reading:
     """Whether 8-bit images go through the window too."""
     upright: bool = False
     """Whether a photo is turned as its EXIF orientation says."""
+    volume_windows: tuple[Range | None, ...] = ()
+    """For volumes: each channel's window, or None where each volume's own range is taken."""
+    modalities: tuple[str, ...] = ()
+    """For volumes of several files: the words that set each file's name apart, in the order of the channels."""
+    band_files: tuple[str, ...] = ()
+    """For images that are folders of arrays: `data.band_files`."""
+    band_frame: int | None = None
+
+    @property
+    def has_volumes(self) -> bool:
+        return bool(self.volume_windows)
 
     def __str__(self) -> str:
+        if self.has_volumes:
+            return f"volumes of {counted(self.channels, 'channel')}"
+        if self.band_files:
+            return f"folders of arrays, as {', '.join(self.band_files)}"
         return "RGB images" if self.channels == 3 else f"images of {self.channels} channels"
 
     @property
@@ -73,7 +88,17 @@ class Reading:
     def from_dict(values: dict[str, Any]) -> "Reading":
         bands = values.get("bands") and tuple(values["bands"])
         window = values.get("window") and tuple(map(tuple, values["window"]))
-        return replace(Reading(**values), bands=bands, window=window)
+        return replace(
+            Reading(**values),
+            bands=bands,
+            window=window,
+            volume_windows=tuple(each and tuple(each) for each in values.get("volume_windows", ())),
+            modalities=tuple(values.get("modalities", ())),
+            band_files=tuple(values.get("band_files", ())),
+        )
+
+    def header_of(self, path: Path) -> Header:
+        return band_files.read_header(path, self.band_files, self.band_frame) if self.band_files else read_header(path)
 
     def size_of(self, header: Header) -> Size:
         return header.upright_size if self.upright else header.size
@@ -87,6 +112,8 @@ class Reading:
 
     def measure_file(self, path: Path, reduction: int = 1) -> Measured:
         """A file's picked bands, the way up that this reading has them."""
+        if self.band_files:
+            return self.measure(band_files.read_bands(path, self.band_files, self.band_frame))
         values = read_image(path, reduction, extras=bool(self.bands))
         needs_header = self.upright or decoder_of(path) is not pillow  # Only other formats declare no data.
         header = read_header(path) if needs_header else Header((0, 0))
@@ -136,23 +163,27 @@ class Reading:
             window = [range_of(band) for band in measured.sample(max(1, max(values.shape[:2]) // 512)).T]
         pixels = np.empty((*values.shape[:2], max(values.shape[2], len(window))), np.uint8)
         for channel in range(pixels.shape[2]):  # One at a time, since a huge image would not fit in memory as floats.
-            low, high = window[channel % len(window)]
-            band = values[..., channel % values.shape[2]].astype(np.result_type(values.dtype, np.float32))
-            with np.errstate(over="ignore"):
-                levels = np.rint((band - low) * (255 / (high - low)))
-            pixels[..., channel] = np.minimum(np.fmax(levels, 0), 255)  # fmax makes 0 of NaN.
+            pixels[..., channel] = levels_of(values[..., channel % values.shape[2]], window[channel % len(window)])
         if measured.gaps is not None:
             np.copyto(pixels, 0, where=measured.gaps)
         return pixels
 
 
-def range_of(band: np.ndarray) -> Range:
-    """From the least value to the greatest, but for those few that lie far outside the rest."""
+def levels_of(band: np.ndarray, window: Range) -> np.ndarray:
+    """Stored values as floats that are whole numbers from 0 to 255."""
+    low, high = window
+    with np.errstate(over="ignore"):
+        levels = np.rint((band.astype(np.result_type(band.dtype, np.float32)) - low) * (255 / (high - low)))
+    return np.asarray(np.minimum(np.fmax(levels, 0), 255))  # fmax makes 0 of NaN.
+
+
+def range_of(band: np.ndarray, tail: float = 0.1) -> Range:
+    """From the least value to the greatest, but for those few that lie far outside all but the `tail` percent."""
     values = np.ma.compressed(band).astype(float)
     values = values[(np.abs(values) < 1e30) & ~np.isin(values, _NO_DATA)]
     if not len(values):
         return 0, 1
-    least, low, high, most = np.percentile(values, [0, 0.1, 99.9, 100])
+    least, low, high, most = np.percentile(values, [0, tail, 100 - tail, 100])
     margin = (high - low) / 4 or most - least
     low, high = max(least, low - margin), min(most, high + margin)
     # Rounding keeps the last bits of a machine's arithmetic out of a run's hash.

@@ -3,8 +3,8 @@
 import logging
 import math
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,16 @@ def _note_complaint(record: logging.LogRecord) -> bool:
 
 
 logging.getLogger("tifffile").addFilter(_note_complaint)
+
+
+@contextmanager
+def complaints() -> Iterator[list[str]]:
+    """Collect what tifffile logs meanwhile, on this thread."""
+    _decoding.complaints = []
+    try:
+        yield _decoding.complaints
+    finally:
+        del _decoding.complaints
 
 
 class Stack(NamedTuple):
@@ -65,7 +75,7 @@ def _header(path: Path, file: tifffile.TiffFile) -> Header:
     check_size(path, size, samples)
     alpha = samples in (2, 4) and bool({EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples))
     bands = 3 if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED) else samples - alpha
-    pages = sum(math.prod(each.shape) // math.prod(page.shape) for each in _alike(file))
+    pages = sum(math.prod(each.shape) // math.prod(page.shape) for each in alike(file))
     return Header(size, bands, dtype, orientation, alpha, pages, **declared)
 
 
@@ -78,7 +88,7 @@ def main_series(file: tifffile.TiffFile) -> Any:
     return _pictures(file)[0]
 
 
-def _alike(file: tifffile.TiffFile) -> list[Any]:
+def alike(file: tifffile.TiffFile) -> list[Any]:
     """The series whose pages are like the first picture's. The others are thumbnails."""
     return [each for each in _pictures(file) if each.keyframe.shape == main_series(file).keyframe.shape]
 
@@ -98,20 +108,17 @@ def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
     return {"no_data": no_data, "traits": frozenset(filter(holds.get, holds)), "spacing": spacing_in(file, page)}
 
 
-def _decoded(part: Any, pages: Iterable[Any]) -> np.ndarray:
+def decoded(part: Any, pages: Iterable[Any]) -> np.ndarray:
     """The values of a page or a series. tifffile would fill a cut strip or tile with zeros, and only log it."""
     for page in filter(None, pages):
         if max(np.add(page.dataoffsets, page.databytecounts), default=0) > page.parent.filehandle.size:
             raise ValueError("its pixels end past the end of the file")
     if part.keyframe.compression not in tifffile.TIFF.DECOMPRESSORS:
         require("imagecodecs", "A TIFF file with this compression")
-    _decoding.complaints = complaints = list[str]()
-    try:
+    with complaints() as heard:
         values: np.ndarray = part.asarray(maxworkers=1)
-    finally:
-        del _decoding.complaints
-    if complaints:
-        raise ValueError(complaints[0])
+    if heard:
+        raise ValueError(heard[0])
     return values
 
 
@@ -136,12 +143,12 @@ def _stack(path: Path, file: tifffile.TiffFile, all_pages: bool) -> Stack:
     series = main_series(file)
     page = series.keyframe
     if (axis := bands_axis(series)) is not None:
-        return Stack(np.moveaxis(_decoded(series, series.pages), axis, 2), False, None)
+        return Stack(np.moveaxis(decoded(series, series.pages), axis, 2), False, None)
     if all_pages and header.pages > 1:
         check_size(path, (header.pages * header.size[0], header.size[1]), header.pages * page.samplesperpixel)
-        pages = np.concatenate([_decoded(each, each.pages).reshape(-1, *page.shaped) for each in _alike(file)])
+        pages = np.concatenate([decoded(each, each.pages).reshape(-1, *page.shaped) for each in alike(file)])
     else:
-        pages = _decoded(page, [page]).reshape(1, *page.shaped)
+        pages = decoded(page, [page]).reshape(1, *page.shaped)
     # A page has the shape (separate samples, depth, H, W, interleaved samples).
     values = pages.transpose(3, 4, 0, 1, 2, 5).reshape(*header.size, -1)
     palette = None

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
+from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE, Window
@@ -31,6 +32,9 @@ class ImageHeader(NamedTuple):
     digest: str
     """A hash of its content."""
     spacing: Spacing | None = None
+    grid: Grid | None = None
+    """Only a volume has one."""
+    group: str | None = None
 
 
 class ImageSet(ABC):
@@ -41,6 +45,10 @@ class ImageSet(ABC):
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows, such as "bands". Typing another kind's key is named."""
 
+    has_volumes: ClassVar[bool] = False
+
+    foreground: Callable[[str], np.ndarray | None] = staticmethod(lambda name: None)
+    """Gives the RLE edges of what is labelled in an image, for a reading that depends on it. The Source sets it."""
     place: Path | str
     """Where the images are."""
     ids: list[str]
@@ -95,6 +103,10 @@ class ImageSet(ABC):
     def file(self, name: str) -> Path | None:
         """The image's own file, if it has one."""
         return None
+
+    def to_predict(self, name: str) -> Any:
+        """The image as a Segmenter takes it."""
+        return self.file(name) or self.read(name)
 
 
 def pixel_digest(image: np.ndarray) -> str:

@@ -67,7 +67,7 @@ def choose_reading(
         why = "" if data.window else ", since their scales differ too much for one (data.window=[LOW,HIGH] sets one)"
         notes.append(f"Window: each image's own range{why}.")
     elif data.window:
-        reading = replace(reading, window=_given_window(data.window, reading.channels), windows_8_bits=not deep)
+        reading = replace(reading, window=given_window(data.window, reading.channels), windows_8_bits=not deep)
     elif samples and not data.white_level:
         reading = replace(reading, window=window_for(np.ma.concatenate(samples)))
     if (deep or data.window) and not reading.own_window:
@@ -146,7 +146,7 @@ def window_for(samples: np.ndarray) -> tuple[Range, ...] | None:
     return tuple(ranges)
 
 
-def _given_window(window: list[Range], channels: int) -> tuple[Range, ...]:
+def given_window(window: list[Range], channels: int) -> tuple[Range, ...]:
     if len(window) not in (1, channels):
         raise CloudsegError(f"data.window has {len(window)} ranges for {channels} bands. Give one, or one for each.")
     return tuple((low, high) for low, high in window)

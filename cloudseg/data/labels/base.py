@@ -99,6 +99,8 @@ class LabelFormat(ABC):
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows by itself, such as "group_column". Typing another format's key is named."""
 
+    has_volumes: ClassVar[bool] = False
+
     def __init__(self, path: Path, data: DataConfig) -> None:
         self.path = path
         self.data = data
@@ -121,6 +123,11 @@ class LabelFormat(ABC):
     def preset(self) -> str:
         """The `data` preset that suits these labels."""
         return "generic"
+
+    @property
+    def has_bare_values(self) -> bool:
+        """Whether its classes are values that no file names. Those can mean what they do in another data set."""
+        return False
 
     @property
     def description(self) -> str | None:

@@ -9,6 +9,7 @@ from cloudseg.data.labels.annotations.labelme import LabelMe
 from cloudseg.data.labels.annotations.via import Via
 from cloudseg.data.labels.annotations.yolo import Yolo
 from cloudseg.data.labels.arrays import MaskArray
+from cloudseg.data.labels.band_masks import BandMasks
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.object_arrays import ObjectArrays
@@ -18,6 +19,7 @@ from cloudseg.data.labels.rle_table import RleLabels
 
 FORMATS: list[type[LabelFormat]] = [
     ReaderLabels,
+    BandMasks,
     PathTable,
     MaskArray,
     RleLabels,

@@ -64,6 +64,10 @@ class MaskFiles(PairedFiles):
     files_are_objects = False
     """Whether several masks of one image and class are objects, which stay apart even if they touch."""
 
+    @property
+    def has_bare_values(self) -> bool:
+        return not self.names_file
+
     @cached_property
     def masks(self) -> dict[str, list[LabelFile]]:
         masks = self.pairs.files

@@ -103,9 +103,10 @@ def _from_the_source(catalog: Catalog, images: ImageSet, row: int) -> np.ndarray
 def _related(
     catalog: Catalog, rows: Sequence[int], read: Callable[[int], np.ndarray], folds: int, name: Path
 ) -> Related:
+    rows = rows if not catalog.has_volumes else ()  # Scans of one organ all look alike. Their names and hashes tell.
     digest = digest_of([[entry.digest for entry in catalog.entries], catalog.reading.choices])[:16]
     file = name.parent / f"related-v{VERSION}" / f"{digest}-{name.name}.json"
-    pairs = None
+    pairs: list[list[list[int]]] | None = None if rows else []
     with suppress(CloudsegError):
         kept = read_json(file, VERSION, "")
         pairs = kept["pairs"] if kept.get("check") == digest_of(kept.get("pairs")) else None
@@ -117,7 +118,7 @@ def _related(
     files = bonds_of([entry.digest if entry.rles else None for entry in catalog.entries], COPIES)  # Blanks are no leak.
     by_pixels = [Bond(pair, COPIES) for bond in files for pair in pairwise(bond.rows)]
     by_pixels += [Bond(pair, reason) for reason, own in zip((COPIES, FRAMES), pairs) for pair in own]
-    return Related(by_name, by_pixels, len(rows))
+    return Related(by_name, by_pixels, len(rows) or len(catalog))
 
 
 def _pairs_by_pixels(catalog: Catalog, rows: Sequence[int], read: Callable[[int], np.ndarray]) -> list[list[list[int]]]:

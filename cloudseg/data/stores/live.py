@@ -10,6 +10,7 @@ from cloudseg.data.source import Source
 from cloudseg.data.stores.records import Record, pack_bits
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.area import shrunk_quickly
+from cloudseg.geometry.grid import Grid, resampled
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import NotTheImagesFault, explained
@@ -31,9 +32,16 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     decoded = cache(partial(source.images.read, entry.id, WHOLE))
     for tier in tiers:
         size = entry.size_at(tier)
-        image = decoded(tier.method.reduction(entry.size, size))
-        records.append(Record([resized(image, size, tier)], pack_bits(catalog.all_masks(index, size, tier.method))))
+        if entry.grid:
+            image = resized_volume(decoded(1).reshape(*entry.grid.shape, -1), entry.grid, tier).reshape(*size, -1)
+        else:
+            image = resized(decoded(tier.method.reduction(entry.size, size)), size, tier)
+        records.append(Record([image], pack_bits(catalog.all_masks(index, tier))))
     return records
+
+
+def resized_volume(voxels: np.ndarray, grid: Grid, tier: Tier) -> np.ndarray:
+    return resampled(voxels, grid.shape_at(tier), lambda image, size: resized(image, size, tier))
 
 
 def resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
@@ -63,6 +71,7 @@ class CatalogStore(Store):
         self.channels = channels
         self.ids = catalog.ids
         self.target = catalog.target
+        self.has_volumes = catalog.has_volumes
         self.sizes = [entry.size_at(tier) for entry in catalog.entries]
 
     @property

@@ -33,7 +33,7 @@ from cloudseg.system.console import byte_size, duration, progress, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, blaming_the_image, check_names, counted, warn
 from cloudseg.system.files import advising, building, locked, write_text
-from cloudseg.system.threads import all_cores, parallel_map
+from cloudseg.system.threads import all_cores, sparing_map
 
 # A store in use is handed out again, so that folds and arms share its copy on the GPU.
 _in_use: WeakValueDictionary[tuple[Path, int], disk.DiskStore] = WeakValueDictionary()
@@ -83,7 +83,7 @@ def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequen
         return store_for(source, tier, cache, [each for each in along_with if each.downsample != error.name])
     data = source.data
     name_unused_data_settings(source, lambda: store.catalog)
-    return store.frames(data.frames, data.frame_target) if data.frames > 1 else store
+    return store.frames(data.frames, data.frame_target) if data.frames > 1 and not store.has_volumes else store
 
 
 def stores_for(
@@ -196,7 +196,9 @@ def decode_all(
         return [(disk.encode(record, cache), moments(record.image)) for record in records]
 
     indices = range(len(catalog)) if indices is None else indices
-    results = parallel_map(work, indices, all_cores())  # The machine's other ranks wait for this one.
+    results = sparing_map(
+        work, indices, catalog.most_voxels, all_cores()
+    )  # The machine's other ranks wait for this one.
     for result, index in zip(progress(results, len(indices), "Decoding"), indices):
         if isinstance(result, CloudsegError):
             faults.append(Problem(ProblemKind.IMAGE, catalog.ids[index], str(result)))
@@ -216,7 +218,7 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
     started = time.perf_counter()
     with ExitStack() as builds:
         temporaries = [builds.enter_context(building(folder)) for folder in folders.values()]
-        say(f"Preparing {counted(len(catalog), 'image')} at {', '.join(map(str, tiers))} in {cache.folder}")
+        say(f"Preparing {counted(len(catalog), catalog.noun)} at {', '.join(map(str, tiers))} in {cache.folder}")
         kept = []
         sums = np.zeros((len(tiers), 3, source.images.channels))
         with ExitStack() as files:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import SlicesConfig
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.images.arrays import ImageArray
@@ -16,6 +17,7 @@ from cloudseg.data.labels.arrays import MaskArray
 from cloudseg.data.source import Source
 from cloudseg.data.stores.records import Record, moments, pack_bits, unpack_bits
 from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, Windows, sliding_windows
+from cloudseg.data.stores.slices import SliceStacks
 from cloudseg.geometry.resize import Size, Tier, parse_size, show_size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
@@ -35,6 +37,8 @@ class Store(ABC):
     channels: int
     tier = Tier()
     prepare_seconds = 0.0
+    has_volumes = False
+    """If so, `store[i]` has three axes in place of H and W, and `sizes` and `read` are for tall images."""
 
     @property
     @abstractmethod
@@ -55,7 +59,11 @@ class Store(ABC):
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         record = self.read(range(len(self))[index])
         masks = np.empty((len(self.classes), *self.sizes[index]), np.uint8)
-        return np.array(record.image), unpack_bits(record.bits, masks)
+        image, masks = np.array(record.image), unpack_bits(record.bits, masks)
+        if self.has_volumes and (grid := self.catalog.entries[index].grid):
+            shape = grid.shape_at(self.tier)
+            return image.reshape(*shape, -1), masks.reshape(len(masks), *shape)
+        return image, masks
 
     def ignored(self, index: int) -> np.ndarray:
         """One item's ignored pixels, as a uint8 0/1 (H, W) mask."""
@@ -80,6 +88,8 @@ class Store(ABC):
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
+        if self.has_volumes:
+            return f"<Store of {len(self):,} volumes, classes {self.classes}>"
         size = show_size(self.sizes[0]) if len(set(self.sizes)) == 1 else "mixed sizes"
         return f"<Store of {len(self):,} images, {size}, classes {self.classes}>"
 
@@ -156,6 +166,22 @@ class Store(ABC):
         """
         return View(self, FrameStacks(self, count, target))
 
+    def slices(
+        self, axes: Sequence[int] | int | str = 0, neighbours: int = 1, size: Size | None = None, empty: float = 1.0
+    ) -> "Store":
+        """A view of the slices of volumes, each stacked with its neighbours as channels.
+
+        Args:
+            axes: 0, 1 or 2, several of those, or "all".
+            neighbours: the slices on each side.
+            size: the (height, width) of random crops. By default, slices are whole.
+            empty: the share of the slices without a mask that each epoch sees.
+        """
+        if not self.has_volumes:
+            raise CloudsegError("This store holds images. For folders of slices, prepare it with volumes=True.")
+        cut = SlicesConfig(axes, neighbours, empty)
+        return View(self, SliceStacks(self, self.tier, cut.axes, neighbours, empty, size and parse_size(size, "size")))
+
     def without_subsets(self) -> tuple["Store", np.ndarray]:
         """The store that this one is a subset of, and each item's position in it."""
         return self, np.arange(len(self))
@@ -183,6 +209,7 @@ class View(Store):
         self.channels = selection.channels
         self.tier = parent.tier
         self.prepare_seconds = parent.prepare_seconds
+        self.has_volumes = parent.has_volumes and isinstance(selection, Subset)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -192,6 +219,8 @@ class View(Store):
         return self.selection.read(self.parent, index, window)
 
     def has_mask(self) -> np.ndarray:
+        if isinstance(self.selection, SliceStacks):
+            return self.selection.has_mask
         if type(self.selection) is not Windows:
             return super().has_mask()
         return np.array(list(parallel_map(lambda index: self[index][1].any(), range(len(self)))))  # Tile by tile.

@@ -65,7 +65,8 @@ class MaskWriter(ABC):
 
     def orientation_of(self, image: Subject) -> int:
         """The EXIF orientation that turns an image's masks upright. It is 1 if the model has seen the image so."""
-        return 1 if self.model.members[0].reading.upright else Decoder(image.path).header.orientation
+        reading = self.model.members[0].reading
+        return 1 if reading.upright else Decoder(image.path, reading).header.orientation
 
 
 class Found(NamedTuple):

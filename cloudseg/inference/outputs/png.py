@@ -106,6 +106,7 @@ def _label_palettes(model: SavedModel) -> list[np.ndarray]:
 
 def overlay_jpeg(segmenter: Segmenter, path: Path, evidence: Evidence) -> bytes:
     masks = segmenter.rule.masks(evidence)
-    pixels = Decoder(path).pixels(segmenter.intakes[0].reading, 1)
+    reading = segmenter.intakes[0].reading
+    pixels = Decoder(path, reading).pixels(reading, 1)
     size = fitted(pixels.shape[:2], int(np.clip(max(pixels.shape[:2]), *_OVERLAY_SIDE)))
     return encode_image(with_legend(overlay(pixels, masks, masks, size), segmenter.classes), "jpeg", 90)

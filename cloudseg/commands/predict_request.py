@@ -1,0 +1,145 @@
+"""What `cloudseg predict` was asked for, the checks on that, and its closing lines."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.formats.images import SUFFIXES
+from cloudseg.data.formats.rle_forms import form_of
+from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.volumes.pairing import is_volume_file
+from cloudseg.geometry.resize import Size, parse_tier, show_size
+from cloudseg.inference.outputs.formats import OBJECT_WRITERS
+from cloudseg.runs.outputs import Output
+from cloudseg.runs.saved import SavedModel
+from cloudseg.submission.check import check
+from cloudseg.submission.rows import Encoded, SubmissionRows
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
+from cloudseg.system.files import writing
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command's arguments."""
+
+    models: Sequence[Path]
+    images: Sequence[str]
+    out: Path
+    overlay: bool = False
+    size: str | None = None
+    sample: Path | None = None
+    device: str = "auto"
+    trust_code: bool = False
+    skip_bad: bool = False
+    label_values: bool = False
+    overwrite: bool = False
+    format: str | None = None
+    backend: str | None = None
+
+    @property
+    def as_table(self) -> bool:
+        return self.out.suffix.lower() == ".csv"
+
+    @property
+    def as_objects(self) -> bool:
+        return self.format in OBJECT_WRITERS
+
+    @property
+    def is_one_file(self) -> bool:
+        return self.as_table or (self.format == "coco" and self.out.suffix.lower() == ".json" and not self.out.is_dir())
+
+    @property
+    def overlays(self) -> Path:
+        return self.out.with_name(f"{self.out.stem}-overlays") if self.is_one_file else self.out / "overlays"
+
+    def output(self, model: SavedModel, images: Iterable[Path]) -> Output:
+        named = [path for path in map(Path, self.images) if path.is_file()]  # A list of images is an input too.
+        return Output(self.out, self.overwrite, [member.config.data for member in model.members], [*images, *named])
+
+    def rows(self, model: SavedModel, ids: list[str]) -> SubmissionRows:
+        """The rows of the table, for images with these ids."""
+        data = model.config.data
+        if not (sample := self.filled_sample(data)):
+            return SubmissionRows.without_sample(ids, model.classes, model.order, data)
+        rows = SubmissionRows.following(RleTable(sample, data), ids, model.classes, lenient=self.skip_bad)
+        rows.name_the_absent(sample)
+        return rows
+
+    def filled_sample(self, data: DataConfig) -> Path | None:
+        """Some competitions show a sample without rows until the notebook is scored."""
+        return self.sample if self.sample and next(RleTable(self.sample, data).rows([]), None) else None
+
+    def write_table(
+        self, model: SavedModel, rows: SubmissionRows, rles: dict[int, list[Encoded]], bad: list[str], size: Size | None
+    ) -> None:
+        """`rles` has the masks of the images that could be read, by their positions among the ids."""
+        data = model.config.data
+        if sample := self.filled_sample(data):
+            rows.name_the_absent(sample, bad)
+        elif not self.sample:
+            rows = replace(rows, lines=[line for line in rows.lines if line.image in rles])
+        rows.write(self.out, lambda image, label: rles[image][label] if image in rles else Encoded(), form_of(data))
+        if sample:
+            check(self.out, sample, size, replace(data, objects=model.target.keeps_objects))
+
+
+def report(request: Request, count: int, bad: list[str], size: Size | None, noun: str = "image") -> None:
+    where = f"{show_size(size)}" if size else f"each {noun}'s own size"
+    say(f"Predicted {counted(count, noun)} at {where}: {request.out}")
+    if request.overlay:
+        say(f"Overlays: {request.overlays}")
+    left = "have empty masks" if request.sample else "are left out"
+    if bad and request.skip_bad:
+        warn(f"Unreadable {noun}s {left}: {some(bad, 30)}.")
+    else:
+        refuse(bad, f"the {noun}s", f"They {left}, and the rest are written. --skip-bad makes this a warning.")
+
+
+def check_out(request: Request) -> None:
+    out = request.out
+    if request.sample and not request.as_table:
+        raise CloudsegError(f"--sample gives the rows of a table. End --out with .csv; got {out}.")
+    if request.format and (request.format == "rle") != request.as_table:
+        raise CloudsegError(
+            f"--format rle writes a .csv file, and no other does; got --format {request.format} and {out}."
+        )
+    if request.label_values and (request.as_table or request.as_objects):
+        raise CloudsegError(
+            f"--label-values is for PNG files, and this writes {request.format or 'a table'}. Remove it."
+        )
+    if not request.format and out.suffix.lower() == ".json" and not out.is_dir():
+        warn(f"{out} will be a folder of PNG masks. For a COCO file, add --format coco.")
+    if request.as_objects:
+        _check_for_objects(request)
+    elif (
+        out.is_dir()
+        if request.as_table
+        else out.is_file()
+        or (out.suffix.lower() in SUFFIXES and not out.is_dir())
+        or (is_volume_file(out.name) and not out.is_dir())
+    ):
+        raise CloudsegError(f"--out is a folder for the masks' files, or a file that ends in .csv; got {out}.")
+    if request.sample and out.exists() and request.sample.exists() and out.samefile(request.sample):
+        raise CloudsegError(f"--out would overwrite the sample, {out}. Name another file.")
+    if not (request.as_table or request.as_objects) and any(
+        Path(each).is_dir() and out.is_dir() and out.samefile(each) for each in request.images
+    ):
+        raise CloudsegError(f"--out is the folder of the images, {out}. Name another folder.")
+    with writing(out):
+        (out.parent if request.is_one_file else out).mkdir(parents=True, exist_ok=True)
+
+
+def _check_for_objects(request: Request) -> None:
+    out = request.out
+    if request.size and parse_tier(request.size, "--size"):
+        raise CloudsegError(f"--format {request.format} draws on each image at its own size. Remove --size.")
+    is_a_file = out.is_file() or (out.suffix.lower() in (".json", ".geojson", ".txt") and not out.is_dir())
+    if is_a_file and not request.is_one_file:
+        wanted = (
+            "a file that ends in .json, or a folder"
+            if request.format == "coco"
+            else "a folder, for a file for each image"
+        )
+        raise CloudsegError(f"With --format {request.format}, --out is {wanted}; got {out}.")

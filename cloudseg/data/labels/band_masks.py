@@ -1,0 +1,74 @@
+"""The labels for `data.band_files`: a .npy mask in each image's folder, which `data.mask_file` names."""
+
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.data import locate
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.band_files import folders_with_bands, plane_of
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.rle_tables import ONLY_CLASS
+from cloudseg.data.images.band_folders import BandFolders
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
+from cloudseg.data.problems import ProblemKind, Problems
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.system.errors import CloudsegError, blaming_the_image
+
+
+class BandMasks(LabelFormat):
+    kind = "BandMasks"
+    name = "masks"
+
+    @classmethod
+    def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:
+        return cls(locate.require(data, "images") if data.images else root, data) if data.band_files else None
+
+    @property
+    def place(self) -> object:
+        return self.path
+
+    @cached_property
+    def _folders(self) -> dict[str, Path]:
+        return folders_with_bands(self.path, self.data.band_files or ())
+
+    @cached_property
+    def _masks(self) -> dict[str, Path]:
+        files = {name: folder / f"{self.data.mask_file}.npy" for name, folder in self._folders.items()}
+        return {name: file for name, file in files.items() if file.exists()}
+
+    @property
+    def files(self) -> list[Path]:
+        return list(self._masks.values())
+
+    def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
+        return BandFolders(self.path, self._folders, self.data, hashes, scaled_like)
+
+    def read(self, images: ImageSet, problems: Problems) -> Labels:
+        if not self._masks:
+            raise CloudsegError(
+                f"No folder in {self.path} has {self.data.mask_file}.npy. Name the masks with data.mask_file."
+            )
+        labels = Labels([ONLY_CLASS], {}, Unlisted.MISSING, f"{self.data.mask_file}.npy")
+        for name, file in self._masks.items():
+            size = self.size_of(images, name)
+            found = blaming_the_image(partial(_encoded, file, size)) if size else ImageLabels((0, 0))
+            if isinstance(found, CloudsegError):
+                problems.add(ProblemKind.IMAGE, name, found)
+                labels.unreadable.add(name)
+            else:
+                labels.images[name] = found
+        return labels
+
+
+def _encoded(file: Path, size: Size) -> ImageLabels:
+    mask = np.asarray(plane_of(file, None))
+    if mask.shape != size or not np.isin(mask, (0, 1)).all():
+        raise CloudsegError(
+            f"{file}: a mask holds 0 and 1 at its image's size, {show_size(size)}; "
+            f"it is {show_size(mask.shape)}, up to {mask.max()}"
+        )
+    return ImageLabels.from_arrays(size, [mask])

@@ -1,0 +1,282 @@
+"""Labels that are volumes of whole numbers, each with its image: the Decathlon's layout, nnU-Net's, and the like."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from cloudseg.config.mask_values import BACKGROUND, IGNORE
+from cloudseg.data import locate
+from cloudseg.data.catalog import MAX_CLASSES
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.finding.search import Search
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.images.base import ImageSet
+from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
+from cloudseg.data.packed import pack, united
+from cloudseg.data.patterns import is_within
+from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
+from cloudseg.data.split_names import TEST
+from cloudseg.data.volumes.label_values import Description, meanings
+from cloudseg.data.volumes.pairing import (
+    Case,
+    Found,
+    as_volumes,
+    by_modality,
+    is_volume_file,
+    modalities_of,
+    pair,
+    scans_of,
+)
+from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, loaded, open_file
+from cloudseg.data.volumes.stored import StoredVolume
+from cloudseg.data.volumes.unlabelled import is_a_stack, volumes_among
+from cloudseg.data.volumes.volume_set import VolumeSet
+from cloudseg.geometry.grid import show_shape
+from cloudseg.geometry.solids import edges_of_values
+from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some, warn
+from cloudseg.system.threads import sparing_map
+
+_LOOKED_AT = 8
+_MOST_OUTSIDE = 0.02
+"""The share of a label's voxels that may lie outside its image."""
+
+
+class LabelVolumes(LabelFormat):
+    kind = "LabelVolumes"
+    name = "masks"
+    settings = ("masks", "labels", "values", "ignore", "classes")
+    has_volumes = True
+
+    def __init__(self, search: Search, images: Sequence[Found], labels: Sequence[Found]) -> None:
+        super().__init__(search.root, search.data)
+        self.cases, self.unlabelled, self.orphans = pair(images, labels)
+        self.modalities = modalities_of(self.cases)
+        self.description_file = next(
+            (
+                file.path
+                for file in sorted(search.files, key=lambda file: len(file.folders))
+                if file.name == "dataset.json"
+            ),
+            None,
+        )
+
+    @classmethod
+    def search_for(cls, search: Search) -> "LabelVolumes | None":
+        """The labels in a download, if they are volumes."""
+        data = search.data
+        named = set(locate.typed_places(data, search.labels_key)) if search.labels_key else set()
+        whole = [file for file in search.files if is_volume_file(file.name) or file.suffix in TIFF_SUFFIXES]
+        is_label = {
+            file: is_within(file.path, named) if named else each.is_named_as_a_label
+            for file, each in zip(whole, as_volumes(whole))
+        }
+        chosen = [file for file in whole if is_label[file]]
+        files = [file for file in chosen if is_volume_file(file.name)] or chosen
+        are_tiffs = bool(files) and not is_volume_file(files[0].name)
+        if not files or (are_tiffs and not any(map(is_a_stack, files[:_LOOKED_AT]))):
+            return None
+        rest = [
+            file
+            for file in search.files
+            if not is_label.get(file) and (not data.pattern or file.path.match(data.pattern))
+        ]
+        images = volumes_among(
+            [file for file in rest if not search.image_places or is_within(file.path, search.image_places)]
+        )
+        found = cls(
+            search, [each for each in images if search.image_places or not each.is_named_as_a_label], as_volumes(files)
+        )
+        if are_tiffs and not (found.cases and (data.volumes or found._pages_are_slices())):
+            return None
+        if not found.cases:
+            such = f", such as {Scan('', [images[0].part])}" if images else ""
+            raise CloudsegError(
+                f"{search.root} has label volumes such as {files[0].path}, but none is the one label of an image here"
+                f"{such}. Give each label its image's name, or choose among them with data.masks=PATTERN and "
+                "data.images=PATTERN."
+            )
+        return found
+
+    def _pages_are_slices(self) -> bool:
+        stacks = import_module("cloudseg.data.volumes.tiff_stacks")
+        images = []
+        for case in self.cases[:_LOOKED_AT]:
+            part = next(iter(case.images.values())).part
+            if isinstance(part, dict):
+                return len(part) == stacks.pages_of(case.label).depth
+            if not isinstance(part, Path) or is_volume_file(part.name):
+                return True
+            with suppress(CloudsegError):  # It is reported when it is read.
+                images.append((stacks.pages_of(part), stacks.pages_of(case.label)))
+        # A label with another count of pages is a fault if most agree, and else its pages are classes.
+        alike = [
+            image
+            for image, label in images
+            if image.depth == label.depth and (image.bands == label.bands or not image.bands)
+        ]
+        if self.data.bands or 2 * len(alike) <= len(images):
+            return False
+        if not (are_slices := stacks.are_slices(alike, len(self.data.classes or ()))) and not self.data.classes:
+            warn(
+                f"The images and masks in {self.path} have as many pages as each other, which are read as bands and "
+                "classes. If they are the slices of volumes, add data.volumes=true; if not, data.volumes=false."
+            )
+        return bool(are_slices)
+
+    @property
+    def place(self) -> object:
+        return self.path
+
+    @property
+    def preset(self) -> str:
+        return "volumes"
+
+    @cached_property
+    def _described(self) -> Description:
+        return Description.read(self.description_file)
+
+    @property
+    def has_bare_values(self) -> bool:
+        return not self._described.names
+
+    @property
+    def description(self) -> str:
+        names = f", with class names from {self.description_file}" if self._described.names else ""
+        return f"Label volumes such as {self.cases[0].label}{names}"
+
+    @property
+    def files(self) -> list[Path]:
+        return [*filter(None, [*(case.label for case in self.cases), self.description_file])]
+
+    def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
+        return [super().contents(images, hashes, ()), [each.stem for each in self.orphans]]
+
+    @cached_property
+    def _training(self) -> dict[Scan, Case]:
+        """The labelled cases, and the unlabelled ones outside the test split."""
+        cases = [*self.cases, *by_modality([each for each in self.unlabelled if each.split != TEST], self.modalities)]
+        scans = scans_of(cases, self.modalities, self.data.voxel_size)
+        if len({scan.name for scan in scans}) < len(scans):
+            twice = next(scan for scan in scans if sum(scan.name == other.name for other in scans) > 1)
+            raise CloudsegError(
+                f"{twice} and another file are the same volume by name. Choose one with data.images=PATTERN."
+            )
+        return dict(zip(scans, cases))
+
+    def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
+        return VolumeSet(
+            self.path, list(self._training), self.data, hashes, scaled_like, self.modalities, self._described.channels
+        )
+
+    @cached_property
+    def test_scans(self) -> list[Scan]:
+        """The volumes of the test split, with labels or without."""
+        images = [*(each for case in self.cases for each in case.images.values()), *self.unlabelled]
+        tests = [each for each in images if each.split == TEST]
+        cases = by_modality(tests, self.modalities) if len(tests) < len(images) else []
+        return scans_of(cases, self.modalities, self.data.voxel_size)
+
+    def read(self, images: ImageSet, problems: Problems) -> Labels:
+        for orphan in self.orphans:
+            problems.add(
+                ProblemKind.IMAGE, orphan.stem, f"{orphan.part}: it has no image, or shares one with another label"
+            )
+        labelled = {
+            scan: case for scan, case in self._training.items() if case.label and self.size_of(images, scan.name)
+        }
+        labels = Labels([], {}, Unlisted.SKIP, "label volume", order="rows")
+        labels.unreadable = {scan.name for scan, case in self._training.items() if case.label and scan not in labelled}
+
+        def encode(scan: Scan) -> tuple[dict[int, bytes], str | None] | CloudsegError:
+            return blaming_the_image(partial(self._encoded, scan, labelled[scan]))
+
+        by_value, moved = {}, defaultdict(list)
+        most = max((math.prod(scan.grid.shape) for scan in labelled), default=0)
+        for scan, result in zip(labelled, sparing_map(encode, labelled, most)):
+            if isinstance(result, CloudsegError):
+                problems.add(ProblemKind.IMAGE, scan.name, result)
+                labels.unreadable.add(scan.name)
+            else:
+                by_value[scan] = result[0]
+                moved[result[1]].append(scan.name)
+        problems.warn(
+            *(
+                f"The labels of {counted(len(ids), 'volume')} ({some(ids, 3)}) {how}."
+                for how, ids in moved.items()
+                if how
+            )
+        )
+        names = meanings(
+            {value for each in by_value.values() for value in each}, self.data, self._described.names, self.path
+        )
+        labels.classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
+        labels.legend = {str(value): name for value, name in names.items()}
+        labels.notes.append(
+            Note(f"Label values: {some((f'{v} = {n}' for v, n in names.items()), 30)}.", NoteKind.MASK_VALUES)
+        )
+        for scan, own in by_value.items():
+            parts = defaultdict(list)
+            for value, packed in own.items():
+                parts[names[value]].append(packed)
+            masks = {label: united(parts[name]) for label, name in enumerate(labels.classes) if name in parts}
+            labels.images[scan.name] = ImageLabels(
+                scan.grid.size, masks, ignored=united(parts[IGNORE]) if IGNORE in parts else None
+            )
+        return labels
+
+    def _encoded(self, scan: Scan, case: Case) -> tuple[dict[int, bytes], str | None]:
+        if not self.modalities and len(case.images) > 1:
+            raise CloudsegError(
+                f"{case.label}: it fits several images ({some(each.stem for each in case.images.values())}); keep one"
+            )
+        assert case.label
+        values, how = on_the_grid_of(scan.stored[0], open_file(case.label))
+        return {value: pack(edges) for value, edges in edges_of_values(values).items()}, how
+
+
+def on_the_grid_of(image: StoredVolume, label: StoredVolume) -> tuple[np.ndarray, str | None]:
+    """A label's values on its image's voxels, in the one orientation, and what had to be done for that."""
+    values = _whole_numbers(label)
+    if label.lies_on(image):
+        return (image if image.affine is None or label.affine is None else label).turn.applied(values), None
+    shapes = f"it is {show_shape(label.shape[::-1])}, and {image.place} is {show_shape(image.shape[::-1])}"
+    if image.affine is None or label.affine is None:
+        raise CloudsegError(f"{label.place}: {shapes}; their headers do not say how one lies on the other")
+    if label.shape == image.shape and np.array_equal(np.abs(label.affine), np.eye(4)[:, [2, 1, 0, 3]]):
+        return image.turn.applied(values), "have a blank affine, so they are laid on their images voxel by voxel"
+    to_label = np.linalg.solve(label.affine, image.turned_affine)
+    drawn = np.nonzero(values[:: max(1, len(values) // 50)])
+    inside = np.linalg.solve(to_label, [drawn[0] * max(1, len(values) // 50), *drawn[1:], np.ones(len(drawn[0]))])[:3].T
+    outside = ((inside < -1) | (inside > image.turned_shape)).any(axis=1)
+    if outside.sum() > _MOST_OUTSIDE * len(inside):
+        raise CloudsegError(
+            f"{label.place}: by their headers, {outside.mean():.0%} of its labelled voxels lie outside its image "
+            f"({shapes}); give it the image's affine, or its right image"
+        )
+    from scipy.ndimage import affine_transform
+
+    values = affine_transform(values, to_label, output_shape=image.turned_shape, order=0, mode="grid-constant")
+    return values, "lie on other grids than their images, so they are resampled as their headers say"
+
+
+def _whole_numbers(label: StoredVolume) -> np.ndarray:
+    if label.channels > 1:
+        raise CloudsegError(
+            f"{label.place}: it has {label.channels} channels; save one volume with a value for each class"
+        )
+    values = loaded(label)[..., 0]
+    if values.dtype.kind in "bf":
+        with np.errstate(invalid="ignore"):
+            whole = np.rint(values).astype(np.int32)
+        if not np.abs(values - whole).max() < 0.01:  # NIfTI's scaling leaves a little noise.
+            raise CloudsegError(f"{label.place}: it has fractions or NaN; resample labels with the nearest neighbour")
+        values = whole
+    if len(np.unique(values[len(values) // 2])) > MAX_CLASSES:
+        raise CloudsegError(f"{label.place}: it has over {MAX_CLASSES} values, so it seems to be an image and no label")
+    return values

@@ -1,0 +1,182 @@
+"""The ImageSet of volumes. Each is handed on as one tall image, as `geometry/grid.py` describes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
+from cloudseg.data.volumes.scan import Scan
+from cloudseg.data.volumes.windows import choose_windows
+from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.solids import Solid
+from cloudseg.geometry.spacing import spacing_of
+from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some
+
+_PATIENT = re.compile(r"(?<![a-z])(?:patient|subject|sub|pat|case)[-_ ]?\d+", re.IGNORECASE)
+
+
+class VolumeSet(ImageSet):
+    """Scans by their ids.
+
+    Args:
+        given: the reading of the training volumes, if these are predicted, scored or added to those.
+        modalities: the words that tell a volume's files apart, if it has several.
+        kinds: what the data set calls each channel, such as "CT".
+    """
+
+    kind = "Volumes"
+    settings = ("bands", "window", "white_level", "unlisted", "images", "test_images")
+    has_volumes = True
+
+    def __init__(
+        self,
+        place: Path | str,
+        scans: Sequence[Scan],
+        data: DataConfig,
+        hashes: FileHashes,
+        given: Reading | None = None,
+        modalities: Sequence[str] = (),
+        kinds: Sequence[str] = (),
+    ) -> None:
+        if given and not given.has_volumes:
+            raise CloudsegError(
+                f"{place} holds volumes, and the model takes {given}. Give it images, or train on volumes. "
+                "data.volumes=false reads the pages of TIFF files as bands or classes."
+            )
+        if given and len(modalities) > 1 < len(given.modalities) and tuple(modalities) != given.modalities:
+            raise CloudsegError(
+                f"The modalities in {place} are {some(modalities)}, and the model's are {some(given.modalities)}. "
+                "Name the files as in training."
+            )
+        self.place = place
+        self.scans = {scan.name: scan for scan in scans}
+        self.ids = list(self.scans)
+        self.data = data
+        self.hashes = hashes
+        self.given = given
+        self.modalities = tuple(modalities)
+        self.channel_kinds = kinds
+
+    @cached_property
+    def _digests(self) -> dict[str, str]:
+        files = self.hashes.of([path for scan in self.scans.values() for path in scan.files])
+        return {
+            name: digest_of([[files[path] for path in scan.files], scan.voxel_size])[:24]
+            for name, scan in self.scans.items()
+        }
+
+    @cached_property
+    def _grids(self) -> dict[str, Grid | CloudsegError]:
+        return {name: blaming_the_image(partial(getattr, scan, "grid")) for name, scan in self.scans.items()}
+
+    @cached_property
+    def _readable(self) -> list[Scan]:
+        return [self.scans[name] for name, grid in self._grids.items() if isinstance(grid, Grid)]
+
+    @cached_property
+    def _plain_reading(self) -> Reading:
+        """All but the windows, which need the labels."""
+        if self.given:
+            return self.given
+        bands = tuple(self.data.bands) if self.data.bands else None
+        counts = Counter(scan.channels for scan in self._readable).most_common(1)
+        channels = len(bands) if bands else counts[0][0] if counts else 1
+        return Reading(
+            channels, self.data.white_level, bands, volume_windows=(None,) * channels, modalities=self.modalities
+        )
+
+    @cached_property
+    def _chosen(self) -> tuple[Reading, list[str]]:
+        reading = self._plain_reading
+        usable = [scan for scan in self._readable if not blaming_the_image(partial(scan.check_fits, reading))]
+        if self.given or not usable:
+            return reading, []
+
+        def foreground(scan: Scan) -> Solid | None:
+            edges = self.foreground(scan.name)
+            return None if edges is None else Solid(edges, scan.grid)
+
+        labelled = [scan for scan in usable if foreground(scan)] or usable
+        alike = [scan for scan in labelled if scan.channels == labelled[0].channels]
+        windows, notes = choose_windows(self.data, alike, self.channel_kinds, foreground)
+        return replace(reading, volume_windows=tuple(windows)), notes
+
+    @cached_property
+    def _patients(self) -> dict[str, str]:
+        """The patient of each volume that has one, by its DICOM tags or its name, if some patient has several."""
+        found = {scan.name: scan.stored[0].patient for scan in self._readable}
+        if len(set(found.values())) < 2:  # Anonymising may have given them all one.
+            found = {name: (match := _PATIENT.search(name)) and match[0].casefold() for name in found}
+        patients = {name: patient for name, patient in found.items() if patient}
+        return patients if 1 < len(set(patients.values())) < len(patients) and not self.data.group_pattern else {}
+
+    @property
+    def reading(self) -> Reading:
+        return self._chosen[0]
+
+    @property
+    def channels(self) -> int:
+        return self._plain_reading.channels
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self._chosen[1])
+        if len(self.modalities) > 1:
+            notes.append(f"Modalities, in the order of the channels: {some(map(repr, self.modalities), 20)}.")
+        if self._patients:
+            notes.append(
+                f"The volumes are of {len(set(self._patients.values())):,} patients, and each patient's share a fold."
+            )
+        if unknown := [scan.name for scan in self._readable if not scan.grid.spacing]:
+            notes.append(
+                f"The spacing of {counted(len(unknown), 'volume')} ({some(unknown, 3)}) is not known, so a voxel "
+                "counts as 1 mm each way. data.voxel_size=3x1.5x1.5mm sets it."
+            )
+        return notes
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [text for scan in self._readable for each in scan.stored for text in each.warnings]
+        return [f"{found[0]} So it is for {counted(len(found) - 1, 'more volume')}."] if len(found) > 1 else found
+
+    @property
+    def kinds(self) -> list[ImageKind]:
+        return sorted({ImageKind(scan.stored[0].dtype, scan.channels) for scan in self._readable})
+
+    def contents(self) -> object:
+        slices = [list(part) for scan in self.scans.values() for part in scan.parts if isinstance(part, dict)]
+        return [list(self._digests.items()), slices, self.modalities, self.channel_kinds]
+
+    def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
+        return typed | {"given": self.given and self.given.choices, "patterned": bool(self.data.group_pattern)}
+
+    def header(self, name: str) -> ImageHeader:
+        grid = self._grids[name]
+        if isinstance(grid, CloudsegError):
+            raise BadImage(*grid.args)
+        if fault := blaming_the_image(partial(self.scans[name].check_fits, self._plain_reading)):
+            raise BadImage(*fault.args)
+        spacing = grid.spacing and spacing_of(*grid.spacing[1:], "mm")
+        return ImageHeader(grid.size, self._digests[name], spacing, grid, self._patients.get(name))
+
+    def to_predict(self, name: str) -> Scan:
+        return self.scans[name]
+
+    def read(self, name: str, window: Window = WHOLE, reduction: int = 1) -> np.ndarray:
+        scan = self.scans[name]
+        try:
+            return scan.voxels(self.reading).reshape(*scan.grid.size, -1)[window]
+        finally:
+            self.hashes.check_unchanged(scan.files)

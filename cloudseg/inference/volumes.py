@@ -1,0 +1,138 @@
+"""Predicting volumes: each slice along each axis goes through the 2-D network, and the axes are averaged."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.schema import Config, SlicesConfig
+from cloudseg.data.images.base import BadImage
+from cloudseg.data.stores.live import resized_volume
+from cloudseg.data.stores.records import Record
+from cloudseg.data.stores.store import Store
+from cloudseg.data.volumes import nifti
+from cloudseg.data.volumes.scan import Scan
+from cloudseg.data.volumes.stored import StoredVolume
+from cloudseg.data.volumes.unlabelled import scan_at
+from cloudseg.geometry.grid import Grid, restored, stack_at
+from cloudseg.geometry.resize import Size, Tier, parse_tier
+from cloudseg.geometry.tiles import WHOLE
+from cloudseg.inference.predictor import Backend, Predictor
+from cloudseg.inference.segmenter import Segmenter
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.predictions import Prediction
+from cloudseg.system.errors import CloudsegError, NotTheImagesFault, blaming_the_image, warn
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class VolumePredictor(Predictor):
+    slices: SlicesConfig = field(default_factory=SlicesConfig)
+    tier: Tier = field(default_factory=Tier)
+
+    def predict(self, store: Store) -> Iterator[Prediction]:
+        for index, grid in enumerate(entry.grid for entry in store.catalog.entries):
+            assert grid
+            yield self.volume(store.read(index).image.reshape(*grid.shape_at(self.tier), -1), grid)
+
+    def volume(self, voxels: np.ndarray, grid: Grid) -> Prediction:
+        """From uint8 (slices, rows, columns, channels) at the tier, to a prediction on the volume's own grid."""
+        maps = np.empty(0, np.uint8)
+        for done, axis in enumerate(self.slices.axes):
+            stacks = (
+                stack_at(voxels, axis, index, self.slices.neighbours, WHOLE) for index in range(voxels.shape[axis])
+            )
+            inputs = (self.inputs(Record([each], np.empty((0, *each.shape[:2]), np.uint8))) for each in stacks)
+            for index, found in enumerate(self.stream(inputs)):
+                maps = maps if maps.size else np.zeros((len(found.maps), *voxels.shape[:3]), np.uint8)
+                mean = np.moveaxis(maps, 1 + axis, 0)[index]  # A running mean needs no second volume for the sums.
+                mean[:] = (mean.astype(np.uint16) * done + found.maps + (done + 1) // 2) // (done + 1)
+        return Prediction.of_volume(restored(maps, grid.shape, self.tier.method), grid.shape[0])
+
+
+def predictor_for(backend: Backend, config: Config, has_volumes: bool, find_black: bool) -> Predictor:
+    if has_volumes:
+        return VolumePredictor(backend, config.tiles, slices=config.slices, tier=config.tier)
+    return Predictor(backend, config.tiles, find_black)
+
+
+@dataclass(frozen=True, repr=False)
+class VolumeSegmenter(Segmenter):
+    """A trained model of volumes. It takes a path, a NIfTI image from nibabel, or a (slices, rows, columns) array.
+
+    Its results have three axes in place of H and W, in the order of the input's own array.
+    """
+
+    data: DataConfig = field(default_factory=DataConfig)
+
+    def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
+        several = isinstance(images, list | tuple | Iterator)
+        scans = list(map(self._scan_of, images if several else [images]))
+        results = list(
+            self.stream(scans, parse_tier(size, "size"), lambda at, found: scans[at].grid.as_shown(finish(found)))
+        )
+        return results if several else results[0]
+
+    def _scan_of(self, volume: Any) -> Scan:
+        if isinstance(volume, str | os.PathLike):
+            return scan_at(Path(volume).expanduser(), self.intakes[0].reading.modalities, self.data)
+        if hasattr(volume, "dataobj"):
+            return Scan("", [nifti.from_image(volume)], self.data.voxel_size)
+        array = np.asarray(volume)
+        if array.ndim not in (3, 4) or array.dtype.kind not in "iuf":
+            raise CloudsegError(
+                "A volume is a path, a NIfTI image, or an array of the shape (slices, rows, columns[, channels]); "
+                f"got {array.dtype} {array.shape}."
+            )
+        if self.intakes[0].profile.is_oriented:
+            warn(
+                "An array has no orientation, so its axes are taken to go up the body, to its back and to its left. "
+                "Give the file's path, or its nibabel image, and it is turned as the training volumes were."
+            )
+        values = array.reshape(*array.shape[:3], -1)
+        slices, rows, columns, channels = values.shape
+        stored = StoredVolume("An array", (slices, rows, columns), channels, array.dtype.name, lambda: values)
+        return Scan("", [stored], self.data.voxel_size)
+
+    def stream(
+        self,
+        images: Sequence[Any],
+        size: Size | None,
+        finish: Callable[[int, Evidence], T],
+        skip: Callable[[int, CloudsegError], None] | None = None,
+    ) -> Iterator[T]:
+        """As for images, from Scans. One volume at a time is in memory."""
+        if size:
+            raise CloudsegError("Volumes are predicted on their own grids. Remove the size.")
+        for position, scan in enumerate(images):
+            evidence = blaming_the_image(partial(self._evidence_of, scan))
+            if not isinstance(evidence, CloudsegError):
+                yield finish(position, evidence)
+            elif skip:
+                skip(position, BadImage(*evidence.args))
+            else:
+                raise evidence
+            del evidence
+
+    def _evidence_of(self, scan: Scan) -> Evidence:
+        grid = scan.grid
+        for message in (text for each in scan.stored for text in each.warnings):
+            warn(message)
+        read = lru_cache(maxsize=1 if len(self.intakes) > 1 else 0)(scan.voxels)
+        predictions = []
+        for predictor, intake in zip(self.predictors, self.intakes):
+            assert isinstance(predictor, VolumePredictor)
+            self.oddities.tell(scan, intake.profile.odd_grid(grid, intake.tier))
+            voxels = resized_volume(read(intake.reading), grid, intake.tier)
+            try:
+                predictions.append(predictor.volume(voxels, grid))
+            except CloudsegError as error:
+                raise NotTheImagesFault(*error.args) from None
+        del voxels, read
+        return self.blend.evidence(predictions, grid.size)

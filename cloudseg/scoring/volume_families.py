@@ -1,0 +1,103 @@
+"""The rule families for volumes. Their connected parts are in 3-D."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cloudseg.geometry import rle
+from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.solids import Solid, blocks, edges_where, filled, shared
+from cloudseg.scoring.base import Metric
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import CandidateCounts, RuleFamily
+from cloudseg.scoring.volume_metrics import VolumeMetric
+
+_SHARES = (0.0, 0.01, 0.1, 1.0)
+
+
+class Solids(RuleFamily):
+    """Each class is cut at a threshold, and its parts under `min_part` of the largest are dropped.
+
+    Args:
+        apart: whether a voxel can go to its likeliest class alone, as where the labels have one value a voxel.
+    """
+
+    name = "solids"
+    noun = "volume"
+    candidates: ClassVar = [
+        {"threshold": threshold, "min_part": share}
+        for threshold, share in itertools.product((0.5, 0.4, 0.6, 0.3, 0.7, 0.2), _SHARES)
+    ]
+
+    def __init__(self, apart: bool, by_class: bool = True) -> None:
+        self.apart = apart
+        self.by_class = by_class
+
+    def _solids(self, evidence: Evidence, grid: Grid, choices: Sequence[Sequence[int]]) -> Iterator[list[Solid]]:
+        """For each row of choices in turn, each class's mask."""
+        maps = evidence.maps.reshape(len(evidence.maps), -1)
+        allowed = None if evidence.allowed is None else evidence.allowed.reshape(-1)
+        winners = likeliest(maps) if self.apart and len(maps) > 1 else None
+
+        def cut(label: int, threshold: float | None) -> Solid:
+            def inside(block: slice) -> np.ndarray:
+                found = maps[label, block] > (-1 if threshold is None else int(threshold * 255))
+                found = found if winners is None else found & (winners[block] == label)
+                return np.asarray(found if allowed is None else found & (allowed[block] > 0))
+
+            return Solid(edges_where(inside, maps.shape[1]), grid)
+
+        latest = lru_cache(len(maps))(cut)
+        for row in choices:
+            chosen = enumerate(self.candidates[choice] for choice in row)
+            yield [latest(label, each.get("threshold")).without_small(each["min_part"]) for label, each in chosen]
+
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        masks = np.empty(evidence.maps.shape, bool)
+        for out, solid in zip(masks.reshape(len(masks), -1), next(self._solids(evidence, evidence.grid, [choices]))):
+            for block in blocks(len(out)):
+                out[block] = filled(solid.edges, block.start, min(block.stop, len(out)))
+        return masks
+
+    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
+        solids = next(self._solids(evidence, evidence.grid, [choices]))
+        return [each.numbered().reshape(evidence.grid.size) for each in solids]
+
+    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
+        true = truth.solids
+        assert true
+        areas, points = list[list[tuple[int, int]]](), list[np.ndarray]()
+        before = None
+        for solids in self._solids(evidence, true[0].grid, [[choice] * len(true) for choice in range(count)]):
+            is_new = not (before and all(np.array_equal(a.edges, b.edges) for a, b in zip(solids, before)))
+            areas.append([(shared(a.edges, b.edges), a.voxels) for a, b in zip(solids, true)] if is_new else areas[-1])
+            if isinstance(metric, VolumeMetric):
+                points.append(metric.points(solids, true) if is_new else points[-1])
+            before = solids
+        overlaps, predicted = np.transpose(areas, (2, 1, 0))
+        if not isinstance(metric, VolumeMetric):
+            return CandidateCounts(overlaps, predicted, [])
+        nothing = metric.points([Solid(rle.NO_EDGES, each.grid) for each in true], true)
+        return CandidateCounts(overlaps, predicted, [], np.stack([*points, nothing], axis=1))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"task": self.name, "apart": self.apart, "by_class": self.by_class}
+
+
+class ExclusiveSolids(Solids):
+    """Each voxel takes its likeliest class. A class's parts under `min_part` of its largest are then dropped."""
+
+    name = "exclusive_solids"
+    plain_name = "argmax"
+    candidates: ClassVar = [{"min_part": share} for share in _SHARES]
+
+
+def likeliest(maps: np.ndarray) -> np.ndarray:
+    """The position of the highest of (classes, voxels) maps, for each voxel."""
+    winners = np.empty(maps.shape[1], np.uint8)
+    for block in blocks(len(winners)):
+        winners[block] = maps[:, block].argmax(axis=0)
+    return winners

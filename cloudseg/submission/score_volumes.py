@@ -1,0 +1,114 @@
+"""`cloudseg score` for volumes: two folders of label volumes, or two tables with a row for each slice."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND, IGNORE
+from cloudseg.data.finding.inventory import files_at
+from cloudseg.data.listing import natural
+from cloudseg.data.packed import EMPTY_RLE, unpack
+from cloudseg.data.volumes.label_values import meanings
+from cloudseg.data.volumes.label_volumes import on_the_grid_of
+from cloudseg.data.volumes.scan import Scan, open_file, suffix_of, without_suffix
+from cloudseg.geometry import rle
+from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.solids import Solid, edges_of_values, shared
+from cloudseg.geometry.spacing import voxel_from
+from cloudseg.scoring.metrics import Areas, Metric, points_of, score_of
+from cloudseg.scoring.volume_metrics import VolumeDice, VolumeMetric
+from cloudseg.submission.rows import Pair
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+
+Masks = Mapping[Pair, bytes]
+
+
+def _points(metric: Metric, predicted: list[Solid], true: list[Solid]) -> np.ndarray:
+    if isinstance(metric, VolumeMetric):
+        return metric.points(predicted, true)
+    counts = [(shared(ours.edges, theirs.edges), ours.voxels, theirs.voxels) for ours, theirs in zip(predicted, true)]
+    return points_of(metric, Areas(*np.transpose(counts)))
+
+
+def volumes_in(folder: Path) -> dict[str, Path]:
+    return {
+        without_suffix("/".join(file.parts)): file.path for file in files_at(folder, [folder]) if suffix_of(file.name)
+    }
+
+
+def score_volume_folders(folder: Path, truth_folder: Path, metric: Metric, settings: dict[str, Any]) -> float:
+    """Files are paired by name, and a value means the same in both. `settings` are keys of `data`."""
+    ours, theirs = volumes_in(folder), volumes_in(truth_folder)
+    ours |= {short: ours[name] for name in ours if (short := name.removesuffix("_0000")) not in ours}
+    if missing := [name for name in theirs if name not in ours] if theirs else ["any"]:
+        raise CloudsegError(
+            f"{folder} has no prediction for {some(missing)} of {truth_folder}. Give label volumes of the same names."
+        )
+    if extra := len(set(ours.values())) - len(theirs):
+        warn(f"{counted(extra, 'volume')} of {folder} had no truth and went unscored.")
+    data = DataConfig(**settings)
+    found = []
+    for name, path in theirs.items():
+        scan = Scan(name, [path], data.voxel_size)
+        sides = [
+            edges_of_values(on_the_grid_of(scan.stored[0], each)[0]) for each in (open_file(ours[name]), *scan.stored)
+        ]
+        found.append((scan.grid, sides))
+    names = meanings({value for _, sides in found for side in sides for value in side}, data, {}, truth_folder)
+    classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
+
+    def edges(side: dict[int, np.ndarray], name: str) -> np.ndarray:
+        return rle.union([each for value, each in side.items() if names[value] == name])
+
+    points = [
+        _points(
+            metric,
+            *(
+                [Solid(rle.without(edges(side, name), edges(sides[1], IGNORE)), grid) for name in classes]
+                for side in sides
+            ),
+        )
+        for grid, sides in found
+    ]
+    return score_of(metric.as_published, np.array(points))
+
+
+def score_slice_tables(
+    predicted: Masks, truth: Masks, metric: VolumeMetric, size: Size | None, data: DataConfig, order: str
+) -> float:
+    """An id ends in its slice's number, and the rest of it names the volume."""
+    if not (size or isinstance(metric, VolumeDice)):
+        raise CloudsegError(f"{metric.name} needs the slices' size. Add --size HxW, or use `cloudseg evaluate`.")
+    if not size:  # Any size that holds the runs gives the same overlaps.
+        size, order = (
+            (1, max(int(unpack(each).max(initial=1)) for each in (*predicted.values(), *truth.values()))),
+            "rows",
+        )
+    volumes = defaultdict(list)
+    for name in sorted({image for image, _ in truth}, key=natural):
+        volumes[re.sub(r"\d+$", "", name)].append(name)
+    classes = sorted({label for _, label in truth} - {"", BACKGROUND})
+    voxel = data.voxel_size and voxel_from(data.voxel_size)
+
+    def solid(masks: Masks, slices: list[str], label: str, grid: Grid) -> Solid:
+        parts = [unpack(masks.get((name, label), EMPTY_RLE)) for name in slices]
+        for each in parts:
+            rle.check_inside(each, size)
+        if order != "rows":
+            parts = [rle.encode(rle.decode(each, size, order), "rows") for each in parts]
+        return Solid(rle.union([each + index * math.prod(size) for index, each in enumerate(parts)]), grid)
+
+    points = []
+    for slices in volumes.values():
+        grid = Grid((len(slices), *size), tuple(np.multiply(voxel, 1000).round(9).tolist()) if voxel else None)
+        points.append(
+            metric.points(*([solid(side, slices, each, grid) for each in classes] for side in (predicted, truth)))
+        )
+    return score_of(metric.as_published, np.array(points))
