@@ -1,5 +1,6 @@
 """The stores behind `data.extra` and `data.pseudo`: one with other labels than its own, and several as one."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -25,7 +26,18 @@ class Relabelled(CatalogStore):
     def pixel_store(self) -> Store:
         return self.images
 
+    @cached_property
+    def _volume_bits(self) -> list[np.ndarray]:
+        """A volume is read once for each slice, so its masks are drawn once, into a temporary file."""
+        with tempfile.TemporaryFile() as file:
+            ends = [file.write(pack_bits(self.catalog.all_masks(row, self.tier)).data) for row in range(len(self))]
+            file.flush()
+            parts = np.split(np.asarray(np.memmap(file, np.uint8, "r")), np.cumsum(ends)[:-1])
+        return [part.reshape(-1, *size) for part, size in zip(parts, self.sizes)]
+
     def read(self, index: int, window: Window = WHOLE) -> Record:
+        if self.has_volumes:
+            return Record(self.images.read(index).frames, self._volume_bits[index]).crop(window)
         masks = self.catalog.all_masks(index, self.tier)
         return Record(self.images.read(index, window).frames, pack_bits(masks[:, window[0], window[1]]))
 

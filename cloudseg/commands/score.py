@@ -4,9 +4,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from cloudseg.commands.flags import add_dialect, data_settings, dialect_of
-from cloudseg.data.finding.inventory import files_at
-from cloudseg.data.volumes.pairing import is_volume_file
-from cloudseg.data.volumes.unlabelled import is_a_stack
 from cloudseg.geometry.resize import parse_size
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
@@ -37,13 +34,11 @@ def run(arguments: Namespace) -> None:
         )
     if arguments.file.is_dir():
         from cloudseg.submission.score_folders import score_folders
-        from cloudseg.submission.score_volumes import score_volume_folders
+        from cloudseg.submission.score_volumes import holds_volumes, score_volume_folders
 
-        are_volumes = any(
-            is_volume_file(file.name) or is_a_stack(file) for file in files_at(arguments.file, [arguments.file])[:3]
-        )
-        of_folders = score_volume_folders if are_volumes else score_folders
-        say(f"{of_folders(arguments.file, arguments.truth, metric, data_settings(arguments.settings)):.4f}")
+        settings = data_settings(arguments.settings)
+        of_folders = score_volume_folders if holds_volumes(arguments.file, metric, settings) else score_folders
+        say(f"{of_folders(arguments.file, arguments.truth, metric, settings):.4f}")
         return
     if arguments.settings:
         raise CloudsegError(f"{arguments.settings[0]} is for folders of masks. For tables, use --data PRESET.")

@@ -28,8 +28,8 @@ from cloudseg.data.listing import Finder, images_of, with_ids
 from cloudseg.data.other_files import images_of_the_test_split, without_masks
 from cloudseg.data.splits import Splits
 from cloudseg.data.volumes.label_volumes import LabelVolumes
-from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan
-from cloudseg.data.volumes.unlabelled import find_scans
+from cloudseg.data.volumes.scan import Scan
+from cloudseg.data.volumes.unlabelled import find_scans, is_a_stack
 from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 
@@ -67,9 +67,7 @@ class Layout:
         if not isinstance(found, MaskFiles):
             return not isinstance(found, LabelFormat)
         files = blaming_the_image(lambda: found.files)
-        return (
-            bool(data.volumes) or not isinstance(files, list) or not files or files[0].suffix.lower() in TIFF_SUFFIXES
-        )
+        return bool(data.volumes) or not isinstance(files, list) or not files or any(map(is_a_stack, files[:3]))
 
     @property
     def has_volumes(self) -> bool:
@@ -120,6 +118,8 @@ class Layout:
         data = self.data
         if path := locate.find(data, "test_images"):
             return path if data.test_images or path.is_file() or any(path.iterdir()) else None
+        if (self.root / "imagesTs").is_dir() and data.test != NO_TEST and self.has_volumes and not self._test_scans:
+            return self.root / "imagesTs"
         images = locate.find(data, "images")
         return images if images and images.suffix == ".npz" and archive_holds(images, "test_images") else None
 
@@ -146,7 +146,9 @@ class Layout:
         scans = self._test_scans
         if not scans:
             places = self._test_split.values() if not self._test_images else locate.typed_places(data, "test_images")
-            scans = find_scans([*places] or [locate.require(data, "test_images")], reading.modalities, data)
+            scans = find_scans(
+                [*places] or [self._test_images or locate.require(data, "test_images")], reading.modalities, data
+            )
         return VolumeSet(self._test_images or self.root, scans, data, hashes, reading)
 
     def open_test_images(self, hashes: FileHashes, reading: Reading | None) -> ImageSet:

@@ -142,6 +142,8 @@ class Finder:
                 if len(matches) > 1:
                     raise CloudsegError(f"duplicate images: it could mean {some(matches)}")
                 return matches[0]
+        if volume := re.fullmatch(r"(.+)\.(nii|nii\.gz|nrrd)", name, re.IGNORECASE):  # A volume's id has no extension.
+            return self(volume[1])
         first, _, rest = name.partition("/")
         if rest and first in self.outer:  # The table's ids may include the image folder itself.
             return self(rest)

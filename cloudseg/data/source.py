@@ -180,4 +180,7 @@ def open_source(
         if not reading:
             raise CloudsegError(f"{fault}. {cure}")
         warn(f"{fault}, so its images have no groups.")  # Added data is never held out, so it can do without.
-    return Source(data, images, labels, hashes, layout.named_by_the_sample(images), layout.group_table, layout.splits)
+    test_ids = layout.named_by_the_sample(images)
+    if isinstance(labels, StackedLabels):
+        test_ids = labels.volumes_with(layout.named_by_the_sample(labels.slices))
+    return Source(data, images, labels, hashes, test_ids, layout.group_table, layout.splits)

@@ -17,6 +17,7 @@ _SPELLINGS = re.compile(
 _SHORT = re.compile(r"[^\W_]+[-_](?:(?P<train>TR)|(?P<val>VD)|(?P<test>TE))\d?(?:[-_][A-Za-z]+)?")
 """As in `DUTS-TE`."""
 _WHOLE_NAMES = {"dev": VAL, "eval": VAL, "imagestr": TRAIN, "labelstr": TRAIN, "imagests": TEST, "labelsts": TEST}
+_WHOLE_NAMES |= {"imagesva": VAL, "labelsva": VAL}
 
 
 @lru_cache(maxsize=4096)

@@ -115,6 +115,13 @@ def _spacing(source: Source, catalog: Catalog) -> str | None:
     return None
 
 
+def _voxel_size(source: Source, catalog: Catalog) -> str | None:
+    images = source.images
+    if isinstance(images, VolumeSet) and all(images.scans[name].stored[0].spacing for name in catalog.ids):
+        return "has no effect, since every volume's files give its spacing"
+    return None
+
+
 def _columns(source: Source, catalog: Catalog) -> str | None:
     labels = source.labels
     has_header = isinstance(labels, RleLabels) and labels.table.table.header_line > 0
@@ -136,5 +143,6 @@ _CHECKS = {
     "white_level": _white_level,
     "columns": _columns,
     "spacing": _spacing,
+    "voxel_size": _voxel_size,
 }
 """For a key that its format follows: what says why it has no effect here all the same, or gives None."""

@@ -8,6 +8,7 @@ import numpy as np
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import Config, needs_volumes
 from cloudseg.config.target import Target
+from cloudseg.config.volume_settings import check_volume_settings
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.builder import catalog_of_images
 from cloudseg.data.catalog import Catalog
@@ -29,6 +30,7 @@ from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import Split, plan_folds, plan_task
 from cloudseg.planning.schedule import plan_stretch
 from cloudseg.planning.volumes import VolumeFingerprint, plan_slices, plan_volume_task
+from cloudseg.system.errors import blaming_the_image
 from cloudseg.system.threads import importing
 
 _COMPARED = 400
@@ -63,8 +65,8 @@ def as_volumes(config: Config, layout: Layout, source: Source) -> Choice | None:
         return None
     if needs_volumes(config.metric):
         return Choice(["data.volumes=true"], "The metric scores volumes, so the images are joined as their slices.")
-    is_open = config.metric == Config().metric and not (layout.sample or config.data.target.separates_objects)
-    if is_open and are_slices(images.paths):
+    is_by_image = config.metric != Config().metric or layout.sample or layout.folds_file or layout.group_table
+    if not (is_by_image or blaming_the_image(lambda: check_volume_settings(config, True))) and are_slices(images.paths):
         return Choice(["data.volumes=true"], "The images are the numbered slices of volumes, so they are joined.")
     return None
 

@@ -178,7 +178,7 @@ def _plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget) -> tuple[lis
     elif data.is_one_spacing and np.abs(np.log(voxel / steps)).max() <= math.log(_SAME_SPACING):
         resize = "native"
     else:
-        resize = show_voxel([float(f"{each / 1000:.2g}") for each in voxel])
+        resize = Tier.parse(show_voxel([float(f"{each / 1000:.2g}") for each in voxel])).resize
         why = why if scale < 1 else f"Spacings differ, around {show_shape(steps.round(2))} mm"
     plan.choose(
         f"{why}, so {'volumes keep their grids' if resize == 'native' else 'all are resampled'}.", {"resize": resize}

@@ -13,10 +13,12 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.data.finding.inventory import files_at
 from cloudseg.data.listing import natural
-from cloudseg.data.packed import EMPTY_RLE, unpack
+from cloudseg.data.packed import EMPTY_RLE, pack, unpack
+from cloudseg.data.volumes.label_grids import on_the_grid_of
 from cloudseg.data.volumes.label_values import meanings
-from cloudseg.data.volumes.label_volumes import on_the_grid_of
+from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.data.volumes.scan import Scan, open_file, suffix_of, without_suffix
+from cloudseg.data.volumes.tiff_stacks import pages_of
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.resize import Size
@@ -35,6 +37,15 @@ def _points(metric: Metric, predicted: list[Solid], true: list[Solid]) -> np.nda
         return metric.points(predicted, true)
     counts = [(shared(ours.edges, theirs.edges), ours.voxels, theirs.voxels) for ours, theirs in zip(predicted, true)]
     return points_of(metric, Areas(*np.transpose(counts)))
+
+
+def holds_volumes(folder: Path, metric: Metric, settings: dict[str, Any]) -> bool:
+    """The pages of a TIFF file are slices if it says so, or if the metric or `data.volumes` does."""
+    files = list(volumes_in(folder).values())
+    if not files or settings.get("volumes") is False:
+        return False
+    is_meant = metric.by_volume or settings.get("volumes") or any(is_volume_file(file.name) for file in files)
+    return bool(is_meant or pages_of(files[0]).are_slices)
 
 
 def volumes_in(folder: Path) -> dict[str, Path]:
@@ -60,12 +71,12 @@ def score_volume_folders(folder: Path, truth_folder: Path, metric: Metric, setti
         sides = [
             edges_of_values(on_the_grid_of(scan.stored[0], each)[0]) for each in (open_file(ours[name]), *scan.stored)
         ]
-        found.append((scan.grid, sides))
+        found.append((scan.grid, [{value: pack(edges) for value, edges in side.items()} for side in sides]))
     names = meanings({value for _, sides in found for side in sides for value in side}, data, {}, truth_folder)
     classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
 
-    def edges(side: dict[int, np.ndarray], name: str) -> np.ndarray:
-        return rle.union([each for value, each in side.items() if names[value] == name])
+    def edges(side: dict[int, bytes], name: str) -> np.ndarray:
+        return rle.union([unpack(each) for value, each in side.items() if names[value] == name])
 
     points = [
         _points(

@@ -26,6 +26,7 @@ SAMPLES = {
     **{"pseudo_keep": "0.3", "demo_images": "9", "demo_size": "20x30", "source": "nothing.Here"},
     **{"format": "coco", "empty_images": "set/test_images", "test": "other", "class_from": "folder"},
     **{"rename": "'{a:b}'", "fill_boxes": "true", "line_width": "3", "rle_form": "json", "spacing": "a:mm"},
+    **{"volumes": "true", "voxel_size": "1x1x1mm", "band_files": "[red]", "band_frame": "1", "mask_file": "truth"},
 }
 ALWAYS_FOLLOWED = {"root", "name", "note", "kaggle", "search", "places", "headers"}
 """These choose a preset's data or label its runs."""

@@ -13,6 +13,9 @@ import tifffile
 
 import cloudseg
 from cloudseg import CloudsegError
+from cloudseg.added.training_data import TrainingData
+from cloudseg.data.stores.shared import Stores
+from cloudseg.runs.fold import Fold
 from tests.guarantees.conftest import draw
 from tests.helpers import slow
 from tests.volumes.conftest import (
@@ -243,3 +246,31 @@ def test_auto_plans_the_axes_and_the_spacing(command):
             for index, plane in enumerate(values):
                 stack(f"cut/{folder}/case{number}/slice_{index}.tif", plane)
     assert "data.volumes=true" in plan("cut")
+
+
+def test_tables_name_volumes_by_their_files_and_typed_folders_keep_the_test_volumes():
+    decathlon()
+    Path("set/folds.csv").write_text("image,fold\n" + "".join(f"organ_00{n}.nii.gz,{n // 3}\n" for n in range(4)))
+    run = train("data.folds_file=folds.csv", "data.images=imagesTr", "data.masks=labelsTr", "trainer.final_stretch=0.5")
+    assert run.folds.tolist() == [0, 0, 0, 1] and (run.path / "predictions/organ_004.nii.gz").exists()
+
+
+def test_added_volumes_with_other_classes_keep_their_masks():
+    decathlon()
+    decathlon("more", first=20, test=0)
+    Path("more/dataset.json").write_text(json.dumps({"labels": {"3": "ignore", "7": "Tail"}}))
+    with pytest.warns(UserWarning, match="no masks of head"):
+        run = train("data.extra=more")
+        data = TrainingData.open(run.config, Stores())
+    slices = data.without(np.ones(4, bool), data.recorded_shares(run.folder, Fold(0))).slices(neighbours=0)
+    assert len(slices) == 4 * SHAPE[0]
+    assert all(np.array_equal(masks, [0 * image[..., 0], image[..., 0] == 255]) for image, masks in slices)
+
+
+@pytest.mark.slow
+def test_the_last_steps_of_a_competition(command):
+    decathlon(count=10, draw=noisy)
+    command("tune", *settings("folds=5"), "--trials", "2", "slices.neighbours=choice(0,1)")
+    run, full = train("fold=all"), train("fold=full")
+    assert "held-out volumes" in command("errors", run.path, "--every-fold")
+    assert full.submission.read_text() == run.submission.read_text()

@@ -272,3 +272,87 @@ def test_a_tier_keeps_masks_on_their_images(resize, shape):
     decathlon()
     image, masks = cloudseg.prepare("set", resize, "nearest", "cache")[0]
     assert image.shape == (*shape, 1) and np.array_equal(masks[1], image[..., 0] == 255)
+
+
+def test_downloads_as_they_come():
+    for number in range(4):
+        image, labels = volume(number)
+        nifti(f"lits/volume_pt{number // 2 + 1}/volume-{number}.nii", image)
+        nifti(f"lits/segmentations/segmentation-{number}.nii", labels)
+        case = f"acdc/training/patient00{number}/patient00{number}"
+        nifti(f"{case}_4d.nii.gz", np.stack([image] * (number + 2), 3))
+        nifti(f"{case}_frame0{number + 1}.nii.gz", image)
+        nifti(f"{case}_frame0{number + 1}_gt.nii.gz", labels)
+        for file in list(series(f"scanner/images/{number}", image).iterdir()):
+            file.rename(file.with_name(f"IM{file.stem}"))
+        nifti(f"scanner/labels/{number}.nii", labels)
+    for root in ("lits", "acdc", "scanner"):
+        store = prepare(root)
+        assert len(store) == 4
+        assert all(np.array_equal(masks[1], image[..., 0] == 255) for image, masks in store)
+    decathlon("tasks/Task01"), decathlon("tasks/Task02")
+    with pytest.raises(CloudsegError, match="several data sets"):
+        prepare("tasks")
+
+
+def test_other_masks_never_become_channels():
+    decathlon()
+    for number in range(4):
+        nifti(f"set/predicted/organ_{number:03}.nii.gz", volume(number)[1])
+        for name in ("kidney_instance-1_annotation-1", "kidney_instance-1_annotation-2"):
+            nifti(f"set/instances/organ_{number:03}/{name}.nii.gz", volume(number)[1])
+    assert prepare().channels == 1
+    Path("set/predicted").rename("set/roi")
+    with pytest.raises(CloudsegError, match=r"roi/organ_000.*looks like a mask.*data\.bands=\[0\]"):
+        prepare()
+    assert prepare(bands=[0]).channels == 1
+
+
+def test_names_that_mislead():
+    for number in range(3):
+        image, labels = volume(number)
+        nifti(f"seg/imagesTr/SegTHOR_{number}_0000.nii", image), nifti(f"seg/labelsTr/SegTHOR_{number}.nii", labels)
+        nifti(f"split/images/train_{number}.nii", image), nifti(f"split/labels/train_{number}.nii", labels)
+        nifti(f"split/images/test_{number}.nii", volume(9)[0])
+        pictures(f"first/images/slice_{{}}_case{number}.png", image)
+        pictures(f"first/masks/slice_{{}}_case{number}.png", labels)
+    for store in (prepare("seg"), prepare("split"), prepare("first", volumes=True)):
+        assert [masks[1].tolist() for _, masks in store] == [(volume(number)[1] == 7).tolist() for number in range(3)]
+        assert all(np.array_equal(masks[1], image[..., 0] == 255) for image, masks in store)
+    assert prepare("seg").ids[0] == "SegTHOR_0" and len(prepare("split", split="test")) == 3
+    nifti("split/raw/train_1.nii", image)
+    with pytest.raises(CloudsegError, match="could each be the image"):
+        prepare("split")
+
+
+def test_the_spacing_of_a_file_whose_sform_has_none_and_one_that_was_typed():
+    for number in range(2):
+        for folder, values in zip(("images", "labels"), volume(number)):
+            image = nibabel.Nifti1Image(values.T, AFFINE)
+            image.set_sform(np.diag([-1, -1, 1, 1]), update_affine=False)
+            image.header.set_zooms(SPACING[::-1])
+            nibabel.save(nibabel.Nifti1Image(values.T, None, image.header), made(f"set/{folder}/{number}.nii"))
+    assert np.abs(nibabel.load("set/images/0.nii").affine).max() == 1
+    with pytest.warns(CloudsegWarning, match="voxel_size has no effect"):
+        assert prepare(voxel_size="3x3x3mm").catalog.entries[0].grid.spacing == SPACING
+
+
+def test_a_volume_that_is_not_in_hounsfield_units_is_named_among_ct():
+    for number in range(3):
+        image, labels = volume(number)
+        nifti(
+            f"set/images/{number}.nii", np.where(image < 30, -1000, image // 5).astype(np.int16) + 1024 * (number == 2)
+        )
+        nifti(f"set/labels/{number}.nii", labels)
+    with pytest.warns(CloudsegWarning, match="not CT in Hounsfield"):
+        prepare()
+
+
+def test_volumes_that_the_sample_names_are_not_trained_on_as_empty():
+    for number in range(3):
+        pictures(f"set/images/c{number}/s{number}_{{}}.png", volume(number)[0])
+    rows = [f"s{n}_{at},a,{cloudseg.mask2rle(plane > 0)}" for n in (0, 1) for at, plane in enumerate(volume(n)[1])]
+    Path("set/train.csv").write_text("\n".join(["ImageId,ClassId,EncodedPixels", *rows]))
+    Path("set/sample_submission.csv").write_text("ImageId,ClassId,EncodedPixels\ns2_0,a,\n")
+    store = prepare(volumes=True)
+    assert store.ids == ["c0", "c1"] and np.array_equal(store[1][1][0], volume(1)[1] > 0)

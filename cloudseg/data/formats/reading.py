@@ -61,6 +61,8 @@ class Reading:
     """Whether a photo is turned as its EXIF orientation says."""
     volume_windows: tuple[Range | None, ...] = ()
     """For volumes: each channel's window, or None where each volume's own range is taken."""
+    ct_channels: tuple[int, ...] = ()
+    """For volumes: the channels whose window is in Hounsfield units."""
     modalities: tuple[str, ...] = ()
     """For volumes of several files: the words that set each file's name apart, in the order of the channels."""
     band_files: tuple[str, ...] = ()
@@ -93,6 +95,7 @@ class Reading:
             bands=bands,
             window=window,
             volume_windows=tuple(each and tuple(each) for each in values.get("volume_windows", ())),
+            ct_channels=tuple(values.get("ct_channels", ())),
             modalities=tuple(values.get("modalities", ())),
             band_files=tuple(values.get("band_files", ())),
         )

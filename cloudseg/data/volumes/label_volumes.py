@@ -8,11 +8,8 @@ from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.data import locate
-from cloudseg.data.catalog import MAX_CLASSES
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.finding.search import Search
 from cloudseg.data.formats.reading import Reading
@@ -22,6 +19,7 @@ from cloudseg.data.packed import pack, united
 from cloudseg.data.patterns import is_within
 from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
 from cloudseg.data.split_names import TEST
+from cloudseg.data.volumes.label_grids import on_the_grid_of
 from cloudseg.data.volumes.label_values import Description, meanings
 from cloudseg.data.volumes.pairing import (
     Case,
@@ -30,21 +28,18 @@ from cloudseg.data.volumes.pairing import (
     by_modality,
     is_volume_file,
     modalities_of,
+    of_another_kind,
     pair,
     scans_of,
 )
-from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, loaded, open_file
-from cloudseg.data.volumes.stored import StoredVolume
+from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, open_file
 from cloudseg.data.volumes.unlabelled import is_a_stack, volumes_among
 from cloudseg.data.volumes.volume_set import VolumeSet
-from cloudseg.geometry.grid import show_shape
 from cloudseg.geometry.solids import edges_of_values
 from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some, warn
 from cloudseg.system.threads import sparing_map
 
 _LOOKED_AT = 8
-_MOST_OUTSIDE = 0.02
-"""The share of a label's voxels that may lie outside its image."""
 
 
 class LabelVolumes(LabelFormat):
@@ -55,16 +50,16 @@ class LabelVolumes(LabelFormat):
 
     def __init__(self, search: Search, images: Sequence[Found], labels: Sequence[Found]) -> None:
         super().__init__(search.root, search.data)
-        self.cases, self.unlabelled, self.orphans = pair(images, labels)
+        self.cases, self.unlabelled, orphans = pair(images, labels)
+        self.passed_over = of_another_kind(orphans, self.cases)
+        self.orphans = sorted(set(orphans) - set(self.passed_over), key=str)
         self.modalities = modalities_of(self.cases)
-        self.description_file = next(
-            (
-                file.path
-                for file in sorted(search.files, key=lambda file: len(file.folders))
-                if file.name == "dataset.json"
-            ),
-            None,
-        )
+        above = {folder for case in self.cases if case.label for folder in case.label.parents}
+        described = [file.path for file in search.files if file.name == "dataset.json" and file.path.parent in above]
+        if len(described) > 1:
+            folders = some(each.parent for each in described)
+            raise CloudsegError(f"{search.root} holds several data sets: {folders}. Name one with data.root.")
+        self.description_file = described[0] if described else None
 
     @classmethod
     def search_for(cls, search: Search) -> "LabelVolumes | None":
@@ -79,7 +74,7 @@ class LabelVolumes(LabelFormat):
         chosen = [file for file in whole if is_label[file]]
         files = [file for file in chosen if is_volume_file(file.name)] or chosen
         are_tiffs = bool(files) and not is_volume_file(files[0].name)
-        if not files or (are_tiffs and not any(map(is_a_stack, files[:_LOOKED_AT]))):
+        if not files or (are_tiffs and not any(is_a_stack(file.path) for file in files[:_LOOKED_AT])):
             return None
         rest = [
             file
@@ -89,13 +84,14 @@ class LabelVolumes(LabelFormat):
         images = volumes_among(
             [file for file in rest if not search.image_places or is_within(file.path, search.image_places)]
         )
-        found = cls(
-            search, [each for each in images if search.image_places or not each.is_named_as_a_label], as_volumes(files)
-        )
+        if not search.image_places:
+            images = [each for each in images if not each.is_named_as_a_label] or images
+            images = [each for each in images if not each.is_named_as_an_output] or images
+        found = cls(search, images, as_volumes(files))
         if are_tiffs and not (found.cases and (data.volumes or found._pages_are_slices())):
             return None
         if not found.cases:
-            such = f", such as {Scan('', [images[0].part])}" if images else ""
+            such = f", such as {images[0]}" if images else ""
             raise CloudsegError(
                 f"{search.root} has label volumes such as {files[0].path}, but none is the one label of an image here"
                 f"{such}. Give each label its image's name, or choose among them with data.masks=PATTERN and "
@@ -185,7 +181,9 @@ class LabelVolumes(LabelFormat):
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         for orphan in self.orphans:
             problems.add(
-                ProblemKind.IMAGE, orphan.stem, f"{orphan.part}: it has no image, or shares one with another label"
+                ProblemKind.IMAGE,
+                orphan.stem,
+                f"{orphan.part}: it has no image of its own (data.masks=PATTERN chooses among labels)",
             )
         labelled = {
             scan: case for scan, case in self._training.items() if case.label and self.size_of(images, scan.name)
@@ -220,6 +218,8 @@ class LabelVolumes(LabelFormat):
         labels.notes.append(
             Note(f"Label values: {some((f'{v} = {n}' for v, n in names.items()), 30)}.", NoteKind.MASK_VALUES)
         )
+        if self.passed_over:
+            labels.notes.append(Note(f"Passed over, as labels of another kind: {some(self.passed_over, 3)}."))
         for scan, own in by_value.items():
             parts = defaultdict(list)
             for value, packed in own.items():
@@ -238,45 +238,3 @@ class LabelVolumes(LabelFormat):
         assert case.label
         values, how = on_the_grid_of(scan.stored[0], open_file(case.label))
         return {value: pack(edges) for value, edges in edges_of_values(values).items()}, how
-
-
-def on_the_grid_of(image: StoredVolume, label: StoredVolume) -> tuple[np.ndarray, str | None]:
-    """A label's values on its image's voxels, in the one orientation, and what had to be done for that."""
-    values = _whole_numbers(label)
-    if label.lies_on(image):
-        return (image if image.affine is None or label.affine is None else label).turn.applied(values), None
-    shapes = f"it is {show_shape(label.shape[::-1])}, and {image.place} is {show_shape(image.shape[::-1])}"
-    if image.affine is None or label.affine is None:
-        raise CloudsegError(f"{label.place}: {shapes}; their headers do not say how one lies on the other")
-    if label.shape == image.shape and np.array_equal(np.abs(label.affine), np.eye(4)[:, [2, 1, 0, 3]]):
-        return image.turn.applied(values), "have a blank affine, so they are laid on their images voxel by voxel"
-    to_label = np.linalg.solve(label.affine, image.turned_affine)
-    drawn = np.nonzero(values[:: max(1, len(values) // 50)])
-    inside = np.linalg.solve(to_label, [drawn[0] * max(1, len(values) // 50), *drawn[1:], np.ones(len(drawn[0]))])[:3].T
-    outside = ((inside < -1) | (inside > image.turned_shape)).any(axis=1)
-    if outside.sum() > _MOST_OUTSIDE * len(inside):
-        raise CloudsegError(
-            f"{label.place}: by their headers, {outside.mean():.0%} of its labelled voxels lie outside its image "
-            f"({shapes}); give it the image's affine, or its right image"
-        )
-    from scipy.ndimage import affine_transform
-
-    values = affine_transform(values, to_label, output_shape=image.turned_shape, order=0, mode="grid-constant")
-    return values, "lie on other grids than their images, so they are resampled as their headers say"
-
-
-def _whole_numbers(label: StoredVolume) -> np.ndarray:
-    if label.channels > 1:
-        raise CloudsegError(
-            f"{label.place}: it has {label.channels} channels; save one volume with a value for each class"
-        )
-    values = loaded(label)[..., 0]
-    if values.dtype.kind in "bf":
-        with np.errstate(invalid="ignore"):
-            whole = np.rint(values).astype(np.int32)
-        if not np.abs(values - whole).max() < 0.01:  # NIfTI's scaling leaves a little noise.
-            raise CloudsegError(f"{label.place}: it has fractions or NaN; resample labels with the nearest neighbour")
-        values = whole
-    if len(np.unique(values[len(values) // 2])) > MAX_CLASSES:
-        raise CloudsegError(f"{label.place}: it has over {MAX_CLASSES} values, so it seems to be an image and no label")
-    return values

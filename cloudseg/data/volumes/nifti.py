@@ -75,6 +75,8 @@ def _volume_of(place: Path | str, image: Any, load: Callable[[], np.ndarray]) ->
     spacing = millimetres(header["pixdim"][3:0:-1] * scale)
     if header["sform_code"] or header["qform_code"]:
         affine = np.diag([scale, scale, scale, 1]) @ image.affine[:, _REVERSED]
+        if spacing and spacing_in(affine) == (scale,) * 3:  # In ACDC, the sform has the directions alone.
+            affine[:3, :3] *= np.divide(spacing, scale)
         spacing = spacing_in(affine)
     return StoredVolume(
         place,

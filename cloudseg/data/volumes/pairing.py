@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloudseg.data.finding.inventory import File
-from cloudseg.data.finding.roles import is_named_as_a_label, is_role_word
+from cloudseg.data.finding.roles import OUTPUT, is_named_as_a_label, is_role_word, says
 from cloudseg.data.listing import natural, with_ids
 from cloudseg.data.patterns import shared_start
 from cloudseg.data.split_names import TRAIN, split_of_folders, split_of_name, words_of
 from cloudseg.data.volumes.scan import VOLUME_SUFFIXES, Part, Scan, without_suffix
 from cloudseg.data.volumes.series import series_among
+from cloudseg.system.errors import CloudsegError
 
 Words = tuple[str, ...]
-_NO_PART_OF_A_NAME = re.compile(r"tr|ts|imaging|volumes?|vols?|scans?|nifti|nii|dicom")
+_NO_PART_OF_A_NAME = re.compile(r"tr|ts|va|imaging|volumes?|vols?|scans?|nifti|nii|dicom")
 
 
 class Found(NamedTuple):
@@ -29,13 +30,21 @@ class Found(NamedTuple):
     stem: str
     part: Part
 
+    def __str__(self) -> str:
+        return "/".join([*self.folders, self.part.name if isinstance(self.part, Path) else self.stem])
+
     @property
     def split(self) -> str:
-        return split_of_folders(self.folders) or TRAIN
+        return split_of_folders(self.folders) or split_of_name(self.stem) or TRAIN
 
     @property
     def is_named_as_a_label(self) -> bool:
-        return bool(is_named_as_a_label(self.folders, self.stem))
+        is_among_images = bool(self.folders) and self.folders[-1].lower() in ("imagestr", "imagests", "imagesva")
+        return not is_among_images and bool(is_named_as_a_label(self.folders, self.stem))
+
+    @property
+    def is_named_as_an_output(self) -> bool:
+        return says(OUTPUT, (word for name in (*self.folders, self.stem) for word in words_of(name)))
 
 
 class Case(NamedTuple):
@@ -73,28 +82,46 @@ def pair(images: Sequence[Found], labels: Sequence[Found]) -> tuple[list[Case], 
         by_name[label.split, tuple(word for word in words if word not in marks)].append(label)
     cases: dict[tuple[str, Words], Case] = {}
     unlabelled = []
+    in_split = Counter(label.split for label in labels)
     for image in images:
         of_the_case = [folder for folder in image.folders if known.issuperset(_words(folder))]
         further = _words(*(folder for folder in image.folders if folder not in of_the_case))
         words = _words(*of_the_case, image.stem)
-        keys = ((image.split, words[:length]) for length in range(len(words), -1 if len(labels) == 1 else 0, -1))
+        keys = (
+            (image.split, words[:length]) for length in range(len(words), -1 if in_split[image.split] == 1 else 0, -1)
+        )
         key = next((each for each in keys if len(by_name.get(each, ())) == 1), None)
         modality = "_".join([*further, *words[len(key[1]) :]]) if key else ""
-        if key and modality not in cases.get(key, Case({})).images:
+        if key in cases and (twin := cases[key].images.get(modality)):
+            raise CloudsegError(
+                f"{twin} and {image} could each be the image of {cases[key].label}. Choose with data.images=PATTERN."
+            )
+        if key:
             file = by_name[key][0].part
             assert isinstance(file, Path)
             cases.setdefault(key, Case({}, file)).images[modality] = image
         else:
             unlabelled.append(image)
+    for case in () if modalities_of(list(cases.values())) else cases.values():
+        if "" in case.images:  # The others only start like its name, as ACDC's `_4d` does beside `_frame04`.
+            unlabelled += [case.images.pop(name) for name in list(case.images) if name]
     orphans = [label for key, own in by_name.items() if key not in cases for label in own]
     return list(cases.values()), unlabelled, orphans
+
+
+def of_another_kind(orphans: Sequence[Found], cases: Sequence[Case]) -> list[Found]:
+    """Those labels without an image that share a word which no case's label has, as KiTS's `instances` do."""
+    usual = {word for case in cases for word in words_of(str(case.label))}
+    own = [{word for word in words_of(str(each)) if not word.isdigit()} - usual for each in orphans]
+    counts = Counter(word for words in own for word in words)
+    return [each for each, words in zip(orphans, own) if any(counts[word] > 1 for word in words)]
 
 
 def modalities_of(cases: Sequence[Case]) -> list[str]:
     """Those that at least half of the cases have. There are none if a case usually is one file."""
     counts = Counter(name for case in cases for name in case.images)
     usual = sorted((name for name, count in counts.items() if 2 * count >= len(cases)), key=natural)
-    return usual if len(usual) > 1 else []
+    return usual if len(usual) > 1 and 2 * sum(len(case.images) > 1 for case in cases) >= len(cases) else []
 
 
 def by_modality(images: Sequence[Found], modalities: Sequence[str]) -> list[Case]:
@@ -112,7 +139,10 @@ def by_modality(images: Sequence[Found], modalities: Sequence[str]) -> list[Case
                 key, found = (image.split, folders, stem[: len(stem) - len(words)]), modality
                 break
             if words in map(_words, image.folders):
-                key, found = (image.split, _words(*(each for each in image.folders if _words(each) != words)), stem), modality
+                key, found = (
+                    (image.split, _words(*(each for each in image.folders if _words(each) != words)), stem),
+                    modality,
+                )
                 break
         cases[key].images[found] = image
     return list(cases.values())
@@ -129,6 +159,7 @@ def scans_of(cases: Sequence[Case], modalities: Sequence[str], voxel_size: str |
         stems = [each.stem for each in case.images.values()]
         is_split_up = bool(modalities) and (len(stems) > 1 or next(iter(case.images)) in modalities)
         stem = _shared_words(stems) if len(stems) > 1 else first.stem
+        stem = stem.removesuffix("_0000") if case.label and "" not in case.images else stem  # nnU-Net's one modality.
         folders = shared_start(each.folders for each in case.images.values())
         name = "/".join(filter(None, [*folders[depth:], stem])) or "/".join(folders[-1:]) or first.stem
         parts = [case.images[each].part for each in modalities if each in case.images] if is_split_up else [first.part]

@@ -16,7 +16,7 @@ from cloudseg.data.volumes.stored import StoredVolume, millimetres
 from cloudseg.geometry.grid import Grid, show_shape
 from cloudseg.geometry.spacing import voxel_from
 from cloudseg.geometry.tiles import bands_of
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 VOLUME_SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES)
@@ -62,7 +62,7 @@ class Scan:
     """No file is opened until it is needed.
 
     Args:
-        voxel_size: as the key `data.voxel_size`. It overrides what the files say.
+        voxel_size: as the key `data.voxel_size`. It holds where the files give no spacing.
         missing: the modalities that it should have, and has no file for.
     """
 
@@ -118,7 +118,7 @@ class Scan:
     def grid(self) -> Grid:
         first, ids = self._opened[0]
         typed = self.voxel_size and voxel_from(self.voxel_size)
-        spacing = millimetres(np.multiply(typed, 1000)) if typed else first.spacing
+        spacing = first.spacing or (millimetres(np.multiply(typed, 1000)) if typed else None)
         turned = spacing and millimetres(np.take(spacing, first.turn.axes))
         return Grid(first.turned_shape, turned, first.turn, first.columns_first, tuple(ids))
 
@@ -145,6 +145,11 @@ class Scan:
         bands = np.array(reading.bands or range(reading.channels))
         for band, values in enumerate(self.values()):
             for channel in np.flatnonzero(bands == band):
+                if channel in reading.ct_channels and not (sample_of(values) < 0).any():
+                    warn(
+                        f"Some volumes in {Path(str(self)).parent} have no value below 0, so they are not CT in "
+                        "Hounsfield units, which the window is for. Convert them, or train with data.window=each."
+                    )
                 window = reading.volume_windows[channel] or own_range(values)
                 for slab in bands_of((shape[0], shape[1] * shape[2])):
                     voxels[slab, ..., channel] = levels_of(values[slab], window)

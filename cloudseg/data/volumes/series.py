@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.data.formats import dicom
-from cloudseg.data.formats.images import DICOM_SUFFIXES, read_header, read_image
+from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES, decoder_of, read_header, read_image
 from cloudseg.data.formats.stored import decoding
 from cloudseg.data.listing import natural, stem
 from cloudseg.data.volumes.stored import FROM_LPS, StoredVolume, spacing_in
@@ -26,21 +26,27 @@ Slices = dict[str, Path]
 _UNEVEN = 0.2
 """How far a step between slices may be from the usual one, as a share of it."""
 _FEWEST = 5
+_SLICE = re.compile(r"(slice|(?<![a-z])z)[-_ ]?$", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d{1,18})")
 
 
-def _is_dicom(path: Path) -> bool:
-    return path.suffix.lower() in DICOM_SUFFIXES
+def is_dicom(path: Path) -> bool:
+    """Scanners often write files without an extension, so the content of those decides."""
+    if path.suffix.lower() in SUFFIXES:
+        return path.suffix.lower() in DICOM_SUFFIXES
+    with suppress(OSError):
+        return path.name.upper() != "DICOMDIR" and decoder_of(path) is dicom
+    return False
 
 
 def series_among(files: Mapping[str, Path]) -> dict[str, Slices]:
-    """The files by volume. A folder of DICOM files is one. Other slices have names that differ in a last number."""
+    """The files by volume. A folder of DICOM files is one. Other slices' names differ in a number."""
     folders: dict[str, Slices] = defaultdict(dict)
     for name in sorted(files, key=natural):
         folders[name.rpartition("/")[0]][name] = files[name]
     found = dict[str, Slices]()
     for folder, own in folders.items():
-        groups = {"": own} if all(map(_is_dicom, own.values())) else _by_name(own)
+        groups = {"": own} if all(map(is_dicom, own.values())) else _by_name(own)
         whole = folder or next(iter(own.values())).absolute().parent.name
         found |= {
             whole if len(groups) == 1 else f"{folder}/{key}".strip("/") or whole: each for key, each in groups.items()
@@ -53,15 +59,16 @@ def are_slices(files: Mapping[str, Path]) -> bool:
     series = list(series_among(files).values())
     if len(series) < 2 or np.median(list(map(len, series))) < _FEWEST:
         return False
-    if all("slice" in name.lower() for name in files):
-        return True
-    with suppress(CloudsegError):
-        return all(map(_is_dicom, files.values())) and open_slices("", series[0])[0].affine is not None
+    are_named = all("slice" in path.name.lower() for path in files.values())
+    if are_named or all(map(is_dicom, files.values())):
+        with suppress(CloudsegError):
+            volumes = [open_slices("", each)[0] for each in series]
+            return all(not each.warnings and (are_named or each.affine is not None) for each in volumes)
     return False
 
 
 def _by_name(files: Slices) -> dict[str, Slices]:
-    """The files of one folder, by what their names have before the slice's number."""
+    """The files of one folder, by their names less the slice's number: that after `slice` or `z`, or else the last."""
     forms = defaultdict(list)
     for name in files:
         pieces = _NUMBER.split(stem(name.rpartition("/")[2]))
@@ -69,17 +76,22 @@ def _by_name(files: Slices) -> dict[str, Slices]:
     groups: dict[str, Slices] = defaultdict(dict)
     for members in forms.values():
         varying = [at for at, column in enumerate(zip(*(pieces for _, pieces in members))) if len(set(column)) > 1]
+        marked = [at for at in varying if _SLICE.search(members[0][1][at - 1])]
         for name, pieces in members:
-            groups["".join(pieces[: varying[-1]] if varying else pieces).rstrip("_-. ")][name] = files[name]
+            number = (marked or varying or [len(pieces)])[-1]
+            after = pieces[number + 1 :] if varying and number < varying[-1] else []
+            groups["".join([*pieces[:number], *after]).rstrip("_-. ")][name] = files[name]
     return groups
 
 
 def open_slices(name: str, files: Slices) -> tuple[StoredVolume, list[str]]:
     """The volume, and its slices' ids in their order."""
     first = next(iter(files.values()))
+    headers = {path: read_header(path) for path in files.values()}
+    if is_dicom(first) and headers[first].pages > 1:
+        raise CloudsegError(f"{first}: it is one DICOM file of many frames; convert it to NIfTI, as dcm2niix does")
     if len(files) < 2:
         raise CloudsegError(f"{first}: it is one image, and no file beside it is a further slice of its volume")
-    headers = {path: read_header(path) for path in files.values()}
     size, bands = headers[first][:2]
     for path, header in headers.items():
         if header[:2] != (size, bands) or header.pages > 1:
@@ -99,7 +111,7 @@ def open_slices(name: str, files: Slices) -> tuple[StoredVolume, list[str]]:
         return values
 
     volume = StoredVolume(first.parent, (len(ids), *size), bands, dtype.name, load)
-    if _is_dicom(first):
+    if is_dicom(first):
         tags = {each: _tags(path) for each, path in files.items()}
         volume, ids[:] = _placed(volume, tags, headers[first].spacing)
     elif gaps := _gaps(ids):

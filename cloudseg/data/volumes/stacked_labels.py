@@ -1,7 +1,7 @@
 """`data.volumes=true`: labels of any format that were drawn slice by slice, joined into volumes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,11 +45,17 @@ class StackedLabels(LabelFormat):
         self.slices = self.flat.open_images(hashes, None)
         if not isinstance(self.slices, ImageFiles):
             raise CloudsegError(f"data.volumes=true joins image files, and {self.place} has none. Remove it.")
-        scans = [Scan(name, [files], self.data.voxel_size) for name, files in series_among(self.slices.paths).items()]
+        self.series = series_among(self.slices.paths)
+        scans = [Scan(name, [files], self.data.voxel_size) for name, files in self.series.items()]
         return VolumeSet(self.slices.place, scans, self.data, hashes, scaled_like)
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
-        return [self.flat.kind, self.flat.contents(self.slices, hashes, ()), images.contents()]
+        return [self.flat.kind, self.flat.contents(self.slices, hashes, ()), images.contents(), *test_ids]
+
+    def volumes_with(self, slices: Collection[str]) -> list[str]:
+        """The ids of the volumes that have any of these slices."""
+        named = set(slices)
+        return [name for name, files in self.series.items() if not named.isdisjoint(files)]
 
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         flat = self.flat.read(self.slices, problems)

@@ -13,16 +13,15 @@ from cloudseg.data.listing import NoImages
 from cloudseg.data.patterns import is_within
 from cloudseg.data.volumes.pairing import Found, as_series, as_volumes, by_modality, is_volume_file, scans_of
 from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan
+from cloudseg.data.volumes.series import is_dicom
 from cloudseg.system.errors import CloudsegError, some
 
 
-def is_a_stack(file: File) -> bool:
+def is_a_stack(path: Path) -> bool:
     """Whether it is a TIFF file of several pages."""
-    with suppress(CloudsegError):
-        return (
-            file.suffix in TIFF_SUFFIXES
-            and import_module("cloudseg.data.volumes.tiff_stacks").pages_of(file.path).depth > 1
-        )
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        with suppress(CloudsegError):
+            return bool(import_module("cloudseg.data.volumes.tiff_stacks").pages_of(path).depth > 1)
     return False
 
 
@@ -31,9 +30,9 @@ def volumes_among(files: Sequence[File], id_pattern: str | None = None) -> list[
     if volumes := [file for file in files if is_volume_file(file.name)]:
         return as_volumes(volumes)
     tiffs = [file for file in files if file.suffix in TIFF_SUFFIXES]
-    if any(map(is_a_stack, tiffs[:: len(tiffs) // 3 + 1])):
+    if any(is_a_stack(file.path) for file in tiffs[:: len(tiffs) // 3 + 1]):
         return as_volumes(tiffs)
-    return as_series((file for file in files if file.is_picture), id_pattern)
+    return as_series((file for file in files if file.is_picture or is_dicom(file.path)), id_pattern)
 
 
 def find_scans(

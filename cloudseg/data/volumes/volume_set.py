@@ -11,20 +11,22 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.overrides import spelt
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
-from cloudseg.data.volumes.scan import Scan
+from cloudseg.data.volumes.scan import Scan, sample_of
 from cloudseg.data.volumes.windows import choose_windows
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Solid
 from cloudseg.geometry.spacing import spacing_of
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some
+from cloudseg.system.errors import CloudsegError, NotTheImagesFault, blaming_the_image, counted, some
 
-_PATIENT = re.compile(r"(?<![a-z])(?:patient|subject|sub|pat|case)[-_ ]?\d+", re.IGNORECASE)
+_MASK_VALUES = 8
+_PATIENT = re.compile(r"(?<![a-z])(?:patient|subject|sub|pat|case|brats-[a-z]+)[-_ ]?\d+", re.IGNORECASE)
 
 
 class VolumeSet(ImageSet):
@@ -110,8 +112,11 @@ class VolumeSet(ImageSet):
 
         labelled = [scan for scan in usable if foreground(scan)] or usable
         alike = [scan for scan in labelled if scan.channels == labelled[0].channels]
+        self._check_no_modality_is_a_mask(alike)
         windows, notes = choose_windows(self.data, alike, self.channel_kinds, foreground)
-        return replace(reading, volume_windows=tuple(windows)), notes
+        is_measured = not (self.data.window or self.data.white_level) and alike[0].stored[0].dtype != "uint8"
+        ct = tuple(channel for channel, window in enumerate(windows) if window and is_measured)
+        return replace(reading, volume_windows=tuple(windows), ct_channels=ct), notes
 
     @cached_property
     def _patients(self) -> dict[str, str]:
@@ -121,6 +126,20 @@ class VolumeSet(ImageSet):
             found = {name: (match := _PATIENT.search(name)) and match[0].casefold() for name in found}
         patients = {name: patient for name, patient in found.items() if patient}
         return patients if 1 < len(set(patients.values())) < len(patients) and not self.data.group_pattern else {}
+
+    def _check_no_modality_is_a_mask(self, scans: Sequence[Scan]) -> None:
+        """A mask among the inputs would give the answer away. With `data.bands`, the user has chosen the channels."""
+        if not self.modalities or self.data.bands:
+            return
+        scan = scans[0]
+        values = blaming_the_image(lambda: [len(np.unique(sample_of(each))) for each in scan.values()])
+        if isinstance(values, list) and min(values) <= _MASK_VALUES < max(values) and len(values) == len(scan.parts):
+            rest = [band for band, count in enumerate(values) if count > _MASK_VALUES]
+            raise NotTheImagesFault(
+                f"{scan.stored[int(np.argmin(values))].place} would be a channel of {scan.name}, but with "
+                f"{min(values)} values it looks like a mask. Choose the images with data.images=PATTERN, or the "
+                f"channels with 'data.bands={spelt(rest)}'."
+            )
 
     @property
     def reading(self) -> Reading:
@@ -149,7 +168,9 @@ class VolumeSet(ImageSet):
     @property
     def warnings(self) -> list[str]:
         found = [text for scan in self._readable for each in scan.stored for text in each.warnings]
-        return [f"{found[0]} So it is for {counted(len(found) - 1, 'more volume')}."] if len(found) > 1 else found
+        if len(found) > 1:
+            found = [f"{found[0]} So it is for {counted(len(found) - 1, 'more volume')}."]
+        return found
 
     @property
     def kinds(self) -> list[ImageKind]:

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, is_number, parse_value
-from cloudseg.data.formats.images import DICOM_SUFFIXES, encode_image
+from cloudseg.data.formats.images import encode_image
 from cloudseg.data.packed import pack
 from cloudseg.data.pictures import overlay, with_legend
 from cloudseg.data.planes import Planes
 from cloudseg.data.volumes import nifti
 from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, suffix_of
+from cloudseg.data.volumes.series import is_dicom
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Solid, blocks
@@ -42,7 +43,7 @@ class LabelWriter:
         """It has the input's own name, if that is of the same format."""
         first = scan.files[0]
         own = suffix_of(first.name) if isinstance(scan.parts[0], Path) else ""
-        is_flat = own.lower() in TIFF_SUFFIXES or not (own or first.suffix.lower() in DICOM_SUFFIXES)
+        is_flat = own.lower() in TIFF_SUFFIXES or not (own or is_dicom(first))
         suffixes = TIFF_SUFFIXES if self.kind == "tiff" or (not self.kind and is_flat) else nifti.SUFFIXES
         inside = "/".join(part for part in scan.name.split("/") if part not in ("", ".", ".."))
         return self.folder / f"{inside}{own if own.lower() in suffixes else suffixes[0]}"
