@@ -11,9 +11,8 @@ from benchmarks.whole import CLOUDSEG, peak_private_memory
 from cloudseg.system.console import duration, table
 
 SETTINGS = [
-    *("resize=native", "model=light", "backbone=resnet10", "backbone.pretrained=false", "model.args.encoder_depth=3"),
-    *("tiles=random", "tiles.size=128x128", "tiles.step=128", "tiles.per_image=1", "trainer.with_mask=0.33"),
-    *("trainer.epochs=1", "trainer.epoch_steps=60", "trainer.batch_size=8", "folds=2"),
+    *("resize=native", "model.arch=benchmarks.plugins.bright.Bright", "trainer.with_mask=0.33", "folds=2"),
+    *("tiles=random", "tiles.size=128x128", "tiles.step=128", "trainer.epochs=1", "trainer.epoch_steps=60"),
 ]
 
 

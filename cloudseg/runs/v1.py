@@ -142,6 +142,10 @@ def _last_change(file: Path) -> float:
 # Naming a run that has been superseded.
 
 
+_SET_FOR_VOLUMES = {"metric", "augment.hflip", "augment.vflip"}
+"""The keys in which the preset that volumes choose differs from the one that TIFF stacks chose before."""
+
+
 def name_superseded(new: StoredRun, beside: Iterable[StoredRun]) -> None:
     """Say which of the runs beside a new one came from the same command, before a correction."""
     if _may_supersede(new):
@@ -152,8 +156,9 @@ def name_superseded(new: StoredRun, beside: Iterable[StoredRun]) -> None:
         return
     for old in beside:
         with suppress(CloudsegError):
-            is_alike = hashed_settings(old.config) == hashed_settings(new.config) or new.catalog.has_volumes
-            if is_alike and (fault := fault_of(old, new)):
+            ours, theirs = hashed_settings(new.config), hashed_settings(old.config)
+            differing = {key for key in ours if ours[key] != theirs[key]}
+            if differing <= (_SET_FOR_VOLUMES if new.catalog.has_volumes else set()) and (fault := fault_of(old, new)):
                 say(f"This is a new run in place of {old.path}, {fault}. That one still opens and predicts as it did.")
 
 
@@ -217,7 +222,7 @@ def _is_of_a_release(run: StoredRun) -> bool:
 def _fault_in_data(old: StoredRun, new: StoredRun) -> str | None:
     if new.catalog.has_volumes:
         stacks = {digest_of([[unmarked(each.digest)], None])[:24] for each in old.catalog.entries}
-        were_images = all(each.digest in stacks for each in new.catalog.entries) and not new.config.data.volumes
+        were_images = all(each.digest in stacks for each in new.catalog.entries) and old.config.data.volumes is None
         return "which read the slices of these stacks as bands and classes" if were_images else None
     ids = set(new.catalog.ids)
     shared = old.catalog.take(index for index, name in enumerate(old.catalog.ids) if name in ids)

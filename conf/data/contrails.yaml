@@ -1,7 +1,7 @@
 # @package _global_
 # Google Research, Identify Contrails. A record is a folder of bands, each with eight frames, and the fifth is labelled.
-resize: native
-tiers: [512x512, native, 128x128]
+resize: 256x256
+tiers: [512x512, 256x256, 128x128]
 metric: global_dice
 
 data:

@@ -1,7 +1,7 @@
 # @package _global_
 # SenNet + HOA, Hacking the Human Vasculature in 3D. Each kidney's folder of slices is a volume.
-resize: native
-tiers: [native, 0.5x]
+resize: 512x512
+tiers: [1024x1024, 512x512]
 metric: surface_dice:0
 folds: 3  # There are three kidneys.
 
@@ -21,11 +21,3 @@ data:
   volumes: true
   voxel_size: 50x50x50um
   window: each
-
-slices:
-  axes: all
-
-tiles:
-  mode: random
-  size: 512x512
-  per_image: 1

@@ -5,7 +5,15 @@ defaults:
   - override /model: slim
   - override /loss: bce_dice_present
 
+resize: native
+
+slices:
+  axes: all
+
 tiles:
+  mode: random
+  size: 512x512
+  per_image: 1
   step: 384
 
 augment:

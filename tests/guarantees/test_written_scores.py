@@ -19,8 +19,11 @@ from tests.guarantees.conftest import draw, scene, settings, train
 from tests.helpers import rows_of, slow, slow_decode, slow_encode
 
 TASKS = ("multilabel", "multiclass", "instances")
-METRICS_TRIED = (*(name for name in METRICS if name != "mask_ap"), "tests.plugins.Matched")
-"""These tables have no confidences. test_written_objects.py has the forms that do."""
+METRICS_TRIED = (
+    *(name for name, each in METRICS.items() if name != "mask_ap" and not each.by_volume),
+    "tests.plugins.Matched",
+)
+"""These tables have no confidences. test_written_objects.py has the forms that do, and tests/volumes/ the volumes."""
 DIALECTS = ("rle_base: 1", "rle_base: 0, rle_relative: true, rle_empty: '-1'", "order: rows")
 HEADERS = ("ImageId,ClassId,EncodedPixels", "Image_Label,EncodedPixels", None)
 CASES = [

@@ -20,7 +20,8 @@ from tests.scoring.by_hand import BY_HAND, by_hand, mean_dice, of_objects, sets_
 
 
 def test_every_built_in_metric_is_under_the_contract():
-    assert set(METRICS) <= set(BY_HAND)
+    """Those by volume have theirs in tests/volumes/."""
+    assert {name for name, each in METRICS.items() if not each.by_volume} <= set(BY_HAND)
 
 
 @pytest.mark.parametrize("name", BY_HAND)

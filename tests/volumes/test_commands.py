@@ -274,3 +274,16 @@ def test_the_last_steps_of_a_competition(command):
     run, full = train("fold=all"), train("fold=full")
     assert "held-out volumes" in command("errors", run.path, "--every-fold")
     assert full.submission.read_text() == run.submission.read_text()
+
+
+@pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
+def test_a_run_that_took_slices_for_classes_is_named_and_still_predicts(command):
+    for number in range(4):
+        image, labels = volume(number, values=[255])
+        stack(f"set/images/{number}.tif", image[3:8]), stack(f"set/masks/{number}.tif", labels[3:8])
+    old = train("model.arch=tests.plugins.Tiny", "data.volumes=false")
+    config = old.path / "config.yaml"
+    config.write_text(config.read_text().replace("  volumes: false\n", ""))  # As a release wrote it.
+    printed = command("train", *settings("model.arch=tests.plugins.Tiny"))
+    assert f"in place of {old.path}, which read the slices" in printed
+    assert cloudseg.load(old).predict("set/images/0.tif").shape == (5, 16, 20)

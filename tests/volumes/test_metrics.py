@@ -8,10 +8,20 @@ import surface_distance
 from scipy import ndimage
 from scipy.spatial.distance import directed_hausdorff
 
+from cloudseg.config.schema import VOLUME_METRICS
+from cloudseg.config.target import Target
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.entry import Entry
+from cloudseg.data.packed import pack
 from cloudseg.geometry import solids
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Solid
-from cloudseg.scoring.metrics import metric_named, score_of
+from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.family_choice import family_for
+from cloudseg.scoring.marks import Marks
+from cloudseg.scoring.metrics import METRICS, metric_named, score_of
+from cloudseg.scoring.rule import Decision, Rule
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -94,3 +104,26 @@ def test_uw_madison_as_its_grader_defines_it():
         elif len(a) or len(b):
             distances.append(1)
     assert score("uw_madison", grid, *volumes) == pytest.approx(0.4 * np.mean(dices) + 0.6 * (1 - np.mean(distances)))
+
+
+def test_the_schema_knows_every_metric_by_volume():
+    assert set(VOLUME_METRICS) == {name for name, each in METRICS.items() if each.by_volume}
+
+
+@pytest.mark.parametrize("name", [*VOLUME_METRICS, "iou"])
+@pytest.mark.parametrize("task", ["multilabel", "multiclass"])
+def test_every_rule_is_scored_as_its_masks_would_be(name, task):
+    random = np.random.default_rng(0)
+    grid, metric = Grid((5, 8, 9), (2, 1, 0.5)), metric_named(name)
+    true = np.array([blobs(random, grid.shape) for _ in range(2)])
+    rles = {label: pack(Solid.of(mask, grid).edges) for label, mask in enumerate(true)}
+    catalog = Catalog([Entry("a", grid.size, "", grid.size, rles, grid=grid)], Target.of(task, "ab"))
+    family, truth = family_for(catalog, None, name), Truth.of(catalog, 0, None, metric)
+    maps = (random.random(true.shape) ** 4 * 200 + 55 * true).astype(np.uint8).reshape(2, *grid.size)
+    evidence = Evidence(maps, np.array([0.3, 0.8]), depth=5)
+    counts = ThresholdCounts.of(0, evidence, truth, metric, family)
+    for _ in range(8):
+        choices = np.resize(random.integers(len(family.candidates), size=2 if family.by_class else 1), 2)
+        rule = Rule(choices, random.random(2) * family.by_class, np.zeros(2), family=family)
+        rule = Rule.from_dict(rule.to_dict(catalog.classes))
+        assert rule.points(counts, metric)[0] == pytest.approx(Marks.of(Decision(rule, evidence), truth, metric).points)

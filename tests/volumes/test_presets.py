@@ -106,7 +106,7 @@ def test_contrails(command):
         else:
             expected.append([str(10**18 + number), cloudseg.mask2rle(mask) or "-"])
     table("set/sample_submission.csv", [expected[0], *([name, "1 3 10 5"] for name, _ in expected[1:])])
-    run = cloudseg.train("experiment=contrails", *SMALL)
+    run = cloudseg.train("experiment=contrails", *SMALL, "resize=native")
     assert (run.score, run.summary["images"], len(run.catalog)) == (1, 2, 6)
     assert rows_of(run.submission) == expected
     check_the_pack(run, command)

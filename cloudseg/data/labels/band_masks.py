@@ -8,20 +8,22 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.file_hashes import FileHashes
-from cloudseg.data.formats.band_files import folders_with_bands, plane_of
+from cloudseg.data.formats.arrays import load_array
+from cloudseg.data.formats.band_files import folders_with_bands
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.data.problems import ProblemKind, Problems
-from cloudseg.geometry.resize import Size, show_size
+from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 
 
 class BandMasks(LabelFormat):
     kind = "BandMasks"
     name = "masks"
+    settings = ("classes",)
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:
@@ -52,10 +54,12 @@ class BandMasks(LabelFormat):
             raise CloudsegError(
                 f"No folder in {self.path} has {self.data.mask_file}.npy. Name the masks with data.mask_file."
             )
-        labels = Labels([ONLY_CLASS], {}, Unlisted.MISSING, f"{self.data.mask_file}.npy")
+        labels = Labels(list(self.data.classes or [ONLY_CLASS]), {}, Unlisted.MISSING, f"{self.data.mask_file}.npy")
         for name, file in self._masks.items():
             size = self.size_of(images, name)
-            found = blaming_the_image(partial(_encoded, file, size)) if size else ImageLabels((0, 0))
+            found = (
+                blaming_the_image(partial(_encoded, file, len(labels.classes), size)) if size else ImageLabels((0, 0))
+            )
             if isinstance(found, CloudsegError):
                 problems.add(ProblemKind.IMAGE, name, found)
                 labels.unreadable.add(name)
@@ -64,11 +68,15 @@ class BandMasks(LabelFormat):
         return labels
 
 
-def _encoded(file: Path, size: Size) -> ImageLabels:
-    mask = np.asarray(plane_of(file, None))
-    if mask.shape != size or not np.isin(mask, (0, 1)).all():
+def _masks_in(file: Path) -> np.ndarray:
+    """(classes, H, W), from a file of (H, W) or (H, W, classes)."""
+    return np.moveaxis(np.atleast_3d(load_array(file, "")), 2, 0)
+
+
+def _encoded(file: Path, classes: int, size: Size) -> ImageLabels:
+    masks = _masks_in(file)
+    if masks.shape != (classes, *size) or not np.isin(masks, (0, 1)).all():
         raise CloudsegError(
-            f"{file}: a mask holds 0 and 1 at its image's size, {show_size(size)}; "
-            f"it is {show_size(mask.shape)}, up to {mask.max()}"
+            f"{file}: it has to hold 0 and 1 in the shape {(*size, classes)}; data.classes names its planes"
         )
-    return ImageLabels.from_arrays(size, [mask])
+    return ImageLabels.from_arrays(size, masks)

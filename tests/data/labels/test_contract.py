@@ -93,6 +93,15 @@ def arrays(count, ignored):
     return patients() | {"images": "images.npy", "classes": CLASSES}
 
 
+def band_folders(count, ignored):
+    for image in range(count):
+        Path(f"records/{image}").mkdir(parents=True, exist_ok=True)
+        np.save(f"records/{image}/mask.npy", numbers(image).transpose(1, 2, 0) > 0)
+        for name, band in zip("rgb", noise(SIZE, image).transpose(2, 0, 1)):
+            np.save(f"records/{image}/{name}.npy", band)
+    return patients() | {"images": "records", "band_files": list("rgb"), "window": [0, 255], "classes": CLASSES}
+
+
 class Drawn(Reader):
     def __init__(self, root, split):
         self.ids = list("0123") if split == "train" else []
@@ -118,7 +127,7 @@ def boxes(count, ignored):
     return patients()
 
 
-WRITERS = [rle_table, index_masks, class_folders, path_table, arrays, reader, boxes]
+WRITERS = [rle_table, index_masks, class_folders, path_table, arrays, band_folders, reader, boxes]
 WITH_OBJECTS = [rle_table, reader, boxes]
 WITH_IGNORED_PIXELS = [index_masks, path_table, reader]
 WITH_UNLISTED_IMAGES = [rle_table, index_masks, class_folders, path_table, boxes]
