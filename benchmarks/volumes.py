@@ -11,7 +11,7 @@ from benchmarks.whole import CLOUDSEG, peak_private_memory
 from cloudseg.system.console import duration, table
 
 SETTINGS = [
-    *("resize=native", "model.arch=benchmarks.plugins.bright.Bright", "trainer.with_mask=0.33", "folds=2"),
+    *("resize=native", "model.arch=benchmarks.plugins.bright.Bright", "trainer.with_mask=0.33"),
     *("tiles=random", "tiles.size=128x128", "tiles.step=128", "trainer.epochs=1", "trainer.epoch_steps=60"),
 ]
 
@@ -50,7 +50,7 @@ def volumes(scratch: Path, count: int = 8, side: int = 128, large: int = 1000) -
     for volumes in (count, 10 * count):
         for number in range(volumes):
             _write(root, f"v{number}", side, number, is_labelled=number % 2 == 0)
-        columns.append(_commands(root, "imagesTs"))
+        columns.append(_commands(root, "imagesTs", "folds=2"))
     _write(root, "val/large", large, 0, is_labelled=True)
     for number in range(count // 2):
         _write(root, f"train/v{number}", side, number, is_labelled=True)

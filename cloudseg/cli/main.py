@@ -68,4 +68,6 @@ def _interrupt(number: int, frame: object) -> NoReturn:
 def main(command: str | None = None) -> NoReturn:
     gc.set_threshold(50_000)  # Searching torch's many objects for garbage as they load would take half a second.
     signal.signal(signal.SIGTERM, _interrupt)  # So that half-written files are cleared away.
-    sys.exit(execute([*([command] if command else []), *sys.argv[1:]]))
+    status = execute([*([command] if command else []), *sys.argv[1:]])
+    gc.freeze()  # Python would search them all once more as it exits.
+    sys.exit(status)

@@ -142,7 +142,7 @@ def _predict_each(
     paths = list(images.values())
     overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
     output.check(overlays)
-    segmenter = segmenter_of(model.on_backend(request.backend), request.device, request.trust_code, paths)
+    segmenter = segmenter_of(model.on_backend(request.backend), request.device, request.trust_code)
     bad = list[str]()
 
     def finished(position: int, evidence: Evidence) -> tuple[int, T]:

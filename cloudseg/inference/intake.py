@@ -49,12 +49,8 @@ class Intake:
     """The quality of a lossy store. New images must lose what the training images lost."""
     profile: ImageProfile = field(default_factory=ImageProfile)
     spacing: SpacingColumn | None = None
-    ready: dict[Path, Frame] = field(default_factory=dict, compare=False)
-    """The frames of files that were read ahead. Each is let go once it is used."""
 
     def frame(self, image: Decoder) -> Frame:
-        if image.path and (ready := self.ready.pop(image.path, None)):
-            return ready
         source = image.size(self.reading)
         spacing = spacing_for(image.path, image.header, self.reading, self.spacing) if self.tier.spacing else None
         size = self.tier.size_for(source, spacing or self.profile.spacing)

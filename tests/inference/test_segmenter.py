@@ -161,22 +161,3 @@ def test_a_run_gives_its_held_out_probabilities_and_scores(tiny, scenes):
     again = cloudseg.load(run).probabilities(scenes / "train_images" / name, size=SUBMITTED)
     assert np.abs(run.oof[name] - again).max() < 0.005
     assert "none.jpg" not in run.oof
-
-
-def test_images_that_were_read_ahead_give_the_same_masks_and_are_read_once(tiny, scenes, monkeypatch):
-    from contextlib import nullcontext
-
-    from cloudseg.inference import head_start
-    from cloudseg.inference.from_saved import segmenter_of
-    from cloudseg.packs.load import open_models
-
-    model = open_models([cloudseg.train(*tiny).path], False)
-    paths = [Path("missing.jpg"), *sorted((scenes / "train_images").iterdir())[:6]]
-    plain = segmenter_of(model)
-    monkeypatch.setattr(head_start, "_MODULE", "not yet imported")
-    monkeypatch.setattr(head_start, "importing", lambda module: nullcontext(lambda: False))
-    monkeypatch.setattr(head_start, "_MOST_BYTES", 2 * 3 * np.prod(plain.intakes[0].tier.size))
-    ahead = segmenter_of(model, first_images=paths)
-    assert list(ahead.intakes[0].ready) == paths[1:4]
-    assert np.array_equal(ahead.probabilities(paths[1:]), plain.probabilities(paths[1:]))
-    assert not ahead.intakes[0].ready
