@@ -10,6 +10,7 @@ import pytest
 
 import cloudseg
 from tests.helpers import PROJECT, noise, rows_of, save, slow_encode
+from tests.volumes.conftest import decathlon, train
 
 # What Kaggle's image lacks, and so must come from the pack.
 LACKING = ("cloudseg", "_cloudseg", "_editable", "segmentation_models", "hydra", "antlr4", "onnx", "imagecodecs")
@@ -36,12 +37,20 @@ def like_kaggle(folder, lacking):
     return folder / "bin" / "python"
 
 
+def run_the_notebook(python, tmp_path):
+    import nbformat
+
+    notebook = nbformat.read(PROJECT / "notebooks" / "offline_submission.ipynb", as_version=4)
+    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+    environment = {"KAGGLE_INPUT": str(tmp_path / "input"), "HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}
+    result = subprocess.run([python, "-c", code], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.weights
 @pytest.mark.parametrize("flags", [[], ["--onnx"]], ids=["torch", "onnx"])
 def test_it_submits_the_hidden_images_that_the_sample_names(flags, scenes, cli, tmp_path):
-    import nbformat
-
     run = cloudseg.train("data=demo", f"data.root={scenes}", "resize=64x96", "trainer.epochs=8")
     here = "{}.{}".format(*sys.version_info)
     status, printed = cli("pack", run.path, "--out", "input/datasets/me/pack", *flags, "--wheels", here)
@@ -62,9 +71,17 @@ def test_it_submits_the_hidden_images_that_the_sample_names(flags, scenes, cli, 
     (hidden / "sample_submission.csv").write_text(f"Image_Label,EncodedPixels\n{sample}")
 
     python = like_kaggle(tmp_path / "kaggle", (*LACKING, "torch") if flags else LACKING)
-    notebook = nbformat.read(PROJECT / "notebooks" / "offline_submission.ipynb", as_version=4)
-    code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    environment = {"KAGGLE_INPUT": str(tmp_path / "input"), "HOME": str(tmp_path), "OMP_NUM_THREADS": "1"}
-    result = subprocess.run([python, "-c", code], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    run_the_notebook(python, tmp_path)
     assert rows_of("submission.csv") == expected and any(cell for _, cell in expected)
+
+
+@pytest.mark.slow
+@pytest.mark.weights
+def test_it_submits_hidden_volumes(command, tmp_path):
+    decathlon()
+    run = train("model.arch=Slim", "backbone.pretrained=false", "resize=32x32")
+    command("pack", run.path, "--out", "input/pack", "--wheels", "{}.{}".format(*sys.version_info))
+    shutil.copytree("set/imagesTs", "input/competition/imagesTs")
+    python = like_kaggle(tmp_path / "kaggle", (*LACKING, "nrrd", "pynrrd"))
+    run_the_notebook(python, tmp_path)
+    assert rows_of("submission.csv") == rows_of(run.submission) and len(rows_of(run.submission)) == 24

@@ -87,7 +87,12 @@ class LabelVolumes(LabelFormat):
         if not search.image_places:
             images = [each for each in images if not each.is_named_as_a_label] or images
             images = [each for each in images if not each.is_named_as_an_output] or images
-        found = cls(search, images, as_volumes(files))
+        try:
+            found = cls(search, images, as_volumes(files))
+        except CloudsegError:
+            if are_tiffs and not data.volumes:  # They may well be images, which have their own messages.
+                return None
+            raise
         if are_tiffs and not (found.cases and (data.volumes or found._pages_are_slices())):
             return None
         if not found.cases:
