@@ -19,6 +19,7 @@ from benchmarks import (
     predicting,
     reading,
     rivals,
+    scenes,
     smooth,
     steps,
     stores,
@@ -45,6 +46,7 @@ ON_THE_DATA_ITSELF = [
     "constants",
     "rivals",
     "nnunet",
+    "scenes",
 ]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
@@ -93,6 +95,7 @@ def main() -> None:
             "objects": lambda: objects.objects(scratch),
             "coco": lambda: reading.coco(scratch),
             "volumes": lambda: volumes.volumes(scratch),
+            "scenes": lambda: scenes.scenes(source, scratch, arguments.set),
             "related": reading.related,
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),

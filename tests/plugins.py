@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from typing import ClassVar
 
 import torch
 from torch import nn
@@ -176,3 +177,31 @@ class Levels(nn.Module):
         grey, bright = 10 * (0.9 - (middle - 0.3).abs()), 10 * (middle - 1.3)
         planes = {1: [10 * (middle + 0.6)], 2: [grey, bright], 3: [torch.zeros_like(grey), grey, bright]}
         return torch.stack(planes[self.classes], 1) + 0 * self.idle
+
+
+class Near(nn.Module):
+    """Finds red from the 7x7 pixels around each one, so a tile's border shows. Later outputs want stronger red."""
+
+    seen: ClassVar[list[torch.Tensor]] = []
+    """Each batch that it is given in this process, if `is_watched`."""
+    is_watched = False
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.idle = nn.Parameter(torch.zeros(()))
+        self.classes = classes
+
+    def forward(self, images):
+        if self.is_watched:
+            self.seen.append(images.detach().clone())
+        red = images[:, :1] - images[:, 1:2]
+        near = (red + nn.functional.avg_pool2d(red, 7, 1, 3)) / 2
+        return torch.cat([4 * (near - 1 - 0.6 * label) for label in range(self.classes)], 1) + 0 * self.idle
+
+
+class NearOrGround(Near):
+    """For `task=multiclass`, whose first class is the background."""
+
+    def forward(self, images):
+        found = super().forward(images)[:, :1]
+        return torch.cat([0 * found, found], 1)

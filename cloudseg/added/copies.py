@@ -37,7 +37,9 @@ def thumbnails_of(store: Store) -> np.ndarray:
 
 
 def store_detail(thumbnails: Store) -> np.ndarray:
-    """`detail` of a store whose images have the thumbnails' size."""
+    """`detail` of a store whose images have the thumbnails' size, or of any that is read with scenes."""
+    if set(thumbnails.sizes) != {(THUMBNAIL, THUMBNAIL)}:
+        return detail(thumbnails_of(thumbnails))
     return detail([_picture(thumbnails, index).mean(axis=2, dtype=np.float32) for index in range(len(thumbnails))])
 
 

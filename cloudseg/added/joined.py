@@ -8,8 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.stores.joined import Joined
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, pack_bits
+from cloudseg.data.stores.scenes import SceneStore
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
@@ -52,37 +54,6 @@ def relabelled(store: Store, catalog: Catalog) -> Store:
     return images if unchanged else Relabelled(images, catalog)
 
 
-class Joined(Store):
-    """The items of several stores, one after another. They have the same tier, channels and masks."""
-
-    def __init__(self, parts: Sequence[Store]) -> None:
-        self._parts = parts
-        self.places = [(part, index) for part in parts for index in range(len(part))]
-        self.ids = [name for part in parts for name in part.ids]
-        self.sizes = [size for part in parts for size in part.sizes]
-        self.channels = parts[0].channels
-        self.tier = parts[0].tier
-        self.target = parts[0].target
-        self.has_volumes = parts[0].has_volumes
-
-    @property
-    def parts(self) -> Sequence[Store]:
-        return self._parts
-
-    @cached_property
-    def catalog(self) -> Catalog:
-        """A catalog for ids, classes and areas alone. The parts draw the masks, since their RLE may differ in order."""
-        return replace(self.parts[0].catalog, entries=[entry for part in self.parts for entry in part.catalog.entries])
-
-    def read(self, index: int, window: Window = WHOLE) -> Record:
-        part, place = self.places[index]
-        return part.read(place, window)
-
-    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
-        part, place = self.places[index]
-        return part.mask_point(place, random)
-
-
 def joined(parts: Sequence[Store]) -> Store:
     """These stores as one. If any has a mask of ignored pixels, the others get an empty one."""
     parts = [part for part in parts if len(part)]
@@ -92,4 +63,6 @@ def joined(parts: Sequence[Store]) -> Store:
 
 
 def _with_ignored_plane(store: Store) -> Store:
+    if isinstance(store.without_subsets()[0], SceneStore):
+        raise CloudsegError("Some added images have ignored pixels, and the scenes have none. Give both the same kind.")
     return Relabelled(store.pixel_store, replace(store.catalog, target=replace(store.target, ignores=True)))

@@ -10,8 +10,12 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import grouped_by
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.layout import discover
+from cloudseg.data.scene_folds import whole_scenes, with_groups_of, without_groups
 from cloudseg.data.source import open_source
 from cloudseg.data.unused import name_unused_data_settings
+
+_ENOUGH_SCENES = 5
+"""With so many, an interval resamples scenes. With fewer, it resamples blocks."""
 
 
 class Labelled(NamedTuple):
@@ -30,10 +34,16 @@ def read_labelled(data: DataConfig, trained: Catalog, key: str) -> Labelled:
 
     def read(data: DataConfig) -> Labelled:
         source = open_source(discover(data), "train", None, trained.reading)
+        if trained.reading.by_window and data.scenes is None and source.are_large():
+            source = source.as_scenes()
         catalog = accepted(source, source.catalog, [])
         name_unused_data_settings(source, lambda: catalog)
         return Labelled(source.images, catalog, data)
 
     found = read_alike(data, labels, trained, read)
     catalog = with_classes_of(trained, found.catalog, labels.place, key, "the model")
-    return found._replace(catalog=grouped_by(data.group_pattern, catalog))
+    if not catalog.has_scenes:
+        return found._replace(catalog=grouped_by(data.group_pattern, catalog))
+    scenes = grouped_by(data.group_pattern, whole_scenes(catalog))
+    are_few = len(scenes.members) < _ENOUGH_SCENES
+    return found._replace(catalog=without_groups(catalog) if are_few else with_groups_of(scenes, catalog))

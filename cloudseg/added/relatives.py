@@ -28,7 +28,7 @@ def warn_of_copies(runs: Sequence[RunFolder], labelled: Labelled, scored: Sequen
     catalog = labelled.catalog.take(
         row for row, entry in enumerate(labelled.catalog.entries) if entry.id in wanted and entry.digest not in firsts
     )
-    if not (firsts and catalog.entries):
+    if not (firsts and catalog.entries) or catalog.has_scenes or any(run.catalog.has_scenes for run in runs):
         return
     size = THUMBNAIL, THUMBNAIL
 

@@ -33,7 +33,7 @@ class Thumbnails:
             if original := original_name(name):
                 versions[original].add(row)
         found = []
-        for store in TrainingData.open(as_thumbnails(self.config), self.stores).added:
+        for store in self._data.added:
             copies = find_copies(
                 grouped_by(pattern, store.catalog).entries, store_detail(store), self.own, self.own_detail
             )
@@ -42,7 +42,14 @@ class Thumbnails:
 
     @cached_property
     def own_detail(self) -> np.ndarray:
-        return store_detail(self.stores(as_thumbnails(self.config)))
+        return store_detail(self._data.own)
+
+    @cached_property
+    def _data(self) -> TrainingData:
+        """A thumbnail's size would be that of a whole scene, so blocks are looked at in the arm's own stores."""
+        data = TrainingData.open(self.config, self.stores)
+        has_scenes = any(store.catalog.has_scenes for store in (data.own, *data.added))
+        return data if has_scenes else TrainingData.open(as_thumbnails(self.config), self.stores)
 
 
 def as_thumbnails(config: Config) -> Config:

@@ -69,13 +69,13 @@ class Blend:
         presence = np.repeat(scores, [member.presence_weight for member, _ in deciding], axis=0).mean(axis=0)
         if size and size != scoring_size:
             pairs = restored_to(size)
-        maps = _rounded_mean([(member.mask_weight, each.maps) for member, each in pairs if member.mask_weight])
+        maps = rounded_mean([(member.mask_weight, each.maps) for member, each in pairs if member.mask_weight])
         if not self.members[0].rule.skip_black:
             return Evidence(maps, presence, depth=predictions[0].depth)
         return Evidence(maps, presence, allowed=(pairs[0][1].black <= HALF) * np.uint8(255))
 
 
-def _rounded_mean(weighted: list[tuple[int, np.ndarray]]) -> np.ndarray:
+def rounded_mean(weighted: list[tuple[int, np.ndarray]]) -> np.ndarray:
     if len(weighted) == 1:
         return weighted[0][1]
     count = sum(weight for weight, _ in weighted)

@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cloudseg.commands.flags import add_backend, add_overwrite, add_trust_code, data_settings
+from cloudseg.commands.flags import add_backend, add_overwrite, add_slide, add_trust_code, data_settings
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, warn
 
@@ -20,6 +20,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--out", type=Path, default=Path("runs/evaluation"), metavar="FOLDER", help="(default: runs/evaluation)"
     )
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
+    add_slide(parser)
     add_backend(parser)
     add_overwrite(parser)
     add_trust_code(parser)
@@ -38,7 +39,8 @@ def run(arguments: Namespace) -> None:
     for file, output in outputs.items():
         output.check([file])
     options = {
-        name: getattr(arguments, name) for name in ("data", "split", "metric", "device", "backend", "trust_code")
+        name: getattr(arguments, name)
+        for name in ("data", "split", "metric", "device", "backend", "slide", "trust_code")
     }
     result = evaluate([word for word in arguments.words if word not in typed], **options, **data_settings(typed))
     say(json.dumps(result.to_dict(), indent=2) if arguments.json else str(result))

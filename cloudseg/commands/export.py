@@ -52,6 +52,10 @@ def export(config: Config) -> None:
         raise CloudsegError(
             "export writes images, and these are volumes. To keep a resized copy, use `cloudseg prepare`."
         )
+    if source.has_scenes:
+        raise CloudsegError(
+            "export writes whole images, and these are scenes. For a resized copy, use `cloudseg prepare`."
+        )
     store = stores_for(source, [config.tier], config.cache)[0]
     if store.target.ignores and (data.ignore or data.source):
         raise CloudsegError(

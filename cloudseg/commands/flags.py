@@ -1,6 +1,6 @@
 """The flags that several commands share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -102,6 +102,11 @@ def dialect_of(arguments: Namespace, table: Path) -> "DataConfig":
 def add_backend(parser: ArgumentParser) -> None:
     what = "what runs a stored transformer on a CPU: auto, torch, onnx or int8 (default: as in training)"
     parser.add_argument("--backend", type=str.lower, metavar="NAME", help=what)
+
+
+def add_slide(parser: ArgumentParser) -> None:
+    what = "slide the model over larger images at its training scale (default: for runs of experiment=auto)"
+    parser.add_argument("--slide", action=BooleanOptionalAction, help=what)
 
 
 def add_overwrite(parser: ArgumentParser) -> None:

@@ -18,10 +18,12 @@ from cloudseg.data.layout import discover
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.data.scene_folds import whole_scenes
 from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.placement import raw_bytes
 from cloudseg.data.stores.prepare import decode_all
+from cloudseg.data.stores.shared import is_divided
 from cloudseg.data.stores.store import Store
 from cloudseg.data.unused import name_added_data, name_unused_data_settings
 from cloudseg.experiments.assignment import assign_folds
@@ -56,6 +58,7 @@ def inspect(config: Config) -> None:
     name_added_data(data, "inspect")
     layout = discover(data)
     source = open_source(layout, "train", cache.folder)
+    source = source.as_scenes() if is_divided(config, layout, source) else source
     catalog, problems = _read_all(source, cache)
     say(f"Training data: {source.place}")
     if layout.labels.description:
@@ -72,7 +75,7 @@ def inspect(config: Config) -> None:
         if data.note and not data.target.keeps_objects:
             say(data.note)
         store = LiveStore(source, catalog, tier)
-        if not store.has_volumes:
+        if not (store.has_volumes or catalog.has_scenes):
             _warn_of_flat_images(store)
         try:
             if len(catalog) >= config.folds:
@@ -119,6 +122,12 @@ def _describe(catalog: Catalog) -> None:
         )
         if spacings := [each.spacing for each in grids if each.spacing]:
             say(f"  Spacing in mm: {_spread(spacings)}")
+    elif catalog.has_scenes:
+        scenes = (entry.region.size for rows in catalog.scenes.values() if (entry := catalog.entries[rows[0]]).region)
+        say(
+            f"  {counted(len(catalog.scenes), 'scene')}, in {counted(len(catalog), 'block')}: "
+            f"{some(map(show_size, scenes))}"
+        )
     else:
         say(f"  {counted(len(catalog), 'image')}: {some(f'{show_size(size)} ({count:,})' for size, count in sizes)}")
     rows = []
@@ -136,10 +145,11 @@ def _describe(catalog: Catalog) -> None:
     )
     if catalog.target.ignores:
         ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
-        say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), 'image')}")
+        say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), catalog.noun)}")
     if objects := sum(len(parts) for entry in catalog.entries for parts in entry.objects.values()):
         say(f"Objects: {objects:,}")
-    say(f"Predicting nothing scores {1 - catalog.presence.mean():.4f} in Dice")
+    whole = whole_scenes(catalog) if catalog.has_scenes else catalog
+    say(f"Predicting nothing scores {1 - whole.presence.mean():.4f} in Dice")
     for note in catalog.notes:
         say(note.text)
 

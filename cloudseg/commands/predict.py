@@ -5,25 +5,28 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from cloudseg.commands.flags import add_backend, add_overwrite, add_trust_code
+from cloudseg.commands.flags import add_backend, add_overwrite, add_slide, add_trust_code
 from cloudseg.commands.predict_request import Request, check_out, report
 from cloudseg.commands.predict_volumes import predict_volumes
 from cloudseg.data.image_arguments import find_images
 from cloudseg.data.images.base import BadImage
+from cloudseg.data.images.files import first_too_large
 from cloudseg.data.listing import NoImages, with_ids
-from cloudseg.geometry.resize import Size, parse_tier
+from cloudseg.geometry.resize import MAX_PIXELS, Size, parse_tier
+from cloudseg.inference.band_objects import encoded_as_it_comes
+from cloudseg.inference.bands import Bands
 from cloudseg.inference.from_saved import segmenter_of
-from cloudseg.inference.outputs.base import Subject, file_names
+from cloudseg.inference.outputs.base import MaskWriter, Subject, file_names
 from cloudseg.inference.outputs.formats import OBJECT_WRITERS
-from cloudseg.inference.outputs.png import PngMasks, overlay_jpeg
+from cloudseg.inference.outputs.geotiff import GeoTiffWriter
+from cloudseg.inference.outputs.png import PngMasks, overlay_jpeg, overlay_size
 from cloudseg.inference.outputs.volumes import VOLUME_FORMATS
 from cloudseg.packs.load import open_models
 from cloudseg.runs.outputs import Output
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.rule import Decision
-from cloudseg.submission.rows import Encoded, encoded, write_header_alone
-from cloudseg.system.console import progress
+from cloudseg.submission.rows import Encoded, write_header_alone
+from cloudseg.system.console import progress, say
 from cloudseg.system.errors import CloudsegError, refuse
 from cloudseg.system.files import write_bytes
 
@@ -39,8 +42,8 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         type=str.lower,
-        choices=["png", "rle", *OBJECT_WRITERS, *VOLUME_FORMATS],
-        help="(default: rle for a .csv; else png for images, and nifti or tiff for volumes)",
+        choices=["png", "rle", "geotiff", *OBJECT_WRITERS, *VOLUME_FORMATS],
+        help="(default: rle for a .csv; else png, or geotiff for huge images, or nifti or tiff for volumes)",
     )
     parser.add_argument("--overlay", action="store_true", help="also draw the masks over the images")
     parser.add_argument(
@@ -50,6 +53,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
     parser.add_argument("--skip-bad", action="store_true", help="exit with 0 even if some images are unreadable")
     parser.add_argument("--label-values", action="store_true", help="write the values or colours of the training masks")
+    add_slide(parser)
     add_backend(parser)
     add_overwrite(parser)
     add_trust_code(parser)
@@ -89,16 +93,18 @@ def _predict_images(request: Request, model: SavedModel) -> None:
 def _predict_files(
     request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
 ) -> None:
-    kind = OBJECT_WRITERS.get(request.format or "")
-    writer = kind(request.out, model) if kind else PngMasks(request.out, model, request.label_values)
+    writer = _writer_for(request, model, list(images.values()), size)
     subjects = list(map(Subject, images, file_names(list(images)), images.values()))
     files = [file for each in subjects for file in writer.files(each.name)]
     if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
         raise CloudsegError(f"A mask would overwrite the image {clash}. Name another folder with --out.")
     output.check([*files, *writer.shared_files])
 
-    def write(position: int, evidence: Evidence) -> None:
-        writer.write(subjects[position], evidence)
+    def write(position: int, found: Evidence | Bands) -> None:
+        if isinstance(found, Bands):
+            writer.write_bands(subjects[position], found)
+        else:
+            writer.write(subjects[position], found)
         for file in writer.files(subjects[position].name):
             output.note(file)
 
@@ -107,6 +113,22 @@ def _predict_files(
     for file in writer.shared_files:
         output.note(file)
     report(request, len(done), bad, size)
+
+
+def _writer_for(request: Request, model: SavedModel, paths: list[Path], size: Size | None) -> MaskWriter:
+    kind: type[MaskWriter] | None = (
+        GeoTiffWriter if request.format == "geotiff" else OBJECT_WRITERS.get(request.format or "")
+    )
+    large = None if size or (kind and kind.takes_bands) else first_too_large(paths, model.members[0].reading)
+    if large and (request.format or request.label_values):
+        raise CloudsegError(
+            f"{large} is over the limit of {MAX_PIXELS:,} pixels for --format {request.format or 'png'}. "
+            "Use --format geotiff, geojson or rle."
+        )
+    if large:
+        say(f"{large} is too large for a PNG file, so the masks are written as tiled TIFF files.")
+        kind = GeoTiffWriter
+    return kind(request.out, model) if kind else PngMasks(request.out, model, request.label_values)
 
 
 def _predict_table(
@@ -119,8 +141,8 @@ def _predict_table(
     # A stack needs its neighbours, whether the sample names them or not.
     chosen = rows.images if data.frames == 1 else list(range(len(ids)))
 
-    def encode(position: int, evidence: Evidence) -> list[Encoded]:
-        return encoded(model.target, Decision(model.rule, evidence), data.order_or(model.order))
+    def encode(position: int, found: Evidence | Bands) -> list[Encoded]:
+        return encoded_as_it_comes(model.target, model.rule, found, data.order_or(model.order))
 
     done, bad = _predict_each(
         request, model, {ids[index]: images[ids[index]] for index in chosen}, size, output, encode
@@ -136,26 +158,32 @@ def _predict_each(
     images: dict[str, Path],
     size: Size | None,
     output: Output,
-    finish: Callable[[int, Evidence], T],
+    finish: Callable[[int, Evidence | Bands], T],
 ) -> tuple[dict[int, T], list[str]]:
     """What `finish` gives for each image that can be read, by its position, and the faults of the others."""
     paths = list(images.values())
     overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
     output.check(overlays)
-    segmenter = segmenter_of(model.on_backend(request.backend), request.device, request.trust_code)
+    segmenter = segmenter_of(
+        model.on_backend(request.backend).sliding(request.slide), request.device, request.trust_code
+    )
     bad = list[str]()
 
-    def finished(position: int, evidence: Evidence) -> tuple[int, T]:
+    def finished(position: int, found: Evidence | Bands) -> tuple[int, T]:
+        if overlays and isinstance(found, Bands):
+            found.small_size = overlay_size(found.size)
+        result = finish(position, found)
         if overlays:
+            evidence = found.small if isinstance(found, Bands) else found
             write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence))
             output.note(overlays[position])
-        return position, finish(position, evidence)
+        return position, result
 
     def skip(position: int, error: CloudsegError) -> None:
         is_named = isinstance(error, BadImage) and error.file == paths[position]
         bad.append(str(error) if is_named else f"{paths[position]}: {error}")
 
-    done = dict(progress(segmenter.stream(paths, size, finished, skip), len(paths), "Predicting"))
+    done = dict(progress(segmenter.stream(paths, size, finished, skip, finished), len(paths), "Predicting"))
     if not done:
         refuse(bad or ["the sample names none of them"], "the images", "Nothing was written.")
     return done, bad

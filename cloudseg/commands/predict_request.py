@@ -37,6 +37,7 @@ class Request:
     overwrite: bool = False
     format: str | None = None
     backend: str | None = None
+    slide: bool | None = None
 
     @property
     def as_table(self) -> bool:
@@ -105,12 +106,14 @@ def check_out(request: Request) -> None:
         raise CloudsegError(
             f"--format rle writes a .csv file, and no other does; got --format {request.format} and {out}."
         )
-    if request.label_values and (request.as_table or request.as_objects):
+    if request.label_values and (request.as_table or request.as_objects or request.format == "geotiff"):
         raise CloudsegError(
             f"--label-values is for PNG files, and this writes {request.format or 'a table'}. Remove it."
         )
     if not request.format and out.suffix.lower() == ".json" and not out.is_dir():
         warn(f"{out} will be a folder of PNG masks. For a COCO file, add --format coco.")
+    if request.format == "geotiff" and request.size and parse_tier(request.size, "--size"):
+        raise CloudsegError("--format geotiff writes each mask on its image's own grid. Remove --size.")
     if request.as_objects:
         _check_for_objects(request)
     elif (

@@ -59,7 +59,9 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
         bad.append(str(error))
         lost.extend(ids[position])
 
-    segmenter = segmenter_of(model.on_backend(request.backend), request.device, request.trust_code)
+    segmenter = segmenter_of(
+        model.on_backend(request.backend).sliding(request.slide), request.device, request.trust_code
+    )
     stream = segmenter.stream(scans, parse_tier(request.size, "--size"), finish, skip)
     if not (done := len(list(progress(stream, len(scans), "Predicting")))):
         refuse(bad, "the volumes", "Nothing was written.")

@@ -12,7 +12,7 @@ from cloudseg.comparison.smooth import SmoothTest
 from cloudseg.comparison.statistics import Difference
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run
-from cloudseg.scoring.metrics import show_score
+from cloudseg.scoring.metrics import DICE, score_of, show_score
 from cloudseg.system.errors import CloudsegError, counted, unknown
 
 MARGIN = 0.005
@@ -79,7 +79,7 @@ class Analysis:
             "arm": arm.name,
             **arm.settings,
             "dice": float(dice.mean()),
-            "dice_plain": float(np.mean([scores.counts.plain_dice for scores in arm.seeds])),
+            "dice_plain": float(np.mean([score_of(DICE, scores.dice[1]) for scores in arm.seeds])),
             **{f"dice[{name}]": float(value) for name, value in zip(self.classes, dice)},
             "difference": difference.mean,
             "low": difference.low,

@@ -17,7 +17,7 @@ from cloudseg.runs.comparable import largest_comparable, shared_folds
 from cloudseg.runs.find import by_validation, folder_names
 from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.run import Run
-from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of
+from cloudseg.scoring.metrics import DICE, class_scores, score_of
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import Damaged
@@ -66,12 +66,12 @@ class Arm:
     @property
     def plain_score(self) -> float:
         """The score at a threshold of 0.5, with no rule."""
-        return float(np.mean([score_of(scores.metric, scores.counts.points_without_rule) for scores in self.seeds]))
+        return float(np.mean([score_of(scores.metric, scores.plain_points) for scores in self.seeds]))
 
     @property
     def dice_by_class(self) -> np.ndarray:
         """The Dice of the same masks, which every comparison gives whatever its metric."""
-        return np.mean([class_scores(DICE, points_of(DICE, scores.areas)) for scores in self.seeds], axis=0)
+        return np.mean([class_scores(DICE, scores.dice[0]) for scores in self.seeds], axis=0)
 
     @property
     def train_minutes(self) -> float | None:

@@ -12,7 +12,7 @@ from cloudseg.comparison.statistics import bootstrap
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.runs.records import Picture
-from cloudseg.scoring.marks import Marks, points_of_all
+from cloudseg.scoring.marks import Marks, areas_of_all, points_in
 from cloudseg.scoring.metrics import (
     DICE,
     Areas,
@@ -48,11 +48,11 @@ class Evaluation:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return points_of_all(self.marks)
+        return points_in(self.catalog, self.marks, self.metric)
 
     @cached_property
     def areas(self) -> Areas:
-        return Areas(*np.swapaxes([each.areas for each in self.marks], 0, 1))
+        return areas_of_all(self.marks)
 
     @property
     def score(self) -> float:

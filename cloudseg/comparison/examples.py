@@ -68,7 +68,8 @@ def _confusion(ensemble: Ensemble) -> np.ndarray:
     def of_image(place: int) -> np.ndarray:
         row = int(scores.counts.rows[place])
         predicted = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
-        true = ensemble.truth(row).masks
+        truth = ensemble.truth(row)
+        true, predicted = (each[:, truth.core[0], truth.core[1]] for each in (truth.masks, predicted))
         numbers = np.arange(1, len(true) + 1, dtype=np.int32)  # 0 is for a pixel without a class.
         counts = np.zeros((len(true) + 1) ** 2, np.int64)
         for rows in bands_of(true.shape[1:]):

@@ -90,6 +90,12 @@ class DataConfig(Section):
     band_files: list[str] | None = key(None, hashed=False)
     band_frame: int | None = key(None, hashed=False, least=0)
     mask_file: str = key("mask", hashed=False)
+    valid_file: str | None = key(None, hashed=False)
+    scenes: bool | None = key(None, hashed=False)
+    regions: bool | None = key(None, hashed=False)
+    block: int | None = key(None, hashed=False, least=16, most=8192)
+    margin: int | None = key(None, least=0, most=8192)
+    skip_blank: bool = True
     submission_size: str = key("native", after_training=True)
     task: str = key("multilabel", derived=True, choices=TASKS)
     objects: bool = key(False, derived=True)
@@ -135,6 +141,8 @@ class DataConfig(Section):
             raise CloudsegError(f"data.validation and data.test both name {self.test}. Remove one of them.")
         if self.rle_form == "coco" and self.order == "rows":
             raise CloudsegError("COCO's runs go down columns, so data.rle_form=coco cannot have data.order=rows.")
+        if self.regions and self.scenes is False:
+            raise CloudsegError("data.regions=true reads the images as scenes. Remove data.scenes=false.")
         if self.window and self.white_level:
             raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
 

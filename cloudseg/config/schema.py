@@ -222,6 +222,7 @@ class PredictConfig(Section):
     vflip: bool = key(True, after_training=True)
     turns: bool = key(False, after_training=True)
     submit: bool = key(True, hashed=False)
+    slide: bool = key(False, after_training=True)
 
     @property
     def views(self) -> tuple[int, ...]:

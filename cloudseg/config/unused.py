@@ -50,7 +50,11 @@ _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
         lambda c: not _is_a_spacing(c.resize),
         "unless resize is a pixel spacing, such as resize=0.8um",
     ),
-    (("data.band_frame", "data.mask_file"), lambda c: not c.data.band_files, "without data.band_files"),
+    (
+        ("data.band_frame", "data.mask_file", "data.valid_file"),
+        lambda c: not c.data.band_files,
+        "without data.band_files",
+    ),
     (("data.frame_target",), lambda c: c.data.frames == 1, "without data.frames"),
     (("data.demo_images", "data.demo_size"), lambda c: c.data.root, "with data.root"),
 ]

@@ -18,7 +18,9 @@ from cloudseg.data.catalog import Catalog, target_of
 from cloudseg.data.entry import Entry
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
+from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
+from cloudseg.data.labels.by_block import by_block
 from cloudseg.data.labels.plausibility import odd_labels
 from cloudseg.data.packed import EMPTY_RLE, pack, united, unpack
 from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
@@ -62,12 +64,15 @@ def build_catalog(
     policy = _policy_for_unlisted(labels, data)
     # A frame without labels is still a neighbour of those that have them.
     left_out = test if policy is Unlisted.EMPTY or data.frames > 1 else set(without_labels)
-    found = _entries(images, [name for name in images.ids if name not in left_out], problems)
+    whole = images.scenes if isinstance(images, Blocks) else images
+    found = _entries(whole, [name for name in images.ids if name not in left_out], problems)
     found = {name: entry for name, entry in found.items() if name not in labels.unreadable}
 
     drawn = {name: labels.images[name] for name in found if name in labels.images}
     if policy is Unlisted.EMPTY:
         drawn |= {name: ImageLabels(data.mask_size or found[name].size) for name in unlisted if name in found}
+    if isinstance(images, Blocks):
+        found, drawn = _in_blocks(images, found, drawn, labels)
     with_no_data = []
     for name, no_data in images.no_data(list(drawn)):
         drawn[name] = _ignoring(drawn[name], no_data, labels.order)
@@ -88,10 +93,13 @@ def build_catalog(
     if policy is Unlisted.MISSING:
         for name in unlisted:
             fault = f"it has no {labels.unit} (data.unlisted=empty or skip allows that)"
-            problems.add(ProblemKind.IMAGE, name, f"{images.file(name) or name}: {fault}")
+            problems.add(ProblemKind.IMAGE, name, f"{whole.file(name) or name}: {fault}")
     elif unlisted and data.frames == 1:
         notes.append(_note_on_unlisted(unlisted, labels, policy, "volume" if images.has_volumes else "image"))
-    notes += [*labels.notes, *_notes_on_ignored(with_no_data, wholly_ignored)]
+    notes += [
+        *labels.notes,
+        *_notes_on_ignored(with_no_data, wholly_ignored, "block" if whole is not images else "image"),
+    ]
     if wholly_ignored and not drawn:
         raise CloudsegError(f"Every pixel of {place} is ignored or has no data. Check data.ignore, and the images.")
 
@@ -117,6 +125,20 @@ def _entries(images: ImageSet, names: Sequence[str], problems: Problems) -> dict
     return entries
 
 
+def _in_blocks(
+    images: Blocks, scenes: dict[str, Entry], drawn: dict[str, ImageLabels], labels: Labels
+) -> tuple[dict[str, Entry], dict[str, ImageLabels]]:
+    """The entries and the labels of the labelled scenes' blocks, in place of those of the scenes."""
+    entries, cut = {}, {}
+    for name in (name for name in scenes if name in drawn):
+        regions, group = images.regions[name], labels.groups.get(name, scenes[name].group)
+        for region, own in zip(regions, by_block(drawn[name], regions, labels.order)):
+            size, digest, spacing, *_ = images.header(region.id)
+            entries[region.id] = Entry(region.id, size, digest, size, group=group, spacing=spacing, region=region)
+            cut[region.id] = own
+    return entries, cut
+
+
 def _ignoring(labels: ImageLabels, pixels: np.ndarray, order: str) -> ImageLabels:
     """The labels with more pixels to ignore, which are given as booleans at the image's size."""
     fitted = METHODS["nearest"].shrink(pixels, labels.size)
@@ -127,12 +149,12 @@ def _is_wholly_ignored(labels: ImageLabels) -> bool:
     return labels.ignored is not None and rle.area(unpack(labels.ignored)) == math.prod(labels.size)
 
 
-def _notes_on_ignored(with_no_data: Sequence[str], wholly_ignored: Sequence[str]) -> list[Note]:
+def _notes_on_ignored(with_no_data: Sequence[str], wholly_ignored: Sequence[str], noun: str) -> list[Note]:
     found = [
         (with_no_data, "NaN or no-data pixels, which count in neither the loss nor the score", NoteKind.NO_DATA),
         (wholly_ignored, "left out, since every pixel is ignored", NoteKind.WHOLLY_IGNORED),
     ]
-    return [Note(f"{counted(len(ids), 'image')} ({some(ids, 3)}): {text}.", kind) for ids, text, kind in found if ids]
+    return [Note(f"{counted(len(ids), noun)} ({some(ids, 3)}): {text}.", kind) for ids, text, kind in found if ids]
 
 
 def _policy_for_unlisted(labels: Labels, data: DataConfig) -> Unlisted:

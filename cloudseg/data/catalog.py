@@ -28,7 +28,7 @@ from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
 VERSION = 2
-"""Version 2 adds volumes. A catalog of images is still written as version 1."""
+"""Version 2 adds volumes and scenes. A catalog of images is still written as version 1."""
 MAX_CLASSES = 256
 
 # Each field's name in the file. These are released: rename a field on the left only.
@@ -65,6 +65,8 @@ class Catalog:
     """If the labels are values in mask files: each value's class, or "background" or "ignore"."""
     bad_images: list[str] = field(default_factory=list)
     """The ids of the images that were missing or unreadable."""
+    blank_is_empty: bool = False
+    """For scenes: whether their labels show that blank areas hold nothing."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -80,7 +82,27 @@ class Catalog:
     @property
     def noun(self) -> str:
         """What messages call one of its entries."""
-        return "volume" if self.has_volumes else "image"
+        return "volume" if self.has_volumes else "block" if self.has_scenes else "image"
+
+    @property
+    def has_scenes(self) -> bool:
+        """Whether its entries are the blocks of scenes."""
+        return bool(self.entries and self.entries[0].region)
+
+    @property
+    def scenes(self) -> dict[str, list[int]]:
+        """The positions of each scene's blocks, by the scene's id."""
+        found: dict[str, list[int]] = {}
+        for index, entry in enumerate(self.entries):
+            if entry.region:
+                found.setdefault(entry.region.scene, []).append(index)
+        return found
+
+    def as_many_as(self, sizes: Sequence[Size]) -> int:
+        """How many of its entries take as long to predict as images of these sizes. Only blocks go by their area."""
+        if not self.has_scenes:
+            return len(sizes)
+        return math.ceil(sum(map(math.prod, sizes)) / np.mean([math.prod(entry.size) for entry in self.entries]))
 
     @property
     def most_voxels(self) -> int:
@@ -151,6 +173,7 @@ class Catalog:
         if (
             size is None
             or self.has_volumes
+            or self.has_scenes
             or not all(abs(shape * size[0] / size[1] - 1) < 0.1 < abs(shape - 1) for shape in shapes)
         ):
             return None
@@ -207,7 +230,7 @@ class Catalog:
         return self.ignored(index, size) - np.uint8(1) if self.entries[index].ignored else None
 
     def objects(
-        self, index: int, size: Size | None = None, method: DownsampleMethod = METHODS["nearest"]
+        self, index: int, size: Size | Tier | None = None, method: DownsampleMethod = METHODS["nearest"]
     ) -> list[Objects]:
         """Each class's objects."""
         entry = self.entries[index]
@@ -260,7 +283,7 @@ class Catalog:
         planes = [self.masks(index, tier, method)]
         if self.target.separates_objects:
             planes.append(np.zeros((1, *size), np.uint8))
-            for objects in self.objects(index, size, method):
+            for objects in self.objects(index, tier, method):
                 draw_cores(objects, planes[-1][0])
         if self.target.ignores:
             planes.append(self.ignored(index, tier, method)[None])
@@ -269,7 +292,7 @@ class Catalog:
     def save(self, path: Path) -> None:
         """Write JSON lines: one for the catalog, then one for each entry."""
         head: dict[str, Any] = {
-            "format_version": VERSION if self.has_volumes else 1,
+            "format_version": VERSION if self.has_volumes or self.has_scenes else 1,
             "images": len(self),
             "classes": self.classes,
         }
@@ -282,6 +305,7 @@ class Catalog:
             "kinds": self.kinds,
             "legend": self.legend,
             "bad_images": self.bad_images,
+            "blank_is_empty": self.blank_is_empty,
             "note_kinds": [note.kind.value for note in self.notes],
         }
         head |= {name: value for name, value in later.items() if value}
@@ -307,6 +331,7 @@ class Catalog:
                 kinds=[ImageKind(*each) for each in head.get("kinds", ())],
                 legend=head.get("legend", {}),
                 bad_images=head.get("bad_images", []),
+                blank_is_empty=head.get("blank_is_empty", False),
             )
 
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, tall
+from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import DownsampleMethod, Size, Tier, centres
 from cloudseg.geometry.spacing import Spacing
+from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.files import from_disk, to_disk
 
 # Each field's name in the file. These are released: rename a field on the left only.
@@ -46,12 +48,42 @@ class Entry:
     spacing: Spacing | None = None
     grid: Grid | None = None
     """Only a volume has one."""
+    region: Region | None = None
+    """Only a block of a scene has one."""
+
+    def scene_at(self, tier: Tier) -> Size:
+        """The size of a block's scene."""
+        assert self.region
+        return tier.size_for(self.region.size, self.spacing)
+
+    def box_at(self, tier: Tier) -> Box:
+        """Where a block lies in its scene at a tier."""
+        assert self.region
+        size = self.scene_at(tier)
+        return self.region.box.scaled(self.region.size, size, tier.method).filled(size)
+
+    @property
+    def core(self) -> Window:
+        """The part of it that is scored. For a block with a margin, that is not all."""
+        return (
+            self.region.core.within(self.region.box) if self.region and self.region.core != self.region.box else WHOLE
+        )
 
     def size_at(self, tier: Tier) -> Size:
+        if self.region:
+            return self.box_at(tier).size
         return tall(self.grid.shape_at(tier)) if self.grid else tier.size_for(self.size, self.spacing)
 
     def sampler(self, size: Size | Tier | None, method: DownsampleMethod, order: str) -> rle.Sampler:
         """What draws its RLE at a size or a tier. A volume has no size but its own and a tier's."""
+        if self.region and isinstance(size, Tier):
+            on_the_scene = map(method.points, self.region.size, self.scene_at(size))
+            axes = zip(on_the_scene, self.box_at(size).window, self.region.box, self.size, self.label_size)
+            down, across = (
+                centres(labels, length).take(points[part] - first, mode="clip")
+                for points, part, first, length, labels in axes
+            )
+            return rle.Sampler(self.label_size, down, across, order)
         if not self.grid:
             target = self.size_at(size) if isinstance(size, Tier) else size or self.size
             return _sampler(self.size, self.label_size, target, method, order)
@@ -85,6 +117,7 @@ class Entry:
             "objects": {label: list(map(_text, parts)) for label, parts in self.objects.items()},
             "spacing": self.spacing,
             "grid": self.grid and asdict(self.grid),
+            "region": self.region and vars(self.region),
         }
         return line | {name: value for name, value in later.items() if value}
 
@@ -98,6 +131,7 @@ class Entry:
             objects={int(label): list(map(base64.b64decode, each)) for label, each in line.get("objects", {}).items()},
             spacing=tuple(line["spacing"]) if line.get("spacing") else None,
             grid=Grid.from_dict(line["grid"]) if "grid" in line else None,
+            region=Region.from_dict(line["region"]) if "region" in line else None,
         )
 
 

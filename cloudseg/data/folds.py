@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cloudseg.config.scene_settings import WITH_TILES
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import composed, joined_columns
 from cloudseg.data.formats.tables import Table, plain
@@ -42,7 +43,14 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
     grouped = any(entry.group is not None for entry in catalog.entries)
     if len(groups) < count:
         units = counted(len(groups), "group (or sequence folder)" if grouped else "image")
-        raise CloudsegError(f"{units} cannot fill folds={count}. Use fewer folds (two at least), or more data.")
+        regions = (
+            ""
+            if catalog.has_volumes
+            else f" A large image can be divided instead: add data.regions=true, with {WITH_TILES}."
+        )
+        raise CloudsegError(
+            f"{units} cannot fill folds={count}. Use fewer folds (two at least), or more data.{regions}"
+        )
     label_sets = np.unique(catalog.presence, axis=0, return_inverse=True)[1].ravel()
     folds = np.zeros(len(catalog), np.int64)
     if not grouped:

@@ -14,7 +14,7 @@ from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.geometry.spacing import Spacing, show_length
 from cloudseg.system.errors import counted, warn
 
-_SIZE_FACTOR = 2.5
+SIZE_FACTOR = 2.5
 _SHAPE_FACTOR = 2
 _SAMPLED_SIDE = 128
 _SPREADS = {False: (1 / 30, 8), True: (1 / 100, 100)}
@@ -44,10 +44,14 @@ class ImageProfile:
     """The volumes' median spacing, in millimetres."""
     is_oriented: bool = False
     """Whether the volumes' files had an order of axes other than the one that they were turned to."""
+    usual_size: Size | None = None
+    """The images' median height and width."""
+    blank_is_empty: bool = False
 
     @staticmethod
     def of(catalog: Catalog, data: DataConfig) -> "ImageProfile":
-        sizes = sorted({entry.size for entry in catalog.entries})
+        every = [entry.region.size if entry.region else entry.size for entry in catalog.entries]
+        sizes = sorted(set(every))
         measures = np.array([(height, width, height / width) for height, width in sizes])
         extremes = sorted({*measures.argmin(axis=0), *measures.argmax(axis=0)})
         spacings = sorted(entry.spacing for entry in catalog.entries if entry.spacing)
@@ -60,6 +64,8 @@ class ImageProfile:
             spacings[len(spacings) // 2] if spacings else None,
             tuple(np.median(voxels, axis=0).tolist()) if voxels else None,
             any(each.columns_first or each.turn != Turn() for each in grids),
+            tuple(np.median(every, axis=0).astype(int).tolist()),
+            catalog.blank_is_empty,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -70,9 +76,9 @@ class ImageProfile:
         kinds = tuple(ImageKind(*each) for each in values.get("kinds", ()))
         spacing = values.get("spacing") and tuple(values["spacing"])
         sizes, voxel = tuple(map(tuple, values.get("sizes", ()))), values.get("voxel") and tuple(values["voxel"])
-        return ImageProfile(
-            kinds, sizes, values.get("typed_window", False), spacing, voxel, values.get("is_oriented", False)
-        )
+        flags = {name: values.get(name, False) for name in ("typed_window", "is_oriented", "blank_is_empty")}
+        usual = values.get("usual_size") and tuple(values["usual_size"])
+        return ImageProfile(kinds, sizes, spacing=spacing, voxel=voxel, usual_size=usual, **flags)
 
     def odd_grid(self, grid: Grid, tier: Tier) -> list[Oddity]:
         """Unless the tier is a spacing, other voxels mean that things reach the model at another scale."""
@@ -83,7 +89,7 @@ class ImageProfile:
             return (
                 [Oddity("spacing", f"has no known spacing, so it is not resampled to {usual}.")] if tier.spacing else []
             )
-        if tier.spacing or np.abs(np.log(np.divide(grid.spacing, self.voxel))).max() < np.log(_SIZE_FACTOR):
+        if tier.spacing or np.abs(np.log(np.divide(grid.spacing, self.voxel))).max() < np.log(SIZE_FACTOR):
             return []
         return [Oddity("spacing", f"has voxels of {show_shape(grid.spacing)} mm, and is not resampled to {usual}.")]
 
@@ -100,9 +106,9 @@ class ImageProfile:
         known = np.array(self.sizes)
         trained = " to ".join(dict.fromkeys(show_size(pick(self.sizes, key=np.prod)) for pick in (min, max)))
         start = f"is {show_size(size)}, and the model was trained on images of the size {trained}."
-        if (np.array(size) > _SIZE_FACTOR * known.max(axis=0)).any():
-            cure = "If it shows a larger area, cut it into parts of that size, or train with resize=native and tiles."
-        elif (_SIZE_FACTOR * np.array(size) < known.min(axis=0)).any():
+        if (np.array(size) > SIZE_FACTOR * known.max(axis=0)).any():
+            cure = "If it shows a larger area, --slide (or slide=True) keeps the training scale."
+        elif (SIZE_FACTOR * np.array(size) < known.min(axis=0)).any():
             cure = "If it is a part of a larger image, give the whole."
         elif (
             not min(shapes := known[:, 0] / known[:, 1]) / _SHAPE_FACTOR
@@ -180,3 +186,11 @@ class Oddities:
             if kind not in self.told:
                 self.told.add(kind)
                 warn(f"{name} {text} Its masks may be poor, as may those of others like it.")
+
+    def tell_of_sliding(self, name: object, size: Size) -> None:
+        if "sliding" not in self.told:
+            self.told.add("sliding")
+            warn(
+                f"{name} is {show_size(size)}, far larger than the training images, so the model is slid over it at "
+                "its training scale. If it is only a sharper picture of the same kind, add --no-slide (or slide=False)."
+            )

@@ -1,9 +1,10 @@
 """The Source: one split of a data set, opened. It gives the key of its stores at once, and its catalog on request."""
 
 import copy
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.groups import read_groups
 from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.labels.base import LabelFormat, Labels
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.layout import Layout
@@ -26,7 +28,7 @@ from cloudseg.data.splits import Splits
 from cloudseg.data.volumes.stacked_labels import StackedLabels
 from cloudseg.geometry import rle
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, unknown, warn
+from cloudseg.system.errors import CloudsegError, blaming_the_image, unknown, warn
 
 # The keys that change what is read from the same files. Their names are hashed into the key of every store, so this
 # list is released. A new key goes into `_LATER_KEYS`, which stay out of the hash at their neutral values.
@@ -46,7 +48,7 @@ _LATER_KEYS = (
     *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
     *("rle_base", "rle_relative", "rle_empty", "columns", "legend"),
     *("rle_form", "class_from", "rename", "fill_boxes", "line_width", "spacing"),
-    *("voxel_size", "band_files", "band_frame", "mask_file"),
+    *("voxel_size", "band_files", "band_frame", "mask_file", "valid_file"),
 )
 _NEEDS = {
     **dict.fromkeys(("values", "ignore"), "mask files"),
@@ -55,6 +57,8 @@ _NEEDS = {
     "empty_images": "mask files and annotation files",
 }
 """The keys that only some formats follow."""
+
+_WORTH_DIVIDING = 512 * 512
 
 
 @dataclass(eq=False)
@@ -81,6 +85,36 @@ class Source:
         """What messages call the data set."""
         return (self.labels or self.images).place
 
+    @property
+    def has_scenes(self) -> bool:
+        return isinstance(self.images, Blocks)
+
+    @property
+    def whole_images(self) -> ImageSet:
+        """The images that the labels name, before any scene is cut into blocks."""
+        return self.images.scenes if isinstance(self.images, Blocks) else self.images
+
+    def as_scenes(self) -> "Source":
+        """The same source, read by window and cut into blocks."""
+        if self.images.has_volumes:
+            raise CloudsegError("data.scenes and data.regions are for images, and these are volumes. Remove them.")
+        return self if self.has_scenes else replace(self, images=Blocks(self.images, self.data), problems=Problems())
+
+    def needs_regions(self, folds: int) -> bool:
+        """Whether there are too few images for so many folds, and they are large enough to be divided instead."""
+        data = self.data
+        if data.regions is False or data.scenes is False or data.validation or data.frames > 1:
+            return False
+        return not self.has_scenes and len(self.images.ids) - len(self.test_ids) < folds and self.are_large()
+
+    def are_large(self, pixels: int = _WORTH_DIVIDING) -> bool:
+        """Whether the images have so many pixels on average."""
+        if self.images.has_volumes:
+            return False
+        headers = (blaming_the_image(partial(self.whole_images.header, name)) for name in self.images.ids)
+        sizes = [each.size for each in headers if not isinstance(each, CloudsegError)]
+        return sum(map(math.prod, sizes)) >= pixels * len(sizes) > 0
+
     @cached_property
     def left_out(self) -> list[str]:
         """The images of a split that is not read. Labels that are paired files have dropped theirs already."""
@@ -101,7 +135,7 @@ class Source:
         if self.left_out:
             settings["left_out"] = self.left_out
         if self.labels:
-            contents = self.labels.contents(self.images, self.hashes, self.test_ids)
+            contents = self.labels.contents(self.whole_images, self.hashes, self.test_ids)
         else:
             contents = self.images.contents()
         return digest_of([(self.labels or self.images).kind, contents, settings, data.frames > 1])
@@ -109,7 +143,10 @@ class Source:
     @cached_property
     def _labels(self) -> Labels:
         assert self.labels
-        labels = self.labels.read(self.images, self.problems)
+        if isinstance(self.images, Blocks):
+            labels = self.labels.read_scenes(self.images, self.problems)
+        else:
+            labels = self.labels.read(self.images, self.problems)
         for name in self.left_out:
             labels.images.pop(name, None)
             labels.unreadable.add(name)
@@ -183,4 +220,7 @@ def open_source(
     test_ids = layout.named_by_the_sample(images)
     if isinstance(labels, StackedLabels):
         test_ids = labels.volumes_with(layout.named_by_the_sample(labels.slices))
-    return Source(data, images, labels, hashes, test_ids, layout.group_table, layout.splits)
+    source = Source(data, images, labels, hashes, test_ids, layout.group_table, layout.splits)
+    if data.scenes or data.regions or (data.scenes is None and images.has_too_large):
+        return source.as_scenes()
+    return source

@@ -67,7 +67,10 @@ def estimate(plan: Plan, stores: Stores, arms: int, ranks: int) -> Cost:
     images = plan.data.most_images(plan.config.data) - held_out / len(plan.pending)
     items = len(training_items(plan.config, plan.data.own)) / len(plan.data.own)
     trained_on = math.ceil(len(plan.pending) * items_in_an_epoch(math.ceil(images * items), trainer) / items)
-    test = len(stores(plan.config, "test")) if stores.layout(plan.config.data).has_test_images else 0
+    test = 0
+    if stores.layout(plan.config.data).has_test_images:
+        sizes = [entry.size for entry in stores(plan.config, "test").catalog.entries]
+        test = plan.data.own.catalog.as_many_as(sizes)
     if plan.config.data.test not in (None, NO_TEST):  # They are predicted once more, to be scored.
         test *= 2
     trained_on = round(trained_on * (1 + _stretch_of(plan)))

@@ -74,7 +74,7 @@ def _settle_rule(run: Run, store: Store) -> str:
     if not ensemble.is_scored:
         run.folder.write_scores(ensemble.scores.counts, draw_examples(ensemble, store), ensemble.summary)
     stretch = _OF_THE_STRETCH if run.identity.contents.stretch else ""
-    return show_summary(ensemble.summary, run.metric.name) + stretch
+    return show_summary(ensemble.summary, run.metric.name, run.catalog.noun) + stretch
 
 
 def _submit(run: Run, config: Config, stores: Stores) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from cloudseg.added.shares import AddedData
 from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
+from cloudseg.config.scene_settings import check_scene_settings
 from cloudseg.config.schema import CACHE_DIR, Config
 from cloudseg.config.volume_settings import check_volume_settings
 from cloudseg.data.other_files import notes_on_splits
@@ -58,6 +59,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     layout = stores.layout(config.data)
     if layout.has_labels:
         check_volume_settings(config, layout.has_volumes)
+        check_scene_settings(config, stores.source(config).has_scenes)
     store = stores(config)
     catalog = store.catalog
     if store.has_volumes and isinstance(store, LiveStore):
@@ -71,6 +73,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         warn(message)
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)
     catalog, grouped, assigned, folds = assign_folds(config, layout, stores.source(config), store)
+    for fold in folds if catalog.has_scenes else ():
+        training_items(config, store.subset(~fold.holds_out(assigned)))  # It refuses tiles that fit nowhere.
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
     thumbnails = Thumbnails(config, stores, grouped, assigned)

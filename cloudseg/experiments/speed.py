@@ -95,6 +95,8 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
         rows = np.argsort([math.prod(entry.size) for entry in store.catalog.entries])[(len(store) - batch) // 2 :][
             :batch
         ]
+        if store.catalog.has_scenes:  # A blank block would take no time.
+            rows = np.argsort(~store.has_mask(), kind="stable")[store.has_mask().sum() // 2 :][:1]
         validation = Validator(config, inputs, store, rows, Ranks())
 
         def scoring(score: Callable[[], object]) -> float:

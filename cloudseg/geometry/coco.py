@@ -16,6 +16,8 @@ def fill_polygons(polygons: Sequence[np.ndarray], size: Size) -> np.ndarray:
     flat = [each.ravel().tolist() for each in polygons if len(each) > 2]
     if not flat:
         return rle.NO_EDGES
+    if size[0] * size[1] >= 2**31:
+        raise CloudsegError("pycocotools cannot fill polygons on so large an image; give them as GeoJSON")
     parts = mask.frPyObjects(flat, *size)
     return decode((parts[0] if len(parts) == 1 else mask.merge(parts))["counts"], size)
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import Window
+
 _RIM_SHARE = 0.3
 _WIDEST_RIM = 4
 
@@ -18,6 +21,10 @@ class Objects(NamedTuple):
     areas: np.ndarray
     is_scored: bool = True
     """It is false for the parts of a background, under a metric that does not take those as objects."""
+    core: Window | None = None
+    """For a block of a scene: its own part. An object belongs to the block that has its first pixel."""
+    owned: np.ndarray | None = None
+    """Then, whether each of these belongs to the block."""
 
     @staticmethod
     def of(pixel_lists: Iterable[np.ndarray]) -> "Objects":
@@ -32,6 +39,10 @@ class Objects(NamedTuple):
         areas = np.bincount(flat[pixels])
         return Objects(pixels[np.argsort(flat[pixels], kind="stable")], areas[areas > 0])
 
+    def of_block(self, core: Window, size: Size) -> "Objects":
+        firsts = np.minimum.reduceat(self.pixels, self.areas.cumsum() - self.areas) if len(self.areas) else self.pixels
+        return self._replace(core=core, owned=lie_in(firsts, core, size))
+
     @property
     def each(self) -> list[np.ndarray]:
         return np.split(self.pixels, self.areas.cumsum())[:-1]
@@ -40,6 +51,13 @@ class Objects(NamedTuple):
     def owners(self) -> np.ndarray:
         """For each of `pixels`, the position of its object."""
         return np.arange(len(self.areas)).repeat(self.areas)
+
+
+def lie_in(pixels: np.ndarray, window: Window, size: Size) -> np.ndarray:
+    """Whether each position in a flattened image is inside a window."""
+    (top, bottom, _), (left, right, _) = (part.indices(length) for part, length in zip(window, size))
+    rows, columns = np.divmod(pixels, size[1])
+    return np.asarray((rows >= top) & (rows < bottom) & (columns >= left) & (columns < right))
 
 
 def components(mask: np.ndarray) -> np.ndarray:

@@ -69,10 +69,7 @@ def fill_drawn(
 def placed(patch: np.ndarray, left: int, top: int, size: Size) -> np.ndarray:
     """The edges of a small mask whose first pixel lies at (left, top) in an image of `size`."""
     patch = patch[max(-top, 0) : max(size[0] - top, 0), max(-left, 0) : max(size[1] - left, 0)]
-    padded = np.zeros((len(patch) + 1, patch.shape[1]), bool)  # So that no run goes on into the next column.
-    padded[:-1] = patch
-    columns, rows = np.divmod(rle.encode(padded), len(padded))
-    return rle.union([(columns + max(left, 0)) * size[0] + rows + max(top, 0)])
+    return rle.encode_window(patch != 0, max(top, 0), max(left, 0), size)
 
 
 def rectangle(left: float, top: float, right: float, bottom: float, degrees: float = 0) -> np.ndarray:

@@ -19,9 +19,13 @@ Size = tuple[int, int]
 """(height, width)"""
 
 MAX_PIXELS = 150_000_000
+"""The most in an image that is held in memory whole."""
+MAX_SCENE_PIXELS = 50_000_000_000
+MAX_SCENE_SIDE = 500_000
+"""These two limit an image that is read by window."""
 
 
-def parse_size(value: Any, what: str = "size") -> Size:
+def parse_size(value: Any, what: str = "size", limit: int = MAX_PIXELS) -> Size:
     """A size from "HxW" or a pair."""
     parts = re.split("[xX]", value.strip()) if isinstance(value, str) else value
     try:
@@ -31,8 +35,8 @@ def parse_size(value: Any, what: str = "size") -> Size:
         whole = False
     if not whole or height < 1 or width < 1:
         raise CloudsegError(f"{what} must be height x width in pixels, written HxW; got {value!r}.")
-    if height * width > MAX_PIXELS:
-        raise CloudsegError(f"{what} {height}x{width} is over the limit of {MAX_PIXELS:,} pixels.")
+    if height * width > limit:
+        raise CloudsegError(f"{what} {height}x{width} is over the limit of {limit:,} pixels.")
     return height, width
 
 
@@ -205,10 +209,11 @@ class Tier:
             return self.size
         factors = [each / self.spacing for each in spacing] if spacing and self.spacing else [self.scale or 1] * 2
         height, width = (max(1, round(length * factor)) for length, factor in zip(size, factors))
-        if height * width > MAX_PIXELS:
+        limit = MAX_PIXELS if size[0] * size[1] <= MAX_PIXELS else MAX_SCENE_PIXELS
+        if height * width > limit:
             raise CloudsegError(
                 f"resize={self.resize} makes {height}x{width} of a {show_size(size)} image, which is over the limit "
-                f"of {MAX_PIXELS:,} pixels. Check the number and its unit."
+                f"of {limit:,} pixels. Check the number and its unit."
             )
         return height, width
 

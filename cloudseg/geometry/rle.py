@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from cloudseg.geometry.resize import MAX_PIXELS, Size, method_named, parse_size, show_size
+from cloudseg.geometry.resize import MAX_SCENE_PIXELS, Size, method_named, parse_size, show_size
 from cloudseg.system.errors import CloudsegError, unknown
 
 ORDERS = ("columns", "rows")
@@ -112,8 +112,8 @@ def _spans(text: str, dialect: Dialect) -> np.ndarray:
     starts = numbers[:1] if dialect.relative else numbers[::2]
     if starts.min() < dialect.base:
         raise CloudsegError(f"run {np.argmin(starts) + 1} starts at 0, but pixels count from 1")
-    if numbers.max() > MAX_PIXELS:
-        raise CloudsegError(f"a run goes past the end of any image (the limit is {MAX_PIXELS:,} pixels)")
+    if numbers.max() > MAX_SCENE_PIXELS:
+        raise CloudsegError(f"a run goes past the end of any image (the limit is {MAX_SCENE_PIXELS:,} pixels)")
     starts -= dialect.base
     if dialect.relative:
         return numbers.cumsum()
@@ -187,6 +187,26 @@ def encode_pixels(pixels: np.ndarray, size: Size, order: str = "columns") -> np.
     rows, columns = np.divmod(pixels, size[1])
     numbers = columns * size[0] + rows if order == "columns" else pixels
     return union([np.column_stack([numbers, numbers + 1]).ravel()])
+
+
+def in_window(edges: np.ndarray, size: Size, window: tuple[slice, slice], order: str = "columns") -> np.ndarray:
+    """The edges of a window of a mask, counted in that window. The work goes with the window's lines, not its area."""
+    along, lines = window if order == "columns" else window[::-1]
+    length = along.stop - along.start
+    starts = np.arange(lines.start, lines.stop) * size[0 if order == "columns" else 1] + along.start
+    first = np.searchsorted(edges, starts, "right") // 2
+    counts = np.maximum((np.searchsorted(edges, starts + length) + 1) // 2 - first, 0)
+    spans = edges.reshape(-1, 2)[pixels(np.column_stack([first, first + counts]).ravel())]
+    line = np.arange(len(starts)).repeat(counts)[:, None]
+    return union([((spans - starts[line]).clip(0, length) + line * length).ravel()])
+
+
+def encode_window(mask: np.ndarray, top: int, left: int, size: Size, order: str = "columns") -> np.ndarray:
+    """The edges of a small boolean mask whose first pixel lies at (top, left) in an image of `size`."""
+    axis = 0 if order == "columns" else 1
+    padded = np.pad(mask, [(0, 1 - axis), (0, axis)])  # So that no run goes on into the next line.
+    line, along = np.divmod(encode(padded, order), padded.shape[axis])
+    return union([(line + (left, top)[axis]) * size[axis] + along + (top, left)[axis]])
 
 
 def to_text(edges: np.ndarray, dialect: Dialect = USUAL) -> str:

@@ -13,6 +13,7 @@ from cloudseg.data.formats import pillow
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import Header, upright
 from cloudseg.data.images.base import BadImage
+from cloudseg.data.images.scene import Scene
 from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.geometry.resize import Size, parse_size
 from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
@@ -74,19 +75,34 @@ class Decoder:
     def pixels(self, reading: Reading, reduction: int = 1) -> np.ndarray:
         return reading.to_pixels(self.measured(reading, reduction))
 
-    def _measure(self, reading: Reading, reduction: int) -> Measured:
+    def scene(self, reading: Reading) -> Scene:
+        """The image, to be read by window."""
         header = self.header
+        if self.path:
+            self._check_bands(reading)
+            return Scene(self.path, reading, header)
+        return Scene(np.atleast_3d(self._values(reading)), reading, header)
+
+    def _measure(self, reading: Reading, reduction: int) -> Measured:
         if not self.path:
-            values = self._array
-            if isinstance(self.image, PIL.Image.Image) and not reading.bands:
-                values = pillow.values_of(self.image, False)
-            if np.ma.is_masked(self.image) and values.dtype != np.uint8 and (reading.window or reading.own_window):
-                values = np.where(self.image.mask, np.float32(np.nan), values)
-            turned = upright(values, header.orientation) if reading.upright else values
-            return reading.measure(turned, header.no_data)
-        if not reading.takes(header.bands):  # Decoding it might take gigabytes.
-            raise CloudsegError(f"{self.path}: it has {counted(header.bands, 'band')}, and this model takes {reading}")
+            return reading.measure(self._values(reading), self.header.no_data)
+        self._check_bands(reading)
         return reading.measure_file(self.path, reduction)
+
+    def _values(self, reading: Reading) -> np.ndarray:
+        """Those of an image that is no file."""
+        values = self._array
+        if isinstance(self.image, PIL.Image.Image) and not reading.bands:
+            values = pillow.values_of(self.image, False)
+        if np.ma.is_masked(self.image) and values.dtype != np.uint8 and (reading.window or reading.own_window):
+            values = np.where(self.image.mask, np.float32(np.nan), values)
+        return upright(values, self.header.orientation) if reading.upright else values
+
+    def _check_bands(self, reading: Reading) -> None:
+        if not reading.takes(bands := self.header.bands):  # Decoding it might take gigabytes.
+            raise BadImage(
+                f"{self.path}: it has {counted(bands, 'band')}, and this model takes {reading}", file=self.path
+            )
 
     def _naming_the_file(self, work: Callable[[], T]) -> T:
         """Mark an error whose message names the file as being about that file."""

@@ -8,11 +8,12 @@ from cloudseg.blending.blend import Blend, Member
 from cloudseg.data.spacing import SpacingColumn
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
+from cloudseg.inference.scale import Scale
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.inference.volumes import VolumeSegmenter, predictor_for
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runs.trust import own_code
-from cloudseg.system.errors import unknown
+from cloudseg.system.errors import CloudsegError, unknown
 
 
 def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = False) -> Segmenter:
@@ -32,7 +33,13 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         reading = replace(member.reading, channels=channels // member.stack_size)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
         data, spacing = config.data, SpacingColumn.of(config.data)
-        intakes.append(Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, spacing))
+        scale = Scale(
+            tier, config.tiles, member.profile, model.target, reading.by_window, config.predict.slide, model.slide
+        )
+        if model.slide and (data.frames > 1 or model.has_volumes):
+            raise CloudsegError("Only a model of single images can be slid over a larger one. Remove --slide.")
+        intake = Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, spacing)
+        intakes.append(replace(intake, scale=scale) if data.frames == 1 else intake)
     blend = Blend(members, model.config.data.scoring_size)
     if model.has_volumes:
         return VolumeSegmenter(model.classes, predictors, blend, model.rule, intakes, data=model.config.data)

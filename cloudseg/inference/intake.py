@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from cloudseg.data.formats.images import encode_image
-from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.images.scene import Scene
 from cloudseg.data.profile import ImageProfile, Oddity
 from cloudseg.data.spacing import SpacingColumn, spacing_for
 from cloudseg.data.stores.live import resized
@@ -21,7 +22,11 @@ from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.selections import neighbours
 from cloudseg.geometry.resize import Tier
 from cloudseg.inference.decoder import Decoder, Image
+from cloudseg.inference.scale import Scale
+from cloudseg.inference.sliding import Slide
 from cloudseg.system.errors import CloudsegError
+
+_LOOKED_AT = 512
 
 
 class Frame(NamedTuple):
@@ -49,6 +54,28 @@ class Intake:
     """The quality of a lossy store. New images must lose what the training images lost."""
     profile: ImageProfile = field(default_factory=ImageProfile)
     spacing: SpacingColumn | None = None
+    scale: Scale | None = None
+    """A model of frames has none, and takes whole images alone."""
+
+    def in_bands(self, image: Decoder) -> bool:
+        return bool(self.scale and self.scale.in_bands(image.size(self.reading)))
+
+    def slide(self, image: Decoder) -> tuple[Scene, Slide, list[Oddity]]:
+        """An image that is predicted in bands, how the model goes over it, and what is odd about it."""
+        assert self.scale
+        scene = image.scene(self.reading)
+        spacing = spacing_for(image.path, image.header, self.reading, self.spacing)
+        top, left = (max(length - _LOOKED_AT, 0) // 2 for length in scene.size)
+        middle = scene.measured(np.s_[top : top + _LOOKED_AT, left : left + _LOOKED_AT])
+        oddities = [*self.profile.odd_spacing(spacing, self.tier), *self._odd_values(image, middle)]
+        if not self.scale.slides_over(scene.size):
+            oddities += self.profile.odd_size(scene.size, self.tier)
+        return scene, self.scale.slide(scene.size, spacing), oddities
+
+    def _odd_values(self, image: Decoder, measured: Measured) -> list[Oddity]:
+        header = image.header
+        bands = header.bands + (header.alpha and self.reading.channels == 4 and not self.reading.bands)
+        return self.profile.odd_values(ImageKind(header.dtype, bands), measured, self.reading)
 
     def frame(self, image: Decoder) -> Frame:
         source = image.size(self.reading)
@@ -59,11 +86,8 @@ class Intake:
         if self.jpeg_quality:
             encoded = np.frombuffer(encode_image(pixels, "jpeg", self.jpeg_quality), np.uint8)
             pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)
-        header = image.header
-        bands = header.bands + (header.alpha and self.reading.channels == 4 and not self.reading.bands)
-        odd_values = self.profile.odd_values(ImageKind(header.dtype, bands), measured, self.reading)
         odd_size = [*self.profile.odd_size(source, self.tier), *self.profile.odd_spacing(spacing, self.tier)]
-        return Frame(pixels, measured.no_data, [*odd_size, *odd_values])
+        return Frame(pixels, measured.no_data, [*odd_size, *self._odd_values(image, measured)])
 
     def reader(self, images: Sequence[Image]) -> Callable[[int, Decoder], Taken]:
         """A function that takes in one of these images, from its position and its decoder."""

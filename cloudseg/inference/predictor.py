@@ -93,7 +93,7 @@ class Predictor:
 
     def stream(self, images: Iterable[list[Input]], store: Store | None = None) -> Iterator[Prediction]:
         """One prediction for each image's inputs, in order."""
-        for _, group in groupby(self._results(images, store), key=lambda result: result[0]):
+        for _, group in groupby(self.results(images, store), key=lambda result: result[0]):
             if self.tiles.mode == "none":
                 ((_, whole, found),) = group
                 yield found.prediction(whole.black)
@@ -119,9 +119,8 @@ class Predictor:
                 yield batch, self.backend(InputBatch([each.record for _, each in batch], store, done))
                 done += len(batch)
 
-    def _results(
-        self, images: Iterable[list[Input]], store: Store | None
-    ) -> Iterator[tuple[int, Input, Probabilities]]:
+    def results(self, images: Iterable[list[Input]], store: Store | None) -> Iterator[tuple[int, Input, Probabilities]]:
+        """Each input with its image's number and its result."""
         for batch, (maps, head) in self._batches(images, store):
             heads = [None] * len(batch) if head is None else self.backend.to_host(head).tolist()
             results = map(Probabilities, self.backend.to_host(maps), heads)
@@ -130,10 +129,16 @@ class Predictor:
     def _stitched(self, results: Iterator[tuple[int, Input, Probabilities]]) -> Prediction:
         """One image's prediction from those of its tiles. A class's head score is its highest in any tile."""
         canvas = None
-        heads = []
+        heads, bands = [], []
         for _, tile, found in results:
-            canvas = canvas or tiles.Canvas(len(found.maps), tile.black.shape, self.tiles.window)
-            canvas.add(*tile.corner, found.prediction(np.empty(self.tiles.window, np.uint8)).maps)
+            size, window = tile.black.shape, self.tiles.window
+            canvas = canvas or tiles.Canvas(
+                len(found.maps), size, window, tiles.lattice_of(size, window, self.tiles.step)
+            )
+            if tile.corner[0] > canvas.top:
+                bands.append(canvas.settle(tile.corner[0]))
+            canvas.add(tile.corner[1], found.prediction(np.empty(self.tiles.window, np.uint8)).maps)
             heads += [found.head] if found.head else []
         assert canvas
-        return Prediction(canvas.finish(), tile.black, np.max(heads, axis=0).tolist() if heads else None)
+        maps = np.concatenate([band.swapaxes(0, 1) for band in (*bands, canvas.settle(len(tile.black)))], axis=1)
+        return Prediction(np.ascontiguousarray(maps), tile.black, np.max(heads, axis=0).tolist() if heads else None)

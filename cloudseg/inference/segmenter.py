@@ -5,19 +5,24 @@ Validation, `submit` and `predict` all go through it. It reads nothing but the i
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cloudseg.blending.blend import Blend
+from cloudseg.data.images.base import BadImage
 from cloudseg.data.profile import Oddities, Oddity
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.objects import numbered
+from cloudseg.geometry.resampling import check_by_window
 from cloudseg.geometry.resize import METHODS, Size, parse_tier
+from cloudseg.inference.bands import Bands, SlidMember, blended
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.predictor import Input, Predictor
+from cloudseg.inference.sliding import SlidingPredictor
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
@@ -83,8 +88,8 @@ class Segmenter:
     def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
         several = isinstance(images, list | tuple | Iterator)
         listed = list(images) if several else [images]
-        results = list(self.stream(listed, parse_tier(size, "size"), lambda _, evidence: finish(evidence)))
-        return results if several else results[0]
+        results = dict(self.stream(listed, parse_tier(size, "size"), lambda at, evidence: (at, finish(evidence))))
+        return [results[at] for at in range(len(listed))] if several else results[0]
 
     def stream(
         self,
@@ -92,22 +97,65 @@ class Segmenter:
         size: Size | None,
         finish: Callable[[int, Evidence], T],
         skip: Callable[[int, CloudsegError], None] | None = None,
+        finish_bands: Callable[[int, Bands], T] | None = None,
     ) -> Iterator[T]:
-        """`finish(position, evidence)` for each image, in order, with the evidence at `size` or at the image's own.
+        """`finish(position, evidence)` for each image, with the evidence at `size` or at the image's own.
 
-        Threads decode ahead of the networks, and finish behind them. If there is a `skip`, it is told of each image
-        that cannot be read, and the rest go on.
+        If there is a `skip`, it is told of each image that cannot be read, and the rest go on. Images come in order,
+        but those that are predicted in bands come last. They go to `finish_bands`, or else whole to `finish`.
         """
+        large = list[int]()
+        yield from self._whole_images(images, size, finish, skip, large)
+        for position in sorted(large):
+            try:
+                bands = self.bands(images[position], size)
+                result = finish_bands(position, bands) if finish_bands else finish(position, bands.whole())
+            except BadImage as error:
+                if not skip:
+                    raise
+                skip(position, error)
+            else:
+                yield result
+
+    def bands(self, image: Any, size: Size | None = None) -> Bands:
+        """One image's evidence from the top down. Nothing is predicted until the bands are gone through."""
+        decoder = Decoder(image, self.intakes[0].reading)
+        members = []
+        for predictor, intake, member in zip(self.predictors, self.intakes, self.blend.members):
+            assert isinstance(predictor, SlidingPredictor) and intake.scale
+            check_by_window(intake.tier.method)
+            found = blaming_the_image(partial(intake.slide, decoder))
+            if isinstance(found, CloudsegError):
+                raise BadImage(*found.args, file=decoder.path)
+            scene, slide, oddities = found
+            self.oddities.tell(decoder, oddities)
+            if intake.scale.asked is None and intake.scale.slides_over(scene.size):
+                self.oddities.tell_of_sliding(decoder, scene.size)
+            members.append(SlidMember(predictor, scene, slide, member.method, member.mask_weight))
+        name = decoder.path.name if decoder.path else "an image"
+        return blended(name, [each for each in members if each.weight], size or members[0].scene.size)
+
+    def _whole_images(
+        self,
+        images: Sequence[Any],
+        size: Size | None,
+        finish: Callable[[int, Evidence], T],
+        skip: Callable[[int, CloudsegError], None] | None,
+        large: list[int],
+    ) -> Iterator[T]:
+        """Threads decode ahead of the networks, and finish behind them. Images for bands are only put in `large`."""
         readers = [intake.reader(images) for intake in self.intakes]
 
-        def read(position: int) -> _Read:
+        def read(position: int) -> _Read | None:
             image = Decoder(images[position], self.intakes[0].reading)
+            if all(each.scale for each in self.intakes) and any(each.in_bands(image) for each in self.intakes):
+                return None
             taken = [reader(position, image) for reader in readers]
             inputs = [predictor.inputs(each.record) for predictor, each in zip(self.predictors, taken)]
             oddities = [oddity for each in taken for oddity in each.oddities]
             return _Read(position, image.size(self.intakes[0].reading), inputs, taken[0].no_data, oddities)
 
-        def attempt(position: int) -> _Read | CloudsegError:
+        def attempt(position: int) -> _Read | CloudsegError | None:
             return blaming_the_image(lambda: read(position))
 
         def readable() -> Iterator[_Read]:
@@ -116,6 +164,8 @@ class Segmenter:
                 if isinstance(result, _Read):
                     self.oddities.tell(Decoder(images[position]), result.oddities)
                     yield result
+                elif result is None:
+                    large.append(position)
                 elif skip:
                     skip(position, result)
                 else:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.entry import Entry
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.rle_forms import form_of
@@ -15,6 +16,8 @@ from cloudseg.data.odd_images import warn_of_odd_values
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
+from cloudseg.inference.band_objects import encoded_as_it_comes
+from cloudseg.inference.bands import Bands
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.inference.outputs.volumes import LabelWriter, encoded_slices
 from cloudseg.inference.segmenter import Segmenter
@@ -58,6 +61,15 @@ def write_submission(
         if model.has_volumes:
             writer = LabelWriter(volumes, model) if volumes and not layout.sample else None
             rles = _of_slices(segmenter, tests, layout, data.order_or(model.order), writer)
+        elif (
+            any(
+                each.scale and each.scale.in_bands(entry.size)
+                for each in segmenter.intakes
+                for entry in catalog.entries
+            )
+            or catalog.reading.by_window
+        ):
+            rles = _of_files(segmenter, catalog, layout, rows.images, model.target, data.order_or(model.order))
         else:
             _warn_of_odd_images(segmenter, tests[0], layout)
             rles = _of_images(segmenter, tests, rows.images, model.target, data.order_or(model.order))
@@ -83,6 +95,21 @@ def _of_images(
     evidence = segmenter.evidence([test.subset(images) for test in tests])
     masks = parallel_map(rles_of, zip(images, evidence), few_cores())
     return dict(zip(images, progress(masks, len(images), "Predicting")))
+
+
+def _of_files(
+    segmenter: Segmenter, test: Catalog, layout: Layout, rows: list[int], target: Target, order: str
+) -> dict[int, list[Encoded]]:
+    """Where some images are predicted in bands, all are read from their files, as `cloudseg predict` reads them."""
+    images = layout.open_test_images(FileHashes(None), segmenter.intakes[0].reading)
+
+    def encode(position: int, found: Evidence | Bands) -> tuple[int, list[Encoded]]:
+        return rows[position], encoded_as_it_comes(target, segmenter.rule, found, order)
+
+    files = [images.to_predict(test.ids[row]) for row in rows]
+    return dict(
+        progress(segmenter.stream(files, segmenter.blend.scoring_size, encode, None, encode), len(rows), "Predicting")
+    )
 
 
 def _of_slices(

@@ -22,8 +22,10 @@ from cloudseg.data.volumes.unlabelled import scan_at
 from cloudseg.geometry.grid import Grid, restored, stack_at
 from cloudseg.geometry.resize import Size, Tier, parse_tier
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.inference.bands import Bands
 from cloudseg.inference.predictor import Backend, Predictor
 from cloudseg.inference.segmenter import Segmenter
+from cloudseg.inference.sliding import SlidingPredictor
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.system.errors import CloudsegError, NotTheImagesFault, blaming_the_image, warn
@@ -59,7 +61,7 @@ class VolumePredictor(Predictor):
 def predictor_for(backend: Backend, config: Config, has_volumes: bool, find_black: bool) -> Predictor:
     if has_volumes:
         return VolumePredictor(backend, config.tiles, slices=config.slices, tier=config.tier)
-    return Predictor(backend, config.tiles, find_black)
+    return SlidingPredictor(backend, config.tiles, find_black, config.data.skip_blank)
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,6 +108,7 @@ class VolumeSegmenter(Segmenter):
         size: Size | None,
         finish: Callable[[int, Evidence], T],
         skip: Callable[[int, CloudsegError], None] | None = None,
+        finish_bands: Callable[[int, Bands], T] | None = None,
     ) -> Iterator[T]:
         """As for images, from Scans. One volume at a time is in memory."""
         if size:

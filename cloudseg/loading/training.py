@@ -5,6 +5,9 @@ from typing import Any
 import torch
 
 from cloudseg.config.schema import Config
+from cloudseg.data.stores.joined import Joined
+from cloudseg.data.stores.scene_windows import SceneWindows
+from cloudseg.data.stores.scenes import SceneStore
 from cloudseg.data.stores.slices import SliceStacks
 from cloudseg.data.stores.store import Store, View
 from cloudseg.loading.loader import Loader
@@ -16,6 +19,10 @@ def training_items(config: Config, store: Store) -> Store:
     if store.has_volumes:
         crops = () if tiles.mode == "none" else (tiles.window, tiles.per_image, with_mask)
         return View(store, SliceStacks(store, store.tier, slices.axes, slices.neighbours, slices.empty, *crops))
+    if any(each.without_subsets()[0].catalog.has_scenes for each in store.parts) and len(store.parts) > 1:
+        return Joined([training_items(config, part) for part in store.parts])
+    if isinstance(store.without_subsets()[0], SceneStore):
+        return SceneWindows(store, tiles, config.data.skip_blank, with_mask)
     if tiles.mode == "none":
         return store
     return (

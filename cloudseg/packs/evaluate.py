@@ -1,7 +1,7 @@
 """`cloudseg.evaluate`: a model's scores on labelled images. They are predicted just as `predict` would predict them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,8 @@ from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import SKIP_BAD, counts_objects
 from cloudseg.config.volume_settings import check_metric
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.base import BadImage, ImageSet
+from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.packed import pack, unpack
 from cloudseg.data.pictures import fitted
 from cloudseg.data.planes import image_to_show, masks_to_show
@@ -27,6 +28,7 @@ from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.from_saved import segmenter_of
+from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.load import Place, folders_of, open_models
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.names import is_pack
@@ -51,6 +53,7 @@ _OF_THE_MODEL = (
     "spacing",
     "band_files",
     "band_frame",
+    "valid_file",
     "extra",
     "pseudo",
     "validation",
@@ -67,18 +70,19 @@ def evaluate(
     device: Any = "auto",
     trust_code: bool = False,
     backend: str | None = None,
+    slide: bool | None = None,
     **settings: Any,
 ) -> Evaluation:
     """Score a model on labelled images, in any form that `cloudseg.prepare` reads. Nothing is written.
 
     Args:
-        models, device, trust_code, backend: as for `cloudseg.load`.
+        models, device, trust_code, backend, slide: as for `cloudseg.load`.
         data: the folder with the images and their labels.
         split: one split of it, such as "val" or "test". By default, all its labelled images are scored.
         metric: as the key `metric`. By default it is the model's own.
         settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
     """
-    model = open_models(folders_of(models), trust_code).on_backend(backend)
+    model = open_models(folders_of(models), trust_code).on_backend(backend).sliding(slide)
     keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
     keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or counts_objects(metric or ""))
     trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)
@@ -99,7 +103,7 @@ def evaluate_on(
     images, catalog, data = labelled
     check_metric(config.metric, catalog.has_volumes)
     segmenter = segmenter_of(model, str(device or "auto"), trust_code)
-    size = config.data.scoring_size
+    size = None if catalog.has_scenes else config.data.scoring_size
     shown = _Images(images, catalog.ids)
     bad = list[str]()
 
@@ -113,8 +117,11 @@ def evaluate_on(
         marks = Marks.of(decision, truth, scorer, evidence.maps)
         return _Marked(row, marks, [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)], small.shape[:2])
 
-    results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
-    marked = list(filter(None, progress(results, len(catalog), "Evaluating")))
+    if isinstance(images, Blocks):
+        marked = _marked_blocks(segmenter, images, catalog, mark, bad)
+    else:
+        results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
+        marked = sorted(filter(None, progress(results, len(catalog), "Evaluating")), key=lambda each: each.row)
     if not (data.skip_bad and marked):
         refuse(bad, data.root, "Mend or replace them. ", SKIP_BAD, " leaves bad images out.")
     elif bad:
@@ -131,6 +138,8 @@ def evaluate_on(
         if catalog.has_volumes:
             pixels = image_to_show(catalog, row, images.read(catalog.ids[row]), Tier())
             true = masks_to_show(catalog, row, catalog.masks(row))
+        elif isinstance(images, Blocks):
+            pixels, true = images.read(catalog.ids[row]), catalog.masks(row, small)
         else:
             reading = segmenter.intakes[0].reading
             pixels, true = Decoder(shown[row], reading).pixels(reading), catalog.masks(row, small)
@@ -147,6 +156,25 @@ class _Marked(NamedTuple):
     small_masks: list[bytes]
     """Its masks at the size of a picture, as packed RLE."""
     small_size: Size
+
+
+def _marked_blocks(
+    segmenter: Segmenter,
+    images: Blocks,
+    catalog: Catalog,
+    mark: Callable[[int, Evidence], _Marked | None],
+    bad: list[str],
+) -> list[_Marked]:
+    """Each scene is predicted in one sweep, and is marked block by block. An unreadable one is named in `bad`."""
+    marked = list[_Marked]()
+    for name, rows in catalog.scenes.items():
+        boxes = [each.region.box for each in catalog.take(rows).entries if each.region]
+        try:
+            blocks = segmenter.bands(images.scenes.to_predict(name)).boxes(boxes)
+            marked += list(filter(None, map(mark, rows, blocks)))
+        except BadImage as error:
+            bad.append(str(error))
+    return marked
 
 
 class _Images(Sequence[Image]):
@@ -177,6 +205,7 @@ def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> Dat
     data = replace(
         moved_to(root, trained),
         group_column=None,
+        regions=None,
         skip_bad=False,
     )
     return replace(data, typed=list(typed), **typed)

@@ -20,7 +20,11 @@ Place = str | os.PathLike[str] | Run
 
 
 def load(
-    *paths: Place | Iterable[Place], device: Any = "auto", trust_code: bool = False, backend: str | None = None
+    *paths: Place | Iterable[Place],
+    device: Any = "auto",
+    trust_code: bool = False,
+    backend: str | None = None,
+    slide: bool | None = None,
 ) -> Segmenter:
     """The model of a run or a pack, or the blend of several. It needs no training data, cache or network.
 
@@ -29,9 +33,10 @@ def load(
         device: "auto", "cpu", "cuda", "cuda:1", "mps", or a `torch.device`.
         trust_code: whether to run the copy of a user's own model or downsample method that is stored with it.
         backend: as the key `trainer.backend`. By default it is the run's.
+        slide: whether the model is slid over larger images at its training scale. By default, `predict.slide` says.
     """
     return segmenter_of(
-        open_models(folders_of(paths), trust_code).on_backend(backend), str(device or "auto"), trust_code
+        open_models(folders_of(paths), trust_code).on_backend(backend).sliding(slide), str(device or "auto"), trust_code
     )
 
 

@@ -22,7 +22,7 @@ def _score(choice: Choice) -> str:
         return "none, since fold=full holds nothing out"
     score = (
         f"{_literal(summary.metric)} {summary.score:.4f} (standard error {summary.standard_error:.4f}), "
-        f"out of fold on {counted(summary.images, summary.rule.family.noun)}, at {summary.scoring_size} size"
+        f"out of fold on {counted(summary.images, choice.runs[0].catalog.noun)}, at {summary.scoring_size} size"
     )
     if choice.borrowing:
         return f"none, since fold=full holds nothing out. With the same experiment's folds in its place: {score}"

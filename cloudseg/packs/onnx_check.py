@@ -22,6 +22,7 @@ from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, warn
 
 _CHECKED_IMAGES = 4
+_PART = 512
 _TOLERANCE = 0.02
 """The most that one probability may differ between torch and ONNX. They are kept in steps of 0.004."""
 _INT8_TOLERANCE = 0.015
@@ -34,11 +35,12 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
     if given and reading.has_volumes:
         return _spread(find_scans(given, reading.modalities, run.config.data))
     if given:
-        return _spread(list(find_images(given, band_files=reading.band_files).values()))
+        return _parts(_spread(list(find_images(given, band_files=reading.band_files).values())), segmenter)
     for split in () if run.config.data.source else ("test", "train"):  # A user's reader is not run unasked.
         with suppress(CloudsegError):
-            images = open_source(discover(run.config.data), split, reading=run.catalog.reading).images
-            return list(map(images.to_predict, _spread(images.ids)))
+            images = open_source(discover(run.config.data), split, reading=run.catalog.reading).whole_images
+            found = list(map(images.to_predict, _spread(images.ids)))
+            return found if reading.has_volumes else _parts(found, segmenter)
     if not run.folder.summary or reading.has_volumes:  # Then it has no pictures to predict either.
         raise CloudsegError(f"The data of {run.path} is not here. Name a few images to check ONNX on with --images.")
     examples = run.folder.examples
@@ -47,6 +49,23 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
     pictures = (cv2.imdecode(np.frombuffer(each, np.uint8), cv2.IMREAD_COLOR_RGB)[..., channels] for each in encoded)
     size = run.catalog.entries[0].size
     return _spread([METHODS["linear"].shrink(picture, size) for picture in pictures])
+
+
+def _parts(images: list[Image], segmenter: Segmenter) -> list[Image]:
+    """Of an image that would be predicted in bands, only the liveliest of a few windows along its diagonal."""
+    intake = segmenter.intakes[0]
+
+    def part(image: Image) -> Image:
+        decoder = Decoder(image, intake.reading)
+        with suppress(CloudsegError):  # An unreadable image is passed over later.
+            if intake.in_bands(decoder):
+                scene = decoder.scene(intake.reading)
+                corners = np.linspace(0, np.maximum(np.subtract(scene.size, _PART), 0), 7).astype(int)[1:-1].tolist()
+                windows = (np.s_[top : top + _PART, left : left + _PART] for top, left in corners)
+                return scene.raster.read(max(windows, key=lambda each: scene.pixels(each).std()))
+        return image
+
+    return list(map(part, images))
 
 
 def _spread(images: list[Any]) -> list[Any]:

@@ -106,6 +106,7 @@ def _packed(
             any_size = config.tiles.mode == "none" and (not intake.tier.size or config.slices.axes != [0])
             first = run.catalog.entries[0]
             size = first.grid.shape_at(intake.tier)[1:] if first.grid else first.size_at(intake.tier)
+            size = first.scene_at(intake.tier) if first.region else size
             size = size if config.tiles.mode == "none" else config.tiles.window
             graphs = export(member, run.catalog.target, size, any_size, folder)
         else:

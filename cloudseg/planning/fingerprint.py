@@ -62,6 +62,8 @@ class Fingerprint:
     """The first image's spacing, which stands for all of them unless there is a `spacing`."""
     is_one_scale: bool = False
     """Whether the images differ in size or shape while their objects do not, as with crops of one scene."""
+    are_blocks: bool = False
+    """Whether the images are the blocks of scenes."""
 
     @property
     def width(self) -> float:

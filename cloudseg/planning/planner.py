@@ -28,6 +28,7 @@ from cloudseg.planning.fingerprint import Fingerprint, fingerprint
 from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import Split, plan_folds, plan_task
+from cloudseg.planning.scenes import of_blocks, plan_scene_folds
 from cloudseg.planning.schedule import plan_stretch
 from cloudseg.planning.volumes import VolumeFingerprint, plan_slices, plan_volume_task
 from cloudseg.system.errors import blaming_the_image
@@ -50,12 +51,16 @@ def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Sou
     machine = measure_machine(
         replace(config.trainer, cpu_bf16=config.trainer.cpu_bf16 or "trainer.cpu_bf16" not in typed)
     )
-    return choices_for(Plan(config, typed), data, split, machine, len(test.ids) if test else 0, bool(layout.sample))
+    tests = len(test.ids) if test else 0
+    if test and catalog.has_scenes:
+        tests = catalog.as_many_as([entry.size for entry in catalog_of_images(test, Problems()).entries])
+    return choices_for(Plan(config, typed), data, split, machine, tests, bool(layout.sample))
 
 
 def _fingerprint(catalog: Catalog, source: Source, test: ImageSet | None) -> Fingerprint:
     tests = catalog_of_images(test, Problems()).entries if test and catalog.entries[0].spacing else []
-    return fingerprint(catalog, source.images, [entry.spacing for entry in tests])
+    found = fingerprint(catalog, source.images, [entry.spacing for entry in tests])
+    return of_blocks(found) if catalog.has_scenes else found
 
 
 def as_volumes(config: Config, layout: Layout, source: Source) -> Choice | None:
@@ -80,7 +85,7 @@ def choices_for(
     else:
         target = plan_task(plan, data, has_sample)
     images = data.images
-    folds = plan_folds(plan, split)
+    folds = plan_scene_folds(plan, split.catalog) if split.catalog.has_scenes else plan_folds(plan, split)
     predicted = test * (int(given.predict.submit) + int(given.data.test not in (None, NO_TEST)))
     held_out = images // folds if folds > 1 else int(split.validation.sum()) or images // 5
     budget = Budget(machine, given.trainer.max_minutes or MINUTES, max(held_out, 1), predicted, folds)
@@ -90,6 +95,10 @@ def choices_for(
     else:
         plan_stretch(plan, share, _plan_recipe(plan, data, target, budget))
         _plan_loss_and_rule(plan, data, target)
+        if not data.are_blocks and given.data.frames == 1:
+            plan.choose(
+                "A far larger image is predicted at the training scale, window by window.", {"predict.slide": True}
+            )
     plan.choose(
         "No time goes on scores between epochs, and bf16 is used where it is faster.",
         {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
@@ -110,9 +119,9 @@ def _why_fine_tune(
 ) -> str | None:
     """What speaks against a frozen encoder, which is the better recipe where nothing does."""
     given, typed = plan.given, "Your settings rule out a frozen DINOv2"
-    if plan.is_typed("backbone"):
+    if plan.is_typed("backbone") and not data.are_blocks:
         return None if "dinov2" in given.backbone.name else typed
-    if plan.is_typed("model"):
+    if plan.is_typed("model") and not data.are_blocks:
         return None if given.model.arch in ("Hybrid", "Probe", "MultiProbe") else typed
     is_ruled_out = (
         plan.value("tiles.mode", "none") != "none"
@@ -126,6 +135,7 @@ def _why_fine_tune(
     least_width = (0.5 if len(data.classes) > 2 else 1) * frozen.PATCH
     objections = {
         typed: is_ruled_out,
+        "Scenes are trained on in tiles": data.are_blocks,
         "Images of one pixel spacing differ in size": data.spacing and not plan.is_typed("resize"),
         "These are not colour photos": not data.is_colour or given.data.frames > 1,
         "The images are too small for a transformer's patches": side_of(data.size) < 160,
@@ -149,7 +159,7 @@ def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
     plan.choose(
         "Thresholds are fitted on few images, so they are used only where they clearly gain.", {"rule.caution": 1.5}
     )
-    is_blobs = len(data.classes) == 1 and data.width > 0.05 * side_of(data.size)
+    is_blobs = len(data.classes) == 1 and not data.are_blocks and data.width > 0.05 * side_of(data.size)
     if is_blobs and target.independent_classes and not (rule.relative or rule.one_object or plan.given.data.objects):
         plan.choose(
             "Objects are large for their images, so the rule may fill holes and drop specks.", {"rule.parts": True}

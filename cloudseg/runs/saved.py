@@ -94,6 +94,8 @@ class SavedModel:
     """Whether its metric counts objects."""
     legend: dict[str, str] = field(default_factory=dict)
     """What each value meant in its labels, if those were mask files."""
+    slide: bool | None = None
+    """Whether it is slid over larger images, if the user has said. Else `predict.slide` decides."""
 
     @staticmethod
     def of(catalog: Catalog, members: list[SavedMember], rule: Rule, by_objects: bool) -> "SavedModel":
@@ -119,6 +121,9 @@ class SavedModel:
         if backend is None:
             return self
         return replace(self, members=[replace(each, config=each.config.with_backend(backend)) for each in self.members])
+
+    def sliding(self, slide: bool | None) -> "SavedModel":
+        return replace(self, slide=slide)
 
     def on_any_machine(self, precision: str = "auto") -> "SavedModel":
         """This model, free to choose its device."""

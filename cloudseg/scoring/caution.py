@@ -12,14 +12,14 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, influences
 from cloudseg.scoring.rule import Rule
 
-_FEWEST = 3
+FEWEST = 3
 
 
 def vouched_for(fitted: Rule, counts: ThresholdCounts, metric: Metric, caution: float) -> Rule:
     """From the plain rule, each class takes the best threshold if that gains, and then all of `fitted` if that does."""
     classes = np.arange(len(fitted.gates))
     rule = replace(Rule.plain(len(classes)), family=fitted.family)
-    if len(counts.rows) < _FEWEST:
+    if len(counts.rows) < FEWEST:
         return rule
     by_threshold = metric.score(counts.points(metric).sum(axis=0)[:, :, None]).round(12).argmax(axis=1)
     steps = [replace(rule, choices=by_threshold), fitted] if fitted.family.by_class else [fitted]
@@ -36,7 +36,11 @@ def vouched_for(fitted: Rule, counts: ThresholdCounts, metric: Metric, caution: 
 
 
 def _gains(tried: Rule, kept: Rule, counts: ThresholdCounts, metric: Metric, caution: float) -> bool:
-    ours, theirs = (rule.points(counts, metric) for rule in (tried, kept))
+    return gains(tried.points(counts, metric), kept.points(counts, metric), metric, caution)
+
+
+def gains(ours: np.ndarray, theirs: np.ndarray, metric: Metric, caution: float) -> bool:
+    """Whether some images' points beat their others by `caution` standard errors."""
     gain = metric.score(ours.sum(axis=0)) - metric.score(theirs.sum(axis=0))
     error = np.std(influences(metric, ours) - influences(metric, theirs), ddof=1) * np.sqrt(len(ours))
     return bool(gain > caution * error + 1e-12)

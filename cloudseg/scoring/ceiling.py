@@ -1,5 +1,7 @@
 """A tier's ceiling: the best score that any model could reach at that size."""
 
+import math
+
 import numpy as np
 
 from cloudseg.config.schema import RuleConfig
@@ -8,12 +10,12 @@ from cloudseg.geometry.grid import restored
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.family_choice import family_for
-from cloudseg.scoring.marks import Marks, points_of_all
+from cloudseg.scoring.marks import Marks, points_in
 from cloudseg.scoring.metrics import Metric, score_of
 from cloudseg.system.threads import sparing_map
 
 _VOXELS = 10**8
-"""Volumes are taken until they have this many."""
+"""Volumes and blocks are taken until they have this many."""
 
 
 def ceiling(
@@ -36,6 +38,8 @@ def ceiling(
             back = np.stack([tier.method.restore(mask, source, scoring_size or source) for mask in small])
         return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)
 
-    images = min(images, max(1, _VOXELS // max(catalog.most_voxels, 1)))
+    largest = math.prod(catalog.entries[0].size) if catalog.has_scenes else catalog.most_voxels
+    images = min(images, max(1, _VOXELS // max(largest, 1)))
     chosen = np.unique(np.linspace(0, len(catalog) - 1, images).astype(int))
-    return score_of(metric, points_of_all(list(sparing_map(there_and_back, chosen, catalog.most_voxels))))
+    marks = list(sparing_map(there_and_back, chosen, catalog.most_voxels))
+    return score_of(metric, points_in(catalog.take(chosen), marks, metric))

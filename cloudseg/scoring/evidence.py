@@ -10,7 +10,8 @@ from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.solids import Solid
-from cloudseg.scoring.metrics import Metric
+from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.scoring.metrics import Areas, Metric
 
 
 class Evidence(NamedTuple):
@@ -24,6 +25,8 @@ class Evidence(NamedTuple):
     """(H, W) uint8: 255 where a mask may be, and 0 elsewhere."""
     depth: int = 0
     """For a volume, how many slices lie below one another in each map."""
+    of_scene: bool = False
+    """Whether it is of a scene or part of one. No gate applies then, since those were fitted to smaller images."""
 
     @property
     def grid(self) -> Grid:
@@ -51,6 +54,12 @@ class Truth(NamedTuple):
     """Each class's true objects, if the metric counts objects."""
     solids: list[Solid] | None = None
     """For a volume, the masks once more, with their grid."""
+    core: Window = WHOLE
+    """The pixels that are counted. A block's margin is there only so that its objects are whole."""
+
+    def areas(self, masks: np.ndarray) -> Areas:
+        """How some (classes, H, W) masks compare with it."""
+        return Areas.of(masks[:, self.core[0], self.core[1]], self.masks[:, self.core[0], self.core[1]])
 
     @staticmethod
     def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":
@@ -58,6 +67,8 @@ class Truth(NamedTuple):
         objects = catalog.objects(index, size) if metric.by_objects else None
         if objects and metric.skips_background and BACKGROUND in catalog.classes:
             objects[catalog.classes.index(BACKGROUND)] = Objects.of([])._replace(is_scored=False)
-        return Truth(
-            catalog.masks(index, size), counted, objects, catalog.solids(index) if catalog.has_volumes else None
-        )
+        entry = catalog.entries[index]
+        if objects and entry.region:
+            objects = [each.of_block(entry.core, entry.size) for each in objects]
+        solids = catalog.solids(index) if catalog.has_volumes else None
+        return Truth(catalog.masks(index, size), counted, objects, solids, entry.core)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from cloudseg.geometry.objects import Objects, components, filled, grow, without_small
-from cloudseg.geometry.tiles import bands_of
+from cloudseg.geometry.tiles import WHOLE, bands_of
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.matching import Matches
@@ -43,7 +43,6 @@ class RuleFamily(ABC):
     """Whether each class has a choice and a gate of its own. If not, one candidate holds for all."""
     plain_name: ClassVar[str] = "plain 0.5"
     """What tables call its masks where no rule is fitted."""
-    noun: ClassVar[str] = "image"
 
     @abstractmethod
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
@@ -62,7 +61,7 @@ class RuleFamily(ABC):
         matches = [list[Matches]() for _ in truth.objects or ()]
         for choice in range(count):
             masks = self.masks(evidence, [choice] * len(truth.masks))
-            areas.append(Areas.of(masks, truth.masks))
+            areas.append(truth.areas(masks))
             for own, mask, objects, plane in zip(matches, masks, truth.objects or (), evidence.maps):
                 own.append(Matches.of(self.objects_in(mask), objects, plane if metric.ranks_at else None))
         overlaps, predicted, _ = np.transpose(areas, (1, 2, 0))
@@ -77,7 +76,9 @@ class RuleFamily(ABC):
         """The areas and the metric's points for each class, under the first candidate and no other rule."""
         evidence = evidence._replace(allowed=truth.counted)
         overlaps, predicted, matches, points = self.without_rule.candidate_counts(evidence, truth, metric, 1)
-        areas = Areas(overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask) for mask in truth.masks]))
+        areas = Areas(
+            overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask[truth.core]) for mask in truth.masks])
+        )
         if points is not None:
             return Marks(areas, points[:, 0])
         return Marks.from_counts(areas, [own[0] for own in matches], metric)
@@ -101,7 +102,7 @@ class Multilabel(RuleFamily):
         return np.tile(LEVELS, (len(evidence.maps), 1))
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
-        if truth.objects or count == 1:
+        if truth.objects or count == 1 or truth.core != WHOLE:
             return super().candidate_counts(evidence, truth, metric, count)
         maps = evidence.allowed_maps  # Two histograms give every threshold's areas.
         levels = self.levels(evidence)
@@ -245,10 +246,13 @@ class Instances(RuleFamily):
             ):
                 objects = truth.objects[label] if truth.objects else _NO_OBJECTS
                 found = Matches.of(labels, objects, evidence.maps[label] if metric.ranks_at else None)
-                inside = np.bincount(labels[mask > 0], minlength=len(found.areas))
+                sizes = np.bincount(labels.ravel())
+                own = labels[truth.core]
+                counted = sizes if truth.core == WHOLE else np.bincount(own.ravel(), minlength=len(sizes))
+                inside = np.bincount(own[mask[truth.core] > 0], minlength=len(sizes))
                 for choice, least in zip(range(first, count), self._LEAST_PIXELS):
-                    kept = found.areas >= max(least, 1)
-                    overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), found.areas[kept].sum()
+                    kept = np.flatnonzero(sizes[1:] >= least) + 1
+                    overlaps[label, choice], predicted[label, choice] = inside[kept].sum(), counted[kept].sum()
                     matches[label].append(found.at_least(least))
         return CandidateCounts(overlaps, predicted, matches if truth.objects else [])
 

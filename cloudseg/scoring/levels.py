@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import Multilabel, RuleFamily
@@ -27,7 +28,8 @@ class LevelCounts(NamedTuple):
 
     @staticmethod
     def can_count(family: RuleFamily, truth: Truth) -> bool:
-        return isinstance(family, Multilabel) and not truth.objects and truth.masks[0].size <= _MOST_PIXELS
+        is_plain = not truth.objects and truth.core == WHOLE
+        return isinstance(family, Multilabel) and is_plain and truth.masks[0].size <= _MOST_PIXELS
 
     @staticmethod
     def of(prediction: Prediction, truth: Truth) -> "LevelCounts":

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.target import Drawing
+from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.solids import Solid, shared
+from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric, object_points, points_of, ranked_objects, ranked_together
@@ -36,7 +38,7 @@ class Marks(NamedTuple):
             Matches.of(planes[label], objects, maps[label] if metric.ranks_at and len(maps) else None)
             for label, objects in enumerate(truth.objects or ())
         ]
-        return Marks.from_counts(Areas.of(planes > 0, truth.masks), matches, metric)
+        return Marks.from_counts(truth.areas(planes > 0), matches, metric)
 
     @staticmethod
     def from_counts(areas: Areas, matches: Sequence[Matches], metric: Metric) -> "Marks":
@@ -51,3 +53,12 @@ class Marks(NamedTuple):
 def points_of_all(marks: Sequence[Marks]) -> np.ndarray:
     """(images, classes, 2): the points of some images that are scored together."""
     return ranked_together(np.array([each.points for each in marks]), [each.ranked for each in marks])
+
+
+def areas_of_all(marks: Sequence[Marks]) -> Areas:
+    return Areas(*np.swapaxes([each.areas for each in marks], 0, 1))
+
+
+def points_in(catalog: Catalog, marks: Sequence[Marks], metric: Metric) -> np.ndarray:
+    """`points_of_all` for the entries of a catalog, which may be the blocks of scenes."""
+    return of_entries(metric, catalog, areas_of_all(marks), points_of_all(marks))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects, confidences_of
+from cloudseg.geometry.objects import Objects, confidences_of, lie_in
 
 
 class Matches(NamedTuple):
@@ -23,6 +23,8 @@ class Matches(NamedTuple):
     shared: np.ndarray
     """For each pair, how many pixels the two share."""
     is_scored: bool = True
+    of_block: bool = False
+    """Whether these are the objects that belong to one block of a scene."""
 
     @staticmethod
     def of(labels: np.ndarray, true: Objects, probabilities: np.ndarray | None = None) -> "Matches":
@@ -33,7 +35,22 @@ class Matches(NamedTuple):
         pairs, shared = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
         owners, predicted = np.divmod(pairs, len(areas))
         confidences = np.ones(len(areas)) if probabilities is None else confidences_of(labels, probabilities)
-        return Matches(areas, confidences, true.areas, predicted, owners, shared, true.is_scored)
+        matches = Matches(areas, confidences, true.areas, predicted, owners, shared, true.is_scored)
+        return matches._of_block(labels, true) if true.core else matches
+
+    def _of_block(self, labels: np.ndarray, true: Objects) -> "Matches":
+        """Only the block's own objects. A predicted one goes with the true one that it matches, wherever it starts."""
+        assert true.core and true.owned is not None
+        flat = labels.ravel()
+        starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+        numbers, firsts = np.unique(flat[starts], return_index=True)
+        ours = np.zeros(len(self.areas), bool)
+        ours[numbers] = lie_in(starts[firsts], true.core, labels.shape[:2])
+        matched = self.over_a_half
+        ours[self.predicted[matched]] = true.owned[self.true[matched]]
+        kept = ours[self.predicted] & true.owned[self.true]
+        pairs = self.predicted[kept], true.owned.cumsum()[self.true[kept]] - 1, self.shared[kept]
+        return Matches(self.areas * ours, self.confidences, self.true_areas[true.owned], *pairs, self.is_scored, True)
 
     @staticmethod
     def between(predicted: Objects, true: Objects, confidences: np.ndarray) -> "Matches":
@@ -48,7 +65,8 @@ class Matches(NamedTuple):
     @staticmethod
     def none(true: Objects) -> "Matches":
         """Those of predicting nothing."""
-        return Matches.between(Objects.of([]), true, np.zeros(0))
+        matches = Matches.between(Objects.of([]), true, np.zeros(0))
+        return matches if true.owned is None else matches._replace(true_areas=true.areas[true.owned], of_block=True)
 
     def at_least(self, area: int) -> "Matches":
         """What is left when predicted objects of fewer pixels are dropped."""

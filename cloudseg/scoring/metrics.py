@@ -218,10 +218,15 @@ def points_of(metric: Metric, areas: Areas) -> np.ndarray:
 
 
 def object_points(metric: Metric, matches: Matches) -> np.ndarray:
-    """The points earned and possible for one image and class, under a metric that counts objects."""
+    """The points earned and possible for one image and class, under a metric that counts objects.
+
+    A block has its tallies in their place, which `blocks.py` adds up.
+    """
+    counts = np.array(np.count_nonzero(matches.areas)), np.array(len(matches.true_areas))
+    if matches.of_block and not metric.ranks_at:
+        return np.append(metric.matched_objects(matches), counts) * float(matches.is_scored)
     if not matches.is_scored:
         return np.zeros(2)
-    counts = np.array(np.count_nonzero(matches.areas)), np.array(len(matches.true_areas))
     return np.asarray(points_of(metric, Areas(metric.matched_objects(matches), *counts)).mean(axis=0))
 
 

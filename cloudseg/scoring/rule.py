@@ -58,6 +58,8 @@ class Rule:
         return self._gated(np.stack(self.family.objects(evidence, self.choices.tolist())), evidence)
 
     def _gated(self, planes: np.ndarray, evidence: Evidence) -> np.ndarray:
+        if evidence.of_scene:
+            return planes
         shares = np.array([np.count_nonzero(plane) / plane.size for plane in planes])
         planes[~self._keeps(evidence.presence[None, : len(planes)], shares[None])[0]] = 0
         return planes
@@ -74,11 +76,14 @@ class Rule:
         if not (metric.by_objects or metric.by_volume):
             return points_of(metric, areas)
         kept = counts.points(metric)[:, np.arange(len(self.gates)), self.choices]
+        if not (metric.by_volume or self.gates.any() or self.min_areas.any()):
+            return np.asarray(kept)  # A block's objects may lie in its margin, where no pixel is counted.
         return np.where(areas.predicted[..., None] > 0, kept, counts.empty_points(metric))
 
     def ranked(self, counts: ThresholdCounts) -> list[list[Ranked]]:
         """The objects of those masks, by image and class, if the metric ranks them."""
-        return counts.ranked_under(self.choices, self.areas(counts).predicted > 0)
+        is_open = not (self.gates.any() or self.min_areas.any())
+        return counts.ranked_under(self.choices, (self.areas(counts).predicted > 0) | is_open)
 
     def _keeps(self, presence: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """(images, classes) booleans: whether each mask is kept."""

@@ -7,10 +7,12 @@ import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import make_folds
+from cloudseg.scoring.block_rule import fit_on_blocks
+from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.caution import vouched_for
-from cloudseg.scoring.counts import ThresholdCounts
+from cloudseg.scoring.counts import ThresholdCounts, dice_points
 from cloudseg.scoring.families import MULTILABEL, RuleFamily
-from cloudseg.scoring.metrics import Areas, Metric, influences, ranked_together, score_of, totals_by
+from cloudseg.scoring.metrics import DICE, Areas, Metric, influences, points_of, ranked_together, score_of, totals_by
 from cloudseg.scoring.ranking import Ranked
 from cloudseg.scoring.rule import Rule, fit
 
@@ -51,6 +53,8 @@ class Scores:
         return self._fit(self.counts)
 
     def _fit(self, counts: ThresholdCounts) -> Rule:
+        if self.catalog.has_scenes:
+            return fit_on_blocks(counts, self.metric, self.family, self.caution)
         rule = fit(counts, self.metric, self.at_least_one, self.family)
         return vouched_for(rule, counts, self.metric, self.caution) if self.caution else rule
 
@@ -71,7 +75,34 @@ class Scores:
             rows = np.flatnonzero(self.parts == part)
             points[rows] = rule.points(self.counts[rows], self.metric)
             ranked.update(zip(rows, rule.ranked(self.counts[rows])))
-        return ranked_together(points, [ranked[row] for row in sorted(ranked)])
+        points = ranked_together(points, [ranked[row] for row in sorted(ranked)])
+        return of_entries(self.metric, self.catalog, self.areas, points)
+
+    @property
+    def plain_points(self) -> np.ndarray:
+        """The same with no rule."""
+        return of_entries(self.metric, self.catalog, self._plain_block_areas, self.counts.points_without_rule)
+
+    @property
+    def empty_points(self) -> np.ndarray:
+        """The same for predicting nothing."""
+        return of_entries(self.metric, self.catalog, self.counts.nothing, self.counts.empty_points(self.metric))
+
+    @property
+    def _plain_block_areas(self) -> Areas:
+        """A block's first candidate is the plain one."""
+        return Areas(self.counts.overlaps[..., 0], self.counts.predicted[..., 0], self.counts.true)
+
+    @property
+    def dice(self) -> list[np.ndarray]:
+        """The points of Dice: under the rule, with no rule, and for predicting nothing."""
+        fitted, nothing = self.areas, self.counts.nothing
+        kinds = (
+            (fitted, points_of(DICE, fitted)),
+            (self._plain_block_areas, dice_points(self.counts.plain_dice)),
+            (nothing, points_of(DICE, nothing)),
+        )
+        return [of_entries(DICE, self.catalog, *kind) for kind in kinds]
 
     @property
     def score(self) -> float:
@@ -80,7 +111,7 @@ class Scores:
     @property
     def empty_score(self) -> float:
         """The score for predicting nothing."""
-        return score_of(self.metric, self.counts.empty_points(self.metric))
+        return score_of(self.metric, self.empty_points)
 
     @property
     def by_fold(self) -> np.ndarray:

@@ -9,8 +9,7 @@ import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.scoring.counts import dice_points
-from cloudseg.scoring.metrics import DICE, class_scores, points_of, score_of, show_score
+from cloudseg.scoring.metrics import DICE, Metric, class_scores, score_of, show_score
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.console import table
@@ -58,15 +57,8 @@ class Summary:
     @staticmethod
     def of(scores: Scores, metric_name: str, scoring_size: Size | None) -> "Summary":
         metric = scores.metric
-        counts = scores.counts
-        kinds = [
-            (DICE, points_of(DICE, scores.areas)),
-            (DICE, dice_points(counts.plain_dice)),
-            (DICE, points_of(DICE, counts.nothing)),
-            (metric, scores.points),
-            (metric, counts.points_without_rule),
-            (metric, counts.empty_points(metric)),
-        ]
+        kinds: list[tuple[Metric, np.ndarray]] = [(DICE, points) for points in scores.dice]
+        kinds += [(metric, points) for points in (scores.points, scores.plain_points, scores.empty_points)]
         by_class = map(ScoreSet, *(class_scores(*kind) for kind in kinds))
         folds = np.unique(scores.folds).tolist()
         return Summary(
@@ -108,17 +100,17 @@ class Summary:
         )
 
 
-def show_summary(summary: Summary, metric_label: str) -> str:
+def show_summary(summary: Summary, metric_label: str, noun: str) -> str:
     def cells(scores: ScoreSet) -> list[str]:
         return [show_score(each) for each in (scores.score, scores.score_plain, scores.score_empty)]
 
     family = summary.rule.family
     rules = summary.rule.to_dict(list(summary.by_class))["classes"]
-    shown = list(next(iter(rules.values())) if family.by_class else family.candidates[0])
+    shown = list(next(iter(rules.values())) if family.by_class and noun != "block" else family.candidates[0])
     rows = [
         [name, *cells(summary.by_class[name]), *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown)]
         for name, rule in rules.items()
-        if not (family.noun == "volume" and name == BACKGROUND and math.isnan(summary.by_class[name].score))
+        if not (noun == "volume" and name == BACKGROUND and math.isnan(summary.by_class[name].score))
     ]
     header = ["class", metric_label, family.plain_name, "all empty", *(key.replace("_", " ") for key in shown)]
     folds = f"fold{'s' if len(summary.folds) > 1 else ''} {', '.join(map(str, summary.folds))}"
@@ -127,7 +119,7 @@ def show_summary(summary: Summary, metric_label: str) -> str:
         error = "no standard error: one image or group shows no spread"
     lines = [
         f"Out-of-fold {metric_label} {summary.score:.4f} ({error}) on "
-        f"{summary.images:,} {family.noun}s of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
+        f"{summary.images:,} {noun}s of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
         table(header, [*rows, ["all", *cells(summary.overall), *[""] * len(shown)]]),
     ]
     if summary.overall.score_empty == 1:

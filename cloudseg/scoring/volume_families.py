@@ -26,7 +26,6 @@ class Solids(RuleFamily):
     """
 
     name = "solids"
-    noun = "volume"
     candidates: ClassVar = [
         {"threshold": threshold, "min_part": share}
         for threshold, share in itertools.product((0.5, 0.4, 0.6, 0.3, 0.7, 0.2), _SHARES)

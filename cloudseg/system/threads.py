@@ -15,7 +15,7 @@ import cv2
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MANY_PIXELS = 20_000_000
+MANY_PIXELS = 20_000_000
 
 
 def all_cores() -> int:
@@ -53,7 +53,7 @@ def parallel_map(
 
 def sparing_map(function: Callable[[T], R], items: Iterable[T], pixels: int, threads: int | None = None) -> Iterator[R]:
     """`parallel_map` for items of up to so many pixels. Volumes so large that memory is the limit go one at a time."""
-    return map(function, items) if pixels > _MANY_PIXELS else parallel_map(function, items, threads)
+    return map(function, items) if pixels > MANY_PIXELS else parallel_map(function, items, threads)
 
 
 def branches(items: Iterable[T], count: int) -> list[Iterator[T]]:

@@ -16,12 +16,13 @@ from cloudseg.inference.torch_backend import InferenceOptions, TorchBackend
 from cloudseg.inference.volumes import predictor_for
 from cloudseg.models.network import Network
 from cloudseg.runtime.ranks import Ranks
+from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.levels import LevelCounts
-from cloudseg.scoring.marks import Marks, points_of_all
-from cloudseg.scoring.metrics import DICE, Areas, metric_named, points_of, score_of
+from cloudseg.scoring.marks import Marks, areas_of_all, points_in
+from cloudseg.scoring.metrics import DICE, metric_named, points_of, score_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.threads import few_cores, sparing_map
@@ -54,7 +55,15 @@ class Validator:
         self.hardware = inputs.hardware
         self.ranks = ranks
         self.count = len(rows)
-        self.rows = rows[ranks.rank :: ranks.size].tolist()
+        # Each rank's blocks lie together, since neighbours share tiles.
+        shares = (
+            np.array_split(rows, ranks.size)
+            if store.catalog.has_scenes
+            else [rows[at :: ranks.size] for at in range(ranks.size)]
+        )
+        self.rows = shares[ranks.rank].tolist()
+        self.gathered = store.catalog.take(np.concatenate(shares).tolist())
+        """The entries of all ranks, in the order in which their results are gathered."""
         self.store = store.subset(self.rows)
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
@@ -97,10 +106,10 @@ class Validator:
         marks = [each for part in self.ranks.gather(plains) for each in part]
         scores = {}
         if self.ranks.leads:
-            areas = Areas(*np.swapaxes([each.areas for each in marks], 0, 1))
+            areas = areas_of_all(marks)
             scores = {
-                "score": score_of(self.metric, points_of_all(marks)),
-                "dice": score_of(DICE, points_of(DICE, areas)),
+                "score": score_of(self.metric, points_in(self.gathered, marks, self.metric)),
+                "dice": score_of(DICE, of_entries(DICE, self.gathered, areas, points_of(DICE, areas))),
             }
         return self.ranks.from_leader(scores)
 

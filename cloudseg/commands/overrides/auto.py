@@ -9,7 +9,7 @@ from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
-from cloudseg.planning.plan import MINUTES, load_plan, overrides_of, save_plan, show_plan
+from cloudseg.planning.plan import MINUTES, Plan, load_plan, overrides_of, save_plan, show_plan
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.files import advising, locked
@@ -24,6 +24,7 @@ def is_auto(overrides: Sequence[str]) -> bool:
 def planned_overrides(config: Config, typed: Collection[str], keep: bool) -> list[str]:
     """`config` has the typed settings alone. Without `keep`, a new plan is only shown."""
     from cloudseg.planning.planner import as_volumes, plan_for  # Other commands need none of its libraries.
+    from cloudseg.planning.scenes import as_scenes
 
     layout = discover(replace(config.data.without_added(), objects=True))
     source = open_source(layout, "train", config.cache.folder)
@@ -33,6 +34,11 @@ def planned_overrides(config: Config, typed: Collection[str], keep: bool) -> lis
     if joining:
         layout = discover(replace(layout.data, volumes=True))
         source = open_source(layout, "train", config.cache.folder)
+    elif is_new and (joining := as_scenes(Plan(config, typed), layout, source)):
+        source = source.as_scenes()
+        config = replace(
+            config, data=replace(config.data, regions="data.regions=true" in joining.settings or config.data.regions)
+        )
     choices = [*filter(None, [joining]), *plan_for(config, typed, layout, source)] if is_new else load_plan(path)
     if is_new and keep:
         with advising("Name it with output=FOLDER."), locked(path):
@@ -58,7 +64,11 @@ def _request(config: Config, typed: Collection[str]) -> object:
         bool(data.test),
         bool(data.folds_file),
     )
-    own = sorted(key for key in typed if key in (*_OF_THE_FOLDS, "data.volumes") or key.startswith("model.args."))
+    own = sorted(
+        key
+        for key in typed
+        if key in (*_OF_THE_FOLDS, "data.volumes", "data.scenes", "data.regions") or key.startswith("model.args.")
+    )
     return (
         chosen,
         own,

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from cloudseg.data.formats.images import read_header, read_image
+from cloudseg.data.formats.images import open_raster, read_header, read_image
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.system.digests import stamp_of
 from cloudseg.system.errors import CloudsegError
@@ -18,6 +18,8 @@ T = TypeVar("T")
 _ENDS = 1 << 15
 _ROWS = 96
 _SIDE = 128
+_SCENE_SIDE = 2000
+_SCENE_ROWS = 12
 
 
 class Glance(NamedTuple):
@@ -49,8 +51,8 @@ def glance_at(path: Path) -> Glance | None:
 @lru_cache(maxsize=1024)
 def _glance(path: Path, stamp: object) -> Glance | None:
     try:
-        size = read_header(path).size
-        pixels = read_image(path, 4 if min(size) > 2000 else 1)
+        size = (header := read_header(path)).size
+        pixels = _some_rows(path) if header.is_too_large else read_image(path, 4 if min(size) > 2000 else 1)
     except CloudsegError:
         return None
     weights = 257.0 ** np.arange(min(3, pixels.shape[2]))
@@ -68,6 +70,12 @@ def _glance(path: Path, stamp: object) -> Glance | None:
     is_flat = (codes[:, 1:] == codes[:, :-1])[off_the_ground].sum() > 0.7 * off_the_ground.sum()
     is_mask = len(values) <= 16 or is_flat or _has_two_tones(rows.max(axis=2))
     return Glance(size, bool(is_mask), len(values), drawn)
+
+
+def _some_rows(path: Path) -> np.ndarray:
+    raster = open_raster(path, at_least=(_SCENE_SIDE, _SCENE_SIDE))
+    step = raster.size[0] // _SCENE_ROWS + 1
+    return np.concatenate([rows.copy() for rows in raster.rows(range(step // 2, raster.size[0], step))])
 
 
 def _has_two_tones(grey: np.ndarray) -> bool:

@@ -14,10 +14,10 @@ from cloudseg.data.finding.inventory import File, by_series, common_folders, fil
 from cloudseg.data.finding.links import ImageIndex, Link, what_varies
 from cloudseg.data.finding.roles import LABEL, OUTPUT, is_named_as_a_label, says
 from cloudseg.data.formats.images import DICOM_SUFFIXES
+from cloudseg.data.formats.maps import is_georeferenced
 from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.annotations.documents import expecting
 from cloudseg.data.labels.annotations.geojson import GeoJson
-from cloudseg.data.labels.annotations.maps import is_georeferenced
 from cloudseg.data.labels.formats import ANNOTATIONS
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles

@@ -1,4 +1,4 @@
-"""Images that are folders, with a .npy file for each band, as in Google's contrails."""
+"""Images that are folders with a file for each band: .npy as in Google's contrails, or pictures as in Vesuvius."""
 
 import os
 from collections.abc import Sequence
@@ -7,29 +7,43 @@ from pathlib import Path
 
 import numpy as np
 
+from cloudseg.data.formats import images
 from cloudseg.data.formats.arrays import load_array
+from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, check_size
+from cloudseg.geometry.resize import Size, show_size
+from cloudseg.geometry.tiles import Window
 from cloudseg.system.errors import CloudsegError
 
 _MINUS = " - "
 
 
+def is_picture(name: str) -> bool:
+    return Path(name).suffix.lower() in images.SUFFIXES
+
+
+def file_of(folder: Path, name: str) -> Path:
+    return folder / (name if is_picture(name) else f"{name}.npy")
+
+
 def files_of(folder: Path, bands: Sequence[str]) -> list[Path]:
-    """A band is a file's name without .npy, or the difference of two, as "band_15 - band_14"."""
-    return [folder / f"{name}.npy" for name in dict.fromkeys(name for band in bands for name in band.split(_MINUS))]
+    """A band is a picture's path, an array's name without .npy, or a difference, as "band_15 - band_14"."""
+    return [file_of(folder, name) for name in dict.fromkeys(name for band in bands for name in band.split(_MINUS))]
 
 
 def folders_with_bands(top: Path, bands: Sequence[str]) -> dict[str, Path]:
     """The folders at or below `top` that have any of the files, by their paths from there."""
-    wanted = {file.name for file in files_of(top, bands)}
-    folders = sorted(Path(folder) for folder, _, names in os.walk(top, followlinks=True) if wanted.intersection(names))
+    wanted = files_of(Path(), bands)
+    folders = sorted(
+        Path(folder)
+        for folder, inner, names in os.walk(top, followlinks=True)
+        if any(file.parts[0] in (*inner, *names) and (folder / file).exists() for file in wanted)
+    )
     return {each.relative_to(top).as_posix() if each != top else top.absolute().name: each for each in folders}
 
 
 def plane_of(path: Path, frame: int | None) -> np.ndarray:
-    """A file's (H, W) values, or one frame of its (H, W, frames). They are mapped, and not yet read."""
-    if not path.is_file():
-        raise CloudsegError(f"{path}: it is missing")
+    """An array's (H, W) values, or one frame of its (H, W, frames). They are mapped, and not yet read."""
     values = load_array(path, "")
     frames = values.shape[2] if values.ndim == 3 else 1
     if values.ndim not in (2, 3) or values.dtype.kind not in "biuf" or not values.size:
@@ -40,16 +54,45 @@ def plane_of(path: Path, frame: int | None) -> np.ndarray:
     return values.reshape(*values.shape[:2], frames)[..., frame if frames > 1 else 0]
 
 
-def read_header(folder: Path, bands: Sequence[str], frame: int | None) -> Header:
-    sizes = {plane_of(file, frame).shape for file in files_of(folder, bands)}
-    if len(sizes) > 1:
-        raise CloudsegError(f"{folder}: its bands differ in size; resample them to one")
-    return Header(sizes.pop(), len(bands), "float32")
+def _size_of(path: Path, frame: int | None) -> Size:
+    if not path.is_file():
+        raise CloudsegError(f"{path}: it is missing")
+    return images.read_header(path).size if is_picture(path.name) else plane_of(path, frame).shape[:2]
 
 
-def read_bands(folder: Path, bands: Sequence[str], frame: int | None) -> np.ndarray:
-    """float32 (H, W, bands)."""
-    read_header(folder, bands, frame)
-    plane = cache(lambda name: plane_of(folder / f"{name}.npy", frame).astype(np.float32))
-    terms = (band.split(_MINUS) for band in bands)
-    return np.dstack([plane(first) - sum(map(plane, rest)) for first, *rest in terms])
+def read_header(folder: Path, bands: Sequence[str], frame: int | None, valid: str | None = None) -> Header:
+    """`valid` names a file that is 0 where nothing was measured."""
+    files = files_of(folder, [*bands, *filter(None, [valid])])
+    first, *others = (_size_of(file, frame) for file in files)
+    for file, size in zip(files[1:], others):
+        if size != first:
+            raise CloudsegError(
+                f"{folder}: its bands differ in size, as {file.name} is {show_size(size)} and {files[0].name} is "
+                f"{show_size(first)}; resample them to one"
+            )
+    return Header(first, len(bands), "float32")
+
+
+class BandRaster(Raster):
+    """float32 bands, which are NaN wherever the file `valid` is 0."""
+
+    def __init__(self, folder: Path, bands: Sequence[str], frame: int | None, valid: str | None = None) -> None:
+        self.size = read_header(folder, bands, frame, valid).size
+
+        @cache
+        def raster(name: str) -> Raster:
+            file = file_of(folder, name)
+            return images.open_raster(file) if is_picture(name) else ArrayRaster(plane_of(file, frame)[..., None])
+
+        self.terms = [list(map(raster, band.split(_MINUS))) for band in bands]
+        self.valid = raster(valid) if valid else None
+        self.chunk_rows = self.terms[0][0].chunk_rows
+
+    def read(self, window: Window) -> np.ndarray:
+        def plane(raster: Raster) -> np.ndarray:
+            return raster.read(window)[..., 0].astype(np.float32)
+
+        values = np.dstack([plane(first) - sum(map(plane, rest)) for first, *rest in self.terms])
+        if self.valid:
+            values[~self.valid.read(window).any(axis=2)] = np.nan
+        return values

@@ -10,10 +10,13 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from cloudseg.data.formats import dicom, pillow
+from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, decoding
+from cloudseg.geometry.resize import Size
 
 DICOM_SUFFIXES = {".dcm", ".dicom"}
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", *DICOM_SUFFIXES}
+TIFF_SUFFIXES = {".tif", ".tiff", ".svs", ".btf"}
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", *TIFF_SUFFIXES, *DICOM_SUFFIXES}
 
 
 def decoder_of(path: Path) -> Any:
@@ -41,6 +44,20 @@ def read_image(path: Path, reduction: int = 1, extras: bool = False) -> np.ndarr
     with decoding(path):
         decoder = decoder_of(path)
         return pillow.read_image(path, extras, reduction) if decoder is pillow else decoder.read_image(path, extras)
+
+
+def is_tiff(path: Path) -> bool:
+    with decoding(path):
+        return decoder_of(path) not in (pillow, dicom)
+
+
+def open_raster(path: Path, extras: bool = False, at_least: Size | None = None) -> Raster:
+    """What `read_image` gives, by window. With `at_least`, it may be a pyramid's level that has that size."""
+    if not is_tiff(path):
+        return ArrayRaster(read_image(path, extras=extras))
+    from cloudseg.data.formats.tiff_windows import TiffRaster
+
+    return TiffRaster(path, extras, at_least)
 
 
 def encode_image(image: np.ndarray, codec: str, quality: int = 95) -> bytes:

@@ -10,6 +10,7 @@ from cloudseg.config.mask_values import CLEAR, NAN
 from cloudseg.data.formats import dicom, pillow
 from cloudseg.data.formats.images import decoder_of
 from cloudseg.data.formats.stored import decoding
+from cloudseg.geometry.tiles import Window
 
 _FAINT = 32
 """An alpha channel that stays below this holds indices, and one that stays above it has no clear pixel."""
@@ -28,6 +29,11 @@ class Layer:
     """(codes, 3) the colours that a palette gives them."""
     lossy: bool = False
 
+    def cropped(self, window: Window) -> "Layer":
+        """A window of it, with only the values that occur there."""
+        used, codes = _distinct(np.ascontiguousarray(self.codes[window]))
+        return Layer(codes, self.values[used], None if self.palette is None else self.palette[used], self.lossy)
+
     def solid(self) -> np.ndarray:
         """(H, W) booleans: the pixels that are like all their neighbours. Soft edges and JPEG's ringing are not."""
         if self.lossy:
@@ -42,23 +48,23 @@ def read_mask(path: Path) -> list[Layer]:
     with decoding(path):
         decoder = decoder_of(path)
         if decoder is dicom:
-            return _layers(dicom.read_image(path, extras=True), colour=False)
+            return layers_of(dicom.read_image(path, extras=True), colour=False)
         if decoder is not pillow:
-            return _layers(*decoder.read_stack(path))
+            return layers_of(*decoder.read_stack(path))
         with pillow.opened(path) as image:
             if image.format in pillow.JPEG:
                 return [replace(_colours(np.asarray(image.convert("RGB"))), lossy=True)]
             if image.mode == "P":
                 palette = np.reshape(image.getpalette() or (), (-1, 3))
-                return _layers(np.asarray(image)[..., None], colour=False, palette=palette)
+                return layers_of(np.asarray(image)[..., None], colour=False, palette=palette)
             if pillow.has_16_bits(image):
                 values = pillow.read_16_bits(path)
             else:
                 values = np.atleast_3d(np.asarray(image.convert("RGBA") if image.mode == "LA" else image))
-            return _layers(values, colour=values.shape[2] > 1)
+            return layers_of(values, colour=values.shape[2] > 1)
 
 
-def _layers(values: np.ndarray, colour: bool, palette: np.ndarray | None = None) -> list[Layer]:
+def layers_of(values: np.ndarray, colour: bool, palette: np.ndarray | None = None) -> list[Layer]:
     if colour:
         return [_colours(values)]
     layers = [_numbers(values[..., band]) for band in range(values.shape[2])]

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cloudseg.data.formats import band_files, pillow
-from cloudseg.data.formats.images import decoder_of, read_header, read_image
+from cloudseg.data.formats.images import decoder_of, open_raster, read_header, read_image
 from cloudseg.data.formats.no_data import gaps_in
+from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, upright
 from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import WHOLE
 from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.threads import MANY_PIXELS
 
 Range = tuple[float, float]
 
@@ -36,6 +39,10 @@ class Measured(NamedTuple):
         """(H, W) booleans: the pixels that have no value in any band. It is None if there is none."""
         empty = None if self.gaps is None else np.asarray(self.gaps.all(axis=2))
         return empty if empty is not None and empty.any() else None
+
+    def every(self, step: int) -> "Measured":
+        """Every `step`th row and column."""
+        return Measured(self.values[::step, ::step], None if self.gaps is None else self.gaps[::step, ::step])
 
     def sample(self, step: int) -> np.ndarray:
         """(pixels, bands) of every `step`th row and column, as a masked array without the gaps."""
@@ -68,6 +75,9 @@ class Reading:
     band_files: tuple[str, ...] = ()
     """For images that are folders of arrays: `data.band_files`."""
     band_frame: int | None = None
+    valid_file: str | None = None
+    by_window: bool = False
+    """Whether the training images are scenes, which are read by window and scored by block."""
 
     @property
     def has_volumes(self) -> bool:
@@ -77,7 +87,7 @@ class Reading:
         if self.has_volumes:
             return f"volumes of {counted(self.channels, 'channel')}"
         if self.band_files:
-            return f"folders of arrays, as {', '.join(self.band_files)}"
+            return f"folders of bands, as {', '.join(self.band_files)}"
         return "RGB images" if self.channels == 3 else f"images of {self.channels} channels"
 
     @property
@@ -101,7 +111,25 @@ class Reading:
         )
 
     def header_of(self, path: Path) -> Header:
-        return band_files.read_header(path, self.band_files, self.band_frame) if self.band_files else read_header(path)
+        if self.band_files:
+            return band_files.read_header(path, self.band_files, self.band_frame, self.valid_file)
+        return read_header(path)
+
+    def raster_of(self, path: Path, at_least: Size | None = None) -> Raster:
+        """A file's stored values by window, for `measure`. With `at_least`, it may be a level of a pyramid."""
+        if self.band_files:
+            return band_files.BandRaster(path, self.band_files, self.band_frame, self.valid_file)
+        if self.upright and (header := read_header(path)).is_turned:
+            return ArrayRaster(upright(read_image(path, extras=bool(self.bands)), header.orientation))
+        return open_raster(path, bool(self.bands), at_least)
+
+    def sample_file(self, path: Path, pixels: int) -> Measured:
+        """About so many of a file's pixels, on an even grid."""
+        header = self.header_of(path)
+        step = max(1, round((header.size[0] * header.size[1] / pixels) ** 0.5))
+        if header.size[0] * header.size[1] > MANY_PIXELS and (self.band_files or header.is_too_large):
+            return self.measure(self.raster_of(path).sampled(step), header.no_data)
+        return self.measure_file(path).every(step)
 
     def size_of(self, header: Header) -> Size:
         return header.upright_size if self.upright else header.size
@@ -116,7 +144,7 @@ class Reading:
     def measure_file(self, path: Path, reduction: int = 1) -> Measured:
         """A file's picked bands, the way up that this reading has them."""
         if self.band_files:
-            return self.measure(band_files.read_bands(path, self.band_files, self.band_frame))
+            return self.measure(self.raster_of(path).read(WHOLE))
         values = read_image(path, reduction, extras=bool(self.bands))
         needs_header = self.upright or decoder_of(path) is not pillow  # Only other formats declare no data.
         header = read_header(path) if needs_header else Header((0, 0))

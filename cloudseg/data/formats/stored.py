@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudseg.geometry.resize import MAX_PIXELS, Size
+from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, MAX_SCENE_SIDE, Size
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.system.errors import CloudsegError
 
 MAX_BANDS = 128
 GDAL_NODATA = 42113
 """The TIFF tag with the value for no data."""
-TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels; cut it into parts"
+TO_TILES = "`gdal_translate -of COG IN OUT.tif` or `vips tiffsave IN OUT.tif --tile --pyramid --bigtiff`"
+TOO_LARGE = (
+    f"it is over the limit of {MAX_PIXELS:,} pixels for an image that is decoded whole; a tiled TIFF is read by "
+    f"window, and {TO_TILES} converts it to one"
+)
 
 # For each EXIF orientation, the turn that takes the pixels as stored to the upright picture.
 _UPRIGHT: dict[int, Callable[[np.ndarray], np.ndarray]] = {
@@ -65,6 +69,11 @@ class Header(NamedTuple):
     """As stored, before any EXIF turn."""
 
     @property
+    def is_too_large(self) -> bool:
+        """Whether it can be read only by window."""
+        return self.size[0] * self.size[1] > MAX_PIXELS
+
+    @property
     def is_turned(self) -> bool:
         return self.orientation in _UPRIGHT
 
@@ -81,6 +90,16 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def check_size(path: Path, size: Size, bands: int = 1) -> None:
     if size[0] * size[1] > MAX_PIXELS:
         raise CloudsegError(f"{path}: {TOO_LARGE}")
+    check_scene_size(path, size, bands)
+
+
+def check_scene_size(path: Path, size: Size, bands: int) -> None:
+    """The limits for an image that can be read by window."""
+    if size[0] * size[1] > MAX_SCENE_PIXELS or (max(size) > MAX_SCENE_SIDE and size[0] * size[1] > MAX_PIXELS):
+        raise CloudsegError(
+            f"{path}: its {size[0]:,}x{size[1]:,} pixels are over the limit of {MAX_SCENE_PIXELS:,} in all and "
+            f"{MAX_SCENE_SIDE:,} along a side; cut it into parts"
+        )
     if bands > MAX_BANDS:
         raise CloudsegError(f"{path}: its {bands:,} bands or pages are over the limit of {MAX_BANDS}; save fewer")
 

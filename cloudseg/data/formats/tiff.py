@@ -13,8 +13,10 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
-from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, Trait, check_size
+from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, Trait, check_scene_size, check_size
 from cloudseg.data.formats.tiff_spacing import spacing_in
+from cloudseg.geometry.resize import MAX_PIXELS, Size
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
 
 _decoding = threading.local()
@@ -60,7 +62,7 @@ def bands_axis(series: Any) -> int | None:
     return 2 if series.kind == "shaped" and series.shape[2] < min(*series.shape[:2], MAX_BANDS) else None
 
 
-def _header(path: Path, file: tifffile.TiffFile) -> Header:
+def header_in(path: Path, file: tifffile.TiffFile) -> Header:
     series = main_series(file)
     page = series.keyframe
     orientation = int(page.tags.valueof("Orientation", 1))
@@ -68,15 +70,22 @@ def _header(path: Path, file: tifffile.TiffFile) -> Header:
     declared = _declared(file, page)
     if (axis := bands_axis(series)) is not None:
         height, width = np.delete(series.shape, axis).tolist()
-        check_size(path, (height, width), series.shape[axis])
+        _check_size(path, page, (height, width), series.shape[axis])
         return Header((height, width), series.shape[axis], dtype, orientation, **declared)
     size = page.imagelength, page.imagewidth
     samples = page.samplesperpixel
-    check_size(path, size, samples)
+    _check_size(path, page, size, samples)
     alpha = samples in (2, 4) and bool({EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA} & set(page.extrasamples))
     bands = 3 if page.photometric in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED) else samples - alpha
     pages = sum(math.prod(each.shape) // math.prod(page.shape) for each in alike(file))
     return Header(size, bands, dtype, orientation, alpha, pages, **declared)
+
+
+def _check_size(path: Path, page: Any, size: Size, bands: int) -> None:
+    """A window costs whole tiles or strips, unless the pixels lie in the file as they are."""
+    check_scene_size(path, size, bands)
+    if size[0] * size[1] > MAX_PIXELS and not page.is_memmappable:
+        check_size(path, (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth))
 
 
 def _pictures(file: tifffile.TiffFile) -> list[Any]:
@@ -108,11 +117,14 @@ def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
     return {"no_data": no_data, "traits": frozenset(filter(holds.get, holds)), "spacing": spacing_in(file, page)}
 
 
+def is_cut(page: Any) -> bool:
+    return bool(np.add(page.dataoffsets, page.databytecounts).max(initial=0) > page.parent.filehandle.size)
+
+
 def decoded(part: Any, pages: Iterable[Any]) -> np.ndarray:
     """The values of a page or a series. tifffile would fill a cut strip or tile with zeros, and only log it."""
-    for page in filter(None, pages):
-        if max(np.add(page.dataoffsets, page.databytecounts), default=0) > page.parent.filehandle.size:
-            raise ValueError("its pixels end past the end of the file")
+    if any(map(is_cut, filter(None, pages))):
+        raise ValueError("its pixels end past the end of the file")
     if part.keyframe.compression not in tifffile.TIFF.DECOMPRESSORS:
         require("imagecodecs", "A TIFF file with this compression")
     with complaints() as heard:
@@ -135,11 +147,16 @@ def _white_as_high(values: np.ndarray, bits: int, header: Header) -> np.ndarray:
 
 def read_header(path: Path) -> Header:
     with tifffile.TiffFile(path) as file:
-        return _header(path, file)
+        return header_in(path, file)
 
 
 def _stack(path: Path, file: tifffile.TiffFile, all_pages: bool) -> Stack:
-    header = _header(path, file)
+    header = header_in(path, file)
+    if header.is_too_large:
+        raise CloudsegError(
+            f"{path}: it is over the limit of {MAX_PIXELS:,} pixels for an image that is decoded whole; "
+            "data.scenes=true reads training images by window"
+        )
     series = main_series(file)
     page = series.keyframe
     if (axis := bands_axis(series)) is not None:
@@ -150,7 +167,10 @@ def _stack(path: Path, file: tifffile.TiffFile, all_pages: bool) -> Stack:
     else:
         pages = decoded(page, [page]).reshape(1, *page.shaped)
     # A page has the shape (separate samples, depth, H, W, interleaved samples).
-    values = pages.transpose(3, 4, 0, 1, 2, 5).reshape(*header.size, -1)
+    return stack_of(pages.transpose(3, 4, 0, 1, 2, 5).reshape(*header.size, -1), page, header)
+
+
+def stack_of(values: np.ndarray, page: Any, header: Header) -> Stack:
     palette = None
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
@@ -166,9 +186,13 @@ def read_stack(path: Path) -> Stack:
 
 def read_image(path: Path, extras: bool) -> np.ndarray:
     with tifffile.TiffFile(path) as file:
-        values, _, palette = _stack(path, file, all_pages=extras)
-        page = main_series(file).keyframe
-        header = _header(path, file)
+        stack = _stack(path, file, all_pages=extras)
+        return as_shown(stack, main_series(file).keyframe, header_in(path, file), extras)
+
+
+def as_shown(stack: Stack, page: Any, header: Header, extras: bool) -> np.ndarray:
+    """A page's stored values, as the colours or measurements that they stand for."""
+    values, _, palette = stack
     if palette is not None:
         return palette[values[..., 0].astype(np.intp)]
     if page.bitspersample < 8:

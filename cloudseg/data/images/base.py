@@ -100,6 +100,15 @@ class ImageSet(ABC):
         """Those of some images that have pixels where nothing was measured, each with (H, W) booleans for those."""
         return iter(())
 
+    @property
+    def has_too_large(self) -> bool:
+        """Whether any image can be read only by window. This should be quick."""
+        return False
+
+    def check(self, name: str) -> None:
+        """Raise an error if an image does not decode."""
+        self.read(name, reduction=8)
+
     def file(self, name: str) -> Path | None:
         """The image's own file, if it has one."""
         return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.overrides import spelt
-from cloudseg.data.formats.images import read_image
+from cloudseg.data.formats.images import read_header, read_image
 from cloudseg.data.formats.reading import Range, Reading, range_of
 from cloudseg.data.formats.stored import Header
 from cloudseg.geometry.resize import Size
@@ -113,7 +113,10 @@ def _samples(reading: Reading, paths: Sequence[Path]) -> tuple[list[np.ndarray],
 
     def sample(path: Path) -> tuple[np.ndarray, bool] | None:
         with suppress(CloudsegError):
-            measured = any_depth.measure_file(path)
+            if read_header(path).is_too_large:
+                measured = any_depth.sample_file(path, _WINDOW_PIXELS)
+            else:
+                measured = any_depth.measure_file(path)
             values, gaps = measured
             step = max(1, round((values.shape[0] * values.shape[1] / _WINDOW_PIXELS) ** 0.5))
             return measured.sample(step), gaps is not None and bool((gaps.any(axis=2) & ~gaps.all(axis=2)).any())

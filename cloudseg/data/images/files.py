@@ -11,7 +11,8 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import v1
 from cloudseg.data.file_hashes import FileHashes
-from cloudseg.data.formats.images import read_header
+from cloudseg.data.formats.band_files import is_picture
+from cloudseg.data.formats.images import TIFF_SUFFIXES, read_header
 from cloudseg.data.formats.no_data import may_have_gaps
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header, ImageKind
@@ -20,8 +21,12 @@ from cloudseg.data.images.choose_reading import Chosen, choose_reading
 from cloudseg.data.spacing import SpacingColumn, spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.system.digests import stamp_of
 from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
 from cloudseg.system.threads import parallel_map
+
+_FEW_FILES = 200
+_LARGE_FILE = 4_000_000
 
 
 class ImageFiles(ImageSet):
@@ -84,7 +89,9 @@ class ImageFiles(ImageSet):
         chosen = choose_reading(self.data, self._readable(), lambda path: mask_size(names[path]))
         if not self.scaled_like:
             return chosen
-        return chosen._replace(reading=replace(self.scaled_like, upright=chosen.reading.upright), notes=[])
+        return chosen._replace(
+            reading=replace(self.scaled_like, upright=chosen.reading.upright, by_window=False), notes=[]
+        )
 
     def _readable(self) -> dict[Path, Header]:
         return {path: header for path, header in self._file_headers.items() if isinstance(header, Header)}
@@ -121,6 +128,20 @@ class ImageFiles(ImageSet):
             return self.given.choices
         return typed | {"scaled_like": self.scaled_like.choices} if self.scaled_like else typed
 
+    @property
+    def has_too_large(self) -> bool:
+        return bool(first_too_large(list(self.paths.values()), Reading()))
+
+    def _is_by_window(self, name: str) -> bool:
+        header = self._file_headers[self.paths[name]]
+        return self.reading.by_window or (isinstance(header, Header) and header.is_too_large)
+
+    def check(self, name: str) -> None:
+        if self._is_by_window(name):
+            self.reading.raster_of(self.paths[name]).check()
+        else:
+            super().check(name)
+
     def file(self, name: str) -> Path:
         return self.paths[name]
 
@@ -148,7 +169,9 @@ class ImageFiles(ImageSet):
     def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         readable = self._readable()
         reading = self.reading
-        suspects = [name for name in names if may_have_gaps(readable[self.paths[name]])]
+        suspects = [
+            name for name in names if may_have_gaps(readable[self.paths[name]]) and not self._is_by_window(name)
+        ]
 
         def find(name: str) -> np.ndarray | CloudsegError | None:
             return blaming_the_image(lambda: reading.measure_file(self.paths[name]).no_data)
@@ -162,3 +185,14 @@ class ImageFiles(ImageSet):
             return self.reading.read(path, reduction if window == WHOLE else 1)[window]
         finally:
             self.hashes.check_unchanged([path])
+
+
+def first_too_large(paths: Sequence[Path], reading: Reading) -> Path | None:
+    """An image that can be read only by window. Among many files, only large ones have their headers read for this."""
+    if reading.band_files:
+        suspects = paths if any(map(is_picture, reading.band_files)) else []
+    else:
+        tiffs = [path for path in paths if path.suffix.lower() in TIFF_SUFFIXES]
+        suspects = [path for path in tiffs if len(tiffs) <= _FEW_FILES or (stamp_of(path) or (0, 0))[1] > _LARGE_FILE]
+    headers = ((path, blaming_the_image(partial(reading.header_of, path))) for path in suspects)
+    return next((path for path, header in headers if isinstance(header, Header) and header.is_too_large), None)

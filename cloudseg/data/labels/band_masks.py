@@ -1,4 +1,4 @@
-"""The labels for `data.band_files`: a .npy mask in each image's folder, which `data.mask_file` names."""
+"""The labels for `data.band_files`: a mask in each image's folder, which `data.mask_file` names."""
 
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,14 +9,17 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.arrays import load_array
-from cloudseg.data.formats.band_files import folders_with_bands
+from cloudseg.data.formats.band_files import file_of, folders_with_bands, is_picture
+from cloudseg.data.formats.images import open_raster
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
+from cloudseg.data.packed import pack
 from cloudseg.data.problems import ProblemKind, Problems
-from cloudseg.geometry.resize import Size
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 
 
@@ -39,7 +42,7 @@ class BandMasks(LabelFormat):
 
     @cached_property
     def _masks(self) -> dict[str, Path]:
-        files = {name: folder / f"{self.data.mask_file}.npy" for name, folder in self._folders.items()}
+        files = {name: file_of(folder, self.data.mask_file) for name, folder in self._folders.items()}
         return {name: file for name, file in files.items() if file.exists()}
 
     @property
@@ -50,11 +53,10 @@ class BandMasks(LabelFormat):
         return BandFolders(self.path, self._folders, self.data, hashes, scaled_like)
 
     def read(self, images: ImageSet, problems: Problems) -> Labels:
+        file_name = file_of(Path(), self.data.mask_file).name
         if not self._masks:
-            raise CloudsegError(
-                f"No folder in {self.path} has {self.data.mask_file}.npy. Name the masks with data.mask_file."
-            )
-        labels = Labels(list(self.data.classes or [ONLY_CLASS]), {}, Unlisted.MISSING, f"{self.data.mask_file}.npy")
+            raise CloudsegError(f"No folder in {self.path} has {file_name}. Name the masks with data.mask_file.")
+        labels = Labels(list(self.data.classes or [ONLY_CLASS]), {}, Unlisted.MISSING, file_name)
         for name, file in self._masks.items():
             size = self.size_of(images, name)
             found = (
@@ -73,7 +75,22 @@ def _masks_in(file: Path) -> np.ndarray:
     return np.moveaxis(np.atleast_3d(load_array(file, "")), 2, 0)
 
 
+def _from_picture(file: Path, classes: int, size: Size) -> ImageLabels:
+    raster = open_raster(file)
+    if raster.size != size or classes > 1:
+        raise CloudsegError(f"{file}: it has to be the mask of one class, at {show_size(size)} like its bands")
+    parts = []
+    for band in raster.bands:
+        values = raster.read(band)[..., 0]
+        if not np.isin(values, (0, 1, 255)).all():
+            raise CloudsegError(f"{file}: it has to hold 0 and 255, or 0 and 1; threshold it")
+        parts.append(rle.encode_window(values > 0, band[0].start, 0, size))
+    return ImageLabels(size, {0: pack(rle.union(parts))})
+
+
 def _encoded(file: Path, classes: int, size: Size) -> ImageLabels:
+    if is_picture(file.name):
+        return _from_picture(file, classes, size)
     masks = _masks_in(file)
     if masks.shape != (classes, *size) or not np.isin(masks, (0, 1)).all():
         raise CloudsegError(

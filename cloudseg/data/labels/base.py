@@ -17,6 +17,7 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
+from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.masks.pairing import training_images
 from cloudseg.data.listing import images_of, with_ids
@@ -36,6 +37,8 @@ class ImageLabels:
     objects: dict[int, list[bytes]] = field(default_factory=dict)
     """Single objects, where the format has them. A class that has no mask gets their union."""
     ignored: bytes | None = None
+    blocks: list["ImageLabels"] | None = None
+    """In place of all those, the labels of each block of a scene, if the format has read them by window."""
 
     @staticmethod
     def from_arrays(
@@ -113,6 +116,10 @@ class LabelFormat(ABC):
     @abstractmethod
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         """Parse the labels. A fault in one row or file goes to `problems`, and the reading goes on."""
+
+    def read_scenes(self, images: Blocks, problems: Problems) -> Labels:
+        """The labels of images that are read by window. The builder cuts them into blocks, unless this does."""
+        return self.read(images.scenes, problems)
 
     @property
     def place(self) -> object:

@@ -1,39 +1,44 @@
 """What the formats of mask files share. Every mask is read twice: to survey its values, and then to encode it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
+
+import numpy as np
 
 from cloudseg.config.mask_values import is_colour
 from cloudseg.data import v1
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.images import read_header
-from cloudseg.data.formats.masks import Layer, read_mask
+from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.formats.stored import upright
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
+from cloudseg.data.labels.by_block import box_in_labels
 from cloudseg.data.labels.masks.mask_rules import meaning_of
 from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
 from cloudseg.data.labels.masks.survey import Counted, Survey
+from cloudseg.data.labels.masks.windows import MaskFile, lies_otherwise
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile
 from cloudseg.data.listing import natural
 from cloudseg.data.packed import pack
 from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
 from cloudseg.geometry import rle
+from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.system.errors import CloudsegError, blaming_the_image, refuse, some
+from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, refuse, some
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
+_CHECKED = 16
 Owner = str | None
 """The class that a whole folder or page stands for. It is None where values are the classes."""
 
@@ -50,6 +55,16 @@ class _Masked(NamedTuple):
     label_size: Size
     upright: bool
     """Whether its masks are turned as their EXIF orientation says."""
+    boxes: tuple[Box, ...] = ()
+    """The blocks of a scene. Its masks are read by those."""
+
+
+class _Read(NamedTuple):
+    owner: Owner
+    layer: Layer
+    file: MaskFile
+    uncovered: np.ndarray | None
+    """The pixels that lie outside a mask that has been reprojected."""
 
 
 class MaskFiles(PairedFiles):
@@ -99,12 +114,27 @@ class MaskFiles(PairedFiles):
         digests = hashes.of(self.files)
         masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder, _ in files]
         names = self.names_file and digests[self.names_file]
-        more = filter(None, [names, self.pairs.groups, v1.mark_for_empty_frames(self.data)])
+        more = filter(None, [names, self.pairs.groups, v1.mark_for_empty_frames(self.data), self._moves_some()])
         return images.contents(), masks, len(self.pairs.orphans), *test_ids, *more
 
     def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
         paths = self.pairs.images
         return ImageFiles(self.image_folder, paths, self.data, hashes, mask_size=self._size, scaled_like=scaled_like)
+
+    @cached_property
+    def _reprojected(self) -> dict[str, None]:
+        """The names of the masks that have been found to lie on another grid than their image."""
+        return {}
+
+    def _moves_some(self) -> bool:
+        """Whether any of a few masks is reprojected. Stores from before that was done must not be found."""
+        pairs = [
+            (files[0].path, self.pairs.images[name])
+            for name, files in self.masks.items()
+            if name in self.pairs.images and files
+        ]
+        checks = (partial(lies_otherwise, *pair) for pair in pairs[:: len(pairs) // _CHECKED + 1])
+        return not self.data.label_size and any(blaming_the_image(check) is True for check in checks)
 
     def _size(self, name: str) -> Size | None:
         with suppress(CloudsegError, LookupError):
@@ -128,7 +158,10 @@ class MaskFiles(PairedFiles):
         first = 0 if self.data.target.exclusive or plain(named.get(0, "")) == "background" else 1
         return [named.get(value, str(value)) for value in range(first, max(named, default=0) + 1)]
 
-    def read(self, images: ImageSet, problems: Problems) -> Labels:
+    def read_scenes(self, images: Blocks, problems: Problems) -> Labels:
+        return self.read(images.scenes, problems, images.regions)
+
+    def read(self, images: ImageSet, problems: Problems, regions: Mapping[str, list[Region]] | None = None) -> Labels:
         problems.found += self.pairs.orphans
         problems.warn(*self.pairs.warnings)
         folders = {file.folder for files in self.masks.values() for file in files}
@@ -136,7 +169,11 @@ class MaskFiles(PairedFiles):
             raise CloudsegError(f"The masks in {self.place} lie both in class folders and beside them. Keep one form.")
         turn = bool(images.reading and images.reading.upright)
         sizes = {name: self.size_of(images, name) for name in images.ids if name in self.masks}
-        masked = [_Masked(name, size, turn) for name, size in sizes.items() if size]
+        masked = [
+            _Masked(name, size, turn, tuple(box_in_labels(each, size) for each in regions[name]) if regions else ())
+            for name, size in sizes.items()
+            if size
+        ]
 
         surveyed = dict(_each(self._count, masked, problems))
         meanings = self._interpret(list(surveyed.values()), problems)
@@ -145,6 +182,9 @@ class MaskFiles(PairedFiles):
         by_id = {image.id: labels for image, labels in encoded}
 
         notes = list(map(Note, self.pairs.notes))
+        if moved := sorted(self._reprojected):
+            what = f"{counted(len(moved), 'mask')} ({some(moved, 3)})"
+            notes.append(Note(f"{what}: reprojected onto the image's grid. Pixels outside a mask are ignored."))
         if None in meanings:
             notes.append(Note(f"Mask values: {meanings[None].meaning}.", NoteKind.MASK_VALUES))
         elif meanings:
@@ -156,17 +196,32 @@ class MaskFiles(PairedFiles):
         unreadable = sizes.keys() - by_id.keys()
         return Labels(classes, by_id, unlisted, "mask", unreadable, self.pairs.groups, notes=notes, legend=legend)
 
-    def _layers(self, image: _Masked) -> Iterator[tuple[Owner, Layer, Path]]:
+    def _open(self, image: _Masked) -> list[tuple[Owner, MaskFile]]:
+        opened = []
+        photo = self.pairs.images[image.id]
         for path, folder, _ in self.masks.get(image.id, ()):
-            layers = read_mask(path)
-            if folder and len(layers) > 1:
-                raise CloudsegError(f"{path}: it has {len(layers)} pages, in a class's folder; save one")
-            for page, layer in enumerate(layers, 1):
-                if image.upright:
-                    layer = replace(layer, codes=upright(layer.codes, read_header(path).orientation))
-                if layer.codes.shape != image.label_size:
-                    raise CloudsegError(f"{path}: {self._misfit(layer.codes.shape, image, path)}")
-                yield str(page) if len(layers) > 1 else folder, layer, path
+            is_moved = not self.data.label_size and lies_otherwise(path, photo)
+            file = MaskFile(path, photo if is_moved else None, image.upright)
+            if (size := file.size(bool(image.boxes))) != image.label_size:
+                raise CloudsegError(f"{path}: {self._misfit(size, image, path)}")
+            opened.append((folder, file))
+        return opened
+
+    def _by_box(self, image: _Masked, work: Callable[[list[_Read]], T]) -> list[T]:
+        """`work` on the layers of each block of a scene, or once on those of a whole image."""
+        files = self._open(image)
+
+        def of_box(box: Box | None) -> T:
+            found = []
+            for folder, file in files:
+                layers, uncovered = file.read(box)
+                if folder and len(layers) > 1:
+                    raise CloudsegError(f"{file.path}: it has {len(layers)} pages, in a class's folder; save one")
+                owners = map(str, range(1, len(layers) + 1)) if len(layers) > 1 else [folder]
+                found += [_Read(owner, layer, file, uncovered) for owner, layer in zip(owners, layers)]
+            return work(found)
+
+        return list(parallel_map(of_box, image.boxes)) if image.boxes else [of_box(None)]
 
     def _misfit(self, size: Size, image: _Masked, path: Path) -> str:
         cure = "if all masks have that size, set data.label_size"
@@ -178,14 +233,20 @@ class MaskFiles(PairedFiles):
         return f"it is {show_size(size)}, not {show_size(image.label_size)}; {cure}"
 
     def _count(self, image: _Masked) -> list[tuple[Owner, Counted]]:
-        return [(owner, Counted.of(layer, path)) for owner, layer, path in self._layers(image)]
+        def count(layers: list[_Read]) -> list[tuple[Owner, Counted]]:
+            for each in layers:
+                if each.file.grid:
+                    self._reprojected[each.file.path.name] = None
+            return [(each.owner, Counted.of(each.layer, each.file.path)) for each in layers]
+
+        return [(own[0][0], Counted.join([each for _, each in own])) for own in zip(*self._by_box(image, count))]
 
     def _interpret(
         self, by_image: list[list[tuple[Owner, Counted]]], problems: Problems
     ) -> dict[Owner, _Interpretation]:
         by_owner = defaultdict(list)
-        for owner, counted in (each for layers in by_image for each in layers):
-            by_owner[owner].append(counted)
+        for owner, layer in (each for layers in by_image for each in layers):
+            by_owner[owner].append(layer)
         data = self.data
         paged = not self.by_folder and set(by_owner) - {None}
         if paged and len(pages := {len(layers) for layers in by_image if layers}) > 1:
@@ -222,9 +283,17 @@ class MaskFiles(PairedFiles):
         return classes
 
     def _encode(self, image: _Masked, meanings: dict[Owner, _Interpretation], classes: list[str]) -> ImageLabels:
+        found = self._by_box(image, lambda layers: self._encode_layers(layers, meanings, classes))
+        return ImageLabels(image.label_size, blocks=found) if image.boxes else found[0]
+
+    def _encode_layers(
+        self, layers: list[_Read], meanings: dict[Owner, _Interpretation], classes: list[str]
+    ) -> ImageLabels:
         parts = defaultdict(list)
         objects = defaultdict(list)
-        for owner, layer, _ in self._layers(image):
+        for owner, layer, _, uncovered in layers:
+            if uncovered is not None:
+                parts[IGNORED].append(rle.encode(uncovered))
             meaning, by_colour = meanings[owner]
             labels = meaning.labels_of(layer.palette if by_colour and layer.palette is not None else layer.values)
             if owner and labels.max() >= 0:
@@ -239,7 +308,9 @@ class MaskFiles(PairedFiles):
             objects.update({label: list(map(pack, each)) for label, each in parts.items() if len(each) > 1})
         rles = {label: pack(rle.union(each)) for label, each in sorted(parts.items())}
         ignored = rles.pop(IGNORED, None)
-        return ImageLabels(image.label_size, rles, {label: objects[label] for label in rles.keys() & objects}, ignored)
+        return ImageLabels(
+            layers[0].layer.codes.shape[:2], rles, {label: objects[label] for label in rles.keys() & objects}, ignored
+        )
 
 
 class FoundMasks(MaskFiles):
@@ -253,7 +324,8 @@ class FoundMasks(MaskFiles):
 def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problems) -> Iterator[tuple[_Masked, T]]:
     """Each image with the result of `work`. One whose masks are bad goes to `problems`."""
 
-    for image, result in zip(images, parallel_map(lambda image: blaming_the_image(partial(work, image)), images)):
+    each = map if images and images[0].boxes else parallel_map  # A scene's blocks share the threads.
+    for image, result in zip(images, each(lambda image: blaming_the_image(partial(work, image)), images)):
         if isinstance(result, CloudsegError):
             problems.add(ProblemKind.IMAGE, image.id, result)
         else:

@@ -103,7 +103,9 @@ def _from_the_source(catalog: Catalog, images: ImageSet, row: int) -> np.ndarray
 def _related(
     catalog: Catalog, rows: Sequence[int], read: Callable[[int], np.ndarray], folds: int, name: Path
 ) -> Related:
-    rows = rows if not catalog.has_volumes else ()  # Scans of one organ all look alike. Their names and hashes tell.
+    if any(entry.region for entry in catalog.entries):  # Blocks have neighbours by design, and a margin for that.
+        return Related([], [], len(catalog))
+    rows = () if catalog.has_volumes else rows  # Scans of one organ all look alike. Their names and hashes tell.
     digest = digest_of([[entry.digest for entry in catalog.entries], catalog.reading.choices])[:16]
     file = name.parent / f"related-v{VERSION}" / f"{digest}-{name.name}.json"
     pairs: list[list[list[int]]] | None = None if rows else []

@@ -22,7 +22,7 @@ from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, planes_for, record_bytes
 from cloudseg.data.stores.seal import seal
-from cloudseg.geometry.resize import Tier
+from cloudseg.geometry.resize import Size, Tier
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, reading, synced, write_json
@@ -75,8 +75,8 @@ class DiskStore(CatalogStore):
     def writer(folder: Path) -> AbstractContextManager[Callable[[Parts], object]]:
         """A context manager that yields a function to append one record."""
 
-    def raw_record(self, index: int, buffer: np.ndarray) -> Record:
-        height, width = self.sizes[index]
+    def raw_record(self, size: Size, buffer: np.ndarray) -> Record:
+        height, width = size
         split = height * width * self.channels
         bits = buffer[split:].reshape(planes_for(self.target.planes), height, width)
         return Record([buffer[:split].reshape(height, width, self.channels)], bits)
@@ -110,7 +110,9 @@ class MemmapStore(DiskStore):
             yield append
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
-        return self.raw_record(index, self.records[self.offsets[index] : self.offsets[index + 1]]).crop(window)
+        return self.raw_record(self.sizes[index], self.records[self.offsets[index] : self.offsets[index + 1]]).crop(
+            window
+        )
 
 
 def _lmdb() -> Any:
@@ -166,7 +168,7 @@ class LmdbStore(DiskStore):
         with self.database.begin(buffers=True) as reader:
             buffer = np.frombuffer(reader.get(int(index).to_bytes(8, "big")), np.uint8)
             if self.codec == "raw":
-                view = self.raw_record(index, buffer).crop(window)
+                view = self.raw_record(self.sizes[index], buffer).crop(window)
                 return Record([view.image.copy()], view.bits.copy())  # The buffer is ours only while `reader` is.
             split = 8 + int.from_bytes(buffer[:8].tobytes(), "little")
             image = cv2.imdecode(buffer[8:split], cv2.IMREAD_COLOR_RGB)

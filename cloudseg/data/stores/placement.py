@@ -41,7 +41,8 @@ def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
 
 def _decodes(images: ImageSet, name: str) -> bool:
     with suppress(CloudsegError):
-        return bool(images.read(name, reduction=8).size)
+        images.check(name)
+        return True
     return False
 
 
@@ -67,8 +68,10 @@ def lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> M
 
 def without_auto(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> CacheConfig:
     """`cache.format=auto` as `memmap` if the stores exist or fit, and else as `none`."""
-    if cache.format != "auto":
-        return cache
+    if source.has_scenes and cache.format not in ("memmap", "auto"):
+        raise CloudsegError(f"Scenes are trained on from a mapped store. Remove cache.format={cache.format}.")
+    if source.has_scenes or cache.format != "auto":
+        return replace(cache, format="memmap") if source.has_scenes else cache
     stored = replace(cache, format="memmap")
     needed = sum(_missing_bytes(source, tiers, stored))
     if needed <= _AUTO_SHARE * free_bytes(cache.folder):
@@ -79,6 +82,8 @@ def without_auto(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> C
 
 def cache_for_test(source: Source, tiers: Sequence[Tier], cache: CacheConfig, read_again: bool) -> CacheConfig:
     """Test images are read in place, unless they have a store, or will be read again and would make a small one."""
+    if (source.images.reading and source.images.reading.by_window) or source.images.has_too_large:
+        return replace(cache, format="none", codec="raw")  # They are predicted in bands, from their files.
     if cache.format == "none" or cache.codec == "jpeg":  # They must lose what the training images lost.
         return cache
     stored = replace(cache, format="memmap") if cache.format == "auto" else cache

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
 from cloudseg.data.stores.objects import with_objects, without_objects
 from cloudseg.data.stores.placement import folder_of, lack_of_room, without_auto
 from cloudseg.data.stores.records import Record, moments
+from cloudseg.data.stores.scenes import SceneStore, blank_is_empty, write_scenes
 from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.data.unused import name_unused_data_settings
@@ -122,7 +124,7 @@ def stores_for(
                 missing = {tier: folder for tier, folder in missing.items() if tier in folders}
             if missing:
                 _build(source, missing, cache)
-    stores = [_opened(folders[tier], cache) for tier in tiers]
+    stores = [_opened(folders[tier], SceneStore if source.has_scenes else disk.FORMATS[cache.format]) for tier in tiers]
     _check_still_excused(source, stores[0].catalog, cache)
     return stores
 
@@ -168,9 +170,9 @@ def check_decodes(source: Source, cache: CacheConfig) -> None:
         write_text(note, "")
 
 
-def _opened(folder: Path, cache: CacheConfig) -> Store:
+def _opened(folder: Path, kind: type[disk.DiskStore]) -> Store:
     key = folder.resolve(), folder.stat().st_ctime_ns
-    store = _in_use[key] = _in_use.get(key) or disk.FORMATS[cache.format](folder)
+    store = _in_use[key] = _in_use.get(key) or kind(folder)
     return store
 
 
@@ -186,7 +188,7 @@ def decode_all(
 
     def read(index: int) -> list[Record]:
         if not tiers:
-            source.images.read(catalog.ids[index], reduction=8)
+            source.images.check(catalog.ids[index])
         return shrink(source, catalog, index, tiers)
 
     def work(index: int) -> list[tuple[disk.Parts, np.ndarray]] | CloudsegError:
@@ -206,6 +208,23 @@ def decode_all(
             yield index, result
 
 
+def _write_images(
+    source: Source, folders: dict[Tier, Path], faults: list[Problem], cache: CacheConfig
+) -> tuple[list[int], np.ndarray]:
+    """Write each tier's records. Returns the positions of the images that decoded, and each tier's moments."""
+    kept = []
+    sums = np.zeros((len(folders), 3, source.images.channels))
+    with ExitStack() as files:
+        store_type = disk.FORMATS[cache.format]
+        appends = [files.enter_context(store_type.writer(temporary)) for temporary in folders.values()]
+        for index, records in decode_all(source, list(folders), cache, faults):
+            kept.append(index)
+            for append, total, (parts, image_moments) in zip(appends, sums, records):
+                append(parts)
+                total += image_moments
+    return kept, sums
+
+
 def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> None:
     tiers = list(folders)
     catalog = source.catalog
@@ -218,21 +237,17 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
     started = time.perf_counter()
     with ExitStack() as builds:
         temporaries = [builds.enter_context(building(folder)) for folder in folders.values()]
-        say(f"Preparing {counted(len(catalog), catalog.noun)} at {', '.join(map(str, tiers))} in {cache.folder}")
-        kept = []
-        sums = np.zeros((len(tiers), 3, source.images.channels))
-        with ExitStack() as files:
-            store_type = disk.FORMATS[cache.format]
-            appends = [files.enter_context(store_type.writer(temporary)) for temporary in temporaries]
-            for index, records in decode_all(source, tiers, cache, faults):
-                kept.append(index)
-                for append, total, (parts, image_moments) in zip(appends, sums, records):
-                    append(parts)
-                    total += image_moments
+        what = counted(len(catalog.scenes), "scene") if catalog.has_scenes else counted(len(catalog), catalog.noun)
+        say(f"Preparing {what} at {', '.join(map(str, tiers))} in {cache.folder}")
+        write = write_scenes if source.has_scenes else partial(_write_images, cache=cache)
+        kept, sums = write(source, dict(zip(tiers, temporaries)), faults)
         source.hashes.check_unchanged()
         catalog = accepted(source, catalog.take(kept), faults)
         seconds = time.perf_counter() - started
         for temporary, tier, total in zip(temporaries, tiers, sums):
-            disk.describe(temporary, catalog, tier, cache, total, seconds / len(tiers))
+            found = (
+                replace(catalog, blank_is_empty=blank_is_empty(temporary, catalog)) if source.has_scenes else catalog
+            )
+            disk.describe(temporary, found, tier, cache, total, seconds / len(tiers))
         written = sum(file.stat().st_size for temporary in temporaries for file in temporary.iterdir())
     say(f"Prepared {byte_size(written)} in {duration(seconds)}")

@@ -19,6 +19,8 @@ class Stores:
         self.arms = list(arms)
         self.layouts: list[Layout] = []
         self.sources: list[tuple[object, Source]] = []
+        self.divided: dict[Source, Source] = {}
+        """The same sources as scenes, for the arms that have folds by region."""
         self.opened: dict[tuple[int, str], Store | Exception] = {}
         """What `open_all` found, by the arm's identity and the split."""
 
@@ -52,7 +54,10 @@ class Stores:
             return found
         if split == "test" and not reading:
             reading = self(config).catalog.reading
-        source = self._source(config.data.without_added(), split, config.cache, reading)
+        is_own = split == "train" and not reading
+        source = (
+            self.source(config) if is_own else self._source(config.data.without_added(), split, config.cache, reading)
+        )
         alike = [arm.tier for arm in self.arms if _decoding(arm) == _decoding(config)]
         cache = config.cache
         if split == "test":
@@ -64,7 +69,10 @@ class Stores:
 
     def source(self, config: Config) -> Source:
         """The source of an arm's own training images."""
-        return self._source(config.data.without_added(), "train", config.cache, None)
+        source = self._source(config.data.without_added(), "train", config.cache, None)
+        if not is_divided(config, self.layout(config.data), source):
+            return source
+        return self.divided.setdefault(source, source.as_scenes())
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading
@@ -73,6 +81,11 @@ class Stores:
             source = open_source(self.layout(data), split, cache.folder, reading)
             self.sources.append((wanted, source))
         return source
+
+
+def is_divided(config: Config, layout: Layout, source: Source) -> bool:
+    """Whether an arm trains on tiles of fewer images than folds, and so takes them as scenes."""
+    return config.tiles.mode != "none" and source.needs_regions(config.folds) and not layout.folds_file
 
 
 def _decoding(config: Config) -> object:

@@ -13,6 +13,7 @@ from cloudseg.data.listing import stem
 from cloudseg.geometry.objects import confidences_of
 from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.resize import Size
+from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
@@ -44,6 +45,9 @@ def file_names(ids: Sequence[str]) -> list[str]:
 class MaskWriter(ABC):
     """The base class of output formats. `write` is called from several threads, and then `finish` once."""
 
+    takes_bands: ClassVar[bool] = False
+    """Whether it can write an image that is too large to hold in memory."""
+
     def __init__(self, out: Path, model: SavedModel) -> None:
         self.out = out
         self.model = model
@@ -59,6 +63,10 @@ class MaskWriter(ABC):
 
     @abstractmethod
     def write(self, image: Subject, evidence: Evidence) -> None: ...
+
+    def write_bands(self, image: Subject, bands: Bands) -> None:
+        """Write an image that is predicted in bands."""
+        self.write(image, bands.whole())
 
     def finish(self) -> None:  # noqa: B027
         """Write what is about all the images."""

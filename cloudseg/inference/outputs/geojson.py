@@ -1,35 +1,69 @@
 """GeoJSON: a file for each image. It is in pixels, as QuPath imports it, unless the image is georeferenced."""
 
 import json
+from collections.abc import Iterable
+from typing import Any
 
-from cloudseg.data.labels.annotations.maps import is_georeferenced, onto_the_map
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.formats.maps import grid_of, is_georeferenced
+from cloudseg.data.labels.annotations.maps import onto_the_map
 from cloudseg.geometry.outlines import along_edges
 from cloudseg.geometry.resize import Size
+from cloudseg.inference.band_objects import whole_objects
+from cloudseg.inference.bands import Bands
 from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
-from cloudseg.system.files import write_text
+from cloudseg.system.files import replacing
+
+_Feature = tuple[Any, str, float]
+"""An object's outline in pixels, its class and its confidence."""
 
 
 class GeoJsonWriter(ObjectWriter):
     suffix = ".geojson"
+    takes_bands = True
 
     def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
-        geometries = [along_edges(each.patch) for each in objects]
-        content: dict[str, object] = {"type": "FeatureCollection"}
-        if is_georeferenced(image.path):
-            geometries, crs = onto_the_map(geometries, image.path)
-            if crs:
-                content["crs"] = {"type": "name", "properties": {"name": crs}}
-        content["features"] = [
-            {
-                "type": "Feature",
-                "geometry": geometry.__geo_interface__,
-                "properties": {
-                    "class": label,
-                    "confidence": confidence,
-                    **{"objectType": "annotation", "classification": {"name": label}},  # These are QuPath's.
-                    "measurements": {"confidence": confidence},
-                },
-            }
-            for geometry, (label, _, confidence) in zip(geometries, objects)
-        ]
-        write_text(self.files(image.name)[0], json.dumps(content) + "\n")
+        self._write(image, [[(along_edges(patch), label, confidence) for label, patch, confidence in objects]])
+
+    def write_bands(self, image: Subject, bands: Bands) -> None:
+        import shapely
+
+        if self.orientation_of(image) != 1:
+            return super().write_bands(image, bands)
+
+        def joined(pieces: list[Any]) -> Any:
+            return pieces[0] if len(pieces) == 1 else shapely.union_all(pieces).simplify(0)
+
+        names = self.model.classes
+        lots = whole_objects(bands, self.model.rule, self.model.target, along_edges, skipped=[BACKGROUND])
+        self._write(
+            image, ([(joined(each.pieces), names[each.label], each.confidence) for each in lot] for lot in lots)
+        )
+
+    def _write(self, image: Subject, lots: Iterable[list[_Feature]]) -> None:
+        """Features are written lot by lot, since a scene may have millions."""
+        grid = grid_of(image.path) if is_georeferenced(image.path) else None
+        head: dict[str, object] = {"type": "FeatureCollection"}
+        if crs := grid and onto_the_map([], grid)[1]:
+            head["crs"] = {"type": "name", "properties": {"name": crs}}
+        with replacing(self.files(image.name)[0]) as file:
+            file.write(json.dumps(head)[:-1].encode() + b', "features": [')
+            for number, lot in enumerate(filter(None, lots)):
+                outlines, labels, confidences = zip(*lot)
+                placed = onto_the_map(outlines, grid)[0] if grid else outlines
+                features = json.dumps(list(map(_feature, placed, labels, confidences)))[1:-1]
+                file.write(f"{', ' if number else ''}{features}".encode())
+            file.write(b"]}\n")
+
+
+def _feature(geometry: Any, label: str, confidence: float) -> dict[str, Any]:
+    return {
+        "type": "Feature",
+        "geometry": geometry.__geo_interface__,
+        "properties": {
+            "class": label,
+            "confidence": confidence,
+            **{"objectType": "annotation", "classification": {"name": label}},  # These are QuPath's.
+            "measurements": {"confidence": confidence},
+        },
+    }

@@ -8,7 +8,9 @@ import numpy as np
 from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_number, number, parse_value, show_value
 from cloudseg.config.target import Target
 from cloudseg.data.formats.images import encode_image, encode_mask
+from cloudseg.data.formats.maps import is_georeferenced
 from cloudseg.data.pictures import fitted, overlay, with_legend
+from cloudseg.geometry.resize import Size
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.outputs.base import MaskWriter, Subject
 from cloudseg.inference.segmenter import Segmenter
@@ -41,6 +43,7 @@ class PngMasks(MaskWriter):
         self.palettes = _label_palettes(model) if label_values else None
         self.has_no_class = False
         """Whether any pixel that was written has none of the exclusive classes."""
+        self.has_maps = False
 
     def files(self, name: str) -> list[Path]:
         return [folder / f"{name}.png" for folder in self.folders]
@@ -52,6 +55,7 @@ class PngMasks(MaskWriter):
     def write(self, image: Subject, evidence: Evidence) -> None:
         target = self.model.target
         orientation = self.orientation_of(image)  # The mask lies as the photo is stored, so viewers must turn both.
+        self.has_maps |= is_georeferenced(image.path)
         planes = target.as_images(Decision(self.model.rule, evidence))
         for position, (file, plane) in enumerate(zip(self.files(image.name), planes)):
             self.has_no_class |= target.exclusive and plane.max() >= len(target.classes)
@@ -59,6 +63,8 @@ class PngMasks(MaskWriter):
 
     def finish(self) -> None:
         """Write and print what each value means, if the files hold exclusive classes."""
+        if self.has_maps:
+            say("The images are georeferenced, and PNG files are not. --format geotiff puts the masks on the map.")
         if not self.legend_file:
             return
         target = self.model.target
@@ -104,9 +110,14 @@ def _label_palettes(model: SavedModel) -> list[np.ndarray]:
     return list(tables[..., 0] if is_grey else tables)
 
 
+def overlay_size(size: Size) -> Size:
+    return fitted(size, int(np.clip(max(size), *_OVERLAY_SIDE)))
+
+
 def overlay_jpeg(segmenter: Segmenter, path: Path, evidence: Evidence) -> bytes:
     masks = segmenter.rule.masks(evidence)
     reading = segmenter.intakes[0].reading
-    pixels = Decoder(path, reading).pixels(reading, 1)
-    size = fitted(pixels.shape[:2], int(np.clip(max(pixels.shape[:2]), *_OVERLAY_SIDE)))
+    image = Decoder(path, reading)
+    size = overlay_size(image.size(reading))
+    pixels = image.scene(reading).overview(size) if evidence.of_scene else image.pixels(reading, 1)
     return encode_image(with_legend(overlay(pixels, masks, masks, size), segmenter.classes), "jpeg", 90)

@@ -1,5 +1,6 @@
 """What the formats of annotation files share. A subclass parses a file, and turns one item of it into a Shape."""
 
+import math
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +23,7 @@ from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.packed import pack, united
 from cloudseg.data.problems import Note, ProblemKind, Problems
 from cloudseg.geometry import rle
-from cloudseg.geometry.resize import MAX_PIXELS, Size, show_size
+from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, Size, show_size
 from cloudseg.system.errors import Advice, CloudsegError, blaming_the_image, counted, some
 
 T = TypeVar("T")
@@ -136,7 +137,7 @@ class AnnotationFiles(PairedFiles):
             if size := self._size(images, name, sheets, tally):
                 canvas = Canvas(size, self.pairs.images[name])
                 shapes = [shape for file, sheet in sheets for shape in self._shapes(file, sheet, name, canvas, tally)]
-                drawn[name] = size, self._packed(objects_of(shapes), size)
+                drawn[name] = size, self._packed(objects_of(shapes))
         self._check_for_areas(tally)
         classes = tally.names.settle(list(tally.declared), self.place)
         numbers = {key: number for number, key in enumerate(classes)}
@@ -176,7 +177,7 @@ class AnnotationFiles(PairedFiles):
         if not (size and drawn) or drawn == size:
             return size
         is_a_copy = abs(drawn[0] * size[1] - drawn[1] * size[0]) <= 2 * max(*size, *drawn)
-        if is_a_copy and drawn[0] * drawn[1] <= MAX_PIXELS:
+        if is_a_copy and drawn[0] * drawn[1] <= (MAX_PIXELS if math.prod(size) <= MAX_PIXELS else MAX_SCENE_PIXELS):
             tally.rescaled.append(name)
             return drawn
         cure = (
@@ -204,7 +205,7 @@ class AnnotationFiles(PairedFiles):
             elif self.is_stacked and shape.label.strip("_ ").casefold() == BACKGROUND:
                 yield shape._replace(role=Role.ERASER)
 
-    def _packed(self, objects: list[Shape], size: Size) -> dict[str, list[bytes]]:
+    def _packed(self, objects: list[Shape]) -> dict[str, list[bytes]]:
         """The packed objects of each class. If the task keeps no objects, a class has just their union."""
         target = self.data.target
         ignored = [each.edges for each in objects if each.label == IGNORE]
@@ -214,7 +215,7 @@ class AnnotationFiles(PairedFiles):
             ignored.append(rle.without(rle.union(crowds), rle.union([each.edges for each in objects])))
         if target.exclusive:
             stacked = objects if self.is_stacked else sorted(objects, key=lambda each: -rle.area(each.edges))
-            objects = visible_parts(stacked, size)
+            objects = visible_parts(stacked)
         by_class = defaultdict(list, {IGNORE: ignored} if ignored else {})
         for each in objects:
             by_class[each.label].append(each.edges)

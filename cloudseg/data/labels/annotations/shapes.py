@@ -80,12 +80,13 @@ def _cut(shape: Shape, hole: Shape) -> Shape:
     return shape._replace(edges=rle.without(ours, theirs)) if may_meet else shape
 
 
-def visible_parts(shapes: Sequence[Shape], size: Size) -> list[Shape]:
+def visible_parts(shapes: Sequence[Shape]) -> list[Shape]:
     """What is left of each shape when later ones cover earlier ones."""
     if len({shape.label for shape in shapes}) < 2:
         return list(shapes)
-    owners = np.zeros(size[0] * size[1], np.int32)
+    places = np.unique(np.concatenate([shape.edges for shape in shapes]))  # No owner changes between two of these.
+    owners = np.zeros(len(places), np.int32)
     for number, shape in enumerate(shapes, 1):
-        owners[rle.pixels(shape.edges)] = number
+        owners[rle.pixels(np.searchsorted(places, shape.edges))] = number
     found = rle.encode_labels(owners[:, None])
-    return [shape._replace(edges=found[number]) for number, shape in enumerate(shapes, 1) if number in found]
+    return [shape._replace(edges=places[found[number]]) for number, shape in enumerate(shapes, 1) if number in found]

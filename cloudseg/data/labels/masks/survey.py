@@ -57,6 +57,19 @@ class Counted(NamedTuple):
             raise CloudsegError(f"{path}: JPEG cannot keep small mask values; save masks as PNG")
         return Counted(anchors, None, counts, counts, True, np.zeros((2, len(counts)), int))
 
+    @staticmethod
+    def join(parts: Sequence["Counted"]) -> "Counted":
+        """The counts of a layer, from those of its blocks."""
+        if len(parts) == 1:
+            return parts[0]
+        values = np.concatenate([each.values for each in parts])
+        distinct, firsts, places = np.unique(values, axis=0, return_index=True, return_inverse=True)
+        counts = np.hstack([np.vstack([each.pixels, each.solid, each.mingling]) for each in parts])
+        sums = np.array([np.bincount(places.ravel(), row) for row in counts], np.int64)
+        palettes = [each.palette for each in parts if each.palette is not None]
+        palette = np.concatenate(palettes)[firsts] if palettes else None
+        return Counted(distinct, palette, sums[0], sums[1], parts[0].lossy, sums[2:])
+
 
 def _mingling(layer: Layer) -> np.ndarray:
     shown = layer.values if layer.palette is None else layer.palette

@@ -1,0 +1,79 @@
+"""A mask file by window, on its image's grid. A GeoTIFF that lies otherwise on the map is reprojected."""
+
+import threading
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.data.formats import maps
+from cloudseg.data.formats.images import is_tiff, read_header
+from cloudseg.data.formats.masks import Layer, layers_of, read_mask
+from cloudseg.data.formats.stored import decoding, upright
+from cloudseg.geometry.regions import Box
+from cloudseg.geometry.resize import Size
+from cloudseg.system.errors import CloudsegError
+
+
+def lies_otherwise(mask: Path, image: Path) -> bool:
+    """Whether both are on the map, and the mask's pixels are not the image's."""
+    if not (maps.is_georeferenced(mask) and maps.is_georeferenced(image)):
+        return False
+    ours, theirs = read_header(mask).size, read_header(image).size
+    if ours == theirs and maps.placing_of(mask) == maps.placing_of(image):
+        return False
+    with decoding(mask):
+        grids = maps.grid_of(mask), maps.grid_of(image)
+        offset, share = grids[0].against(grids[1])
+    if not share and ours != theirs:
+        raise CloudsegError(f"{mask}: on the map it lies nowhere on {image.name}; check the CRS and transform of both")
+    # A mask of its image's size that lies elsewhere was saved with another file's tags. Its pixels still fit.
+    return bool(share) and (offset > 0.25 or ours != theirs)
+
+
+class MaskFile:
+    """One mask file. Threads may read it at once.
+
+    Args:
+        image: the image that it is to be reprojected onto, if it has to be.
+        turned: whether it is turned as its EXIF orientation says.
+    """
+
+    def __init__(self, path: Path, image: Path | None, turned: bool) -> None:
+        self.path = path
+        self.grid = image and maps.grid_of(image)
+        self.turned = turned
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _whole(self) -> list[Layer]:
+        layers = read_mask(self.path)
+        orientation = read_header(self.path).orientation if self.turned else 1
+        return [replace(layer, codes=upright(layer.codes, orientation)) for layer in layers]
+
+    @cached_property
+    def _raster(self) -> Any:
+        from cloudseg.data.formats.tiff_windows import TiffRaster
+
+        is_turned = self.turned and read_header(self.path).is_turned
+        return TiffRaster(self.path, extras=True) if is_tiff(self.path) and not is_turned else None
+
+    def size(self, by_window: bool) -> Size:
+        if self.grid:
+            return self.grid.size
+        with self._lock:
+            return self._raster.size if by_window and self._raster else self._whole[0].codes.shape[:2]
+
+    def read(self, box: Box | None) -> tuple[list[Layer], np.ndarray | None]:
+        """The layers of a box or of all of it, and booleans for any pixels there that the file does not cover."""
+        if self.grid:
+            with decoding(self.path):
+                values, colour, palette, covered = maps.warped(self.path, self.grid, box or Box(0, 0, *self.grid.size))
+            return layers_of(values, colour, palette), None if covered.all() else ~covered
+        if not box:
+            return self._whole, None
+        if self._raster:
+            return layers_of(*self._raster.stack(box.window)), None
+        return [layer.cropped(box.window) for layer in self._whole], None

@@ -1,0 +1,168 @@
+"""The objects of an image that is predicted in bands. One that crosses from a band into the next stays one object."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from cloudseg.config.target import Target
+from cloudseg.data.packed import pack, unpack
+from cloudseg.geometry import rle
+from cloudseg.geometry.bands import BAND_PIXELS, Rows
+from cloudseg.geometry.outlines import Patch, patches
+from cloudseg.geometry.tiles import bands_of
+from cloudseg.inference.bands import Bands, from_planes
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.rule import Decision, Rule
+from cloudseg.submission.rows import Encoded, encoded
+
+T = TypeVar("T")
+OVERLAP = 128
+"""Touching objects are told apart with so many rows in view above and below a band."""
+
+
+class Numbering:
+    """Gives one class's objects their numbers in the whole image, band by band."""
+
+    def __init__(self, by_watershed: bool) -> None:
+        self.by_watershed = by_watershed
+        self.count = 0
+        self.below: np.ndarray | None = None
+        """The numbers in the next band's first row, as the last band saw them."""
+        self.merged: dict[int, int] = {}
+        """The numbers that the last band has shown to be parts of one object, each with the one that stays."""
+
+    def table(self, labels: np.ndarray, below: np.ndarray | None) -> np.ndarray:
+        """The number for each of a band's own labels. `below` has its labels for the row after its last."""
+        from scipy.cluster.hierarchy import DisjointSet
+
+        links = self._links(labels[0]).T.tolist()
+        same = DisjointSet([each for ours, earlier in links for each in (-ours, earlier)])
+        for ours, earlier in links:
+            same.merge(-ours, earlier)
+        table = np.zeros(max(labels.max(), 0 if below is None else below.max()) + 1, np.int64)
+        self.merged = {}
+        for group in same.subsets():
+            first, *others = sorted(each for each in group if each > 0)
+            table[[-each for each in group if each < 0]] = first
+            self.merged |= dict.fromkeys(others, first)
+        new = np.flatnonzero((np.bincount(labels.ravel(), minlength=len(table)) > 0) & (table == 0))
+        new = new[new > 0]
+        table[new] = self.count + 1 + np.arange(len(new))
+        self.count += len(new)
+        self.below = None if below is None else table[below]
+        return table
+
+    def _links(self, row: np.ndarray) -> np.ndarray:
+        """(2, n): labels in a band's first row, each with an earlier number for the same pixels."""
+        if self.below is None or not (both := (row > 0) & (self.below > 0)).any():
+            return np.zeros((2, 0), int)
+        pairs, shared = np.unique([row[both], self.below[both]], axis=1, return_counts=True)
+        if not self.by_watershed:
+            return pairs
+        # Two watersheds may differ by a pixel where objects touch, and that must not join them.
+        totals = [
+            np.bincount(places, shared)[places]
+            for places in (np.unique(side, return_inverse=True)[1] for side in pairs)
+        ]
+        return np.asarray(pairs[:, 2 * shared > np.minimum(*totals)])
+
+
+class NumberedBand(NamedTuple):
+    top: int
+    evidence: Evidence
+    labels: np.ndarray
+    """(classes, rows, W), numbered within the band."""
+    tables: list[np.ndarray]
+    """For each class, the number in the whole image for each of those."""
+    numberings: list[Numbering]
+
+
+def numbered_bands(bands: Bands, rule: Rule, target: Target) -> Iterator[NumberedBand]:
+    rows, (height, width) = Rows(bands.planes()), bands.size
+    above, below = (OVERLAP, OVERLAP) if target.separates_objects else (0, 1)
+    numberings = [Numbering(target.separates_objects) for _ in target.classes]
+    for band in bands_of(bands.size, max(BAND_PIXELS, 2 * above * width)):
+        top, bottom, _ = band.indices(height)
+        first = max(top - above, 0)
+        planes = rows.between(first, min(bottom + below, height)).swapaxes(0, 1)
+        labels = rule.objects(from_planes(planes))
+        own = slice(top - first, bottom - first)
+        tables = [
+            numbering.table(each[own], each[own.stop] if bottom < height else None)
+            for numbering, each in zip(numberings, labels)
+        ]
+        yield NumberedBand(top, from_planes(planes[:, own]), labels[:, own], tables, numberings)
+
+
+@dataclass
+class Pieces(Generic[T]):
+    """One object, as a piece for each band that it lies in."""
+
+    label: int = 0
+    pieces: list[T] = field(default_factory=list)
+    area: int = 0
+    levels: int = 0
+    """The sum of its pixels' uint8 probabilities."""
+
+    @property
+    def confidence(self) -> float:
+        return round(self.levels / self.area / 255, 6)
+
+    def take_in(self, other: "Pieces[T]") -> None:
+        self.label = other.label
+        self.pieces += other.pieces
+        self.area += other.area
+        self.levels += other.levels
+
+
+def whole_objects(
+    bands: Bands, rule: Rule, target: Target, piece: Callable[[Patch], T], skipped: Collection[str] = ()
+) -> Iterator[list[Pieces[T]]]:
+    """The objects that end in each band. `piece` makes what is kept of a patch, which lies on the whole image.
+
+    The classes in `skipped` have none.
+    """
+    unfinished: list[dict[int, Pieces[T]]] = [defaultdict(Pieces) for _ in target.classes]
+    for top, evidence, labels, tables, numberings in numbered_bands(bands, rule, target):
+        ended = []
+        for label, (objects, table, numbering) in enumerate(zip(unfinished, tables, numberings)):
+            if target.classes[label] in skipped:
+                continue
+            for number, stays in numbering.merged.items():
+                objects[stays].take_in(objects.pop(number))
+            for patch in patches(labels[label]):
+                height, width = patch.mask.shape
+                levels = evidence.maps[label, patch.top : patch.top + height, patch.left : patch.left + width][
+                    patch.mask > 0
+                ]
+                found = Pieces(label, [piece(patch._replace(top=top + patch.top))], len(levels), int(levels.sum()))
+                objects[int(table[patch.number])].take_in(found)
+            going_on = set() if numbering.below is None else set(np.unique(numbering.below).tolist())
+            ended += [objects.pop(number) for number in sorted(objects.keys() - going_on)]
+        yield ended
+
+
+def encoded_as_it_comes(target: Target, rule: Rule, bands: Evidence | Bands, order: str) -> list[Encoded]:
+    """Each class's mask, ready for a table, whether the image was predicted whole or in bands."""
+    if not isinstance(bands, Bands):
+        return encoded(target, Decision(rule, bands), order)
+    size = bands.size
+
+    def packed(mask: np.ndarray, top: int, left: int = 0) -> bytes:
+        return pack(rle.encode_window(mask, top, left, size, order))
+
+    def united(parts: list[bytes]) -> bytes:
+        return pack(rle.union(list(map(unpack, parts))))
+
+    if not target.keeps_objects:
+        by_band = [[packed(mask, top) if mask.any() else None for mask in rule.masks(each)] for top, each in bands]
+        by_class = (list(filter(None, own)) for own in zip(*by_band))
+        return [Encoded([united(own)], [1], size) if own else Encoded(size=size) for own in by_class]
+    found: list[list[tuple[bytes, float]]] = [[] for _ in target.classes]
+    for ended in whole_objects(bands, rule, target, lambda patch: packed(patch.mask > 0, patch.top, patch.left)):
+        for each in ended:
+            found[each.label].append((united(each.pieces), each.confidence))
+    return [Encoded([part for part, _ in own], [sureness for _, sureness in own], size) for own in found]
