@@ -31,7 +31,7 @@ def _pieces(monuseg: Path) -> list[tuple[np.ndarray, np.ndarray]]:
     pieces = []
     for mask_file in sorted(monuseg.glob("*/Binary_masks/*.png")):
         image_file = next(mask_file.parents[1].glob(f"Tissue_Images/{mask_file.name[:23]}*"))
-        image, mask = cv2.imread(str(image_file), cv2.IMREAD_COLOR_RGB), cv2.imread(str(mask_file), 0) > 127
+        image, mask = cv2.imread(str(image_file), cv2.IMREAD_COLOR_RGB), cv2.imread(str(mask_file), 0) > 0
         corners = (np.s_[:_PIECE], np.s_[-_PIECE:])
         pieces += [
             (image[rows, columns], mask[rows, columns] * np.uint8(255)) for rows in corners for columns in corners
