@@ -14,6 +14,8 @@ from benchmarks import (
     fitting,
     gpu_decoding,
     host,
+    labelling,
+    labels,
     loaders,
     objects,
     predicting,
@@ -47,6 +49,8 @@ ON_THE_DATA_ITSELF = [
     "rivals",
     "nnunet",
     "scenes",
+    "labels",
+    "labelling",
 ]
 """These train on `--data` as it is, and take many minutes, so `all` leaves them out."""
 FULL_SIZE = (1400, 2100)
@@ -96,6 +100,8 @@ def main() -> None:
             "coco": lambda: reading.coco(scratch),
             "volumes": lambda: volumes.volumes(scratch),
             "scenes": lambda: scenes.scenes(source, scratch, arguments.set),
+            "labels": lambda: labels.labels(source, scratch, arguments.out.absolute() / "environments", arguments.set),
+            "labelling": lambda: labelling.labelling(source, scratch, arguments.set),
             "related": reading.related,
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),

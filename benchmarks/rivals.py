@@ -24,7 +24,7 @@ from cloudseg.scoring.metrics import Areas, metric_named, points_of, score_of
 from cloudseg.submission.score_volumes import score_volume_folders
 from cloudseg.system.console import table
 
-PACKAGES = {"nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
+PACKAGES = {"cleanlab": "cleanlab==2.9.0", "nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
 
 
 class Setup(NamedTuple):
@@ -43,7 +43,7 @@ SETUPS = [
 ]
 
 
-def _python_of(rival: str, environments: Path) -> Path:
+def python_of(rival: str, environments: Path) -> Path:
     folder = environments / rival
     if not folder.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -88,7 +88,7 @@ def score(setup: Setup, sets: Path, folder: Path, python: Path, minutes: float) 
 
 def on_volumes(root: Path, scratch: Path, environments: Path, configurations: Sequence[str] = ()) -> str:
     """nnU-Net on the Decathlon's hippocampi, with the volumes that `experiment=auto` holds out. Each has its batch."""
-    python = _python_of("nnunet", environments)
+    python = python_of("nnunet", environments)
     catalog = open_source(discover(DataConfig(root=str(root)))).catalog
     held_out = make_folds(catalog, 10) == 0
     rows = []
@@ -117,7 +117,7 @@ def on_volumes(root: Path, scratch: Path, environments: Path, configurations: Se
 def rivals(sets: Path, scratch: Path, environments: Path) -> str:
     rows = []
     for setup in (each for each in SETUPS if (sets / each.data).is_dir()):
-        python = _python_of(setup.rival, environments)
+        python = python_of(setup.rival, environments)
         cells = score(setup, sets, scratch / f"{setup.rival}-{setup.data}", python, MINUTES)
         rows.append([setup.data, PACKAGES[setup.rival], *cells])
     return table(["data", "rival", "test Dice", "its time"], rows)

@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +26,8 @@ def pytest_runtest_setup(item):
     for marker, variable in SWITCHES.items():
         if item.get_closest_marker(marker) and not os.environ.get(variable):
             pytest.skip(f"{variable} is not set")
+    if item.get_closest_marker("browser") and not shutil.which("chromium"):
+        pytest.skip("chromium is not on the PATH")
     if item.get_closest_marker("gpu"):
         import torch
 
@@ -42,6 +45,23 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _reports_on_request():
+    """A report takes longer than a tiny run. So the quick tests write one only under `with_reports`."""
+    from cloudseg.commands import conclusion
+
+    in_full = conclusion.report_on
+    with pytest.MonkeyPatch.context() as patch:
+        if not os.environ.get(SWITCHES["slow"]):
+            patch.setattr(conclusion, "report_on", lambda *arguments: None)
+        yield in_full
+
+
+@pytest.fixture
+def with_reports(_reports_on_request, monkeypatch):
+    monkeypatch.setattr("cloudseg.commands.conclusion.report_on", _reports_on_request)
 
 
 @pytest.fixture(scope="session")

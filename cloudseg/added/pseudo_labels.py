@@ -24,8 +24,8 @@ from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError, some, warn
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, parallel_map
 from cloudseg.system.user_code import code_digest
 

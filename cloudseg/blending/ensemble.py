@@ -17,9 +17,9 @@ from cloudseg.scoring.predictions import Prediction, PredictionFile
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import Summary
-from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, sparing_map
 
 _OPEN_FILES = 100

@@ -16,7 +16,7 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import DICE
 from cloudseg.scoring.scores import Scores, cross_fitting_parts
-from cloudseg.system.console import progress
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, sparing_map
 
 _LONGER_SIDE = 96

@@ -5,7 +5,7 @@ from pathlib import Path
 from cloudseg.blending.choice import Choice
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.blending.fitted_ensemble import FittedEnsemble
-from cloudseg.scoring.summary import show_summary
+from cloudseg.scoring.score_table import show_scores
 from cloudseg.system.console import say, table
 from cloudseg.system.errors import counted, some, warn
 
@@ -30,7 +30,7 @@ def show_choice(choice: Choice) -> None:
     elif isinstance(ensemble, FittedEnsemble):
         say(f"There is one run to choose from: {pool.models[0].path}.")
     summary = ensemble.summary
-    say(show_summary(summary, ensemble.lead.metric.name, ensemble.lead.catalog.noun))
+    say(show_scores(summary, ensemble.scores, ensemble.lead.config.data.validation))
     best = max(alone, key=alone.__getitem__, default=None)
     if best and round(alone[best], 4) > round(summary.score, 4):
         warn(f"The blend's {summary.score:.4f} is below its best member's {alone[best]:.4f}. That is {best}.")

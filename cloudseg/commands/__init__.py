@@ -4,8 +4,8 @@ Only the file of the command that was typed is imported, and torch only once tha
 """
 
 COMMANDS = {
-    "train": "prepare if needed, train, score out of fold, and write the submission",
-    "prepare": "build the store only; resize=all builds every tier from one decode",
+    "train": "train, score on held-out images, write a report, and predict any test images",
+    "prepare": "only decode and resize the images into the cache; resize=all does so for every size",
     "inspect": "check the data, print what was understood, and draw a contact sheet",
     "bench": "say where an epoch's time goes on this machine, and what to change",
     "export": "write a resized copy of the data set to output=FOLDER",

@@ -61,6 +61,7 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     if not on_cluster:
         with importing("cloudseg.experiments.sweep"):  # Loading torch takes seconds, and preparing needs none of it.
             stores.open_all()
+    from cloudseg.commands.conclusion import conclude
     from cloudseg.commands.overrides.slurm import cluster_launcher
     from cloudseg.experiments import sweep
     from cloudseg.experiments.dropping import train_and_drop
@@ -85,6 +86,9 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     for name, run in outcome.by_arm.items():
         if (test := tests[name]) and not (outcome.stopped or run.folder.label.dropped):
             score_test_split(run, configs[name].data.test or "", test, f"{name}: " if name else "")
+    for name, run in outcome.by_arm.items():
+        if not outcome.stopped and not on_cluster:
+            conclude(run, configs[name], stores, None if multirun else overrides)
     if outcome.failed:
         raise CloudsegError(
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
@@ -108,11 +112,12 @@ def _say_what_is_submitted(run: Run) -> None:
         say(f"{run.submission} is from {counted(len(folds), 'finished fold')}.")
     elif folds:
         command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
-        say(f"There is no submission from its {counted(len(folds), 'finished fold')} yet. To write one now: {command}")
+        finished = counted(len(folds), "finished fold")
+        say(f"There are no test predictions from its {finished} yet. To write them now: {command}")
     elif run.submission.exists():
         say(f"{run.submission} is from a model whose training is not finished.")
     else:
-        say(f"There is no submission yet: no fold of {run.path} is finished.")
+        say(f"There are no test predictions yet: no fold of {run.path} is finished.")
 
 
 def _compare(runs: Sequence[Run], output: Path) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from cloudseg.blending.models import model_of_run
 from cloudseg.commands.flags import add_overwrite, add_trust_code
-from cloudseg.comparison.comparison import Comparison
 from cloudseg.comparison.errors import FALSE_ALARM, SHOWN, Errors, Section, changes, paired
-from cloudseg.comparison.report import write_report
+from cloudseg.comparison.pixels import from_files
+from cloudseg.comparison.report import write_run_report
 from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.runs.outputs import Output
@@ -30,18 +30,29 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--every-fold", action="store_true", help="show the doubted labels to every fold's model; this needs the data"
     )
+    parser.add_argument("--labels", action="store_true", help="rank and draw the labels that look wrong")
+    parser.add_argument("--json", action="store_true", help="with --labels: print the whole ranking as JSON")
     add_overwrite(parser)
     add_trust_code(parser)
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.labels and (arguments.against or arguments.every_fold):
+        raise CloudsegError("--labels judges one run's held-out predictions. Remove --against and --every-fold.")
+    if arguments.json and not arguments.labels:
+        raise CloudsegError("--json prints the ranking of --labels. Add that, or write every mask with --csv FILE.")
     ours, theirs = (path and Run(path, trust_code=arguments.trust_code) for path in (arguments.run, arguments.against))
     output = arguments.csv and Output(
         arguments.csv, arguments.overwrite, [each.config.data for each in (ours, theirs) if each]
     )
     if output:
         output.check([arguments.csv])
-    show_errors(ours, theirs, arguments.csv, arguments.every_fold)
+    if arguments.labels:
+        from cloudseg.commands.suspect_labels import show_suspects
+
+        show_suspects(ours, arguments.csv, arguments.json)
+    else:
+        show_errors(ours, theirs, arguments.csv, arguments.every_fold)
     if output:
         output.note(arguments.csv)
 
@@ -60,12 +71,14 @@ def show_errors(run: Run, against: Run | None, csv: Path | None, every_fold: boo
     if csv:
         _write_csv(csv, errors, theirs)
         say(f"Every mask: {csv}")
+    pixels = from_files(run)
     try:
-        write_report(Comparison([run]), run.path / "report.html", sections)
+        if pixels or not run.folder.report.exists():  # Without the data, it would lose its pictures.
+            write_run_report(errors, pixels, run.folder.report, sections)
     except CloudsegError as error:  # Runs are often read from a read-only copy.
         warn(f"No report was written. {error}")
     else:
-        say(f"Pictures: {run.path / 'report.html'}")
+        say(f"Pictures: {run.folder.report}")
 
 
 def _write_csv(path: Path, errors: Errors, theirs: Errors | None) -> None:

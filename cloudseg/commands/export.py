@@ -22,9 +22,10 @@ from cloudseg.data.stores.store import Store
 from cloudseg.data.unused import name_added_data
 from cloudseg.geometry import rle
 from cloudseg.submission.rows import Encoded, Line, SubmissionRows
-from cloudseg.system.console import progress, say
+from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.files import building, locked
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import parallel_map
 
 _SUFFIXES = {"png": ".png", "jpeg": ".jpg"}

@@ -30,7 +30,7 @@ from cloudseg.experiments.assignment import assign_folds
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import show_shape
 from cloudseg.geometry.resize import show_size
-from cloudseg.submission.rows import SubmissionRows
+from cloudseg.submission.rows import SubmissionRows, title_for
 from cloudseg.system.console import byte_size, say, table
 from cloudseg.system.errors import LISTED, CloudsegError, counted, noting_warnings, printable, refuse, some, warn
 from cloudseg.system.files import write_text
@@ -70,8 +70,8 @@ def inspect(config: Config) -> None:
             say(note)
         for message in catalog.warnings_at(tier.size):
             warn(message)
-        say(f"Store at {tier}: {byte_size(raw_bytes(source, tier))}")
-        say(f"Scores and submissions: at {show_size(data.scoring_size)} size")
+        say(f"Cached copy at {tier}: {byte_size(raw_bytes(source, tier))}")
+        say(f"Scores and predictions: at {show_size(data.scoring_size)} size")
         if data.note and not data.target.keeps_objects:
             say(data.note)
         store = LiveStore(source, catalog, tier)
@@ -92,11 +92,12 @@ def inspect(config: Config) -> None:
             test, test_problems = _read_all(open_source(layout, "test", cache.folder, catalog.reading), cache)
             problems += test_problems
             rows = SubmissionRows.of(layout.sample, data, test, catalog)
-            say(f"Test data: {counted(len(test), test.noun)}, for a submission of {counted(len(rows.lines), 'row')}")
+            kind = "submission" if title_for(layout.sample, data) == "Submission" else "table"
+            say(f"Test data: {counted(len(test), test.noun)}, for a {kind} of {counted(len(rows.lines), 'row')}")
         except CloudsegError as error:
             problems.append(str(error))
     else:
-        say("Test data: none, so no submission will be written")
+        say(f"Test data: none{', so no submission will be written' if layout.sample else ''}")
     for message in source.problems.warnings:
         warn(message)
     cure = "Mend or replace them. data.skip_bad=true trains without the bad images."

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,9 +27,10 @@ from cloudseg.runs.outputs import Output
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded, write_header_alone
-from cloudseg.system.console import progress, say
+from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, refuse
 from cloudseg.system.files import write_bytes
+from cloudseg.system.progress import progress
 
 T = TypeVar("T")
 
@@ -37,13 +39,17 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a run or a pack; several are blended")
     parser.add_argument("--images", required=True, nargs="+", metavar="PATH", help="files, a folder or a pattern")
     parser.add_argument(
-        "--out", required=True, type=Path, metavar="PATH", help="a folder, a .csv file, or COCO's .json file"
+        "--out", type=Path, metavar="PATH", help="for the masks: a folder, a .csv file, or COCO's .json"
     )
+    parser.add_argument(
+        "--table", type=Path, metavar="FILE", help="a .csv of each class's area, objects, confidence and uncertainty"
+    )
+    parser.add_argument("--objects", action="store_true", help="give that table a row for each object")
     parser.add_argument(
         "--format",
         type=str.lower,
         choices=["png", "rle", "geotiff", *OBJECT_WRITERS, *VOLUME_FORMATS],
-        help="(default: rle for a .csv; else png, or geotiff for huge images, or nifti or tiff for volumes)",
+        help="(default: rle for .csv, coco for .json, geotiff for huge images, nifti or tiff for volumes, else png)",
     )
     parser.add_argument("--overlay", action="store_true", help="also draw the masks over the images")
     parser.add_argument(
@@ -60,7 +66,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    predict(Request(**vars(arguments)))
+    predict(Request.of(vars(arguments)))
 
 
 def predict(request: Request) -> None:
@@ -70,7 +76,7 @@ def predict(request: Request) -> None:
         (predict_volumes if model.has_volumes else _predict_images)(request, model)
     except NoImages:
         request.output(model, []).check([request.out])
-        if not write_header_alone(request.sample, model.config.data, request.out):
+        if request.only_measures or not write_header_alone(request.sample, model.config.data, request.out):
             raise
 
 
@@ -84,7 +90,10 @@ def _predict_images(request: Request, model: SavedModel) -> None:
     size = model.config.data.scoring_size if request.as_table else None
     size = parse_tier(request.size, "--size") if request.size else size
     output = request.output(model, images.values())
-    if request.as_table:
+    if request.only_measures:
+        done, bad = _predict_each(request, model, images, size, output, lambda *_: None)
+        report(request, len(done), bad, size)
+    elif request.as_table:
         _predict_table(request, model, with_ids(images, model.config.data.id_pattern), size, output)
     else:
         _predict_files(request, model, images, size, output)
@@ -161,7 +170,7 @@ def _predict_each(
     finish: Callable[[int, Evidence | Bands], T],
 ) -> tuple[dict[int, T], list[str]]:
     """What `finish` gives for each image that can be read, by its position, and the faults of the others."""
-    paths = list(images.values())
+    ids, paths = list(images), list(images.values())
     overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
     output.check(overlays)
     segmenter = segmenter_of(
@@ -172,10 +181,14 @@ def _predict_each(
     def finished(position: int, found: Evidence | Bands) -> tuple[int, T]:
         if overlays and isinstance(found, Bands):
             found.small_size = overlay_size(found.size)
-        result = finish(position, found)
+        has_two_uses = table and not request.only_measures
+        with found.again() if has_two_uses and isinstance(found, Bands) else nullcontext(found) as repeated:
+            result = finish(position, found)
+            if table:
+                table.add_image(position, ids[position], paths[position], repeated)
         if overlays:
             evidence = found.small if isinstance(found, Bands) else found
-            write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence))
+            write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence, model.colours))
             output.note(overlays[position])
         return position, result
 
@@ -183,7 +196,8 @@ def _predict_each(
         is_named = isinstance(error, BadImage) and error.file == paths[position]
         bad.append(str(error) if is_named else f"{paths[position]}: {error}")
 
-    done = dict(progress(segmenter.stream(paths, size, finished, skip, finished), len(paths), "Predicting"))
-    if not done:
-        refuse(bad or ["the sample names none of them"], "the images", "Nothing was written.")
+    with request.measuring(model, output) as table:
+        done = dict(progress(segmenter.stream(paths, size, finished, skip, finished), len(paths), "Predicting"))
+        if not done:
+            refuse(bad or ["the sample names none of them"], "the images", "Nothing was written.")
     return done, bad

@@ -1,8 +1,10 @@
 """What `cloudseg predict` was asked for, the checks on that, and its closing lines."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.formats.images import SUFFIXES
@@ -11,6 +13,7 @@ from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.geometry.resize import Size, parse_tier, show_size
 from cloudseg.inference.outputs.formats import OBJECT_WRITERS
+from cloudseg.inference.outputs.measurements import Measurements
 from cloudseg.runs.outputs import Output
 from cloudseg.runs.saved import SavedModel
 from cloudseg.submission.check import check
@@ -38,10 +41,30 @@ class Request:
     format: str | None = None
     backend: str | None = None
     slide: bool | None = None
+    table: Path | None = None
+    objects: bool = False
+
+    @staticmethod
+    def of(arguments: dict[str, Any]) -> "Request":
+        """Without `--out`, the measurements are the only output. A .json file is COCO's, unless a format is named."""
+        if not (out := arguments["out"] or arguments["table"]):
+            raise CloudsegError(
+                "Say what to write: --out FOLDER for masks, --table FILE.csv for measurements, or both."
+            )
+        if arguments["out"] and arguments["table"] and out.resolve() == arguments["table"].resolve():
+            raise CloudsegError(f"--out and --table are both {out}. Give each its own, or leave out --out.")
+        is_json = out.suffix.lower() == ".json" and not out.is_dir() and bool(arguments["out"])
+        request = Request(**arguments)
+        return replace(request, out=out, format=request.format or ("coco" if is_json else None))
+
+    @property
+    def only_measures(self) -> bool:
+        return self.out == self.table
 
     @property
     def as_table(self) -> bool:
-        return self.out.suffix.lower() == ".csv"
+        """Whether the masks are written as RLE."""
+        return self.out.suffix.lower() == ".csv" and not self.only_measures
 
     @property
     def as_objects(self) -> bool:
@@ -49,7 +72,8 @@ class Request:
 
     @property
     def is_one_file(self) -> bool:
-        return self.as_table or (self.format == "coco" and self.out.suffix.lower() == ".json" and not self.out.is_dir())
+        is_coco = self.format == "coco" and self.out.suffix.lower() == ".json" and not self.out.is_dir()
+        return self.as_table or is_coco or self.only_measures
 
     @property
     def overlays(self) -> Path:
@@ -58,6 +82,21 @@ class Request:
     def output(self, model: SavedModel, images: Iterable[Path]) -> Output:
         named = [path for path in map(Path, self.images) if path.is_file()]  # A list of images is an input too.
         return Output(self.out, self.overwrite, [member.config.data for member in model.members], [*images, *named])
+
+    @contextmanager
+    def measuring(self, model: SavedModel, output: Output) -> Iterator[Measurements | None]:
+        """Gives the table to fill, if one was asked for, and writes it afterwards."""
+        if not self.table:
+            yield None
+            return
+        own = Output(self.table, self.overwrite, output.data, [*output.inputs, *filter(None, [self.sample])])
+        own.check([self.table])
+        yield (measurements := Measurements(model, self.objects))
+        measurements.write(self.table)
+        own.note(self.table)
+        say(f"Measurements: {self.table}")
+        if len(measurements.images) > 1:
+            say(f"The model is least sure of {', '.join(measurements.most_uncertain(5))}.")
 
     def rows(self, model: SavedModel, ids: list[str]) -> SubmissionRows:
         """The rows of the table, for images with these ids."""
@@ -88,7 +127,7 @@ class Request:
 
 def report(request: Request, count: int, bad: list[str], size: Size | None, noun: str = "image") -> None:
     where = f"{show_size(size)}" if size else f"each {noun}'s own size"
-    say(f"Predicted {counted(count, noun)} at {where}: {request.out}")
+    say(f"Predicted {counted(count, noun)} at {where}{'.' if request.only_measures else f': {request.out}'}")
     if request.overlay:
         say(f"Overlays: {request.overlays}")
     left = "have empty masks" if request.sample else "are left out"
@@ -100,6 +139,9 @@ def report(request: Request, count: int, bad: list[str], size: Size | None, noun
 
 def check_out(request: Request) -> None:
     out = request.out
+    _check_table(request)
+    if request.only_measures:
+        return
     if request.sample and not request.as_table:
         raise CloudsegError(f"--sample gives the rows of a table. End --out with .csv; got {out}.")
     if request.format and (request.format == "rle") != request.as_table:
@@ -110,8 +152,6 @@ def check_out(request: Request) -> None:
         raise CloudsegError(
             f"--label-values is for PNG files, and this writes {request.format or 'a table'}. Remove it."
         )
-    if not request.format and out.suffix.lower() == ".json" and not out.is_dir():
-        warn(f"{out} will be a folder of PNG masks. For a COCO file, add --format coco.")
     if request.format == "geotiff" and request.size and parse_tier(request.size, "--size"):
         raise CloudsegError("--format geotiff writes each mask on its image's own grid. Remove --size.")
     if request.as_objects:
@@ -120,10 +160,12 @@ def check_out(request: Request) -> None:
         out.is_dir()
         if request.as_table
         else out.is_file()
-        or (out.suffix.lower() in SUFFIXES and not out.is_dir())
+        or (out.suffix.lower() in (*SUFFIXES, ".json", ".geojson") and not out.is_dir())
         or (is_volume_file(out.name) and not out.is_dir())
     ):
-        raise CloudsegError(f"--out is a folder for the masks' files, or a file that ends in .csv; got {out}.")
+        raise CloudsegError(
+            f"--out is a folder for the masks' files, or a file that ends in .csv, or in .json for COCO; got {out}."
+        )
     if request.sample and out.exists() and request.sample.exists() and out.samefile(request.sample):
         raise CloudsegError(f"--out would overwrite the sample, {out}. Name another file.")
     if not (request.as_table or request.as_objects) and any(
@@ -132,6 +174,19 @@ def check_out(request: Request) -> None:
         raise CloudsegError(f"--out is the folder of the images, {out}. Name another folder.")
     with writing(out):
         (out.parent if request.is_one_file else out).mkdir(parents=True, exist_ok=True)
+
+
+def _check_table(request: Request) -> None:
+    table = request.table
+    if request.objects and not table:
+        raise CloudsegError("--objects gives the measurements a row for each object. Add --table FILE.csv.")
+    if request.only_measures and (request.format or request.sample or request.label_values):
+        raise CloudsegError("--format, --sample and --label-values are about the masks. Add --out for those.")
+    if table and (table.suffix.lower() != ".csv" or table.is_dir()):
+        raise CloudsegError(f"--table is a file that ends in .csv; got {table}.")
+    if table:
+        with writing(table):
+            table.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _check_for_objects(request: Request) -> None:

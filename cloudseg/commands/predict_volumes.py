@@ -13,9 +13,10 @@ from cloudseg.inference.outputs.volumes import VOLUME_FORMATS, LabelWriter, enco
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded
-from cloudseg.system.console import progress, say
+from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, refuse
 from cloudseg.system.files import write_bytes
+from cloudseg.system.progress import progress
 
 
 def predict_volumes(request: Request, model: SavedModel) -> None:
@@ -27,7 +28,7 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
     scans = find_scans(request.images, model.members[0].reading.modalities, data, [request.out, request.overlays])
     output = request.output(model, (file for scan in scans for file in scan.files))
     writer = LabelWriter(request.out, model, request.format)
-    files = [request.out] if request.as_table else list(map(writer.file, scans))
+    files = [request.out] if request.is_one_file else list(map(writer.file, scans))
     if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
         raise CloudsegError(f"A prediction would overwrite the volume {clash}. Name another folder with --out.")
     if len(set(files)) < len(files):
@@ -46,9 +47,11 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
             rles.update(
                 enumerate(encoded_slices(masks, scan.grid, data.order_or(model.order)), sum(map(len, ids[:position])))
             )
-        else:
+        elif not request.only_measures:
             writer.write(scan, masks, evidence)
             output.note(files[position])
+        if table:
+            table.add_volume(position, scan.name, scan.grid, evidence)
         if overlays:
             write_bytes(overlays[position], planes_jpeg(model, scan, masks))
             output.note(overlays[position])
@@ -63,12 +66,13 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
         model.on_backend(request.backend).sliding(request.slide), request.device, request.trust_code
     )
     stream = segmenter.stream(scans, parse_tier(request.size, "--size"), finish, skip)
-    if not (done := len(list(progress(stream, len(scans), "Predicting")))):
-        refuse(bad, "the volumes", "Nothing was written.")
+    with request.measuring(model, output) as table:
+        if not (done := len(list(progress(stream, len(scans), "Predicting")))):
+            refuse(bad, "the volumes", "Nothing was written.")
     if rows:
         request.write_table(model, rows, rles, lost, None)
         output.note(request.out)
-    else:
+    elif not request.only_measures:
         say(writer.legend)
     report(request, done, bad, None, "volume")
 

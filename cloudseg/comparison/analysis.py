@@ -12,6 +12,7 @@ from cloudseg.comparison.smooth import SmoothTest
 from cloudseg.comparison.statistics import Difference
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run
+from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.metrics import DICE, score_of, show_score
 from cloudseg.system.errors import CloudsegError, counted, unknown
 
@@ -73,7 +74,7 @@ class Analysis:
         resampled: tuple[float | None, float | None] = None, None
         if arm is not self.arms[0]:
             ours, baseline = (np.stack([seed.unit_totals for seed in each.seeds]) for each in (arm, self.arms[0]))
-            resampled = statistics.bootstrap(self.metric, ours, baseline)
+            resampled = bootstrap(self.metric, ours, baseline)
         dice = arm.dice_by_class
         return {
             "arm": arm.name,
@@ -132,6 +133,10 @@ class Analysis:
             return (
                 f"There is one arm, with {self.metric.name} {self.arms[0].score:.4f}, and nothing to compare it with."
             )
+        if self.recommended is None and self.arms[0].run.config.data.validation:
+            return (
+                "Cannot tell from one split whether any arm is better: use folds, with data.validation=null fold=all."
+            )
         if self.recommended is None:
             return "Cannot tell from one fold whether any arm is better: train more of them, with fold=all."
         phrases = {
@@ -159,10 +164,15 @@ class Analysis:
     def setting(self) -> str:
         """What was compared, and on what."""
         first = self.arms[0]
-        arms = f"{len(self.arms)} arms that differ in: {', '.join(first.settings)}" if first.settings else "1 arm"
+        differ = f"{len(self.arms)} arms (sets of settings) that differ in: {', '.join(first.settings)}. "
+        folds = (
+            "The validation split"
+            if first.run.config.data.validation
+            else f"{len(self.folds)} of {first.run.fold_count} folds"
+        )
         images = counted(len(first.seeds[0].folds), self.noun)
         return (
-            f"{arms}. {len(self.folds)} of {first.run.fold_count} folds, {images}, "
+            f"{differ if first.settings else ''}{folds}, {images}, "
             f"{counted(len(first.seeds), 'seed')}, scored at {show_size(first.run.config.data.scoring_size)} size. "
             f"Predicting nothing scores {first.seeds[0].empty_score:.4f}."
         )

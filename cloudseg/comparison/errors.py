@@ -1,5 +1,6 @@
 """Where a run loses its score: the loss of each held-out mask, and sums of those that add up to one minus the score."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.runs.comparable import can_blend, check_comparable, shared_folds
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
-from cloudseg.scoring.metrics import scores_or_nan
+from cloudseg.scoring.ceiling import ceiling
+from cloudseg.scoring.metrics import Areas, Metric, scores_or_nan
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import counted
 from cloudseg.system.files import is_whole
@@ -23,6 +25,7 @@ KINDS = ("missed", "shape", "false alarm")
 MISSED, SHAPE, FALSE_ALARM = range(3)
 SHOWN = 8
 _WITNESSES = 9
+_CEILING_PIXELS = 2 * 10**7
 
 
 class Section(NamedTuple):
@@ -30,6 +33,12 @@ class Section(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     text_columns: int = 1
+
+
+def kinds_of(metric: Metric, areas: Areas, points: np.ndarray) -> np.ndarray:
+    """The kind of error that each mask has, if it has any, as a position in `KINDS`."""
+    earned = areas.overlap if metric.by_volume else points[..., 0]
+    return np.select([areas.true == 0, earned <= 0], [FALSE_ALARM, MISSED], SHAPE)
 
 
 @dataclass(frozen=True)
@@ -62,13 +71,24 @@ class Errors:
     @cached_property
     def kinds(self) -> np.ndarray:
         scores = self.scores
-        earned = scores.areas.overlap if scores.metric.by_volume else scores.points[..., 0]
-        return np.select([scores.areas.true == 0, earned <= 0], [FALSE_ALARM, MISSED], SHAPE)
+        return kinds_of(scores.metric, scores.areas, scores.points)
 
     @cached_property
     def wrong(self) -> np.ndarray:
         """Whether a mask is missed or is a false alarm."""
         return (self.kinds != SHAPE) & (self.lost > 0)
+
+    @cached_property
+    def ceiling(self) -> float | None:
+        """What a perfect model would score at the run's tier. It is None if images are not made smaller."""
+        run, first = self.run, self.run.catalog.entries[0]
+        if math.prod(first.size_at(run.tier)) >= math.prod(run.config.data.scoring_size or first.size):
+            return None
+        size, images = (
+            run.config.data.scoring_size,
+            int(np.clip(_CEILING_PIXELS / math.prod(run.config.data.scoring_size or first.size), 8, 100)),
+        )
+        return ceiling(self.scores.catalog, run.tier, size, self.scores.metric, images, run.config.rule)
 
     @property
     def noun(self) -> str:
@@ -176,7 +196,10 @@ class Errors:
             ]
             for row, label, presence in doubted[:SHOWN]
         ]
-        title = f"Labels that {who} disagrees with: {len(doubted):,}, the surest first"
+        part = (
+            f"the {SHOWN} surest of {len(doubted):,}" if len(doubted) > SHOWN else f"{len(doubted):,}, the surest first"
+        )
+        title = f"Masks that {who} finds absent or present against their labels: {part}"
         return Section(title, [self.noun, "class", "labelled", "predicted presence"], rows, 3)
 
     def sections(self, doubts: Section | None = None) -> list[Section]:
@@ -185,6 +208,12 @@ class Errors:
             who = f"each of {len(witnesses)} runs" if len(witnesses) > 1 else "this run"
             doubts = self.doubts(self.doubted(witnesses), who)
         found = self.by_class(), self.by_size(), self.confusions(), self.worst_images(), doubts
+        return [section for section in found if section.rows]
+
+    def overview(self) -> list[Section]:
+        """The sections that a report's gallery does not show better."""
+        several = len(self.scores.catalog.classes) > 1
+        found = [self.by_class(), self.by_size(), self.confusions()] if several else [self.by_size()]
         return [section for section in found if section.rows]
 
     def rows(self) -> list[dict[str, Any]]:

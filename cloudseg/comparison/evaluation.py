@@ -1,17 +1,18 @@
 """The Evaluation: a model's scores on a labelled data set, as text, JSON, a table of images and a report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cloudseg.comparison.statistics import bootstrap
+from cloudseg.comparison.errors import KINDS, kinds_of
+from cloudseg.comparison.gallery import Card, how_many, sign_of, with_scores, worth_showing
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.runs.records import Picture
+from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.marks import Marks, areas_of_all, points_in
 from cloudseg.scoring.metrics import (
     DICE,
@@ -26,6 +27,7 @@ from cloudseg.scoring.metrics import (
 )
 from cloudseg.system.console import table
 from cloudseg.system.errors import counted
+from cloudseg.system.threads import sparing_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,8 +45,8 @@ class Evaluation:
     size: Size | None
     trained_on: Sequence[bool]
     """For each image, whether the model has learned from it."""
-    best: Sequence[Picture] = ()
-    worst: Sequence[Picture] = ()
+    draw: Callable[[int], Card] = lambda place: {}
+    """Makes the card of the image at a position, without its scores."""
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -78,6 +80,19 @@ class Evaluation:
             }
         rows = np.transpose(list(columns.values())).tolist()
         return {name: dict(zip(columns, row)) for name, row in zip(self.catalog.classes, rows)}
+
+    def cards(self) -> list[Card]:
+        """Those of the images that a report shows."""
+        kinds, metric = kinds_of(self.metric, self.areas, self.points), self.metric
+        wrong = self.areas.predicted + self.areas.true > 2 * self.areas.overlap
+        scores = metric.score(self.points) * sign_of(metric)
+        places = worth_showing(scores, (self.areas.predicted + self.areas.true).any(axis=1), how_many(self.catalog))
+
+        def card(place: int) -> Card:
+            own = [KINDS[kind] if is_wrong else None for kind, is_wrong in zip(kinds[place], wrong[place])]
+            return with_scores(self.draw(place), metric, self.points[place], own)
+
+        return list(sparing_map(card, places, self.catalog.most_voxels))
 
     @property
     def image_columns(self) -> dict[str, list[Any]]:

@@ -1,13 +1,14 @@
 """Drawing the small pictures that a run folder keeps, so that its report needs no data."""
 
 import base64
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.data.formats.images import encode_image
-from cloudseg.data.pictures import as_rgb, fitted, overlay
+from cloudseg.data.pictures import Colour, as_rgb, fitted, overlay
 from cloudseg.data.planes import image_to_show, masks_to_show
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.tiles import bands_of
@@ -25,9 +26,11 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def drawn_over(image: np.ndarray, masks: np.ndarray, truth: np.ndarray) -> str:
+def drawn_over(image: np.ndarray, masks: np.ndarray, truth: np.ndarray, colours: Sequence[Colour]) -> str:
     """A small picture of an image under its predicted and true masks, as a data URI."""
-    return data_uri(encode_image(overlay(image, masks, truth, fitted(masks.shape[1:], SIDE)), "jpeg", 85), "jpeg")
+    return data_uri(
+        encode_image(overlay(image, masks, truth, fitted(masks.shape[1:], SIDE), colours), "jpeg", 85), "jpeg"
+    )
 
 
 def best_and_worst(scores: np.ndarray, true_areas: np.ndarray) -> tuple[list[int], list[int]]:
@@ -47,9 +50,8 @@ def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
         row = int(scores.counts.rows[place])
         masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
         image = image_to_show(store.catalog, row, store.read(row).image, store.tier)
-        uri = drawn_over(
-            image, *(masks_to_show(store.catalog, row, each) for each in (masks, ensemble.truth(row).masks))
-        )
+        predicted, true = (masks_to_show(store.catalog, row, each) for each in (masks, ensemble.truth(row).masks))
+        uri = drawn_over(image, predicted, true, store.catalog.colours)
         return Picture(store.ids[row], uri, float(dice[place]), float(by_image[place]))
 
     best, worst = best_and_worst(by_image, scores.counts.true)

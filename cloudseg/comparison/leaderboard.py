@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 WIDEST = 100
 _NAME_WIDTH = 16
+_APART = "\0"
+"""It stands before the hashes in a group's key, until the group is named."""
 _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 _VAGUE = ("name", "mode", "size", "head", "code", "custom", "weights", "bce", "dice", "scale")
 """A key is shown by its last word, unless that is one of these."""
@@ -50,6 +52,10 @@ class Standing:
     error: str | None = None
     group: str = "Damaged runs"
     """Runs can be compared only within a group."""
+    data: str = ""
+    """The data set's folder, or its competition."""
+    split: str | None = None
+    """The fixed split that was held out in place of folds, if any."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Its values of the keys that differ within its group."""
 
@@ -83,7 +89,9 @@ def _standing(path: Path) -> Standing:
         created=identity.created,
         status="failed" if failure else _status(run, len(folds), summary),
         error=failure,
-        group=f"{config.metric} at {size} size (data {identity.data_hash[:6]}, folds {identity.split_hash[:6]})",
+        group=f"{config.metric} at {size} size{_APART}{identity.data_hash}{identity.split_hash}",
+        data=config.data.title,
+        split=config.data.validation,
         settings=experiment_of(run),
     )
 
@@ -103,6 +111,7 @@ def standings(folder: str | os.PathLike[str]) -> list[Standing]:
         raise CloudsegError(f"{folder} holds no runs. Give a folder that `cloudseg train` wrote to.")
     name_added_data([each.settings for each in found])
     _join_comparable_groups(found)
+    _name_groups(found)
     for members in _groups(found).values():
         flat = [_flattened(each.settings) for each in members]
         keys = dict.fromkeys(key for settings in flat for key in settings)
@@ -122,6 +131,17 @@ def _join_comparable_groups(found: Sequence[Standing]) -> None:
             leads.setdefault(alike, lead)
             for standing in found:
                 standing.group = alike if standing.group == title else standing.group
+
+
+def _name_groups(found: Sequence[Standing]) -> None:
+    """Give each group the name of its data. Groups that would share a name are numbered, the oldest first."""
+    seen = Counter[str]()
+    for key, members in sorted(_groups(found).items(), key=lambda item: min(each.created for each in item[1])):
+        if _APART in key:
+            title = f"{min(members, key=lambda each: each.created).data}, {key.partition(_APART)[0]}"
+            seen[title] += 1
+            for each in members:
+                each.group = title if seen[title] == 1 else f"{title} ({seen[title]}: other labels or held-out images)"
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
@@ -204,7 +224,11 @@ def _cells(standing: Standing) -> list[str]:
         "-" if standing.score is None else f"{standing.score:.4f}",
         "-" if standing.standard_error is None else f"{standing.standard_error:.4f}",
         f"{standing.hash[:6]} {name}".rstrip(),
-        "-" if standing.status == "full" else f"{len(standing.folds_done)}/{standing.folds}",
+        "-"
+        if standing.status == "full"
+        else "split"
+        if standing.split
+        else f"{len(standing.folds_done)}/{standing.folds}",
         f"{standing.minutes:.1f}",
         next((f"{age // unit:.0f}{sign}" for unit, sign in _AGES if age >= unit), "now") if standing.created else "-",
     ]

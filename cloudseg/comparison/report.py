@@ -1,59 +1,105 @@
 """`report.html`: one page with everything in it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cloudseg.comparison import charts
+from cloudseg.comparison.advice import Advice
 from cloudseg.comparison.analysis import Analysis
 from cloudseg.comparison.errors import Errors, Section
 from cloudseg.comparison.evaluation import Evaluation
+from cloudseg.comparison.gallery import Pixels, gallery_of, held_out_cards
+from cloudseg.comparison.pixels import from_files
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.pictures import colour
-from cloudseg.geometry.resize import Size, Tier
+from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.scoring.ceiling import ceiling
+from cloudseg.scoring.metrics import class_scores, show_score
+from cloudseg.scoring.score_table import RATIOS, headline, pixel_ratios
 from cloudseg.system.files import write_text
 
-_PAGES = Environment(loader=PackageLoader("cloudseg.comparison"), autoescape=True, undefined=StrictUndefined)
-_PAGES.globals.update(arm_colour=charts.arm_colour, arm_letter=charts.arm_letter, class_colour=colour)
+PAGES = Environment(loader=PackageLoader("cloudseg.comparison"), autoescape=True, undefined=StrictUndefined)
+PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+PAGES.globals.update(arm_colour=charts.arm_colour, arm_letter=charts.arm_letter)
 
 
 def summary_html(analysis: Analysis) -> str:
-    return _PAGES.get_template("summary.html").render(comparison=analysis)
+    return PAGES.get_template("summary.html").render(comparison=analysis)
 
 
 def evaluation_html(evaluation: Evaluation) -> str:
-    return _PAGES.get_template("evaluation.html").render(evaluation=evaluation)
+    gallery = gallery_of(evaluation.catalog, evaluation.metric, evaluation.cards(), len(evaluation.catalog))
+    return PAGES.get_template("evaluation.html").render(evaluation=evaluation, gallery=gallery)
 
 
-def write_report(analysis: Analysis, path: Path, sections: list[Section] | None = None) -> None:
-    """`sections` say where the shown run loses its score, if that has been worked out already."""
+def write_report(analysis: Analysis, path: Path) -> None:
     shown = analysis.recommended or analysis.top
     errors = Errors(shown.run, shown.seeds[0])
-    alone = len(analysis.arms) == 1 and not analysis.dropped
-    if sections is None:
-        sections = errors.sections() if alone else [errors.by_class(), errors.by_size()]
-    drawings = {
-        "forest": charts.forest,
-        "frontier": charts.frontier,
-        "loss": charts.curves("loss", "training loss"),
-        "score": charts.curves("score", f"held-out {analysis.metric.name} at 0.5"),
-    }
-    page = _PAGES.get_template("report.html").render(
+    if len(analysis.arms) == 1 and not analysis.dropped:
+        write_run_report(errors, from_files(shown.run), path)
+        return
+    drawings = {"forest": charts.forest, "frontier": charts.frontier, **_curves(analysis)}
+    page = PAGES.get_template("report.html").render(
         comparison=analysis,
-        charts={
-            name: charts.render(draw, analysis)
-            for name, draw in drawings.items()
-            if not alone or name in ("loss", "score")
-        },
-        alone=alone,
+        charts={name: charts.render(draw, analysis) for name, draw in drawings.items()},
         headline=errors.headline,
-        sections=sections,
+        sections=[errors.by_class(), errors.by_size()],
         patches={str(arm.run.config.tier): arm.run.folder.examples.patch for arm in analysis.arms},
         ceilings=_ceilings(analysis),
         shown=shown,
         examples=shown.run.folder.examples,
+    )
+    write_text(path, page)
+
+
+def _curves(analysis: Analysis) -> dict[str, Callable[..., None]]:
+    score = f"held-out {analysis.metric.name} at 0.5"
+    return {"loss": charts.curves("loss", "training loss"), "score": charts.curves("score", score)}
+
+
+def write_run_report(
+    errors: Errors,
+    pixels: Pixels | None,
+    path: Path,
+    sections: list[Section] | None = None,
+    advice: Advice | None = None,
+) -> None:
+    """One run's page. `sections` say where it loses its score, if that has been worked out already."""
+    run, scores = errors.run, errors.scores
+    analysis = Analysis([run])
+    logs = analysis.arms[0].logs
+    has_points = {name: logs and sum(row[name] is not None for row in logs[0]) > 1 for name in ("loss", "score")}
+    ratios = pixel_ratios(scores.areas).tolist()
+    by_class = zip(run.catalog.classes, class_scores(scores.metric, scores.points), ratios)
+    cards = held_out_cards(errors, pixels or (lambda row: None))
+    page = PAGES.get_template("run.html").render(
+        run=run,
+        errors=errors,
+        headline=headline(scores.score, scores, show_size(run.config.data.scoring_size), run.config.data.validation),
+        class_table=(
+            ["class", scores.metric.name, *RATIOS],
+            [[name, *map(show_score, [own, *rest])] for name, own, rest in by_class],
+        ),
+        ceiling=errors.ceiling,
+        advice=advice,
+        gallery=gallery_of(run.catalog, scores.metric, cards, len(scores.folds)),
+        has_pixels=bool(pixels),
+        sections=errors.overview() if sections is None else sections,
+        charts={name: charts.render(draw, analysis) for name, draw in _curves(analysis).items() if has_points[name]},
+    )
+    write_text(path, page)
+
+
+def write_labels_report(errors: Errors, headline: str, notes: dict[int, str], path: Path) -> None:
+    """A page of some held-out images. `notes` says what is wrong with each, by its position, in the page's order."""
+    run, pixels = errors.run, from_files(errors.run)
+    cards = held_out_cards(errors, pixels or (lambda row: None), list(notes))
+    cards = [card | {"note": note} for card, note in zip(cards, notes.values())]
+    gallery = gallery_of(run.catalog, errors.scores.metric, cards, len(errors.scores.folds), is_ranked=True)
+    page = PAGES.get_template("labels.html").render(
+        run=run, headline=headline, gallery=gallery, has_pixels=bool(pixels)
     )
     write_text(path, page)
 

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import nctdtrinc, stdtr, stdtrit  # Student's t. scipy.stats takes a second to import.
 
-from cloudseg.scoring.metrics import Metric
+from cloudseg.scoring.bootstrap import ALPHA
 
-ALPHA = 0.05
 POWER = 0.8
 MOST_SEEDS = 50
 DROP_LEVEL = 0.02
-_DRAWS_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -103,28 +101,6 @@ def seeds_to_settle(differences: np.ndarray, fold_count: int, margin: float, arm
     totals = np.arange(seeds + 1, MOST_SEEDS + 1)
     errors = np.sqrt((from_images + from_training / totals) * _correction(folds, fold_count))
     return next(iter(totals[errors <= max(to_differ, to_be_equivalent)].tolist()), None)
-
-
-def bootstrap(
-    metric: Metric, arm: np.ndarray, baseline: np.ndarray | None = None, draws: int = 2000
-) -> tuple[float, float]:
-    """The interval of an arm's score minus any baseline's, over resampled images. It leaves out training noise.
-
-    Both arrays hold points as (seeds, units, classes, 2), where a unit is an image or a group of them.
-    """
-    units = arm.shape[1]
-    random = np.random.default_rng(0)
-    differences = []
-    for first in range(0, draws, _DRAWS_AT_ONCE):
-        picks = (random.integers(units, size=units) for _ in range(min(_DRAWS_AT_ONCE, draws - first)))
-        weights = np.array([np.bincount(pick, minlength=units) for pick in picks], float)
-        ours, theirs = (
-            0 if each is None else metric.score(np.tensordot(weights, each, (1, 1))).mean(axis=1)
-            for each in (arm, baseline)
-        )
-        differences.append(np.subtract(ours, theirs))
-    low, high = np.quantile(np.concatenate(differences), [ALPHA / 2, 1 - ALPHA / 2])
-    return float(low), float(high)
 
 
 def seed_noise(scores: Sequence[Sequence[float]]) -> float | None:

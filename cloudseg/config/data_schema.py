@@ -1,6 +1,8 @@
 """The `data` section of the schema. As in schema.py, a default here is a neutral value, and must never change."""
 
+import os
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from cloudseg.config.keys import Form, Section, key
@@ -150,6 +152,15 @@ class DataConfig(Section):
     def target(self) -> Target:
         """What the task and the metric ask of the labels. It has no classes yet."""
         return Target.of(self.task, by_objects=self.objects)
+
+    @property
+    def title(self) -> str:
+        """What runs and the leaderboard call the data set: its competition, or else its folder."""
+        place = self.root or self.images
+        if self.name not in ("generic", "volumes") or not place:
+            return self.name
+        path = Path(os.path.abspath(place))  # noqa: PTH100 - A link keeps the name that the user gave it.
+        return (path.stem if path.suffix in (".npz", ".npy") else path.name) or self.name
 
     def without_added(self) -> "DataConfig":
         """The settings that say how this data set's own files are read."""

@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from cloudseg.system.digests import digest_of
 
 _NOT_TEXT = {"true", "false", "null", "inf", "nan"}
 
@@ -32,6 +34,11 @@ def spelt(value: object) -> str:
 def list_setting(key: str, values: Iterable[str]) -> str:
     """`key=[a,b]`, as one word of a shell command."""
     return shlex.quote(f"{key}={spelt([int(each) if re.fullmatch('[1-9][0-9]*', each) else each for each in values])}")
+
+
+def in_short(images: Sequence[object]) -> Sequence[object] | str:
+    """A few images' names as they are, and more as their number and a hash."""
+    return f"{len(images)}-images-{digest_of(sorted(map(str, images)))[:4]}" if len(images) > 2 else images
 
 
 def key_of(override: str) -> str:

@@ -154,6 +154,7 @@ class TrainerConfig(Section):
     sharp_finish: float = key(0.0, least=0, most=1)
     final_stretch: float = key(0.0, least=0, most=1)
     ema: float = key(0.0, least=0, most=0.99999)
+    exclude: list[str] = key(list)
     sync_batchnorm: bool = False
     accumulate: int = key(1, hashed=False, least=1)
     precision: str = key("auto", hashed=False, choices=("auto", "fp16", "bf16", "fp32"))
@@ -173,6 +174,7 @@ class TrainerConfig(Section):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.exclude = sorted(set(map(str, self.exclude)))
         if self.devices != "auto" and not (self.devices.isdecimal() and int(self.devices) > 0):
             raise CloudsegError(f"trainer.devices must be 'auto' or a number from 1; got {self.devices}.")
         if self.epochs == "auto" and not 0 < (self.max_minutes or 0) <= _MOST_MINUTES:
@@ -275,6 +277,7 @@ class Config(Section):
     fold: str = key("0", hashed=False)
     seed: int = key(0, least=0)
     name: str | None = key(None, hashed=False, form=Form.TEXT)
+    report: bool | None = key(None, hashed=False)
     output: str = key("runs", path=True)
 
     def __post_init__(self) -> None:

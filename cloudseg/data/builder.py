@@ -104,7 +104,9 @@ def build_catalog(
         raise CloudsegError(f"Every pixel of {place} is ignored or has no data. Check data.ignore, and the images.")
 
     target = target_of(entries, data.task, labels.classes) if labels.classes else Target()
-    catalog = _catalog(Catalog(entries, target, labels.order, notes, legend=labels.legend), images, problems)
+    catalog = _catalog(
+        Catalog(entries, target, labels.order, notes, legend=labels.legend, palette=labels.palette), images, problems
+    )
     if target.exclusive:
         catalog = _with_one_class_a_pixel(catalog, place)
     problems.warn(*odd_labels(catalog))

@@ -19,6 +19,7 @@ from cloudseg.data.entry import Entry, slice_ids
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.packed import EMPTY_RLE, unpack
+from cloudseg.data.pictures import Colour, colours_of
 from cloudseg.data.problems import Note, NoteKind
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components, draw_cores
@@ -63,6 +64,8 @@ class Catalog:
     """How the images are stored. It is empty in a catalog that did not record it."""
     legend: dict[str, str] = field(default_factory=dict)
     """If the labels are values in mask files: each value's class, or "background" or "ignore"."""
+    palette: dict[str, str] = field(default_factory=dict)
+    """If those values are a palette's indices: each class's colour."""
     bad_images: list[str] = field(default_factory=list)
     """The ids of the images that were missing or unreadable."""
     blank_is_empty: bool = False
@@ -74,6 +77,10 @@ class Catalog:
     @property
     def classes(self) -> list[str]:
         return list(self.target.classes)
+
+    @property
+    def colours(self) -> list[Colour]:
+        return colours_of(self.classes, self.legend, self.palette)
 
     @property
     def has_volumes(self) -> bool:
@@ -304,6 +311,7 @@ class Catalog:
             "ignores": self.target.ignores,
             "kinds": self.kinds,
             "legend": self.legend,
+            "palette": self.palette,
             "bad_images": self.bad_images,
             "blank_is_empty": self.blank_is_empty,
             "note_kinds": [note.kind.value for note in self.notes],
@@ -330,6 +338,7 @@ class Catalog:
                 reading=Reading.from_dict(head.get("reading", {})),
                 kinds=[ImageKind(*each) for each in head.get("kinds", ())],
                 legend=head.get("legend", {}),
+                palette=head.get("palette", {}),
                 bad_images=head.get("bad_images", []),
                 blank_is_empty=head.get("blank_is_empty", False),
             )

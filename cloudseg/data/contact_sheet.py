@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from cloudseg.data.pictures import colour, fitted, overlay
+from cloudseg.data.pictures import fitted, overlay
 from cloudseg.data.planes import Planes, image_to_show
 from cloudseg.data.stores.store import Store
 from cloudseg.system.errors import printable
@@ -41,10 +41,10 @@ def draw_sheet(store: Store, path: Path) -> None:
         axes = figure.add_subplot(-(-len(chosen) // columns), columns, place)
         image, masks, ignored = _to_show(store, index)
         image = np.where(ignored[..., None], np.uint8(_IGNORED[0]), image[..., :3])
-        axes.imshow(overlay(image, masks, masks, fitted(image.shape[:2], 1600 // columns)))
+        axes.imshow(overlay(image, masks, masks, fitted(image.shape[:2], 1600 // columns), store.catalog.colours))
         axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()
-    entries = [(printable(name), colour(label)) for label, name in enumerate(store.classes[:32])]
+    entries = list(zip(map(printable, store.classes[:32]), store.catalog.colours))
     if store.target.ignores:
         entries.append(("ignored", _IGNORED))
     classes, colours = zip(*entries)

@@ -117,6 +117,21 @@ def validation_folds(split: str, members: Collection[str], catalog: Catalog) -> 
     return folds
 
 
+def excluded(names: Collection[str], catalog: Catalog) -> np.ndarray:
+    """For each image, whether `trainer.exclude` names it, or the scene that it is a block of."""
+    found = np.zeros(len(catalog), bool)
+    rows = {name: [row] for row, name in enumerate(catalog.ids)} | catalog.scenes if names else {}
+    find = Finder(rows)
+    for name in names:
+        try:
+            found[rows[name if name in rows else find(name)]] = True
+        except CloudsegError:
+            raise CloudsegError(
+                f"trainer.exclude names {name}, which is not one training image. Their ids are like {catalog.ids[0]}."
+            ) from None
+    return found
+
+
 def warn_of_split_groups(catalog: Catalog, folds: np.ndarray) -> None:
     """Warn if a split that the user gave puts images of one group on both sides."""
     groups = (rows for rows in catalog.members.values() if len(rows) > 1)

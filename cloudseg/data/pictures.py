@@ -1,15 +1,20 @@
 """Masks drawn over images, for people to look at."""
 
 import colorsys
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from cloudseg.config.mask_values import BACKGROUND, parse_value
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.system.errors import printable
 
+Colour = tuple[int, int, int]
+_GREY = (128, 128, 128)
+_STRIPES = 7
 _LINE = 24
 _MARGIN = 6
 
@@ -17,13 +22,26 @@ _MARGIN = 6
 COLOURS = [(230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (0, 114, 178)]
 
 
-def colour(label: int) -> tuple[int, int, int]:
+def colour(label: int) -> Colour:
     if label < len(COLOURS):
         return COLOURS[label]
     # Further classes step round the hues by the golden angle, and are dark and light by turns.
     shade = colorsys.hls_to_rgb(label * 0.382 + 0.1, 0.75 if label % 2 else 0.35, 0.9)
     red, green, blue = (round(255 * part) for part in shade)
     return red, green, blue
+
+
+def colours_of(
+    classes: Sequence[str], legend: Mapping[str, str], palette: Mapping[str, str] | None = None
+) -> list[Colour]:
+    """Each class's colour in the mask files, where it has one: as its value in `legend`, or by name in `palette`."""
+    known: dict[str, Colour] = {}
+    for text, name in [*legend.items(), *((text, name) for name, text in (palette or {}).items())]:
+        red, green, blue = value = parse_value(text)
+        if len(set(value)) > 1 and max(value) < 256:
+            known.setdefault(name, (int(red), int(green), int(blue)))
+    spare = (each for label in itertools.count() if (each := colour(label)) not in known.values())
+    return [known.get(name) or (_GREY if known and name == BACKGROUND else next(spare)) for name in classes]
 
 
 def fitted(size: Size, longest: int) -> Size:
@@ -40,23 +58,32 @@ def as_rgb(image: np.ndarray) -> np.ndarray:
     return image[..., first : first + 3]
 
 
-def overlay(image: np.ndarray, filled: np.ndarray, outlined: np.ndarray, size: Size) -> np.ndarray:
-    """`image` at `size`, tinted under the masks `filled`, with a line round the masks `outlined`."""
+def overlay(
+    image: np.ndarray, filled: np.ndarray, outlined: np.ndarray, size: Size, colours: Sequence[Colour]
+) -> np.ndarray:
+    """`image` at `size`, tinted under the masks `filled`, with a line round the masks `outlined`.
+
+    Colour alone might vanish on the image, or to the eye. So a line has a black rim, and where the two are different
+    masks, the tint is striped.
+    """
     picture = np.ascontiguousarray(METHODS["area"].shrink(as_rgb(image), size))
 
     def resized(mask: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(METHODS["nearest"].shrink(mask[..., None].astype(np.uint8), size)[..., 0])
 
-    for label, mask in enumerate(filled):
+    stripes = (np.add.outer(*map(np.arange, size)) % _STRIPES == 0) & (filled is not outlined)
+    for mask, own in zip(filled, colours):
         inside = resized(mask) > 0
-        picture[inside] = 0.65 * picture[inside] + 0.35 * np.array(colour(label))
-    for label, mask in enumerate(outlined):
+        picture[inside] = 0.65 * picture[inside] + 0.35 * np.array(own)
+        picture[inside & stripes] = np.where(picture[inside & stripes].mean(axis=1, keepdims=True) > 127, 0, 255)
+    for mask, own in zip(outlined, colours):
         contours, _ = cv2.findContours(resized(mask), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(picture, contours, -1, colour(label), 2)
+        cv2.drawContours(picture, contours, -1, (0, 0, 0), 2)
+        cv2.drawContours(picture, contours, -1, own if len(outlined) > 1 else (255, 255, 255), 1)
     return picture
 
 
-def with_legend(picture: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+def with_legend(picture: np.ndarray, classes: Sequence[str], colours: Sequence[Colour]) -> np.ndarray:
     """`picture` above a strip that names each class's colour."""
     font = ImageFont.load_default(_LINE - 8)
     places = []
@@ -70,7 +97,7 @@ def with_legend(picture: np.ndarray, classes: Sequence[str]) -> np.ndarray:
         left += width
     strip = Image.new("RGB", (picture.shape[1], top + _LINE), "white")
     draw = ImageDraw.Draw(strip)
-    for label, (name, (left, top)) in enumerate(zip(classes, places)):
-        draw.rectangle((left, top + 2, left + _LINE - 10, top + _LINE - 8), colour(label))
+    for name, own, (left, top) in zip(classes, colours, places):
+        draw.rectangle((left, top + 2, left + _LINE - 10, top + _LINE - 8), own)
         draw.text((left + _LINE - 4, top), printable(name).replace("\n", " "), "black", font)
     return np.vstack([picture, np.asarray(strip)])

@@ -51,6 +51,6 @@ def image_to_show(catalog: Catalog, row: int, pixels: np.ndarray, tier: Tier) ->
     return Planes(catalog.foreground(row)).image(pixels.reshape(*grid.shape_at(tier), -1)) if grid else pixels
 
 
-def masks_to_show(catalog: Catalog, row: int, masks: np.ndarray) -> np.ndarray:
-    """The masks that go with `image_to_show`."""
-    return Planes(catalog.foreground(row)).masks(masks, catalog.classes) if catalog.has_volumes else masks
+def masks_to_show(catalog: Catalog, row: int, masks: np.ndarray, names: Sequence[str] = ()) -> np.ndarray:
+    """The masks that go with `image_to_show`. They are those of the classes, unless they have other `names`."""
+    return Planes(catalog.foreground(row)).masks(masks, names or catalog.classes) if catalog.has_volumes else masks

@@ -17,8 +17,8 @@ from cloudseg.models.weights import save_model
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import FoldWeights, SavedMember, SavedModel
 from cloudseg.scoring.rule import Rule
-from cloudseg.scoring.summary import show_summary
-from cloudseg.submission.rows import SubmissionRows, write_header_alone
+from cloudseg.scoring.score_table import show_scores
+from cloudseg.submission.rows import SubmissionRows, title_for, write_header_alone
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.files import locked, remove_leftovers
@@ -53,7 +53,9 @@ def submit_what_there_is(plan: Plan, stores: Stores) -> None:
     fold = plan.pending[0]
     if not (saved := checkpoint.load(run.folder.fold(fold))):
         return
-    say(f"No fold is finished, so the submission is from the checkpoint of fold {fold}, with no fitted rule.")
+    say(
+        f"No fold is finished, so the test images are predicted from the checkpoint of fold {fold}, with nothing tuned."
+    )
     with locked(run.path / "run"), TemporaryDirectory() as folder:
         weights = FoldWeights(Path(folder, "model.safetensors"), run.folder.stored_weights(fold))
         save_model(weights.trained, result_in(saved[1]))
@@ -74,14 +76,14 @@ def _settle_rule(run: Run, store: Store) -> str:
     if not ensemble.is_scored:
         run.folder.write_scores(ensemble.scores.counts, draw_examples(ensemble, store), ensemble.summary)
     stretch = _OF_THE_STRETCH if run.identity.contents.stretch else ""
-    return show_summary(ensemble.summary, run.metric.name, run.catalog.noun) + stretch
+    return show_scores(ensemble.summary, ensemble.scores, run.config.data.validation) + stretch
 
 
 def _submit(run: Run, config: Config, stores: Stores) -> None:
     layout = stores.layout(config.data)
     if not layout.has_test_images:
         if not write_header_alone(layout.sample, config.data, run.submission):
-            say("There are no test images, so there is no submission.")
+            say(f"There are no test images{', so there is no submission' if layout.sample else ' to predict'}.")
         return
     test = stores(config, "test").catalog
     rows = SubmissionRows.of(layout.sample, config.data, test, run.catalog)
@@ -96,7 +98,7 @@ def _submit(run: Run, config: Config, stores: Stores) -> None:
         inputs.append(config.data.order)
     wanted = digest_of(inputs)
     if run.folder.has_submission(wanted):
-        say(f"Submission: {run.submission}")
+        say(f"{title_for(layout.sample, config.data)}: {run.submission}")
     else:
         write_submission(choose([run]).model, run, [config], stores, run.submission, run.folder.predictions)
         run.folder.note_submission(wanted)

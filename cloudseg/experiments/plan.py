@@ -8,6 +8,7 @@ from cloudseg.added.training_data import TrainingData
 from cloudseg.config.scene_settings import check_scene_settings
 from cloudseg.config.schema import CACHE_DIR, Config
 from cloudseg.config.volume_settings import check_volume_settings
+from cloudseg.data.folds import excluded
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.shared import Stores
@@ -22,7 +23,7 @@ from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, warn
-from cloudseg.training.fold import Job
+from cloudseg.training.fold import Job, stretch_label
 from cloudseg.training.inputs import kind_of_inputs
 from cloudseg.training.optimizers import check_optimizer
 from cloudseg.training.pacing import Pace
@@ -47,12 +48,21 @@ class Plan:
     pace: Pace | None = None
     """For the next job, if this command has chosen the schedule and trains its folds in turn."""
 
+    def _label(self, fold: Fold) -> str:
+        return f"{self.name} {'model' if self.config.data.validation and fold.number == 0 else f'fold {fold}'}".strip()
+
+    @property
+    def work(self) -> dict[str, float]:
+        """Each job that is still to be done, by its label, with its epochs."""
+        epochs, stretch = self.run.folder.epochs or 0, self.config.trainer.final_stretch
+        folds = {self._label(fold): float(epochs) for fold in self.pending}
+        return folds | {stretch_label(label): stretch * epochs for label in folds if self.run.holds_out}
+
     def job(self, fold: Fold) -> Job:
         epochs = self.run.folder.epochs
         assert epochs
-        label = f"{self.name} fold {fold}".strip()
         pace, self.pace = self.pace, None
-        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, label, pace)
+        return Job(self.config.with_epochs(epochs), self.run.path.absolute(), fold, self._label(fold), pace)
 
 
 def make_plan(config: Config, name: str, stores: Stores) -> Plan:
@@ -73,8 +83,9 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         warn(message)
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)
     catalog, grouped, assigned, folds = assign_folds(config, layout, stores.source(config), store)
-    for fold in folds if catalog.has_scenes else ():
-        training_items(config, store.subset(~fold.holds_out(assigned)))  # It refuses tiles that fit nowhere.
+    left_out = excluded(config.trainer.exclude, catalog)
+    for fold in folds if catalog.has_scenes else ():  # This refuses tiles that fit nowhere.
+        training_items(config, store.subset(~(fold.holds_out(assigned) | left_out)))
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
     thumbnails = Thumbnails(config, stores, grouped, assigned)
@@ -89,6 +100,7 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         run.folder.write_label(replace(run.folder.label, name=config.name))
     pending = [fold for fold in folds if not run.folder.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
+    done = " (already finished)" if done and config.data.validation else done
     say(f"Run: {run.path}{done}")
     added.write(run.folder, pending)
     return Plan(config.with_backend(run.config.trainer.backend), name, data, run, folds, pending)

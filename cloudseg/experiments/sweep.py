@@ -13,6 +13,7 @@ from cloudseg.runtime.ranks import under_torchrun
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import say
 from cloudseg.system.errors import explained
+from cloudseg.training.live import LIVE
 
 
 @dataclass
@@ -51,12 +52,13 @@ def train(
     stop = stop or Stop.after(next(iter(arms.values())).trainer.max_minutes)
     results = {}
     try:
-        for result in (launcher or local_launcher(arms)).launch(arms, stores, stop):
-            results[result.name] = result
-            if result.error and len(arms) == 1:
-                raise result.error
-            if result.error:
-                say(f"Arm {result.name} failed: {explained(result.error)}")
+        with LIVE.watching():
+            for result in (launcher or local_launcher(arms)).launch(arms, stores, stop):
+                results[result.name] = result
+                if result.error and len(arms) == 1:
+                    raise result.error
+                if result.error:
+                    say(f"Arm {result.name} failed: {explained(result.error)}")
     finally:
         release_gpu()  # A notebook's process lives on, and its next command's workers need the memory.
     ended = [results[name] for name in arms]

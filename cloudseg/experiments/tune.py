@@ -19,7 +19,6 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from cloudseg.comparison.statistics import bootstrap
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
@@ -28,6 +27,7 @@ from cloudseg.experiments.dropping import one_fold
 from cloudseg.experiments.study import ended_trials, is_behind, open_study
 from cloudseg.runs.comparable import check_comparable
 from cloudseg.runs.run import Run
+from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.system.console import duration, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted, some

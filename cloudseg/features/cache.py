@@ -18,10 +18,11 @@ from cloudseg.geometry.resize import Size
 from cloudseg.loading.loader import Loader
 from cloudseg.models.pooling import averaged_to
 from cloudseg.runtime.hardware import Hardware
-from cloudseg.system.console import byte_size, progress, say
+from cloudseg.system.console import byte_size, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.plugins import is_import_path
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import cores
 from cloudseg.system.user_code import code_digest
 

@@ -19,7 +19,8 @@ class Rows:
         self.held = deque[np.ndarray]()
         self.top = self.bottom = 0
 
-    def between(self, top: int, bottom: int) -> np.ndarray:
+    def between(self, top: int, bottom: int, columns: slice = slice(None)) -> np.ndarray:
+        """`columns` is taken along a band's second axis, before bands are joined."""
         assert self.top <= top < bottom
         while True:
             while self.held and self.top + len(self.held[0]) <= top:
@@ -29,7 +30,7 @@ class Rows:
             self.held.append(next(self.bands))
             self.bottom += len(self.held[-1])
         starts = np.cumsum([self.top, *map(len, self.held)]).tolist()
-        parts = [band[max(top - at, 0) : bottom - at] for at, band in zip(starts, self.held) if at < bottom]
+        parts = [band[max(top - at, 0) : bottom - at, columns] for at, band in zip(starts, self.held) if at < bottom]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

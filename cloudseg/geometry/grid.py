@@ -5,7 +5,7 @@ to fold that up again. So whatever counts images, such as folds, scores and inte
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -89,6 +89,11 @@ class Grid:
         stored = self.turn.undone(np.moveaxis(planes.reshape(-1, *self.shape), 0, 3))
         shown = stored.T if self.columns_first else np.moveaxis(stored, 3, 0)
         return shown if planes.ndim > 2 else shown[0]
+
+    def shown_at(self, places: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Voxels' coordinates along the three axes, as those in the array that `as_shown` gives."""
+        turned = [self.shape[axis] - 1 - each if axis in self.turn.flips else each for axis, each in enumerate(places)]
+        return [turned[axis] for axis in np.argsort(self.turn.axes)][:: -1 if self.columns_first else 1]
 
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "Grid":

@@ -1,10 +1,14 @@
 """Bands: the evidence for an image that is predicted from the top down, and is never whole in memory."""
 
 import math
+import pickle
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
+import zstandard
 
 from cloudseg.blending.blend import rounded_mean
 from cloudseg.data.images.base import BadImage
@@ -16,8 +20,8 @@ from cloudseg.geometry.resize import MAX_PIXELS, DownsampleMethod, Size, centres
 from cloudseg.geometry.tiles import bands_of
 from cloudseg.inference.sliding import Slide, SlidingPredictor
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.system.console import pixel_progress
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.progress import pixel_progress
 
 
 @dataclass
@@ -60,6 +64,26 @@ class Bands:
     def boxes(self, boxes: Sequence[Box]) -> Iterator[Evidence]:
         """The evidence for each of some boxes, which go down the image."""
         return map(from_planes, cut_out(self.planes(), boxes))
+
+    @contextmanager
+    def again(self) -> Iterator["Bands"]:
+        """Bands that repeat these once these have been gone through. In between they lie in a temporary file."""
+        parts, count = self.parts, 0
+        with tempfile.TemporaryFile() as file:
+
+            def kept() -> Iterator[Evidence]:
+                nonlocal count
+                for evidence in parts:
+                    pickle.dump(zstandard.compress(pickle.dumps(evidence), 1), file)
+                    count += 1
+                    yield evidence
+
+            def repeated() -> Iterator[Evidence]:
+                file.seek(0)
+                yield from (pickle.loads(zstandard.decompress(pickle.load(file))) for _ in range(count))
+
+            self.parts = kept()
+            yield Bands(self.name, self.size, repeated())
 
     def whole(self) -> Evidence:
         if math.prod(self.size) > MAX_PIXELS:

@@ -20,7 +20,7 @@ from cloudseg.geometry.resampling import WayBack
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.predictor import Input, Predictor
 from cloudseg.scoring.predictions import Prediction
-from cloudseg.system.console import pixel_progress
+from cloudseg.system.progress import pixel_progress
 from cloudseg.system.threads import branches
 
 _SAME_SHADE = 4
@@ -129,9 +129,9 @@ class SlidingPredictor(Predictor):
     def _tiles(self, rows: Rows, slide: Slide, lattice: list[list[int]], wanted: np.ndarray) -> Iterator[_Tile]:
         (height, width), seen = slide.window, set[bytes]()
         for top, own in zip(lattice[0], wanted):
-            band = rows.between(top, min(top + height, slide.size[0]))
+            bottom = min(top + height, slide.size[0])
             for left in itertools.compress(lattice[1], own):
-                pixels, shade = band[:, left : left + width], None
+                pixels, shade = rows.between(top, bottom, slice(left, left + width)), None
                 if self.skip_blank and is_blank(pixels):
                     shade = _shade_of(pixels)
                     if slide.blank_is_empty or shade in seen:
@@ -143,7 +143,6 @@ class SlidingPredictor(Predictor):
                 whole = np.zeros((height, width, pixels.shape[2]), np.uint8)
                 whole[: len(pixels), : pixels.shape[1]] = pixels
                 yield _Tile(top, left, whole, shade)
-            del band
 
 
 def _shade_of(pixels: np.ndarray) -> bytes | None:

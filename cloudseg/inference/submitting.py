@@ -27,9 +27,10 @@ from cloudseg.runtime.hardware import memory_advice
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
-from cloudseg.submission.rows import Encoded, SubmissionRows, encoded, is_placeholder, write_header_alone
-from cloudseg.system.console import progress, say
+from cloudseg.submission.rows import Encoded, SubmissionRows, encoded, is_placeholder, title_for, write_header_alone
+from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, parallel_map
 
 
@@ -75,13 +76,14 @@ def write_submission(
             rles = _of_images(segmenter, tests, rows.images, model.target, data.order_or(model.order))
     count = rows.write(out, lambda image, label: rles[image][label], form_of(data))
 
-    checked = "there is no sample to check it against"
+    title = title_for(layout.sample, data)
+    checked = "there is no sample to check it against" if title == "Submission" else "run-length encoded"
     if layout.sample and not is_placeholder(layout.sample, data):
         check(out, layout.sample, data.scoring_size, data)
         checked = f"checked against {layout.sample.name}"
     filled = count - sum(image is None or not rles[image][label].parts for _, image, label in rows.lines)
     content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
-    say(f"Submission: {out} ({content}; {checked})")
+    say(f"{title}: {out} ({content}; {checked})")
 
 
 def _of_images(

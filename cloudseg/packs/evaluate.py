@@ -13,7 +13,7 @@ from cloudseg.added.labelled import Labelled, read_labelled
 from cloudseg.added.relatives import warn_of_copies
 from cloudseg.added.seen import SHORT_DIGEST, short_digests_seen
 from cloudseg.comparison.evaluation import Evaluation
-from cloudseg.comparison.examples import SIDE, best_and_worst, drawn_over
+from cloudseg.comparison.gallery import Card, as_runs, card_size, new_card
 from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import SKIP_BAD, counts_objects
@@ -22,9 +22,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.packed import pack, unpack
-from cloudseg.data.pictures import fitted
 from cloudseg.data.planes import image_to_show, masks_to_show
-from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.from_saved import segmenter_of
@@ -32,15 +30,14 @@ from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.load import Place, folders_of, open_models
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.names import is_pack
-from cloudseg.runs.records import Picture
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.rule import Decision
-from cloudseg.system.console import progress
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, unknown, warn
+from cloudseg.system.progress import progress
 
 _OF_THE_MODEL = (
     "root",
@@ -113,9 +110,9 @@ def evaluate_on(
         truth = Truth.of(catalog, row, size, scorer)
         decision = Decision(model.rule, evidence.within(truth.counted))
         flat = masks_to_show(catalog, row, decision.masks())
-        small = METHODS["nearest"].shrink(flat.transpose(1, 2, 0), fitted(flat.shape[1:], SIDE))
+        small = card_size(flat.shape[1:] if catalog.has_volumes else catalog.entries[row].size, len(catalog))
         marks = Marks.of(decision, truth, scorer, evidence.maps)
-        return _Marked(row, marks, [pack(rle.encode(each)) for each in small.transpose(2, 0, 1)], small.shape[:2])
+        return _Marked(row, marks, [pack(np.cumsum(runs, dtype=np.int64)) for runs in as_runs(flat, small)], small)
 
     if isinstance(images, Blocks):
         marked = _marked_blocks(segmenter, images, catalog, mark, bad)
@@ -127,27 +124,20 @@ def evaluate_on(
     elif bad:
         warn(f"Skipped {counted(len(bad), 'bad image')}: {some(bad)}.")
     scored = catalog.take(each.row for each in marked)
-    result = Evaluation(
-        config.metric, scorer.as_published, scored, [each.marks for each in marked], size, _trained_on(model, scored)
-    )
-    by_image = scorer.score(result.points)
 
-    def picture(place: int) -> Picture:
-        row, _, packed, small = marked[place]
-        masks = np.array([rle.decode(unpack(each), small) for each in packed])
-        if catalog.has_volumes:
+    def draw(place: int) -> Card:
+        row, _, runs, small = marked[place]
+        if catalog.has_volumes or catalog.has_scenes:
             pixels = image_to_show(catalog, row, images.read(catalog.ids[row]), Tier())
-            true = masks_to_show(catalog, row, catalog.masks(row))
-        elif isinstance(images, Blocks):
-            pixels, true = images.read(catalog.ids[row]), catalog.masks(row, small)
         else:
             reading = segmenter.intakes[0].reading
-            pixels, true = Decoder(shown[row], reading).pixels(reading), catalog.masks(row, small)
-        score = float(result.metric.score(result.points[place]))
-        return Picture(catalog.ids[row], drawn_over(pixels, masks, true), score=score)
+            pixels = Decoder(shown[row], reading).pixels(
+                reading, METHODS["dct"].reduction(catalog.entries[row].size, small)
+            )
+        return new_card(catalog, row, [np.diff(unpack(each), prepend=0).tolist() for each in runs], small, pixels)
 
-    best, worst = best_and_worst(by_image, result.areas.true)
-    return replace(result, best=list(map(picture, best)), worst=list(map(picture, worst)))
+    marks = [each.marks for each in marked]
+    return Evaluation(config.metric, scorer.as_published, scored, marks, size, _trained_on(model, scored), draw)
 
 
 class _Marked(NamedTuple):
@@ -223,7 +213,7 @@ def _trained_on(model: SavedModel, catalog: Catalog) -> list[bool]:
     found = [entry.digest[:SHORT_DIGEST] in seen for entry in catalog.entries]
     if names := [name for name, is_seen in zip(catalog.ids, found) if is_seen]:
         warn(
-            f"The model was trained on {len(names):,} of these {counted(len(found), 'image')} ({some(names, 3)}), so "
-            "the score is too high. Choose images that it has not seen, such as a split."
+            f"The model was trained on {len(names):,} of these {counted(len(found), catalog.noun)} ({some(names, 3)}), "
+            "so the score is too high. Choose images that it has not seen, such as a split."
         )
     return found

@@ -1,11 +1,12 @@
 """A pack's model card: what it predicts, from what, how well, and how it was trained."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from cloudseg.blending.choice import Choice
+from cloudseg.packs.onnx_description import beyond_the_program, input_shape, program_for
 from cloudseg.runs.run import Run
-from cloudseg.runs.saved import SavedMember
+from cloudseg.runs.saved import SavedModel
 from cloudseg.system.errors import counted, printable
 
 
@@ -22,15 +23,40 @@ def _score(choice: Choice) -> str:
         return "none, since fold=full holds nothing out"
     score = (
         f"{_literal(summary.metric)} {summary.score:.4f} (standard error {summary.standard_error:.4f}), "
-        f"out of fold on {counted(summary.images, choice.runs[0].catalog.noun)}, at {summary.scoring_size} size"
+        f"{'on the validation split of' if choice.runs[0].config.data.validation else 'out of fold on'} "
+        f"{counted(summary.images, choice.runs[0].catalog.noun)}, at {summary.scoring_size} size"
     )
     if choice.borrowing:
         return f"none, since fold=full holds nothing out. With the same experiment's folds in its place: {score}"
     return score
 
 
-def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Callable[[Run], str]) -> str:
-    lead = choice.runs[0]
+def _without_cloudseg(model: SavedModel) -> list[str]:
+    lines = ["", "## Without cloudseg", ""]
+    for member in model.members:
+        file = member.graphs[0].file
+        shape = ", ".join(str(length or name) for length, name in zip(input_shape(file), "NCHW"))
+        tier = "its own size" if member.config.resize == "native" else member.config.resize
+        cut = "" if member.config.tiles.mode == "none" else ", and cut into tiles"
+        lines.append(
+            f"- The graphs in `{file.parent.name}` take `images`: uint8 of the shape ({shape}), from 0 to 255 and not "
+            f"normalised. Each image is first brought to {tier}{cut}."
+        )
+    lines += [
+        "- They give `probabilities`, float32 at the input's size, with a plane for each class in the order above.",
+        "- Each graph's metadata has `classes`, `input`, `rule` and `weights`, as JSON.",
+        "",
+    ]
+    if lacking := beyond_the_program(model):
+        return [*lines, f"Making that input needs {lacking}. `cloudseg predict` does that, and applies the rule."]
+    if model.target.separates_objects:
+        lines += ["A last plane has the objects' cores. `cloudseg predict` uses it to part objects that touch.", ""]
+    words = "This program needs only `onnxruntime`, `numpy` and `opencv-python`. It holds each image whole in memory."
+    return [*lines, words, "", f"```python\n{program_for(model)}\n```"]
+
+
+def model_card(choice: Choice, model: SavedModel, command_of: Callable[[Run], str]) -> str:
+    lead, members = choice.runs[0], model.members
     config = lead.config
     trust = " --trust-code" if any(member.code_digests for member in members) else ""
     frames = f", in stacks of {config.data.frames} frames" if config.data.frames > 1 else ""
@@ -39,11 +65,12 @@ def model_card(choice: Choice, members: Sequence[SavedMember], command_of: Calla
         "# A cloudseg model",
         "",
         f"- Classes: {', '.join(map(_literal, lead.catalog.classes))}",
-        f"- Input: {members[0].reading}{frames}, at any size",
+        f"- Input: {members[0].reading}{frames}. `cloudseg predict` brings them to the model's size",
         f"- Score: {_score(choice)}",
         f"- Runs on: {'ONNX Runtime' if members[0].graphs else 'torch'}",
         "",
         _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out {out}{trust}", fence=3),
+        *(_without_cloudseg(model) if members[0].graphs else []),
         "",
         "## Training",
     ]

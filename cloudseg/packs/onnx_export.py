@@ -106,6 +106,8 @@ def _write(module: nn.Module, shape: tuple[int, ...], any_size: bool, file: Path
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
         raise CloudsegError(f"torch cannot write this model as ONNX ({cause}). Pack it without --onnx.") from error
     assert program
+    for output, name in zip(program.model.graph.outputs, ("probabilities", "head")):
+        output.name = name
     for graph in (program.model.graph, *program.model.graph.subgraphs()):
         for node in graph:
             node.metadata_props.clear()  # Stack traces, with the paths of this machine.

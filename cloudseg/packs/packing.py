@@ -14,6 +14,7 @@ from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.manifest import read_pack, write_manifest
 from cloudseg.packs.model_card import model_card
 from cloudseg.packs.onnx_check import check_agreement, real_images, stands_int8
+from cloudseg.packs.onnx_description import describe
 from cloudseg.packs.wheels import add_wheels
 from cloudseg.runs.names import is_pack
 from cloudseg.runs.run import Run
@@ -58,6 +59,9 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
             _packed(choice.runs[number], member, in_torch, number, folder, request)
             for number, member in enumerate(model.members)
         ]
+        for member in members:
+            for graph in member.graphs:
+                describe(model, member, graph)
         write_manifest(folder, replace(model, members=members))
         if request.onnx:
             images = real_images(choice.runs[0], request.images, in_torch)
@@ -75,7 +79,7 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
                 request.onnx or any(each.config.backbone.stored for each in members),
                 model.has_volumes,
             )
-        write_text(folder / "README.md", model_card(choice, members, command_of))
+        write_text(folder / "README.md", model_card(choice, replace(model, members=members), command_of))
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
         if out.exists():
             out.rmdir()

@@ -56,7 +56,7 @@ def write_own_wheel(folder: Path) -> Path:
         f"{name}/{file.relative_to(top).as_posix()}": file.read_bytes()
         for name, top in [("cloudseg", _PACKAGE), ("cloudseg/conf", CONF)]
         for file in sorted(top.rglob("*"))
-        if file.suffix in (".py", ".yaml", ".html")
+        if file.suffix in (".py", ".yaml", ".html", ".js", ".jinja")
     }
     for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
         files[f"{info}/{name}"] = (installed.read_text(name) or "").encode()

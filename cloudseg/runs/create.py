@@ -95,12 +95,12 @@ def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) 
 def _readable_name(config: Config, contents: Contents) -> str:
     backbone = config.backbone.name.removeprefix("tu-").partition(".")[0]
     method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
-    parts = [config.data.name, config.tier.resize, method, architecture]
+    parts = [config.tier.resize, method, architecture]
     if not is_import_path(config.model.arch):
         parts.append(backbone)
     if config.seed:
         parts.append(f"seed{config.seed}")
     if contents.full:
         parts.append("full")
-    name = "-".join(parts)
-    return re.sub(r"[^a-z0-9_-]", "_", name.lower())[:120]
+    data = re.sub(r"[^\w-]+", "_", config.data.title.lower()).strip("_-")[:32] or config.data.name
+    return f"{data}-{re.sub(r'[^a-z0-9_-]', '_', '-'.join(parts).lower())}"[:120]

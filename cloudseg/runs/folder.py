@@ -79,6 +79,8 @@ class RunFolder:
         self.summary_file = path / "summary.json"
         self.rule_file = path / "rule.json" if self.identity.contents.full else self.summary_file
         """The file with the rule. It records the submission too, so that a new rule calls for a new submission."""
+        self.report = path / "report.html"
+        self.labels_report = path / "labels.html"
         self.counts_file = path / "tally.npz"
         self.folds_file = path / "folds.csv"
         self.test_scores = path / "test.json"

@@ -9,6 +9,7 @@ from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.pictures import Colour, colours_of
 from cloudseg.data.profile import ImageProfile
 from cloudseg.runs import v1
 from cloudseg.runs.fold import Fold
@@ -106,6 +107,10 @@ class SavedModel:
     def config(self) -> Config:
         """The first member's, whose options hold for a blend."""
         return self.members[0].config
+
+    @property
+    def colours(self) -> list[Colour]:
+        return colours_of(self.classes, self.legend)
 
     @property
     def has_volumes(self) -> bool:

@@ -48,6 +48,8 @@ class Metric(ABC):
     """Whether it is a `VolumeMetric`, which measures the masks of a volume and counts nothing."""
     perfect = 1.0
     """The score of the true masks."""
+    lower_is_better = False
+    """It is true only of a distance `as_published`, which is shown and never ranked."""
 
     @property
     def as_published(self) -> "Metric":

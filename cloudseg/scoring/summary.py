@@ -1,4 +1,4 @@
-"""The Summary of a run's or a blend's scores, which `summary.json` holds, and the table that is printed from it."""
+"""The Summary of a run's or a blend's scores, which `summary.json` holds."""
 
 import math
 from collections.abc import Mapping
@@ -7,14 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.scoring.metrics import DICE, Metric, class_scores, score_of, show_score
+from cloudseg.scoring.metrics import DICE, Metric, class_scores, score_of
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
-from cloudseg.system.console import table
 
-_FORMATS = {"min_area": ".2%", "min_pixels": "d", "fill_holes": "d"}
 _AS_THEY_ARE = ("standard_error", "images", "folds", "scoring_size", "by_fold")
 """The fields of a Summary that are written to the file unchanged."""
 
@@ -98,34 +95,3 @@ class Summary:
             skipped=values["skipped"],
             **{name: values[name] for name in _AS_THEY_ARE},
         )
-
-
-def show_summary(summary: Summary, metric_label: str, noun: str) -> str:
-    def cells(scores: ScoreSet) -> list[str]:
-        return [show_score(each) for each in (scores.score, scores.score_plain, scores.score_empty)]
-
-    family = summary.rule.family
-    rules = summary.rule.to_dict(list(summary.by_class))["classes"]
-    shown = list(next(iter(rules.values())) if family.by_class and noun != "block" else family.candidates[0])
-    rows = [
-        [name, *cells(summary.by_class[name]), *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown)]
-        for name, rule in rules.items()
-        if not (noun == "volume" and name == BACKGROUND and math.isnan(summary.by_class[name].score))
-    ]
-    header = ["class", metric_label, family.plain_name, "all empty", *(key.replace("_", " ") for key in shown)]
-    folds = f"fold{'s' if len(summary.folds) > 1 else ''} {', '.join(map(str, summary.folds))}"
-    error = f"standard error {summary.standard_error:.4f}"
-    if not summary.standard_error and 0 < summary.score < 1:
-        error = "no standard error: one image or group shows no spread"
-    lines = [
-        f"Out-of-fold {metric_label} {summary.score:.4f} ({error}) on "
-        f"{summary.images:,} {noun}s of {folds}, at {summary.scoring_size} size, under a cross-fitted rule",
-        table(header, [*rows, ["all", *cells(summary.overall), *[""] * len(shown)]]),
-    ]
-    if summary.overall.score_empty == 1:
-        lines.append("These images have no masks, so the score says little. Use fewer folds, or fold=all.")
-    elif summary.score <= summary.overall.score_empty:
-        lines.append(
-            "That is no better than predicting nothing. Train for longer or on more images, or lower trainer.lr."
-        )
-    return "\n".join(lines)

@@ -86,6 +86,7 @@ class Hausdorff95(VolumeMetric):
 
     def __init__(self, sign: int = -1) -> None:
         self.sign = sign
+        self.lower_is_better = sign > 0
         self.name = "minus HD95 (mm)" if sign < 0 else "HD95 (mm)"
 
     @property

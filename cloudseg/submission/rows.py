@@ -194,6 +194,11 @@ class SubmissionRows:
         return count
 
 
+def title_for(sample: Path | None, data: DataConfig) -> str:
+    """What messages call the table of the test images' masks. Only a competition takes a submission."""
+    return "Submission" if sample or data.kaggle or data.submission_columns else "Test predictions"
+
+
 def is_placeholder(sample: Path, data: DataConfig) -> bool:
     """Whether this is a competition's sample that has no rows until the notebook is scored."""
     return bool(data.submission_columns) and not next(RleTable(sample, data).rows([]), None)

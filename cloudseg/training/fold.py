@@ -9,6 +9,7 @@ import torch
 
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
+from cloudseg.data.folds import excluded
 from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network
@@ -57,7 +58,7 @@ class Job:
     def stretch(self, epochs: int) -> "Job":
         """What follows once the fold has trained for `epochs` and is scored."""
         config = replace(self.config, trainer=self.config.with_epochs(epochs).trainer.for_the_stretch)
-        return Job(config, self.run_path, self.fold, f"{self.label}, final stretch", is_stretch=True)
+        return Job(config, self.run_path, self.fold, stretch_label(self.label), is_stretch=True)
 
     def begin(self, run: RunFolder, data: TrainingData) -> tuple[Network, InitialState]:
         if self.is_stretch:
@@ -65,6 +66,10 @@ class Job:
         check_code_unchanged(run, self.config)
         run.forget_scores(self.fold)
         return find_initial_state(self.config, run, self.fold, data)
+
+
+def stretch_label(label: str) -> str:
+    return f"{label}, final stretch"
 
 
 def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
@@ -103,10 +108,13 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         give_weights(network, initial.weights, config.model.arch)
 
         held_out = (NOTHING_HELD_OUT if job.is_stretch else job.fold).holds_out(initial.folds)
+        left_out = held_out | excluded(config.trainer.exclude, store.catalog)
+        if left_out.all() and not data.added:
+            raise CloudsegError(f"trainer.exclude leaves {job.label} no image to train on. Name fewer.")
         loader = None
         with suppress(Interrupted):
             inputs = inputs_for(config, network, store, hardware, interrupted=lambda: bool(stop.signal))
-            loader = inputs.loader(data.without(held_out, initial.added), job.fold.seed)
+            loader = inputs.loader(data.without(left_out, initial.added), job.fold.seed)
         if ranks.total(loader is None) or loader is None:
             ranks.agree(stop, save=False)
             return False

@@ -76,10 +76,10 @@ class Loop:
     def train_epoch(self, epoch: int, stop: Stop) -> bool:
         """Train what is left of one epoch. Returns False if it was stopped."""
         progress = self.meter.progress
-        batches = self.meter.timed(self.feed.epoch(epoch, progress.step))
-        for parts in self.monitor.steps(batches, epoch, (epoch + 1) * self.feed.steps - progress.step):
+        for parts in self.meter.timed(self.feed.epoch(epoch, progress.step)):
             loss = train_step(self.state, self.schedule, progress.step, parts, self.feed.batch_size)
             self.meter.add_step(loss)
+            self.monitor.step(progress.step / (self.feed.epochs * self.feed.steps), loss)
             stopping, saving = self.state.ranks.agree(stop, self.checkpointer.is_due)
             if stopping or saving or progress.step % self.feed.steps == 0:
                 self.meter.read_loss()

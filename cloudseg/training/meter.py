@@ -59,7 +59,7 @@ class Meter:
         self._lap()
 
     def read_loss(self) -> None:
-        """Read the summed loss. This is the loop's only synchronisation with the GPU, and comes before each save."""
+        """Read the summed loss. Unless a bar is shown, only this waits for the GPU. It comes before each save."""
         self.progress.loss += float(self.ranks.total(self.unread_loss.item()))
         self.unread_loss.zero_()
         self._lap()

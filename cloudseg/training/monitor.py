@@ -1,16 +1,19 @@
 """The Monitor, which reports a fold's training: on the screen, in its log file, and to TensorBoard."""
 
-from collections.abc import Iterable
+import time
 from contextlib import AbstractContextManager
-from typing import TypeVar
+
+import torch
 
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.runs.fold_folder import FoldFolder, LogRow
 from cloudseg.runtime.hardware import Hardware
-from cloudseg.system.console import duration, progress, say
+from cloudseg.system.console import duration, say
 from cloudseg.system.errors import CloudsegError
+from cloudseg.training.live import LIVE, Tick
 
-T = TypeVar("T")
+_TICK_SECONDS = 0.25
+_LINE_SECONDS = 20
 
 
 class Monitor(AbstractContextManager["Monitor"]):
@@ -22,6 +25,10 @@ class Monitor(AbstractContextManager["Monitor"]):
         self.fold = fold
         self.board = None
         self.metric_name = metric_name
+        self.ranks = 1
+        self.tick = Tick(label, 0, 0, "")
+        self.ticked = 0.0
+        self.said = time.monotonic()
         if fold and trainer.tensorboard:
             try:
                 from torch.utils.tensorboard import SummaryWriter
@@ -34,13 +41,19 @@ class Monitor(AbstractContextManager["Monitor"]):
             self.board.close()
 
     def begin(self, items: int, held_out: int, hardware: Hardware, ranks: int, note: str) -> None:
+        self.ranks = ranks
         if self.fold:
             where = f"{ranks} ranks, {hardware}" if ranks > 1 else hardware
             say(f"{self.label}: training on {items:,}, holding out {held_out:,}; {where}{note and '; ' + note}")
 
-    def steps(self, batches: Iterable[T], epoch: int, count: int) -> Iterable[T]:
-        """`batches`, with a progress bar."""
-        return progress(batches, count, f"epoch {epoch + 1}") if self.fold else batches
+    def step(self, share: float, loss: torch.Tensor) -> None:
+        """Move the live bar, if there is one. `share` of the fold is done, and `loss` is this step's."""
+        now = time.monotonic()
+        if self.fold and LIVE.listener and (now - self.ticked > _TICK_SECONDS or share == 1):
+            self.ticked = now
+            value = float(loss) * self.ranks  # Each rank has its share of it.
+            self.tick = self.tick._replace(share=share, loss=0.7 * (self.tick.loss or value) + 0.3 * value)
+            LIVE.tell(self.tick)
 
     def epoch(self, log: list[LogRow]) -> None:
         """Report the last row of the log."""
@@ -48,12 +61,19 @@ class Monitor(AbstractContextManager["Monitor"]):
             return
         self.fold.write_log(log)
         row = log[-1]
-        score = "     -" if row["score"] is None else f"{row['score']:.4f}"
-        say(
-            f"{self.label}  epoch {row['epoch']:>{len(str(self.epochs))}}/{self.epochs}  loss {row['loss']:.4f}  "
-            f"{self.metric_name} {score}  {row['images_per_second']:,.1f} images/s  "
-            f"data wait {row['data_wait']:.1%}  {duration(row['seconds'])}"
-        )
+        score = "" if row["score"] is None else f"{self.metric_name} {row['score']:.4f}"
+        if score:
+            self.tick = self.tick._replace(score=score)
+            LIVE.tell(self.tick)
+        # An epoch without a score may take a second, and is only worth a line now and then where there is no bar.
+        is_due = not LIVE.listener and (row["epoch"] == 1 or time.monotonic() - self.said > _LINE_SECONDS)
+        if score or is_due or row["epoch"] == self.epochs:
+            self.said = time.monotonic()
+            say(
+                f"{self.label}  epoch {row['epoch']:>{len(str(self.epochs))}}/{self.epochs}  loss {row['loss']:.4f}  "
+                f"{score and score + '  '}{row['images_per_second']:,.1f} images/s  "
+                f"data wait {row['data_wait']:.1%}  {duration(row['seconds'])}"
+            )
         for name in ("loss", "dice", "score", "images_per_second", "data_wait"):
             if self.board and row[name] is not None:
                 self.board.add_scalar(name, row[name], row["epoch"])

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from cloudseg.comparison.charts import efficient
-from cloudseg.comparison.statistics import bootstrap, holm, judge, seed_noise, seeds_to_settle
+from cloudseg.comparison.statistics import holm, judge, seed_noise, seeds_to_settle
+from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.counts import dice_points
 from cloudseg.scoring.metrics import DICE, totals_by
 

@@ -19,7 +19,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from cloudseg.config.keys import Form, settings
-from cloudseg.config.overrides import key_of, quote
+from cloudseg.config.overrides import in_short, key_of, quote
 from cloudseg.config.presets import CONF
 from cloudseg.config.schema import Config
 from cloudseg.runs.names import resolved
@@ -64,9 +64,16 @@ def expand(overrides: Sequence[str], multirun: bool) -> dict[str, list[str]]:
         else:
             raise CloudsegError(f"'{override}' is a sweep. Run it as `cloudseg train -m ...`, over a list of values.")
     return {
-        " ".join(value.lstrip("+") for value, values in zip(arm, choices) if len(values) > 1): list(arm)
+        " ".join(_in_a_name(value) for value, values in zip(arm, choices) if len(values) > 1): list(arm)
         for arm in itertools.product(*choices)
     }
+
+
+def _in_a_name(override: str) -> str:
+    """A list of images to leave out may be hundreds long."""
+    if key_of(override) == "trainer.exclude" and isinstance(names := parsed(override, False)[1].value(), list):
+        return f"trainer.exclude={in_short(names)}" if in_short(names) != names else override
+    return override.lstrip("+")
 
 
 def _has_no_effect(key: str, overrides: Sequence[str]) -> bool:

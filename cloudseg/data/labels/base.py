@@ -87,6 +87,8 @@ class Labels:
     notes: list[Note] = field(default_factory=list)
     legend: dict[str, str] = field(default_factory=dict)
     """What each value in the mask files means, where classes are values."""
+    palette: dict[str, str] = field(default_factory=dict)
+    """Each class's colour, where those values are a palette's indices."""
 
 
 class LabelFormat(ABC):

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from cloudseg.config.mask_values import is_colour
+from cloudseg.config.mask_values import Value, is_colour, show_value
 from cloudseg.data import v1
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.file_hashes import FileHashes
@@ -46,6 +46,8 @@ Owner = str | None
 class _Interpretation(NamedTuple):
     meaning: Meaning
     by_colour: bool
+    colours: dict[Value, Value]
+    """The colour of each palette index."""
 
 
 class _Masked(NamedTuple):
@@ -194,7 +196,12 @@ class MaskFiles(PairedFiles):
         unlisted = self.unlisted if None in folders or self.folder_classes else Unlisted.EMPTY
         legend = meanings[None].meaning.legend if None in meanings else {}
         unreadable = sizes.keys() - by_id.keys()
-        return Labels(classes, by_id, unlisted, "mask", unreadable, self.pairs.groups, notes=notes, legend=legend)
+        colours = meanings[None].colours if None in meanings else {}
+        palette = {
+            legend[key]: show_value(own) for value, own in colours.items() if (key := show_value(value)) in legend
+        }
+        groups = self.pairs.groups
+        return Labels(classes, by_id, unlisted, "mask", unreadable, groups, notes=notes, legend=legend, palette=palette)
 
     def _open(self, image: _Masked) -> list[tuple[Owner, MaskFile]]:
         opened = []
@@ -265,7 +272,7 @@ class MaskFiles(PairedFiles):
                     f"'{owner}' holds {survey}. Save those as 0/255, or map the values with data.values."
                 )
             problems.warn(*meaning.warnings)
-            meanings[owner] = _Interpretation(meaning, survey.by_colour)
+            meanings[owner] = _Interpretation(meaning, survey.by_colour, survey.colours)
         return meanings
 
     def _classes(self, meanings: dict[Owner, _Interpretation]) -> list[str]:
@@ -294,7 +301,7 @@ class MaskFiles(PairedFiles):
         for owner, layer, _, uncovered in layers:
             if uncovered is not None:
                 parts[IGNORED].append(rle.encode(uncovered))
-            meaning, by_colour = meanings[owner]
+            meaning, by_colour, _ = meanings[owner]
             labels = meaning.labels_of(layer.palette if by_colour and layer.palette is not None else layer.values)
             if owner and labels.max() >= 0:
                 labels[labels >= 0] = classes.index(owner) if self.by_folder else int(owner) - 1

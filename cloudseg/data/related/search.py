@@ -18,10 +18,10 @@ from cloudseg.data.related.views import SIDE, View
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.geometry.tiles import WHOLE
-from cloudseg.system.console import progress
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, write_json
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import parallel_map
 
 VERSION = 1

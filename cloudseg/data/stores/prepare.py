@@ -31,10 +31,11 @@ from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.data.unused import name_unused_data_settings
 from cloudseg.geometry.resize import Size, Tier
-from cloudseg.system.console import byte_size, duration, progress, say
+from cloudseg.system.console import byte_size, duration, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, blaming_the_image, check_names, counted, warn
 from cloudseg.system.files import advising, building, locked, write_text
+from cloudseg.system.progress import progress
 from cloudseg.system.threads import all_cores, sparing_map
 
 # A store in use is handed out again, so that folds and arms share its copy on the GPU.

@@ -24,9 +24,9 @@ from cloudseg.data.stores.records import Record, moments, pack_bits, planes_for,
 from cloudseg.geometry.bands import BAND_PIXELS, Rows
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.geometry.tiles import WHOLE, Window
-from cloudseg.system.console import pixel_progress
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 from cloudseg.system.files import reading, synced
+from cloudseg.system.progress import pixel_progress
 
 _CELLS = "cells.npz"
 _WIDE_AREA = 4

@@ -144,7 +144,7 @@ class FrameStacks(Selection):
         stacks = {}
         for (name, _), frames in sequences.items():
             if len({parent.sizes[row] for row in frames}) > 1:
-                raise CloudsegError(f"The frames of sequence '{name}' differ in size. Choose a tier (resize=HxW).")
+                raise CloudsegError(f"The frames of sequence '{name}' differ in size. Choose one size (resize=HxW).")
             for place, row in enumerate(frames):
                 if entries[row].labelled or not parent.target.classes:
                     stacks[row] = neighbours(frames, place, count, target)

@@ -100,7 +100,7 @@ class Store(ABC):
         if len(sizes) != 1:
             raise CloudsegError(
                 f"The images have {len(sizes)} different sizes, so they cannot share a batch. "
-                "Choose a tier (resize=HxW), or train on tiles (tiles=random)."
+                "Choose one size (resize=HxW), or train on tiles (tiles=random)."
             )
         return self.sizes[0]
 

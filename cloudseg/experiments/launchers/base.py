@@ -13,6 +13,7 @@ from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.errors import warn
+from cloudseg.training.live import LIVE
 
 Arms = Mapping[str, Config]
 """Each arm's configuration, under the overrides that set it apart. A lone arm's name is empty."""
@@ -57,8 +58,15 @@ def schedule_arms(
     """Settle `trainer.epochs=auto`, for folds that go to `gpus` GPUs or are each shared by `ranks`. As `plan_arms`."""
     for plan in plans:
         budget.inherit_schedule(plan)
-    if all(plan.run.folder.epochs for plan in plans):
-        return plans
+    if not all(plan.run.folder.epochs for plan in plans):
+        plans = yield from _with_schedules(plans, stores, stop, gpus, ranks)
+    LIVE.expect({label: epochs for plan in plans for label, epochs in plan.work.items()})
+    return plans
+
+
+def _with_schedules(
+    plans: list[Plan], stores: Stores, stop: Stop, gpus: int, ranks: int
+) -> Generator[ArmResult, None, list[Plan]]:
     costs = {}
     for plan in plans:
         try:

@@ -15,6 +15,8 @@ class Train:
     size: int
     device_index: int
     rendezvous: str
+    is_watched: bool
+    """Whether the parent shows a bar, and so wants Ticks."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import show_warnings_plainly
 from cloudseg.system.errors import CloudsegWarning, explained
 from cloudseg.training.fold import train_fold
+from cloudseg.training.live import LIVE
 
 
 def _listen(parent: Connection, orders: SimpleQueue[Train], stop: Stop) -> None:
@@ -41,6 +42,7 @@ def main() -> None:
         while order := orders.get():
             config = order.job.config
             stop.deadline = order.deadline
+            LIVE.listener = parent.send if order.is_watched else None
             try:
                 with warnings.catch_warnings():  # The parent has said all there is to say about the data.
                     warnings.simplefilter("ignore", CloudsegWarning)

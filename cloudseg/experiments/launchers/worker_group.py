@@ -23,6 +23,7 @@ from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import cores
 from cloudseg.training.fold import Job
+from cloudseg.training.live import LIVE, Tick
 
 _POLL_SECONDS = 0.2
 
@@ -63,7 +64,11 @@ class Worker:
         with suppress(EOFError, OSError), self.listener.accept() as connection:
             self.connection.set_result(connection)
             while True:
-                self.on_reply(connection.recv())
+                message = connection.recv()
+                if isinstance(message, Tick):
+                    LIVE.tell(message)
+                else:
+                    self.on_reply(message)
 
     def _relay_output(self) -> None:
         """Print the worker's output through the parent, since a notebook shows nothing else."""
@@ -126,7 +131,7 @@ class WorkerGroup:
             return False
         rendezvous = Path(self.rendezvous.name, "rendezvous").as_uri()
         for rank, (worker, device) in enumerate(zip(workers, self.devices)):
-            worker.send(Train(job, stop.deadline, rank, len(workers), device, rendezvous))
+            worker.send(Train(job, stop.deadline, rank, len(workers), device, rendezvous, bool(LIVE.listener)))
         finished: list[bool] = []
         told_to_stop = False
         while len(finished) < len(workers):

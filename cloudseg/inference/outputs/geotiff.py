@@ -128,5 +128,5 @@ class GeoTiffWriter(MaskWriter):
 
 def _tiles(rows: Rows, height: int, width: int) -> Iterator[np.ndarray]:
     for top in range(0, height, _TILE):
-        band = rows.between(top, min(top + _TILE, height))
-        yield from (band[:, left : left + _TILE] for left in range(0, width, _TILE))
+        bottom = min(top + _TILE, height)
+        yield from (rows.between(top, bottom, slice(left, left + _TILE)) for left in range(0, width, _TILE))

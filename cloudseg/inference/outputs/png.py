@@ -1,6 +1,7 @@
 """Writing predictions as image files: masks as PNG, and overlays to look at."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_numb
 from cloudseg.config.target import Target
 from cloudseg.data.formats.images import encode_image, encode_mask
 from cloudseg.data.formats.maps import is_georeferenced
-from cloudseg.data.pictures import fitted, overlay, with_legend
+from cloudseg.data.pictures import Colour, fitted, overlay, with_legend
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.outputs.base import MaskWriter, Subject
@@ -114,10 +115,12 @@ def overlay_size(size: Size) -> Size:
     return fitted(size, int(np.clip(max(size), *_OVERLAY_SIDE)))
 
 
-def overlay_jpeg(segmenter: Segmenter, path: Path, evidence: Evidence) -> bytes:
+def overlay_jpeg(segmenter: Segmenter, path: Path, evidence: Evidence, colours: Sequence[Colour]) -> bytes:
     masks = segmenter.rule.masks(evidence)
     reading = segmenter.intakes[0].reading
     image = Decoder(path, reading)
     size = overlay_size(image.size(reading))
     pixels = image.scene(reading).overview(size) if evidence.of_scene else image.pixels(reading, 1)
-    return encode_image(with_legend(overlay(pixels, masks, masks, size), segmenter.classes), "jpeg", 90)
+    return encode_image(
+        with_legend(overlay(pixels, masks, masks, size, colours), segmenter.classes, colours), "jpeg", 90
+    )

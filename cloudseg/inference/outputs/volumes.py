@@ -105,4 +105,6 @@ def planes_jpeg(model: SavedModel, scan: Scan, masks: np.ndarray) -> bytes:
     drawn = [Solid.of(mask, scan.grid).edges for name, mask in zip(model.classes, masks) if name != BACKGROUND]
     planes = Planes(Solid(rle.union(drawn), scan.grid))
     image, flat = planes.image(scan.voxels(model.members[0].reading)), planes.masks(masks, model.classes)
-    return encode_image(with_legend(overlay(image, flat, flat, planes.size), model.classes), "jpeg", 90)
+    return encode_image(
+        with_legend(overlay(image, flat, flat, planes.size, model.colours), model.classes, model.colours), "jpeg", 90
+    )

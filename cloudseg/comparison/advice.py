@@ -1,0 +1,121 @@
+"""The one command that is most likely to help after a run, chosen from its result."""
+
+import math
+import shlex
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.comparison.errors import Errors
+from cloudseg.config.overrides import key_of
+from cloudseg.geometry.resize import show_size
+from cloudseg.runs.run import Run
+from cloudseg.system.errors import counted
+from cloudseg.system.files import is_whole
+
+_NEAR_CEILING = 0.5
+"""A run is near its ceiling if its size alone costs this share of what it loses."""
+_LARGER = 1.5
+_RISING = 0.003
+_FALLING = 0.1
+_MANY_PASSES = 60
+"""After so many passes over its images, a falling training loss says little about the held-out score."""
+_SUSPECT_SHARE = 0.02
+_WIDE_ERROR = 0.01
+
+
+class Advice(NamedTuple):
+    reason: str
+    command: str
+
+
+def next_step(errors: Errors, typed: Sequence[str]) -> Advice:
+    """`typed` are the overrides of the command that trained the run."""
+
+    def command(name: str, *changes: str) -> str:
+        """That command with some changes. A new run must not take this one's name."""
+        replaced = {"name", *map(key_of, changes)}
+        return shlex.join(["cloudseg", name, *(each for each in typed if key_of(each) not in replaced), *changes])
+
+    rules = _nothing_learned, _near_the_ceiling, _suspect_labels, _still_rising, _one_fold
+    found = (rule(errors, command) for rule in rules)
+    return next(filter(None, found), None) or to_predict(errors.run, "Training has levelled off. To use the model:")
+
+
+def to_predict(run: Run, reason: str) -> Advice:
+    return Advice(
+        reason,
+        shlex.join(["cloudseg", "predict", str(run.path), "--images", "FOLDER", "--out", "predicted", "--overlay"]),
+    )
+
+
+def _nothing_learned(errors: Errors, command: Callable[..., str]) -> Advice | None:
+    if errors.scores.score > errors.scores.empty_score:
+        return None
+    settings = [each for each in shlex.split(command("inspect")) if each != "experiment=auto"]
+    return Advice(
+        "The model has learned nothing yet. First see whether the labels lie on their images:", shlex.join(settings)
+    )
+
+
+def _near_the_ceiling(errors: Errors, command: Callable[..., str]) -> Advice | None:
+    run, perfect = errors.run, errors.scores.metric.perfect
+    if errors.ceiling is None or perfect - errors.ceiling < _NEAR_CEILING * (perfect - errors.scores.score):
+        return None
+    tier, size = run.tier, run.catalog.entries[0].size
+    if tier.size:
+        step = 14 if "dinov2" in run.config.backbone.name else 16
+        larger = show_size([math.ceil(min(_LARGER * ours, own) / step) * step for ours, own in zip(tier.size, size)])
+    else:
+        larger = f"{_LARGER * tier.scale:.2g}x" if tier.scale and _LARGER * tier.scale < 0.9 else "native"
+    reason = f"At {tier.resize} even a perfect model would score {errors.ceiling:.4f}. A larger size has more room:"
+    return Advice(reason, command("train", f"resize={larger}"))
+
+
+def _suspect_labels(errors: Errors, command: Callable[..., str]) -> Advice | None:
+    """A good model that is sure, and wholly wrong, on some images. A hard image would leave it unsure."""
+    scores = errors.scores
+    by_image, brier = scores.metric.score(scores.points), scores.counts.brier
+    if scores.metric.perfect != 1 or np.median(by_image) < 0.7 or np.isnan(brier).any():
+        return None
+    usual = np.median(brier[(scores.areas.true + scores.areas.predicted).any(axis=1)].tolist() or [1])
+    count = int(((by_image < 0.3 * np.median(by_image)) & (brier > 4 * usual)).sum())
+    if count < max(2, _SUSPECT_SHARE * len(by_image)):
+        return None
+    reason = f"On {counted(count, errors.noun)} the model is sure, and disagrees with the label. Look at those:"
+    return Advice(reason, shlex.join(["cloudseg", "errors", str(errors.run.path), "--labels"]))
+
+
+def _still_rising(errors: Errors, command: Callable[..., str]) -> Advice | None:
+    run, trainer = errors.run, errors.run.config.trainer
+    fold = run.folder.fold(run.scored_folds[0])
+    log = fold.read_log() if is_whole(fold.read_log) else []
+    scored = [row["score"] for row in log if row["score"] is not None]
+    if len(scored) >= 4:
+        earlier, later = np.array_split(scored[len(scored) // 2 :], 2)
+        why = "The score was still rising at the end." if later.max() - earlier.max() > _RISING else None
+    else:  # Only the training loss can tell.
+        losses = [row["loss"] for row in log]
+        passes = (
+            log[-1]["step"] * trainer.batch_size / len(run.catalog) if log and run.config.tiles.mode == "none" else 0
+        )
+        is_falling = len(losses) < 4 or np.mean(losses[-len(losses) // 5 :]) < (1 - _FALLING) * losses[len(losses) // 2]
+        why = "The loss was still falling at the end." if log and is_falling and passes < _MANY_PASSES else None
+    if not why:
+        return None
+    minutes = trainer.max_minutes if trainer.epochs == "auto" else None
+    longer = f"trainer.max_minutes={3 * minutes:g}" if minutes else f"trainer.epochs={2 * len(log)}"
+    return Advice(f"{why} Train for longer:", command("train", longer))
+
+
+def _one_fold(errors: Errors, command: Callable[..., str]) -> Advice | None:
+    run = errors.run
+    if run.config.data.validation or run.config.fold == "all" or errors.scores.standard_error < _WIDE_ERROR:
+        return None
+    minutes = run.config.trainer.max_minutes
+    longer = [f"trainer.max_minutes={run.fold_count * minutes:g}"] if minutes else []
+    return Advice(
+        "One fold's score is uncertain. All of them give a surer one, and a better model:",
+        command("train", "fold=all", *longer),
+    )

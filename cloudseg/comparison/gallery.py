@@ -1,0 +1,134 @@
+"""The gallery of a report: scored images with their true and predicted masks, small enough for a page to hold."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cloudseg.blending.ensemble import Ensemble
+from cloudseg.comparison.errors import KINDS, Errors
+from cloudseg.comparison.examples import data_uri
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.catalog import Catalog
+from cloudseg.data.formats.images import encode_image
+from cloudseg.data.pictures import as_rgb, fitted
+from cloudseg.data.planes import masks_to_show
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import METHODS, Size
+from cloudseg.scoring.metrics import Metric, scores_or_nan
+from cloudseg.system.threads import few_cores, sparing_map
+
+MOST_CARDS = 300
+_FEWEST_CARDS = 24
+_PIXELS = 25 * 10**7
+"""Fewer images are shown where their masks would have more pixels than this, since each is made at its full size."""
+_SIDES = {True: 448, False: 288}
+"""A picture's longer side, by whether there are few."""
+_FEW = 100
+_WORST_SHARE, _BEST_SHARE = 0.4, 0.1
+Card = dict[str, Any]
+"""One image, as the page's script takes it."""
+Pixels = Callable[[int], np.ndarray | None]
+"""Gives the picture for a row of a catalog at any size, or None if it is not to be had."""
+
+
+def card_size(size: Size, cards: int) -> Size:
+    return min(size, fitted(size, _SIDES[cards <= _FEW]))
+
+
+def as_runs(masks: np.ndarray, size: Size) -> list[list[int]]:
+    """Each of some masks at `size`, as the lengths of its gaps and runs by turns, along the rows."""
+    small = (METHODS["nearest"].shrink(mask, size) > 0 for mask in masks)
+    return [np.diff(rle.encode(mask, "rows"), prepend=0).tolist() for mask in small]
+
+
+def new_card(catalog: Catalog, row: int, predicted: list[list[int]], size: Size, pixels: np.ndarray | None) -> Card:
+    """A card without its scores. `predicted` comes from `as_runs`."""
+
+    def runs(draw: Callable[..., np.ndarray]) -> list[list[int]]:
+        masks = draw(row, None if catalog.has_volumes else size)
+        masks = masks.reshape(-1, *masks.shape[-2:])
+        return as_runs(masks_to_show(catalog, row, masks, catalog.classes if draw == catalog.masks else [""]), size)
+
+    picture = None if pixels is None else METHODS["area"].shrink(np.ascontiguousarray(as_rgb(pixels)), size)
+    return {
+        "id": catalog.ids[row],
+        "size": size,
+        "image": None if picture is None else data_uri(encode_image(picture, "jpeg", 75), "jpeg"),
+        "truth": runs(catalog.masks),
+        "predicted": predicted,
+        "ignored": runs(catalog.ignored)[0] if catalog.entries[row].ignored else [],
+    }
+
+
+def with_scores(card: Card, metric: Metric, points: np.ndarray, kinds: Sequence[str | None]) -> Card:
+    """`points` are the image's own, (classes, 2), and `kinds` has the kind of each class's error."""
+
+    def rounded(score: float) -> float | None:
+        return None if math.isnan(score) else round(float(score), 4)
+
+    by_class = list(map(rounded, scores_or_nan(metric, points[:, None])))
+    return card | {"score": rounded(float(scores_or_nan(metric, points))), "scores": by_class, "kinds": list(kinds)}
+
+
+def sign_of(metric: Metric) -> int:
+    """-1 for a distance as it is published, where lower is better. Otherwise 1."""
+    return -1 if metric.lower_is_better else 1
+
+
+def how_many(catalog: Catalog) -> int:
+    pixels = np.mean([math.prod(entry.size) for entry in catalog.entries]) * len(catalog.classes)
+    return int(np.clip(_PIXELS / pixels, 1 if catalog.has_volumes else _FEWEST_CARDS, MOST_CARDS))
+
+
+def worth_showing(scores: np.ndarray, has_masks: np.ndarray, count: int) -> list[int]:
+    """The positions of the worst images, of the best, and of an even spread of the rest.
+
+    Images in which nothing is true or predicted come last, since they show nothing.
+    """
+    ranked = np.argsort(scores, kind="stable")
+    telling, clean = ranked[has_masks[ranked]], ranked[~has_masks[ranked]]
+    worst, best = round(_WORST_SHARE * count), round(_BEST_SHARE * count)
+    if len(telling) <= count:
+        return [*telling.tolist(), *clean.tolist()][:count]
+    between = np.linspace(worst, len(telling) - best - 1, count - worst - best).astype(int)
+    return list(telling[np.r_[:worst, between, len(telling) - best : len(telling)]].tolist())
+
+
+def held_out_cards(errors: Errors, pixels: Pixels, places: Sequence[int] | None = None) -> list[Card]:
+    """The cards of a run's held-out images: those at `places` among them, or else those worth showing."""
+    scores, catalog = errors.scores, errors.run.catalog
+    ensemble = Ensemble([errors.run])
+    if places is None:
+        drawn = np.array(catalog.classes) != BACKGROUND
+        has_masks = (scores.areas.true + scores.areas.predicted)[:, drawn].any(axis=1)
+        places = worth_showing(scores.metric.score(scores.points), has_masks, how_many(scores.catalog))
+    count = len(places)
+
+    def card(place: int) -> Card:
+        row = int(scores.counts.rows[place])
+        masks = masks_to_show(catalog, row, scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row)))
+        size = card_size(masks.shape[1:] if catalog.has_volumes else catalog.entries[row].size, count)
+        kinds = [KINDS[kind] if lost else None for kind, lost in zip(errors.kinds[place], errors.lost[place])]
+        found = new_card(catalog, row, as_runs(masks, size), size, pixels(row))
+        return with_scores(found, scores.metric, scores.points[place], kinds)
+
+    return list(sparing_map(card, places, catalog.most_voxels, few_cores()))
+
+
+def gallery_of(
+    catalog: Catalog, metric: Metric, cards: Sequence[Card], total: int, is_ranked: bool = False
+) -> dict[str, Any]:
+    """All that the page's script takes. `total` is how many images were scored. Ranked cards keep their order."""
+    return {
+        "classes": catalog.classes,
+        "colours": catalog.colours,
+        "ground": catalog.classes.index(BACKGROUND) if BACKGROUND in catalog.classes else -1,
+        "metric": metric.name,
+        "sign": sign_of(metric),
+        "noun": catalog.noun,
+        "total": total,
+        "ranked": is_ranked,
+        "cards": cards,
+    }

@@ -1,0 +1,46 @@
+"""An image's label and its held-out prediction, at one small size, so that any label fits on any prediction."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.catalog import Catalog
+from cloudseg.geometry.grid import resampled
+from cloudseg.geometry.resize import METHODS
+
+_IMAGE = (1, 80, 80)
+_VOLUME = (24, 24, 24)
+
+
+class Label(NamedTuple):
+    masks: np.ndarray
+    """(classes, *size) float32: the share of each cell that a class covers. A background class is left out."""
+    counted: np.ndarray
+    """(*size) float32: the share of each cell that is not ignored."""
+
+
+def drawn_classes(catalog: Catalog) -> list[int]:
+    return [label for label, name in enumerate(catalog.classes) if name != BACKGROUND]
+
+
+def thumbnail(planes: Sequence[np.ndarray] | np.ndarray, catalog: Catalog, row: int) -> np.ndarray:
+    """uint8 planes of one image or volume, as floats from 0 to 1."""
+    grid = catalog.entries[row].grid
+    shape = _VOLUME if grid else _IMAGE
+    voxels = (plane.reshape(*(grid.shape if grid else (1, *plane.shape)), 1) for plane in planes)
+    return np.stack([resampled(each, shape, METHODS["area"].shrink).squeeze() for each in voxels]) / np.float32(255)
+
+
+def label_of(catalog: Catalog, row: int) -> Label:
+    size = None if catalog.has_volumes else (3 * _IMAGE[1], 3 * _IMAGE[2])
+    masks = catalog.masks(row, size)
+    planes = [masks[label] * np.uint8(255) for label in drawn_classes(catalog)]
+    small = thumbnail([*planes, catalog.ignored(row, size) - np.uint8(1)], catalog, row)
+    return Label(small[:-1], small[-1])
+
+
+def dice(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two soft masks. Two empty ones agree."""
+    return float((2 * np.minimum(one, other).sum() + 1) / (one.sum() + other.sum() + 1))

@@ -1,0 +1,79 @@
+"""What is printed of a run's or a blend's scores: a headline, a table of the classes, and what its columns mean."""
+
+import math
+
+import numpy as np
+
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.scoring.bootstrap import bootstrap
+from cloudseg.scoring.metrics import Areas, show_score
+from cloudseg.scoring.scores import Scores
+from cloudseg.scoring.summary import ScoreSet, Summary
+from cloudseg.system.console import table
+from cloudseg.system.errors import counted
+
+RATIOS = ("precision", "recall", "IoU")
+_FORMATS = {"min_area": ".2%", "min_pixels": "d", "fill_holes": "d"}
+_MEANINGS = {
+    "gate": "A gate drops a class's whole mask where the model is less sure than that of its presence.",
+    "min_area": "A mask that covers less of its image than the min area is dropped.",
+}
+"""The parts of a rule that are shown only where they are in use."""
+
+
+def pixel_ratios(areas: Areas) -> np.ndarray:
+    """(classes, 3): `RATIOS` over the pixels of all the images. 0 of 0 is NaN."""
+    overlap, predicted, true = (each.sum(axis=0) for each in areas)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(overlap / np.array([predicted, true, predicted + true - overlap])).T
+
+
+def headline(score: float, scores: Scores, size: str, split: str | None) -> str:
+    """`split` is `data.validation`, if a fixed split was held out in place of folds."""
+    images, folds = counted(len(scores.folds), scores.catalog.noun), np.unique(scores.folds).tolist()
+    if len(scores.unit_totals) > 1:
+        low, high = bootstrap(scores.metric, scores.unit_totals[None])
+        spread = f"95% interval {low:.4f} to {high:.4f}"
+    else:
+        spread = "no interval: one image or group shows no spread"
+    kind = "Validation" if split else "Out-of-fold"
+    where = f"the split '{split}'" if split else f"fold{'s' if len(folds) > 1 else ''} {', '.join(map(str, folds))}"
+    return f"{kind} {scores.metric.name} {score:.4f} ({spread}) on {images} of {where}, at {size} size"
+
+
+def show_scores(summary: Summary, scores: Scores, split: str | None) -> str:
+    def cells(own: ScoreSet) -> list[str]:
+        return [show_score(each) for each in (own.score, own.score_plain, own.score_empty)]
+
+    family, noun = summary.rule.family, scores.catalog.noun
+    rules = summary.rule.to_dict(list(summary.by_class))["classes"]
+    used = [key for key in _MEANINGS if any(rule[key] for rule in rules.values())]
+    shown = [*family.candidates[0], *used]
+    rows = [
+        [
+            name,
+            *cells(summary.by_class[name]),
+            *map(show_score, ratios),
+            *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown),
+        ]
+        for (name, rule), ratios in zip(rules.items(), pixel_ratios(scores.areas).tolist())
+        if not (noun == "volume" and name == BACKGROUND and math.isnan(summary.by_class[name].score))
+    ]
+    rule_columns = [key.replace("_", " ") for key in shown]
+    header = ["class", scores.metric.name, family.plain_name, "all empty", *RATIOS, *rule_columns]
+    total = [["all", *cells(summary.overall), *[""] * (len(RATIOS) + len(shown))]] if len(rows) > 1 else []
+    lines = [
+        headline(summary.score, scores, summary.scoring_size, split),
+        table(header, [*rows, *total]),
+        f"Each {noun} is scored by a model that did not train on it, with the {', '.join(rule_columns)} "
+        f"tuned on other {noun}s.",
+        f"'{family.plain_name}' is the score with nothing tuned, and 'all empty' is that of predicting nothing.",
+        *(_MEANINGS[key] for key in used),
+    ]
+    if summary.overall.score_empty == 1:
+        lines.append("These images have no masks, so the score says little. Use fewer folds, or fold=all.")
+    elif summary.score <= summary.overall.score_empty:
+        lines.append(
+            "That is no better than predicting nothing. Train for longer or on more images, or lower trainer.lr."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,94 @@
+"""What `train` shows while it runs, and how it ends."""
+
+import os
+import pty
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cloudseg
+from tests.helpers import PROJECT, only_run, slow
+from tests.results.conftest import SETTINGS, discs
+
+LEARNING = "model.arch=tests.plugins.Tiny", "trainer.lr=0.02", "trainer.epoch_steps=10", "trainer.batch_size=4"
+
+
+@pytest.mark.parametrize(
+    "more", [["fold=all"], slow(["fold=all", "trainer.devices=2", "trainer.accelerator=cpu"])], ids=str
+)
+def test_a_terminal_gets_one_bar_for_all_folds(more):
+    discs()
+    ours, theirs = pty.openpty()
+    settings = [each for each in SETTINGS if each.partition("=")[0] not in " ".join(LEARNING) + " trainer.epochs"]
+    command = [sys.executable, PROJECT / "train.py", *settings, *LEARNING, "trainer.epochs=20", "report=false", *more]
+    process = subprocess.Popen(
+        command, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    )
+    os.close(theirs)
+    printed = b""
+    with suppress(OSError):
+        while part := os.read(ours, 65536):
+            printed += part
+    text = re.sub(r"\x1b\[[0-9;?]*\w", "", printed.decode())
+    assert process.wait() == 0, text
+    shares = list(map(int, re.findall(r"Training \S+ +(\d+)% .*?loss \d", text)))
+    assert shares == sorted(shares) and shares[0] < 50 < shares[-1]
+    assert re.search(r"\d+%  \d+ s left  loss \d\.\d+  Dice \d\.\d+  fold 1", text)
+
+
+def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command, with_reports):
+    discs()
+    printed = command("train", *SETTINGS, "fold=all", "trainer.epochs=8", "trainer.validate_every=1")
+    run = cloudseg.Run(only_run("runs"))
+    assert "\x1b" not in printed and "\r" not in printed and "submission" not in printed.lower()
+    assert run.path.name.startswith("set-") and "1 run: set, " in command("runs")
+    low, high = map(float, re.search(r"95% interval (\S+) to (\d\.\d+)", printed).groups())
+    assert low < run.score < high
+    assert f"Report: {run.path.relative_to(Path.cwd()) if run.path.is_absolute() else run.path}/report.html" in printed
+    command("errors", run.path, "--csv", "masks.csv")
+    true, predicted, overlap = np.loadtxt("masks.csv", delimiter=",", skiprows=1, usecols=(6, 7, 8)).sum(axis=0)
+    ratios = overlap / predicted, overlap / true, overlap / (true + predicted - overlap)
+    assert re.search(" +".join(f"{each:.4f}" for each in ratios), printed)
+    assert printed.splitlines()[-1].startswith("  cloudseg predict ")
+    assert not re.search(r"\b(tiers?|stores?|arms?|cross-fitted)\b", printed, re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    ("settings", "erased", "words"),
+    [
+        (["resize=12x16"], [], "resize=32x32"),
+        ([], [1, 4, 7], "--labels"),
+        ([], range(20), "cloudseg inspect"),
+        ([*LEARNING, "trainer.epochs=3"], [], "trainer.epochs=6"),
+    ],
+    ids=["near the ceiling", "suspect labels", "nothing learned", "still rising"],
+)
+def test_the_next_command_suits_the_result_and_runs(settings, erased, words, command):
+    discs(20, lambda number, mask: mask * (number not in erased))
+    advice = command("train", *SETTINGS, "fold=all", *settings).splitlines()[-1]
+    assert words in advice
+    command(*shlex.split(advice)[1:])
+
+
+def test_an_arm_of_a_sweep_gets_a_report_on_request(command, with_reports):
+    discs(4)
+    command("train", "-m", *SETTINGS, "seed=0,1")
+    assert not list(Path("runs").glob("*/report.html"))
+    command("train", "-m", *SETTINGS, "seed=0,1", "report=true")
+    assert len(list(Path("runs").glob("*/report.html"))) == 2
+
+
+def test_a_fixed_split_is_not_called_a_fold(command):
+    for split, count in (("train", 4), ("val", 3), ("test", 2)):
+        discs(count, size=(40 + count, 64))
+        Path("all").mkdir(exist_ok=True)
+        Path("set").rename(f"all/{split}")
+    printed = command("train", *SETTINGS, "data.root=all", "data.validation=val", "resize=48x64") + command("runs")
+    assert "fold" not in re.sub(r"folders?|\bfolds +min", "", printed.lower()) and "validation split" in printed
+    assert "Test predictions: " in printed and (only_run("runs") / "submission.csv").exists()
