@@ -27,7 +27,7 @@ from cloudseg.system.console import table
 
 SETS = ("kvasir", "dubai", "tgs-salt")
 SHARE, FEWEST = 0.1, 12
-MINUTES = 2
+MINUTES = 4
 _SIDE = 128
 _CLEANLAB = """
 import json, sys, numpy as np
@@ -80,7 +80,7 @@ def plant(source_folder: Path, root: Path, seed: int) -> dict[str, str]:
 
 
 def train(root: Path, folder: Path, settings: Sequence[str]) -> Run:
-    command = ["train", "experiment=auto", f"data.root={root}", "fold=all", f"trainer.max_minutes={MINUTES}"]
+    command = ["train", "experiment=auto", f"data.root={root}", "folds=5", "fold=all", f"trainer.max_minutes={MINUTES}"]
     places = f"cache.dir={folder / 'cache'}", f"output={folder / 'runs'}"
     subprocess.run([*CLOUDSEG, *command, *places, *settings], check=True, stdout=sys.__stderr__)
     return Run(next(folder.glob("runs/*/run.json")).parent)

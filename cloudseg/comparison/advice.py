@@ -3,6 +3,8 @@
 import math
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +12,9 @@ import numpy as np
 from cloudseg.comparison.errors import Errors
 from cloudseg.config.overrides import key_of
 from cloudseg.geometry.resize import show_size
+from cloudseg.runs.names import resolved
 from cloudseg.runs.run import Run
-from cloudseg.system.errors import counted
+from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import is_whole
 
 _NEAR_CEILING = 0.5
@@ -43,10 +46,18 @@ def next_step(errors: Errors, typed: Sequence[str]) -> Advice:
     return next(filter(None, found), None) or to_predict(errors.run, "Training has levelled off. To use the model:")
 
 
+def _as_typed(run: Run) -> str:
+    """Its name, if a command would find it by that, and else its path."""
+    with suppress(CloudsegError):
+        if run.name and not run.name.startswith("-") and resolved(Path(run.name)).resolve() == run.path.resolve():
+            return run.name
+    return str(run.path)
+
+
 def to_predict(run: Run, reason: str) -> Advice:
     return Advice(
         reason,
-        shlex.join(["cloudseg", "predict", str(run.path), "--images", "FOLDER", "--out", "predicted", "--overlay"]),
+        shlex.join(["cloudseg", "predict", _as_typed(run), "--images", "FOLDER", "--out", "predicted", "--overlay"]),
     )
 
 
@@ -84,7 +95,7 @@ def _suspect_labels(errors: Errors, command: Callable[..., str]) -> Advice | Non
     if count < max(2, _SUSPECT_SHARE * len(by_image)):
         return None
     reason = f"On {counted(count, errors.noun)} the model is sure, and disagrees with the label. Look at those:"
-    return Advice(reason, shlex.join(["cloudseg", "errors", str(errors.run.path), "--labels"]))
+    return Advice(reason, shlex.join(["cloudseg", "errors", _as_typed(errors.run), "--labels"]))
 
 
 def _still_rising(errors: Errors, command: Callable[..., str]) -> Advice | None:

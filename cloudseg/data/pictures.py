@@ -20,6 +20,8 @@ _MARGIN = 6
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = [(230, 159, 0), (86, 180, 233), (0, 158, 115), (204, 121, 167), (240, 228, 66), (213, 94, 0), (0, 114, 178)]
+_ALONE = (0, 220, 255)
+"""A lone class is cyan, which tissue, soil and plants seldom are."""
 
 
 def colour(label: int) -> Colour:
@@ -40,6 +42,8 @@ def colours_of(
         red, green, blue = value = parse_value(text)
         if len(set(value)) > 1 and max(value) < 256:
             known.setdefault(name, (int(red), int(green), int(blue)))
+    if len(classes) == 1:
+        return [known.get(classes[0], _ALONE)]
     spare = (each for label in itertools.count() if (each := colour(label)) not in known.values())
     return [known.get(name) or (_GREY if known and name == BACKGROUND else next(spare)) for name in classes]
 

@@ -37,7 +37,8 @@ def headline(score: float, scores: Scores, size: str, split: str | None) -> str:
     else:
         spread = "no interval: one image or group shows no spread"
     kind = "Validation" if split else "Out-of-fold"
-    where = f"the split '{split}'" if split else f"fold{'s' if len(folds) > 1 else ''} {', '.join(map(str, folds))}"
+    where = f"fold{'s' if len(folds) > 1 else ''} {', '.join(map(str, folds))}"
+    where = f"the split '{split}'" if split else where if len(folds) <= 5 else f"{len(folds)} folds"
     return f"{kind} {scores.metric.name} {score:.4f} ({spread}) on {images} of {where}, at {size} size"
 
 

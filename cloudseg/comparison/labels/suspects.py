@@ -116,7 +116,7 @@ def _chances(examined: list[_Examined], kinds: int) -> np.ndarray:
     weights = np.where(truth == 0, max(int(np.count_nonzero(counts[1:])), 1), 1) / counts[truth]
     chances = np.zeros((len(examined), 1 + kinds))
     for train, test in GroupKFold(5).split(clues, groups=images):
-        forest = ExtraTreesClassifier(200, min_weight_fraction_leaf=0.004, max_features=0.3, random_state=0)
+        forest = ExtraTreesClassifier(200, min_weight_fraction_leaf=0.002, max_features=0.3, random_state=0)
         forest.set_params(n_jobs=cores()).fit(clues[train], truth[train], weights[train])
         real = test[truth[test] == 0]
         chances[np.ix_(images[real], forest.classes_)] = forest.set_params(n_jobs=1).predict_proba(clues[real])

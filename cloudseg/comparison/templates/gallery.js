@@ -7,7 +7,7 @@
   const PAGE = 24;
   // Each kind of pixel differs from the others in lightness or in pattern too, so none hangs on hue alone.
   const OUTCOMES = [
-    { name: "right", colour: [255, 255, 255], strength: 0.4, marked: () => false },
+    { name: "right", colour: [255, 255, 255], strength: 0.6, marked: () => false },
     { name: "missed", colour: [0, 114, 255], strength: 0.85, marked: () => false },
     { name: "falsely predicted", colour: [255, 176, 0], strength: 0.85, marked: (x, y) => (x + y) % 7 < 2 },
     { name: "another class", colour: [255, 120, 200], strength: 0.85, marked: (x, y) => x % 6 < 2 && y % 6 < 2 },
@@ -160,8 +160,9 @@
       Object.assign(made, { tabIndex: 0, onclick: () => enlarge(card), onkeyup: (event) => event.key === " " && enlarge(card) });
     }
     const sample = data.ranked ? "the most suspect" : "the worst, the best and an even spread";
-    const part = data.total > data.cards.length ? ` They are ${sample} of ${data.total.toLocaleString("en")}.` : "";
-    byId("count").textContent = `${cards.length} of the ${data.cards.length} ${data.noun}s on this page.${part} Choose one to see all four views.`;
+    const part = data.total > data.cards.length ? `: ${sample} of ${data.total.toLocaleString("en")}` : "";
+    const matching = cards.length < data.cards.length ? `${cards.length} match. ` : "";
+    byId("count").textContent = `${matching}This page has ${data.cards.length} ${data.noun}s${part}. Choose one to see all four views.`;
     byId("more").hidden = cards.length <= shown;
     showKey();
   }
