@@ -160,7 +160,7 @@ def check_out(request: Request) -> None:
         out.is_dir()
         if request.as_table
         else out.is_file()
-        or (out.suffix.lower() in (*SUFFIXES, ".json", ".geojson") and not out.is_dir())
+        or (out.suffix.lower() in (*SUFFIXES, None if request.format else ".geojson") and not out.is_dir())
         or (is_volume_file(out.name) and not out.is_dir())
     ):
         raise CloudsegError(

@@ -51,7 +51,10 @@ def _without_cloudseg(model: SavedModel) -> list[str]:
         return [*lines, f"Making that input needs {lacking}. `cloudseg predict` does that, and applies the rule."]
     if model.target.separates_objects:
         lines += ["A last plane has the objects' cores. `cloudseg predict` uses it to part objects that touch.", ""]
-    words = "This program needs only `onnxruntime`, `numpy` and `opencv-python`. It holds each image whole in memory."
+    words = (
+        "This program needs only `onnxruntime`, `numpy` and `opencv-python`. It holds each image whole in memory. For "
+        "a file that OpenCV cannot read, such as DICOM, give its values to `predict` as an array."
+    )
     return [*lines, words, "", f"```python\n{program_for(model)}\n```"]
 
 

@@ -20,7 +20,7 @@ PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.y
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_shipped_config_composes(preset):
     config = to_config([preset])
-    assert config.tier.size or (config.resize == "native" and preset.startswith("experiment"))
+    assert config.tier.size or config.data.scenes or (config.resize == "native" and preset.startswith("experiment"))
 
 
 def test_the_defaults_are_those_of_the_design():

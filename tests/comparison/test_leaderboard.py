@@ -48,7 +48,7 @@ def test_the_dataframe_has_a_column_for_each_key_that_differs():
 def test_the_text_fits_the_terminal_and_keeps_metrics_apart(command, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     shown = command("runs")
-    assert max(map(len, shown.splitlines())) <= 80 and "5 runs: dice" in shown and "1 run: iou" in shown
+    assert max(map(len, shown.splitlines())) <= 80 and "5 runs: clouds, dice" in shown and "1 run: clouds, iou" in shown
     assert "lr=0.05" in shown and "[failed" in shown and "1/3" in shown
 
 

@@ -157,7 +157,9 @@ def test_a_start_from_another_run_and_its_leak_check(tiny):
 
 def test_a_failed_arm_is_reported_at_once_and_the_others_go_on(tiny, cli):
     status, printed = cli("train", *tiny, "model.args.dropout=0.1,7,0.2", "-m", "fold=all")
-    assert status == 1 and "1 arm failed" in printed and "2 arms that differ in: model.args" in printed
+    assert (
+        status == 1 and "1 arm failed" in printed and "2 arms (sets of settings) that differ in: model.args" in printed
+    )
     assert printed.index("Arm model.args.dropout=7 failed") < printed.index("model.args.dropout=0.2 fold 0")
     status, printed = cli("train", "-m", *tiny, "model.args.dropout=0.1,0.2", "fold=all")
     assert status == 0 and "epoch" not in printed and Path("runs/report.html").exists()

@@ -33,12 +33,12 @@ def test_submit_takes_a_folder_of_images_and_names_its_own_flags(data, run, cli,
 
 def test_a_stop_says_what_the_submission_is_from_or_how_to_get_one(cli):
     command = ["train", *TRAIN, "fold=all", "trainer.max_minutes=0"]
-    assert "There is no submission yet" in cli(*command, "predict.submit=false")[1]
+    assert "There are no test predictions yet" in cli(*command, "predict.submit=false")[1]
     assert "from a model whose training is not finished" in cli(*command)[1]
     cloudseg.train(*TRAIN, "fold=1")
     assert "is from 1 finished fold" in cli(*command)[1]
     (only_run("runs") / "submission.csv").unlink()
-    advice = cli(*command, "predict.submit=false")[1].partition("To write one now: cloudseg ")[2]
+    advice = cli(*command, "predict.submit=false")[1].partition("To write them now: cloudseg ")[2]
     assert cli(*shlex.split(advice))[0] == 0 and Path("submission.csv").exists()
 
 

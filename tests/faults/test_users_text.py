@@ -81,7 +81,7 @@ def test_the_version(cli):
 
 
 def test_a_model_without_a_backbone_has_none_in_its_name(run):
-    assert run.path.name == f"generic-32x64-area-tiny-{run.identity.hash[:10]}"
+    assert run.path.name == f"set-32x64-area-tiny-{run.identity.hash[:10]}"
 
 
 def test_glob_sweeps_over_presets():

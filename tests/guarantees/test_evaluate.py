@@ -63,7 +63,7 @@ def test_each_class_and_image_is_counted_as_by_hand(command):
     assert f"Dice {result.score:.4f} (95% interval" in command("evaluate", run.path, "--data", "new")
     assert [float(row[1]) for row in rows_of("runs/evaluation/images.csv")] == result.image_scores.score.tolist()
     report = Path("runs/evaluation/report.html").read_text()
-    assert report.count("data:image/jpeg") == 8 and "<b>absent" not in report
+    assert report.count("data:image/jpeg") == len(result.image_scores) and "<b>absent" not in report
 
 
 def test_images_that_a_run_or_its_pack_has_learned_from_are_named(command):

@@ -27,6 +27,14 @@ SAMPLES = {
     **{"format": "coco", "empty_images": "set/test_images", "test": "other", "class_from": "folder"},
     **{"rename": "'{a:b}'", "fill_boxes": "true", "line_width": "3", "rle_form": "json", "spacing": "a:mm"},
     **{"volumes": "true", "voxel_size": "1x1x1mm", "band_files": "[red]", "band_frame": "1", "mask_file": "truth"},
+    **{
+        "valid_file": "area.png",
+        "scenes": "true",
+        "regions": "true",
+        "block": "16",
+        "margin": "3",
+        "skip_blank": "false",
+    },
 }
 ALWAYS_FOLLOWED = {"root", "name", "note", "kaggle", "search", "places", "headers"}
 """These choose a preset's data or label its runs."""

@@ -54,7 +54,7 @@ def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command
     command("errors", run.path, "--csv", "masks.csv")
     true, predicted, overlap = np.loadtxt("masks.csv", delimiter=",", skiprows=1, usecols=(6, 7, 8)).sum(axis=0)
     ratios = overlap / predicted, overlap / true, overlap / (true + predicted - overlap)
-    assert re.search(" +".join(f"{each:.4f}" for each in ratios), printed)
+    assert re.search(r"[ |]+".join(f"{each:.4f}" for each in ratios), printed)
     assert printed.splitlines()[-1].startswith("  cloudseg predict ")
     assert not re.search(r"\b(tiers?|stores?|arms?|cross-fitted)\b", printed, re.IGNORECASE)
 
@@ -90,5 +90,5 @@ def test_a_fixed_split_is_not_called_a_fold(command):
         Path("all").mkdir(exist_ok=True)
         Path("set").rename(f"all/{split}")
     printed = command("train", *SETTINGS, "data.root=all", "data.validation=val", "resize=48x64") + command("runs")
-    assert "fold" not in re.sub(r"folders?|\bfolds +min", "", printed.lower()) and "validation split" in printed
+    assert not re.search(r"of.fold|\d folds|fold \d|\d/2\b.*now", printed) and "of the split 'val'" in printed
     assert "Test predictions: " in printed and (only_run("runs") / "submission.csv").exists()

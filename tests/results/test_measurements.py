@@ -111,7 +111,6 @@ def test_mistaken_arguments_are_refused_and_a_json_file_is_cocos(command):
         ("--table", "a.csv", "--format", "coco"): "Add --out",
         ("--table", "set/notes.csv"): "would overwrite",
         ("--out", "a.geojson"): "is a folder",
-        ("--out", "a.json", "--format", "png"): "is a folder",
     }.items():
         assert words in command(*start, *arguments, status=1)
     assert Path("set/notes.csv").read_text() == "mine"

@@ -66,7 +66,7 @@ def shown(page, view):
 @pytest.mark.parametrize("width", [360, 1280])
 def test_held_out_images_are_browsed_and_names_stay_text(opened, width):
     discs(30, lambda number, mask: mask * (number != 3), names={3: NAME})
-    run = train(f"data.rename={{mask:'{CLASS}'}}", "name=<i>first")
+    run = train(f"data.classes=['{CLASS}']", "name=<i>first")
     page = opened(run.path / "report.html", width)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert f"{run.score:.4f}" in page.inner_text(".verdict") and CLASS in page.inner_text("table")

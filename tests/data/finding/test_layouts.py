@@ -119,7 +119,7 @@ def test_any_split_can_be_held_out_or_scored_at_the_end(layout, capsys):
     assert run.folds.tolist().count(0) == 2 and len(run.folds) == 10
     result = cloudseg.evaluate(run, data="set", split="test")
     assert run.test_score == result.score and len(result.image_scores) == 2
-    assert re.search(rf"Out-of-fold.*On the test split.*{result.score:.4f}", capsys.readouterr().out, re.DOTALL)
+    assert re.search(rf"Validation Dice.*On the test split.*{result.score:.4f}", capsys.readouterr().out, re.DOTALL)
     assert sorted(train("data.validation=test", "trainer.epochs=1").folds)[:3] == [0, 0, 1]
 
 
