@@ -20,6 +20,7 @@ from cloudseg.geometry.resampling import WayBack
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.predictor import Input, Predictor
 from cloudseg.scoring.predictions import Prediction
+from cloudseg.system.memory import return_freed_memory
 from cloudseg.system.progress import pixel_progress
 from cloudseg.system.threads import branches
 
@@ -61,6 +62,7 @@ class SlidingPredictor(Predictor):
         return self._of_blocks(scenes, rows.tolist())
 
     def _of_blocks(self, store: SceneStore, rows: list[int]) -> Iterator[Prediction]:
+        return_freed_memory()  # Or the bands would come on top of what training has used.
         entries = store.catalog.entries
         regions = [region for row in rows if (region := entries[row].region)]
         # One sweep down a scene serves the blocks that follow each other in it.
