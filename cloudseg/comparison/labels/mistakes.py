@@ -45,7 +45,7 @@ def _shifted(label: Label, others: Sequence[Label], random: np.random.Generator)
 def _another_class(label: Label, others: Sequence[Label], random: np.random.Generator) -> Label:
     """One class is given another's name, or the two trade names."""
     masks, one = label.masks.copy(), _a_class_in(label, random)
-    other = (one + random.integers(1, len(masks))) % len(masks)
+    other = (one + int(random.integers(1, len(masks)))) % len(masks)
     if random.random() < 0.5:
         masks[[one, other]] = masks[[other, one]]
     else:
