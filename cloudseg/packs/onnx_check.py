@@ -13,6 +13,7 @@ from cloudseg.data.layout import discover
 from cloudseg.data.source import open_source
 from cloudseg.data.volumes.unlabelled import find_scans
 from cloudseg.geometry.resize import METHODS, show_size
+from cloudseg.geometry.tiles import WHOLE
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.onnx_backend import FixedSize
 from cloudseg.inference.segmenter import Segmenter
@@ -118,5 +119,5 @@ def _differences(first: Segmenter, second: Segmenter, images: list[Image]) -> li
 
 def _another_size(segmenter: Segmenter, image: Image) -> np.ndarray:
     reading = segmenter.intakes[0].reading
-    pixels = Decoder(image, reading).pixels(reading, 1)
-    return np.pad(pixels, ((0, 37), (0, 70), (0, 0)), mode="edge")
+    values = Decoder(image, reading).scene(reading).raster.read(WHOLE)
+    return np.pad(values, ((0, 37), (0, 70), (0, 0)), mode="edge")

@@ -144,7 +144,7 @@ def test_torchrun(tiny):
 def test_a_sweep_through_submitit(tiny):
     launcher = ["hydra/launcher=submitit_local", "hydra.launcher.timeout_min=10"]
     printed = finish(start("-m", *tiny, "model.args.dropout=0.1,7,0.2", "output=runs [é]", *launcher), status=1)
-    assert "Arm model.args.dropout=7 failed" in printed and "2 arms that differ" in printed
+    assert "Arm model.args.dropout=7 failed" in printed and "2 arms (sets of settings) that differ" in printed
     assert Path("runs [é]/report.html").exists()
 
 

@@ -12,9 +12,10 @@ PRESETS = [
     f"{file.parent.name}={file.stem}"
     for group in ("data", "experiment")
     for file in sorted(PROJECT.glob(f"conf/{group}/*.yaml"))
-    if file.stem not in ("volumes", "sennet", "contrails") and (group, file.stem) != ("experiment", "uw_madison")
+    if file.stem not in ("volumes", "sennet", "contrails")
+    and (group, file.stem) not in (("experiment", "uw_madison"), ("data", "vesuvius"))
 ]
-"""The others need layouts of their own, and are in tests/volumes/."""
+"""The others need layouts of their own, and are in tests/volumes/ and tests/scenes/."""
 
 
 @pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")

@@ -80,6 +80,7 @@ def test_a_rule_with_flips_and_a_least_area_is_followed(command, monkeypatch):
         slow(f"{TINY} resize=24x32 downsample=stride model.head=true rule.skip_black=true"),
         slow("rule.parts=true resize=32x32 downsample=nearest"),
         slow("task=instances"),
+        *(slow(f"resize=21x27 downsample={name}") for name in ("stride", "linear", "lanczos", "dct")),
     ],
 )
 def test_each_kind_of_model_is_followed(settings, command):

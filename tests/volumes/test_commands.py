@@ -176,7 +176,7 @@ def test_sweeps_blends_added_data_and_a_test_split(command):
     )
     assert "6 volumes" in printed and "volume bootstrap" in printed and "volume Dice 1.0000" in printed
     runs = [each.parent for each in Path("runs").glob("*/run.json")]
-    assert "The prediction for organ_" in Path("runs/report.html").read_text()
+    assert "The prediction for imagesTr/organ_" in Path("runs/report.html").read_text()
     assert "6 volumes" in command("submit", *runs, "--fit-weights", "--out", "blend.csv")
     result = json.loads(
         command("evaluate", *runs, "--data", "set", "--split", "test", "--metric", "hausdorff95", "--json")
