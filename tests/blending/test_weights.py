@@ -82,6 +82,7 @@ def test_runs_of_a_folder_that_cannot_blend_are_left_out_and_named(folder, tiny,
     )
 
 
+@pytest.mark.slow
 def test_a_folders_blend_packs(folder, scenes, command):
     command("submit", "runs", "--out", "chosen.csv")
     command("pack", "runs", "--out", "pack")

@@ -98,6 +98,7 @@ def test_a_queue_trains_each_fold_as_one_device_would(tiny, cli):
     assert all(same_weights(Path("runs") / alone.path.name, alone, fold) for fold in range(3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [("raise", "(?s)^Rank 1 failed.*the original trouble"), ("kill", "^Rank 1 was killed by SIGKILL")],

@@ -9,6 +9,7 @@ import pytest
 from cloudseg.experiments.tune import Search
 
 
+@pytest.mark.slow
 def test_tune_resumes_and_keeps_folds_out(tiny, command, monkeypatch):
     arguments = ["tune", *tiny, "data.submission_size=32x48", "trainer.epochs=6", "trainer.lr=0", "--trials", "5"]
     arguments += ["trainer.lr=tag(log,interval(1e-2,1e-1))", "loss=bce,bce_dice"]

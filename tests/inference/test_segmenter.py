@@ -65,7 +65,8 @@ def test_runs_and_their_pack_give_the_submitted_masks(kind, tiny, scenes, cli, m
     assert not Path("cache").exists()
 
 
-@pytest.mark.parametrize("kind", [kind if kind == "flips and a head" else slow(kind) for kind in KINDS])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
 def test_an_onnx_pack_gives_them_without_torch(kind, tiny, scenes, cli, monkeypatch):
     runs, submitted = far_from_home(kind, tiny, scenes, cli, monkeypatch)
     status, printed = cli("pack", *runs, "--out", "pack", "--onnx")

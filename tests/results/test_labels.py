@@ -87,6 +87,7 @@ def test_an_unknown_image_cannot_be_excluded(command):
     assert not list(Path().glob("runs/*/run.json"))
 
 
+@pytest.mark.slow
 def test_volumes_are_ranked_without_their_data(command):
     def draw(seed):
         image, labels = volumes.volume(seed)

@@ -128,6 +128,7 @@ def test_classes_keep_their_masks_colours_and_can_be_picked(opened):
     assert sorted(each[:6] for each in captions(page)) == ["00.png", "01.png"]
 
 
+@pytest.mark.slow
 def test_the_other_pages_open(opened, command):
     discs(12, lambda number, mask: mask * (number != 3))
     run = train()

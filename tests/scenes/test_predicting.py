@@ -171,6 +171,7 @@ def test_a_mask_that_lies_elsewhere_is_refused():
         cloudseg.prepare("set")
 
 
+@pytest.mark.slow
 def test_an_image_over_the_limit_for_whole_images_goes_by_window(command):
     """It is sparse: only a corner has tiles in the file."""
     side, image = 12_288, scene((512, 512))[0]

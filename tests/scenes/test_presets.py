@@ -51,6 +51,7 @@ def test_hubmap_kidney(command):
     check_the_pack(run, command)
 
 
+@pytest.mark.slow
 def test_vesuvius(command):
     for number, folder in enumerate(["train/1", "train/2", "train/3", "test/a"]):
         image, labels = scene((300 + 20 * number, 340), number)

@@ -189,6 +189,7 @@ def test_what_scenes_cannot_do_is_refused(settings, message, command):
     assert message in command("train", *NEAR, *settings, status=1)
 
 
+@pytest.mark.slow
 def test_the_other_commands_take_scenes(command):
     write_set()
     tiled("set/test_images/t.tif", scene(seed=5)[0])

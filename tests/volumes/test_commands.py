@@ -229,6 +229,7 @@ def test_predicting_keeps_the_users_files_and_goes_past_a_bad_one(run, command):
     assert len(list(Path("out").iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_auto_plans_the_axes_and_the_spacing(command):
     def plan(root):
         return command("inspect", "experiment=auto", f"data.root={root}", "cache.dir=cache").splitlines()[-2]

@@ -70,6 +70,7 @@ def test_uw_madison(command):
     check_the_pack(run, command)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Skipped")
 def test_sennet(command):
     rows = {"train": [], "test": []}
@@ -91,6 +92,7 @@ def test_sennet(command):
     check_the_pack(run, command)
 
 
+@pytest.mark.slow
 def test_contrails(command):
     expected = [["record_id", "encoded_pixels"]]
     for number in range(8):
