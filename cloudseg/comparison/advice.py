@@ -111,7 +111,8 @@ def _still_rising(errors: Errors, command: Callable[..., str]) -> Advice | None:
         passes = (
             log[-1]["step"] * trainer.batch_size / len(run.catalog) if log and run.config.tiles.mode == "none" else 0
         )
-        is_falling = len(losses) < 4 or np.mean(losses[-len(losses) // 5 :]) < (1 - _FALLING) * losses[len(losses) // 2]
+        halfway = (len(losses) - 1) // 2
+        is_falling = len(losses) < 4 or np.mean(losses[-len(losses) // 5 :]) < (1 - _FALLING) * losses[halfway]
         why = "The loss was still falling at the end." if log and is_falling and passes < _MANY_PASSES else None
     if not why:
         return None
