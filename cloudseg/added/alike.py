@@ -83,6 +83,6 @@ def with_classes_of(own: Catalog, extra: Catalog, folder: object, key: str, owne
             f"{some(own.classes, 20)}. Give each of its classes the name of one of those. For shapes, "
             "data.rename={OLD:NEW} does that; leave out a colour's #."
         )
-    if lacking := [name for number, name in enumerate(own.classes) if number not in labels]:
+    if lacking := [name for number, name in enumerate(own.classes) if number not in labels and name != BACKGROUND]:
         warn(f"{key}: {folder} has no masks of {some(lacking)}, so its images are taken to show none.")
     return extra.renumbered(own.classes, labels)

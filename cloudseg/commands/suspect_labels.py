@@ -51,7 +51,9 @@ def show_suspects(run: Run, csv: Path | None, as_json: bool) -> None:
         drawn = ranked[: min(len(likely) + _DRAWN_BEYOND, how_many(errors.scores.catalog))]
         write_labels_report(errors, headline, {each.place: each.note for each in drawn}, run.folder.labels_report)
         say(f"Pictures: {run.folder.labels_report}")
-        if likely:
+        if len(set(errors.scores.folds)) == 1:
+            say(_of_one_fold(run))
+        elif likely:
             _offer_the_sweep(run, likely)
     except CloudsegError as error:  # Runs are often read from a read-only copy.
         warn(f"No report was written. {error}")
@@ -59,10 +61,18 @@ def show_suspects(run: Run, csv: Path | None, as_json: bool) -> None:
 
 def _headline(errors: Errors, count: int) -> str:
     held_out, total = len(errors.scores.catalog), len(errors.run.catalog)
-    rest = f" The other {total - held_out:,} were not held out; fold=all checks them all." if total > held_out else ""
-    rest = "" if errors.run.config.data.validation else rest
+    rest = f" The other {total - held_out:,} were not held out." if total > held_out else ""
     found = f"{count:,} {'has a label that looks' if count == 1 else 'have labels that look'} wrong"
     return f"Of {counted(held_out, f'held-out {errors.noun}')}, {found if count else 'none stands out'}.{rest}"
+
+
+def _of_one_fold(run: Run) -> str:
+    """Leaving its suspects out of training would change nothing."""
+    settings = f"{'data.validation=null ' if run.config.data.validation else ''}fold=all"
+    return (
+        f"\nThe model may be the one that is wrong, so look first. These {run.catalog.noun}s are held out, so their "
+        f"labels touch only the score.\nTo judge the labels that the model learns from, train with {settings}."
+    )
 
 
 def _offer_the_sweep(run: Run, likely: Sequence[Suspect]) -> None:
@@ -70,7 +80,9 @@ def _offer_the_sweep(run: Run, likely: Sequence[Suspect]) -> None:
     after = list(dict.fromkeys([*before, *(each.image for each in likely)]))
     setting = f"trainer.exclude={spelt(before)},{spelt(after)}"
     kept = [each for each in overrides_of(run, here=True) if not each.startswith("trainer.exclude=")]
-    command = shlex.join(["cloudseg", "train", "-m", *kept, setting])
+    # Names are in single quotes, which are hard to edit within the shell's single quotes.
+    quoted = shlex.quote(setting) if set(setting) & set('"$`\\!') else f'"{setting}"'
+    command = f"{shlex.join(['cloudseg', 'train', '-m', *kept])} {quoted}"
     if len(setting) > _LONGEST_SETTING:
         write_text(script := run.path / "without-suspects.sh", command + "\n")
         command = shlex.join(["sh", str(script)])

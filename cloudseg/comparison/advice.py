@@ -22,6 +22,8 @@ _NEAR_CEILING = 0.5
 _LARGER = 1.5
 _RISING = 0.003
 _FALLING = 0.1
+_FEW_STEPS = 100
+"""A run that its time limit has held to fewer steps has hardly begun, whatever its loss does."""
 _MANY_PASSES = 60
 """After so many passes over its images, a falling training loss says little about the held-out score."""
 _SUSPECT_SHARE = 0.02
@@ -43,7 +45,7 @@ def next_step(errors: Errors, typed: Sequence[str]) -> Advice:
 
     rules = _nothing_learned, _near_the_ceiling, _suspect_labels, _still_rising, _one_fold
     found = (rule(errors, command) for rule in rules)
-    return next(filter(None, found), None) or to_predict(errors.run, "Training has levelled off. To use the model:")
+    return next(filter(None, found), None) or to_predict(errors.run, "To use the model:")
 
 
 def _as_typed(run: Run) -> str:
@@ -103,7 +105,9 @@ def _still_rising(errors: Errors, command: Callable[..., str]) -> Advice | None:
     fold = run.folder.fold(run.scored_folds[0])
     log = fold.read_log() if is_whole(fold.read_log) else []
     scored = [row["score"] for row in log if row["score"] is not None]
-    if len(scored) >= 4:
+    if log and trainer.epochs == "auto" and log[-1]["step"] < _FEW_STEPS:
+        why: str | None = f"Only {counted(int(log[-1]['step']), 'step')} fitted in the time."
+    elif len(scored) >= 4:
         earlier, later = np.array_split(scored[len(scored) // 2 :], 2)
         why = "The score was still rising at the end." if later.max() - earlier.max() > _RISING else None
     else:  # Only the training loss can tell.

@@ -222,7 +222,7 @@ def _cells(standing: Standing) -> list[str]:
     age = time.time() - standing.created
     return [
         "-" if standing.score is None else f"{standing.score:.4f}",
-        "-" if standing.standard_error is None else f"{standing.standard_error:.4f}",
+        f"{standing.standard_error:.4f}" if standing.standard_error else "-",
         f"{standing.hash[:6]} {name}".rstrip(),
         "-"
         if standing.status == "full"

@@ -59,7 +59,7 @@ def notes_on_splits(splits: Splits, ids: Sequence[str]) -> Iterator[str]:
         folder = next((part for part in pooled[0].split("/")[:-1] if split_of_word(part.casefold()) == VAL), VAL)
         yield (
             f"The validation split ({counted(len(pooled), 'image')}) is pooled with the training images, and the folds "
-            f"are made from both. data.validation={folder} holds it out instead."
+            f"are made from both. data.validation={folder} holds it out instead, as experiment=auto does."
         )
     if not data.split and (held := splits.left_out(ids_of(splits.pooled))):
         hint = "" if data.test else f" data.test={TEST} scores them at the end, and data.test={NO_TEST} trains on them."

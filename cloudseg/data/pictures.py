@@ -13,7 +13,8 @@ from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.system.errors import printable
 
 Colour = tuple[int, int, int]
-_GREY = (128, 128, 128)
+_GROUND = (32, 32, 32)
+_DARKEST_GREY = 48
 _STRIPES = 7
 _LINE = 24
 _MARGIN = 6
@@ -38,14 +39,18 @@ def colours_of(
 ) -> list[Colour]:
     """Each class's colour in the mask files, where it has one: as its value in `legend`, or by name in `palette`."""
     known: dict[str, Colour] = {}
-    for text, name in [*legend.items(), *((text, name) for name, text in (palette or {}).items())]:
+    values = [*legend.items(), *((text, name) for name, text in (palette or {}).items())]
+    for text, name in values:
         red, green, blue = value = parse_value(text)
         if len(set(value)) > 1 and max(value) < 256:
             known.setdefault(name, (int(red), int(green), int(blue)))
+    for text, name in values[::-1] if known else ():  # Among colours, a grey is one too, and no class number.
+        if name != BACKGROUND and _DARKEST_GREY <= (level := parse_value(text)[0]) < 256:
+            known.setdefault(name, (int(level),) * 3)
     if len(classes) == 1:
         return [known.get(classes[0], _ALONE)]
     spare = (each for label in itertools.count() if (each := colour(label)) not in known.values())
-    return [known.get(name) or (_GREY if known and name == BACKGROUND else next(spare)) for name in classes]
+    return [known.get(name) or (_GROUND if known and name == BACKGROUND else next(spare)) for name in classes]
 
 
 def fitted(size: Size, longest: int) -> Size:
@@ -68,7 +73,7 @@ def overlay(
     """`image` at `size`, tinted under the masks `filled`, with a line round the masks `outlined`.
 
     Colour alone might vanish on the image, or to the eye. So a line has a black rim, and where the two are different
-    masks, the tint is striped.
+    masks, the tint is striped. Several classes that are drawn alone go without the rim, which would hide small parts.
     """
     picture = np.ascontiguousarray(METHODS["area"].shrink(as_rgb(image), size))
 
@@ -76,13 +81,15 @@ def overlay(
         return np.ascontiguousarray(METHODS["nearest"].shrink(mask[..., None].astype(np.uint8), size)[..., 0])
 
     stripes = (np.add.outer(*map(np.arange, size)) % _STRIPES == 0) & (filled is not outlined)
+    is_a_map = filled is outlined and len(filled) > 1
     for mask, own in zip(filled, colours):
         inside = resized(mask) > 0
         picture[inside] = 0.65 * picture[inside] + 0.35 * np.array(own)
         picture[inside & stripes] = np.where(picture[inside & stripes].mean(axis=1, keepdims=True) > 127, 0, 255)
     for mask, own in zip(outlined, colours):
         contours, _ = cv2.findContours(resized(mask), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(picture, contours, -1, (0, 0, 0), 2)
+        if not is_a_map:
+            cv2.drawContours(picture, contours, -1, (0, 0, 0), 2)
         cv2.drawContours(picture, contours, -1, own if len(outlined) > 1 else (255, 255, 255), 1)
     return picture
 

@@ -48,7 +48,7 @@ def assign_folds(config: Config, layout: Layout, source: Source, store: Store, c
         given = [f"data.{key}=null" for key in ("validation", "folds_file") if getattr(data, key)]
         cure = f"{' '.join([*given, 'data.groups=auto'])} makes folds that keep such images together."
         related = related_in_a_sample(store, config.folds, cache, compared)
-        name_leaks(catalog, related, folds, held_out, "held-out image", cure)
+        name_leaks(catalog, related, folds, held_out, "image" if held_out.all() else "held-out image", cure)
     return Assignment(catalog, grouped, folds, chosen)
 
 

@@ -18,11 +18,13 @@ from cloudseg.loading.training import training_items
 from cloudseg.models.losses import class_weights
 from cloudseg.runs.create import find_or_create
 from cloudseg.runs.fold import Fold
+from cloudseg.runs.folder import read_label
+from cloudseg.runs.names import run_folders
 from cloudseg.runs.repair import set_aside_damage
 from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError, warn
+from cloudseg.system.errors import CloudsegError, some, warn
 from cloudseg.training.fold import Job, stretch_label
 from cloudseg.training.inputs import kind_of_inputs
 from cloudseg.training.optimizers import check_optimizer
@@ -84,6 +86,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)
     catalog, grouped, assigned, folds = assign_folds(config, layout, stores.source(config), store)
     left_out = excluded(config.trainer.exclude, catalog)
+    if left_out.any() and all(fold.holds_out(assigned)[left_out].all() for fold in folds):
+        warn(f"trainer.exclude changes nothing: the {catalog.noun}s that it names are held out anyway.")
     for fold in folds if catalog.has_scenes else ():  # This refuses tiles that fit nowhere.
         training_items(config, store.subset(~(fold.holds_out(assigned) | left_out)))
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
@@ -97,10 +101,21 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     run = find_or_create(config, store, catalog, assigned, added.hashes, lambda old: same_predictions(old, store))
     set_aside_damage(run.folder, folds)
     if config.name:
-        run.folder.write_label(replace(run.folder.label, name=config.name))
+        _give_name(run, config.name, is_alone=not name)
     pending = [fold for fold in folds if not run.folder.fold(fold).finished]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
     done = " (already finished)" if done and config.data.validation else done
     say(f"Run: {run.path}{done}")
     added.write(run.folder, pending)
     return Plan(config.with_backend(run.config.trainer.backend), name, data, run, folds, pending)
+
+
+def _give_name(run: Run, name: str, is_alone: bool) -> None:
+    """The runs of a sweep are meant to share their name."""
+    others = [folder for folder in run_folders(run.path.parent) if folder != run.path and is_alone]
+    if namesakes := [folder for folder in others if read_label(folder).name == name]:
+        warn(
+            f"{some(namesakes, 3)} is named {name} too, so commands cannot tell the runs apart by it. Give them this "
+            "run's folder, or repeat this command with another name."
+        )
+    run.folder.write_label(replace(run.folder.label, name=name))

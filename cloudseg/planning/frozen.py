@@ -90,7 +90,7 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     size, blocks = encoding.size, encoding.blocks
     backbone = "dinov2_base" if encoding.is_base else "dinov2_small"
     plan.choose(
-        "A frozen DINOv2 runs once over the images, and only a head is trained. That suits photos of large objects.",
+        "A frozen DINOv2 runs once over the images, and only a head is trained. That suits photos.",
         {"backbone": backbone, "backbone.stored": "all", "augment": "flips", "augment.cutmix": 0.3},
     )
     plan.choose(
@@ -131,7 +131,7 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
         decay = min(
             batch / (plan.value("trainer.lr", _RATE) or _RATE) / max(data.images - budget.held_out, 1), _MOST_DECAY
         )
-        reason = "A head would learn the stored maps by heart, so its weights decay within one pass."
+        reason = "A head would learn the images by heart, so it gets a strong weight decay."
         plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
     else:
         settings["trainer.weight_decay"] = 0.05
@@ -156,6 +156,6 @@ def _plan_cells(plan: Plan, data: Fingerprint, size: Size) -> float:
     cells = next((cells for cells, ceiling in ceilings.items() if ceiling >= _COARSEST), None)
     if not cells:
         return 1
-    reason = f"A grid of {cells} cells across still allows a Dice of {ceilings[cells]:.2f}, and trains faster."
+    reason = f"A coarser head, {cells} cells across, still allows a Dice of {ceilings[cells]:.2f}, and trains faster."
     plan.choose(reason, {"model.args.cells": cells})
     return (patches / cells) ** 2

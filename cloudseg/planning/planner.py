@@ -162,5 +162,5 @@ def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
     is_blobs = len(data.classes) == 1 and not data.are_blocks and data.width > 0.05 * side_of(data.size)
     if is_blobs and target.independent_classes and not (rule.relative or rule.one_object or plan.given.data.objects):
         plan.choose(
-            "Objects are large for their images, so the rule may fill holes and drop specks.", {"rule.parts": True}
+            "Objects are large for their images, so holes may be filled and specks dropped.", {"rule.parts": True}
         )

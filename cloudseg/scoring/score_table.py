@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.overrides import list_setting
 from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.metrics import Areas, show_score
 from cloudseg.scoring.scores import Scores
@@ -19,6 +20,11 @@ _MEANINGS = {
     "min_area": "A mask that covers less of its image than the min area is dropped.",
 }
 """The parts of a rule that are shown only where they are in use."""
+_CHOICES = {
+    "min_part": "A part of a mask is dropped if its area is under the min part, as a share of the largest part's.",
+    "balance": "A balance above 0 favours rare classes, where the model wavers between two.",
+}
+_STRAY_SHARE = 0.01
 
 
 def pixel_ratios(areas: Areas) -> np.ndarray:
@@ -40,6 +46,19 @@ def headline(score: float, scores: Scores, size: str, split: str | None) -> str:
     where = f"fold{'s' if len(folds) > 1 else ''} {', '.join(map(str, folds))}"
     where = f"the split '{split}'" if split else where if len(folds) <= 5 else f"{len(folds)} folds"
     return f"{kind} {scores.metric.name} {score:.4f} ({spread}) on {images} of {where}, at {size} size"
+
+
+def _of_a_stray_background(summary: Summary, scores: Scores) -> list[str]:
+    """Where classes cover nearly every pixel, the rest is more often left unlabelled than meant as a class."""
+    classes, true = list(summary.by_class), scores.areas.true.sum(axis=0)
+    if not scores.catalog.target.exclusive or BACKGROUND not in classes:
+        return []
+    share = true[classes.index(BACKGROUND)] / max(true.sum(), 1)
+    if not 0 < share < _STRAY_SHARE or math.isnan(summary.by_class[BACKGROUND].score):
+        return []
+    values = [value for value, name in scores.catalog.legend.items() if name == BACKGROUND]
+    cure = f" If those pixels were just left unlabelled, add {list_setting('data.ignore', values)}." if values else ""
+    return [f"The background has only {share:.2%} of the pixels, yet it counts as a class.{cure}"]
 
 
 def show_scores(summary: Summary, scores: Scores, split: str | None) -> str:
@@ -69,7 +88,8 @@ def show_scores(summary: Summary, scores: Scores, split: str | None) -> str:
         f"Each {noun} is scored by a model that did not train on it, with the {', '.join(rule_columns)} "
         f"tuned on other {noun}s.",
         f"'{family.plain_name}' is the score with nothing tuned, and 'all empty' is that of predicting nothing.",
-        *(_MEANINGS[key] for key in used),
+        *(words for key, words in (_CHOICES | _MEANINGS).items() if key in shown),
+        *_of_a_stray_background(summary, scores),
     ]
     if summary.overall.score_empty == 1:
         lines.append("These images have no masks, so the score says little. Use fewer folds, or fold=all.")

@@ -13,8 +13,11 @@ import numpy as np
 import pytest
 
 import cloudseg
+from cloudseg.comparison.advice import next_step
+from cloudseg.comparison.errors import Errors
+from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import PROJECT, only_run, slow
-from tests.results.conftest import SETTINGS, discs
+from tests.results.conftest import SETTINGS, discs, train
 
 LEARNING = "model.arch=tests.plugins.Tiny", "trainer.lr=0.02", "trainer.epoch_steps=10", "trainer.batch_size=4"
 
@@ -92,3 +95,36 @@ def test_a_fixed_split_is_not_called_a_fold(command):
     printed = command("train", *SETTINGS, "data.root=all", "data.validation=val", "resize=48x64") + command("runs")
     assert not re.search(r"of.fold|\d folds|fold \d|\d/2\b.*now", printed) and "of the split 'val'" in printed
     assert "Test predictions: " in printed and (only_run("runs") / "submission.csv").exists()
+
+
+def test_a_name_that_another_run_has_is_warned_of_but_not_in_a_sweep(command, recwarn):
+    discs(4)
+    command("train", "-m", *SETTINGS, "seed=0,1", "name=both")
+    train("name=first")
+    train("name=first")
+    assert not [each for each in recwarn if "is named" in str(each.message)]
+    with pytest.warns(CloudsegWarning, match="is named first too"):
+        train("name=first", "seed=2")
+
+
+def test_a_run_of_a_few_steps_is_told_to_train_for_longer():
+    discs(4)
+    errors = Errors.of(train("trainer.epochs=8", "trainer.validate_every=1"))
+    assert "predict" in next_step(errors, []).command
+    trainer = errors.run.config.trainer
+    trainer.epochs, trainer.max_minutes = "auto", 2
+    reason, command = next_step(errors, [])
+    assert reason.startswith("Only 8 steps") and command == "cloudseg train trainer.max_minutes=6"
+
+
+def test_a_stray_background_is_named_with_a_setting_that_ignores_it(command):
+    def in_colours(number, mask):
+        colours = np.where(mask[..., None], np.uint8([250, 0, 0]), np.uint8([155, 155, 155]))
+        colours[:3, :3] = 0
+        return colours
+
+    discs(6, in_colours)
+    settings = *SETTINGS, "task=multiclass", "model.arch=tests.plugins.Tiny"
+    found = re.search(r"only 0.29% of the pixels.* add (\S+)\.\n", command("train", *settings))
+    assert (155, 155, 155) in cloudseg.Run(only_run("runs")).catalog.colours
+    assert "The background has" not in command("train", *settings, *shlex.split(found[1]))

@@ -10,6 +10,7 @@ import pytest
 import cloudseg
 from cloudseg.comparison.labels.clues import Fit
 from cloudseg.comparison.labels.thumbnails import Label
+from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import box, rows_of, same_weights, save
 from tests.results.conftest import SETTINGS, SIZE, discs, train
 from tests.scenes import conftest as scenes
@@ -108,3 +109,12 @@ def test_the_blocks_of_a_scene_are_ranked(command):
     run = scenes.trained(*scenes.TILES, "fold=all")
     first = json.loads(command("errors", run.path, "--labels", "--json"))[0]
     assert max(map(int, first["image"].partition("@")[2].split("_"))) < 200 and first["kind"] == "missing"
+
+
+def test_no_sweep_is_offered_for_images_that_nothing_trains_on(command):
+    discs(30, lambda number, mask: mask * (number % 10 > 1))
+    run = train("fold=0")
+    printed = command("errors", run.path, "--labels")
+    assert "missing" in printed and "trainer.exclude" not in printed and "train with fold=all." in printed
+    with pytest.warns(CloudsegWarning, match="trainer.exclude changes nothing"):
+        train("fold=0", f"trainer.exclude=['{run.image_scores.index[0]}']")

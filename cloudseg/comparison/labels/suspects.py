@@ -62,7 +62,7 @@ def suspects(errors: Errors) -> list[Suspect]:
     if len(held_out) < FEWEST:
         raise CloudsegError(
             f"{errors.run.path} has held out {counted(len(held_out), held_out.noun)}, and --labels needs {FEWEST} to "
-            "learn what a sound label looks like. Train it with fold=all, or look at them in its report."
+            "learn what a sound label looks like. See them in its report, or train with fold=all and a new name."
         )
     examined = _examine(errors)
     names = list(mistakes.mistakes_for(held_out))
@@ -102,6 +102,7 @@ def _details(fit: Fit, catalog: Catalog, row: int) -> dict[str, str]:
     labelled, predicted = fit.renaming
     return {
         mistakes.MISSING: f"the model finds {'more ' if fit.true.any() else ''}{names[fit.most_missed]}",
+        mistakes.ANOTHER_IMAGE: "it does not fit what the model sees in this one",
         mistakes.SHIFTED: f"by about {distance}" if shift.any() else "",
         mistakes.ANOTHER_CLASS: f"{names[labelled]} looks like {names[predicted]}" if labelled != predicted else "",
     }
