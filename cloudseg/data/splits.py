@@ -22,7 +22,8 @@ from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.split_lists import listed_splits
 from cloudseg.data.split_names import SPELLINGS, TEST, TRAIN, VAL, split_of_name, split_of_word, splits_of_ids, words_of
-from cloudseg.system.errors import CloudsegError
+from cloudseg.data.volumes.label_volumes import LabelVolumes
+from cloudseg.system.errors import CloudsegError, blaming_the_image
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,19 @@ class Splits:
         split = split_of_name(name)
         if not self.data.root or self.search.root.is_file():
             return None
-        other: LabelFormat | None = None
-        if split in (VAL, TEST) and len(words_of(name)) == 1 and isinstance(self.found, MaskFiles | AnnotationFiles):
-            searches = [self.search, self.open_search] if self.search is not self.open_search else [self.search]
-            other = split_labels(split, self.found, searches)
+        other = self._found_by_name(split) if split in (VAL, TEST) and len(words_of(name)) == 1 else None
         other = other or next(filter(None, map(self._labels_under, self._settings_for(name))), None)
         return other if other and _files_of(other).isdisjoint(_files_of(self.found)) else None
+
+    def _found_by_name(self, split: str) -> LabelFormat | None:
+        """The labels whose paths name a split, wherever they lie."""
+        if isinstance(self.found, MaskFiles | AnnotationFiles):
+            searches = [self.search, self.open_search] if self.search is not self.open_search else [self.search]
+            return split_labels(split, self.found, searches)
+        if isinstance(self.found, LabelVolumes) and self.search is not self.open_search:
+            every = blaming_the_image(lambda: LabelVolumes.search_for(self.open_search))
+            return every.of_split(split) if isinstance(every, LabelVolumes) else None
+        return None
 
     def check_exists(self, name: str) -> None:
         if not self.members(name, self._found_ids):
@@ -157,6 +165,8 @@ class Splits:
                 yield replace(data, **{part: str(path.absolute()) for part, path in renamed.items()})  # type: ignore[arg-type]
 
     def _labels_under(self, data: DataConfig) -> LabelFormat | None:
+        if isinstance(self.found, LabelVolumes):
+            return LabelVolumes.search_for(Search(data))
         labels = training_labels(Search(data))
         return labels if labels and (not isinstance(labels, MaskFolders) or labels.is_whole) else None
 

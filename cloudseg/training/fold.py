@@ -9,6 +9,7 @@ import torch
 
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import excluded
 from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion, class_weights
@@ -25,7 +26,7 @@ from cloudseg.runtime.stopping import Stop
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.predictions import prediction_writer
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import Interrupted, locked, remove_leftovers
 from cloudseg.training.checkpoint import Checkpointer
 from cloudseg.training.feed import Feed
@@ -128,7 +129,8 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         if job.pace and run and ranks.size == 1 and not initial.train_state:
             loop.pacer = Pacer(job.pace, run)
         stack.enter_context(loop.checkpointer)
-        monitor.begin(len(feed.loader.store), validation.count, hardware, ranks.size, initial.note)
+        items = counted(len(loader.store), _item_noun(config, store.catalog))
+        monitor.begin(items, counted(validation.count, store.catalog.noun), hardware, ranks.size, initial.note)
         if not initial.trained and not loop.fit(validation, stop):
             return False
         _finish(loop, validation, folder, run.stored_weights(job.fold) if run else None)
@@ -149,6 +151,11 @@ def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware,
     elif feed.has_single_images:
         surgery.allow_single_images(network)
     return TrainState(network, criterion, config.trainer, hardware, ranks)
+
+
+def _item_noun(config: Config, catalog: Catalog) -> str:
+    """What a training batch is made of."""
+    return "tile" if config.tiles.mode != "none" else "slice" if catalog.has_volumes else "image"
 
 
 def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, monitor: Monitor) -> Loop:

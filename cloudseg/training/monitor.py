@@ -40,11 +40,11 @@ class Monitor(AbstractContextManager["Monitor"]):
         if self.board:
             self.board.close()
 
-    def begin(self, items: int, held_out: int, hardware: Hardware, ranks: int, note: str) -> None:
+    def begin(self, items: str, held_out: str, hardware: Hardware, ranks: int, note: str) -> None:
         self.ranks = ranks
         if self.fold:
             where = f"{ranks} ranks, {hardware}" if ranks > 1 else hardware
-            say(f"{self.label}: training on {items:,}, holding out {held_out:,}; {where}{note and '; ' + note}")
+            say(f"{self.label}: training on {items}, holding out {held_out}; {where}{note and '; ' + note}")
 
     def step(self, share: float, loss: torch.Tensor) -> None:
         """Move the live bar, if there is one. `share` of the fold is done, and `loss` is this step's."""

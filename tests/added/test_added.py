@@ -63,7 +63,7 @@ def test_extra_data_is_trained_on_less_the_copies_of_what_is_held_out(tiny, teac
     everything = {file.name for file in (extra / "train_images").iterdir()}
     left_out = [everything - set(added(run, fold).ids) for fold in range(3)]
     assert left_out == [{"same.jpg", "smaller.jpg", "mirrored.png"}, {"other.jpg"}, set()]
-    assert "fold 0: training on 15, holding out 6" in printed and "left out 3 that copy" in printed
+    assert "fold 0: training on 15 images, holding out 6" in printed and "left out 3 that copy" in printed
     assert added(run, 2).presence.tolist() == [[False, False, True, False]] * 6
     assert list(run.oof) == list(teacher.oof)
     assert "data.extra" in command("compare", run.path, teacher.path)
@@ -240,7 +240,7 @@ def test_the_confident_images_are_those_whose_probabilities_agree_with_their_mas
 @pytest.mark.slow
 def test_two_ranks_get_the_same_added_data(tiny, teacher, extra):
     settings = [*tiny, f"data.extra={extra}", f"data.pseudo={teacher.path}", "trainer.epochs=1"]
-    assert "training on 18, holding out 6; 2 ranks" in finish(start(*settings, "trainer.devices=2"))
+    assert "training on 18 images, holding out 6 images; 2 ranks" in finish(start(*settings, "trainer.devices=2"))
 
 
 @pytest.mark.real_data

@@ -50,7 +50,9 @@ def test_it_trains_on_every_image_and_has_no_score(settings, command):
     with pytest.warns(CloudsegWarning, match="threshold of 0.5.*fold=all"):
         printed = command("train", *settings, "fold=full", "output=alone")
     full = Run(only_run("alone"))
-    assert "training on 18, holding out 0" in printed and "has no score" in printed and "Out-of-fold" not in printed
+    assert (
+        "training on 18 images, holding out 0" in printed and "has no score" in printed and "Out-of-fold" not in printed
+    )
     assert full.score is None and not len(full.oof) and full.submission.exists()
 
 

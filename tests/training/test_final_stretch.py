@@ -34,7 +34,7 @@ def test_the_score_is_that_of_a_run_without_it(capsys):
     assert stretched.summary["rule"] == plain.summary["rule"]
     assert stretched.score == plain.score
     printed = capsys.readouterr().out
-    assert "final stretch: training on 8, holding out 0" in printed
+    assert "final stretch: training on 8 images, holding out 0" in printed
     assert "from before the final stretch" in printed
     assert [row["step"] for row in stretched.folder.fold(0).final.read_log()] == [2, 4]
 

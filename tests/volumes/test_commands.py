@@ -288,3 +288,26 @@ def test_a_run_that_took_slices_for_classes_is_named_and_still_predicts(command)
     printed = command("train", *settings("model.arch=tests.plugins.Tiny"))
     assert f"in place of {old.path}, which read the slices" in printed
     assert cloudseg.load(old).predict("set/images/0.tif").shape == (5, 16, 20)
+
+
+@pytest.mark.parametrize(
+    ("images", "masks", "splits"),
+    [
+        ("{}/images", "{}/labels", ("train", "val", "test")),
+        ("{}/first", "{}/second", ("train", "valid", "test")),
+        ("first/{}", "second/{}", ("train", "val", "test")),
+        ("images{}", "labels{}", ("Tr", "Va", "Ts")),
+    ],
+)
+def test_other_splits_are_found_when_the_training_folders_are_typed(images, masks, splits, capsys):
+    for split, numbers in zip(splits, (range(4), range(4, 6), range(6, 9))):
+        for place, number in enumerate(numbers):  # Each split has the same names.
+            image, labels = volume(number)
+            nifti(f"set/{images.format(split)}/organ_{place}.nii.gz", image)
+            nifti(f"set/{masks.format(split)}/organ_{place}.nii.gz", labels)
+    typed = f"data.images={images.format(splits[0])}", f"data.masks={masks.format(splits[0])}"
+    run = train(*typed, "data.validation=val", "data.test=test")
+    assert " slices, holding out 2 volumes" in capsys.readouterr().out
+    assert len(run.catalog) == 6 and run.score == run.test_score == 1
+    assert all(splits[1] in name for name in run.image_scores.index)
+    assert json.loads((run.path / "test.json").read_text())["images"] == 3

@@ -50,6 +50,7 @@ class LabelVolumes(LabelFormat):
 
     def __init__(self, search: Search, images: Sequence[Found], labels: Sequence[Found]) -> None:
         super().__init__(search.root, search.data)
+        self._search, self._images, self._labels = search, images, labels
         self.cases, self.unlabelled, orphans = pair(images, labels)
         self.passed_over = of_another_kind(orphans, self.cases)
         self.orphans = sorted(set(orphans) - set(self.passed_over), key=str)
@@ -103,6 +104,21 @@ class LabelVolumes(LabelFormat):
                 "data.images=PATTERN."
             )
         return found
+
+    def of_split(self, split: str) -> "LabelVolumes | None":
+        """The cases of one split alone, if it has any."""
+        images, labels = ([each for each in found if each.split == split] for found in (self._images, self._labels))
+        only = LabelVolumes(self._search, images, labels)
+        return only if only.cases else None
+
+    def plus(self, other: "LabelVolumes") -> "LabelVolumes":
+        """These cases, and those of another split that was found in this folder or below it."""
+        below = other.path.relative_to(self.path).parts
+        images, labels = (
+            [each._replace(folders=(*below, *each.folders)) for each in found]
+            for found in (other._images, other._labels)
+        )
+        return LabelVolumes(self._search, [*self._images, *images], [*self._labels, *labels])
 
     def _pages_are_slices(self) -> bool:
         stacks = import_module("cloudseg.data.volumes.tiff_stacks")
