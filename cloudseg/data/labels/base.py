@@ -158,6 +158,10 @@ class LabelFormat(ABC):
         paths = with_ids(images_of(self.data, "images", folder), self.data.id_pattern)
         return ImageFiles(folder, paths, self.data, hashes, scaled_like=scaled_like)
 
+    def plus(self, other: "LabelFormat", split: str) -> "LabelFormat | None":
+        """These labels and those of another split, if this format can read them as one."""
+        return None
+
     def size_of(self, images: ImageSet, name: str) -> Size | None:
         """The size that an image's labels are drawn at. It is None for a bad image, which the builder reports."""
         try:

@@ -9,18 +9,12 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import LabelFormat, Labels
-from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.problems import Problems
-from cloudseg.data.volumes.label_volumes import LabelVolumes
 from cloudseg.system.errors import CloudsegError, some
 
 
 def joined(first: LabelFormat, second: LabelFormat, name: str) -> LabelFormat:
-    if isinstance(first, PairedFiles) and isinstance(second, PairedFiles) and first.kind == second.kind:
-        return first.with_pairs(first.pairs.plus(second.pairs, name))
-    if isinstance(first, LabelVolumes) and isinstance(second, LabelVolumes):
-        return first.plus(second)
-    return TwoFormats(first, second, name)
+    return first.plus(second, name) or TwoFormats(first, second, name)
 
 
 class TwoFormats(LabelFormat):

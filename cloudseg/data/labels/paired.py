@@ -44,6 +44,11 @@ class PairedFiles(LabelFormat):
         other.pairs = pairs
         return other
 
+    def plus(self, other: LabelFormat, split: str) -> LabelFormat | None:
+        if not (isinstance(other, PairedFiles) and other.kind == self.kind):
+            return None
+        return self.with_pairs(self.pairs.plus(other.pairs, split))
+
     @cached_property
     def folder_classes(self) -> dict[str, str]:
         """Each image's class under `data.class_from=folder`. Without that setting there is none."""

@@ -111,9 +111,10 @@ class LabelVolumes(LabelFormat):
         only = LabelVolumes(self._search, images, labels)
         return only if only.cases else None
 
-    def plus(self, other: "LabelVolumes") -> "LabelVolumes":
-        """These cases, and those of another split that was found in this folder or below it."""
-        below = other.path.relative_to(self.path).parts
+    def plus(self, other: LabelFormat, split: str) -> LabelFormat | None:
+        if not isinstance(other, LabelVolumes):
+            return None
+        below = other.path.relative_to(self.path).parts  # A split may have been searched for in its own folder.
         images, labels = (
             [each._replace(folders=(*below, *each.folders)) for each in found]
             for found in (other._images, other._labels)
