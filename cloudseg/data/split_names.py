@@ -8,6 +8,8 @@ from pathlib import Path
 TRAIN, VAL, TEST = "train", "val", "test"
 SPELLINGS = {VAL: ("val", "valid", "validation"), TEST: ("test", "testing")}
 """The commonest ones."""
+DECATHLON_ENDINGS = {VAL: "Va", TEST: "Ts"}
+"""What stands for the `Tr` of `imagesTr`."""
 
 _WORD = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
 _TAIL = r"(?:sets?|data|dataset|annot|images?|imgs?|masks?|labels?|gt|crops?|patch(?:es)?|tiles?|frames?|split)?"

@@ -16,14 +16,24 @@ from cloudseg.data.finding.choice import split_labels, training_labels
 from cloudseg.data.finding.search import Search
 from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.base import LabelFormat
-from cloudseg.data.labels.joined import joined
+from cloudseg.data.labels.joined import TwoFormats
 from cloudseg.data.labels.mask_files import FoundMasks, MaskFiles
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.split_lists import listed_splits
-from cloudseg.data.split_names import SPELLINGS, TEST, TRAIN, VAL, split_of_name, split_of_word, splits_of_ids, words_of
+from cloudseg.data.split_names import (
+    DECATHLON_ENDINGS,
+    SPELLINGS,
+    TEST,
+    TRAIN,
+    VAL,
+    split_of_name,
+    split_of_word,
+    splits_of_ids,
+    words_of,
+)
 from cloudseg.data.volumes.label_volumes import LabelVolumes
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,8 @@ class Splits:
         for name in filter(None, wanted):
             other = None if self.members(name, ids_of(labels)) else self.apart(name)
             if other and (other.kind == self.found.kind or name == data.validation):
-                labels = joined(labels, other, split_of_word(name.casefold()) or name.strip("/"))
+                split = split_of_word(name.casefold()) or name.strip("/")
+                labels = labels.plus(other, split) or TwoFormats(labels, other, split)
         return labels
 
     @cached_property
@@ -120,19 +131,12 @@ class Splits:
         split = split_of_name(name)
         if not self.data.root or self.search.root.is_file():
             return None
-        other = self._found_by_name(split) if split in (VAL, TEST) and len(words_of(name)) == 1 else None
+        other: LabelFormat | None = None
+        if split in (VAL, TEST) and len(words_of(name)) == 1 and isinstance(self.found, MaskFiles | AnnotationFiles):
+            searches = [self.search, self.open_search] if self.search is not self.open_search else [self.search]
+            other = split_labels(split, self.found, searches)
         other = other or next(filter(None, map(self._labels_under, self._settings_for(name))), None)
         return other if other and _files_of(other).isdisjoint(_files_of(self.found)) else None
-
-    def _found_by_name(self, split: str) -> LabelFormat | None:
-        """The labels whose paths name a split, wherever they lie."""
-        if isinstance(self.found, MaskFiles | AnnotationFiles):
-            searches = [self.search, self.open_search] if self.search is not self.open_search else [self.search]
-            return split_labels(split, self.found, searches)
-        if isinstance(self.found, LabelVolumes) and self.search is not self.open_search:
-            every = blaming_the_image(lambda: LabelVolumes.search_for(self.open_search))
-            return every.of_split(split) if isinstance(every, LabelVolumes) else None
-        return None
 
     def check_exists(self, name: str) -> None:
         if not self.members(name, self._found_ids):
@@ -145,22 +149,33 @@ class Splits:
         cure = f"It has {' and '.join(known)}." if known else "Give the split's own folder as the data."
         raise NoSuchSplit(f"{self.search.root} has no labelled split named {name}. {cure}")
 
-    def _settings_for(self, name: str) -> Iterator[DataConfig]:
+    def _settings_for(self, name: str) -> list[DataConfig]:
         """Settings that may read just this split: its own folder, or folders and tables named like those of `train`."""
         data = replace(self.data, split=ALL_SPLITS, validation=None, test=None)
+        root, split = self.search.root, split_of_word(name.casefold()) or ""
+        spellings = {name.casefold(), *SPELLINGS.get(split, ())}
+        in_own_folder = [
+            replace(data, root=str(folder), **locate.carried_to(folder, data, locate.USUAL))
+            for folder in sorted(root.iterdir())
+            if folder.is_dir() and folder.name.casefold() in spellings
+        ]
+        swaps = [("train", spelling) for spelling in sorted(spellings)]
+        swaps += [("Tr", DECATHLON_ENDINGS[split])] if split in DECATHLON_ENDINGS else []
+        named_alike = list(self._renamed(data, swaps))
+        # Masks that were typed may be one of several kinds, and a search of the split's folder could take another.
+        return named_alike + in_own_folder if data.masks else in_own_folder + named_alike
+
+    def _renamed(self, data: DataConfig, swaps: Sequence[tuple[str, str]]) -> Iterator[DataConfig]:
+        """The settings with one word of their paths swapped for another, wherever those paths exist."""
         root = self.search.root
-        spellings = {name.casefold(), *SPELLINGS.get(split_of_word(name.casefold()) or "", ())}
-        for folder in sorted(root.iterdir()):
-            if folder.is_dir() and folder.name.casefold() in spellings:
-                yield replace(data, root=str(folder), **locate.carried_to(folder, data, locate.USUAL))
         places = {part: locate.find(data, part) for part in ("images", "masks", "labels")}
         inside = {
             part: path.relative_to(root).as_posix()
             for part, path in places.items()
             if path and path.is_relative_to(root)
         }
-        for spelling in sorted(spellings):
-            renamed = {part: root / path.replace("train", spelling) for part, path in inside.items() if "train" in path}
+        for old, new in swaps:
+            renamed = {part: root / path.replace(old, new) for part, path in inside.items() if old in path}
             if renamed.keys() - {"images"} and all(path.exists() for path in renamed.values()):
                 yield replace(data, **{part: str(path.absolute()) for part, path in renamed.items()})  # type: ignore[arg-type]
 

@@ -311,3 +311,15 @@ def test_other_splits_are_found_when_the_training_folders_are_typed(images, mask
     assert len(run.catalog) == 6 and run.score == run.test_score == 1
     assert all(splits[1] in name for name in run.image_scores.index)
     assert json.loads((run.path / "test.json").read_text())["images"] == 3
+
+
+@pytest.mark.parametrize("chosen", ["contours", "masks"])
+@pytest.mark.parametrize("place", ["{split}/{kind}", "{kind}/{split}", "{kind}_{split}"])
+def test_other_splits_have_the_kind_of_label_that_was_typed(place, chosen):
+    for number, split in enumerate(["train"] * 3 + ["val", "test"] * 2):
+        image, labels = volume(number)
+        for kind, values in {"images": image, chosen: labels, "labels": np.roll(labels, 3, 1)}.items():
+            nifti(f"set/{place.format(split=split, kind=kind)}/organ_{number}.nii.gz", values)
+    images, masks = (place.format(split="train", kind=kind) for kind in ("images", chosen))
+    run = train(f"data.images={images}", f"data.masks={masks}", "data.validation=val", "data.test=test")
+    assert run.score == run.test_score == 1

@@ -13,10 +13,6 @@ from cloudseg.data.problems import Problems
 from cloudseg.system.errors import CloudsegError, some
 
 
-def joined(first: LabelFormat, second: LabelFormat, name: str) -> LabelFormat:
-    return first.plus(second, name) or TwoFormats(first, second, name)
-
-
 class TwoFormats(LabelFormat):
     """Two splits that are each read by themselves, as tables are. Their classes are matched by name."""
 

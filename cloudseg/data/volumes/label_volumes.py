@@ -105,12 +105,6 @@ class LabelVolumes(LabelFormat):
             )
         return found
 
-    def of_split(self, split: str) -> "LabelVolumes | None":
-        """The cases of one split alone, if it has any."""
-        images, labels = ([each for each in found if each.split == split] for found in (self._images, self._labels))
-        only = LabelVolumes(self._search, images, labels)
-        return only if only.cases else None
-
     def plus(self, other: LabelFormat, split: str) -> LabelFormat | None:
         if not isinstance(other, LabelVolumes):
             return None
