@@ -42,3 +42,37 @@ WRONG = {
     "shifted": ("data.root=three data.extra=two task=multiclass data.classes=[a,b,c]", "read data.extra otherwise"),
 }
 """The runs of `6962851-wrong.zip`, whose results were wrong, and what is said of each."""
+
+
+LATEST = """
+    data=generic cache.dir=cache folds=2 augment=flips model.arch=released_code.Net trainer.epochs=6
+    trainer.batch_size=2 trainer.lr=0.05 trainer.accelerator=cpu trainer.precision=fp32 report=false
+"""
+_VOLUMES = "data=volumes data.root=organs resize=native fold=all"
+_SCENE = "data.root=ground data.regions=true resize=native tiles=random tiles.size=16x16 data.block=32 fold=all"
+_INT8 = """
+    data.root=photos resize=28x28 model.arch=Probe model.args.stages=[1] backbone=dinov2_small backbone.stored=all
+    backbone.weights=patterned.safetensors trainer.precision=auto trainer.backend=int8 trainer.lr=0.005
+"""
+LATEST_RUNS = {
+    "volumes": _VOLUMES,
+    "volumes-1": f"{_VOLUMES} seed=1",
+    "scene": _SCENE,
+    "scene-1": f"{_SCENE} seed=1",
+    "planned": "data.root=photos experiment=auto resize=32x32 folds=2",
+    "stretch": "data.root=photos resize=32x32 trainer.final_stretch=0.5",
+    "int8": _INT8,
+    "white": "data.root=deep resize=32x32 data.white_level=4000",
+    "marked": "data.root=negative resize=32x32",
+    "boxes": "data.root=boxes resize=32x32",
+    "rows": "data.root=rows resize=32x32",
+}
+"""The runs of `bbd37c8.zip`. `marked` has images whose hashes carry a mark. The data of the last two is read otherwise
+today: some objects have only a box, and a table calls some rows `test`."""
+LATEST_STOPPED = {
+    "stopped": "data.root=photos resize=32x32 trainer.ema=0.5 trainer.final_stretch=0.5",
+    "stopped-volumes": f"{_VOLUMES} fold=0",
+    "stopped-scene": f"{_SCENE} fold=0",
+}
+"""Each was stopped after its first step, and `NAME.safetensors` is where the release took it from there."""
+LATEST_PACKS = {"onnx": "stretch --onnx", "white": "white", "volumes": "volumes volumes-1"}
