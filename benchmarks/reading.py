@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from benchmarks.whole import CLOUDSEG, peak_private_memory
-from cloudseg.data.related.pixels import copies, frames
-from cloudseg.data.related.views import View
+from cloudseg.data.related.copies import copies
+from cloudseg.data.related.frames import frames
+from cloudseg.data.stores.store import View
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from cloudseg.scoring.metrics import Metric
     from cloudseg.system.errors import CloudsegError
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Annotation",
     "CloudsegError",

@@ -1,4 +1,5 @@
-# The defaults. docs/configuration.md describes every key; `cloudseg train --cfg` prints them all.
+# The presets that a command starts with. The keys and their defaults are in cloudseg/config/, and
+# `cloudseg train --cfg` prints them all.
 defaults:
   - cloudseg_schema
   - _self_
@@ -9,18 +10,3 @@ defaults:
   - tiles: none
   - data: clouds
   - experiment: null
-
-downsample: area
-folds: 5
-fold: 0
-seed: 0
-output: runs
-
-trainer:
-  epochs: 20
-  batch_size: 16
-  lr: 2.0e-3
-  encoder_lr_scale: 0.5
-  warmup: 0.05
-  sharp_finish: 0.25
-  backend: auto

@@ -9,6 +9,7 @@ from cloudseg.data.acceptance import accepted
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import grouped_by
 from cloudseg.data.images.base import ImageSet
+from cloudseg.data.images.choose_reading import UnknownOrientation
 from cloudseg.data.layout import discover
 from cloudseg.data.scene_folds import whole_scenes, with_groups_of, without_groups
 from cloudseg.data.source import open_source
@@ -27,10 +28,14 @@ class Labelled(NamedTuple):
 def read_labelled(data: DataConfig, trained: Catalog, key: str) -> Labelled:
     """The images and their labels, read as those of `trained` were, with the classes numbered as its are.
 
+    Only the way up of turned photos is that of their own labels.
+
     Messages start with `key`, which named the images.
     """
     labels = discover(data).labels
-    data = replace(fitted_to(labels, data), orientation="upright" if trained.reading.upright else "stored")
+    data = fitted_to(labels, data)
+    as_in_training = "upright" if trained.reading.upright else data.orientation
+    data = data if "orientation" in data.typed else replace(data, orientation="auto")
 
     def read(data: DataConfig) -> Labelled:
         source = open_source(discover(data), "train", None, trained.reading)
@@ -40,7 +45,10 @@ def read_labelled(data: DataConfig, trained: Catalog, key: str) -> Labelled:
         name_unused_data_settings(source, lambda: catalog)
         return Labelled(source.images, catalog, data)
 
-    found = read_alike(data, labels, trained, read)
+    try:
+        found = read_alike(data, labels, trained, read)
+    except UnknownOrientation:
+        found = read_alike(replace(data, orientation=as_in_training), labels, trained, read)
     catalog = with_classes_of(trained, found.catalog, labels.place, key, "the model")
     if not catalog.has_scenes:
         return found._replace(catalog=grouped_by(data.group_pattern, catalog))

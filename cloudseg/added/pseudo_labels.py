@@ -29,7 +29,7 @@ from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, parallel_map
 from cloudseg.system.user_code import code_digest
 
-_TEACHERS_KEYS = ("frames", "frame_target", "white_level", "window", "spacing", "submission_size")
+_TEACHERS_KEYS = ("frames", "frame_target", "window", "spacing", "submission_size")
 _SMOOTH = 0.01
 """The share of an image that counts as agreed in `confidence`, so that an empty mask can be a confident one."""
 

@@ -2,16 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import compress
+from itertools import product
 
-import numpy as np
-
-from cloudseg.added import seen
 from cloudseg.added.alike import with_classes_of
 from cloudseg.added.leaks import Origin
 from cloudseg.added.pseudo_labels import check_teacher, pseudo_labels
-from cloudseg.added.seen import Seen
-from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData, extra_data
 from cloudseg.config.contents import Contents
 from cloudseg.config.data_schema import DataConfig
@@ -19,13 +14,17 @@ from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.folds import grouped_by
-from cloudseg.data.odd_images import warn_of_odd_values
+from cloudseg.data.holdout import Holdout
+from cloudseg.data.odd_images import odd_values_in
 from cloudseg.data.profile import ImageProfile, Oddities
+from cloudseg.data.related.search import related_between
+from cloudseg.data.related.traces import Traces
 from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.run import Run
+from cloudseg.runs.seen import record
 from cloudseg.runtime.hardware import release_gpu
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
@@ -35,14 +34,14 @@ from cloudseg.system.files import is_whole, locked
 
 @dataclass
 class AddedData:
-    """`data.extra` and `data.pseudo`, for an arm whose own images are `own`, split into `folds`."""
+    """`data.extra` and `data.pseudo`, for an arm whose own images are `own`."""
 
     config: Config
     stores: Stores
     data: TrainingData
     own: Catalog
-    folds: np.ndarray
-    thumbnails: Thumbnails
+    holdout: Holdout
+    traces: Traces
 
     @cached_property
     def teacher(self) -> Run | None:
@@ -53,7 +52,7 @@ class AddedData:
         """The runs that the arm builds on, by the key that names each."""
         start = self.config.model.init_from
         runs = {"model.init_from": Run(start) if start else None, "data.pseudo": self.teacher}
-        return {key: Origin(key, run, self.thumbnails) for key, run in runs.items() if run}
+        return {key: Origin(key, run) for key, run in runs.items() if run}
 
     @cached_property
     def extra(self) -> list[Catalog]:
@@ -76,8 +75,6 @@ class AddedData:
         """Refuse what cannot be trained on along with the arm's own images, or would leak into these folds."""
         own = self.data.own
         _warn_of_unused_settings(self.config.data)
-        if (start := self.origins.get("model.init_from")) and (leak := start.check(folds)):
-            warn(f"model.init_from: {leak}, so the score will be too high. Start from a run without them.")
         for name, store in zip(self.names, self.data.added):
             if store.channels != own.channels:
                 raise CloudsegError(
@@ -86,19 +83,17 @@ class AddedData:
                 )
             if self.config.tiles.mode == "none" and not own.has_volumes and set(store.sizes) != {own.size}:
                 raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
-        profile = ImageProfile.of(self.own, self.config.data)
+        profile, oddities = ImageProfile.of(self.own, self.config.data), Oddities(self.config.predict.any_values)
         for folder, store in zip(self.config.data.extra or (), self.data.added):
             labels = self.stores.layout(extra_data(self.config.data, folder, self.stores)).labels
             if self.own.reading.window:  # Without one, each data set is scaled by itself.
                 images = partial(labels.open_images, FileHashes(None), self.own.reading)
-                warn_of_odd_values(store, images, profile, store.catalog.reading, Oddities())
+                for file, found in odd_values_in(store, images, profile, store.catalog.reading):
+                    oddities.tell(file, found)
         if self.teacher:
             check_teacher(self.teacher, self.own)
-            if leak := self.origins["data.pseudo"].check(folds):
-                raise CloudsegError(
-                    f"data.pseudo would leak across folds: {leak}. "
-                    "Train the teacher here, with those images as data.extra."
-                )
+        for origin, fold in product(self.origins.values(), folds):
+            origin.check(fold, self.config, self.traces, self.holdout)
 
     @property
     def hashes(self) -> Contents:
@@ -113,7 +108,7 @@ class AddedData:
             extra = digest_of([parts, groups(self.own)])[:10]
         if self.teacher:  # Its rule, and so the labels, change as it finishes more folds.
             test = self.data.added[-1].catalog
-            finished = [fold.seed for fold in self.teacher.folder.finished]
+            finished = [fold.seed for fold in self.teacher.folder.finished], self.teacher.folder.cuts
             labels = digest_of([finished, test.digest, groups(test), groups(self.own)])
             pseudo = f"{self.teacher.identity.hash[:10]}-{labels[:8]}"
         return Contents(extra=extra, pseudo=pseudo)
@@ -126,42 +121,53 @@ class AddedData:
                 with locked(path):
                     if not (path.exists() and is_whole(partial(Catalog.load, path, REMAKE))):
                         self._share(number, fold).save(path)
-            if (self.extra or self.origins) and not is_whole(partial(Seen.load, run.seen(fold))):
-                self._other_seen(run, fold).save(run.seen(fold))
-        if folds:
-            seen.record_own(run, self.data.own, self.config.cache)
-        if self.teacher:
+            if self.data.added or self.config.model.init_from:
+                record(run.seen(fold), partial(self._other_seen, run, fold))
+        record(run.seen(), lambda: self.traces, run.catalog)
+        if self.config.data.pseudo:
             release_gpu()
 
-    def _other_seen(self, run: RunFolder, fold: Fold) -> Seen:
+    @cached_property
+    def _added_traces(self) -> list[Traces]:
+        sources = self.data.sources(self.config, self.stores)
+        return [
+            self.stores.traces(config, store, split, self.own.reading)
+            for (config, split), store in zip(sources, self.data.added)
+        ]
+
+    @cached_property
+    def _relatives(self) -> list[list[dict[int, str]]]:
+        """For each image of each added data set, its relatives among the arm's own."""
+        cache, by_names = self.config.cache.folder, self.config.data.groups == "auto"
+        return [related_between(each, self.traces, cache, by_names) for each in self._added_traces]
+
+    def _other_seen(self, run: RunFolder, fold: Fold) -> Traces:
         """What a fold's model learns from, directly or through other models, besides the arm's own images."""
-        parts = [origin.seen(fold) for origin in self.origins.values()]
-        for number, store in enumerate(self.data.added[: len(self.extra)]):
-            entries = grouped_by(self.config.data.group_pattern, store.catalog).entries
+        parts = [part for origin in self.origins.values() for part in origin.seen(fold)]
+        for number, (store, traces) in enumerate(zip(self.data.added, self._added_traces[: len(self.extra)])):
             kept = set(Catalog.load(run.added(fold, number), REMAKE).ids)
-            parts.append(
-                Seen(entries, seen.thumbnails(store, self.config.cache)).where([name in kept for name in store.ids])
-            )
-        other = Seen.join(parts)
-        own = {(entry.id, entry.digest) for entry in compress(self.own.entries, ~fold.holds_out(self.folds))}
-        return other.where([(entry.id, entry.digest) not in own for entry in other.entries])
+            parts.append(traces.where([name in kept for name in store.ids]))
+        return Traces.join(parts).without(self.traces.where(self.holdout.trained_on(fold.number)))
 
     def _share(self, number: int, fold: Fold) -> Catalog:
-        """One data set's images and labels for a fold, less the copies of what it holds out."""
+        """One data set's images and labels for a fold, less the relatives of what it holds out."""
         store = self.data.added[number]
         if self.teacher and number == len(self.extra):
             labelled = pseudo_labels(self.config, self.teacher, fold, store, self.own, self.stores)
         else:
             labelled = self.extra[number]
-        held_out = set(np.flatnonzero(fold.holds_out(self.folds)).tolist())
+        # A relative of one image of a group is taken for a relative of them all.
+        units = self.own.units
+        held_out = set(units[~self.holdout.trained_on(fold.number)].tolist())
         copies = {
-            name: f"{name} = {self.own.ids[min(rows & held_out)]}"
-            for name, rows in zip(store.ids, self.thumbnails.added_copies[number] if held_out else ())
-            if rows & held_out
+            name: f"{name} = {self.own.ids[row]}"
+            for name, rows in zip(store.ids, self._relatives[number] if held_out else ())
+            for row in rows
+            if units[row] in held_out
         }
         kept = labelled.take(row for row, name in enumerate(labelled.ids) if name not in copies)
         left_out = [copies[name] for name in labelled.ids if name in copies]
-        why = f"; left out {len(left_out):,} that copy a held-out image or share its group ({some(left_out, 3)})"
+        why = f"; left out {len(left_out):,} that are related to a held-out image ({some(left_out, 3)})"
         say(f"fold {fold}: {self.names[number]} adds {counted(len(kept), 'image')}{why if left_out else ''}")
         return replace(kept, skipped=left_out)
 

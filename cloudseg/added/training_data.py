@@ -34,9 +34,18 @@ class TrainingData:
         own = stores(config)
         if data.pseudo and not stores.layout(data).has_test_images:
             raise CloudsegError("data.pseudo labels the test images, and there are none. Give data.test_images=FOLDER.")
-        extra = (replace(config, data=extra_data(data, folder, stores)) for folder in data.extra or ())
-        added = [_extra_store(each, own.catalog, stores) for each in extra]
-        return TrainingData(own, [*added, stores(config, "test")] if data.pseudo else added)
+        added = [
+            stores(each, split) if split == "test" else _extra_store(each, own.catalog, stores)
+            for each, split in TrainingData.sources(config, stores)
+        ]
+        return TrainingData(own, added)
+
+    @staticmethod
+    def sources(config: Config, stores: Stores) -> list[tuple[Config, str]]:
+        """The settings and the split that each of the added data sets is read by."""
+        data = config.data
+        extra = [(replace(config, data=extra_data(data, folder, stores)), "train") for folder in data.extra or ()]
+        return [*extra, (config, "test")] if data.pseudo else extra
 
     def recorded_shares(self, run: RunFolder, fold: Fold) -> list[Catalog]:
         """For each added data set, the images and labels that the run folder gives to a fold."""

@@ -30,7 +30,7 @@ def show_choice(choice: Choice) -> None:
     elif isinstance(ensemble, FittedEnsemble):
         say(f"There is one run to choose from: {pool.models[0].path}.")
     summary = ensemble.summary
-    say(show_scores(summary, ensemble.scores, ensemble.lead.config.data.validation))
+    say(show_scores(summary, ensemble.scores, ensemble.lead.config.data.validation, ensemble.lead.caveats))
     best = max(alone, key=alone.__getitem__, default=None)
     if best and round(alone[best], 4) > round(summary.score, 4):
         warn(f"The blend's {summary.score:.4f} is below its best member's {alone[best]:.4f}. That is {best}.")

@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from cloudseg import __version__
 from cloudseg.commands import COMMANDS
 from cloudseg.commands.flags import print_configs
 from cloudseg.system.errors import CloudsegError
@@ -41,9 +42,7 @@ def _run(name: str, words: list[str]) -> int:
 def execute(argv: list[str]) -> int:
     """Carry out a command, and return its exit status."""
     if argv[:1] == ["--version"]:
-        from importlib.metadata import version
-
-        print(f"cloudseg {version('cloudseg')}")
+        print(f"cloudseg {__version__}")
         return 0
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Before it loads. Bad files get our messages, with names.
     if not argv or argv[0] not in COMMANDS:

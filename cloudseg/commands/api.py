@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from cloudseg.commands.overrides.compose import expand, is_launcher_setting
 from cloudseg.commands.overrides.presets import configure
+from cloudseg.commands.resume import resumed
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
@@ -28,28 +29,36 @@ if TYPE_CHECKING:
 _A_RECIPE = ("experiment", "trainer.epochs")
 """A command with one of these keys has had its length chosen."""
 _FEW_UPDATES = 200
-GO_ON = "Run the same command again to go on from where it stopped."
 
 
-def train(*overrides: str) -> Run:
+def train(*overrides: str, resume: str | os.PathLike[str] | Run | None = None) -> Run:
     """Prepare, train, score and submit, as `cloudseg train` does with these overrides.
 
-    If `trainer.max_minutes` runs out, the run comes back unfinished: `score` is None until a fold is scored.
+    If `trainer.max_minutes` runs out, the run has a score and a model from the steps that there were, and can go on.
 
     Args:
         overrides: settings as on the command line, such as "experiment=instant" and "data.root=FOLDER".
+        resume: a run to go on with, from its own settings. The overrides may then only be paths, hardware and the like.
     """
-    outcome = train_arms(overrides, multirun=False)
+    outcome = train_arms(overrides, multirun=False, resume=resume.path if isinstance(resume, Run) else resume)
     if outcome.signal:
         signal.raise_signal(outcome.signal)  # The work is saved; now let the signal do what it would have done.
     return outcome.runs[0]
 
 
-def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> "Outcome":
+def train_arms(
+    overrides: Sequence[str], multirun: bool, drop: bool = False, resume: str | os.PathLike[str] | None = None
+) -> "Outcome":
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
     began = time.time()
-    arms = expand(overrides, multirun)
-    configs = {name: configure(each) for name, each in arms.items()}
+    arms, recorded = expand(overrides, multirun), None
+    if resume and (multirun or drop):
+        raise CloudsegError("--resume goes on with one run. For a sweep, run its command again.")
+    if resume:
+        config, run = resumed(resume, overrides)
+        configs, recorded = {"": config}, run.catalog
+    else:
+        configs = {name: configure(each) for name, each in arms.items()}
     for config in configs.values():  # A bad size or metric is refused here, before anything is decoded.
         config.tier  # noqa: B018
         metric_named(config.metric)
@@ -57,7 +66,7 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
     first = next(iter(configs.values()))
     stop = Stop.after(first.trainer.max_minutes, began)
-    stores = Stores(configs.values())
+    stores = Stores(configs.values(), recorded)
     if not on_cluster:
         with importing("cloudseg.experiments.sweep"):  # Loading torch takes seconds, and preparing needs none of it.
             stores.open_all()
@@ -67,7 +76,11 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     from cloudseg.experiments.dropping import train_and_drop
     from cloudseg.experiments.final_score import read_test_split, score_test_split
 
-    if first.data.name == "generic" and not any(key_of(each).startswith(_A_RECIPE) for each in overrides):
+    if (
+        first.data.name == "generic"
+        and not resume
+        and not any(key_of(each).startswith(_A_RECIPE) for each in overrides)
+    ):
         _suggest_auto(first, stores)
     tests = {name: read_test_split(config, stores) for name, config in configs.items()}  # So that faults show now.
 
@@ -76,19 +89,17 @@ def train_arms(overrides: Sequence[str], multirun: bool, drop: bool = False) -> 
     )
     outcome = train_and_drop(configs, train) if drop else train(configs)
 
-    if outcome.stopped:
-        cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
-        say(f"Stopped by {cause}, with the work saved. {GO_ON}")
-        for run in {run.path: run for run in outcome.runs}.values():
-            _say_what_is_submitted(run)
-    elif multirun and outcome.runs:
+    if multirun and outcome.runs and not outcome.stopped:
         _compare(outcome.runs, Path(first.output))
-    for name, run in outcome.by_arm.items():
-        if (test := tests[name]) and not (outcome.stopped or run.folder.label.dropped):
+    ended = {name: run for name, run in outcome.by_arm.items() if run.folder.finished and not outcome.signal}
+    for name, run in ended.items():
+        if (test := tests[name]) and not run.folder.label.dropped:
             score_test_split(run, configs[name].data.test or "", test, f"{name}: " if name else "")
-    for name, run in outcome.by_arm.items():
-        if not outcome.stopped and not on_cluster:
-            conclude(run, configs[name], stores, None if multirun else overrides)
+    for name, run in ended.items() if not on_cluster else ():
+        typed = None if multirun or outcome.stopped or resume else overrides
+        conclude(run, configs[name], stores, not multirun, typed)
+    if outcome.stopped:
+        _say_how_to_go_on(outcome, multirun)
     if outcome.failed:
         raise CloudsegError(
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
@@ -105,19 +116,17 @@ def _suggest_auto(config: Config, stores: Stores) -> None:
             warn(f"This makes only {updates} updates, which is too few. Add experiment=auto, or raise trainer.epochs.")
 
 
-def _say_what_is_submitted(run: Run) -> None:
-    """After a stop, say whether a run has a submission, and how to get one from the folds that are finished."""
-    folds = run.folder.finished
-    if run.submission.exists() and run.folder.scores_are_current:
-        say(f"{run.submission} is from {counted(len(folds), 'finished fold')}.")
-    elif folds:
-        command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
-        finished = counted(len(folds), "finished fold")
-        say(f"There are no test predictions from its {finished} yet. To write them now: {command}")
-    elif run.submission.exists():
-        say(f"{run.submission} is from a model whose training is not finished.")
+def _say_how_to_go_on(outcome: "Outcome", multirun: bool) -> None:
+    cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
+    say(f"\nStopped by {cause}, with the work saved.")
+    for run in {run.path: run for run in outcome.runs}.values() if outcome.signal else ():
+        if folds := run.folder.finished:
+            command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
+            say(f"For test predictions from its {counted(len(folds), 'finished fold')}: {command}")
+    if multirun or not outcome.runs:
+        say("Run the same command again to go on from where it stopped.")
     else:
-        say(f"There are no test predictions yet: no fold of {run.path} is finished.")
+        say(f"To go on from where it stopped:\n  cloudseg train --resume {shlex.quote(str(outcome.runs[0].path))}")
 
 
 def _compare(runs: Sequence[Run], output: Path) -> None:

@@ -13,9 +13,9 @@ from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, warn
 
 
-def conclude(run: Run, config: Config, stores: Stores, typed: Sequence[str] | None) -> None:
-    """`typed` are the overrides of a lone run. An arm of a sweep has none, and gets its report only on request."""
-    wants_report = typed is not None if config.report is None else config.report
+def conclude(run: Run, config: Config, stores: Stores, is_alone: bool, typed: Sequence[str] | None) -> None:
+    """An arm of a sweep gets its report only on request. Given the `typed` overrides, a next step is advised."""
+    wants_report = is_alone if config.report is None else config.report
     if not (wants_report or typed is not None):
         return
     if not run.holds_out:

@@ -14,7 +14,7 @@ from cloudseg.comparison.pixels import from_files
 from cloudseg.comparison.report import write_run_report
 from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.from_saved import code_of, segmenter_of
-from cloudseg.runs.outputs import Output
+from cloudseg.runs.outputs import Output, note_written
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say, table
 from cloudseg.system.errors import CloudsegError, warn
@@ -42,19 +42,16 @@ def run(arguments: Namespace) -> None:
     if arguments.json and not arguments.labels:
         raise CloudsegError("--json prints the ranking of --labels. Add that, or write every mask with --csv FILE.")
     ours, theirs = (path and Run(path, trust_code=arguments.trust_code) for path in (arguments.run, arguments.against))
-    output = arguments.csv and Output(
-        arguments.csv, arguments.overwrite, [each.config.data for each in (ours, theirs) if each]
-    )
-    if output:
-        output.check([arguments.csv])
+    if arguments.csv:
+        Output(arguments.overwrite).check([arguments.csv])
     if arguments.labels:
         from cloudseg.commands.suspect_labels import show_suspects
 
         show_suspects(ours, arguments.csv, arguments.json)
     else:
         show_errors(ours, theirs, arguments.csv, arguments.every_fold)
-    if output:
-        output.note(arguments.csv)
+    if arguments.csv:
+        note_written(arguments.csv)
 
 
 def show_errors(run: Run, against: Run | None, csv: Path | None, every_fold: bool) -> None:
@@ -98,9 +95,7 @@ def _doubts_of_every_fold(errors: Errors) -> Section:
     model = model_of_run(run).on_any_machine()
     (member,) = model.members
     with code_of(member, run.trust_code):
-        store = Stores()(run.config)
-    if store.catalog.digest != run.identity.data_hash:
-        raise CloudsegError(f"The data of {run.path} has changed since it was trained, so --every-fold cannot use it.")
+        store = Stores(recorded=run.catalog)(run.config)
     for weights in member.weights:
         if not doubted:
             break

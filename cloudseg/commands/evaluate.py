@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from cloudseg.commands.flags import add_backend, add_overwrite, add_slide, add_trust_code, data_settings
+from cloudseg.commands.flags import add_input_flags, add_overwrite, add_trust_code, data_settings
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, warn
 
@@ -20,34 +20,41 @@ def add_flags(parser: ArgumentParser) -> None:
         "--out", type=Path, default=Path("runs/evaluation"), metavar="FOLDER", help="(default: runs/evaluation)"
     )
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
-    add_slide(parser)
-    add_backend(parser)
+    parser.add_argument("--include-seen", action="store_true", help="also score the images that it has learned from")
+    add_input_flags(parser)
     add_overwrite(parser)
     add_trust_code(parser)
 
 
 def run(arguments: Namespace) -> None:
     from cloudseg.comparison.report import evaluation_html
-    from cloudseg.config.data_schema import DataConfig
     from cloudseg.packs.evaluate import evaluate
-    from cloudseg.runs.outputs import Output
+    from cloudseg.runs.outputs import Output, note_written
     from cloudseg.system.files import csv_text, write_text
 
     typed = [word for word in arguments.words if "=" in word and not Path(word).exists()]
     table, report = files = arguments.out / "images.csv", arguments.out / "report.html"
-    outputs = {file: Output(file, arguments.overwrite, [DataConfig(root=str(arguments.data))]) for file in files}
-    for file, output in outputs.items():
-        output.check([file])
+    Output(arguments.overwrite).check(files)
     options = {
         name: getattr(arguments, name)
-        for name in ("data", "split", "metric", "device", "backend", "slide", "trust_code")
+        for name in (
+            "data",
+            "split",
+            "metric",
+            "device",
+            "backend",
+            "slide",
+            "any_values",
+            "trust_code",
+            "include_seen",
+        )
     }
     result = evaluate([word for word in arguments.words if word not in typed], **options, **data_settings(typed))
     say(json.dumps(result.to_dict(), indent=2) if arguments.json else str(result))
     try:
         for file, text in zip(files, (csv_text(result.csv_rows()), evaluation_html(result))):
             write_text(file, text)
-            outputs[file].note(file)
+            note_written(file)
     except CloudsegError as error:  # The score has been printed, and stands.
         warn(f"{error} --out names another folder.")
     else:

@@ -24,7 +24,7 @@ main keys (add --cfg to see all of them, with their values):
   data.extra=FOLDER      more labelled images, which are never held out
   data.pseudo=RUN        the test images too, with that run's predictions as labels
   trainer.epochs= trainer.batch_size= trainer.precision= trainer.devices= trainer.jobs=
-  trainer.max_minutes=N  save and stop by then; with trainer.epochs=auto, finish by then
+  trainer.max_minutes=N  stop by then, with a scored model; trainer.epochs=auto fills the time
   cache.dir= cache.format= output=
 
 examples:
@@ -104,13 +104,21 @@ def add_backend(parser: ArgumentParser) -> None:
     parser.add_argument("--backend", type=str.lower, metavar="NAME", help=what)
 
 
-def add_slide(parser: ArgumentParser) -> None:
-    what = "slide the model over larger images at its training scale (default: for runs of experiment=auto)"
+def add_any_values(parser: ArgumentParser) -> None:
+    what = "also predict images whose values seem to be in another unit than the training images'"
+    parser.add_argument("--any-values", action="store_true", help=what)
+
+
+def add_input_flags(parser: ArgumentParser) -> None:
+    """The flags that say how a model takes new images."""
+    what = "slide the model over larger images at its training scale, or never (default: judged for each image)"
     parser.add_argument("--slide", action=BooleanOptionalAction, help=what)
+    add_any_values(parser)
+    add_backend(parser)
 
 
 def add_overwrite(parser: ArgumentParser) -> None:
-    parser.add_argument("--overwrite", action="store_true", help="replace files even if they may be your own labels")
+    parser.add_argument("--overwrite", action="store_true", help="also replace files that cloudseg did not write")
 
 
 def data_settings(words: Sequence[str]) -> dict[str, Any]:

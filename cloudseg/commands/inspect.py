@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from cloudseg.data.layout import discover
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.problems import Problem, ProblemKind
+from cloudseg.data.related.traces import traces_of
 from cloudseg.data.scene_folds import whole_scenes
 from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.live import LiveStore
@@ -30,6 +30,7 @@ from cloudseg.experiments.assignment import assign_folds
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import show_shape
 from cloudseg.geometry.resize import show_size
+from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.submission.rows import SubmissionRows, title_for
 from cloudseg.system.console import byte_size, say, table
 from cloudseg.system.errors import LISTED, CloudsegError, counted, noting_warnings, printable, refuse, some, warn
@@ -37,7 +38,6 @@ from cloudseg.system.files import write_text
 
 _LOOKED_AT = 40
 _HANDFUL = 8
-_COMPARED = 2000
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -66,7 +66,7 @@ def inspect(config: Config) -> None:
     if catalog.entries:
         name_unused_data_settings(source, lambda: catalog)
         _describe(catalog)
-        for note in notes_on_splits(layout.splits, catalog.ids):
+        for note in notes_on_splits(layout.splits):
             say(note)
         for message in catalog.warnings_at(tier.size):
             warn(message)
@@ -78,12 +78,14 @@ def inspect(config: Config) -> None:
         if not (store.has_volumes or catalog.has_scenes):
             _warn_of_flat_images(store)
         try:
-            if len(catalog) >= config.folds:
-                assign_folds(replace(config, fold="all"), layout, source, store, _COMPARED)
+            traces = traces_of(catalog, source.images, data, cache.folder)
+            for line in assign_folds(config, layout, catalog, traces).notes:
+                say(line)
         except CloudsegError as error:
             warn(f"The folds cannot be made: {error}")
         sheet = output / "inspect.png"
-        draw_sheet(store, sheet)
+        with in_place_of_ours(sheet):
+            draw_sheet(store, sheet)
         say(f"Contact sheet: {sheet}")
     if data.test and data.test != NO_TEST and not (Path(data.test).is_dir() or (layout.root / data.test).is_dir()):
         layout.splits.check_exists(data.test)
@@ -102,7 +104,8 @@ def inspect(config: Config) -> None:
         warn(message)
     cure = "Mend or replace them. data.skip_bad=true trains without the bad images."
     if len(problems) > LISTED:
-        write_text(output / "problems.txt", printable("\n".join(problems)) + "\n")
+        with in_place_of_ours(output / "problems.txt"):
+            write_text(output / "problems.txt", printable("\n".join(problems)) + "\n")
         cure += f" All are listed in {output / 'problems.txt'}."
     refuse(problems, source.place, cure)
 
@@ -152,7 +155,7 @@ def _describe(catalog: Catalog) -> None:
     whole = whole_scenes(catalog) if catalog.has_scenes else catalog
     say(f"Predicting nothing scores {1 - whole.presence.mean():.4f} in Dice")
     for note in catalog.notes:
-        say(note.text)
+        say(note)
 
 
 def _spread(triples: Sequence[Sequence[float]]) -> str:

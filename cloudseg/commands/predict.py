@@ -1,12 +1,12 @@
 """`cloudseg predict`: masks for any images, as PNG files, RLE or polygons. The images are streamed."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TypeVar
 
-from cloudseg.commands.flags import add_backend, add_overwrite, add_slide, add_trust_code
+from cloudseg.commands.flags import add_input_flags, add_overwrite, add_trust_code
 from cloudseg.commands.predict_request import Request, check_out, report
 from cloudseg.commands.predict_volumes import predict_volumes
 from cloudseg.data.image_arguments import find_images
@@ -23,7 +23,7 @@ from cloudseg.inference.outputs.geotiff import GeoTiffWriter
 from cloudseg.inference.outputs.png import PngMasks, overlay_jpeg, overlay_size
 from cloudseg.inference.outputs.volumes import VOLUME_FORMATS
 from cloudseg.packs.load import open_models
-from cloudseg.runs.outputs import Output
+from cloudseg.runs.outputs import Output, note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded, write_header_alone
@@ -55,12 +55,20 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--size", metavar="HxW", help="or native (default: the submission's size for a .csv, and native for PNG files)"
     )
-    parser.add_argument("--sample", type=Path, metavar="FILE", help="write the rows of this sample submission")
+    parser.add_argument(
+        "--sample",
+        type=Path,
+        metavar="FILE",
+        help="write the rows of this sample submission, or the ids of this COCO file",
+    )
     parser.add_argument("--device", default="auto", help="cpu, cuda, cuda:1 or mps (default: the best there is)")
     parser.add_argument("--skip-bad", action="store_true", help="exit with 0 even if some images are unreadable")
-    parser.add_argument("--label-values", action="store_true", help="write the values or colours of the training masks")
-    add_slide(parser)
-    add_backend(parser)
+    parser.add_argument(
+        "--label-values",
+        action=BooleanOptionalAction,
+        help="write the labels' own values, colours and ids (the default), or else indices",
+    )
+    add_input_flags(parser)
     add_overwrite(parser)
     add_trust_code(parser)
 
@@ -75,9 +83,10 @@ def predict(request: Request) -> None:
     try:
         (predict_volumes if model.has_volumes else _predict_images)(request, model)
     except NoImages:
-        request.output(model, []).check([request.out])
+        request.output([]).check([request.out])
         if request.only_measures or not write_header_alone(request.sample, model.config.data, request.out):
             raise
+        note_written(request.out)
 
 
 def _predict_images(request: Request, model: SavedModel) -> None:
@@ -89,7 +98,7 @@ def _predict_images(request: Request, model: SavedModel) -> None:
     images = find_images(request.images, own, model.members[0].reading.band_files)
     size = model.config.data.scoring_size if request.as_table else None
     size = parse_tier(request.size, "--size") if request.size else size
-    output = request.output(model, images.values())
+    output = request.output(images.values())
     if request.only_measures:
         done, bad = _predict_each(request, model, images, size, output, lambda *_: None)
         report(request, len(done), bad, size)
@@ -108,6 +117,7 @@ def _predict_files(
     if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
         raise CloudsegError(f"A mask would overwrite the image {clash}. Name another folder with --out.")
     output.check([*files, *writer.shared_files])
+    writer.expect(subjects, request.sample)
 
     def write(position: int, found: Evidence | Bands) -> None:
         if isinstance(found, Bands):
@@ -115,12 +125,12 @@ def _predict_files(
         else:
             writer.write(subjects[position], found)
         for file in writer.files(subjects[position].name):
-            output.note(file)
+            note_written(file)
 
     done, bad = _predict_each(request, model, images, size, output, write)
     writer.finish()
     for file in writer.shared_files:
-        output.note(file)
+        note_written(file)
     report(request, len(done), bad, size)
 
 
@@ -129,15 +139,15 @@ def _writer_for(request: Request, model: SavedModel, paths: list[Path], size: Si
         GeoTiffWriter if request.format == "geotiff" else OBJECT_WRITERS.get(request.format or "")
     )
     large = None if size or (kind and kind.takes_bands) else first_too_large(paths, model.members[0].reading)
-    if large and (request.format or request.label_values):
+    if large and request.format:
         raise CloudsegError(
-            f"{large} is over the limit of {MAX_PIXELS:,} pixels for --format {request.format or 'png'}. "
+            f"{large} is over the limit of {MAX_PIXELS:,} pixels for --format {request.format}. "
             "Use --format geotiff, geojson or rle."
         )
     if large:
         say(f"{large} is too large for a PNG file, so the masks are written as tiled TIFF files.")
         kind = GeoTiffWriter
-    return kind(request.out, model) if kind else PngMasks(request.out, model, request.label_values)
+    return (kind or PngMasks)(request.out, model, request.label_values is not False)
 
 
 def _predict_table(
@@ -157,7 +167,7 @@ def _predict_table(
         request, model, {ids[index]: images[ids[index]] for index in chosen}, size, output, encode
     )
     request.write_table(model, rows, {chosen[position]: parts for position, parts in done.items()}, bad, size)
-    output.note(request.out)
+    note_written(request.out)
     report(request, len(done), bad, size)
 
 
@@ -174,7 +184,7 @@ def _predict_each(
     overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
     output.check(overlays)
     segmenter = segmenter_of(
-        model.on_backend(request.backend).sliding(request.slide), request.device, request.trust_code
+        model.as_asked(request.backend, request.slide, request.any_values), request.device, request.trust_code
     )
     bad = list[str]()
 
@@ -189,7 +199,7 @@ def _predict_each(
         if overlays:
             evidence = found.small if isinstance(found, Bands) else found
             write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence, model.colours))
-            output.note(overlays[position])
+            note_written(overlays[position])
         return position, result
 
     def skip(position: int, error: CloudsegError) -> None:

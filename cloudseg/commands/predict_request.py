@@ -14,7 +14,7 @@ from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.geometry.resize import Size, parse_tier, show_size
 from cloudseg.inference.outputs.formats import OBJECT_WRITERS
 from cloudseg.inference.outputs.measurements import Measurements
-from cloudseg.runs.outputs import Output
+from cloudseg.runs.outputs import Output, note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import Encoded, SubmissionRows
@@ -36,11 +36,12 @@ class Request:
     device: str = "auto"
     trust_code: bool = False
     skip_bad: bool = False
-    label_values: bool = False
+    label_values: bool | None = None
     overwrite: bool = False
     format: str | None = None
     backend: str | None = None
     slide: bool | None = None
+    any_values: bool = False
     table: Path | None = None
     objects: bool = False
 
@@ -79,9 +80,9 @@ class Request:
     def overlays(self) -> Path:
         return self.out.with_name(f"{self.out.stem}-overlays") if self.is_one_file else self.out / "overlays"
 
-    def output(self, model: SavedModel, images: Iterable[Path]) -> Output:
+    def output(self, images: Iterable[Path]) -> Output:
         named = [path for path in map(Path, self.images) if path.is_file()]  # A list of images is an input too.
-        return Output(self.out, self.overwrite, [member.config.data for member in model.members], [*images, *named])
+        return Output(self.overwrite, [*images, *named, *filter(None, [self.sample])])
 
     @contextmanager
     def measuring(self, model: SavedModel, output: Output) -> Iterator[Measurements | None]:
@@ -89,11 +90,10 @@ class Request:
         if not self.table:
             yield None
             return
-        own = Output(self.table, self.overwrite, output.data, [*output.inputs, *filter(None, [self.sample])])
-        own.check([self.table])
+        output.check([self.table])
         yield (measurements := Measurements(model, self.objects))
         measurements.write(self.table)
-        own.note(self.table)
+        note_written(self.table)
         say(f"Measurements: {self.table}")
         if len(measurements.images) > 1:
             say(f"The model is least sure of {', '.join(measurements.most_uncertain(5))}.")
@@ -132,7 +132,7 @@ def report(request: Request, count: int, bad: list[str], size: Size | None, noun
         say(f"Overlays: {request.overlays}")
     left = "have empty masks" if request.sample else "are left out"
     if bad and request.skip_bad:
-        warn(f"Unreadable {noun}s {left}: {some(bad, 30)}.")
+        warn(f"Unreadable or refused {noun}s {left}: {some(bad, 30)}.")
     else:
         refuse(bad, f"the {noun}s", f"They {left}, and the rest are written. --skip-bad makes this a warning.")
 
@@ -142,15 +142,13 @@ def check_out(request: Request) -> None:
     _check_table(request)
     if request.only_measures:
         return
-    if request.sample and not request.as_table:
-        raise CloudsegError(f"--sample gives the rows of a table. End --out with .csv; got {out}.")
+    if request.sample and not (request.as_table or request.format == "coco"):
+        raise CloudsegError(
+            f"--sample gives the rows of a table, or COCO's ids. End --out with .csv or .json; got {out}."
+        )
     if request.format and (request.format == "rle") != request.as_table:
         raise CloudsegError(
             f"--format rle writes a .csv file, and no other does; got --format {request.format} and {out}."
-        )
-    if request.label_values and (request.as_table or request.as_objects or request.format == "geotiff"):
-        raise CloudsegError(
-            f"--label-values is for PNG files, and this writes {request.format or 'a table'}. Remove it."
         )
     if request.format == "geotiff" and request.size and parse_tier(request.size, "--size"):
         raise CloudsegError("--format geotiff writes each mask on its image's own grid. Remove --size.")
@@ -180,7 +178,7 @@ def _check_table(request: Request) -> None:
     table = request.table
     if request.objects and not table:
         raise CloudsegError("--objects gives the measurements a row for each object. Add --table FILE.csv.")
-    if request.only_measures and (request.format or request.sample or request.label_values):
+    if request.only_measures and (request.format or request.sample or request.label_values is not None):
         raise CloudsegError("--format, --sample and --label-values are about the masks. Add --out for those.")
     if table and (table.suffix.lower() != ".csv" or table.is_dir()):
         raise CloudsegError(f"--table is a file that ends in .csv; got {table}.")

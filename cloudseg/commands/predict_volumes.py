@@ -10,6 +10,7 @@ from cloudseg.geometry.resize import parse_tier
 from cloudseg.inference.from_saved import segmenter_of
 from cloudseg.inference.outputs.base import file_names
 from cloudseg.inference.outputs.volumes import VOLUME_FORMATS, LabelWriter, encoded_slices, planes_jpeg
+from cloudseg.runs.outputs import note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded
@@ -26,8 +27,8 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
         )
     data = model.config.data
     scans = find_scans(request.images, model.members[0].reading.modalities, data, [request.out, request.overlays])
-    output = request.output(model, (file for scan in scans for file in scan.files))
-    writer = LabelWriter(request.out, model, request.format)
+    output = request.output(file for scan in scans for file in scan.files)
+    writer = LabelWriter(request.out, model, request.format, request.label_values is not False)
     files = [request.out] if request.is_one_file else list(map(writer.file, scans))
     if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
         raise CloudsegError(f"A prediction would overwrite the volume {clash}. Name another folder with --out.")
@@ -49,12 +50,12 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
             )
         elif not request.only_measures:
             writer.write(scan, masks, evidence)
-            output.note(files[position])
+            note_written(files[position])
         if table:
             table.add_volume(position, scan.name, scan.grid, evidence)
         if overlays:
             write_bytes(overlays[position], planes_jpeg(model, scan, masks))
-            output.note(overlays[position])
+            note_written(overlays[position])
 
     bad, lost = list[str](), list[str]()
 
@@ -63,7 +64,7 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
         lost.extend(ids[position])
 
     segmenter = segmenter_of(
-        model.on_backend(request.backend).sliding(request.slide), request.device, request.trust_code
+        model.as_asked(request.backend, request.slide, request.any_values), request.device, request.trust_code
     )
     stream = segmenter.stream(scans, parse_tier(request.size, "--size"), finish, skip)
     with request.measuring(model, output) as table:
@@ -71,7 +72,7 @@ def predict_volumes(request: Request, model: SavedModel) -> None:
             refuse(bad, "the volumes", "Nothing was written.")
     if rows:
         request.write_table(model, rows, rles, lost, None)
-        output.note(request.out)
+        note_written(request.out)
     elif not request.only_measures:
         say(writer.legend)
     report(request, done, bad, None, "volume")

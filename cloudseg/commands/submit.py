@@ -6,13 +6,13 @@ from pathlib import Path
 
 from cloudseg.blending.choice import resolve
 from cloudseg.blending.printing import show_choice
-from cloudseg.commands.flags import add_blend, add_overwrite
+from cloudseg.commands.flags import add_any_values, add_blend, add_overwrite
 from cloudseg.config.schema import Config
 from cloudseg.data import locate
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.layout import discover
 from cloudseg.data.stores.shared import Stores
-from cloudseg.runs.outputs import Output
+from cloudseg.runs.outputs import Output, note_written
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError
 
@@ -28,6 +28,7 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="as cache.dir (default: the run's)")
     parser.add_argument("--skip-bad", action="store_true", help="give unreadable test images empty masks")
+    add_any_values(parser)
     add_overwrite(parser)
 
 
@@ -39,12 +40,12 @@ def run(arguments: Namespace) -> None:
         configs = [_on_this_machine(each, arguments.data, arguments.cache) for each in choice.runs]
         for config in configs:
             config.data = replace(config.data, skip_bad=config.data.skip_bad or arguments.skip_bad)
-        data = [each.data for each in (*configs, *(run.config for run in choice.runs))]
-        output = Output(arguments.out, arguments.overwrite, data)
-        output.check([arguments.out])
+        Output(arguments.overwrite).check([arguments.out])
         show_choice(choice)
-        write_submission(choice.model, choice.runs[0], configs, Stores(), arguments.out)
-        output.note(arguments.out)
+        write_submission(
+            choice.model.as_asked(any_values=arguments.any_values), choice.runs[0], configs, Stores(), arguments.out
+        )
+        note_written(arguments.out)
     except CloudsegError as error:
         raise error.with_flags(_FLAGS) from error
 

@@ -12,6 +12,7 @@ from cloudseg.comparison.gallery import how_many
 from cloudseg.comparison.labels.suspects import LIKELY, Suspect, suspects
 from cloudseg.comparison.report import write_labels_report
 from cloudseg.config.overrides import spelt
+from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say, table
 from cloudseg.system.errors import CloudsegError, counted, warn
@@ -84,7 +85,8 @@ def _offer_the_sweep(run: Run, likely: Sequence[Suspect]) -> None:
     quoted = shlex.quote(setting) if set(setting) & set('"$`\\!') else f'"{setting}"'
     command = f"{shlex.join(['cloudseg', 'train', '-m', *kept])} {quoted}"
     if len(setting) > _LONGEST_SETTING:
-        write_text(script := run.path / "without-suspects.sh", command + "\n")
+        with in_place_of_ours(script := run.path / "without-suspects.sh"):
+            write_text(script, command + "\n")
         command = shlex.join(["sh", str(script)])
     say(
         "\nThe model may be the one that is wrong, so look first, and drop the sound ones from the list. This trains "

@@ -7,6 +7,7 @@ from cloudseg.commands.flags import add_overrides
 
 def add_flags(parser: ArgumentParser) -> None:
     add_overrides(parser, sweeps=True)
+    parser.add_argument("--resume", metavar="RUN", help="go on with a run, from its own settings")
     parser.add_argument(
         "--drop", action="store_true", help="in a sweep, go fold by fold and drop the arms that can no longer win"
     )
@@ -15,5 +16,5 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from cloudseg.commands.api import train_arms
 
-    signal = train_arms(arguments.overrides, arguments.multirun, arguments.drop).signal
+    signal = train_arms(arguments.overrides, arguments.multirun, arguments.drop, arguments.resume).signal
     return 128 + signal if signal else 0

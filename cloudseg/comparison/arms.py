@@ -163,6 +163,8 @@ def _without_repeats(runs: Sequence[Run]) -> tuple[list[Run], list[str], list[st
         if first is not run:
             repeats.append(f"{run.path} (as {first.path})")
     notes = [f"Left out, as the same experiment and seed again: {some(repeats)}."] if repeats else []
+    if short := [run.path for run in firsts.values() if run.folder.cuts]:
+        notes.append(f"A time limit cut short {some(short)}, so those arms have trained less. --resume finishes them.")
     return list(firsts.values()), keys, notes
 
 
@@ -176,7 +178,7 @@ def _logs(runs: Sequence[Run], folds: Sequence[int], lost: list[Path]) -> list[l
     logs = []
     for run, fold in itertools.product(runs, folds):
         try:
-            logs.append(run.folder.fold(fold).read_log(run.folder.epochs))
+            logs.append(run.folder.fold(fold).read_log(None if run.folder.fold(fold).cut else run.folder.epochs))
         except Damaged:
             lost.append(run.folder.fold(fold).path / "log.csv")
     return logs

@@ -13,20 +13,18 @@ from cloudseg.comparison.gallery import Card, how_many, sign_of, with_scores, wo
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.bootstrap import bootstrap
-from cloudseg.scoring.marks import Marks, areas_of_all, points_in
+from cloudseg.scoring.marks import Marks, absent_from, areas_of_all, image_dice, points_in
 from cloudseg.scoring.metrics import (
-    DICE,
     Areas,
     Metric,
     class_scores,
-    points_of,
     score_of,
     scores_or_nan,
     show_score,
     totals_by,
 )
 from cloudseg.system.console import table
-from cloudseg.system.errors import counted
+from cloudseg.system.errors import counted, some
 from cloudseg.system.threads import sparing_map
 
 if TYPE_CHECKING:
@@ -44,9 +42,13 @@ class Evaluation:
     marks: Sequence[Marks]
     size: Size | None
     trained_on: Sequence[bool]
-    """For each image, whether the model has learned from it."""
+    """For each image, whether the model has learned from it or from a relative."""
     draw: Callable[[int], Card] = lambda place: {}
     """Makes the card of the image at a position, without its scores."""
+    left_out: Sequence[str] = ()
+    """The images that were not scored for that reason."""
+    example: str = ""
+    """Of an image that the model has seen, and how."""
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -100,7 +102,7 @@ class Evaluation:
         return {
             "image": self.catalog.ids,
             "score": scores_or_nan(self.metric, self.points).tolist(),
-            "dice": DICE.score(points_of(DICE, self.areas)).tolist(),
+            "dice": image_dice(self.catalog, self.areas).tolist(),
             **{f"score[{name}]": values.tolist() for name, values in zip(self.catalog.classes, by_class)},
             "trained_on": list(self.trained_on),
         }
@@ -121,6 +123,8 @@ class Evaluation:
             **dict(zip(("low", "high"), self.interval)),
             "images": len(self.catalog),
             "trained_on": sum(self.trained_on),
+            "left_out": len(self.left_out),
+            "absent": self.absent,
             "scoring_size": show_size(self.size),
             "by_class": by_class,
         }
@@ -134,7 +138,23 @@ class Evaluation:
         low, high = self.interval
         interval = f" (95% interval {low:.4f} to {high:.4f})" if len(self.catalog.members) > 1 else ""
         images = counted(len(self.catalog), self.catalog.noun)
-        return f"{self.metric.name} {self.score:.4f}{interval} on {images}, at {show_size(self.size)} size"
+        partial = f"; partial, without {some(self.absent, 3)}" if self.absent else ""
+        return f"{self.metric.name} {self.score:.4f}{interval} on {images}, at {show_size(self.size)} size{partial}"
+
+    @property
+    def absent(self) -> list[str]:
+        """The classes that none of the images has. They earn nothing."""
+        return absent_from(self.catalog.classes, self.areas.true)
+
+    @property
+    def caveats(self) -> list[str]:
+        noun, lines = self.catalog.noun, []
+        if self.left_out:
+            count = counted(len(self.left_out), noun)
+            lines.append(f"Left out, since the model has learned from them or from relatives: {count}. {self.example}.")
+        if seen := sum(self.trained_on):
+            lines.append(f"The model has learned from {counted(seen, noun)} of these, so the score is too high.")
+        return lines
 
     @property
     def class_table(self) -> tuple[list[str], list[list[str]]]:
@@ -142,7 +162,7 @@ class Evaluation:
         return header, [[name, *map(show_score, row.values())] for name, row in self.by_class.items()]
 
     def __repr__(self) -> str:
-        return f"{self.headline}\n{table(*self.class_table)}"
+        return "\n".join([self.headline, table(*self.class_table), *self.caveats])
 
 
 def _or_none(value: object) -> object:

@@ -67,7 +67,7 @@ def _standing(path: Path) -> Standing:
         summary = run.folder.summary
         folds = list(map(run.folder.fold, run.folder.started))
         failure = next(filter(None, (fold.failure or fold.final.failure for fold in folds if not fold.finished)), None)
-        count = run.fold_count if config.data.folds_file else 1 if config.data.validation else config.folds
+        count = 1 if config.data.validation else run.fold_count
     except CloudsegError as error:
         return Standing(str(path), hash=path.name[-10:], error=str(error))
     seconds = 0.0
@@ -97,6 +97,8 @@ def _standing(path: Path) -> Standing:
 
 
 def _status(run: Run, started: int, summary: Summary | None) -> str:
+    if run.folder.cuts:
+        return "cut short"
     if not run.holds_out and run.folder.finished:
         return "full"
     if run.dropped:

@@ -15,6 +15,7 @@ from cloudseg.comparison.gallery import Pixels, gallery_of, held_out_cards
 from cloudseg.comparison.pixels import from_files
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier, show_size
+from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.scoring.ceiling import ceiling
 from cloudseg.scoring.metrics import class_scores, show_score
 from cloudseg.scoring.score_table import RATIOS, headline, pixel_ratios
@@ -51,7 +52,8 @@ def write_report(analysis: Analysis, path: Path) -> None:
         shown=shown,
         examples=shown.run.folder.examples,
     )
-    write_text(path, page)
+    with in_place_of_ours(path):
+        write_text(path, page)
 
 
 def _curves(analysis: Analysis) -> dict[str, Callable[..., None]]:
@@ -89,7 +91,8 @@ def write_run_report(
         sections=errors.overview() if sections is None else sections,
         charts={name: charts.render(draw, analysis) for name, draw in _curves(analysis).items() if has_points[name]},
     )
-    write_text(path, page)
+    with in_place_of_ours(path):
+        write_text(path, page)
 
 
 def write_labels_report(errors: Errors, headline: str, notes: dict[int, str], path: Path) -> None:
@@ -101,7 +104,8 @@ def write_labels_report(errors: Errors, headline: str, notes: dict[int, str], pa
     page = PAGES.get_template("labels.html").render(
         run=run, headline=headline, gallery=gallery, has_pixels=bool(pixels)
     )
-    write_text(path, page)
+    with in_place_of_ours(path):
+        write_text(path, page)
 
 
 def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:

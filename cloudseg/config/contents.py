@@ -1,6 +1,6 @@
 """The Contents: what shapes a run's result and is not the value of a hashed key."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,7 +21,6 @@ CODE_OWNERS = {f"{key}.code": key for key in CODE_KEYS}
 
 # Each field's name in `run.json`, in the hash and in tables. These are released: rename a field on the left only.
 _ON_DISK = {
-    "normalisation": "normalisation",
     "backbone_weights": "backbone.weights",
     "init_from": "model.init_from",
     "max_minutes": "trainer.max_minutes",
@@ -42,8 +41,6 @@ class Contents:
 
     full: bool = False
     """Whether the run is of `fold=full`."""
-    normalisation: str | None = None
-    """Where the input's statistics are from, if the first release took others."""
     backbone_weights: str | None = None
     init_from: str | None = None
     max_minutes: float | None = None
@@ -68,10 +65,8 @@ class Contents:
     @property
     def for_training(self) -> "Contents":
         """The part that shapes the weights."""
-        return replace(self.without_code(["metric"]), metric_objects=None)
-
-    def without_code(self, keys: Collection[str]) -> "Contents":
-        return replace(self, code={key: digest for key, digest in self.code.items() if key not in keys})
+        code = {key: digest for key, digest in self.code.items() if key != "metric"}
+        return replace(self, code=code, metric_objects=None)
 
     def to_dict(self) -> dict[str, Any]:
         code = {name: self.code.get(key) for name, key in CODE_OWNERS.items()}

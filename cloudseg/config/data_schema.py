@@ -1,4 +1,4 @@
-"""The `data` section of the schema. As in schema.py, a default here is a neutral value, and must never change."""
+"""The `data` section of the schema."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,8 @@ from cloudseg.system.errors import CloudsegError
 
 LABEL_FORMATS = ("rle", "masks", "coco", "yolo", "labelme", "via", "cvat", "geojson", "imagescope")
 ALL_SPLITS = "*"
+OWN_SPLIT = "auto"
+"""The value of `data.validation` which holds out the data's own validation split, if that can be trusted."""
 NO_TEST = "none"
 """The value of `data.test` which says that no image is to be held back."""
 
@@ -49,7 +51,7 @@ class DataConfig(Section):
     pseudo: str | None = key(None, path=True)
     pseudo_labels: str = key("soft", choices=("soft", "confident"))
     pseudo_keep: float = key(0.5, least=0.001, most=1)
-    validation: str | None = key(None, hashed=False)
+    validation: str | None = key(OWN_SPLIT, hashed=False)
     test: str | None = key(None, hashed=False)
     pattern: str | None = key(None, hashed=False)
     id_column: str | None = key(None, hashed=False, form=Form.TEXT)
@@ -57,7 +59,7 @@ class DataConfig(Section):
     rle_column: str | None = key(None, hashed=False, form=Form.TEXT)
     group_column: str | None = key(None, hashed=False, form=Form.TEXT)
     group_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
-    groups: str = key("none", hashed=False, choices=("none", "auto"))
+    groups: str = key("auto", hashed=False, choices=("none", "auto"))
     classes: list[str] | None = key(None, hashed=False)
     class_from: str = key("labels", hashed=False, choices=("labels", "folder"))
     rename: Any = key(None, hashed=False)
@@ -82,7 +84,6 @@ class DataConfig(Section):
     ignore: Any = key(None, hashed=False)
     bands: list[int] | None = None
     window: Any = None
-    white_level: int | None = key(None, least=1, most=65535)
     orientation: str = key("auto", hashed=False, choices=("auto", "stored", "upright"))
     spacing: str | None = key(None, hashed=False)
     frames: int = key(1, least=1, most=128)
@@ -106,6 +107,8 @@ class DataConfig(Section):
     """For added data, what mask values mean in the data set that it is added to."""
     split: str | None = key(None, derived=True)
     """The split to read in place of the training images, or `ALL_SPLITS`."""
+    is_recorded: bool = key(False, derived=True)
+    """Whether a run's record says how the images are read, so that nothing is chosen from the files."""
     typed: list[str] = field(default_factory=list, compare=False, metadata={"derived": True})
     """The keys of this group that the user typed, as opposed to those that a preset set."""
 
@@ -145,13 +148,16 @@ class DataConfig(Section):
             raise CloudsegError("COCO's runs go down columns, so data.rle_form=coco cannot have data.order=rows.")
         if self.regions and self.scenes is False:
             raise CloudsegError("data.regions=true reads the images as scenes. Remove data.scenes=false.")
-        if self.window and self.white_level:
-            raise CloudsegError("data.white_level=N is short for data.window=[0,N]. Set only one of them.")
 
     @property
     def target(self) -> Target:
         """What the task and the metric ask of the labels. It has no classes yet."""
         return Target.of(self.task, by_objects=self.objects)
+
+    @property
+    def named_validation(self) -> str | None:
+        """The split that the user or a preset has named for validation."""
+        return None if self.validation == OWN_SPLIT else self.validation
 
     @property
     def title(self) -> str:

@@ -1,7 +1,4 @@
-"""The hash that names a run. docs/runs.md says what it covers.
-
-Every spelling here is in users' folder names, so a change would lose their runs.
-"""
+"""The hashes that name a run: of its settings, of what they point to, and of its data. docs/runs.md has the details."""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +6,9 @@ from cloudseg.config.contents import Contents
 from cloudseg.config.keys import settings
 from cloudseg.config.schema import Config
 from cloudseg.system.digests import digest_of
+
+HASH_VERSION = 2
+"""It goes up whenever a release gives another result for the same settings and data."""
 
 
 class Hashes(NamedTuple):
@@ -24,11 +24,10 @@ def hashed_settings(config: Config) -> dict[str, Any]:
 
 
 def hashes_of(config: Config, contents: Contents, data_hash: str, split_hash: str) -> Hashes:
-    """A run's hashes. A key at its neutral value is left out, so that a new key moves no run that exists."""
-    changed = {name: each for name, each in settings(config).items() if each.hashed and each.value != each.neutral}
-    values = {name: each.value for name, each in changed.items()}
-    for_training = {name: each.value for name, each in changed.items() if not each.after_training}
+    for_training = {
+        name: each.value for name, each in settings(config).items() if each.hashed and not each.after_training
+    }
     return Hashes(
-        run=digest_of([values, contents.to_dict(), data_hash, split_hash]),
-        training=digest_of([for_training, contents.for_training.to_dict(), data_hash, split_hash]),
+        run=digest_of([HASH_VERSION, hashed_settings(config), contents.to_dict(), data_hash, split_hash]),
+        training=digest_of([HASH_VERSION, for_training, contents.for_training.to_dict(), data_hash, split_hash]),
     )

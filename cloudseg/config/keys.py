@@ -61,7 +61,7 @@ class Section:
 
 
 def section_from(kind: type[S], values: dict[str, Any]) -> S:
-    """A section from nested dicts. Keys that are left out take their neutral values."""
+    """A section from nested dicts. Keys that are left out take their defaults."""
     types: dict[str, Any] = {item.name: item.type for item in fields(kind)}  # type: ignore[arg-type]
     return kind(
         **{
@@ -76,7 +76,7 @@ class Setting:
     """One key's value, with what its declaration says about it."""
 
     value: Any
-    neutral: Any
+    default: Any
     hashed: bool
     path: bool
     after_training: bool
@@ -92,8 +92,8 @@ def settings(section: Any, prefix: str = "") -> dict[str, Setting]:
         if isinstance(value, Section):
             found.update(settings(value, f"{prefix}{item.name}."))
         elif not item.metadata.get("derived"):
-            neutral = item.default_factory() if callable(item.default_factory) else item.default
+            default = item.default_factory() if callable(item.default_factory) else item.default
             declared = item.metadata.get
             flags = declared("hashed", True), declared("path", False), declared("after_training", False)
-            found[prefix + item.name] = Setting(value, neutral, *flags, declared("form"))
+            found[prefix + item.name] = Setting(value, default, *flags, declared("form"))
     return found

@@ -6,6 +6,7 @@ This reads plain YAML, so that `cloudseg.prepare` recognises a competition's tab
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -26,6 +27,8 @@ class KnownHeader:
     row_for_each_object: bool = False
     ids: str | None = None
     """What its ids start with, where other competitions have the same header. Only `check` and `score` look."""
+    file: str | None = None
+    """The name of its table, where other competitions have the same header."""
     note: str | None = None
     """Printed for a table with this header that has no classes."""
 
@@ -34,8 +37,13 @@ class KnownHeader:
         """Whether one column holds both the image and the class, as `<image>_<class>`."""
         return self.id_column is not None and self.id_column == self.class_column
 
-    def matches(self, id_column: str, class_column: str | None, rle_column: str) -> bool:
-        pairs = (self.id_column, id_column), (self.class_column, class_column), (self.rle_column, rle_column)
+    def matches(self, id_column: str, class_column: str | None, rle_column: str, file: str) -> bool:
+        pairs = (
+            (self.id_column, id_column),
+            (self.class_column, class_column),
+            (self.rle_column, rle_column),
+            (self.file, file),
+        )
         return not self.ids and all(wanted in (None, found) for wanted, found in pairs)
 
 
@@ -53,5 +61,20 @@ def known_headers() -> list[KnownHeader]:
         data = yaml.safe_load(path.read_bytes())["data"]
         headers += [KnownHeader(path.stem, data.get("order", "columns"), **each) for each in data.get("headers", [])]
     return sorted(
-        headers, key=lambda each: (not each.joined, not each.class_column, not each.id_column, not each.rle_column)
+        headers,
+        key=lambda each: (
+            not each.joined,
+            not each.class_column,
+            not each.id_column,
+            not each.rle_column,
+            not each.file,
+        ),
     )
+
+
+def competition_settings(name: str) -> dict[str, Any]:
+    """The keys that say how a competition is scored, from the experiment that has the name of its data preset."""
+    path = CONF / "experiment" / f"{name}.yaml"
+    preset = yaml.safe_load(path.read_bytes()) if path in path.parent.iterdir() else {}
+    values = preset | {f"data.{key}": value for key, value in preset.get("data", {}).items()}
+    return {key: values[key] for key in ("task", "metric", "data.volumes", "data.voxel_size") if key in values}

@@ -1,11 +1,10 @@
 """The configuration's schema. docs/configuration.md says what each key does.
 
-A default here is the key's *neutral value*: it stays out of a run's hash, so it must never change. To change
-what users get by default, edit `conf/`.
+The defaults here are the only ones. `conf/` holds presets, which a command chooses by name.
 """
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -141,8 +140,8 @@ class TrainerConfig(Section):
     epochs: int | str = key(20, least=1, word="auto")
     epoch_steps: int | None = key(None, least=1)
     batch_size: int = key(16, least=1)
-    lr: float = key(1e-3, least=0)
-    encoder_lr_scale: float = key(1.0, least=0)
+    lr: float = key(2e-3, least=0)
+    encoder_lr_scale: float = key(0.5, least=0)
     weight_decay: float = key(0.01, least=0)
     optimizer: str = "adamw"
     optimizer_args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
@@ -151,7 +150,7 @@ class TrainerConfig(Section):
     clip: float = key(0.0, least=0)
     with_mask: float = key(0.0, least=0, most=1)
     warmup: float = key(0.05, least=0, most=1)
-    sharp_finish: float = key(0.0, least=0, most=1)
+    sharp_finish: float = key(0.25, least=0, most=1)
     final_stretch: float = key(0.0, least=0, most=1)
     ema: float = key(0.0, least=0, most=0.99999)
     exclude: list[str] = key(list)
@@ -159,7 +158,7 @@ class TrainerConfig(Section):
     accumulate: int = key(1, hashed=False, least=1)
     precision: str = key("auto", hashed=False, choices=("auto", "fp16", "bf16", "fp32"))
     cpu_bf16: bool = key(False, hashed=False)
-    backend: str = key("torch", hashed=False, choices=BACKENDS)
+    backend: str = key("auto", hashed=False, choices=BACKENDS)
     accelerator: str = key("auto", hashed=False, choices=("auto", "cuda", "mps", "cpu"))
     devices: str = key("auto", hashed=False)
     jobs: int = key(1, hashed=False, least=1, most=64)
@@ -224,7 +223,8 @@ class PredictConfig(Section):
     vflip: bool = key(True, after_training=True)
     turns: bool = key(False, after_training=True)
     submit: bool = key(True, hashed=False)
-    slide: bool = key(False, after_training=True)
+    slide: bool | None = key(None, after_training=True)
+    any_values: bool = key(False, hashed=False)
 
     @property
     def views(self) -> tuple[int, ...]:
@@ -279,6 +279,10 @@ class Config(Section):
     name: str | None = key(None, hashed=False, form=Form.TEXT)
     report: bool | None = key(None, hashed=False)
     output: str = key("runs", path=True)
+    typed: list[str] = field(default_factory=list, compare=False, metadata={"derived": True})
+    """The keys that the user typed, as opposed to those that a preset or a plan set."""
+    resumes: str | None = key(None, derived=True)
+    """The folder of the run that `--resume` goes on with."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -320,6 +324,7 @@ class Config(Section):
 
     def to_dict(self) -> dict[str, Any]:
         values = asdict(self)
+        del values["resumes"], values["typed"]
         values["data"] = {name: values["data"][name] for name in settings(self.data)}
         return values
 

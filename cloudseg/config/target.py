@@ -80,6 +80,11 @@ class Target:
         by_class = (rle.encode_labels(numbers, order) for numbers in drawing.objects())
         return [[edges for number, edges in found.items() if number] for found in by_class]
 
+    @property
+    def foreground(self) -> list[int]:
+        """The positions of the classes other than the background."""
+        return [label for label, name in enumerate(self.classes) if name != BACKGROUND]
+
     def as_images(self, drawing: "Drawing") -> list[np.ndarray]:
         """The pixels of the mask files for an image.
 

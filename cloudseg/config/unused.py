@@ -43,7 +43,11 @@ _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
         lambda c: c.data.target.exclusive,
         "with task=multiclass, whose rule has no gate",
     ),
-    (("folds", "data.folds_file"), lambda c: c.data.validation, "with data.validation, which is held out instead"),
+    (
+        ("folds", "data.folds_file"),
+        lambda c: c.data.named_validation,
+        "with data.validation, which is held out instead",
+    ),
     (("folds",), lambda c: c.data.folds_file, "with data.folds_file, which has its own folds"),
     (
         ("data.spacing",),
@@ -62,11 +66,11 @@ _NO_EFFECT: list[tuple[tuple[str, ...], Condition, str]] = [
 
 
 def name_unused_settings(config: Config, typed: Collection[str]) -> None:
-    """Warn of each key in `typed` that changes nothing. A key that is typed at its neutral value is let be."""
+    """Warn of each key in `typed` that changes nothing. A key that is typed at its default is let be."""
     known = settings(config)
     for keys, has_no_effect, why in _NO_EFFECT:
         for key in keys:
-            is_set = key not in known or known[key].value != known[key].neutral
+            is_set = key not in known or known[key].value != known[key].default
             is_typed = any(each == key or (key in known and each.startswith(f"{key}.")) for each in typed)
             if is_set and is_typed and has_no_effect(config):
                 warn(f"{key} has no effect {why}.")

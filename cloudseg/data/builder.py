@@ -23,7 +23,7 @@ from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.by_block import by_block
 from cloudseg.data.labels.plausibility import odd_labels
 from cloudseg.data.packed import EMPTY_RLE, pack, united, unpack
-from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
+from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS
 from cloudseg.system.errors import CloudsegError, counted, refuse, some
@@ -41,7 +41,7 @@ def _catalog(catalog: Catalog, images: ImageSet, problems: Problems) -> Catalog:
     """A catalog, completed with what is known of its images."""
     return replace(
         catalog,
-        notes=[*catalog.notes, *map(Note, images.notes)],
+        notes=[*catalog.notes, *images.notes],
         reading=images.reading or Reading(),
         kinds=images.kinds,
         bad_images=[problem.image or "" for problem in problems.of(ProblemKind.IMAGE)],
@@ -105,7 +105,17 @@ def build_catalog(
 
     target = target_of(entries, data.task, labels.classes) if labels.classes else Target()
     catalog = _catalog(
-        Catalog(entries, target, labels.order, notes, legend=labels.legend, palette=labels.palette), images, problems
+        Catalog(
+            entries,
+            target,
+            labels.order,
+            notes,
+            legend=labels.legend,
+            palette=labels.palette,
+            categories=labels.categories,
+        ),
+        images,
+        problems,
     )
     if target.exclusive:
         catalog = _with_one_class_a_pixel(catalog, place)
@@ -119,11 +129,11 @@ def _entries(images: ImageSet, names: Sequence[str], problems: Problems) -> dict
     entries = {}
     for name in names:
         try:
-            size, digest, spacing, grid, group = images.header(name)
+            size, digest, spacing, grid, patient = images.header(name)
         except BadImage as error:
             problems.add(ProblemKind.IMAGE, name, error)
         else:
-            entries[name] = Entry(name, size, digest, size, group=group, spacing=spacing, grid=grid)
+            entries[name] = Entry(name, size, digest, size, spacing=spacing, grid=grid, patient=patient)
     return entries
 
 
@@ -151,12 +161,12 @@ def _is_wholly_ignored(labels: ImageLabels) -> bool:
     return labels.ignored is not None and rle.area(unpack(labels.ignored)) == math.prod(labels.size)
 
 
-def _notes_on_ignored(with_no_data: Sequence[str], wholly_ignored: Sequence[str], noun: str) -> list[Note]:
+def _notes_on_ignored(with_no_data: Sequence[str], wholly_ignored: Sequence[str], noun: str) -> list[str]:
     found = [
-        (with_no_data, "NaN or no-data pixels, which count in neither the loss nor the score", NoteKind.NO_DATA),
-        (wholly_ignored, "left out, since every pixel is ignored", NoteKind.WHOLLY_IGNORED),
+        (with_no_data, "NaN or no-data pixels, which count in neither the loss nor the score"),
+        (wholly_ignored, "left out, since every pixel is ignored"),
     ]
-    return [Note(f"{counted(len(ids), noun)} ({some(ids, 3)}): {text}.", kind) for ids, text, kind in found if ids]
+    return [f"{counted(len(ids), noun)} ({some(ids, 3)}): {text}." for ids, text in found if ids]
 
 
 def _policy_for_unlisted(labels: Labels, data: DataConfig) -> Unlisted:
@@ -184,21 +194,21 @@ def _with_labels(entry: Entry, labels: ImageLabels, target: Target) -> Entry:
     return replace(entry, label_size=labels.size, rles=rles, objects=objects, ignored=ignored, labelled=True)
 
 
-def _notes_on_test_images(test: Sequence[str], images: ImageSet, data: DataConfig) -> list[Note]:
+def _notes_on_test_images(test: Sequence[str], images: ImageSet, data: DataConfig) -> list[str]:
     if not test:
         return []
     text = f"{counted(len(test), 'image')} ({some(test, 3)}): left out, since the sample names them as test images."
     if not data.test_images:
         text += f" To predict them, add {shlex.quote(f'data.test_images={images.place}')}"
-    return [Note(text, NoteKind.TEST_IMAGES)]
+    return [(text)]
 
 
-def _note_on_unlisted(unlisted: Sequence[str], labels: Labels, policy: Unlisted, noun: str) -> Note:
+def _note_on_unlisted(unlisted: Sequence[str], labels: Labels, policy: Unlisted, noun: str) -> str:
     if policy is Unlisted.EMPTY:
         fate = "taken as empty (data.unlisted=skip leaves them out)"
     else:
         fate = "left out (data.unlisted=empty takes them as empty)"
-    return Note(f"{counted(len(unlisted), noun)} without a {labels.unit} ({some(unlisted, 3)}): {fate}.")
+    return f"{counted(len(unlisted), noun)} without a {labels.unit} ({some(unlisted, 3)}): {fate}."
 
 
 def _with_one_class_a_pixel(catalog: Catalog, place: object) -> Catalog:

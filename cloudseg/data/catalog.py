@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.data.pictures import Colour, colours_of
-from cloudseg.data.problems import Note, NoteKind
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components, draw_cores
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, show_size
@@ -54,7 +52,7 @@ class Catalog:
     entries: list[Entry]
     target: Target = field(default_factory=Target)
     order: str = "columns"
-    notes: list[Note] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """Warnings about the data, kept so that they are repeated whenever it is trained on."""
     skipped: list[str] = field(default_factory=list)
@@ -66,10 +64,10 @@ class Catalog:
     """If the labels are values in mask files: each value's class, or "background" or "ignore"."""
     palette: dict[str, str] = field(default_factory=dict)
     """If those values are a palette's indices: each class's colour."""
+    categories: dict[str, str] = field(default_factory=dict)
+    """If the labels are shapes with numbered classes, as in COCO and YOLO: the class of each number, used or not."""
     bad_images: list[str] = field(default_factory=list)
     """The ids of the images that were missing or unreadable."""
-    blank_is_empty: bool = False
-    """For scenes: whether their labels show that blank areas hold nothing."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -163,16 +161,7 @@ class Catalog:
 
     def warnings_at(self, size: Size | None) -> list[str]:
         """Everything to warn of when this data is resized to `size`."""
-        return [*self.warnings, *filter(None, [self._duplicates_warning(), self._swapped_size_warning(size)])]
-
-    def _duplicates_warning(self) -> str | None:
-        copies: dict[str, dict[str, str]] = {}
-        for entry in self.entries:
-            copies.setdefault(entry.digest, {})[entry.group or entry.id] = entry.id
-        found = [" = ".join(list(ids.values())[:2]) for ids in copies.values() if len(ids) > 1]
-        if not found:
-            return None
-        return f"Some images are duplicates of others, which can leak across folds: {some(found, 3)}."
+        return [*self.warnings, *filter(None, [self._swapped_size_warning(size)])]
 
     def _swapped_size_warning(self, size: Size | None) -> str | None:
         """A warning if `size` would have the images' shape had it not been written width first."""
@@ -303,7 +292,7 @@ class Catalog:
             "images": len(self),
             "classes": self.classes,
         }
-        head |= to_disk(self, _CATALOG_ON_DISK) | {"notes": [note.text for note in self.notes]}
+        head |= to_disk(self, _CATALOG_ON_DISK) | {"notes": self.notes}
         # What a plain data set does not need is left out.
         later = {
             "reading": self.reading.choices,
@@ -312,9 +301,8 @@ class Catalog:
             "kinds": self.kinds,
             "legend": self.legend,
             "palette": self.palette,
+            "categories": self.categories,
             "bad_images": self.bad_images,
-            "blank_is_empty": self.blank_is_empty,
-            "note_kinds": [note.kind.value for note in self.notes],
         }
         head |= {name: value for name, value in later.items() if value}
         with replacing(path) as file:
@@ -329,18 +317,17 @@ class Catalog:
             check_version(path, head["format_version"], VERSION)
             entries = [Entry.from_dict(json.loads(file.readline())) for _ in range(head["images"])]
             target = target_of(entries, head.get("task", Target().task), head["classes"])
-            kinds = map(NoteKind, head.get("note_kinds") or repeat(NoteKind.UNRECORDED))
             return Catalog(
                 entries,
                 replace(target, ignores=head.get("ignores", False)),
-                notes=list(map(Note, head["notes"], kinds)),
+                notes=head["notes"],
                 **from_disk(head, _CATALOG_ON_DISK),
                 reading=Reading.from_dict(head.get("reading", {})),
                 kinds=[ImageKind(*each) for each in head.get("kinds", ())],
                 legend=head.get("legend", {}),
                 palette=head.get("palette", {}),
+                categories=head.get("categories", {}),
                 bad_images=head.get("bad_images", []),
-                blank_is_empty=head.get("blank_is_empty", False),
             )
 
 

@@ -50,6 +50,8 @@ class Entry:
     """Only a volume has one."""
     region: Region | None = None
     """Only a block of a scene has one."""
+    patient: str | None = None
+    """A hash of the patient that its DICOM tags give."""
 
     def scene_at(self, tier: Tier) -> Size:
         """The size of a block's scene."""
@@ -116,6 +118,7 @@ class Entry:
             "ignored": self.ignored and _text(self.ignored),
             "objects": {label: list(map(_text, parts)) for label, parts in self.objects.items()},
             "spacing": self.spacing,
+            "patient": self.patient,
             "grid": self.grid and asdict(self.grid),
             "region": self.region and vars(self.region),
         }
@@ -130,6 +133,7 @@ class Entry:
             ignored=base64.b64decode(line.get("ignored", "")) or None,
             objects={int(label): list(map(base64.b64decode, each)) for label, each in line.get("objects", {}).items()},
             spacing=tuple(line["spacing"]) if line.get("spacing") else None,
+            patient=line.get("patient"),
             grid=Grid.from_dict(line["grid"]) if "grid" in line else None,
             region=Region.from_dict(line["region"]) if "region" in line else None,
         )

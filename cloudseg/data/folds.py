@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.scene_settings import WITH_TILES
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.rle_tables import composed, joined_columns
 from cloudseg.data.formats.tables import Table, plain
+from cloudseg.data.holdout import UNUSED
 from cloudseg.data.listing import Finder, stem
-from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
+from cloudseg.data.split_names import without_splits
+from cloudseg.system.errors import CloudsegError, refuse
 
 _FOLDS = ("fold", "kfold", "foldid")
 
@@ -26,31 +27,25 @@ def _shuffled(name: str) -> bytes:
     return hashlib.sha256(name.encode(errors="replace")).digest()
 
 
+def group_in(pattern: str, name: str) -> str | None:
+    """The group that `data.group_pattern` finds in an id. A split's folder is no part of a name."""
+    found = re.fullmatch(pattern, stem(without_splits(name))) or re.fullmatch(pattern, stem(name))
+    return without_splits(found[1]) if found and found[1] else None
+
+
 def grouped_by(pattern: str | None, catalog: Catalog) -> Catalog:
     """The catalog with groups taken from its ids. An image with a group already, or no match, is unchanged."""
     if not pattern:
         return catalog
-    matches = (re.fullmatch(pattern, stem(entry.id)) for entry in catalog.entries)
-    entries = [
-        replace(entry, group=entry.group or (found and found[1])) for entry, found in zip(catalog.entries, matches)
-    ]
-    return replace(catalog, entries=entries)
+    return replace(
+        catalog, entries=[replace(each, group=each.group or group_in(pattern, each.id)) for each in catalog.entries]
+    )
 
 
 def make_folds(catalog: Catalog, count: int) -> np.ndarray:
     """Folds of equal size, stratified by each image's set of classes. A group is never split."""
     groups = catalog.members
     grouped = any(entry.group is not None for entry in catalog.entries)
-    if len(groups) < count:
-        units = counted(len(groups), "group (or sequence folder)" if grouped else "image")
-        regions = (
-            ""
-            if catalog.has_volumes
-            else f" A large image can be divided instead: add data.regions=true, with {WITH_TILES}."
-        )
-        raise CloudsegError(
-            f"{units} cannot fill folds={count}. Use fewer folds (two at least), or more data.{regions}"
-        )
     label_sets = np.unique(catalog.presence, axis=0, return_inverse=True)[1].ravel()
     folds = np.zeros(len(catalog), np.int64)
     if not grouped:
@@ -69,8 +64,11 @@ def make_folds(catalog: Catalog, count: int) -> np.ndarray:
     return folds
 
 
-def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
-    """Read each image's fold from a user's table. Its fold numbers, in order, become 0, 1, 2..."""
+def read_folds(path: Path, catalog: Catalog, may_lack: Collection[str] = ()) -> np.ndarray:
+    """Read each image's fold from a user's table. Its fold numbers, in order, become 0, 1, 2...
+
+    The images in `may_lack` need no row. Without one, they are not used.
+    """
     joined = [plain(name) for name in joined_columns()]
     ids = ("image", "imageid", "img", "filename", *joined, "id")
     table = Table.open(
@@ -90,7 +88,7 @@ def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
             continue  # The folds may cover more images than are trained on.
         if not (fold.isdecimal() and len(fold) < 10) or named.setdefault(image, int(fold)) != int(fold):
             problems.append(f"{path.name}, line {line} ({name}): an image needs one fold, a whole number; got {fold!r}")
-    problems += [f"{name}: it has no fold" for name in catalog.ids if name not in named]
+    problems += [f"{name}: it has no fold" for name in catalog.ids if name not in named and name not in may_lack]
     group_folds: dict[str, int] = {}
     for entry in catalog.entries:
         if (
@@ -103,7 +101,7 @@ def read_folds(path: Path, catalog: Catalog) -> np.ndarray:
     names = sorted(set(named.values()))
     if len(names) < 2:
         raise CloudsegError(f"{path} puts every image in one fold. Give at least two.")
-    return np.array([names.index(named[name]) for name in catalog.ids])
+    return np.array([names.index(named[name]) if name in named else UNUSED for name in catalog.ids])
 
 
 def validation_folds(split: str, members: Collection[str], catalog: Catalog) -> np.ndarray:
@@ -130,13 +128,3 @@ def excluded(names: Collection[str], catalog: Catalog) -> np.ndarray:
                 f"trainer.exclude names {name}, which is not one training image. Their ids are like {catalog.ids[0]}."
             ) from None
     return found
-
-
-def warn_of_split_groups(catalog: Catalog, folds: np.ndarray) -> None:
-    """Warn if a split that the user gave puts images of one group on both sides."""
-    groups = (rows for rows in catalog.members.values() if len(rows) > 1)
-    if split := [catalog.entries[rows[0]].group for rows in groups if len(set(folds[rows])) > 1]:
-        warn(
-            f"The folds that you gave divide {counted(len(split), 'group')} ({some(split, 3)}), so the score will be "
-            "too high. Groups shape only the folds that cloudseg makes."
-        )

@@ -1,15 +1,23 @@
-"""Groups from a table that describes the images, for labels that have no column of their own for them."""
+"""Tables that describe the images: their groups, their patients and their splits."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.data import locate
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.listing import Finder
 from cloudseg.system.errors import CloudsegError, refuse
 
 ID_COLUMNS = ("image", "imageid", "img", "filename", "file", "imagepath", "path", "id")
+
+
+_ROWS_TRIED = 2000
 
 
 def read_groups(path: Path, data: DataConfig, ids: Sequence[str], needed: Sequence[str]) -> dict[str, str]:
@@ -34,3 +42,41 @@ def read_groups(path: Path, data: DataConfig, ids: Sequence[str], needed: Sequen
     problems += [f"{name}: it has no {data.group_column}" for name in needed if name not in groups]
     refuse(problems, path, "Give every training image one group, or remove data.group_column.")
     return groups
+
+
+def described(data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -> dict[str, str]:
+    """What the data set's tables say of its images, in a column whose `plain` name matches a regular expression.
+
+    The table of labels is looked at, and those at the top of the folder. One that cannot be read says nothing.
+    `ids` gives the images, and is called only if there is such a column.
+    """
+    root = locate.root_of(data)
+    beside = sorted(root.glob("[!.]*.[cCtT][sS][vV]")) if data.root and root.is_dir() else []
+    tables = [locate.table_of(data), *(each for each in beside if "submission" not in each.name.casefold())]
+    found = dict[str, str]()
+    for path in dict.fromkeys(filter(None, tables)):
+        with suppress(CloudsegError):
+            found = _column_of(path, data, ids, column) | found
+    return found
+
+
+def _column_of(path: Path, data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -> dict[str, str]:
+    table = Table.open(path, lambda header: len(header) > 1 and any(re.fullmatch(column, each) for each in header), "")
+    header = [plain(name) for name in table.header]
+    at = next(place for place, name in enumerate(header) if re.fullmatch(column, name))
+    finder = Finder(ids())
+
+    @cache
+    def image(cell: str) -> str | None:
+        with suppress(CloudsegError):
+            return finder(composed(cell))
+        return None
+
+    # The column of images is the one that names the most. A column of row numbers may name some by chance.
+    first_rows = [cells for _, cells in islice(table.rows([]), _ROWS_TRIED)]
+    usual = [plain(data.id_column)] if data.id_column else ID_COLUMNS
+    others = [place for place, name in enumerate(header) if place != at and name not in ("", "index", "unnamed0")]
+    if not others:
+        return {}
+    id_at = max(others, key=lambda place: (len({image(cells[place]) for cells in first_rows}), header[place] in usual))
+    return {name: cells[at].strip() for _, cells in table.rows([]) if (name := image(cells[id_at]))}

@@ -1,24 +1,26 @@
 """The files of a download that training does not read: its test images, other labels, and strays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from cloudseg.config.data_schema import NO_TEST, DataConfig
 from cloudseg.data import locate
-from cloudseg.data.finding.inventory import File, by_series, common_folders
+from cloudseg.data.finding.inventory import by_series, common_folders
 from cloudseg.data.finding.messages import holdings, passed_over, settings_for
 from cloudseg.data.finding.roles import OUTPUT, says
 from cloudseg.data.finding.search import Search
+from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.patterns import is_within
-from cloudseg.data.problems import Note, Problems
-from cloudseg.data.split_names import TEST, TRAIN, VAL, split_of_word, words_of
+from cloudseg.data.problems import Problems
+from cloudseg.data.split_lists import split_files
+from cloudseg.data.split_names import TEST, TRAIN, VAL, words_of
 from cloudseg.data.splits import Splits, ids_of
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.errors import Advice, CloudsegError, counted, some
 
 
 def without_masks(place: Path, paths: dict[str, Path]) -> dict[str, Path]:
@@ -51,22 +53,15 @@ def images_of_the_test_split(splits: Splits) -> dict[str, Path]:
     return {"/".join(each.parts[depth:]): each.path for each in photos}
 
 
-def notes_on_splits(splits: Splits, ids: Sequence[str]) -> Iterator[str]:
-    """What becomes of the validation and the test images among the training labels. `ids` are those that are read."""
+def notes_on_splits(splits: Splits) -> Iterator[str]:
+    """What becomes of the test images among the training labels."""
     data = splits.data
-    pooled = splits.members(VAL, ids)
-    if 0 < len(pooled) < len(ids) and not (data.validation or data.folds_file or data.split):
-        folder = next((part for part in pooled[0].split("/")[:-1] if split_of_word(part.casefold()) == VAL), VAL)
-        yield (
-            f"The validation split ({counted(len(pooled), 'image')}) is pooled with the training images, and the folds "
-            f"are made from both. data.validation={folder} holds it out instead, as experiment=auto does."
-        )
     if not data.split and (held := splits.left_out(ids_of(splits.pooled))):
         hint = "" if data.test else f" data.test={TEST} scores them at the end, and data.test={NO_TEST} trains on them."
         yield f"Never trained on, as test images: {counted(len(held), 'image')} ({some(held, 3)}).{hint}"
 
 
-def report_the_rest(splits: Splits, problems: Problems) -> list[Note]:
+def report_the_rest(splits: Splits, problems: Problems) -> list[str]:
     """Notes on the files that are not read. Other labels for the same images get a warning, unless some were named."""
     data, search = splits.data, splits.open_search
     if not (data.root and isinstance(splits.found, PairedFiles)) or data.split:
@@ -97,18 +92,24 @@ def report_the_rest(splits: Splits, problems: Problems) -> list[Note]:
     rest = [
         file for file in search.files if not (file.is_picture and (file.split == TEST or is_within(file.path, tests)))
     ]
-    lists = [file for file in rest if file.path not in known and _may_list_a_split(file)]
-    if lists and not (splits.has_lists or options.get(TEST) or data.folds_file):
-        problems.warn(
-            f"{lists[0].path} may name test images, and cloudseg cannot follow it, so all images are trained on. "
-            "To leave some out, list the others in a file, and name that with data.images."
+    return [*notes, *passed_over(rest, known)]
+
+
+def check_splits_are_followed(splits: Splits) -> None:
+    """Refuse to train on all the images if a file seems to say that some are for testing, and cannot be followed."""
+    data, root = splits.data, splits.search.root
+    if not (data.root and root.is_dir()) or data.test or data.folds_file or "images" in data.typed or splits.has_lists:
+        return
+    files = [
+        each for each in split_files(root) if each.suffix.lower() == ".mat" or "test" in read_text(each).casefold()
+    ]
+    if files and not (splits.members(TEST, ids_of(splits.pooled)) or splits.apart(TEST)):
+        raise CloudsegError(
+            f"{files[0]} may name test images, and cloudseg cannot follow it. List the training images in train.txt "
+            "and the test images in test.txt, or train on them all with ",
+            Advice("data.test", NO_TEST),
+            ".",
         )
-    return list(map(Note, [*notes, *passed_over(rest, known)]))
-
-
-def _may_list_a_split(file: File) -> bool:
-    is_a_list = file.suffix in (".txt", ".csv", ".json", ".mat") and file.path.stat().st_size > 2
-    return is_a_list and not {"split", "splits"}.isdisjoint(words_of(file.stem))
 
 
 def _all_files(labels: LabelFormat) -> list[Path]:

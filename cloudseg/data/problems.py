@@ -1,6 +1,6 @@
-"""What is found while a data set is read: problems, which may stop the work, and notes, which never do.
+"""What is found while a data set is read: problems, which may stop the work, and warnings, which never do.
 
-Each has a kind. Code looks at that, and only people read the text.
+A problem has a kind. Code looks at that, and only people read the text.
 """
 
 from dataclasses import dataclass, field
@@ -43,29 +43,3 @@ class Problems:
 
     def of(self, kind: ProblemKind) -> list[Problem]:
         return [problem for problem in self.found if problem.kind is kind]
-
-
-class NoteKind(Enum):
-    """The values are written into catalogs, so they must not change."""
-
-    GENERAL = "general"
-    MASK_VALUES = "mask values"
-    """What the values, pages or folders of mask files were taken to mean."""
-    TEST_IMAGES = "test images"
-    """Images among the training ones that were left out, since the sample names them."""
-    NO_DATA = "no data"
-    """Pixels where nothing was measured, which are ignored."""
-    WHOLLY_IGNORED = "wholly ignored"
-    """Images that were left out, since none of their pixels counts."""
-    UNRECORDED = "unrecorded"
-    """A note from a catalog that stored no kinds."""
-
-
-class Note(NamedTuple):
-    """A line that says how the data was understood. It is kept in the catalog, and printed when that is used."""
-
-    text: str
-    kind: NoteKind = NoteKind.GENERAL
-
-    def __str__(self) -> str:
-        return self.text

@@ -30,26 +30,13 @@ from cloudseg.geometry import rle
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, blaming_the_image, unknown, warn
 
-# The keys that change what is read from the same files. Their names are hashed into the key of every store, so this
-# list is released. A new key goes into `_LATER_KEYS`, which stay out of the hash at their neutral values.
 _READING_KEYS = (
-    "id_column",
-    "class_column",
-    "rle_column",
-    "group_column",
-    "classes",
-    "order",
-    "label_size",
-    "unlisted",
-    "skip_bad",
-    "white_level",
+    *("id_column", "class_column", "rle_column", "group_column", "columns", "classes", "class_from", "rename"),
+    *("order", "rle_base", "rle_relative", "rle_empty", "rle_form", "label_size", "unlisted", "skip_bad"),
+    *("values", "ignore", "legend", "task", "objects", "fill_boxes", "line_width"),
+    *("bands", "window", "orientation", "spacing", "voxel_size", "band_files", "band_frame", "mask_file", "valid_file"),
 )
-_LATER_KEYS = (
-    *("values", "ignore", "bands", "window", "orientation", "task", "objects"),
-    *("rle_base", "rle_relative", "rle_empty", "columns", "legend"),
-    *("rle_form", "class_from", "rename", "fill_boxes", "line_width", "spacing"),
-    *("voxel_size", "band_files", "band_frame", "mask_file", "valid_file"),
-)
+"""The keys that change what is read from the same files."""
 _NEEDS = {
     **dict.fromkeys(("values", "ignore"), "mask files"),
     **dict.fromkeys(("bands", "window", "spacing"), "image files"),
@@ -78,7 +65,7 @@ class Source:
 
     def __post_init__(self) -> None:
         if self.labels and self.images.has_volumes:
-            self.images.foreground = self._foreground
+            self.images.foreground, self.images.is_for_training = self._foreground, not self.data.is_recorded
 
     @property
     def place(self) -> object:
@@ -100,12 +87,13 @@ class Source:
             raise CloudsegError("data.scenes and data.regions are for images, and these are volumes. Remove them.")
         return self if self.has_scenes else replace(self, images=Blocks(self.images, self.data), problems=Problems())
 
-    def needs_regions(self, folds: int) -> bool:
-        """Whether there are too few images for so many folds, and they are large enough to be divided instead."""
+    @property
+    def needs_regions(self) -> bool:
+        """Whether there is just one image, which is large enough to be divided into folds."""
         data = self.data
-        if data.regions is False or data.scenes is False or data.validation or data.frames > 1:
+        if data.regions is False or data.scenes is False or data.named_validation or data.frames > 1:
             return False
-        return not self.has_scenes and len(self.images.ids) - len(self.test_ids) < folds and self.are_large()
+        return not self.has_scenes and len(self.images.ids) - len(self.test_ids) == 1 and self.are_large()
 
     def are_large(self, pixels: int = _WORTH_DIVIDING) -> bool:
         """Whether the images have so many pixels on average."""
@@ -127,9 +115,7 @@ class Source:
     def key(self) -> str:
         """A hash of all that is read, and of how. A store is found by it, with no parsing or decoding."""
         data = self.data
-        neutral = DataConfig()
-        typed = {name: value for name in _LATER_KEYS if (value := getattr(data, name)) != getattr(neutral, name)}
-        settings = {name: getattr(data, name) for name in _READING_KEYS} | self.images.key_settings(typed)
+        settings = self.images.key_settings({name: getattr(data, name) for name in _READING_KEYS})
         if self.group_table:
             settings["groups"] = self.hashes.of([self.group_table])[self.group_table]
         if self.left_out:

@@ -1,15 +1,21 @@
 """Splits that files list: Pascal VOC's `ImageSets`, `train.txt` beside `test.txt`, and YOLO's `data.yaml`."""
 
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.data import locate
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import read_text
+from cloudseg.data.groups import described
 from cloudseg.data.labels.annotations.documents import read_yaml
-from cloudseg.data.listing import stem
+from cloudseg.data.listing import Finder, stem
 from cloudseg.data.split_names import TEST, TRAIN, VAL, split_of_name, split_of_word, words_of
+from cloudseg.system.errors import CloudsegError
 
 _FOLDERS = ("imagesets/segmentation", "imagesets", "splits", "lists", "annotations", ".")
 Entries = dict[str, list[str]]
@@ -89,3 +95,26 @@ def _named(entries: Sequence[str], images: Mapping[str, Path], top: Path) -> set
         if by_its_end or any(whole[:stop] in wanted for stop in range(1, len(whole))):
             found.add(name)
     return found
+
+
+def split_files(root: Path) -> list[Path]:
+    """The files near the top of a data set whose names speak of a split."""
+    found = (file for pattern in ("*[sS]plit*", "*/*[sS]plit*.[tTcCjJmM]*") for file in sorted(root.glob(pattern)))
+    return [
+        file
+        for file in found
+        if file.suffix.lower() in (".txt", ".csv", ".json", ".mat") and file.is_file() and file.stat().st_size > 2
+        if not ({"split", "splits"}.isdisjoint(words_of(file.stem)) or file.name.startswith("."))
+    ]
+
+
+def described_splits(data: DataConfig, ids: Callable[[], Sequence[str]]) -> dict[str, str]:
+    """The split of each image that a table's column, or a JSON file with a list for each split, puts in val or test."""
+    cells = described(data, ids, "(?:data(?:set)?)?(?:split|set)(?:name|type)?|subset|partition|phase|usage|traintest")
+    found = {name: split_of_name(cell) for name, cell in cells.items()}
+    for file in (each for each in split_files(locate.root_of(data)) if each.suffix.lower() == ".json" and not found):
+        with suppress(CloudsegError, ValueError, AttributeError, TypeError):
+            find = Finder(ids())
+            lists = {split_of_name(key): names for key, names in json.loads(file.read_bytes()).items()}
+            found = {find(str(name)): split for split in (TEST, VAL, TRAIN) for name in lists.get(split, ())}
+    return {name: split for name, split in found.items() if split in (VAL, TEST)}

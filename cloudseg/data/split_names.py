@@ -64,6 +64,7 @@ def splits_of_ids(ids: Sequence[str]) -> dict[str, str]:
     return {name: split for name, split in found.items() if split}
 
 
+@lru_cache(maxsize=4096)
 def _is_just_a_split(folder: str) -> bool:
     return bool(split_of_word(re.sub(r"[\W\d_]", "", folder.casefold())))
 
@@ -81,3 +82,10 @@ def class_folders(paths: Mapping[str, Path]) -> dict[str, str]:
 def shared_by_all(collections: Iterable[Iterable[str]]) -> set[str]:
     sets = [set(each) for each in collections]
     return set.intersection(*sets) if sets else set()
+
+
+def without_splits(name: str) -> str:
+    """An id, or the start of one, less the folders that only name a split."""
+    *folders, last = name.split("/")
+    kept = [each for each in folders if not (_is_just_a_split(each) or each.casefold() in _WHOLE_NAMES)]
+    return "/".join([*kept, last])

@@ -20,7 +20,7 @@ from cloudseg.data.labels.joined import TwoFormats
 from cloudseg.data.labels.mask_files import FoundMasks, MaskFiles
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.split_lists import listed_splits
+from cloudseg.data.split_lists import described_splits, listed_splits
 from cloudseg.data.split_names import (
     DECATHLON_ENDINGS,
     SPELLINGS,
@@ -54,10 +54,12 @@ class Splits:
 
     @cached_property
     def _listed(self) -> dict[str, str]:
+        """The split of each image that a list or a table puts in val or test."""
         found = self.found
-        if not (isinstance(found, PairedFiles) and self.data.root):
+        if not self.data.root or self.data.source or self.search.root.is_file():
             return {}
-        return listed_splits(self.search.root, found.pairs.images)
+        listed = listed_splits(self.search.root, found.pairs.images) if isinstance(found, PairedFiles) else {}
+        return listed or described_splits(self.data, lambda: self._found_ids)
 
     @property
     def has_lists(self) -> bool:
@@ -84,7 +86,7 @@ class Splits:
             wanted = set(self.members(data.split, ids))
             return [each for each in ids if each not in wanted]
         held = [] if data.test == NO_TEST else [*self.members(TEST, ids), *self.members(data.test, ids)]
-        held_out = set(self.members(data.validation, ids))
+        held_out = set(self.members(data.named_validation, ids))
         return [] if len(set(held)) == len(ids) else [each for each in dict.fromkeys(held) if each not in held_out]
 
     @cached_property
@@ -106,11 +108,11 @@ class Splits:
         labels = self.found
         is_searched = isinstance(labels, FoundMasks | AnnotationFiles)
         is_one_folder = data.images and not locate.is_pattern(data, "images")
-        wanted = [data.validation, VAL if is_searched and not is_one_folder else None]
+        wanted = [data.named_validation, VAL if is_searched and not is_one_folder else None]
         wanted += [VAL, TEST] if data.split == ALL_SPLITS or data.test == NO_TEST else []
         for name in filter(None, wanted):
             other = None if self.members(name, ids_of(labels)) else self.apart(name)
-            if other and (other.kind == self.found.kind or name == data.validation):
+            if other and (other.kind == self.found.kind or name == data.named_validation):
                 split = split_of_word(name.casefold()) or name.strip("/")
                 labels = labels.plus(other, split) or TwoFormats(labels, other, split)
         return labels

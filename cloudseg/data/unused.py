@@ -11,6 +11,7 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.acceptance import names
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.folds import group_in
 from cloudseg.data.labels.path_table import PathTable
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.listing import stem
@@ -22,7 +23,7 @@ from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
     *("labels", "masks", "images", "test_images", "classes", "trust_long_cells", "label_size", "unlisted"),
-    *("white_level", "orientation", "fill_boxes", "line_width", "rename"),
+    *("orientation", "fill_boxes", "line_width", "rename"),
 )
 _FOR_TABLES = ("id_column", "class_column", "rle_column", "columns")
 """These also say how a sample submission is read."""
@@ -30,8 +31,8 @@ _FOR_TABLES = ("id_column", "class_column", "rle_column", "columns")
 
 def name_unused_data_settings(source: Source, catalog: Callable[[], Catalog]) -> None:
     data = source.data
-    neutral = DataConfig()
-    typed = [key for key in data.typed if getattr(data, key) != getattr(neutral, key)]
+    default = DataConfig()
+    typed = [key for key in data.typed if getattr(data, key) != getattr(default, key)]
     if not (source.labels and typed):
         return
     followed = {*source.labels.settings, *source.images.settings}
@@ -57,7 +58,7 @@ def name_added_data(data: DataConfig, command: str) -> None:
 
 def _group_pattern(source: Source, catalog: Catalog) -> str | None:
     pattern = source.data.group_pattern or ""
-    unmatched = [name for name in catalog.ids if not re.fullmatch(pattern, stem(name))]
+    unmatched = [name for name in catalog.ids if not group_in(pattern, name)]
     if len(unmatched) == len(catalog):
         raise CloudsegError(
             f"data.group_pattern={pattern} matches no image, so the folds would not keep groups together. It has to "
@@ -102,12 +103,6 @@ def _known_bad(source: Source, catalog: Catalog) -> str | None:
     return f"names {some(strangers)}, which is no training image" if strangers else None
 
 
-def _white_level(source: Source, catalog: Catalog) -> str | None:
-    if catalog.kinds and all(kind.dtype == "uint8" for kind in catalog.kinds):
-        return "has no effect on 8-bit images. data.window does"
-    return None
-
-
 def _spacing(source: Source, catalog: Catalog) -> str | None:
     column = SpacingColumn.of(source.data)
     if column and not any(listed_spacing(file, column) for file in _files(source, catalog)):
@@ -140,7 +135,6 @@ _CHECKS = {
     "id_pattern": _id_pattern,
     "pattern": _pattern,
     "known_bad": _known_bad,
-    "white_level": _white_level,
     "columns": _columns,
     "spacing": _spacing,
     "voxel_size": _voxel_size,

@@ -1,86 +1,228 @@
-"""Which fold each of an arm's images is in: by a split, by the user's table, or dealt out with groups kept whole."""
+"""Which images each fold of an arm holds out, such that none of them has a relative in training."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
+from cloudseg.config.data_schema import OWN_SPLIT
+from cloudseg.config.scene_settings import WITH_TILES
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import grouped_by, make_folds, read_folds, validation_folds, warn_of_split_groups
+from cloudseg.data.dealing import dealt, is_one_whole, stretches
+from cloudseg.data.folds import grouped_by, read_folds, validation_folds
+from cloudseg.data.holdout import UNUSED, Holdout
 from cloudseg.data.layout import Layout
-from cloudseg.data.related.groups import name_leaks, with_found_groups
-from cloudseg.data.related.search import related_in_a_sample, related_in_all
+from cloudseg.data.other_files import check_splits_are_followed
+from cloudseg.data.related.keys import GIVEN, Bond, bonds_by_keys
+from cloudseg.data.related.search import Related, related_within
+from cloudseg.data.related.sets import Sets
+from cloudseg.data.related.traces import Traces
 from cloudseg.data.scene_folds import region_folds, whole_scenes, with_groups_of, without_groups
-from cloudseg.data.source import Source
-from cloudseg.data.stores.store import Store
+from cloudseg.data.split_names import VAL
 from cloudseg.geometry.resize import show_size
-from cloudseg.runs.fold import Fold, chosen_folds
-from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted
 
-_COMPARED = 400
-"""How many images are searched for copies where that is only for a warning."""
+_MOST_GIVEN_UP = 0.2
+"""The share of its training images that a split may cost."""
+_FEW = 16
+"""Up to so many overlapping images all count as related. In a longer chain, only those that overlap do."""
 
 
-class Assignment(NamedTuple):
+@dataclass
+class Assignment:
     catalog: Catalog
     """The run's own, with the groups that shaped the folds."""
-    grouped: Catalog
-    """The same with every group that is known, though a user's folds may divide them."""
-    folds: np.ndarray
-    chosen: list[Fold]
-    """The folds that were asked for."""
+    holdout: Holdout
+    validation: str | None = None
+    """The split that is held out in place of folds."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def held_out(self) -> int:
+        """How many entries the first fold holds out."""
+        return int(np.count_nonzero(self.holdout.folds == 0))
+
+    @property
+    def count(self) -> int:
+        """How many folds can be trained."""
+        return 1 if self.validation else int(self.holdout.folds.max()) + 1
 
 
-def assign_folds(config: Config, layout: Layout, source: Source, store: Store, compared: int = _COMPARED) -> Assignment:
-    if store.catalog.has_scenes:
-        return _assign_blocks(config, layout, store.catalog)
-    data, cache = config.data, config.cache.folder
-    grouped = grouped_by(data.group_pattern, store.catalog)
-    if data.groups == "auto":
-        grouped = with_found_groups(grouped, related_in_all(grouped, source.images, config.folds, cache), config.folds)
-    catalog = store.catalog if layout.folds_file else grouped
-    folds = _folds_of(config, layout, catalog)
-    warn_of_split_groups(grouped, folds)
-    chosen = _chosen(config, folds)
-    held_out = np.any([fold.holds_out(folds) for fold in chosen], axis=0)
-    if data.groups == "none" and "groups" not in data.typed and held_out.any():
-        given = [f"data.{key}=null" for key in ("validation", "folds_file") if getattr(data, key)]
-        cure = f"{' '.join([*given, 'data.groups=auto'])} makes folds that keep such images together."
-        related = related_in_a_sample(store, config.folds, cache, compared)
-        name_leaks(catalog, related, folds, held_out, "image" if held_out.all() else "held-out image", cure)
-    return Assignment(catalog, grouped, folds, chosen)
-
-
-def _folds_of(config: Config, layout: Layout, catalog: Catalog) -> np.ndarray:
-    if split := config.data.validation:
-        return validation_folds(split, set(layout.splits.members(split, catalog.ids)), catalog)
-    return read_folds(layout.folds_file, catalog) if layout.folds_file else make_folds(catalog, config.folds)
-
-
-def _chosen(config: Config, folds: np.ndarray) -> list[Fold]:
-    return chosen_folds(config.fold, 1 if config.data.validation else int(folds.max()) + 1)
-
-
-def _assign_blocks(config: Config, layout: Layout, blocks: Catalog) -> Assignment:
-    data = config.data
-    scenes = grouped_by(data.group_pattern, whole_scenes(blocks))
-    are_few = len(scenes.members) < config.folds and not (data.validation or layout.folds_file)
-    if data.regions and data.validation:
+def assign_folds(config: Config, layout: Layout, catalog: Catalog, traces: Traces) -> Assignment:
+    check_splits_are_followed(layout.splits)
+    if not catalog.has_scenes:
+        return _assign(config, layout, catalog, traces)
+    data, scenes = config.data, catalog.scenes.values()
+    if data.regions and data.named_validation:
         raise CloudsegError("data.regions=true and data.validation each say what is held out. Remove one of them.")
-    if are_few if data.regions is None else data.regions:
-        catalog = without_groups(blocks)
-        folds = read_folds(layout.folds_file, catalog) if layout.folds_file else region_folds(catalog, config.folds)
-        region = blocks.entries[0].region
-        assert region
-        say(
-            f"Folds by region: {counted(len(blocks), 'block')} of about {show_size(region.core.size)} in "
-            f"{counted(len(scenes), 'scene')}. Training keeps {counted(region.margin, 'pixel')} away from held-out "
-            "blocks. The score is for other parts of these scenes; a new scene may score lower."
-        )
+    if len(scenes) == 1 and not data.named_validation if data.regions is None else data.regions:
+        return _by_region(config, layout, without_groups(catalog))
+    found = _assign(config, layout, whole_scenes(catalog), traces.take(rows[0] for rows in scenes))
+    blocks = list(scenes)
+
+    def in_blocks(rows: list[int]) -> list[int]:
+        return [block for row in rows for block in blocks[row]]
+
+    whole = found.holdout
+    given_up = {fold: in_blocks(rows) for fold, rows in whole.given_up.items()}
+    holdout = Holdout(whole.folds.repeat(list(map(len, blocks))), given_up, in_blocks(whole.leaked), whole.scope)
+    return replace(found, catalog=with_groups_of(found.catalog, catalog), holdout=holdout)
+
+
+def _by_region(config: Config, layout: Layout, blocks: Catalog) -> Assignment:
+    folds = read_folds(layout.folds_file, blocks) if layout.folds_file else region_folds(blocks, config.folds)
+    region = blocks.entries[0].region
+    assert region
+    note = (
+        f"Folds by region: {counted(len(blocks), 'block')} of about {show_size(region.core.size)} in "
+        f"{counted(len(blocks.scenes), 'scene')}. Training keeps {counted(region.margin, 'pixel')} away from "
+        "held-out blocks."
+    )
+    scope = "The score is for other parts of the scenes that were trained on. A new scene may score lower."
+    return Assignment(blocks, Holdout(folds, scope=scope), notes=[note])
+
+
+def _assign(config: Config, layout: Layout, catalog: Catalog, traces: Traces) -> Assignment:
+    """The entries are images, volumes or whole scenes."""
+    data = config.data
+    if data.groups == "auto":
+        related = related_within(traces, config.cache.folder)
     else:
-        by_scene = _folds_of(config, layout, scenes)
-        warn_of_split_groups(scenes, by_scene)
-        folds = by_scene.repeat([len(rows) for rows in blocks.scenes.values()])
-        catalog = with_groups_of(whole_scenes(blocks) if layout.folds_file else scenes, blocks)
-    return Assignment(catalog, catalog, folds, _chosen(config, folds))
+        related = Related(bonds_by_keys(traces.keys, [GIVEN]), [])
+    kin = _Kin(grouped_by(data.group_pattern, catalog), related, data.frames)
+    if split := data.named_validation:
+        return kin.following(validation_folds(split, set(layout.splits.members(split, catalog.ids)), catalog), split)
+    if layout.folds_file:
+        may_lack = {catalog.ids[row] for rows, _ in (*related.groups, *related.pairs) for row in rows}
+        return kin.following(read_folds(layout.folds_file, catalog, may_lack), None)
+    own = set(layout.splits.members(VAL, catalog.ids))
+    if not 0 < len(own) < len(catalog):
+        return kin.dealt(config.folds)
+    size = counted(len(own), catalog.noun)
+    if data.validation == OWN_SPLIT and config.fold == "0":
+        found = kin.following(validation_folds(VAL, own, catalog), VAL)
+        if not found.holdout.leaked:
+            return replace(found, notes=[f"The data's own validation split is held out: {size}.", *found.notes])
+        note = f"The validation split ({size}) is related to over a fifth of the training data, so folds replace it."
+    else:
+        note = (
+            f"The validation split ({size}) is divided into the folds with the rest. data.validation=val holds it out."
+        )
+    found = kin.dealt(config.folds)
+    return replace(found, notes=[note, *found.notes])
+
+
+@dataclass
+class _Kin:
+    """The relations among a catalog's entries, and the ways to hold some of those out."""
+
+    catalog: Catalog
+    related: Related
+    frames: int
+
+    @cached_property
+    def _bonds(self) -> list[Bond]:
+        return [*self.related.groups, *self.related.pairs]
+
+    def _labels(self, bonds: Iterable[Bond]) -> np.ndarray:
+        sets = Sets(len(self.catalog))
+        for bond in bonds:
+            sets.join(bond.rows)
+        return sets.labels
+
+    def _named(self, labels: np.ndarray) -> Catalog:
+        """The catalog, with a group for each label that several entries share."""
+        entries, sizes = self.catalog.entries, np.bincount(labels)
+        names = [
+            entries[label].group or f"with {entries[label].id}" if sizes[label] > 1 else entries[label].group
+            for label in labels
+        ]
+        return replace(self.catalog, entries=[replace(each, group=name) for each, name in zip(entries, names)])
+
+    def _example(self, rows: Sequence[int], reason: str) -> str:
+        return f"{self.catalog.ids[rows[0]]} and {self.catalog.ids[rows[-1]]} {reason}"
+
+    def _apart(
+        self, folds: np.ndarray, chosen: Iterable[int], bonds: list[Bond]
+    ) -> tuple[dict[int, list[int]], list[int], str]:
+        """The training images that each chosen fold would have to give up, their held-out relatives, and an example."""
+        given_up, scored, example = defaultdict(set), set[int](), ""
+        divided = [(np.array(rows), reason) for rows, reason in bonds if len(set(folds[list(rows)].tolist())) > 1]
+        for fold, (rows, reason) in product(chosen, divided):
+            ours, theirs = rows[folds[rows] == fold], rows[(folds[rows] != fold) & (folds[rows] != UNUSED)]
+            if len(ours) and len(theirs):
+                given_up[fold].update(theirs.tolist())
+                scored.update(ours.tolist())
+                example = example or self._example([ours[0], theirs[0]], reason)
+        return {fold: sorted(rows) for fold, rows in given_up.items()}, sorted(scored), example
+
+    def following(self, folds: np.ndarray, split: str | None) -> Assignment:
+        """Keep a given split or folds. Training gives up the relatives of what is held out, if they are few."""
+        whole = self._labels(self._bonds)
+        is_few = np.bincount(whole)[whole] <= _FEW
+        labels = self._labels([*self.related.groups, *(each for each in self.related.pairs if is_few[each.rows[0]])])
+        units = [Bond(rows, "are related") for rows in self._named(labels).members.values()]
+        chosen = [0] if split else range(folds.max() + 1)
+        given_up, scored, example = self._apart(folds, chosen, [*self._bonds, *units])
+        catalog, noun = self._named(labels), self.catalog.noun
+        if not given_up:
+            return Assignment(catalog, Holdout(folds), split)
+        if any(len(rows) > _MOST_GIVEN_UP * Holdout(folds).trained_on(fold).sum() for fold, rows in given_up.items()):
+            note = (
+                f"{counted(len(scored), f'held-out {noun}')} have relatives in training, too many to give up: "
+                f"{example}. data.{'validation' if split else 'folds_file'}=null makes folds that keep those together."
+            )
+            return Assignment(catalog, Holdout(folds, leaked=scored), split, [note])
+        count = counted(sum(map(len, given_up.values())), noun)
+        note = f"Training gives up {count} related to held-out ones: {example}."
+        if split:
+            folds = np.where(np.isin(np.arange(len(folds)), given_up[0]), UNUSED, folds)
+        return Assignment(catalog, Holdout(folds, {} if split else given_up), split, [note])
+
+    def dealt(self, count: int) -> Assignment:
+        """Make folds: of whole groups, or of stretches if nearly all the images are of one group."""
+        catalog, noun = self.catalog, self.catalog.noun
+        if len(catalog) < 2:
+            regions = (
+                ""
+                if catalog.has_volumes
+                else f" A large image can be divided: add data.regions=true, with {WITH_TILES}."
+            )
+            raise CloudsegError(f"With one {noun}, nothing can be held out. Give more data.{regions}")
+        labels = self._labels(self._bonds)
+        if is_one_whole(labels):
+            return self._in_stretches(count)
+        catalog = self._named(labels)
+        folds = dealt(catalog, count)
+        notes = []
+        if examples := {reason: self._example(rows, reason) for rows, reason in reversed(self._bonds)}:
+            shown = "; ".join(reversed(examples.values()))
+            notes.append(f"Groups: {len(catalog.members):,} among {counted(len(catalog), noun)}. {shown}.")
+        if folds.max() + 1 < count:
+            units = counted(len(catalog.members), "group" if examples else noun)
+            notes.append(f"The {units} fill {folds.max() + 1} folds, in place of {count}.")
+        return Assignment(catalog, Holdout(folds), notes=notes)
+
+    def _in_stretches(self, count: int) -> Assignment:
+        size = len(self.catalog)
+        largest = max(self._bonds, key=lambda bond: len(bond.rows))
+        small = [bond for bond in self.related.groups if len(bond.rows) <= size / 2]
+        labels = self._labels(small)
+        labels = np.arange(size) if is_one_whole(labels) else labels
+        stacked = (
+            Bond([row, row + step], "share frames") for step in range(1, self.frames) for row in range(size - step)
+        )
+        pairs = [*self.related.pairs, *stacked]
+        folds = stretches(self.catalog.ids, labels, [bond.rows for bond in pairs], count)
+        given_up = self._apart(folds, range(folds.max() + 1), pairs)[0]
+        given_up = {fold: rows for fold, rows in given_up.items() if len(rows) < np.count_nonzero(folds != fold)}
+        note = f"The {self.catalog.noun}s are of one whole, so each fold is one stretch: {self._example(*largest)}."
+        if given_up:
+            note += f" Training gives up {counted(sum(map(len, given_up.values())), 'neighbour')} of those."
+        scope = "The score is for other parts of the one patient, stack or video. Another may score lower."
+        ungrouped = replace(self, catalog=without_groups(self.catalog))
+        return Assignment(ungrouped._named(labels), Holdout(folds, given_up, scope=scope), notes=[note])

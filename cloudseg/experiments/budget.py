@@ -115,7 +115,7 @@ def choose_schedule(costs: dict[Plan, Cost], deadline: float, gpus: int) -> None
     if not epochs:
         warn(
             f"Not even one epoch of {counted(folds, 'fold')} fits the {duration(left)} that are left of "
-            "trainer.max_minutes. Training one. If the limit stops it, run the command again."
+            "trainer.max_minutes. It trains for as many steps as there is time for."
         )
     else:
         say(
@@ -136,7 +136,7 @@ def pace_of(plan: Plan, cost: Cost, deadline: float) -> Pace | None:
     if not can_be_paced(trainer) or trainer.jobs > 1 or isinstance(plan.run.validation, Borrowed):
         return None
     margin = _PACED_MARGIN * 60 * (trainer.max_minutes or 0)
-    return Pace(deadline - cost.fixed - margin, len(plan.pending) * (1 + _stretch_of(plan)))
+    return Pace(deadline - cost.fixed - margin, len(plan.pending) * (1 + _stretch_of(plan)), margin)
 
 
 def _record(plan: Plan, epochs: int) -> None:

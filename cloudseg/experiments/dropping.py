@@ -24,7 +24,8 @@ def one_fold(config: Config, fold: int) -> Config:
 def train_and_drop(arms: Arms, train: Callable[[Arms], Outcome]) -> Outcome:
     """The first arm is the baseline, and is always finished. The seeds of an arm stay or go together."""
     if any(
-        config.fold != "all" or config.data.validation or config.trainer.epochs == "auto" for config in arms.values()
+        config.fold != "all" or config.data.named_validation or config.trainer.epochs == "auto"
+        for config in arms.values()
     ):
         raise CloudsegError("--drop goes fold by fold. It needs fold=all, and a number for trainer.epochs.")
     alive = dict(arms)

@@ -3,24 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from cloudseg.added.alike import moved_to
 from cloudseg.added.labelled import Labelled, read_labelled
 from cloudseg.config.data_schema import ALL_SPLITS, NO_TEST
 from cloudseg.config.schema import Config
-from cloudseg.data.related.groups import name_leaks
-from cloudseg.data.related.search import related_across
 from cloudseg.data.splits import NoSuchSplit
 from cloudseg.data.stores.shared import Stores
-from cloudseg.packs.evaluate import evaluate_on
+from cloudseg.packs.evaluate import AllSeen, evaluate_on
 from cloudseg.packs.load import open_models
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError, warn
-
-_COMPARED = 1000
 
 
 def read_test_split(config: Config, stores: Stores) -> Labelled | None:
@@ -38,15 +32,9 @@ def read_test_split(config: Config, stores: Stores) -> Labelled | None:
         if not folder:
             raise CloudsegError(f"data.test: {error}") from None
         test = read_labelled(replace(moved_to(folder, data), split=ALL_SPLITS), trained, "data.test")
-    if config.data.pseudo:
-        warn(f"data.pseudo trains on the test images, which may flatter the score on data.test={name}.")
     known = {entry.digest for entry in trained.entries}
     if all(entry.digest in known for entry in test.catalog.entries):
         raise CloudsegError(f"data.test={name} names images that the run trains on or holds out. Name others.")
-    sides = (trained, stores.source(config).images), (test.catalog, test.images)
-    both, related = related_across(sides, config.folds, config.cache.folder, _COMPARED)
-    is_test = np.arange(len(both)) >= len(trained)
-    name_leaks(both, related, is_test, is_test, "test image", "Such images are best left out of the test split.")
     return test
 
 
@@ -60,13 +48,17 @@ def score_test_split(run: Run, name: str, test: Labelled, title: str = "") -> No
             weights,
             model.rule.to_dict(model.classes),
             test.catalog.digest,
+            test.data.groups,
             test.catalog.objects_digest,
             [each.group for each in test.catalog.entries],
         ]
     )
     kept = folder.read_test_scores()
     if kept.get("key") != key:
-        result = evaluate_on(model, test, device=run.config.trainer.accelerator)
+        try:
+            result = evaluate_on(model, test, device=run.config.trainer.accelerator)
+        except AllSeen as error:  # The run and its own score stand.
+            return warn(f"data.test={name} gives no score. {error.cause}")
         kept = {"key": key, "split": name, **result.to_dict(), "text": str(result)}
         folder.write_test_scores(kept)
     say(f"\n{title}On the test split:\n{kept['text']}")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from cloudseg.added.shares import AddedData
-from cloudseg.added.thumbnails import Thumbnails
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.scene_settings import check_scene_settings
 from cloudseg.config.schema import CACHE_DIR, Config
@@ -12,12 +11,12 @@ from cloudseg.data.folds import excluded
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments.assignment import assign_folds
-from cloudseg.inference.reproduce import same_predictions
+from cloudseg.experiments.assignment import Assignment, assign_folds
+from cloudseg.experiments.views import with_safe_views
 from cloudseg.loading.training import training_items
 from cloudseg.models.losses import class_weights
 from cloudseg.runs.create import find_or_create
-from cloudseg.runs.fold import Fold
+from cloudseg.runs.fold import Fold, chosen_folds
 from cloudseg.runs.folder import read_label
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.repair import set_aside_damage
@@ -46,12 +45,14 @@ class Plan:
     folds: list[Fold]
     """The folds that were asked for."""
     pending: list[Fold]
-    """The folds that were asked for and are not finished."""
+    """The folds that were asked for and are not complete."""
     pace: Pace | None = None
     """For the next job, if this command has chosen the schedule and trains its folds in turn."""
 
     def _label(self, fold: Fold) -> str:
-        return f"{self.name} {'model' if self.config.data.validation and fold.number == 0 else f'fold {fold}'}".strip()
+        return (
+            f"{self.name} {'model' if self.run.config.data.validation and fold.number == 0 else f'fold {fold}'}".strip()
+        )
 
     @property
     def work(self) -> dict[str, float]:
@@ -74,40 +75,51 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         check_scene_settings(config, stores.source(config).has_scenes)
     store = stores(config)
     catalog = store.catalog
+    config = config if config.resumes else with_safe_views(config, catalog)
     if store.has_volumes and isinstance(store, LiveStore):
         raise CloudsegError("Volumes are trained on from a store, and there is no room for one. Use ", CACHE_DIR, ".")
     size = training_items(config, store).size if config.tiles.mode == "none" else config.tiles.window  # It may refuse.
-    for note in (*catalog.notes, *notes_on_splits(layout.splits, catalog.ids)):
-        say(str(note))
+    for note in (*catalog.notes, *notes_on_splits(layout.splits)):
+        say(note)
     if config.data.note and config.metric in _DICE_METRICS:
         say(config.data.note)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)
-    catalog, grouped, assigned, folds = assign_folds(config, layout, stores.source(config), store)
+    traces = stores.traces(config, store)
+    run = Run(config.resumes) if config.resumes else None
+    assignment = (
+        Assignment(run.catalog, run.folder.holdout, run.config.data.validation)
+        if run
+        else assign_folds(config, layout, catalog, traces)
+    )
+    for line in assignment.notes:
+        say(line)
+    catalog, holdout, folds = assignment.catalog, assignment.holdout, chosen_folds(config.fold, assignment.count)
     left_out = excluded(config.trainer.exclude, catalog)
-    if left_out.any() and all(fold.holds_out(assigned)[left_out].all() for fold in folds):
+    if left_out.any() and all(fold.holds_out(holdout.folds)[left_out].all() for fold in folds):
         warn(f"trainer.exclude changes nothing: the {catalog.noun}s that it names are held out anyway.")
     for fold in folds if catalog.has_scenes else ():  # This refuses tiles that fit nowhere.
-        training_items(config, store.subset(~(fold.holds_out(assigned) | left_out)))
+        training_items(config, store.subset(holdout.trained_on(fold.number) & ~left_out))
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
-    thumbnails = Thumbnails(config, stores, grouped, assigned)
     data = TrainingData.open(config, stores)
-    added = AddedData(config, stores, data, grouped, assigned, thumbnails)
-    added.check(folds)
+    added = AddedData(config, stores, data, catalog, holdout, traces)
+    if unchecked := [fold for fold in folds if not (run and fold in run.folder.started)]:
+        added.check(unchecked)
     if config.predict.submit and layout.has_test_images:  # Likewise of a bad test image.
         SubmissionRows.of(layout.sample, config.data, stores(config, "test").catalog, catalog)
-    run = find_or_create(config, store, catalog, assigned, added.hashes, lambda old: same_predictions(old, store))
+    settled = replace(config, data=replace(config.data, validation=assignment.validation))
+    run = run or find_or_create(settled, store, catalog, holdout, added.hashes)
     set_aside_damage(run.folder, folds)
     if config.name:
         _give_name(run, config.name, is_alone=not name)
-    pending = [fold for fold in folds if not run.folder.fold(fold).finished]
+    pending = [fold for fold in folds if not run.folder.fold(fold).is_complete]
     done = f" ({len(folds) - len(pending)} of {len(folds)} folds already finished)" if pending != folds else ""
-    done = " (already finished)" if done and config.data.validation else done
+    done = " (already finished)" if done and run.config.data.validation else done
     say(f"Run: {run.path}{done}")
     added.write(run.folder, pending)
-    return Plan(config.with_backend(run.config.trainer.backend), name, data, run, folds, pending)
+    return Plan(config, name, data, run, folds, pending)
 
 
 def _give_name(run: Run, name: str, is_alone: bool) -> None:

@@ -19,6 +19,7 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
+from cloudseg.config.data_schema import OWN_SPLIT
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
@@ -48,8 +49,13 @@ class Search:
 
     def __post_init__(self) -> None:
         self.stores = Stores()
+        self.fixed = (
+            ["data.validation=null", *self.fixed]
+            if self.configure(self.fixed).data.validation == OWN_SPLIT
+            else self.fixed
+        )
         self.start = self.configure(self.fixed)
-        if self.start.data.validation or self.start.trainer.epochs == "auto":
+        if self.start.data.named_validation or self.start.trainer.epochs == "auto":
             raise CloudsegError(
                 "tune needs folds, and a number for trainer.epochs. Set data.validation=null, or that number."
             )
@@ -67,8 +73,7 @@ class Search:
         start = self._train(self.start, searched).scores(searched).score
         say(f"Searching on folds {some(searched, 20)}, where it scores {start:.4f}. Kept out: {some(kept, 20)}.")
 
-        name = digest_of([first.identity.hash, {key: repr(kind) for key, kind in self.space.items()}])[:10]
-        journal = Path(self.start.output, f"tune-v{VERSION}-{name}.jsonl")
+        journal = self._journal(first)
         with locked(journal.with_suffix("")):
             study = open_study(journal)
             while (done := len(ended_trials(study))) < trials:
@@ -86,6 +91,16 @@ class Search:
         winner = _settings(study.best_params)
         say(f"The best is {' '.join(winner)}, with {study.best_value - start:+.4f} on the folds that chose it.")
         return self._confirm(winner, kept)
+
+    def _journal(self, start: Run) -> Path:
+        """The study's file. It is named for the starting point's run, or for another of that experiment and folds."""
+        alike = [
+            each for each in start.folder.same_experiment() if each.identity.split_hash == start.identity.split_hash
+        ]
+        space = {key: repr(kind) for key, kind in self.space.items()}
+        names = (digest_of([each.identity.hash, space])[:10] for each in (start.folder, *alike))
+        files = [Path(self.start.output, f"tune-v{VERSION}-{name}.jsonl") for name in names]
+        return next(filter(Path.exists, files), files[0])
 
     def _arm(self, settings: list[str], label: str) -> Config:
         """The starting point with other settings. If that has a name, this has one that starts with it."""

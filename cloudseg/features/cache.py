@@ -87,7 +87,7 @@ class FeatureCache:
         pixels = [(entry.digest, entry.size) for entry in self.images.catalog.entries]
         config = self.config
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
-        reading = config.data.white_level, quality, *filter(None, [self.images.catalog.reading.choices])
+        reading = quality, self.images.catalog.reading.choices
         key: list[object] = [pixels, reading, frozen.digest, hardware.precision]
         folders = {name: self._folder("features", key if name == "torch" else [*key, name]) for name in encoder.allowed}
         # Features that exist are faster than any back end.

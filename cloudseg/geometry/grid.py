@@ -102,6 +102,11 @@ class Grid:
         return Grid(tuple(values["shape"]), spacing, turn, values["columns_first"], tuple(values["slice_ids"]))
 
 
+def thick_axis(spacing: Any) -> int | None:
+    """The axis whose voxels are at least twice as long as the others, if there is one."""
+    return int(np.argmax(spacing)) if max(spacing) >= 2 * np.median(spacing) else None
+
+
 def tall(shape: Shape) -> Size:
     return shape[0] * shape[1], shape[2]
 

@@ -3,6 +3,7 @@
 A method owns one sampling grid, which it uses for the image, for the mask, and to take a prediction back up.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -219,3 +220,8 @@ class Tier:
 
     def __str__(self) -> str:
         return "native" if self.resize == "native" else f"{self.resize}-{self.downsample}"
+
+
+def side_of(size: tuple[float, float]) -> float:
+    """The side of a square of that area."""
+    return math.sqrt(size[0] * size[1])

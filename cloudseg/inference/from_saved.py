@@ -3,8 +3,10 @@
 import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import cache
 
 from cloudseg.blending.blend import Blend, Member
+from cloudseg.data.profile import Oddities
 from cloudseg.data.spacing import SpacingColumn
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
@@ -33,17 +35,21 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         reading = replace(member.reading, channels=channels // member.stack_size)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
         data, spacing = config.data, SpacingColumn.of(config.data)
-        scale = Scale(
-            tier, config.tiles, member.profile, model.target, reading.by_window, config.predict.slide, model.slide
+        # Masks that are scored at one size are of whole pictures, however many pixels those have.
+        asked = next(
+            (each for each in (model.slide, config.predict.slide) if each is not None),
+            False if data.scoring_size else None,
         )
+        scale = Scale(tier, config.tiles, member.profile, model.target, reading.by_window, asked, cache(member.look))
         if model.slide and (data.frames > 1 or model.has_volumes):
             raise CloudsegError("Only a model of single images can be slid over a larger one. Remove --slide.")
         intake = Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, spacing)
         intakes.append(replace(intake, scale=scale) if data.frames == 1 else intake)
     blend = Blend(members, model.config.data.scoring_size)
+    oddities = Oddities(model.any_values)
     if model.has_volumes:
-        return VolumeSegmenter(model.classes, predictors, blend, model.rule, intakes, data=model.config.data)
-    return Segmenter(model.classes, predictors, blend, model.rule, intakes)
+        return VolumeSegmenter(model.classes, predictors, blend, model.rule, intakes, oddities, data=model.config.data)
+    return Segmenter(model.classes, predictors, blend, model.rule, intakes, oddities)
 
 
 def code_of(member: SavedMember, trust_code: bool) -> AbstractContextManager[None]:

@@ -21,8 +21,9 @@ from cloudseg.data.stores.live import resized
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.selections import neighbours
 from cloudseg.geometry.resize import Tier
+from cloudseg.geometry.spacing import Spacing
 from cloudseg.inference.decoder import Decoder, Image
-from cloudseg.inference.scale import Scale
+from cloudseg.inference.scale import Scale, Way
 from cloudseg.inference.sliding import Slide
 from cloudseg.system.errors import CloudsegError
 
@@ -57,20 +58,27 @@ class Intake:
     scale: Scale | None = None
     """A model of frames has none, and takes whole images alone."""
 
-    def in_bands(self, image: Decoder) -> bool:
-        return bool(self.scale and self.scale.in_bands(image.size(self.reading)))
+    def _spacing(self, image: Decoder) -> Spacing | None:
+        return spacing_for(image.path, image.header, self.reading, self.spacing)
 
-    def slide(self, image: Decoder) -> tuple[Scene, Slide, list[Oddity]]:
+    def ways(self, image: Decoder) -> list[Way]:
+        """The way to take an image, or the two that it may be."""
+        return self.scale.ways(image.size(self.reading), self._spacing(image)) if self.scale else [Way.USUAL]
+
+    def in_bands(self, image: Decoder, way: Way = Way.USUAL) -> bool:
+        return bool(self.scale and self.scale.in_bands(image.size(self.reading), way))
+
+    def slide(self, image: Decoder, way: Way) -> tuple[Scene, Slide, list[Oddity]]:
         """An image that is predicted in bands, how the model goes over it, and what is odd about it."""
         assert self.scale
-        scene = image.scene(self.reading)
-        spacing = spacing_for(image.path, image.header, self.reading, self.spacing)
-        top, left = (max(length - _LOOKED_AT, 0) // 2 for length in scene.size)
-        middle = scene.measured(np.s_[top : top + _LOOKED_AT, left : left + _LOOKED_AT])
-        oddities = [*self.profile.odd_spacing(spacing, self.tier), *self._odd_values(image, middle)]
-        if not self.scale.slides_over(scene.size):
-            oddities += self.profile.odd_size(scene.size, self.tier)
-        return scene, self.scale.slide(scene.size, spacing), oddities
+        scene, spacing = image.scene(self.reading), self._spacing(image)
+        corners = np.linspace(0, np.maximum(np.subtract(scene.size, _LOOKED_AT), 0), 5).astype(int)[[2, 1, 3]].tolist()
+        windows = (scene.measured(np.s_[top : top + _LOOKED_AT, left : left + _LOOKED_AT]) for top, left in corners)
+        odd_values = self._odd_values(image, next(windows))
+        if any(each.is_refused for each in odd_values):  # The middle of a scene may just be a lake.
+            odd_values = min([odd_values, *(self._odd_values(image, each) for each in windows)], key=len)
+        oddities = [*self.profile.odd_spacing(spacing, self.tier), *odd_values]
+        return scene, self.scale.slide(scene.size, spacing, way), oddities
 
     def _odd_values(self, image: Decoder, measured: Measured) -> list[Oddity]:
         header = image.header
@@ -79,14 +87,14 @@ class Intake:
 
     def frame(self, image: Decoder) -> Frame:
         source = image.size(self.reading)
-        spacing = spacing_for(image.path, image.header, self.reading, self.spacing) if self.tier.spacing else None
+        spacing = self._spacing(image) if self.tier.spacing else None
         size = self.tier.size_for(source, spacing or self.profile.spacing)
         measured = image.measured(self.reading, self.tier.method.reduction(source, size))
         pixels = resized(self.reading.to_pixels(measured), size, self.tier)
         if self.jpeg_quality:
             encoded = np.frombuffer(encode_image(pixels, "jpeg", self.jpeg_quality), np.uint8)
             pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB)
-        odd_size = [*self.profile.odd_size(source, self.tier), *self.profile.odd_spacing(spacing, self.tier)]
+        odd_size = [*self.profile.odd_shape(source, self.tier), *self.profile.odd_spacing(spacing, self.tier)]
         return Frame(pixels, measured.no_data, [*odd_size, *self._odd_values(image, measured)])
 
     def reader(self, images: Sequence[Image]) -> Callable[[int, Decoder], Taken]:

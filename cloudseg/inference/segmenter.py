@@ -3,7 +3,7 @@
 Validation, `submit` and `predict` all go through it. It reads nothing but the images that it is given.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -22,7 +22,9 @@ from cloudseg.inference.bands import Bands, SlidMember, blended
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.predictor import Input, Predictor
+from cloudseg.inference.scale import Way
 from cloudseg.inference.sliding import SlidingPredictor
+from cloudseg.inference.trial import best_ways
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
@@ -102,13 +104,22 @@ class Segmenter:
         """`finish(position, evidence)` for each image, with the evidence at `size` or at the image's own.
 
         If there is a `skip`, it is told of each image that cannot be read, and the rest go on. Images come in order,
-        but those that are predicted in bands come last. They go to `finish_bands`, or else whole to `finish`.
+        but those of an unusual size come last. If they are predicted in bands, they go to `finish_bands`, or else whole
+        to `finish`.
         """
-        large = list[int]()
-        yield from self._whole_images(images, size, finish, skip, large)
-        for position in sorted(large):
+        later = dict[int, list[Way]]()
+        yield from self._whole_images(images, dict.fromkeys(range(len(images))), size, finish, skip, later)
+        if not later:
+            return
+        decoders = {position: Decoder(images[position], self.intakes[0].reading) for position in sorted(later)}
+        ways = self._decided(decoders, later)
+        large = [at for at, image in decoders.items() if any(each.in_bands(image, ways[at]) for each in self.intakes)]
+        yield from self._whole_images(
+            images, {at: way for at, way in ways.items() if at not in large}, size, finish, skip, {}
+        )
+        for position in large:
             try:
-                bands = self.bands(images[position], size)
+                bands = self.bands(images[position], size, ways[position])
                 result = finish_bands(position, bands) if finish_bands else finish(position, bands.whole())
             except BadImage as error:
                 if not skip:
@@ -117,20 +128,28 @@ class Segmenter:
             else:
                 yield result
 
-    def bands(self, image: Any, size: Size | None = None) -> Bands:
+    def _decided(self, images: dict[int, Decoder], ways: dict[int, list[Way]]) -> dict[int, Way]:
+        """One way for each image. Where there are two, the first member of the blend tries both."""
+        predictor = self.predictors[0]
+        assert isinstance(predictor, SlidingPredictor)
+        tried = best_ways({at: image for at, image in images.items() if len(ways[at]) > 1}, predictor, self.intakes[0])
+        return {at: tried.get(at, ways[at][0]) for at in images}
+
+    def bands(self, image: Any, size: Size | None = None, way: Way | None = None) -> Bands:
         """One image's evidence from the top down. Nothing is predicted until the bands are gone through."""
         decoder = Decoder(image, self.intakes[0].reading)
+        way = way or self._decided({0: decoder}, {0: self.intakes[0].ways(decoder)})[0]
         members = []
         for predictor, intake, member in zip(self.predictors, self.intakes, self.blend.members):
             assert isinstance(predictor, SlidingPredictor) and intake.scale
             check_by_window(intake.tier.method)
-            found = blaming_the_image(partial(intake.slide, decoder))
+            found = blaming_the_image(partial(intake.slide, decoder, way))
             if isinstance(found, CloudsegError):
                 raise BadImage(*found.args, file=decoder.path)
             scene, slide, oddities = found
-            self.oddities.tell(decoder, oddities)
-            if intake.scale.asked is None and intake.scale.slides_over(scene.size):
-                self.oddities.tell_of_sliding(decoder, scene.size)
+            self.oddities.tell(decoder, oddities, decoder.path)
+            if intake.scale.asked is None and not intake.scale.is_plain(way):
+                self.oddities.tell_of_scale(decoder, scene.size, way.value)
             members.append(SlidMember(predictor, scene, slide, member.method, member.mask_weight))
         name = decoder.path.name if decoder.path else "an image"
         return blended(name, [each for each in members if each.weight], size or members[0].scene.size)
@@ -138,34 +157,42 @@ class Segmenter:
     def _whole_images(
         self,
         images: Sequence[Any],
+        chosen: Mapping[int, Way | None],
         size: Size | None,
         finish: Callable[[int, Evidence], T],
         skip: Callable[[int, CloudsegError], None] | None,
-        large: list[int],
+        later: dict[int, list[Way]],
     ) -> Iterator[T]:
-        """Threads decode ahead of the networks, and finish behind them. Images for bands are only put in `large`."""
+        """Threads decode ahead of the networks, and finish behind them.
+
+        `chosen` has the positions to predict, with the way of any that has been judged. An image that has to be tried,
+        or is for bands, is only put in `later`.
+        """
         readers = [intake.reader(images) for intake in self.intakes]
 
-        def read(position: int) -> _Read | None:
+        def read(position: int) -> _Read | list[Way]:
             image = Decoder(images[position], self.intakes[0].reading)
-            if all(each.scale for each in self.intakes) and any(each.in_bands(image) for each in self.intakes):
-                return None
+            if not chosen[position] and all(each.scale for each in self.intakes):
+                ways = self.intakes[0].ways(image)
+                if len(ways) > 1 or any(each.in_bands(image, ways[0]) for each in self.intakes):
+                    return ways
             taken = [reader(position, image) for reader in readers]
             inputs = [predictor.inputs(each.record) for predictor, each in zip(self.predictors, taken)]
             oddities = [oddity for each in taken for oddity in each.oddities]
+            self.oddities.refuse(image, oddities, image.path)
             return _Read(position, image.size(self.intakes[0].reading), inputs, taken[0].no_data, oddities)
 
-        def attempt(position: int) -> _Read | CloudsegError | None:
+        def attempt(position: int) -> _Read | CloudsegError | list[Way]:
             return blaming_the_image(lambda: read(position))
 
         def readable() -> Iterator[_Read]:
             ahead = min(each.lookahead(intake.tier.size) for each, intake in zip(self.predictors, self.intakes))
-            for position, result in enumerate(parallel_map(attempt, range(len(images)), ahead=ahead + 2)):
+            for position, result in zip(chosen, parallel_map(attempt, chosen, ahead=ahead + 2)):
                 if isinstance(result, _Read):
                     self.oddities.tell(Decoder(images[position]), result.oddities)
                     yield result
-                elif result is None:
-                    large.append(position)
+                elif isinstance(result, list):
+                    later[position] = result
                 elif skip:
                     skip(position, result)
                 else:

@@ -1,4 +1,4 @@
-"""Sliding a network over a scene. Only one row of tiles is in memory, and blank tiles do not reach the network."""
+"""Sliding a network over a scene. One row of tiles is in memory, and blank tiles of one shade are predicted once."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Target
 from cloudseg.data.blank import CELL, is_blank
 from cloudseg.data.stores.records import Record
@@ -37,8 +36,6 @@ class Slide(NamedTuple):
     window: Size
     step: int | None
     target: Target
-    blank_is_empty: bool
-    """Whether the training labels showed that blank areas hold nothing. If not, the network is asked once a shade."""
 
 
 class _Tile(NamedTuple):
@@ -76,7 +73,7 @@ class SlidingPredictor(Predictor):
                 size = pixels.shape[:2]
                 back = WayBack(store.tier.method, blocks[0].size, size, blocks[0].size)
                 window = size if self.tiles.mode == "none" else self.tiles.window
-                slide = Slide(size, window, self.tiles.step, store.target, store.catalog.blank_is_empty)
+                slide = Slide(size, window, self.tiles.step, store.target)
                 needed = [back.needs(block.box) for block in blocks]
                 for block, maps in zip(blocks, self._boxes(pixels, slide, needed)):
                     restored = back.restore(maps, block.box)
@@ -114,17 +111,14 @@ class SlidingPredictor(Predictor):
         )
         results = (found.prediction(no_black).maps for _, _, found in self.results(inputs, None))
         canvas = tiles.Canvas(slide.target.outputs, slide.size, slide.window, lattice)
-        empty = np.zeros((slide.target.outputs, 1, 1), np.uint8)
-        if slide.blank_is_empty and slide.target.exclusive:
-            empty[slide.target.classes.index(BACKGROUND)] = 255
         by_shade = dict[bytes | None, np.ndarray]()
         for top, left, pixels, shade in every:
             while canvas.top < top:
                 yield canvas.settle(min(top, canvas.top + len(canvas.band)))
-            maps = by_shade.get(shade, empty) if pixels is None else next(results)
+            maps = by_shade[shade] if pixels is None else next(results)
             if shade:
                 by_shade[shade] = maps
-            if maps is not empty or empty.any():
+            if pixels is not None or maps.any():
                 canvas.add(left, maps)
         yield canvas.settle(slide.size[0])
 
@@ -136,8 +130,8 @@ class SlidingPredictor(Predictor):
                 pixels, shade = rows.between(top, bottom, slice(left, left + width)), None
                 if self.skip_blank and is_blank(pixels):
                     shade = _shade_of(pixels)
-                    if slide.blank_is_empty or shade in seen:
-                        yield _Tile(top, left, None, None if slide.blank_is_empty else shade)
+                    if shade in seen:
+                        yield _Tile(top, left, None, shade)
                         continue
                     shade = shade if len(seen) < _MOST_SHADES else None
                     seen.update(filter(None, [shade]))
@@ -152,4 +146,7 @@ def _shade_of(pixels: np.ndarray) -> bytes | None:
     few = pixels[::CELL, ::CELL]
     if np.ptp(few, axis=(0, 1)).max() > 8 * _SAME_SHADE:
         return None
-    return np.asarray(few.mean(axis=(0, 1)) // _SAME_SHADE, np.uint8).tobytes()
+    mean = few.mean(axis=(0, 1))  # Among blacks, a level or two may tell water from a scene's margin.
+    return np.asarray(
+        mean.round() if mean.max() < 2 * _SAME_SHADE else mean // _SAME_SHADE * _SAME_SHADE, np.uint8
+    ).tobytes()

@@ -1,18 +1,22 @@
 """Predicting the test images with one run or a blend, and writing a checked submission."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
+
+import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.entry import Entry
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.layout import Layout
-from cloudseg.data.odd_images import warn_of_odd_values
+from cloudseg.data.odd_images import odd_values_in
+from cloudseg.data.profile import Oddity
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
@@ -21,6 +25,7 @@ from cloudseg.inference.bands import Bands
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.inference.outputs.volumes import LabelWriter, encoded_slices
 from cloudseg.inference.segmenter import Segmenter
+from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.runtime.hardware import memory_advice
@@ -29,7 +34,7 @@ from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import Encoded, SubmissionRows, encoded, is_placeholder, title_for, write_header_alone
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, parallel_map
 
@@ -59,21 +64,15 @@ def write_submission(
     rows = SubmissionRows.of(layout.sample, data, catalog, lead.catalog)
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(model, trust_code=lead.trust_code)
+        order, refused = data.order_or(model.order), list[str]()
         if model.has_volumes:
             writer = LabelWriter(volumes, model) if volumes and not layout.sample else None
-            rles = _of_slices(segmenter, tests, layout, data.order_or(model.order), writer)
-        elif (
-            any(
-                each.scale and each.scale.in_bands(entry.size)
-                for each in segmenter.intakes
-                for entry in catalog.entries
-            )
-            or catalog.reading.by_window
-        ):
-            rles = _of_files(segmenter, catalog, layout, rows.images, model.target, data.order_or(model.order))
+            rles = _of_slices(segmenter, catalog, layout, order, writer, refused)
+        elif catalog.reading.by_window or _has_unusual_images(segmenter, tests[0], layout):
+            rles = _of_files(segmenter, catalog, layout, rows.images, model.target, order, refused)
         else:
-            _warn_of_odd_images(segmenter, tests[0], layout)
-            rles = _of_images(segmenter, tests, rows.images, model.target, data.order_or(model.order))
+            rles = _of_images(segmenter, tests, rows.images, model.target, order)
+    rles = defaultdict(lambda: [Encoded()] * len(model.classes), rles)
     count = rows.write(out, lambda image, label: rles[image][label], form_of(data))
 
     title = title_for(layout.sample, data)
@@ -84,6 +83,8 @@ def write_submission(
     filled = count - sum(image is None or not rles[image][label].parts for _, image, label in rows.lines)
     content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
     say(f"{title}: {out} ({content}; {checked})")
+    if refused:
+        warn(f"{counted(len(refused), f'test {catalog.noun}')} got no masks:\n  " + "\n  ".join(refused))
 
 
 def _of_images(
@@ -100,46 +101,61 @@ def _of_images(
 
 
 def _of_files(
-    segmenter: Segmenter, test: Catalog, layout: Layout, rows: list[int], target: Target, order: str
+    segmenter: Segmenter, test: Catalog, layout: Layout, rows: list[int], target: Target, order: str, refused: list[str]
 ) -> dict[int, list[Encoded]]:
-    """Where some images are predicted in bands, all are read from their files, as `cloudseg predict` reads them."""
+    """Where some images are unusual, all are read from their files, as `cloudseg predict` reads them."""
     images = layout.open_test_images(FileHashes(None), segmenter.intakes[0].reading)
 
     def encode(position: int, found: Evidence | Bands) -> tuple[int, list[Encoded]]:
         return rows[position], encoded_as_it_comes(target, segmenter.rule, found, order)
 
+    rows = list(range(len(test))) if segmenter.intakes[0].frames > 1 else rows  # A stack needs its neighbours.
     files = [images.to_predict(test.ids[row]) for row in rows]
     return dict(
-        progress(segmenter.stream(files, segmenter.blend.scoring_size, encode, None, encode), len(rows), "Predicting")
+        progress(
+            segmenter.stream(
+                files, segmenter.blend.scoring_size, encode, lambda _, error: refused.append(str(error)), encode
+            ),
+            len(rows),
+            "Predicting",
+        )
     )
 
 
 def _of_slices(
-    segmenter: Segmenter, tests: Sequence[Store], layout: Layout, order: str, writer: LabelWriter | None
+    segmenter: Segmenter, test: Catalog, layout: Layout, order: str, writer: LabelWriter | None, refused: list[str]
 ) -> dict[int, list[Encoded]]:
     """Each slice's masks, by its position among the slices of all the volumes."""
-    catalog, intake = tests[0].catalog, segmenter.intakes[0]
-    scans = layout.open_test_images(FileHashes(None), intake.reading)
-    found = segmenter.evidence(tests)
+    scans = list(map(layout.open_test_images(FileHashes(None), segmenter.intakes[0].reading).to_predict, test.ids))
+    firsts = np.cumsum([0, *(entry.grid.stored_shape[0] for entry in test.entries if entry.grid)]).tolist()
 
-    def of_volume(entry: Entry) -> list[list[Encoded]]:
-        assert entry.grid
-        segmenter.oddities.tell(entry.id, intake.profile.odd_grid(entry.grid, intake.tier))
-        evidence = next(found)
-        masks = segmenter.rule.masks(evidence)
+    def encode(position: int, evidence: Evidence) -> dict[int, list[Encoded]]:
+        scan, masks = scans[position], segmenter.rule.masks(evidence)
         if writer:
-            writer.write(scans.to_predict(entry.id), masks, evidence)
-        return encoded_slices(masks, entry.grid, order)
+            with in_place_of_ours(writer.file(scan)):
+                writer.write(scan, masks, evidence)
+        return dict(enumerate(encoded_slices(masks, scan.grid, order), firsts[position]))
 
-    rles = [each for slices in progress(map(of_volume, catalog.entries), len(catalog), "Predicting") for each in slices]
+    found = segmenter.stream(scans, None, encode, lambda _, error: refused.append(str(error)))
+    rles = {place: own for each in progress(found, len(scans), "Predicting") for place, own in each.items()}
     if writer:
-        say(f"Predicted {counted(len(catalog), 'volume')}: {writer.folder}\n{writer.legend}")
-    return dict(enumerate(rles))
+        say(f"Predicted {counted(len(scans) - len(refused), 'volume')}: {writer.folder}\n{writer.legend}")
+    return rles
 
 
-def _warn_of_odd_images(segmenter: Segmenter, test: Store, layout: Layout) -> None:
+def _has_unusual_images(segmenter: Segmenter, test: Store, layout: Layout) -> bool:
+    """Whether any test image needs another scale, or may be refused. Lesser oddities are only warned of."""
     intake = segmenter.intakes[0]
-    for entry in {entry.size: entry for entry in test.catalog.entries}.values():
-        segmenter.oddities.tell(entry.id, intake.profile.odd_size(entry.size, intake.tier))
+    kinds = {(entry.size, entry.spacing): entry.id for entry in test.catalog.entries}
+    for (size, spacing), scale in product(kinds, filter(None, (each.scale for each in segmenter.intakes))):
+        if any(scale.in_bands(size, way) for way in scale.ways(size, spacing)):
+            return True
     images = partial(layout.open_test_images, FileHashes(None), intake.reading)
-    warn_of_odd_values(test, images, intake.profile, intake.reading, segmenter.oddities)
+    odd = dict[object, list[Oddity]](odd_values_in(test, images, intake.profile, intake.reading))
+    if any(each.is_refused for found in odd.values() for each in found):
+        return True
+    for name, found in (
+        odd | {name: intake.profile.odd_shape(size, intake.tier) for (size, _), name in kinds.items()}
+    ).items():
+        segmenter.oddities.tell(name, found)
+    return False

@@ -12,6 +12,7 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config, SlicesConfig
 from cloudseg.data.images.base import BadImage
+from cloudseg.data.profile import Oddity
 from cloudseg.data.stores.live import resized_volume
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
@@ -93,9 +94,9 @@ class VolumeSegmenter(Segmenter):
                 f"got {array.dtype} {array.shape}."
             )
         if self.intakes[0].profile.is_oriented:
-            warn(
-                "An array has no orientation, so its axes are taken to go up the body, to its back and to its left. "
-                "Give the file's path, or its nibabel image, and it is turned as the training volumes were."
+            raise CloudsegError(
+                "An array has no orientation, and this model's volumes were turned by theirs. Give the file's path, or "
+                "nibabel.Nifti1Image(array, affine), and it is turned as they were."
             )
         values = array.reshape(*array.shape[:3], -1)
         slices, rows, columns, channels = values.shape
@@ -124,10 +125,13 @@ class VolumeSegmenter(Segmenter):
             del evidence
 
     def _evidence_of(self, scan: Scan) -> Evidence:
+        scan.keep_thick_slices_on(self.intakes[0].reading.thick_axis)
         grid = scan.grid
         for message in (text for each in scan.stored for text in each.warnings):
             warn(message)
-        read = lru_cache(maxsize=1 if len(self.intakes) > 1 else 0)(scan.voxels)
+        read = lru_cache(maxsize=1 if len(self.intakes) > 1 else 0)(
+            partial(scan.voxels, if_odd=lambda text: self.oddities.tell(scan, [Oddity("range", text, True)]))
+        )
         predictions = []
         for predictor, intake in zip(self.predictors, self.intakes):
             assert isinstance(predictor, VolumePredictor)

@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional as F
 
 from cloudseg.data.stores.records import planes_for, record_bytes
-from cloudseg.data.stores.store import Store, View
+from cloudseg.data.stores.store import Store
 from cloudseg.loading.augment import Draws
 from cloudseg.loading.host import Batch, ReadRecord, ahead, read_batch
 
@@ -70,8 +70,10 @@ class DeviceBackend:
         self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32)[:, :, None, None])
         self.unpack = Unpacker(self.classes, device)
         store, self.rows = store.without_subsets()
-        # Tiles and stacks overlap, so a copy of them would be many times the store's size. They stream.
-        can_stay = not isinstance(store, View) and len(set(store.sizes)) == 1
+        # Tiles and stacks overlap, so a copy of them would be many times the store's size. Crops change. They stream.
+        can_stay = (
+            not any(each.without_subsets()[0].is_a_selection for each in store.parts) and len(set(store.sizes)) == 1
+        )
         self.resident = self._upload(store, forced=bool(resident)) if can_stay and resident is not False else None
 
     def _empty(self, shape: tuple[int, ...], dtype: torch.dtype = torch.uint8) -> torch.Tensor:

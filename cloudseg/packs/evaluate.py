@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,25 +11,24 @@ import numpy as np
 
 from cloudseg.added.alike import moved_to
 from cloudseg.added.labelled import Labelled, read_labelled
-from cloudseg.added.relatives import warn_of_copies
-from cloudseg.added.seen import SHORT_DIGEST, short_digests_seen
+from cloudseg.added.unseen import Unseen, unseen_by
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.gallery import Card, as_runs, card_size, new_card
 from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
-from cloudseg.config.schema import SKIP_BAD, counts_objects
+from cloudseg.config.schema import SKIP_BAD, CacheConfig, counts_objects
 from cloudseg.config.volume_settings import check_metric
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.packed import pack, unpack
 from cloudseg.data.planes import image_to_show, masks_to_show
+from cloudseg.data.related.search import IF_BY_CHANCE
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.from_saved import segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.load import Place, folders_of, open_models
-from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.names import is_pack
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
@@ -45,8 +45,6 @@ _OF_THE_MODEL = (
     "frame_target",
     "bands",
     "window",
-    "white_level",
-    "orientation",
     "spacing",
     "band_files",
     "band_frame",
@@ -68,44 +66,70 @@ def evaluate(
     trust_code: bool = False,
     backend: str | None = None,
     slide: bool | None = None,
+    any_values: bool = False,
+    include_seen: bool = False,
     **settings: Any,
 ) -> Evaluation:
-    """Score a model on labelled images, in any form that `cloudseg.prepare` reads. Nothing is written.
+    """Score a model on labelled images, in any form that `cloudseg.prepare` reads.
+
+    Images that it has learned from, and their relatives, are left out.
 
     Args:
-        models, device, trust_code, backend, slide: as for `cloudseg.load`.
+        models, device, trust_code, backend, slide, any_values: as for `cloudseg.load`.
         data: the folder with the images and their labels.
         split: one split of it, such as "val" or "test". By default, all its labelled images are scored.
         metric: as the key `metric`. By default it is the model's own.
+        include_seen: whether to score those too, as for a look at the training error.
         settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
     """
-    model = open_models(folders_of(models), trust_code).on_backend(backend).sliding(slide)
+    model = open_models(folders_of(models), trust_code).as_asked(backend, slide, any_values)
     keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
     keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or counts_objects(metric or ""))
     trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)
     labelled = read_labelled(keys, trained, "evaluate")
-    result = evaluate_on(model, labelled, metric, device, trust_code)
-    warn_of_copies(
-        [RunFolder(each.path) for each in model.members if not is_pack(each.path)], labelled, result.catalog.ids
-    )
-    return result
+    return evaluate_on(model, labelled, metric, device, trust_code, include_seen)
+
+
+class AllSeen(CloudsegError):
+    """No image is left to give an honest score."""
+
+    @property
+    def cause(self) -> str:
+        return f"{self.args[0]}{IF_BY_CHANCE}"
 
 
 def evaluate_on(
-    model: SavedModel, labelled: Labelled, metric: str | None = None, device: Any = "auto", trust_code: bool = False
+    model: SavedModel,
+    labelled: Labelled,
+    metric: str | None = None,
+    device: Any = "auto",
+    trust_code: bool = False,
+    include_seen: bool = False,
 ) -> Evaluation:
     config = replace(model.config, metric=metric or model.config.metric)
     lead = model.members[0].path
     scorer = metric_named(config.metric) if metric or is_pack(lead) else Run(lead, trust_code=trust_code).metric
     images, catalog, data = labelled
     check_metric(config.metric, catalog.has_volumes)
-    segmenter = segmenter_of(model, str(device or "auto"), trust_code)
+    is_seen, example = _seen(model, labelled, include_seen)
+    is_labelled = np.array([entry.labelled for entry in catalog.entries])
+    wanted = is_labelled & (include_seen | ~is_seen)
+    if not wanted.any():
+        raise AllSeen(
+            f"The model has learned from every {catalog.noun} of {data.root}, or from a relative: {example}. ",
+            f"Choose others, or score these all the same with --include-seen (or include_seen=True). {IF_BY_CHANCE}",
+        )
+    left_out = list(compress(catalog.ids, is_labelled & ~wanted))
+    rows = np.flatnonzero(wanted | (data.frames > 1))  # A stack needs its neighbours.
+    catalog, is_seen, wanted = catalog.take(rows), is_seen[rows], wanted[rows]
+    members = [replace(each, reading=replace(each.reading, upright=catalog.reading.upright)) for each in model.members]
+    segmenter = segmenter_of(replace(model, members=members), str(device or "auto"), trust_code)
     size = None if catalog.has_scenes else config.data.scoring_size
     shown = _Images(images, catalog.ids)
     bad = list[str]()
 
     def mark(row: int, evidence: Evidence) -> _Marked | None:
-        if not catalog.entries[row].labelled:  # It is only a neighbour of frames that have labels.
+        if not wanted[row]:
             return None
         truth = Truth.of(catalog, row, size, scorer)
         decision = Decision(model.rule, evidence.within(truth.counted))
@@ -136,8 +160,8 @@ def evaluate_on(
             )
         return new_card(catalog, row, [np.diff(unpack(each), prepend=0).tolist() for each in runs], small, pixels)
 
-    marks = [each.marks for each in marked]
-    return Evaluation(config.metric, scorer.as_published, scored, marks, size, _trained_on(model, scored), draw)
+    marks, trained_on = [each.marks for each in marked], [bool(is_seen[each.row]) for each in marked]
+    return Evaluation(config.metric, scorer.as_published, scored, marks, size, trained_on, draw, left_out, example)
 
 
 class _Marked(NamedTuple):
@@ -195,25 +219,15 @@ def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> Dat
     data = replace(
         moved_to(root, trained),
         group_column=None,
+        groups="auto",
         regions=None,
         skip_bad=False,
     )
     return replace(data, typed=list(typed), **typed)
 
 
-def _trained_on(model: SavedModel, catalog: Catalog) -> list[bool]:
-    """For each image, whether any member has learned from that very file. If any has, there is a warning."""
-    seen = set[str]()
-    for member in model.members:
-        if not is_pack(member.path):
-            seen |= short_digests_seen(RunFolder(member.path))
-        elif member.trained_on is None:
-            warn(f"{member.path} does not say which images it was trained on. Pack its runs again, and it will.")
-        seen.update(member.trained_on or ())
-    found = [entry.digest[:SHORT_DIGEST] in seen for entry in catalog.entries]
-    if names := [name for name, is_seen in zip(catalog.ids, found) if is_seen]:
-        warn(
-            f"The model was trained on {len(names):,} of these {counted(len(found), catalog.noun)} ({some(names, 3)}), "
-            "so the score is too high. Choose images that it has not seen, such as a split."
-        )
-    return found
+def _seen(model: SavedModel, labelled: Labelled, include_seen: bool) -> Unseen:
+    if include_seen and any(member.seen() is None for member in model.members):
+        return Unseen(np.zeros(len(labelled.catalog), bool), "")
+    cache = model.config.cache.folder
+    return unseen_by(model, labelled, cache if cache.is_dir() else CacheConfig().folder)

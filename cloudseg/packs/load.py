@@ -25,6 +25,7 @@ def load(
     trust_code: bool = False,
     backend: str | None = None,
     slide: bool | None = None,
+    any_values: bool = False,
 ) -> Segmenter:
     """The model of a run or a pack, or the blend of several. It needs no training data, cache or network.
 
@@ -33,10 +34,13 @@ def load(
         device: "auto", "cpu", "cuda", "cuda:1", "mps", or a `torch.device`.
         trust_code: whether to run the copy of a user's own model or downsample method that is stored with it.
         backend: as the key `trainer.backend`. By default it is the run's.
-        slide: whether the model is slid over larger images at its training scale. By default, `predict.slide` says.
+        slide: whether the model is slid over larger images at its training scale. By default each is judged.
+        any_values: whether to predict images whose values seem to be in another unit than the training images'.
     """
     return segmenter_of(
-        open_models(folders_of(paths), trust_code).on_backend(backend).sliding(slide), str(device or "auto"), trust_code
+        open_models(folders_of(paths), trust_code).as_asked(backend, slide, any_values),
+        str(device or "auto"),
+        trust_code,
     )
 
 

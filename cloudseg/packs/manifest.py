@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,20 @@ from cloudseg.config.keys import settings
 from cloudseg.config.schema import Config
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.profile import ImageProfile
+from cloudseg.data.related.traces import Traces
+from cloudseg.runs.migrations.packs import upgraded_pack
 from cloudseg.runs.names import MANIFEST
 from cloudseg.runs.saved import FoldWeights, Graph, SavedMember, SavedModel
+from cloudseg.scoring.look import Look
 from cloudseg.scoring.rule import Rule
 from cloudseg.system.digests import digest_of, file_digest
-from cloudseg.system.files import read_json, reading, write_json
+from cloudseg.system.files import read_versioned, reading, write_json
 
-VERSION = 1
+VERSION = 2
 _CURE = "Copy the pack again, or make it anew with `cloudseg pack`."
+
+
+_OF_THE_LABELS = ("legend", "palette", "categories")
 
 
 def _without_paths(config: Config) -> dict[str, Any]:
@@ -27,6 +34,14 @@ def _without_paths(config: Config) -> dict[str, Any]:
             section, _, key = name.rpartition(".")
             del (values[section] if section else values)[key]
     return values
+
+
+def _write_seen(member: SavedMember) -> Path:
+    """Record what a member has learned from, beside its weights."""
+    seen, path = member.seen(), member.code_folder.with_name("seen.npz")
+    assert seen is not None
+    seen.for_a_pack().save(path)
+    return path
 
 
 def write_manifest(folder: Path, model: SavedModel) -> None:
@@ -53,7 +68,8 @@ def write_manifest(folder: Path, model: SavedModel) -> None:
             "mask_weight": member.mask_weight,
             "presence_weight": member.presence_weight,
             "profile": member.profile.to_dict(),
-            "trained_on": " ".join(member.trained_on or ()),
+            "look": member.look(),
+            "seen": named(_write_seen(member)),
         }
         for member in model.members
     ]
@@ -62,12 +78,13 @@ def write_manifest(folder: Path, model: SavedModel) -> None:
         "order": model.order,
         "rule": model.rule.to_dict(model.classes),
     }
-    content |= {"by_objects": model.by_objects, "legend": model.legend, "members": members, "hashes": hashes}
+    content |= {"by_objects": model.by_objects, "members": members, "hashes": hashes}
+    content |= {name: getattr(model, name) for name in _OF_THE_LABELS}
     write_json(folder / MANIFEST, VERSION, content | {"checksum": digest_of(json.loads(json.dumps(content)))})
 
 
 def read_pack(folder: Path) -> SavedModel:
-    content = read_json(folder / MANIFEST, VERSION, _CURE)
+    version, content = read_versioned(folder / MANIFEST, VERSION, _CURE)
 
     def inside(name: str) -> Path:
         if Path(name).is_absolute() or ".." in Path(name).parts:
@@ -83,6 +100,7 @@ def read_pack(folder: Path) -> SavedModel:
     with reading(folder / MANIFEST, _CURE):
         if (checksum := content.pop("checksum", None)) and checksum != digest_of(content):  # Earlier packs have none.
             raise ValueError("its checksum is wrong")
+        content = upgraded_pack(content) if version == 1 else content
         members = [
             SavedMember(
                 path=folder,
@@ -97,7 +115,7 @@ def read_pack(folder: Path) -> SavedModel:
                         checked(graph["file"]),
                         graph["folds"],
                         graph["flips"],
-                        graph.get("int8") and checked(graph["int8"]),
+                        graph["int8"] and checked(graph["int8"]),
                     )
                     for graph in each["graphs"]
                 ],
@@ -105,11 +123,18 @@ def read_pack(folder: Path) -> SavedModel:
                 code_digests=each["code_hashes"],
                 mask_weight=each["mask_weight"],
                 presence_weight=each["presence_weight"],
-                profile=ImageProfile.from_dict(each.get("profile", {})),
-                trained_on=each["trained_on"].split() if "trained_on" in each else None,
+                look=partial(Look, *each["look"]) if each["look"] else lambda: None,
+                profile=ImageProfile.from_dict(each["profile"]),
+                seen=partial(Traces.load, checked(each["seen"]), _CURE) if version > 1 else each["seen"],
             )
             for each in content["members"]
         ]
         rule = Rule.from_dict(content["rule"])
-        legend = content.get("legend", {})
-        return SavedModel(content["classes"], members, rule, content["order"], content["by_objects"], legend)
+        return SavedModel(
+            content["classes"],
+            members,
+            rule,
+            content["order"],
+            content["by_objects"],
+            *(content[name] for name in _OF_THE_LABELS),
+        )

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 
 from cloudseg.blending.choice import Choice
-from cloudseg.packs.onnx_description import beyond_the_program, input_shape, program_for
+from cloudseg.packs.onnx_description import beyond_the_program, input_shape
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
-from cloudseg.system.errors import counted, printable
+from cloudseg.system.errors import counted, printable, some
 
 
 def _literal(text: str, fence: int = 1) -> str:
@@ -26,6 +26,11 @@ def _score(choice: Choice) -> str:
         f"{'on the validation split of' if choice.runs[0].config.data.validation else 'out of fold on'} "
         f"{counted(summary.images, choice.runs[0].catalog.noun)}, at {summary.scoring_size} size"
     )
+    if summary.absent:
+        score += f". It is partial, without {_literal(some(summary.absent))}"
+    if summary.unrelated:
+        score += ". Some of those images have relatives in training, so it is too high"
+    score = ". ".join([score, *(each.rstrip(".") for each in choice.runs[0].caveats)])
     if choice.borrowing:
         return f"none, since fold=full holds nothing out. With the same experiment's folds in its place: {score}"
     return score
@@ -52,10 +57,10 @@ def _without_cloudseg(model: SavedModel) -> list[str]:
     if model.target.separates_objects:
         lines += ["A last plane has the objects' cores. `cloudseg predict` uses it to part objects that touch.", ""]
     words = (
-        "This program needs only `onnxruntime`, `numpy` and `opencv-python`. It holds each image whole in memory. For "
-        "a file that OpenCV cannot read, such as DICOM, give its values to `predict` as an array."
+        "`predict.py` needs only `onnxruntime`, `numpy` and `opencv-python`, and `tifffile` for TIFF files. It holds "
+        "each image whole in memory, and refuses one for which it would not give the masks of `cloudseg predict`."
     )
-    return [*lines, words, "", f"```python\n{program_for(model)}\n```"]
+    return [*lines, words, "", _literal("python THIS_FOLDER/predict.py THIS_FOLDER IMAGE PREFIX", fence=3)]
 
 
 def model_card(choice: Choice, model: SavedModel, command_of: Callable[[Run], str]) -> str:
@@ -82,7 +87,7 @@ def model_card(choice: Choice, model: SavedModel, command_of: Callable[[Run], st
         what = (
             f"The mean of {counted(len(run.finished_folds), 'fold')}" if run.holds_out else "One model of every image"
         )
-        what += ", after a final stretch on every image," if run.holds_out and run.identity.contents.stretch else ""
+        what += ", after a final stretch on every image," if run.folder.has_stretched else ""
         share = f", with {member.mask_weight / total:.0%} of the masks' weight" if len(members) > 1 else ""
         lines += ["", f"{what} at {run.config.resize}{share}, from:", "", _literal(command_of(run), fence=3)]
     return "\n".join(lines) + "\n"

@@ -1,8 +1,9 @@
 """The check that an ONNX pack gives what torch does, on real images."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import cv2
@@ -26,8 +27,9 @@ _CHECKED_IMAGES = 4
 _PART = 512
 _TOLERANCE = 0.02
 """The most that one probability may differ between torch and ONNX. They are kept in steps of 0.004."""
-_INT8_TOLERANCE = 0.015
-"""The most that probabilities may differ on average in int8."""
+_INT8_AGREEMENT = 0.9
+_TIPPING = 0.05
+"""Probabilities this near to each other agree, on whichever side of a threshold they lie."""
 
 
 def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Image]:
@@ -59,7 +61,7 @@ def _parts(images: list[Image], segmenter: Segmenter) -> list[Image]:
     def part(image: Image) -> Image:
         decoder = Decoder(image, intake.reading)
         with suppress(CloudsegError):  # An unreadable image is passed over later.
-            if intake.in_bands(decoder):
+            if intake.in_bands(decoder, intake.ways(decoder)[0]):
                 scene = decoder.scene(intake.reading)
                 corners = np.linspace(0, np.maximum(np.subtract(scene.size, _PART), 0), 7).astype(int)[1:-1].tolist()
                 windows = (np.s_[top : top + _PART, left : left + _PART] for top, left in corners)
@@ -98,11 +100,29 @@ def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]
 
 
 def stands_int8(in_torch: Segmenter, in_int8: Segmenter, images: list[Image]) -> bool:
-    difference = np.mean([each.mean() for each in _differences(in_torch, in_int8, images)])
-    stands = bool(difference <= _INT8_TOLERANCE)
-    outcome = "CPUs may use that graph" if stands else f"that is over {_INT8_TOLERANCE}, so the pack has fp32 alone"
-    say(f"In int8, probabilities differ by {difference:.3f} on average: {outcome}")
+    """Whether int8 gives the same masks. A mean over all pixels would pass the loss of a small object."""
+
+    def drawn(segmenter: Segmenter) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        def both(_: int, found: Evidence) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+            return zip(segmenter.rule.masks(found), found.maps)
+
+        return chain.from_iterable(segmenter.stream(images, None, both, skip=lambda *_: None))
+
+    agreement = min(
+        mask_agreement(*ours, *theirs) for ours, theirs in zip(drawn(in_torch), drawn(in_int8), strict=True)
+    )
+    stands = agreement >= _INT8_AGREEMENT
+    outcome = "CPUs may use that graph" if stands else f"that is under {_INT8_AGREEMENT}, so the pack has fp32 alone"
+    say(f"In int8, the object that changes most keeps a Dice of {agreement:.3f}: {outcome}")
     return stands
+
+
+def mask_agreement(ours: np.ndarray, our_map: np.ndarray, theirs: np.ndarray, their_map: np.ndarray) -> float:
+    """The least Dice of any connected part of two masks. Pixels that only tip over the threshold count as agreed."""
+    count, parts = cv2.connectedComponents((ours | theirs).view(np.uint8))
+    changed = (ours != theirs) & (cv2.absdiff(our_map, their_map) > 255 * _TIPPING)
+    sizes, wrong = (np.bincount(parts[each], minlength=count)[1:] for each in (ours | theirs, changed))
+    return float((2 * (sizes - wrong) / (2 * sizes - wrong)).min(initial=1))
 
 
 def _differences(first: Segmenter, second: Segmenter, images: list[Image]) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""What an ONNX graph says about itself, and the program in its model card that goes by that alone."""
+"""What an ONNX graph says about itself, and the program in its pack that goes by that alone."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cloudseg.geometry.flips import FLIPS
 from cloudseg.geometry.resize import METHODS
+from cloudseg.inference.scale import usual_sides
 from cloudseg.runs.saved import Graph, SavedMember, SavedModel
 
 VERSION = 1
@@ -20,16 +21,18 @@ def _input_of(member: SavedMember, graph: Graph, shape: list[int | None]) -> dic
     known = member.profile.spacing
     # The program is not told a new image's spacing, so it takes that of the training images.
     scale = [each / tier.spacing for each in known] if tier.spacing and known else [tier.scale or 1] * 2
-    window = reading.window or ([(0, reading.white_level)] if reading.white_level else None)
     return {
         "name": "images",
         "type": "uint8",
         "shape": shape,
         "images": str(reading),
         "bands": reading.bands,
-        "window": "each image's own" if reading.own_window else window,
+        "window": "each image's own" if reading.own_window else reading.window,
         "window_for_uint8": reading.windows_8_bits,
         "upright": reading.upright,
+        "types": sorted({kind.dtype for kind in member.profile.kinds}),
+        "sides": None if reading.by_window or config.data.scoring_size else usual_sides(member.profile.sizes),
+        "spacing": known,
         "size": tier.size,
         "scale": None if tier.size else scale,
         "downsample": tier.downsample,
@@ -101,7 +104,7 @@ def program_for(model: SavedModel) -> str:
     return _PROGRAMS.get_template("program.py.jinja").render(
         task=task,
         from_arrays=bool(reading.bands or reading.band_files) or reading.channels != 3,
-        has_window=bool(reading.window or reading.white_level),
+        has_window=bool(reading.window),
         reading=reading,
         methods={member.config.downsample for member in model.members},
         has_tiles=any(member.config.tiles.mode != "none" for member in model.members),

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cloudseg.added.seen import short_digests_seen
 from cloudseg.blending.choice import resolve
 from cloudseg.blending.printing import show_choice
 from cloudseg.config.schema import Config
@@ -14,7 +13,7 @@ from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.manifest import read_pack, write_manifest
 from cloudseg.packs.model_card import model_card
 from cloudseg.packs.onnx_check import check_agreement, real_images, stands_int8
-from cloudseg.packs.onnx_description import describe
+from cloudseg.packs.onnx_description import beyond_the_program, describe, program_for
 from cloudseg.packs.wheels import add_wheels
 from cloudseg.runs.names import is_pack
 from cloudseg.runs.run import Run
@@ -52,7 +51,7 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
     choice = resolve(request.runs, request.presence, request.fit_weights, request.trust_code)
     if len(choice.runs) > 1:
         show_choice(choice)
-    model = choice.model.on_any_machine().on_backend(request.backend)
+    model = choice.model.on_any_machine().as_asked(request.backend, any_values=True)
     in_torch = segmenter_of(model.on_any_machine("fp32").on_backend("torch"), "cpu", request.trust_code)
     with locked(out), building(out) as folder:
         members = [
@@ -65,7 +64,7 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
         write_manifest(folder, replace(model, members=members))
         if request.onnx:
             images = real_images(choice.runs[0], request.images, in_torch)
-            packed = read_pack(folder)
+            packed = read_pack(folder).as_asked(any_values=True)
             check_agreement(in_torch, segmenter_of(packed.on_backend("onnx"), "cpu", trust_code=True), images)
             if any(graph.int8 for member in members for graph in member.graphs):
                 in_int8 = segmenter_of(packed.on_backend("int8"), "cpu", trust_code=True)
@@ -79,6 +78,8 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
                 request.onnx or any(each.config.backbone.stored for each in members),
                 model.has_volumes,
             )
+        if request.onnx and not beyond_the_program(model):
+            write_text(folder / "predict.py", program_for(model))
         write_text(folder / "README.md", model_card(choice, replace(model, members=members), command_of))
         size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
         if out.exists():
@@ -123,7 +124,6 @@ def _packed(
         graphs=graphs,
         code_folder=folder / "code",
         code_digests=digests,
-        trained_on=sorted(short_digests_seen(run.folder)),
     )
 
 

@@ -1,6 +1,5 @@
 """The Budget: the work that fits the time limit, and the images that it has to cover."""
 
-import math
 from typing import NamedTuple
 
 from cloudseg.geometry.resize import Size
@@ -28,8 +27,3 @@ class Budget(NamedTuple):
 def scaled(size: Size, scale: float, multiple: int) -> Size:
     height, width = (multiple * max(1, round(length * scale / multiple)) for length in size)
     return height, width
-
-
-def side_of(size: Size) -> float:
-    """The side of a square of that area."""
-    return math.sqrt(size[0] * size[1])

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from cloudseg.config.target import Target
-from cloudseg.geometry.resize import Size, show_size
+from cloudseg.geometry.resize import Size, show_size, side_of
 from cloudseg.geometry.spacing import show_length
-from cloudseg.planning.budget import Budget, scaled, side_of
+from cloudseg.planning.budget import Budget, scaled
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
+from cloudseg.planning.question import flips_for
 from cloudseg.planning.schedule import plan_steps, plan_trained_folds
 from cloudseg.system.errors import warn
 
@@ -147,9 +148,12 @@ def _plan_tiles(plan: Plan, size: Size, has_one_size: bool, tile: int) -> Size:
 
 def _plan_views(plan: Plan, data: Fingerprint, window: Size, affordable: float) -> None:
     """Plan the augmentation, and the views that are averaged in prediction, of which `affordable` fit."""
-    hflip, vflip = not data.has_sides, not data.has_a_top
-    turns = hflip and vflip and data.upright < 0.1 and window[0] == window[1]
-    if vflip:
+    hflip, vflip = flips_for(plan, data)
+    may_turn = hflip and vflip and data.upright < 0.1 and "turn" not in data.unsafe and window[0] == window[1]
+    turns = bool(plan.value("augment.turn", may_turn))
+    if vflip and not hflip:
+        reason = "Left and right differ, so images are not mirrored."
+    elif vflip:
         reason = (
             "Masks lie any way up, so images are flipped and turned."
             if turns
@@ -159,7 +163,7 @@ def _plan_views(plan: Plan, data: Fingerprint, window: Size, affordable: float) 
         reason = (
             "Top and bottom differ, so images stay upright."
             if hflip
-            else "A mask's place matters, so nothing is flipped."
+            else "Left and right differ, as do top and bottom, so nothing is flipped."
         )
     settings = {
         "hflip": 0.5 * hflip,
@@ -172,7 +176,7 @@ def _plan_views(plan: Plan, data: Fingerprint, window: Size, affordable: float) 
         "contrast": 0.2,
     }
     plan.choose(reason, {f"augment.{name}": value for name, value in settings.items()})
-    if turns and affordable >= 8:
+    if hflip and vflip and turns and affordable >= 8:
         plan.choose("There is time to average eight views of each image.", {"predict.turns": True})
     elif hflip and affordable >= 2:
         both = vflip and affordable >= 4

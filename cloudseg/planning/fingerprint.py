@@ -1,6 +1,6 @@
 """The Fingerprint: what a planner needs to know of a data set. It is taken from a sample, in seconds, without torch."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,12 +8,15 @@ import cv2
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.finding.glance import spread
 from cloudseg.data.images.base import ImageSet
+from cloudseg.data.profile import is_one_scale
+from cloudseg.data.symmetry import unsafe_views
+from cloudseg.data.volumes.series import is_dicom
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.system.sampling import spread
 from cloudseg.system.threads import parallel_map
 
 STRIDES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
@@ -62,6 +65,8 @@ class Fingerprint:
     """The first image's spacing, which stands for all of them unless there is a `spacing`."""
     is_one_scale: bool = False
     """Whether the images differ in size or shape while their objects do not, as with crops of one scene."""
+    unsafe: Collection[str] = ()
+    """Those of `hflip`, `vflip` and `turn` that would change what a label means."""
     are_blocks: bool = False
     """Whether the images are the blocks of scenes."""
 
@@ -73,12 +78,17 @@ class Fingerprint:
     @property
     def has_a_top(self) -> bool:
         """Whether up and down differ. Frames of one scene share an asymmetry too, but then edges lie any way."""
-        return self.up_down > 0.1 or self.upright > 0.15 or (self.up_down > 0.03 and self.upright > 0.08)
+        return (
+            "vflip" in self.unsafe
+            or self.up_down > 0.1
+            or self.upright > 0.15
+            or (self.up_down > 0.03 and self.upright > 0.08)
+        )
 
     @property
     def has_sides(self) -> bool:
         """Whether left and right differ, as they do for a left and a right lung."""
-        return self.left_right > 0.1
+        return "hflip" in self.unsafe or self.left_right > 0.1
 
     def size_at(self, tier: Tier) -> Size:
         """The size that a median image gets."""
@@ -140,8 +150,16 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
         upright=float(abs(np.subtract(*found.edges.sum(axis=0))) / max(found.edges.sum(), 1)),
         spacing=spacing,
         even_spacing=catalog.entries[0].spacing,
+        unsafe=("hflip", "vflip", "turn") if is_of_a_body(catalog, images) else tuple(unsafe_views(catalog)),
         is_one_scale=_is_one_scale(sizes[rows], found.widths[:, present]),
     )
+
+
+def is_of_a_body(catalog: Catalog, images: ImageSet) -> bool:
+    """Whether the files are DICOM. A patient has a left, a right and a way up, whatever the classes are called."""
+    first = images.to_predict(catalog.ids[0]) if catalog.has_volumes else None
+    file = next(iter(first.files), None) if first else images.file(catalog.ids[0])
+    return bool(file and file.is_file() and is_dicom(file))
 
 
 def _common_spacing(training: Sequence[Spacing | None], test: Sequence[Spacing | None]) -> float | None:
@@ -153,13 +171,9 @@ def _common_spacing(training: Sequence[Spacing | None], test: Sequence[Spacing |
 
 
 def _is_one_scale(sizes: np.ndarray, widths: np.ndarray) -> bool:
-    """Photos of one kind of scene show larger objects where they are larger. The slope of that is near 1."""
-    image, label = np.nonzero(~np.isnan(widths))
-    sides = np.log(sizes.prod(axis=1))[image] / 2
-    if not len(sides) or sides.std() < 0.2:  # Their areas are alike. One size for all would squash differing shapes.
-        return bool(np.log(sizes[:, 0] / sizes[:, 1]).std() > 0.25)
-    against_the_class = (np.log(widths) - np.nanmean(np.log(widths), axis=0))[image, label]
-    return bool(np.polyfit(sides, against_the_class, 1)[0] < 0.5)
+    """Where the sizes do not tell, differing shapes count as one scale: one size for all would squash them."""
+    found = is_one_scale(np.sqrt(sizes.prod(axis=1)), widths)
+    return bool(np.log(sizes[:, 0] / sizes[:, 1]).std() > 0.25) if found is None else found
 
 
 def _measure(catalog: Catalog, row: int) -> _Measures:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudseg.geometry.resize import Size, show_size
-from cloudseg.planning.budget import Budget, scaled, side_of
+from cloudseg.geometry.resize import Size, show_size, side_of
+from cloudseg.planning.budget import Budget, scaled
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
+from cloudseg.planning.question import flips_for
 from cloudseg.planning.schedule import plan_steps, plan_trained_folds
 
 PATCH = 14
@@ -136,10 +137,10 @@ def plan_frozen(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     else:
         settings["trainer.weight_decay"] = 0.05
     plan_steps(plan, budget, seen / batch, settings)
-    hflip, vflip = not data.has_sides, not data.has_a_top
+    hflip, vflip = flips_for(plan, data)
     if not (hflip and vflip):
         plan.choose(
-            "A mask's place matters, so some flips are left out.",
+            "Sides differ, so some flips are left out.",
             {"augment.hflip": 0.5 * hflip, "augment.vflip": 0.5 * vflip},
         )
     if hflip:

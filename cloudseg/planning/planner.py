@@ -1,9 +1,8 @@
 """The planner: from a data set, a machine and some minutes to settings. docs/auto.md gives its rules."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import Config, needs_volumes
@@ -12,29 +11,27 @@ from cloudseg.config.volume_settings import check_volume_settings
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.builder import catalog_of_images
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import grouped_by
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.layout import Layout
 from cloudseg.data.problems import Problems
-from cloudseg.data.related.search import related_in_the_source
+from cloudseg.data.related.traces import traces_of
 from cloudseg.data.source import Source
-from cloudseg.data.split_names import VAL
 from cloudseg.data.volumes.series import are_slices
+from cloudseg.experiments.assignment import Assignment, assign_folds
+from cloudseg.geometry.resize import side_of
 from cloudseg.planning import frozen
-from cloudseg.planning.budget import Budget, side_of
+from cloudseg.planning.budget import Budget
 from cloudseg.planning.fine_tuning import plan_fine_tuning
 from cloudseg.planning.fingerprint import Fingerprint, fingerprint
 from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
-from cloudseg.planning.question import Split, plan_folds, plan_task
-from cloudseg.planning.scenes import of_blocks, plan_scene_folds
+from cloudseg.planning.question import plan_folds, plan_task
+from cloudseg.planning.scenes import of_blocks
 from cloudseg.planning.schedule import plan_stretch
 from cloudseg.planning.volumes import VolumeFingerprint, plan_slices, plan_volume_task
 from cloudseg.system.errors import blaming_the_image
 from cloudseg.system.threads import importing
-
-_COMPARED = 400
 
 
 def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> list[Choice]:
@@ -42,19 +39,21 @@ def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Sou
     with importing("torch"):
         catalog = accepted(source, source.catalog, [])
         test = layout.open_test_images(source.hashes, catalog.reading) if layout.has_test_images else None
-        data = VolumeFingerprint.of(catalog) if catalog.has_volumes else _fingerprint(catalog, source, test)
-        related = related_in_the_source(catalog, source.images, 5, config.cache.folder, _COMPARED)
-        own = set(layout.splits.members(VAL, catalog.ids))
-        split = Split(
-            grouped_by(config.data.group_pattern, catalog), np.array([name in own for name in catalog.ids]), related
+        data = (
+            VolumeFingerprint.of(catalog, source.images) if catalog.has_volumes else _fingerprint(catalog, source, test)
         )
+        # Volumes and scenes are looked at once they are stored. Their names and tags say enough for a plan.
+        is_large = catalog.has_volumes or catalog.has_scenes
+        traces = traces_of(catalog, None if is_large else source.images, config.data, config.cache.folder)
+        assign = partial(assign_folds, layout=layout, catalog=catalog, traces=traces)
+        assign(config)
     machine = measure_machine(
         replace(config.trainer, cpu_bf16=config.trainer.cpu_bf16 or "trainer.cpu_bf16" not in typed)
     )
     tests = len(test.ids) if test else 0
     if test and catalog.has_scenes:
         tests = catalog.as_many_as([entry.size for entry in catalog_of_images(test, Problems()).entries])
-    return choices_for(Plan(config, typed), data, split, machine, tests, bool(layout.sample))
+    return choices_for(Plan(config, typed), data, assign, machine, tests, bool(layout.sample))
 
 
 def _fingerprint(catalog: Catalog, source: Source, test: ImageSet | None) -> Fingerprint:
@@ -77,7 +76,12 @@ def as_volumes(config: Config, layout: Layout, source: Source) -> Choice | None:
 
 
 def choices_for(
-    plan: Plan, data: Fingerprint | VolumeFingerprint, split: Split, machine: Machine, test: int, has_sample: bool
+    plan: Plan,
+    data: Fingerprint | VolumeFingerprint,
+    assign: Callable[[Config], Assignment],
+    machine: Machine,
+    test: int,
+    has_sample: bool,
 ) -> list[Choice]:
     given = plan.given
     if isinstance(data, VolumeFingerprint):
@@ -85,9 +89,10 @@ def choices_for(
     else:
         target = plan_task(plan, data, has_sample)
     images = data.images
-    folds = plan_scene_folds(plan, split.catalog) if split.catalog.has_scenes else plan_folds(plan, split)
+    assignment = plan_folds(plan, assign)
+    folds = assignment.count
     predicted = test * (int(given.predict.submit) + int(given.data.test not in (None, NO_TEST)))
-    held_out = images // folds if folds > 1 else int(split.validation.sum()) or images // 5
+    held_out = images // folds if folds > 1 else assignment.held_out
     budget = Budget(machine, given.trainer.max_minutes or MINUTES, max(held_out, 1), predicted, folds)
     share = 1 / folds if folds > 1 else held_out / images
     if isinstance(data, VolumeFingerprint):
@@ -95,10 +100,6 @@ def choices_for(
     else:
         plan_stretch(plan, share, _plan_recipe(plan, data, target, budget))
         _plan_loss_and_rule(plan, data, target)
-        if not data.are_blocks and given.data.frames == 1:
-            plan.choose(
-                "A far larger image is predicted at the training scale, window by window.", {"predict.slide": True}
-            )
     plan.choose(
         "No time goes on scores between epochs, and bf16 is used where it is faster.",
         {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},

@@ -8,18 +8,20 @@ import numpy as np
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.finding.glance import spread
-from cloudseg.geometry.grid import Grid, show_shape
+from cloudseg.data.images.base import ImageSet
+from cloudseg.geometry.grid import Grid, show_shape, thick_axis
 from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.geometry.spacing import show_voxel
 from cloudseg.planning.budget import Budget
 from cloudseg.planning.fine_tuning import CHANNELS, ENOUGH_STEPS, FLOPS, LEAST_CROPS, WIDTH
+from cloudseg.planning.fingerprint import is_of_a_body
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.schedule import plan_steps, plan_trained_folds
+from cloudseg.system.sampling import spread
 
 _MEASURED = 30
 _THICK = 2
-"""Slices are thick if they lie this many times further apart than their pixels."""
+"""Without a spacing, slices are taken to be thick if a side has this many times more pixels than there are slices."""
 _SAME_SPACING = 1.1
 _LEAST_SIDE = 128
 _PREDICTING = 0.25
@@ -49,7 +51,7 @@ class VolumeFingerprint:
     """Whether the files say which way up they lie, as scans of people do."""
 
     @staticmethod
-    def of(catalog: Catalog) -> "VolumeFingerprint":
+    def of(catalog: Catalog, images: ImageSet) -> "VolumeFingerprint":
         grids = [entry.grid for entry in catalog.entries if entry.grid]
         is_known = all(each.spacing for each in grids)
         steps = np.array([each.steps if is_known else (1, 1, 1) for each in grids])
@@ -72,7 +74,7 @@ class VolumeFingerprint:
             width=float(1 / np.mean(np.reciprocal(widths or [extent.min()]))),
             share=float(np.mean(shares, axis=0).min()),
             filled=tuple(np.mean(filled, axis=0).tolist()),
-            is_oriented=any(each.columns_first or each.turn.flips for each in grids),
+            is_oriented=is_of_a_body(catalog, images) or any(each.columns_first or each.turn.flips for each in grids),
         )
 
 
@@ -142,9 +144,7 @@ def _plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget) -> tuple[lis
     usual = data.usual
     steps = np.array(usual.steps, float)
     coarse = int(steps.argmax())
-    is_thick = (
-        steps[coarse] >= _THICK * np.median(steps) if usual.spacing else _THICK * usual.shape[0] < min(usual.shape[1:])
-    )
+    is_thick = thick_axis(steps) is not None if usual.spacing else _THICK * usual.shape[0] < min(usual.shape[1:])
     # The work of predicting every slice along one axis, where tiles overlap, over the time that there is for it.
     load = (budget.held_out + budget.test) * math.prod(usual.shape) * 1.5 * FLOPS[4] / (_PREDICTING * budget.flops)
     scale = min(1, max(WIDTH * np.median(steps) / data.width, _LEAST_SIDE / np.median(usual.shape)))

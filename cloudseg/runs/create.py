@@ -2,21 +2,18 @@
 
 import re
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from cloudseg.config.contents import Contents
-from cloudseg.config.hashing import hashes_of
+from cloudseg.config.hashing import hashed_settings, hashes_of
 from cloudseg.config.own_code import code_contents
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.holdout import Holdout
 from cloudseg.data.stores.store import Store
-from cloudseg.runs import v1
 from cloudseg.runs.fold import NOTHING_HELD_OUT
-from cloudseg.runs.folder import RunFolder, whole_folders, write_config, write_definition
+from cloudseg.runs.folder import RunFolder, write_definition, write_settings
 from cloudseg.runs.own_code import keep_code
 from cloudseg.runs.records import Identity
 from cloudseg.runs.run import Run
@@ -26,48 +23,37 @@ from cloudseg.system.files import advising, is_whole, locked
 from cloudseg.system.plugins import is_import_path
 
 
-def find_or_create(
-    config: Config,
-    store: Store,
-    catalog: Catalog,
-    folds: np.ndarray,
-    added: Contents,
-    same_predictions: Callable[[Path], bool],
-) -> Run:
+def find_or_create(config: Config, store: Store, catalog: Catalog, holdout: Holdout, added: Contents) -> Run:
     """The run of this experiment on this data: the one that exists, or a new one. Damaged records are written again.
 
-    Args:
-        added: has the hashes of what `data.extra` and `data.pseudo` point to.
-        same_predictions: says whether the model's code, as it is now, gives the predictions stored in a run folder.
+    `added` has the hashes of what `data.extra` and `data.pseudo` point to.
     """
-    contents = _contents(config, store.channels, catalog, added)
-    split_hash = digest_of(folds.tolist())
+    contents = _contents(config, catalog, added)
+    hashes = hashes_of(config, contents, catalog.digest, holdout.digest)
     output = Path(config.output).expanduser()
-    released = contents.without_code(v1.UNHASHED_CODE)
-    if released != contents:
-        old = next(whole_folders(output, hashes_of(config, released, catalog.digest, split_hash).run), None)
-        if old and v1.has_this_code(old, config, same_predictions):
-            contents = released
-    hashes = hashes_of(config, contents, catalog.digest, split_hash)
     path = next(output.glob(f"*-{hashes.run[:10]}"), output / f"{_readable_name(config, contents)}-{hashes.run[:10]}")
     with advising("Name it with output=FOLDER."), locked(path / "run"):
-        new = not (path / "run.json").exists()
         found = RunFolder(path) if is_whole(lambda: RunFolder(path)) else None  # A newer format is refused here.
-        if found and config.trainer.backend == "auto" and is_whole(lambda: found.config):
-            config = config.with_backend(found.config.trainer.backend)  # A run that has used torch alone stays so.
-        write_config(path, config)
+        write_settings(path, config.to_dict())
         if not (found and is_whole(lambda: (found.config, found.catalog, found.folds))):
             created = found.identity.created if found else time.time()
-            identity = Identity(created, *hashes, catalog.digest, split_hash, contents, store.prepare_seconds)
-            write_definition(path, identity, catalog, folds)
+            identity = Identity(
+                created,
+                hashes.run,
+                hashes.training,
+                catalog.digest,
+                holdout.digest,
+                contents,
+                store.prepare_seconds,
+                hashed_settings(config),
+            )
+            write_definition(path, identity, catalog, holdout)
         run = Run(path)
         keep_code(run.folder, config)
-    if new:
-        v1.name_superseded(run.folder, whole_folders(output))
     return run
 
 
-def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) -> Contents:
+def _contents(config: Config, catalog: Catalog, added: Contents) -> Contents:
     weights = config.backbone.weights
     if weights and not Path(weights).is_file():
         raise CloudsegError(f"backbone.weights: {weights} is not a file. Give a .safetensors or .pth file.")
@@ -78,9 +64,8 @@ def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) 
     return replace(
         added,
         full=config.fold == str(NOTHING_HELD_OUT),
-        normalisation=v1.normalisation_mark(config, channels),
         backbone_weights=file_digest(Path(weights))[:10] if weights else None,
-        init_from=Run(start).identity.training_hash[:10] if start else None,
+        init_from=_weights_hash(Run(start)) if start else None,
         max_minutes=config.trainer.max_minutes if config.trainer.epochs == "auto" else None,
         stretch=config.trainer.final_stretch or None,
         spacing=digest_of([entry.spacing for entry in catalog.entries])[:10] if config.tier.spacing else None,
@@ -90,6 +75,11 @@ def _contents(config: Config, channels: int, catalog: Catalog, added: Contents) 
         objects=objects if catalog.target.separates_objects else None,
         metric_objects=None if catalog.target.separates_objects else objects,
     )
+
+
+def _weights_hash(run: Run) -> str:
+    weights, cuts = run.identity.training_hash, run.folder.cuts
+    return (digest_of([weights, cuts]) if cuts else weights)[:10]
 
 
 def _readable_name(config: Config, contents: Contents) -> str:

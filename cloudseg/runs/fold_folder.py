@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import safe_open
 
-from cloudseg.runs import v1
+from cloudseg.runs.migrations.records import with_score
 from cloudseg.system.digests import file_digest
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import csv_text, read_json, reading, write_json, write_text
@@ -34,7 +34,25 @@ class FoldFolder:
     @property
     def final(self) -> "FoldFolder":
         """The folder of the model that predicts new images. Scores and later folds never use the stretch."""
-        return self.stretch or self
+        return self.stretch if self.stretch and not self.cut else self
+
+    @property
+    def cut(self) -> tuple[int, int] | None:
+        """If a time limit ended its training: the steps that its model has had, and those of the whole schedule."""
+        path = self.path / "cut.json"
+        with reading(path, "Delete it, and the fold's model."):
+            return tuple(read_json(path, VERSION, "")["steps"]) if path.exists() else None
+
+    def note_cut(self, steps: tuple[int, int] | None) -> None:
+        if steps:
+            write_json(self.path / "cut.json", VERSION, {"steps": steps})
+        else:
+            (self.path / "cut.json").unlink(missing_ok=True)
+
+    @property
+    def has_its_weights(self) -> bool:
+        """Whether its own model has had the whole schedule."""
+        return self.model.exists() and not self.cut
 
     @property
     def model(self) -> Path:
@@ -70,7 +88,13 @@ class FoldFolder:
 
     @property
     def finished(self) -> bool:
+        """Whether it has a model to predict with, and a score."""
         return self.is_scored and self.final.is_scored
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether nothing is left to train."""
+        return self.finished and not self.final.cut
 
     @contextmanager
     def recording_failure(self) -> Iterator[None]:
@@ -120,4 +144,4 @@ class FoldFolder:
             ]
             if not text.endswith("\n") or not rows or len(rows) != (epochs or len(rows)):
                 raise ValueError("it is cut")
-            return [v1.with_score(row) | {"seconds": float(row["seconds"])} for row in rows]
+            return [with_score(row) | {"seconds": float(row["seconds"])} for row in rows]

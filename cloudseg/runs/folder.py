@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 import yaml
 
-from cloudseg.config.contents import Contents
-from cloudseg.config.hashing import Hashes, hashes_of
+from cloudseg.config.hashing import hashed_settings
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
-from cloudseg.runs import v1
+from cloudseg.data.holdout import UNUSED, Holdout
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import REMAKE, RESTORE, FoldFolder
+from cloudseg.runs.migrations.records import upgraded_catalog, upgraded_counts, upgraded_examples, upgraded_summary
+from cloudseg.runs.migrations.settings import hash_of_version_1, upgraded_settings
 from cloudseg.runs.records import Examples, Identity, KeptRule, Label
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.families import RuleFamily
@@ -25,9 +26,21 @@ from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.summary import Summary
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.files import Damaged, csv_text, is_whole, read_json, reading, write_json, write_text, writing
+from cloudseg.system.files import (
+    Damaged,
+    csv_text,
+    is_whole,
+    read_json,
+    read_versioned,
+    reading,
+    write_json,
+    write_text,
+    writing,
+)
 
 VERSION = 1
+RUN_VERSION = 2
+"""That of `run.json`, which `config.yaml` and `folds.csv` go by too."""
 T = TypeVar("T")
 
 
@@ -39,20 +52,23 @@ def read_label(folder: Path) -> Label:
     return Label()
 
 
-def write_definition(path: Path, identity: Identity, catalog: Catalog, folds: np.ndarray) -> None:
+def write_definition(path: Path, identity: Identity, catalog: Catalog, holdout: Holdout) -> None:
     """Write the files that make a folder a run. `run.json` comes last, since it is what marks a run."""
     catalog.save(path / "labels.jsonl")
-    write_text(path / "folds.csv", csv_text([("image", "fold"), *zip(catalog.ids, folds.tolist())]))
-    write_json(path / "run.json", VERSION, identity.to_dict())
+    listed = [(name, fold) for name, fold in zip(catalog.ids, holdout.folds.tolist()) if fold != UNUSED]
+    write_text(path / "folds.csv", csv_text([("image", "fold"), *listed]))
+    if record := holdout.to_dict():
+        write_json(path / "relatives.json", VERSION, record)
+    write_json(path / "run.json", RUN_VERSION, identity.to_dict())
 
 
-def write_config(path: Path, config: Config) -> None:
-    write_text(path / "config.yaml", yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True))
+def write_settings(path: Path, values: dict[str, Any]) -> None:
+    write_text(path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
 
 
-def whole_folders(output: Path, run_hash: str = "") -> Iterator["RunFolder"]:
-    """The runs in `output` that can be opened: all of them, or those whose folders are named for a hash."""
-    for file in sorted(output.glob(f"*-{run_hash[:10]}/run.json" if run_hash else "*/run.json")):
+def whole_folders(output: Path) -> Iterator["RunFolder"]:
+    """The runs in `output` that can be opened."""
+    for file in sorted(output.glob("*/run.json")):
         try:
             folder = RunFolder(file.parent)
         except CloudsegError:
@@ -72,7 +88,9 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.identity = self._read("run.json", Identity.from_dict)
+        self._version, self._record = read_versioned(path / "run.json", RUN_VERSION, REMAKE)
+        with reading(path / "run.json", REMAKE):
+            self.identity = Identity.from_dict({"settings": {}} | self._record if self._version == 1 else self._record)
         self.submission = path / "submission.csv"
         self.predictions = path / "predictions"
         """The labels of test volumes."""
@@ -103,13 +121,25 @@ class RunFolder:
     # What the run is.
 
     @cached_property
+    def stored_settings(self) -> dict[str, Any]:
+        """The content of `config.yaml`, in the keys of the release that wrote it."""
+        with reading(self.path / "config.yaml", REMAKE):
+            return dict(yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader))
+
+    @cached_property
     def config(self) -> Config:
+        stored, identity = self.stored_settings, self.identity
         with reading(self.path / "config.yaml", REMAKE):
             try:
-                config = Config.from_dict(yaml.load((self.path / "config.yaml").read_bytes(), yaml.CSafeLoader))
+                config = Config.from_dict(upgraded_settings(stored) if self._version == 1 else stored)
             except CloudsegError as error:
                 raise ValueError(error) from error
-            if self.hashes_under(config, self.identity.contents).run != self.identity.hash:
+            if self._version == 1:
+                is_its_own = hash_of_version_1(stored, self._record) == identity.hash
+            else:
+                found = hashed_settings(config)
+                is_its_own = digest_of(found | identity.settings) == digest_of(found)
+            if not is_its_own:
                 raise ValueError("these are not the settings that were trained with")
         return config
 
@@ -121,23 +151,37 @@ class RunFolder:
                 raise ValueError("these are not the labels that were trained on")
             if not digest_of(catalog.reading.choices).startswith(self.identity.contents.reading or ""):
                 raise ValueError("this is not how the training images were read")
-        return catalog
+        return upgraded_catalog(catalog, self.stored_settings) if self._version == 1 else catalog
 
     @cached_property
-    def folds(self) -> np.ndarray:
-        """The fold of each image in the catalog."""
+    def holdout(self) -> Holdout:
+        relatives = self.path / "relatives.json"
+        record = read_json(relatives, VERSION, REMAKE) if relatives.exists() else {}
         with (
             reading(self.folds_file, REMAKE),
             self.folds_file.open(encoding="utf-8", errors="replace", newline="") as file,
         ):
-            folds = [int(row["fold"]) for row in csv.DictReader(file)]
-            if digest_of(folds) != self.identity.split_hash:
+            holdout = Holdout.from_dict([int(row["fold"]) for row in csv.DictReader(file)], record)
+            if holdout.digest != self.identity.split_hash:
                 raise ValueError("these are not the folds that were trained on")
-        return np.array(folds)
+        return holdout
 
-    def hashes_under(self, config: Config, contents: Contents) -> Hashes:
-        """The hashes of a run on the same data and folds."""
-        return hashes_of(config, contents, self.identity.data_hash, self.identity.split_hash)
+    @property
+    def folds(self) -> np.ndarray:
+        """The fold of each image in the catalog."""
+        return self.holdout.folds
+
+    def same_experiment(self) -> Iterator["RunFolder"]:
+        """The other runs beside this one with its settings and data. They may hold out other images, or none."""
+
+        def data_of(run: RunFolder) -> object:
+            return run.identity.data_hash, replace(run.identity.contents, full=False)
+
+        for other in whole_folders(self.path.absolute().parent):
+            if other.identity.hash != self.identity.hash and data_of(other) == data_of(self):
+                with suppress(CloudsegError):
+                    if hashed_settings(other.config) == hashed_settings(self.config):
+                        yield other
 
     @cached_property
     def family(self) -> RuleFamily:
@@ -181,7 +225,22 @@ class RunFolder:
 
     def unseen_by(self, fold: Fold) -> Fold:
         """The fold whose images the final model of `fold` has not learned from."""
-        return NOTHING_HELD_OUT if self.fold(fold).stretch else fold
+        folder = self.fold(fold)
+        return fold if folder.final is folder else NOTHING_HELD_OUT
+
+    @property
+    def has_stretched(self) -> bool:
+        """Whether a model that predicts has gone on to learn from the images that it was scored on."""
+        return any(self.unseen_by(fold) != fold for fold in self.finished)
+
+    @property
+    def cuts(self) -> dict[str, tuple[int, int]]:
+        """The steps done and planned of each model that a time limit cut short, by what its fold is called."""
+        return {
+            str(fold) if self.unseen_by(fold) == fold else f"{fold}'s final stretch": cut
+            for fold in self.finished
+            if (cut := self.fold(fold).final.cut)
+        }
 
     @property
     def started(self) -> list[Fold]:
@@ -231,7 +290,7 @@ class RunFolder:
         """A run beside this one that has already trained the same weights for `fold`."""
         for twin in self.twins():
             with suppress(Damaged):
-                if twin.fold(fold).finished and twin.epochs == self.epochs:
+                if twin.fold(fold).is_complete and twin.epochs == self.epochs:
                     twin.fold(fold).verify_model()
                     twin.fold(fold).final.verify_model()
                     return twin
@@ -260,16 +319,16 @@ class RunFolder:
         """The scores and the fitted rule, once there are any."""
         if not self.summary_file.exists():
             return None
-        return self._read_with_rule(lambda values: Summary.from_dict(v1.upgraded_summary(values)))
+        return self._read_with_rule(lambda values: Summary.from_dict(upgraded_summary(values)))
 
     @property
     def counts(self) -> ThresholdCounts:
         """The counts of the held-out images of the scored folds."""
-        return ThresholdCounts.load(self.counts_file, REMAKE, v1.upgraded_counts)
+        return ThresholdCounts.load(self.counts_file, REMAKE, upgraded_counts)
 
     @property
     def examples(self) -> Examples:
-        return self._read("examples.json", lambda values: Examples.from_dict(v1.upgraded_examples(values)))
+        return self._read("examples.json", lambda values: Examples.from_dict(upgraded_examples(values)))
 
     def write_scores(self, counts: ThresholdCounts, examples: Examples, summary: Summary) -> None:
         counts.save(self.counts_file)

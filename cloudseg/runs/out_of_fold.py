@@ -11,7 +11,8 @@ from cloudseg.data.listing import Finder
 from cloudseg.geometry.resize import DownsampleMethod, Size
 from cloudseg.scoring.brier import brier
 from cloudseg.scoring.evidence import Truth
-from cloudseg.scoring.metrics import DICE, points_of, scores_or_nan
+from cloudseg.scoring.marks import image_dice
+from cloudseg.scoring.metrics import DICE, scores_or_nan
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import CloudsegError
@@ -78,7 +79,7 @@ def image_table(scores: Scores) -> "pd.DataFrame":
     columns = {
         "fold": scores.folds,
         "score": scores_or_nan(scores.metric, scores.points),
-        "dice": DICE.score(points_of(DICE, scores.areas)),
+        "dice": image_dice(scores.catalog, scores.areas),
         **{f"score[{name}]": values for name, values in zip(scores.catalog.classes, by_class.T)},
     }
     return pd.DataFrame(columns, pd.Index(scores.catalog.ids, name="image"))

@@ -1,121 +1,75 @@
-"""Keeping a command's output from replacing what the user gave us.
+"""The rule for every file that a user may have made or mended: it is replaced only if cloudseg wrote it, unchanged.
 
-An earlier output is safe to replace. Near the user's data, where a label could have the same name, that has to be
-known, so the cache keeps the hashes of what cloudseg has written.
+Each folder that cloudseg writes such files to has a hidden record of their names and hashes, which moves with it.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache, cached_property
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import count
 from pathlib import Path
 
-from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.schema import CacheConfig
-from cloudseg.data import locate
-from cloudseg.data.layout import discover
-from cloudseg.runs.names import is_pack
-from cloudseg.system.digests import digest_of, file_digest
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.digests import file_digest
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.files import writing
 
-_OUTPUT_WORDS = re.compile(r"out|outputs?|sub|submi\w+|preds?|predict\w*|errors|overlays|blend|ensemble")
-_LABEL_WORDS = re.compile(r"masks?|labels?|ann|annot\w*|truth|gt")
+RECORD = ".cloudseg-written"
 
 
-def _has_word(name: str, words: re.Pattern[str]) -> bool:
-    return any(map(words.fullmatch, re.findall("[a-z]+", name.lower())))
+def _recorded(folder: Path) -> dict[str, str]:
+    """The last hash that was noted for each name."""
+    found = {}
+    with suppress(OSError):
+        for line in (folder / RECORD).read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # A line may be cut, and its file then counts as the user's.
+                name, digest = json.loads(line)
+                found[name] = digest
+    return found
 
 
-def _is_an_outputs_name(name: str) -> bool:
-    return _has_word(name, _OUTPUT_WORDS) and "sample" not in name.lower()
+def note_written(file: Path) -> None:
+    """Record a file that has just been written."""
+    with writing(file.parent / RECORD), (file.parent / RECORD).open("a", encoding="ascii") as record:
+        record.write(json.dumps([file.name, file_digest(file)]) + "\n")
+
+
+def not_ours(files: Iterable[Path]) -> list[Path]:
+    """Those of some files that exist, and that cloudseg did not write as they are."""
+    recorded = cache(_recorded)
+    existing = (file for file in files if file.is_file())
+    return [file for file in existing if recorded(file.parent).get(file.name) != file_digest(file)]
+
+
+@contextmanager
+def in_place_of_ours(file: Path) -> Iterator[None]:
+    """For a file whose name the user did not choose, such as a report. One of theirs by that name is renamed."""
+    if not_ours([file]):
+        names = (file.with_name(f"kept-{number}-{file.name}") for number in count(1))
+        with writing(file):
+            kept = file.rename(next(name for name in names if not name.exists()))
+        warn(f"{file} was not as cloudseg wrote it, so it is kept as {kept.name}.")
+    yield
+    if file.exists():
+        note_written(file)
 
 
 class Output:
-    """The file or folder that a command writes to.
+    """What a command may replace among the files that the user named. `inputs` are the files that it reads."""
 
-    Args:
-        trained_on: the data of the runs that the command uses.
-        inputs: the files that the command reads.
-    """
-
-    def __init__(
-        self, path: Path, overwrite: bool, trained_on: Sequence[DataConfig], inputs: Iterable[Path] = ()
-    ) -> None:
-        self.path = path.resolve()
+    def __init__(self, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
         self.overwrite = overwrite
-        self.data = [each for data in trained_on for each in _with_extra(data) if each.root]
-        self.roots = {Path(each.root or "").resolve() for each in self.data}
         self.inputs = {each.resolve() for each in inputs}
-        self.input_folders = {each.parent for each in self.inputs}
-        self._ledger = CacheConfig().folder / "outputs-v1" / digest_of(str(self.path))[:16]
-        self._may_hold_labels = cache(self._is_among_data)
 
     def check(self, files: Iterable[Path]) -> None:
-        """Refuse to go on if any of these files exists and may be the user's own."""
+        """Refuse to go on if any of these files may be the user's own."""
         if self.overwrite:
             return
-        found = {file: why for file in files if file.is_file() and (why := self._why_it_stays(file.resolve()))}
-        if found:
+        existing = [file for file in files if file.is_file()]
+        read = [file for file in existing if file.resolve() in self.inputs]
+        if found := read or not_ours(existing):
+            why = "this command reads" if read else "cloudseg did not write, or that changed since"
             raise CloudsegError(
-                f"This would overwrite {counted(len(found), 'file')} that {next(iter(found.values()))}: "
-                f"{some(found, 3)}. Name another place, or add --overwrite. Nothing was written."
+                f"This would overwrite {counted(len(found), 'file')} that {why}: {some(found, 3)}. Name another "
+                "place, or add --overwrite. Nothing was written."
             )
-
-    def note(self, file: Path) -> None:
-        """Remember a file that has just been written."""
-        with suppress(OSError):
-            self._ledger.parent.mkdir(parents=True, exist_ok=True)
-            with self._ledger.open("a") as ledger:
-                ledger.write(file_digest(file) + "\n")
-
-    @cached_property
-    def _written(self) -> set[str]:
-        return set(self._ledger.read_text(errors="replace").split()) if self._ledger.is_file() else set()
-
-    @cached_property
-    def _trained_on(self) -> set[Path]:
-        return {file.resolve() for data in self.data for file in _label_files(data)}
-
-    def _why_it_stays(self, file: Path) -> str | None:
-        if file in self.inputs:
-            return "this command reads"
-        if file in self._trained_on:
-            return "the model's data set has"
-        suspect = self._is_a_table_among_data(file) if file == self.path else self._may_hold_labels(file.parent)
-        return "cloudseg did not write, among your data" if suspect and file_digest(file) not in self._written else None
-
-    def _is_a_table_among_data(self, file: Path) -> bool:
-        if _is_an_outputs_name(file.name):
-            return False
-        in_a_model = any((folder / "run.json").exists() or is_pack(folder) for folder in file.parents[:2])
-        above_images = any(file.parent in (folder, *folder.parents[:2]) for folder in self.input_folders)
-        return in_a_model or above_images or any(map(file.is_relative_to, self.roots))
-
-    def _is_among_data(self, folder: Path) -> bool:
-        if folder in self.input_folders:
-            return True
-        for images in self.input_folders:
-            # The masks of `images/val` may be in `masks/val`, or in a folder for each class below that.
-            differences = [ours for ours, theirs in zip(folder.parts, images.parts) if ours != theirs]
-            mirrors = len(differences) == 1 and len(folder.parts) - len(images.parts) in (0, 1)
-            inside = folder.is_relative_to(images) and _has_word(folder.relative_to(images).parts[0], _LABEL_WORDS)
-            if inside or (mirrors and not _is_an_outputs_name(differences[0])):
-                return True
-        below_roots = (folder.relative_to(root).parts for root in self.roots if folder.is_relative_to(root))
-        return any(not any(map(_is_an_outputs_name, parts)) for parts in below_roots)
-
-
-def _with_extra(data: DataConfig) -> Iterator[DataConfig]:
-    yield data
-    for folder in data.extra or ():
-        yield replace(data, root=folder, validation=None, **locate.carried_to(Path(folder), data, locate.USUAL))
-
-
-def _label_files(data: DataConfig) -> Iterator[Path]:
-    """A data set's labels, folds and sample, as far as they are on this machine."""
-    for part in locate.USUAL:
-        with suppress(CloudsegError, OSError):
-            yield from filter(None, [locate.find(data, part)])
-    with suppress(CloudsegError, OSError):
-        yield from discover(data).labels.files if not data.source else ()

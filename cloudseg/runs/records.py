@@ -16,6 +16,7 @@ _IDENTITY_ON_DISK = {
     "split_hash": "split",
     "contents": "extras",
     "prepare_seconds": "prepare_seconds",
+    "settings": "settings",
 }
 
 
@@ -32,6 +33,8 @@ class Identity:
     split_hash: str
     contents: Contents
     prepare_seconds: float
+    settings: dict[str, Any]
+    """The settings that the hash covers. With these, `config.yaml` can be checked whatever keys are added later."""
 
     def to_dict(self) -> dict[str, Any]:
         return to_disk(self, _IDENTITY_ON_DISK) | {"extras": self.contents.to_dict()}

@@ -23,7 +23,7 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -179,7 +179,7 @@ class Run:
         if not self.holds_out:
             raise CloudsegError(f"{self.path} has no score: fold=full holds nothing out. Name its run with fold=all.")
         if not self.folder.summary:
-            raise CloudsegError(f"{self.path} has no score yet. Run its training command again to finish it.")
+            raise CloudsegError(f"{self.path} has no score yet. Finish it with `cloudseg train --resume`.")
         return self
 
     @property
@@ -196,9 +196,16 @@ class Run:
         counts = counts[np.isin(self.folds[counts.rows], folds)]
         held_out = self.catalog.take(counts.rows)
         rule = self.config.rule
-        return Scores(
-            counts, held_out, self.folds[counts.rows], self.metric, rule.at_least_one, self.folder.family, rule.caution
-        )
+        fitting = rule.at_least_one, self.folder.family, rule.caution
+        leaked = np.isin(counts.rows, self.folder.holdout.leaked)
+        return Scores(counts, held_out, self.folds[counts.rows], self.metric, *fitting, leaked)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What its score is not true of."""
+        cuts = [f"fold {fold} after step {step:,} of {steps:,}" for fold, (step, steps) in self.folder.cuts.items()]
+        short = [f"The time limit ended {some(cuts)}. The model and the score are from those steps."] if cuts else []
+        return [*filter(None, [self.folder.holdout.scope]), *short]
 
     @property
     def dropped(self) -> bool:

@@ -1,7 +1,8 @@
 """A SavedModel: what prediction needs of one or more finished runs, in their folders or in a pack."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,13 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.pictures import Colour, colours_of
 from cloudseg.data.profile import ImageProfile
-from cloudseg.runs import v1
+from cloudseg.data.related.traces import Traces
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
+from cloudseg.runs.look import held_out_look
+from cloudseg.runs.seen import all_seen
+from cloudseg.scoring.look import Look
 from cloudseg.scoring.rule import Rule
 
 
@@ -51,8 +55,11 @@ class SavedMember:
     mask_weight: int = 1
     presence_weight: int = 1
     profile: ImageProfile = field(default_factory=ImageProfile)
-    trained_on: Sequence[str] | None = None
-    """In a pack: the start of the hash of each image that it has learned from. A run has its own records of those."""
+    seen: Callable[[], Traces | None] = lambda: None
+    """Gives what it has learned from, unless it is a pack that does not say."""
+
+    look: Callable[[], Look | None] = lambda: None
+    """Gives what its predictions usually look like, if that is known."""
 
     @property
     def stack_size(self) -> int:
@@ -72,9 +79,18 @@ class SavedMember:
     @staticmethod
     def with_weights(run: RunFolder, weights: list[FoldWeights]) -> "SavedMember":
         profile = ImageProfile.of(run.catalog, run.config.data)
-        reading = replace(run.catalog.reading, white_level=run.config.data.white_level)
         code = run.code_folder, run.code_digests
-        return SavedMember(run.path, run.config, reading, weights, [], *code, profile=profile)
+        return SavedMember(
+            run.path,
+            run.config,
+            run.catalog.reading,
+            weights,
+            [],
+            *code,
+            profile=profile,
+            seen=partial(all_seen, run),
+            look=partial(held_out_look, run),
+        )
 
 
 def _verified(run: RunFolder, fold: Fold, folder: FoldFolder) -> FoldWeights:
@@ -95,13 +111,27 @@ class SavedModel:
     """Whether its metric counts objects."""
     legend: dict[str, str] = field(default_factory=dict)
     """What each value meant in its labels, if those were mask files."""
+    palette: dict[str, str] = field(default_factory=dict)
+    categories: dict[str, str] = field(default_factory=dict)
+    """These two are as in a Catalog."""
     slide: bool | None = None
     """Whether it is slid over larger images, if the user has said. Else `predict.slide` decides."""
+    any_values: bool = False
+    """Whether it predicts images whose values seem to be in another unit."""
 
     @staticmethod
     def of(catalog: Catalog, members: list[SavedMember], rule: Rule, by_objects: bool) -> "SavedModel":
         """The model of runs that were trained on `catalog`."""
-        return SavedModel(catalog.classes, members, rule, catalog.order, by_objects, v1.legend_of(catalog))
+        return SavedModel(
+            catalog.classes,
+            members,
+            rule,
+            catalog.order,
+            by_objects,
+            catalog.legend,
+            catalog.palette,
+            catalog.categories,
+        )
 
     @property
     def config(self) -> Config:
@@ -110,7 +140,7 @@ class SavedModel:
 
     @property
     def colours(self) -> list[Colour]:
-        return colours_of(self.classes, self.legend)
+        return colours_of(self.classes, self.legend, self.palette)
 
     @property
     def has_volumes(self) -> bool:
@@ -127,8 +157,9 @@ class SavedModel:
             return self
         return replace(self, members=[replace(each, config=each.config.with_backend(backend)) for each in self.members])
 
-    def sliding(self, slide: bool | None) -> "SavedModel":
-        return replace(self, slide=slide)
+    def as_asked(self, backend: str | None = None, slide: bool | None = None, any_values: bool = False) -> "SavedModel":
+        """This model under the options of `cloudseg.load`."""
+        return replace(self.on_backend(backend), slide=slide, any_values=any_values)
 
     def on_any_machine(self, precision: str = "auto") -> "SavedModel":
         """This model, free to choose its device."""

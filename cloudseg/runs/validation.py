@@ -2,9 +2,9 @@
 
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from cloudseg.runs.folder import RunFolder, whole_folders
+from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.records import KeptRule
 from cloudseg.system.errors import CloudsegError, counted, warn
 
@@ -57,9 +57,8 @@ Validation = HeldOut | Borrowed | NotValidated
 def validation_of(run: RunFolder) -> Validation:
     if not run.identity.contents.full:
         return HeldOut(run)
-    wanted = run.hashes_under(run.config, replace(run.identity.contents, full=False)).run
-    for other in whole_folders(run.path.absolute().parent, wanted):
+    for other in sorted(run.same_experiment(), key=lambda each: each.identity.split_hash != run.identity.split_hash):
         with suppress(CloudsegError):
-            if other.identity.hash == wanted and other.summary:
+            if other.summary:
                 return Borrowed(other)
     return NotValidated(run)

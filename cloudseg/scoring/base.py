@@ -74,12 +74,12 @@ class Metric(ABC):
         """The score for points that were summed over images, (..., classes, 2). The result has the shape (...).
 
         By default it is each class's share of its possible points, averaged over the classes. A class with no
-        possible points scores 1.
+        possible points is left out.
 
         Args:
             totals: the points earned and the points possible, along the last axis.
         """
-        return np.asarray(share_of(*np.moveaxis(totals, -1, 0)).mean(axis=-1))
+        return mean_of_present(totals)
 
 
 def share_of(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

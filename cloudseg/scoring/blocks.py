@@ -6,7 +6,7 @@ Those counts are *tallies*, (..., n + 2): what is matched at each of n threshold
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
-from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
+from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by, without_absent
 
 
 def tallies_of(metric: Metric, areas: Areas, points: np.ndarray) -> np.ndarray:
@@ -15,13 +15,13 @@ def tallies_of(metric: Metric, areas: Areas, points: np.ndarray) -> np.ndarray:
 
 
 def of_entries(metric: Metric, catalog: Catalog, areas: Areas, points: np.ndarray) -> np.ndarray:
-    """The points of a catalog's entries, (entries, classes, 2). For images they are `points` as they are."""
-    if not catalog.has_scenes:
-        return points
-    sizes = list(map(len, catalog.scenes.values()))
-    scenes = np.empty(len(catalog), int)
-    scenes[np.concatenate(list(catalog.scenes.values()))] = np.arange(len(sizes)).repeat(sizes)
-    return shared_out(metric, tallies_of(metric, areas, points), scenes)
+    """The points of a catalog's entries that are scored together, (entries, classes, 2)."""
+    if catalog.has_scenes:
+        sizes = list(map(len, catalog.scenes.values()))
+        scenes = np.empty(len(catalog), int)
+        scenes[np.concatenate(list(catalog.scenes.values()))] = np.arange(len(sizes)).repeat(sizes)
+        points = shared_out(metric, tallies_of(metric, areas, points), scenes)
+    return without_absent(metric, points, areas.true)
 
 
 def shared_out(metric: Metric, tallies: np.ndarray, scenes: np.ndarray) -> np.ndarray:

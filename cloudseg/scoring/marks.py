@@ -1,17 +1,29 @@
 """The marks for masks that are already decided, where no rule is left to fit."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Drawing
 from cloudseg.data.catalog import Catalog
 from cloudseg.geometry.solids import Solid, shared
 from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.matching import Matches
-from cloudseg.scoring.metrics import Areas, Metric, object_points, points_of, ranked_objects, ranked_together
+from cloudseg.scoring.metrics import (
+    DICE,
+    Areas,
+    Metric,
+    absent_classes,
+    object_points,
+    points_of,
+    ranked_objects,
+    ranked_together,
+    without_absent,
+)
 from cloudseg.scoring.ranking import Ranked
 from cloudseg.scoring.volume_metrics import VolumeMetric
 
@@ -57,6 +69,20 @@ def points_of_all(marks: Sequence[Marks]) -> np.ndarray:
 
 def areas_of_all(marks: Sequence[Marks]) -> Areas:
     return Areas(*np.swapaxes([each.areas for each in marks], 0, 1))
+
+
+def absent_from(classes: Sequence[str], true: np.ndarray) -> list[str]:
+    """The names of the `absent_classes`."""
+    return [name for name in compress(classes, absent_classes(true)) if name != BACKGROUND]
+
+
+def image_dice(catalog: Catalog, areas: Areas) -> np.ndarray:
+    """The column `dice` of every table of images: each one's Dice, as the metric of that name would score it."""
+    points = without_absent(DICE, points_of(DICE, areas), areas.true)
+    if catalog.has_volumes:  # There the background is never scored, nor is a class that is empty on both sides.
+        is_scored = (areas.predicted + areas.true > 0) & np.not_equal(catalog.classes, BACKGROUND)
+        points = points * is_scored[..., None]
+    return DICE.score(points)
 
 
 def points_in(catalog: Catalog, marks: Sequence[Marks], metric: Metric) -> np.ndarray:

@@ -11,7 +11,7 @@ from cloudseg.scoring import ranking
 from cloudseg.scoring.base import IOU_THRESHOLDS, Areas, Metric, mean_of_present, share_of, thresholds_passed
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.volume_metrics import Hausdorff95, SurfaceDice, UwMadison, VolumeDice
-from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.errors import CloudsegError, some, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
 
 
@@ -65,9 +65,6 @@ class MeanIoU(Metric):
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
         return overlap, predicted + true - overlap
 
-    def score(self, totals: np.ndarray) -> np.ndarray:
-        return mean_of_present(totals)
-
 
 class IoUThresholds(Metric):
     """The share of the ten IoU thresholds that a whole mask passes, averaged over masks."""
@@ -111,9 +108,6 @@ class Panoptic(Metric):
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
         return overlap, (predicted + true) / 2
 
-    def score(self, totals: np.ndarray) -> np.ndarray:
-        return mean_of_present(totals)
-
 
 class MatchedF1(Metric):
     """The summed Dice of the best pairing of a mask's objects, out of the larger count of objects, as at Recod.ai."""
@@ -126,9 +120,6 @@ class MatchedF1(Metric):
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
         return share_of(overlap, np.maximum(predicted, true)), 1
-
-    def score(self, totals: np.ndarray) -> np.ndarray:
-        return mean_of_present(totals)
 
 
 class MaskAP(Metric):
@@ -241,6 +232,21 @@ def ranked_together(points: np.ndarray, ranked: Sequence[Sequence[ranking.Ranked
     for label, tables in enumerate(zip(*ranked)):
         points[:, label, 0] = ranking.points_by_image(tables, points[:, label, 1])
     return points
+
+
+def absent_classes(true: np.ndarray) -> np.ndarray:
+    """For each class, whether others have true pixels in some images and it has none. `true` is (images, classes)."""
+    return np.asarray(~true.any(axis=0) & true.any())
+
+
+def without_absent(metric: Metric, points: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Some images' points, less those that a class earns for being empty where no image has it. That shows no skill."""
+    rewards_empty = not metric.by_volume and points_of(metric, _TRIAL)[0, 0] > 0
+    return np.where(absent_classes(true)[:, None], 0, points) if rewards_empty else points
+
+
+def partial_note(absent: Sequence[str], noun: str) -> str:
+    return f"The score is partial: no {noun} that is scored has {some(absent, 10)}, so it says nothing of that."
 
 
 def score_of(metric: Metric, points: np.ndarray) -> float:

@@ -1,17 +1,18 @@
 """What is printed of a run's or a blend's scores: a headline, a table of the classes, and what its columns mean."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.overrides import list_setting
 from cloudseg.scoring.bootstrap import bootstrap
-from cloudseg.scoring.metrics import Areas, show_score
+from cloudseg.scoring.metrics import Areas, partial_note, show_score
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import ScoreSet, Summary
 from cloudseg.system.console import table
-from cloudseg.system.errors import counted
+from cloudseg.system.errors import counted, some, warn
 
 RATIOS = ("precision", "recall", "IoU")
 _FORMATS = {"min_area": ".2%", "min_pixels": "d", "fill_holes": "d"}
@@ -45,7 +46,16 @@ def headline(score: float, scores: Scores, size: str, split: str | None) -> str:
     kind = "Validation" if split else "Out-of-fold"
     where = f"fold{'s' if len(folds) > 1 else ''} {', '.join(map(str, folds))}"
     where = f"the split '{split}'" if split else where if len(folds) <= 5 else f"{len(folds)} folds"
-    return f"{kind} {scores.metric.name} {score:.4f} ({spread}) on {images} of {where}, at {size} size"
+    line = f"{kind} {scores.metric.name} {score:.4f} ({spread}) on {images} of {where}, at {size} size"
+    if scores.absent:
+        line += f"; partial, without {some(scores.absent, 3)}"
+    if unrelated := scores.unrelated:
+        rest = counted(unrelated["images"], scores.catalog.noun)
+        own = (
+            f"{unrelated['score']:.4f} on the {rest} with no" if unrelated["images"] else "flattered, since each has a"
+        )
+        line += f"; {own} relative in training"
+    return line
 
 
 def _of_a_stray_background(summary: Summary, scores: Scores) -> list[str]:
@@ -61,7 +71,7 @@ def _of_a_stray_background(summary: Summary, scores: Scores) -> list[str]:
     return [f"The background has only {share:.2%} of the pixels, yet it counts as a class.{cure}"]
 
 
-def show_scores(summary: Summary, scores: Scores, split: str | None) -> str:
+def show_scores(summary: Summary, scores: Scores, split: str | None, caveats: Sequence[str] = ()) -> str:
     def cells(own: ScoreSet) -> list[str]:
         return [show_score(each) for each in (own.score, own.score_plain, own.score_empty)]
 
@@ -90,7 +100,10 @@ def show_scores(summary: Summary, scores: Scores, split: str | None) -> str:
         f"'{family.plain_name}' is the score with nothing tuned, and 'all empty' is that of predicting nothing.",
         *(words for key, words in (_CHOICES | _MEANINGS).items() if key in shown),
         *_of_a_stray_background(summary, scores),
+        *caveats,
     ]
+    if scores.absent:
+        warn(partial_note(scores.absent, noun))
     if summary.overall.score_empty == 1:
         lines.append("These images have no masks, so the score says little. Use fewer folds, or fold=all.")
     elif summary.score <= summary.overall.score_empty:

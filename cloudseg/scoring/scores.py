@@ -1,7 +1,8 @@
 """Cross-fitted scores: no image is scored by a rule that was fitted on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,19 @@ from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.caution import vouched_for
 from cloudseg.scoring.counts import ThresholdCounts, dice_points
 from cloudseg.scoring.families import MULTILABEL, RuleFamily
-from cloudseg.scoring.metrics import DICE, Areas, Metric, influences, points_of, ranked_together, score_of, totals_by
+from cloudseg.scoring.marks import absent_from
+from cloudseg.scoring.metrics import (
+    DICE,
+    Areas,
+    Metric,
+    absent_classes,
+    influences,
+    points_of,
+    ranked_together,
+    score_of,
+    totals_by,
+    without_absent,
+)
 from cloudseg.scoring.ranking import Ranked
 from cloudseg.scoring.rule import Rule, fit
 
@@ -37,6 +50,8 @@ class Scores:
     """Whether a rule may give every image a class."""
     family: RuleFamily = MULTILABEL
     caution: float = 0
+    leaked: np.ndarray | None = None
+    """For each image, whether a relative of it was trained on."""
 
     @cached_property
     def parts(self) -> np.ndarray:
@@ -54,9 +69,30 @@ class Scores:
 
     def _fit(self, counts: ThresholdCounts) -> Rule:
         if self.catalog.has_scenes:
-            return fit_on_blocks(counts, self.metric, self.family, self.caution)
-        rule = fit(counts, self.metric, self.at_least_one, self.family)
-        return vouched_for(rule, counts, self.metric, self.caution) if self.caution else rule
+            rule = fit_on_blocks(counts, self.metric, self.family, self.caution)
+        else:
+            rule = fit(counts, self.metric, self.at_least_one, self.family)
+            rule = vouched_for(rule, counts, self.metric, self.caution) if self.caution else rule
+        if not self.family.by_class:
+            return rule
+        is_known = ~absent_classes(self.counts.true)  # The best rule for the others would be never to predict them.
+        return replace(
+            rule, choices=rule.choices * is_known, gates=rule.gates * is_known, min_areas=rule.min_areas * is_known
+        )
+
+    @property
+    def absent(self) -> list[str]:
+        """The classes that none of these images has. They earn nothing."""
+        return absent_from(self.catalog.classes, self.counts.true)
+
+    @property
+    def unrelated(self) -> dict[str, Any] | None:
+        """The count and the score of the images that have no relative in training, unless that is all of them."""
+        if self.leaked is None or not self.leaked.any():
+            return None
+        rest = ~self.leaked
+        points = without_absent(self.metric, self.points[rest], self.counts.true[rest])
+        return {"images": int(rest.sum()), "score": score_of(self.metric, points) if rest.any() else None}
 
     @cached_property
     def areas(self) -> Areas:

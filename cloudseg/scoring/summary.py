@@ -12,7 +12,7 @@ from cloudseg.scoring.metrics import DICE, Metric, class_scores, score_of
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
 
-_AS_THEY_ARE = ("standard_error", "images", "folds", "scoring_size", "by_fold")
+_AS_THEY_ARE = ("standard_error", "images", "folds", "scoring_size", "by_fold", "absent", "unrelated")
 """The fields of a Summary that are written to the file unchanged."""
 
 
@@ -50,6 +50,10 @@ class Summary:
     rule: Rule
     skipped: list[str] = field(default_factory=list)
     """The problems that `data.skip_bad` passed over."""
+    absent: list[str] = field(default_factory=list)
+    """The classes that no held-out image has. With any, the score is partial."""
+    unrelated: dict[str, Any] | None = None
+    """If some held-out images have relatives in training: the count and the score of the others."""
 
     @staticmethod
     def of(scores: Scores, metric_name: str, scoring_size: Size | None) -> "Summary":
@@ -69,6 +73,8 @@ class Summary:
             by_class=dict(zip(scores.catalog.classes, by_class)),
             rule=scores.final_rule,
             skipped=scores.catalog.skipped,
+            absent=scores.absent,
+            unrelated=scores.unrelated,
         )
 
     @property

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from cloudseg.config.volume_settings import AS_VOLUMES
 from cloudseg.geometry import rle
 from cloudseg.geometry.solids import Solid, distances, shared
-from cloudseg.scoring.base import Metric, mean_of_present, share_of
+from cloudseg.scoring.base import Metric, share_of
 from cloudseg.system.errors import CloudsegError
 
 _ROUNDING = 1 + 1e-6
@@ -40,9 +40,6 @@ class VolumeMetric(Metric):
             ],
             float,
         )
-
-    def score(self, totals: np.ndarray) -> np.ndarray:
-        return mean_of_present(totals)
 
 
 class VolumeDice(VolumeMetric):

@@ -1,6 +1,7 @@
 """`cloudseg score` for COCO files. The predictions are a whole file, as `predict` writes it, or a list of results."""
 
 import io
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -12,23 +13,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.target import Target
 from cloudseg.data.labels.annotations.base import Document, Sheet
 from cloudseg.data.labels.annotations.coco import Coco
 from cloudseg.data.labels.annotations.documents import expecting, read_json
-from cloudseg.data.labels.annotations.shapes import Canvas, Role
+from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape, visible_parts
 from cloudseg.data.listing import Finder, natural
 from cloudseg.geometry import coco, rle
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.scoring.marks import Marks, points_of_all
-from cloudseg.scoring.metrics import Areas, Metric, score_of
+from cloudseg.scoring.marks import Marks, areas_of_all, points_of_all
+from cloudseg.scoring.metrics import Areas, Metric, score_of, without_absent
 from cloudseg.submission.score import areas_of, matches_of, warn_of_no_confidences
 from cloudseg.system.errors import CloudsegError, counted, some, warn
+
+_BOXES = "\0boxes"
 
 
 class _Object(NamedTuple):
     edges: np.ndarray
-    is_crowd: bool
+    role: Role
     confidence: float | None
+
+    @property
+    def is_crowd(self) -> bool:
+        return self.role is Role.CROWD
 
 
 class _Image(NamedTuple):
@@ -36,6 +45,8 @@ class _Image(NamedTuple):
     predicted: dict[str, list[_Object]]
     """By class."""
     true: dict[str, list[_Object]]
+    boxes: list[_Object]
+    """The true objects that have no outline."""
 
 
 def score_coco(path: Path, truth_path: Path, metric: Metric) -> float:
@@ -66,7 +77,28 @@ def score_coco(path: Path, truth_path: Path, metric: Metric) -> float:
         warn_of_no_confidences(metric, path)
     if metric.ranks_at and any(each.is_crowd for image in images for own in image.true.values() for each in own):
         return _by_pycocotools(images, classes, metric)
-    return score_of(metric, points_of_all([_marks(image, classes, metric) for image in images]))
+    info = results.get("info") if isinstance(results, dict) else None
+    if isinstance(info, dict) and info.get("task") == Target(exclusive=True).task and not metric.by_objects:
+        images, classes = list(map(_with_one_class_a_pixel, images)), [BACKGROUND, *classes]
+    marks = [_marks(image, classes, metric) for image in images]
+    return score_of(metric, without_absent(metric, points_of_all(marks), areas_of_all(marks).true))
+
+
+def _with_one_class_a_pixel(image: _Image) -> _Image:
+    """As `task=multiclass` reads labels: smaller objects lie on top, and the rest is the class `background`."""
+
+    def flattened(objects: dict[str, list[_Object]], unknown: list[_Object]) -> dict[str, list[_Object]]:
+        shapes = [Shape(name, each.edges) for name, own in objects.items() for each in own]
+        found = defaultdict(list)
+        for shape in visible_parts(sorted(shapes, key=lambda each: -rle.area(each.edges))):
+            found[shape.label].append(_Object(shape.edges, Role.AREA, None))
+        rest = rle.without(
+            np.array([0, math.prod(image.size)]),
+            rle.union([*(each.edges for each in shapes), *(each.edges for each in unknown)]),
+        )
+        return found | {BACKGROUND: [_Object(rest, Role.AREA, None)]}
+
+    return image._replace(predicted=flattened(image.predicted, []), true=flattened(image.true, image.boxes))
 
 
 @contextmanager
@@ -106,7 +138,9 @@ def _image(name: str, ours: Sheet, theirs: Sheet, path: Path, truth_path: Path) 
     if not size or ours.size not in (None, size):
         sizes = " and ".join(show_size(each.size) if each.size else "not given" for each in (ours, theirs))
         raise CloudsegError(f"The sizes of {name} in {path} and {truth_path} are {sizes}. Give both the image's own.")
-    return _Image(size, _objects(ours, Canvas(size, path)), _objects(theirs, Canvas(size, truth_path)))
+    predicted, true = _objects(ours, Canvas(size, path)), _objects(theirs, Canvas(size, truth_path))
+    predicted.pop(_BOXES, None)
+    return _Image(size, predicted, true, true.pop(_BOXES, []))
 
 
 def _objects(sheet: Sheet, canvas: Canvas) -> dict[str, list[_Object]]:
@@ -116,18 +150,21 @@ def _objects(sheet: Sheet, canvas: Canvas) -> dict[str, list[_Object]]:
         with _naming(f"{canvas.image}, {place}"):
             shape = expecting(partial(reader.shape, item, canvas))
             confidence = expecting(partial(float, item[1]["score"])) if "score" in item[1] else None
-            if shape.role is Role.BOX:
+            if shape.role is Role.BOX and confidence is not None:
                 raise CloudsegError("it has a box and no outline")
         if len(shape.edges):
-            found[shape.label.casefold()].append(_Object(shape.edges, shape.role is Role.CROWD, confidence))
+            found[_BOXES if shape.role is Role.BOX else shape.label.casefold()].append(
+                _Object(shape.edges, shape.role, confidence)
+            )
     return found
 
 
 def _marks(image: _Image, classes: list[str], metric: Metric) -> Marks:
-    """Where objects are counted, the pixels that only a crowd covers count nowhere, as in training."""
+    """The pixels that only a box covers count nowhere, as in training. Nor do a crowd's, where objects are counted."""
     true = [each for own in image.true.values() for each in own]
-    crowds, singles = (rle.union([each.edges for each in true if each.is_crowd is kind]) for kind in (True, False))
-    ignored = rle.without(crowds, singles) if metric.by_objects else rle.NO_EDGES
+    vague = [*image.boxes, *(each for each in true if each.is_crowd and metric.by_objects)]
+    outlined = rle.union([each.edges for each in true if not (each.is_crowd and metric.by_objects)])
+    ignored = rle.without(rle.union([each.edges for each in vague]), outlined)
     areas, matches = [], []
     for name in classes:
         predicted = image.predicted.get(name, [])

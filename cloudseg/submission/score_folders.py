@@ -1,5 +1,6 @@
 """`cloudseg score` for mask files: a folder of predicted masks, as `predict` writes them, against one of true masks."""
 
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,10 @@ from cloudseg.data.labels.masks.pairing import pair_files
 from cloudseg.data.listing import NoImages, list_images
 from cloudseg.data.source import Source
 from cloudseg.scoring.evidence import Truth
-from cloudseg.scoring.marks import Marks, points_of_all
+from cloudseg.scoring.marks import Marks, points_in
 from cloudseg.scoring.metrics import Metric, score_of
 from cloudseg.submission.score import warn_of_no_confidences
-from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.errors import CloudsegError, CloudsegWarning, counted, some, warn
 from cloudseg.system.threads import parallel_map
 
 
@@ -59,7 +60,11 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
     has_legend = (folder / "_classes.csv").exists()
     task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
     data = DataConfig(task=task, orientation="stored")
-    ours = _catalog_of(MaskFiles(folder, data, pair_files(images, files)))
+    # Predictions hold the labels' own values, so what is said of those holds for them too.
+    own = replace(data, values=None if has_legend or metric.by_objects else settings.get("values"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", CloudsegWarning)  # A model need not predict every value.
+        ours = _catalog_of(MaskFiles(folder, own, pair_files(images, files)))
 
     pairs = pair_files(images, list_images(truth_folder))
     if pairs.orphans:
@@ -81,7 +86,7 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
         return Marks.of(_Predicted(ours, rows[theirs.ids[row]]), Truth.of(theirs, row, None, metric), metric)
 
     warn_of_no_confidences(metric, folder)
-    return score_of(metric, points_of_all(list(parallel_map(mark, range(len(theirs))))))
+    return score_of(metric, points_in(theirs, list(parallel_map(mark, range(len(theirs)))), metric))
 
 
 def _images_of(files: dict[str, Path]) -> dict[str, Path]:

@@ -157,11 +157,16 @@ def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
     write_text(path, json.dumps({"format_version": version, **content}, indent=2) + "\n")
 
 
-def read_json(path: Path, version: int, cure: str) -> dict[str, Any]:
+def read_versioned(path: Path, newest: int, cure: str) -> tuple[int, dict[str, Any]]:
+    """A JSON file's format version, and the rest of it."""
     with reading(path, cure):
         content = json.loads(path.read_bytes())
-        check_version(path, content.pop("format_version"), version)
-    return content
+        check_version(path, version := content.pop("format_version"), newest)
+    return version, content
+
+
+def read_json(path: Path, version: int, cure: str) -> dict[str, Any]:
+    return read_versioned(path, version, cure)[1]
 
 
 @contextmanager

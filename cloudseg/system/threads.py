@@ -4,10 +4,10 @@ import importlib
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 import cv2
@@ -49,6 +49,12 @@ def parallel_map(
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def batched_map(function: Callable[[T], R], items: Sequence[T], batch: int = 16) -> Iterator[R]:
+    """`parallel_map` for calls so short that handing each to a thread would cost as much."""
+    starts = range(0, len(items), batch)
+    return chain.from_iterable(parallel_map(lambda start: list(map(function, items[start : start + batch])), starts))
 
 
 def sparing_map(function: Callable[[T], R], items: Iterable[T], pixels: int, threads: int | None = None) -> Iterator[R]:

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from cloudseg.runs import v1
 from cloudseg.runs.fold_folder import FoldFolder
+from cloudseg.runs.migrations.records import with_score
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 from cloudseg.training.meter import Progress
@@ -114,5 +114,5 @@ def _read(path: Path) -> dict[str, Any]:
 def _unpacked(path: Path, content: dict[str, Any]) -> tuple[Progress, dict[str, Any]]:
     check_version(path, content["format_version"], VERSION)
     progress = Progress(**from_disk(content["progress"], _PROGRESS_ON_DISK))
-    progress.log = [v1.with_score(row) for row in progress.log]
+    progress.log = [with_score(row) for row in progress.log]
     return progress, content[_STATE_ON_DISK]

@@ -62,10 +62,10 @@ class Job:
         return Job(config, self.run_path, self.fold, stretch_label(self.label), is_stretch=True)
 
     def begin(self, run: RunFolder, data: TrainingData) -> tuple[Network, InitialState]:
+        run.forget_scores(self.fold)
         if self.is_stretch:
             return find_stretch_state(self.config, run, self.fold, data)
         check_code_unchanged(run, self.config)
-        run.forget_scores(self.fold)
         return find_initial_state(self.config, run, self.fold, data)
 
 
@@ -74,7 +74,10 @@ def stretch_label(label: str) -> str:
 
 
 def train_fold(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
-    """Train a fold, or resume it. Returns True once it is finished, and False if `stop` came first."""
+    """Train a fold, or resume it. Returns True once it is complete, and False if `stop` came first.
+
+    If the time limit stops a run that has no model yet, the fold is scored and saved as it is. It can still go on.
+    """
     if not _train(job, data, ranks, stop):
         return False
     if not job.config.trainer.final_stretch or job.fold == NOTHING_HELD_OUT:
@@ -95,7 +98,7 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
             run = RunFolder(job.run_path)
             folder = run.fold(job.fold).final if job.is_stretch else run.fold(job.fold)
             ours = stack.enter_context(locked(folder.path, give_up=lambda: stop.due))
-            finished = folder.is_scored  # Another copy of the command may have got there first.
+            finished = folder.is_scored and not folder.cut  # Another copy of the command may have got there first.
             if ours and not finished:
                 stack.enter_context(folder.recording_failure())
                 remove_leftovers(folder.path)
@@ -108,8 +111,9 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         network = network or new_network(config, job.fold, store, pretrained=False)
         give_weights(network, initial.weights, config.model.arch)
 
-        held_out = (NOTHING_HELD_OUT if job.is_stretch else job.fold).holds_out(initial.folds)
-        left_out = held_out | excluded(config.trainer.exclude, store.catalog)
+        fold = NOTHING_HELD_OUT if job.is_stretch else job.fold
+        held_out = fold.holds_out(initial.holdout.folds)
+        left_out = ~initial.holdout.trained_on(fold.number) | excluded(config.trainer.exclude, store.catalog)
         if left_out.all() and not data.added:
             raise CloudsegError(f"trainer.exclude leaves {job.label} no image to train on. Name fewer.")
         loader = None
@@ -131,10 +135,18 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         stack.enter_context(loop.checkpointer)
         items = counted(len(loader.store), _item_noun(config, store.catalog))
         monitor.begin(items, counted(validation.count, store.catalog.noun), hardware, ranks.size, initial.note)
+        cut = None
         if not initial.trained and not loop.fit(validation, stop):
-            return False
-        _finish(loop, validation, folder, run.stored_weights(job.fold) if run else None)
-        return True
+            if not ranks.from_leader(bool(run and not stop.signal and _needs_a_model(run, job.fold))):
+                return False
+            cut = loop.cut_short()
+        _finish(loop, validation, folder, run.stored_weights(job.fold) if run else None, cut)
+        return not cut
+
+
+def _needs_a_model(run: RunFolder, fold: Fold) -> bool:
+    """Beside a complete fold, one that has had a few steps would only lower the score and spoil the mean."""
+    return fold in run.finished or not any(run.fold(each).is_complete for each in run.finished)
 
 
 def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
@@ -162,6 +174,9 @@ def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, m
     trainer = job.config.trainer
     if initial.train_state:
         state.load_state_dict(initial.train_state)
+        progress = initial.progress  # Another release may have cut an epoch into other tiles, and so into other steps.
+        within = progress.step - (progress.log[-1]["step"] if progress.log else 0)
+        progress.step = len(progress.log) * feed.steps + min(within, feed.steps)
     return Loop(
         state=state,
         schedule=Schedule(make_curve(trainer, feed.steps), (job.config.seed, job.fold.seed)),
@@ -172,7 +187,13 @@ def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, m
     )
 
 
-def _finish(loop: Loop, validation: Validator, folder: FoldFolder | None, stored_weights: Path | None) -> None:
+def _finish(
+    loop: Loop,
+    validation: Validator,
+    folder: FoldFolder | None,
+    stored_weights: Path | None,
+    cut: tuple[int, int] | None,
+) -> None:
     """Save the model and its predictions. Those are renamed into place last: a fold that has them is finished."""
     network = loop.state.result
     if not folder:
@@ -192,7 +213,9 @@ def _finish(loop: Loop, validation: Validator, folder: FoldFolder | None, stored
         loop.checkpointer.wait()
         if log:  # It may have been lost, along with the checkpoint.
             loop.monitor.epoch([*log[:-1], log[-1] | scores])
+        folder.note_cut(cut or folder.cut)
         (folder.path / "hashes.json").unlink(missing_ok=True)
         save_model(folder.model, on_host(network))
         folder.seal([folder.model, *filter(None, [stored_weights])])
+    folder.note_cut(cut)
     folder.checkpoints[1].unlink(missing_ok=True)

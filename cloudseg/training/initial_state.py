@@ -10,6 +10,7 @@ from cloudseg.added.training_data import TrainingData
 from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.schema import Config
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.holdout import Holdout
 from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.loading.training import input_channels
@@ -33,7 +34,7 @@ class InitialState:
     """What the leader reads from disk at the start of a fold, and sends to the other ranks."""
 
     data_hash: str
-    folds: np.ndarray
+    holdout: Holdout
     weights: State
     added: list[Catalog]
     """The images and labels to train on, of each data set of `data.extra` and `data.pseudo`."""
@@ -70,11 +71,11 @@ def new_network(config: Config, fold: Fold, store: Store, pretrained: bool) -> N
 def find_initial_state(config: Config, run: RunFolder, fold: Fold, data: TrainingData) -> tuple[Network, InitialState]:
     """A new network, and the state to give it."""
     init_from = config.model.init_from
-    trained = run if run.fold(fold).model.exists() else None  # It is saved last, so only its predictions are lost.
+    trained = run if run.fold(fold).has_its_weights else None  # It is saved last, so only its predictions are lost.
     saved = None if trained else checkpoint.load(run.fold(fold))
     trained = trained or (None if saved else run.trained_alike(fold))
     network = new_network(config, fold, data.own, pretrained=not (saved or trained or init_from))
-    initial = InitialState(run.identity.data_hash, run.folds, network.state_dict(), data.recorded_shares(run, fold))
+    initial = InitialState(run.catalog.digest, run.holdout, network.state_dict(), data.recorded_shares(run, fold))
     if saved:
         initial.progress, initial.train_state = saved
         initial.weights = load_stored(run, fold) | initial.train_state["network"]
@@ -97,8 +98,8 @@ def find_initial_state(config: Config, run: RunFolder, fold: Fold, data: Trainin
 def find_stretch_state(config: Config, run: RunFolder, fold: Fold, data: TrainingData) -> tuple[Network, InitialState]:
     """As `find_initial_state`, for a fold's final stretch. It starts from the weights that were scored."""
     network = new_network(config, fold, data.own, pretrained=False)
-    initial = InitialState(run.identity.data_hash, run.folds, load_fold(run, fold), data.recorded_shares(run, fold))
-    if trained := run if run.fold(fold).final.model.exists() else run.trained_alike(fold):
+    initial = InitialState(run.catalog.digest, run.holdout, load_fold(run, fold), data.recorded_shares(run, fold))
+    if trained := run if run.fold(fold).final.has_its_weights else run.trained_alike(fold):
         initial.weights |= load_model(trained.fold(fold).final.model)
         initial.trained = True
         initial.note = "its weights are trained already"

@@ -68,6 +68,12 @@ class Loop:
                 self.monitor.epoch(progress.log)
         return True
 
+    def cut_short(self) -> tuple[int, int]:
+        """End the log with the epoch under way, after a stop. Returns the steps that are done, and those planned."""
+        progress = self.meter.progress
+        self.meter.end_epoch(progress.step - len(progress.log) * self.feed.steps, self.feed.batch_size, {})
+        return progress.step, self.feed.epochs * self.feed.steps
+
     def follow(self, trainer: TrainerConfig) -> None:
         """Go on under another number of epochs."""
         self.feed.trainer, self.monitor.epochs = trainer, trainer.epochs
@@ -85,6 +91,6 @@ class Loop:
                 self.meter.read_loss()
             if stopping or saving:
                 self.checkpointer.save()
-            if stopping:
+            if stopping and (stop.signal or progress.step < self.feed.epochs * self.feed.steps):
                 return False
         return True

@@ -1,13 +1,15 @@
 # @package _global_
-# Airbus Ship Detection, under Dice on the union of an image's ships.
+# Airbus Ship Detection.
 resize: 384x384
 tiers: [768x768, 384x384, 256x256]
+metric: object_f2
 
 data:
   name: airbus
+  headers:
+    - {file: train_ship_segmentations_v2.csv, id_column: ImageId, rle_column: EncodedPixels, row_for_each_object: true}
   kaggle: airbus-ship-detection
   search: [data]
-  note: Airbus scores single ships by F2. This run is fitted for Dice; experiment=airbus sets the competition's metric.
   known_bad: [6384c3e78.jpg]  # It is cut short in the competition's download.
 
 cache:

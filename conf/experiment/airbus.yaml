@@ -6,7 +6,6 @@ defaults:
 
 resize: 768x768
 task: instances
-metric: object_f2
 
 model:
   head: true

@@ -6,7 +6,6 @@ defaults:
 
 resize: native
 task: instances
-metric: object_ap
 
 tiles:
   mode: random

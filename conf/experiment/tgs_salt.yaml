@@ -6,7 +6,6 @@ defaults:
   - override /loss: lovasz
 
 resize: native
-metric: iou_thresholds
 
 model:
   head: true

@@ -10,9 +10,9 @@ from PIL import Image
 
 import cloudseg
 from cloudseg.added import pseudo_labels
-from cloudseg.added.copies import detail, find_copies, store_detail, thumbnails_of
 from cloudseg.blending.models import model_of_run
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.related.views import detail
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegWarning

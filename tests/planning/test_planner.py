@@ -14,12 +14,12 @@ import cloudseg
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.overrides import key_of
 from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.related.search import Bond, Related
+from cloudseg.data.related.keys import Bond
+from cloudseg.data.related.search import Related
 from cloudseg.planning import planner
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.machine import Machine
 from cloudseg.planning.plan import Plan, overrides_of
-from cloudseg.planning.question import Split
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import draw
 from tests.helpers import slow

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cloudseg.config.hashing import hashed_settings
+from cloudseg.config.hashing import HASH_VERSION, hashed_settings
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.layout import discover
@@ -28,7 +28,7 @@ def planned_overrides(config: Config, typed: Collection[str], keep: bool) -> lis
 
     layout = discover(replace(config.data.without_added(), objects=True))
     source = open_source(layout, "train", config.cache.folder)
-    path = Path(config.output) / "plans" / f"{digest_of([source.key, _request(config, typed)])[:16]}.json"
+    path = Path(config.output) / "plans" / f"{digest_of([HASH_VERSION, source.key, _request(config, typed)])[:16]}.json"
     is_new = not path.exists()
     joining = as_volumes(config, layout, source) if is_new else None
     if joining:

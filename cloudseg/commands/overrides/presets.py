@@ -1,5 +1,6 @@
 """Which data a command means: the preset that fits its table, the competition's files, or else the demo."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,10 +11,10 @@ from typing import Any
 
 from cloudseg.commands.overrides.auto import is_auto, planned_overrides
 from cloudseg.commands.overrides.compose import to_config
-from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.data_schema import OWN_SPLIT, DataConfig
 from cloudseg.config.keys import settings
-from cloudseg.config.overrides import key_of, quote
-from cloudseg.config.presets import default_data_preset, known_headers
+from cloudseg.config.overrides import key_of, quote, spelt
+from cloudseg.config.presets import competition_settings, default_data_preset, known_headers
 from cloudseg.config.schema import Config
 from cloudseg.config.unused import name_unused_settings
 from cloudseg.data import locate
@@ -34,18 +35,33 @@ or name their folder with data.root=FOLDER. Using the drawn demo data instead, w
 
 def configure(overrides: Sequence[str], keep_plan: bool = True) -> Config:
     """The configuration for these overrides, with its data found. Any of them that has no effect is named."""
+    typed = list(map(key_of, overrides))
     if is_auto(overrides):
-        typed = list(map(key_of, overrides))
         unplanned = [each for each in overrides if each != "trainer.epochs=auto"]  # That needs the plan's minutes.
-        given = _with_its_data(to_config(unplanned), unplanned)
+        given = _as_typed(to_config(unplanned), unplanned)
+        known = {} if {"task", "metric", "data.volumes"} & set(typed) else competition_settings(given.data.name)
+        scored_by = [f"{key}={spelt(value)}" for key, value in known.items() if key not in typed]
+        if scored_by:
+            say(f"This is the competition {given.data.name}: {shlex.join(scored_by)}")
+            given = _as_typed(to_config([*scored_by, *unplanned]), [*scored_by, *unplanned])
         overrides = [
-            *planned_overrides(given, typed, keep_plan),
+            *scored_by,
+            *planned_overrides(given, [*typed, *known], keep_plan),
             *(each for each in overrides if key_of(each) != "experiment"),
         ]
     config = to_config(overrides)
-    typed = [key_of(override) for override in overrides]
-    name_unused_settings(config, typed)
+    name_unused_settings(config, list(map(key_of, overrides)))
+    config = _as_typed(config, overrides)
+    config.typed = typed
+    return config
+
+
+def _as_typed(config: Config, overrides: Sequence[str]) -> Config:
+    """The configuration with its data found, and with what follows from which keys were typed."""
+    typed = list(map(key_of, overrides))
     config = _with_its_data(config, overrides)
+    if "folds" in typed and config.data.validation == OWN_SPLIT:  # Whoever asks for folds gets them.
+        config.data.validation = None
     config.data.typed = [key for key in settings(config.data) if f"data.{key}" in typed]
     return config
 

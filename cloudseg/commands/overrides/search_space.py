@@ -40,7 +40,7 @@ def _distribution(item: Override, overrides: Sequence[str]) -> Any:
         return kinds.CategoricalDistribution(swept_values(item, overrides))
     interval: Any = item.value()
     setting = settings(Config()).get(item.key_or_group)
-    whole = isinstance(interval.start, int) or (setting and type(setting.neutral) is int)
+    whole = isinstance(interval.start, int) or (setting and type(setting.default) is int)
     try:
         if whole:
             return kinds.IntDistribution(int(interval.start), int(interval.end), log="log" in interval.tags)

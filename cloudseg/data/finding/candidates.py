@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
-from cloudseg.data.finding.glance import glance_at, spread
+from cloudseg.data.finding.glance import glance_at
 from cloudseg.data.finding.inventory import File, common_folders, pieces_of
 from cloudseg.data.finding.links import Link, what_sets_apart
 from cloudseg.data.finding.roles import READER, says
@@ -17,6 +17,7 @@ from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.split_names import shared_by_all, split_of_word, words_of
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.sampling import spread
 
 Mark = frozenset[str]
 """The words that set some labels' paths apart from their images', such as {"masks"}. It is the same in each split."""

@@ -13,6 +13,7 @@ from cloudseg.data.formats.images import open_raster, read_header, read_image
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.system.digests import stamp_of
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.sampling import spread
 
 T = TypeVar("T")
 _ENDS = 1 << 15
@@ -31,11 +32,6 @@ class Glance(NamedTuple):
     levels: int
     drawn: np.ndarray
     """A small map of the pixels that are unlike its darkest."""
-
-
-def spread(items: Sequence[T], count: int) -> list[T]:
-    """Up to `count` of the items, evenly spaced."""
-    return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, count).astype(int))] if items else []
 
 
 def fullest(paths: Sequence[Path], count: int) -> list[Path]:

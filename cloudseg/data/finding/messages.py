@@ -14,7 +14,7 @@ from cloudseg.data.builder import build_catalog
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.finding.candidates import Candidate, may_be_classes, united
-from cloudseg.data.finding.glance import Glance, ends_of, glance_at, spread
+from cloudseg.data.finding.glance import Glance, ends_of, glance_at
 from cloudseg.data.finding.inventory import File, by_series
 from cloudseg.data.finding.reading import classes_of, labels_of
 from cloudseg.data.finding.search import Search
@@ -25,6 +25,7 @@ from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import Pairs
 from cloudseg.data.problems import Problems
 from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.sampling import spread
 
 _LOOKED_AT = 8
 _NOT_WORTH_NAMING = (".cache", ".db", ".ini", ".pyc")

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cloudseg.data.formats.no_data import APART
-from cloudseg.data.formats.stored import Header, Trait, check_size
+from cloudseg.data.formats.stored import Header, check_size
 from cloudseg.geometry.spacing import Spacing, spacing_of
+from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import MissingPackage, require
 
@@ -73,6 +74,12 @@ def _check_decoder(path: Path, tags: Any, pydicom: Any) -> None:
         raise MissingPackage(f"{path} is compressed as {syntax.name}. To decode it, run: pip install {_EXTRA}")
 
 
+def patient_in(tags: Any) -> str | None:
+    """A hash of the patient's id, or else of the name. Runs keep it, and should tell neither."""
+    patient = str(tags.get("PatientID") or tags.get("PatientName") or "").strip()
+    return digest_of(patient)[:12] if patient else None
+
+
 def _header(path: Path, tags: Any) -> Header:
     if "Rows" not in tags:
         raise CloudsegError(f"{path}: it is a DICOM file without an image")
@@ -80,17 +87,15 @@ def _header(path: Path, tags: Any) -> Header:
     check_size(path, size)
     stored = f"{'int' if tags.get('PixelRepresentation') else 'uint'}{max(8, tags.BitsAllocated)}"
     if tags.PhotometricInterpretation == "PALETTE COLOR":
-        return Header(size, 3, "uint8", spacing=_spacing(tags))
-    transform = _transform(tags, 0)
-    changed = _changes_values(transform)
-    nested = changed and (transform is not tags or "ModalityLUTSequence" in tags)
+        return Header(size, 3, "uint8", spacing=_spacing(tags), patient=patient_in(tags))
+    changed = _changes_values(_transform(tags, 0))
     return Header(
         size,
         int(tags.SamplesPerPixel),
         "float32" if changed else stored,
         pages=int(tags.get("NumberOfFrames") or 1),
-        traits=frozenset([Trait.NESTED_TRANSFORM] if nested else []),
         spacing=_spacing(tags),
+        patient=patient_in(tags),
     )
 
 

@@ -66,13 +66,18 @@ def encode_image(image: np.ndarray, codec: str, quality: int = 95) -> bytes:
     return cv2.imencode(f".{codec}", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
 
 
-def encode_mask(values: np.ndarray, orientation: int = 1) -> bytes:
-    """The bytes of a PNG file: grey for (H, W) uint8 or uint16, or RGB for (H, W, 3). `orientation` is its EXIF tag."""
-    if values.ndim == 2 and orientation == 1:
+def encode_mask(values: np.ndarray, orientation: int = 1, palette: np.ndarray | None = None) -> bytes:
+    """The bytes of a PNG file: grey for (H, W) uint8 or uint16, or RGB for (H, W, 3).
+
+    `orientation` is its EXIF tag. A uint8 `palette` of the shape (256, 3) gives each value a colour.
+    """
+    if values.ndim == 2 and orientation == 1 and palette is None:
         return cv2.imencode(".png", values)[1].tobytes()  # This is the quicker encoder.
     tags = Image.Exif()
     if orientation != 1:
         tags[ExifTags.Base.Orientation] = orientation
-    content = io.BytesIO()
-    Image.fromarray(values).save(content, "png", exif=tags.tobytes() if tags else b"", compress_level=1)
+    image, content = Image.fromarray(values), io.BytesIO()
+    if palette is not None:
+        image.putpalette(palette.tobytes())
+    image.save(content, "png", exif=tags.tobytes() if tags else b"", compress_level=1)
     return content.getvalue()

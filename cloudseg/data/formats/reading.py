@@ -55,7 +55,6 @@ class Measured(NamedTuple):
 class Reading:
     channels: int = 3
     """What the model takes. Grey images are repeated to fill three."""
-    white_level: int | None = None
     bands: tuple[int, ...] | None = None
     """The stored bands that are picked, counted from 0."""
     window: tuple[Range, ...] | None = None
@@ -72,6 +71,8 @@ class Reading:
     """For volumes: the channels whose window is in Hounsfield units."""
     modalities: tuple[str, ...] = ()
     """For volumes of several files: the words that set each file's name apart, in the order of the channels."""
+    thick_axis: int | None = None
+    """For volumes of thick slices: the axis that those are turned to lie along, as most training volumes' do."""
     band_files: tuple[str, ...] = ()
     """For images that are folders of arrays: `data.band_files`."""
     band_frame: int | None = None
@@ -92,8 +93,8 @@ class Reading:
 
     @property
     def choices(self) -> dict[str, Any]:
-        """Whatever differs from plain RGB. Hashes take this, and `data.white_level` is in them already."""
-        plain = asdict(Reading(white_level=self.white_level))
+        """Whatever differs from plain RGB. Hashes take this."""
+        plain = asdict(Reading())
         return {name: value for name, value in asdict(self).items() if value != plain[name]}
 
     @staticmethod
@@ -156,7 +157,7 @@ class Reading:
     def measure(self, values: np.ndarray, no_data: float | None = None) -> Measured:
         """An array's picked bands. `no_data` is the mark that its file declares."""
         picked = self.picked(values.reshape(*values.shape[:2], -1))
-        if not (self.window or self.own_window or self.white_level or picked.dtype in (np.uint8, np.uint16)):
+        if not (self.window or self.own_window or picked.dtype in (np.uint8, np.uint16)):
             raise CloudsegError(f"This model takes uint8 images; got {picked.dtype}. Scale them to 0..255.")
         return Measured(picked, gaps_in(picked, no_data))
 
@@ -189,7 +190,7 @@ class Reading:
 
     def _windowed(self, measured: Measured) -> np.ndarray:
         values = measured.values
-        window: Sequence[Range] = self.window or [(0, self.white_level or 65535)]
+        window: Sequence[Range] = self.window or [(0, 65535)]
         if self.own_window:
             window = [range_of(band) for band in measured.sample(max(1, max(values.shape[:2]) // 512)).T]
         pixels = np.empty((*values.shape[:2], max(values.shape[2], len(window))), np.uint8)

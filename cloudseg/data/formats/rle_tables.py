@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
@@ -39,6 +39,7 @@ class TableLayout:
     id_column: str
     class_column: str | None
     rle_column: str
+    file: str = ""
     is_own: bool = False
     """Whether the user named the column of runs. Then its name says nothing of the competition."""
 
@@ -52,7 +53,7 @@ class TableLayout:
         return next(
             each
             for each in known_headers()
-            if each.matches(self.id_column, self.class_column, "" if self.is_own else self.rle_column)
+            if each.matches(self.id_column, self.class_column, "" if self.is_own else self.rle_column, self.file)
         )
 
     @property
@@ -78,7 +79,9 @@ def _recognise(header: list[str], data: DataConfig) -> TableLayout | None:
     if not (id_column and rle_column):
         return None
     class_column = id_column if id_column in joined_columns() else first("class_column", _CLASSES)
-    return TableLayout(id_column, class_column, rle_column, rle_column == data.rle_column and rle_column not in _RLES)
+    return TableLayout(
+        id_column, class_column, rle_column, is_own=rle_column == data.rle_column and rle_column not in _RLES
+    )
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class RleTable:
         layout = _recognise([plain(name) for name in self.table.header], data)
         if not layout:
             raise CloudsegError(f"data.columns must name {expected}.")
-        self.layout = layout
+        self.layout = replace(layout, file=path.name)
         self.form = form_of(data)
         if not set(self.form.size_columns) <= set(map(plain, self.table.header)):  # Such as a table of labels.
             self.form = RleForm(data.dialect)

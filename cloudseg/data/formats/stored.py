@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,16 +39,6 @@ class ImageKind(NamedTuple):
     bands: int
 
 
-class Trait(Enum):
-    """Something unusual in how a file stores its image."""
-
-    WHITE_IS_ZERO = "the lowest value is white"
-    PREVIEW_FIRST = "a reduced copy or a transparency mask comes before the image"
-    PLANAR = "each band of a page has a plane of its own"
-    RAW_NOT_RGB = "it is an uncompressed TIFF that has not three samples"
-    NESTED_TRANSFORM = "the values' units are in a functional group or a look-up table"
-
-
 class Header(NamedTuple):
     """What a file says of its image, before any pixel is decoded."""
 
@@ -64,9 +53,9 @@ class Header(NamedTuple):
     pages: int = 1
     no_data: float | None = None
     """The value that the file declares for pixels where nothing was measured."""
-    traits: frozenset[Trait] = frozenset()
     spacing: Spacing | None = None
     """As stored, before any EXIF turn."""
+    patient: str | None = None
 
     @property
     def is_too_large(self) -> bool:

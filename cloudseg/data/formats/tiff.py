@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, Trait, check_scene_size, check_size
+from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, check_scene_size, check_size
 from cloudseg.data.formats.tiff_spacing import spacing_in
 from cloudseg.geometry.resize import MAX_PIXELS, Size
 from cloudseg.system.errors import CloudsegError
@@ -103,18 +103,11 @@ def alike(file: tifffile.TiffFile) -> list[Any]:
 
 
 def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
-    """The header's `no_data`, `traits` and `spacing`."""
+    """The header's `no_data` and `spacing`."""
     no_data = None
     with suppress(TypeError, ValueError):
         no_data = float(page.tags.valueof(GDAL_NODATA))
-    one_page = bands_axis(main_series(file)) is None
-    holds = {
-        Trait.WHITE_IS_ZERO: page.photometric == PHOTOMETRIC.MINISWHITE,
-        Trait.PREVIEW_FIRST: main_series(file) is not file.series[0],
-        Trait.PLANAR: page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1 and one_page,
-        Trait.RAW_NOT_RGB: page.compression == COMPRESSION.NONE and page.samplesperpixel != 3 and one_page,
-    }
-    return {"no_data": no_data, "traits": frozenset(filter(holds.get, holds)), "spacing": spacing_in(file, page)}
+    return {"no_data": no_data, "spacing": spacing_in(file, page)}
 
 
 def is_cut(page: Any) -> bool:

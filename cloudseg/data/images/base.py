@@ -34,14 +34,14 @@ class ImageHeader(NamedTuple):
     spacing: Spacing | None = None
     grid: Grid | None = None
     """Only a volume has one."""
-    group: str | None = None
+    patient: str | None = None
 
 
 class ImageSet(ABC):
     """The base class of image sets. Threads may call `read` at once."""
 
     kind: ClassVar[str]
-    """Its name in the keys of stores without labels. It is released: keep it if the class is renamed."""
+    """Its name in the keys of stores without labels."""
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows, such as "bands". Typing another kind's key is named."""
 
@@ -49,6 +49,8 @@ class ImageSet(ABC):
 
     foreground: Callable[[str], np.ndarray | None] = staticmethod(lambda name: None)
     """Gives the RLE edges of what is labelled in an image, for a reading that depends on it. The Source sets it."""
+    is_for_training = False
+    """Whether the images have labels. The Source sets this too."""
     place: Path | str
     """Where the images are."""
     ids: list[str]

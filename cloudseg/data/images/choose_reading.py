@@ -15,7 +15,7 @@ from cloudseg.data.formats.images import read_header, read_image
 from cloudseg.data.formats.reading import Range, Reading, range_of
 from cloudseg.data.formats.stored import Header
 from cloudseg.geometry.resize import Size
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.errors import CloudsegError, NotTheImagesFault, counted, some
 from cloudseg.system.threads import parallel_map
 
 _WINDOW_IMAGES = 200
@@ -25,6 +25,10 @@ _ALPHA_IMAGES = 4
 _FULL_RANGES = {"f": [(0, 1), (0, 255)], "u": [(0, 255), (0, 65535)], "i": [(0, 255)]}
 
 
+class UnknownOrientation(NotTheImagesFault):
+    """Photos are turned, and nothing tells whether their masks are."""
+
+
 class Chosen(NamedTuple):
     reading: Reading
     notes: list[str]
@@ -32,12 +36,12 @@ class Chosen(NamedTuple):
 
 
 def choose_reading(
-    data: DataConfig, headers: Mapping[Path, Header], mask_size: Callable[[Path], Size | None]
+    data: DataConfig, headers: Mapping[Path, Header], mask_size: Callable[[Path], Size | Header | None]
 ) -> Chosen:
-    """`mask_size` gives the size of an image's mask, where that is known without decoding it."""
+    """`mask_size` gives the size of an image's mask, or the header of its file, where that needs no decoding."""
     notes = list[str]()
     warnings = list[str]()
-    reading = Reading(white_level=data.white_level)
+    reading = Reading()
     if not headers:
         return Chosen(reading, notes, warnings)
     count = Counter(header.bands for header in headers.values()).most_common(1)[0][0]
@@ -47,12 +51,13 @@ def choose_reading(
         reading = replace(reading, channels=count)
         notes.append(f"All {count} bands are read. data.bands picks some, counted from 0.")
     elif path := _with_data_in_alpha([path for path, header in headers.items() if header.alpha]):
-        warnings.append(
-            f"The last band of {path.name} is marked as alpha and is dropped, but it varies as data does. "
-            f"'data.bands={spelt(list(range(count + 1)))}' keeps it."
+        raise NotTheImagesFault(
+            f"The last band of {path} is marked as alpha, but it varies as data does. Add "
+            f"'data.bands={spelt(list(range(count + 1)))}' to keep it, "
+            f"or 'data.bands={spelt(list(range(count)))}' to drop it."
         )
-    if not data.bands and any(header.pages > 1 for header in headers.values()):
-        warnings.append("Some files have several pages. Only the first is read; data.bands takes pages as bands.")
+    if not data.bands and (paged := next((path for path, header in headers.items() if header.pages > 1), None)):
+        raise NotTheImagesFault(f"{paged}: {of_pages(headers[paged])}, or data.volumes=true if they are slices.")
 
     deep = [path for path, header in headers.items() if header.dtype != "uint8"]
     if deep and len(types := {header.dtype for header in headers.values()}) > 1:
@@ -62,18 +67,18 @@ def choose_reading(
         warnings.append(
             f"Some pixels are NaN or no-data in only some bands, as in {gaps[0].name}. Those values become 0."
         )
-    if data.window == "each" or (samples and not (data.window or data.white_level) and _scales_differ(samples)):
+    if data.window == "each" or (samples and not data.window and _scales_differ(samples)):
         reading = replace(reading, own_window=True, windows_8_bits=not deep)
         why = "" if data.window else ", since their scales differ too much for one (data.window=[LOW,HIGH] sets one)"
         notes.append(f"Window: each image's own range{why}.")
     elif data.window:
         reading = replace(reading, window=given_window(data.window, reading.channels), windows_8_bits=not deep)
-    elif samples and not data.white_level:
+    elif samples:
         reading = replace(reading, window=window_for(np.ma.concatenate(samples)))
     if (deep or data.window) and not reading.own_window:
-        ranges = reading.window or [(0, data.white_level or 65535)]
+        ranges = reading.window or [(0, 65535)]
         shown = some((f"{low:.6g} to {high:.6g}" for low, high in ranges), 16)
-        origin = "" if data.window or data.white_level else ", from the training images (data.window sets it)"
+        origin = "" if data.window else ", from the training images (data.window sets it)"
         notes.append(f"Window{' of each band' if len(ranges) > 1 else ''}: {shown}{origin}.")
 
     turned = {path: header for path, header in headers.items() if header.is_turned}
@@ -83,14 +88,21 @@ def choose_reading(
         upright = bool(fit)
         which = f"{counted(len(turned), 'image')} ({some((path.name for path in turned), 3)})"
         if fit is None:
-            warnings.append(
-                f"An EXIF orientation turns {which}, and sizes cannot tell which way the masks were drawn. The pixels "
-                "are read as stored. Look at `cloudseg inspect`, and set data.orientation=upright or stored."
+            raise UnknownOrientation(
+                f"An EXIF orientation turns {which}, and sizes cannot tell which way the masks were drawn. Set "
+                "data.orientation=upright if that was on the photos as viewers show them, and else stored. "
+                "`cloudseg inspect` draws the masks on the images, for either."
             )
-        else:
-            how = "upright" if fit else "as stored"
-            notes.append(f"An EXIF orientation turns {which}. They are read {how}, which their masks fit.")
+        how = "upright" if fit else "as stored"
+        notes.append(f"An EXIF orientation turns {which}. They are read {how}, which their masks fit.")
     return Chosen(replace(reading, upright=upright), notes, warnings)
+
+
+def of_pages(header: Header) -> str:
+    """What to say of a file with several pages, where no bands are chosen."""
+    first, every = (spelt(list(range(header.bands * pages))) for pages in (1, header.pages))
+    all_of_them = f", 'data.bands={every}' for all of them as bands" if header.bands * header.pages <= 32 else ""
+    return f"it has {header.pages} pages. Say which to read: 'data.bands={first}' for the first{all_of_them}"
 
 
 def _spread(paths: Sequence[Path], count: int) -> Sequence[Path]:
@@ -155,12 +167,16 @@ def given_window(window: list[Range], channels: int) -> tuple[Range, ...]:
     return tuple((low, high) for low, high in window)
 
 
-def _masks_are_upright(turned: Mapping[Path, Header], mask_size: Callable[[Path], Size | None]) -> bool | None:
+def _masks_are_upright(turned: Mapping[Path, Header], mask_size: Callable[[Path], Size | Header | None]) -> bool | None:
     """Whether the masks fit the upright photos, or the pixels as stored. None if no mask's shape tells."""
 
     def votes() -> Iterable[bool]:
         for path, header in turned.items():
-            if header.size != header.upright_size and (size := mask_size(path)) and size[0] != size[1]:
+            mask = mask_size(path)
+            size = mask.size if isinstance(mask, Header) else mask
+            if isinstance(mask, Header) and mask.orientation == header.orientation:  # Viewers turn both.
+                yield False
+            elif header.size != header.upright_size and size and size[0] != size[1]:
                 yield (size[0] > size[1]) != (header.size[0] > header.size[1])
 
     counts = Counter(votes())

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import v1
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.band_files import is_picture
 from cloudseg.data.formats.images import TIFF_SUFFIXES, read_header
@@ -42,7 +41,6 @@ class ImageFiles(ImageSet):
     settings = (
         "bands",
         "window",
-        "white_level",
         "orientation",
         "spacing",
         "label_size",
@@ -58,7 +56,7 @@ class ImageFiles(ImageSet):
         data: DataConfig,
         hashes: FileHashes,
         *,
-        mask_size: Callable[[str], Size | None] | None = None,
+        mask_size: Callable[[str], Size | Header | None] | None = None,
         given: Reading | None = None,
         scaled_like: Reading | None = None,
     ) -> None:
@@ -68,7 +66,7 @@ class ImageFiles(ImageSet):
         self.data = data
         self.hashes = hashes
         self.mask_size = mask_size
-        self.given = given and replace(given, white_level=data.white_level)
+        self.given = scaled_like if data.is_recorded else given
         scales = scaled_like and (scaled_like.bands or scaled_like.window or scaled_like.own_window)
         self.scaled_like = scaled_like if scales else None
 
@@ -86,7 +84,12 @@ class ImageFiles(ImageSet):
             return Chosen(self.given, [], [])
         names = {path: name for name, path in self.paths.items()}
         mask_size = self.mask_size or (lambda name: self.data.mask_size)
-        chosen = choose_reading(self.data, self._readable(), lambda path: mask_size(names[path]))
+        data = (
+            replace(self.data, bands=list(self.scaled_like.bands))
+            if self.scaled_like and self.scaled_like.bands
+            else self.data
+        )
+        chosen = choose_reading(data, self._readable(), lambda path: mask_size(names[path]))
         if not self.scaled_like:
             return chosen
         return chosen._replace(
@@ -114,7 +117,7 @@ class ImageFiles(ImageSet):
             return self._chosen.warnings
         headers = self._readable().values()
         warnings = []
-        if any(each.dtype == "uint16" for each in headers) and not (self.given.choices or self.given.white_level):
+        if any(each.dtype == "uint16" for each in headers) and not self.given.choices:
             warnings.append("16-bit test images are scaled to 8 bits with 65535 as white.")
         if any(each.is_turned for each in headers) and not self.given.upright and self.data.orientation == "auto":
             warnings.append("Some test images have an EXIF orientation. They are read as stored, as in training.")
@@ -125,7 +128,7 @@ class ImageFiles(ImageSet):
 
     def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
         if self.given:
-            return self.given.choices
+            return self.given.choices | {"skip_bad": self.data.skip_bad}
         return typed | {"scaled_like": self.scaled_like.choices} if self.scaled_like else typed
 
     @property
@@ -150,13 +153,17 @@ class ImageFiles(ImageSet):
         header = self._file_headers[path]
         if isinstance(header, CloudsegError):
             raise BadImage(*header.args)
+        if header.pages > 1 and not (self.reading.bands or self.data.is_recorded):
+            raise BadImage(
+                f"{path}: it has {header.pages} pages, and the training images have one; save each by itself"
+            )
         if not self._has_fitting_bands(header):
             raise BadImage(
                 f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
                 "those that all share"
             )
         spacing = spacing_for(path, header, self.reading, SpacingColumn.of(self.data))
-        return ImageHeader(self.reading.size_of(header), v1.marked_digest(self._digests[path], header), spacing)
+        return ImageHeader(self.reading.size_of(header), self._digests[path], spacing, patient=header.patient)
 
     def _has_fitting_bands(self, header: Header) -> bool:
         drops_a_band = header.bands == 4 != self.channels and not self.reading.bands  # Only a test image may do so.

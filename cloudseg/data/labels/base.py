@@ -22,7 +22,7 @@ from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.masks.pairing import training_images
 from cloudseg.data.listing import images_of, with_ids
 from cloudseg.data.packed import pack
-from cloudseg.data.problems import Note, Problems
+from cloudseg.data.problems import Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 
@@ -84,9 +84,10 @@ class Labels:
     """The group of each image that has one."""
     order: str = "columns"
     """The way that the RLE goes."""
-    notes: list[Note] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     legend: dict[str, str] = field(default_factory=dict)
     """What each value in the mask files means, where classes are values."""
+    categories: dict[str, str] = field(default_factory=dict)
     palette: dict[str, str] = field(default_factory=dict)
     """Each class's colour, where those values are a palette's indices."""
 
@@ -98,7 +99,7 @@ class LabelFormat(ABC):
     """
 
     kind: ClassVar[str]
-    """Its name in the keys of stores. Once released, it stays even if the class is renamed."""
+    """Its name in the keys of stores."""
     name: ClassVar[str | None] = None
     """The value of `data.format` that chooses it."""
     settings: ClassVar[tuple[str, ...]] = ()

@@ -10,12 +10,12 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from cloudseg.config.mask_values import Value, is_colour, show_value
-from cloudseg.data import v1
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.stored import Header
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.blocks import Blocks
@@ -30,7 +30,7 @@ from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile
 from cloudseg.data.listing import natural
 from cloudseg.data.packed import pack
-from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
+from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
@@ -116,31 +116,20 @@ class MaskFiles(PairedFiles):
         digests = hashes.of(self.files)
         masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder, _ in files]
         names = self.names_file and digests[self.names_file]
-        more = filter(None, [names, self.pairs.groups, v1.mark_for_empty_frames(self.data), self._moves_some()])
-        return images.contents(), masks, len(self.pairs.orphans), *test_ids, *more
+        return images.contents(), masks, len(self.pairs.orphans), test_ids, names, self.pairs.groups
 
     def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
         paths = self.pairs.images
-        return ImageFiles(self.image_folder, paths, self.data, hashes, mask_size=self._size, scaled_like=scaled_like)
+        return ImageFiles(self.image_folder, paths, self.data, hashes, mask_size=self._header, scaled_like=scaled_like)
 
     @cached_property
     def _reprojected(self) -> dict[str, None]:
         """The names of the masks that have been found to lie on another grid than their image."""
         return {}
 
-    def _moves_some(self) -> bool:
-        """Whether any of a few masks is reprojected. Stores from before that was done must not be found."""
-        pairs = [
-            (files[0].path, self.pairs.images[name])
-            for name, files in self.masks.items()
-            if name in self.pairs.images and files
-        ]
-        checks = (partial(lies_otherwise, *pair) for pair in pairs[:: len(pairs) // _CHECKED + 1])
-        return not self.data.label_size and any(blaming_the_image(check) is True for check in checks)
-
-    def _size(self, name: str) -> Size | None:
+    def _header(self, name: str) -> Header | None:
         with suppress(CloudsegError, LookupError):
-            return read_header(self.masks[name][0].path).size
+            return read_header(self.masks[name][0].path)
         return None
 
     @cached_property
@@ -183,15 +172,15 @@ class MaskFiles(PairedFiles):
         encoded = _each(lambda image: self._encode(image, meanings, classes), list(surveyed), problems)
         by_id = {image.id: labels for image, labels in encoded}
 
-        notes = list(map(Note, self.pairs.notes))
+        notes = list(self.pairs.notes)
         if moved := sorted(self._reprojected):
             what = f"{counted(len(moved), 'mask')} ({some(moved, 3)})"
-            notes.append(Note(f"{what}: reprojected onto the image's grid. Pixels outside a mask are ignored."))
+            notes.append(f"{what}: reprojected onto the image's grid. Pixels outside a mask are ignored.")
         if None in meanings:
-            notes.append(Note(f"Mask values: {meanings[None].meaning}.", NoteKind.MASK_VALUES))
+            notes.append(f"Mask values: {meanings[None].meaning}.")
         elif meanings:
             where = "page" if None in folders else "folder"
-            notes.append(Note(f"The masks have a class in each {where}: {some(classes, 20)}.", NoteKind.MASK_VALUES))
+            notes.append(f"The masks have a class in each {where}: {some(classes, 20)}.")
         # With a folder for each class, it is usual to have no file for an absent class.
         unlisted = self.unlisted if None in folders or self.folder_classes else Unlisted.EMPTY
         legend = meanings[None].meaning.legend if None in meanings else {}

@@ -37,7 +37,7 @@ class MaskFolders(MaskFiles):
         pairs = self._without_strays(pair(self.image_folder, self.path, data))
         if other := locate.validation_split(data, self.image_folder, self.path):
             name, images, masks = other
-            if data.images and not data.validation:
+            if data.images and not data.named_validation:
                 if not (data.split or data.test):
                     warn(f"{images} is left out, since data.images names one folder.")
             else:

@@ -14,7 +14,7 @@ from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.data.labels.plausibility import misfit_warning
 from cloudseg.data.listing import Finder, natural
 from cloudseg.data.packed import EMPTY_RLE, pack, united
-from cloudseg.data.problems import Note, ProblemKind, Problems
+from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, counted, some
@@ -99,7 +99,7 @@ class RleLabels(LabelFormat):
             problems.warn(message)
         self._warn_of_odd_classes(listed, classes, problems)
         if layout.note and data.name == "generic" and not data.target.keeps_objects:
-            labels.notes.append(Note(layout.note))
+            labels.notes.append(layout.note)
         return labels
 
     def _read_rows(self, images: ImageSet, problems: Problems) -> dict[str, _Listed]:

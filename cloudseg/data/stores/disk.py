@@ -16,7 +16,6 @@ import numpy as np
 import zstandard
 
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
-from cloudseg.data import v1
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
@@ -27,7 +26,8 @@ from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import read_json, reading, synced, write_json
 
-VERSION = 1
+VERSION = 2
+"""It is part of a store's key, and goes up when files are read otherwise. Stores of other versions are built anew."""
 _LMDB_STEP = 1 << 24
 
 Parts = list[Any]
@@ -47,7 +47,7 @@ def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sum
     """Finish a store whose records are written: add the catalog, `store.json` and the seal."""
     catalog.save(folder / "catalog.jsonl")
     described: dict[str, Any] = {"resize": tier.resize, "downsample": tier.downsample, "codec": cache.codec}
-    described |= {"moments": sums.tolist(), "prepare_seconds": seconds, "readers": v1.READERS}
+    described |= {"moments": sums.tolist(), "prepare_seconds": seconds}
     write_json(folder / "store.json", VERSION, described)
     seal(folder)
 

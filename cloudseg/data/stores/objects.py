@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cloudseg.config.schema import CacheConfig
-from cloudseg.data import v1
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.problems import Problems
 from cloudseg.data.source import Source
+from cloudseg.data.stores import disk
 from cloudseg.data.stores.disk import DiskStore
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record
@@ -43,7 +43,7 @@ def without_objects(source: Source) -> Source | None:
 def with_objects(plain: DiskStore, source: Source, cache: CacheConfig) -> Store:
     """`plain` with the objects of `source`, whose catalog is kept in the cache where that can be written."""
     spacings = [entry.spacing for entry in plain.catalog.entries if plain.tier.spacing]
-    folder = cache.folder / f"objects-{digest_of([source.key, plain.catalog.digest, v1.READERS, *spacings])[:16]}"
+    folder = cache.folder / f"objects-{digest_of([source.key, plain.catalog.digest, disk.VERSION, *spacings])[:16]}"
     discard_if_damaged(folder, ["catalog.jsonl"])
     if folder.exists():
         return WithObjects(plain, Catalog.load(folder / "catalog.jsonl", f"Delete {folder}."))

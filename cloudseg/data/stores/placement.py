@@ -1,14 +1,10 @@
 """Where a source's stores go in the cache, and whether there is room for them and a reason to build them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
-from cloudseg.data import v1
-from cloudseg.data.images.base import ImageSet
 from cloudseg.data.source import Source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.records import record_bytes
@@ -33,17 +29,7 @@ def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
     if tier.spacing:  # A table may give it, which the source's key does not cover.
         key.append([entry.spacing for entry in source.catalog.entries])
 
-    def name(more: list[int]) -> Path:
-        return cache.folder / f"{tier}-{cache.format}-{digest_of([*key, *more])[:16]}"
-
-    return v1.usable_folder(name, lambda: source.catalog, partial(_decodes, source.images))
-
-
-def _decodes(images: ImageSet, name: str) -> bool:
-    with suppress(CloudsegError):
-        images.check(name)
-        return True
-    return False
+    return cache.folder / f"{tier}-{cache.format}-{digest_of(key)[:16]}"
 
 
 def raw_bytes(source: Source, tier: Tier) -> int:

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,7 @@ from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
 from cloudseg.data.stores.objects import with_objects, without_objects
 from cloudseg.data.stores.placement import folder_of, lack_of_room, without_auto
 from cloudseg.data.stores.records import Record, moments
-from cloudseg.data.stores.scenes import SceneStore, blank_is_empty, write_scenes
+from cloudseg.data.stores.scenes import SceneStore, write_scenes
 from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.data.unused import name_unused_data_settings
@@ -246,9 +245,6 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
         catalog = accepted(source, catalog.take(kept), faults)
         seconds = time.perf_counter() - started
         for temporary, tier, total in zip(temporaries, tiers, sums):
-            found = (
-                replace(catalog, blank_is_empty=blank_is_empty(temporary, catalog)) if source.has_scenes else catalog
-            )
-            disk.describe(temporary, found, tier, cache, total, seconds / len(tiers))
+            disk.describe(temporary, catalog, tier, cache, total, seconds / len(tiers))
         written = sum(file.stat().st_size for temporary in temporaries for file in temporary.iterdir())
     say(f"Prepared {byte_size(written)} in {duration(seconds)}")

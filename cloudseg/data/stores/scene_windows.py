@@ -1,7 +1,8 @@
-"""The windows that a fold trains on in scenes. None comes near a block that is held out, and blank ones are skipped."""
+"""The windows that a fold trains on in scenes. None comes near a block that is held out, and few are blank."""
 
 import copy
 import itertools
+import math
 from functools import cached_property
 
 import numpy as np
@@ -17,11 +18,16 @@ from cloudseg.geometry import tiles
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.sampling import spread
 
 _FILTER_REACH = 4
 """Resizing mixes each pixel with up to so many of its neighbours, which widens the margin."""
 _MOST_STARTS = 1000
 """Random windows are drawn around the points of a lattice, which has at most this many along a side."""
+
+
+_BLANK_SHARE = 0.03
+"""So many blank windows are kept for each other one, since the network has to learn what they hold."""
 
 
 def _any_within(flags: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -76,6 +82,8 @@ class SceneWindows(Store):
     Without tiles, each scene is one window.
     """
 
+    is_a_selection = True
+
     def __init__(self, blocks: Store, settings: TilesConfig, skip_blank: bool, with_mask: float) -> None:
         store, rows = blocks.without_subsets()
         assert isinstance(store, SceneStore)
@@ -85,8 +93,7 @@ class SceneWindows(Store):
         by_scene = {name: rows[own].tolist() for name, own in blocks.catalog.scenes.items()}
         self.names = list(by_scene)
         self.grounds = [_Ground(store, name, own, self.window) for name, own in by_scene.items()]
-        skipped = Cell.IGNORED | Cell.BLANK if skip_blank and store.catalog.blank_is_empty else Cell.IGNORED
-        self.lattice = np.concatenate([self._lattice(number, int(skipped)) for number in range(len(self.grounds))])
+        self.lattice = np.concatenate([self._lattice(number, skip_blank) for number in range(len(self.grounds))])
         """For each window: its scene's position, its top and left, its block's row, and 1 if it has a mask."""
         if not len(self.lattice):
             raise CloudsegError(self._why_none())
@@ -100,13 +107,17 @@ class SceneWindows(Store):
             return [self.settings.step if self.settings.mode == "grid" else None] * 2
         return [min(max(side // 4, length // _MOST_STARTS, 1), side) for side, length in zip(self.window, size)]
 
-    def _lattice(self, number: int, skipped: int) -> np.ndarray:
+    def _lattice(self, number: int, skip_blank: bool) -> np.ndarray:
         ground = self.grounds[number]
         corners = np.array(
             list(itertools.product(*map(tiles.starts, ground.size, self.window, self._steps(ground.size))))
         )
-        corners = corners[ground.is_free(corners) & ground.holds(corners, ground.cells & skipped == 0)]
+        corners = corners[ground.is_free(corners) & ground.holds(corners, ground.cells & Cell.IGNORED == 0)]
         has_mask = ground.holds(corners, ground.cells & Cell.LABELLED > 0)
+        if skip_blank:
+            kept = has_mask | ground.holds(corners, ground.cells & (Cell.IGNORED | Cell.BLANK) == 0)
+            kept[spread(np.flatnonzero(~kept).tolist(), math.ceil(_BLANK_SHARE * kept.sum()))] = True
+            corners, has_mask = corners[kept], has_mask[kept]
         return np.column_stack([np.full(len(corners), number), corners, ground.block_at(corners), has_mask])
 
     def _why_none(self) -> str:

@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-import cv2
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
@@ -29,9 +28,6 @@ from cloudseg.system.files import reading, synced
 from cloudseg.system.progress import pixel_progress
 
 _CELLS = "cells.npz"
-_WIDE_AREA = 4
-"""A blank area counts against skipping if it is this many cells wide. A hole in an object is no such area."""
-_STRAY_SHARE = 0.002
 
 
 class Cell(IntFlag):
@@ -73,18 +69,6 @@ class SceneStore(disk.DiskStore):
 def _load_cells(folder: Path) -> list[np.ndarray]:
     with np.load(folder / _CELLS) as file:
         return [file[f"arr_{number}"] for number in range(len(file))]
-
-
-def blank_is_empty(folder: Path, catalog: Catalog) -> bool:
-    """Whether the labels leave blank areas empty. They do not where snow or cloud is a class."""
-    if catalog.target.exclusive and BACKGROUND not in catalog.classes:
-        return False
-    labelled = on_blank = 0
-    for cells in _load_cells(folder):
-        wide = cv2.erode(cells & np.uint8(Cell.BLANK), np.ones((_WIDE_AREA, _WIDE_AREA), np.uint8)) > 0
-        labelled += int(np.count_nonzero(cells & Cell.LABELLED))
-        on_blank += int(np.count_nonzero(cells[wide] & Cell.LABELLED))
-    return bool(on_blank <= _STRAY_SHARE * labelled)
 
 
 def write_scenes(source: Source, folders: dict[Tier, Path], faults: list[Problem]) -> tuple[list[int], np.ndarray]:

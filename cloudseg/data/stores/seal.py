@@ -56,12 +56,6 @@ def seal(folder: Path) -> None:
 
 def _is_sound(folder: Path, names: Sequence[str]) -> bool:
     can_note = os.access(folder, os.W_OK)
-    if not (folder / _SEAL).exists():  # Stores of earlier releases have none. They get one, unless they are blank.
-        sound = all((folder / name).is_file() and any(_sample(folder / name)) for name in names)
-        if sound and can_note:
-            with suppress(CannotWrite):
-                seal(folder)
-        return sound
     with suppress(Damaged), reading(folder / _SEAL, ""):
         records = read_json(folder / _SEAL, VERSION, "")["files"]
         if set(names) - set(records) or any(

@@ -1,22 +1,32 @@
 """The stores of one command, which its arms share."""
 
 from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import CacheConfig, Config
+from cloudseg.data.catalog import Catalog
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.layout import Layout, discover
+from cloudseg.data.recorded import recorded_source
+from cloudseg.data.related.traces import Traces, traces_of
 from cloudseg.data.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
+from cloudseg.data.stores.scenes import SceneStore
 from cloudseg.data.stores.store import Store
 
 
 class Stores:
     """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once."""
 
-    def __init__(self, arms: Iterable[Config] = ()) -> None:
+    def __init__(self, arms: Iterable[Config] = (), recorded: Catalog | None = None) -> None:
+        """`recorded` is the catalog of a run that exists. Its images and labels then stand for the training data."""
         self.arms = list(arms)
+        self.recorded = recorded
+        self._recorded_source: Source | None = None
         self.layouts: list[Layout] = []
         self.sources: list[tuple[object, Source]] = []
         self.divided: dict[Source, Source] = {}
@@ -69,10 +79,21 @@ class Stores:
 
     def source(self, config: Config) -> Source:
         """The source of an arm's own training images."""
+        if self.recorded:
+            layout = self.layout(config.data)
+            self._recorded_source = self._recorded_source or recorded_source(layout, self.recorded, config.cache.folder)
+            return self._recorded_source
         source = self._source(config.data.without_added(), "train", config.cache, None)
         if not is_divided(config, self.layout(config.data), source):
             return source
         return self.divided.setdefault(source, source.as_scenes())
+
+    def traces(self, config: Config, store: Store, split: str = "train", reading: Reading | None = None) -> Traces:
+        """What the search for relatives knows of the images of a store, which these arguments opened."""
+        data = config.data.without_added()
+        source = self._source(data, split, config.cache, reading) if reading else self.source(config)
+        stored = partial(_picture, store) if store.has_volumes or isinstance(store, SceneStore) else None
+        return traces_of(store.catalog, source.images, data, config.cache.folder, stored)
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading
@@ -84,8 +105,17 @@ class Stores:
 
 
 def is_divided(config: Config, layout: Layout, source: Source) -> bool:
-    """Whether an arm trains on tiles of fewer images than folds, and so takes them as scenes."""
-    return config.tiles.mode != "none" and source.needs_regions(config.folds) and not layout.folds_file
+    """Whether an arm trains on tiles of a single image, and so takes it as a scene."""
+    return config.tiles.mode != "none" and source.needs_regions and not layout.folds_file
+
+
+def _picture(store: Store, position: int) -> np.ndarray:
+    """The scene at a position, in a few million of its pixels, or the middle slice of that volume."""
+    if not isinstance(store, SceneStore):
+        return store.catalog.entries[position].middle(store.read(position).image, store.tier)
+    whole = store.scenes[list(store.catalog.scenes)[position]].image
+    step = max(1, max(whole.shape) // 2048)
+    return whole[::step, ::step]
 
 
 def _decoding(config: Config) -> object:

@@ -37,6 +37,8 @@ class Store(ABC):
     channels: int
     tier = Tier()
     prepare_seconds = 0.0
+    is_a_selection = False
+    """Whether its items are cut from another store's. They may then overlap, and change from epoch to epoch."""
     has_volumes = False
     """If so, `store[i]` has three axes in place of H and W, and `sizes` and `read` are for tall images."""
 
@@ -199,6 +201,8 @@ class Store(ABC):
 
 class View(Store):
     """A store that shows a selection of another store's pixels, and takes no disk."""
+
+    is_a_selection = True
 
     def __init__(self, parent: Store, selection: Selection) -> None:
         self.parent = parent

@@ -1,5 +1,7 @@
 """Laying a label volume on its image's voxels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cloudseg.data.catalog import MAX_CLASSES
@@ -15,7 +17,7 @@ _MOST_OUTSIDE = 0.02
 
 def on_the_grid_of(image: StoredVolume, label: StoredVolume) -> tuple[np.ndarray, str | None]:
     """A label's values on its image's voxels, in the one orientation, and what had to be done for that."""
-    values = _whole_numbers(label)
+    values, label = _whole_numbers(label), replace(label, thick_goal=image.thick_goal)
     if label.lies_on(image):
         if (image.affine is None) != (label.affine is None):
             return image.turn.applied(values), f"or else their images have no affine, {_AS_THEY_ARE}"

@@ -17,7 +17,7 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.data.packed import pack, united
 from cloudseg.data.patterns import is_within
-from cloudseg.data.problems import Note, NoteKind, ProblemKind, Problems
+from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.data.split_names import TEST
 from cloudseg.data.volumes.label_grids import on_the_grid_of
 from cloudseg.data.volumes.label_values import Description, meanings
@@ -36,7 +36,7 @@ from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, open_file
 from cloudseg.data.volumes.unlabelled import is_a_stack, volumes_among
 from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.geometry.solids import edges_of_values
-from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some, warn
+from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some
 from cloudseg.system.threads import sparing_map
 
 _LOOKED_AT = 8
@@ -135,9 +135,9 @@ class LabelVolumes(LabelFormat):
         if self.data.bands or 2 * len(alike) <= len(images):
             return False
         if not (are_slices := stacks.are_slices(alike, len(self.data.classes or ()))) and not self.data.classes:
-            warn(
-                f"The images and masks in {self.path} have as many pages as each other, which are read as bands and "
-                "classes. If they are the slices of volumes, add data.volumes=true; if not, data.volumes=false."
+            raise CloudsegError(
+                f"The images and masks in {self.path} have as many pages as each other. If those are the slices of "
+                "volumes, add data.volumes=true; if they are bands and classes, data.volumes=false."
             )
         return bool(are_slices)
 
@@ -231,11 +231,9 @@ class LabelVolumes(LabelFormat):
         )
         labels.classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
         labels.legend = {str(value): name for value, name in names.items()}
-        labels.notes.append(
-            Note(f"Label values: {some((f'{v} = {n}' for v, n in names.items()), 30)}.", NoteKind.MASK_VALUES)
-        )
+        labels.notes.append(f"Label values: {some((f'{v} = {n}' for v, n in names.items()), 30)}.")
         if self.passed_over:
-            labels.notes.append(Note(f"Passed over, as labels of another kind: {some(self.passed_over, 3)}."))
+            labels.notes.append(f"Passed over, as labels of another kind: {some(self.passed_over, 3)}.")
         for scan, own in by_value.items():
             parts = defaultdict(list)
             for value, packed in own.items():

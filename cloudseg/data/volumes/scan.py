@@ -1,7 +1,8 @@
 """The Scan: one volume, which may have a file for each modality or for each slice."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +17,7 @@ from cloudseg.data.volumes.stored import StoredVolume, millimetres
 from cloudseg.geometry.grid import Grid, show_shape
 from cloudseg.geometry.spacing import voxel_from
 from cloudseg.geometry.tiles import bands_of
-from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.errors import CloudsegError, counted, some
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 VOLUME_SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES)
@@ -114,6 +115,12 @@ class Scan:
     def stored(self) -> list[StoredVolume]:
         return [volume for volume, _ in self._opened]
 
+    def keep_thick_slices_on(self, axis: int | None) -> None:
+        """From now on, turn it such that any thick slices lie along `axis`."""
+        if self.stored[0].thick_goal != axis:
+            self._opened = [(replace(volume, thick_goal=axis), ids) for volume, ids in self._opened]
+            vars(self).pop("grid", None)
+
     @cached_property
     def grid(self) -> Grid:
         first, ids = self._opened[0]
@@ -137,8 +144,8 @@ class Scan:
             wanted = f"data.bands asks for {some(reading.bands)}" if reading.bands else f"the model takes {reading}"
             raise CloudsegError(f"{self}: it has {counted(self.channels, 'channel')}, and {wanted}")
 
-    def voxels(self, reading: Reading) -> np.ndarray:
-        """uint8 (slices, rows, columns, channels), in the one orientation."""
+    def voxels(self, reading: Reading, if_odd: Callable[[str], object] = lambda text: None) -> np.ndarray:
+        """uint8 (slices, rows, columns, channels), in the one orientation. `if_odd` hears of values in another unit."""
         self.check_fits(reading)
         shape = self.grid.shape
         voxels = np.empty((*shape, reading.channels), np.uint8)
@@ -146,10 +153,7 @@ class Scan:
         for band, values in enumerate(self.values()):
             for channel in np.flatnonzero(bands == band):
                 if channel in reading.ct_channels and not (sample_of(values) < 0).any():
-                    warn(
-                        f"Some volumes in {Path(str(self)).parent} have no value below 0, so they are not CT in "
-                        "Hounsfield units, which the window is for. Convert them, or train with data.window=each."
-                    )
+                    if_odd("has no value below 0, so it is not CT in Hounsfield units, which the window is for.")
                 window = reading.volume_windows[channel] or own_range(values)
                 for slab in bands_of((shape[0], shape[1] * shape[2])):
                     voxels[slab, ..., channel] = levels_of(values[slab], window)

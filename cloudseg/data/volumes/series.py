@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from cloudseg.data.formats import dicom
+from cloudseg.data.formats.dicom import patient_in
 from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES, decoder_of, read_header, read_image
 from cloudseg.data.formats.stored import decoding
 from cloudseg.data.listing import natural, stem
 from cloudseg.data.volumes.stored import FROM_LPS, StoredVolume, spacing_in
 from cloudseg.geometry.resize import show_size
-from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.threads import parallel_map
 
@@ -139,8 +139,7 @@ def _placed(
     first = next(iter(tags.values()))
     if len({each.get("SeriesInstanceUID") for each in tags.values()}) > 1:
         raise CloudsegError(f"{volume.place}: it holds several DICOM series; give each a folder of its own")
-    patient = first.get("PatientID")
-    volume = replace(volume, modality=first.get("Modality"), patient=digest_of(str(patient))[:12] if patient else None)
+    volume = replace(volume, modality=first.get("Modality"), patient=patient_in(first))
     if not (
         pixel
         and first.get("ImageOrientationPatient")

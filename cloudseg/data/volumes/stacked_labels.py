@@ -13,7 +13,7 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.data.packed import EMPTY_RLE, pack, united, unpack
-from cloudseg.data.problems import Note, ProblemKind, Problems
+from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.data.volumes.scan import Scan
 from cloudseg.data.volumes.series import series_among
 from cloudseg.data.volumes.volume_set import VolumeSet
@@ -79,7 +79,7 @@ class StackedLabels(LabelFormat):
                 labels.groups[name] = group
         if passed_over:
             labels.notes.append(
-                Note(f"{counted(passed_over, 'slice')} without a {flat.unit}: ignored in the loss and the score.")
+                f"{counted(passed_over, 'slice')} without a {flat.unit}: ignored in the loss and the score."
             )
         return labels
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.geometry.grid import MAX_VOXELS, Millimetres, Shape, Turn, show_shape
+from cloudseg.geometry.grid import MAX_VOXELS, Millimetres, Shape, Turn, show_shape, thick_axis
 from cloudseg.geometry.spacing import rounded
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
@@ -20,6 +20,8 @@ ORIENTATION = ("S", "P", "L")
 FROM_LPS = np.diag([-1, -1, 1, 1])
 """Takes DICOM's coordinates to NIfTI's."""
 _MOST_DEFLATION = 1040
+_DIRECTIONS = np.array([(0, 0, 1), (0, -1, 0), (-1, 0, 0)])
+"""Those of `ORIENTATION`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class StoredVolume:
     modality: str | None = None
     patient: str | None = None
     warnings: list[str] = field(default_factory=list)
+    thick_goal: int | None = None
+    """The axis that its slices are turned to lie along, if they are thick, whichever way they were taken."""
 
     def __post_init__(self) -> None:
         if min(*self.shape, self.channels) < 1:
@@ -62,7 +66,14 @@ class StoredVolume:
             return Turn()
         tools = require("nibabel", f"{self.place}: orienting a volume", EXTRA).orientations
         goals, signs = tools.ornt_transform(tools.io_orientation(self.affine), tools.axcodes2ornt(ORIENTATION)).T
-        return Turn(tuple(np.argsort(goals).tolist()), tuple(sorted(goals[signs < 0].astype(int).tolist())))
+        axes = np.argsort(goals)
+        thick = thick_axis(np.linalg.norm(self.affine[:3, axes], axis=0))
+        if thick is not None and self.thick_goal not in (None, thick):
+            pair = [thick, self.thick_goal]
+            axes[pair] = axes[pair[::-1]]
+            agreement = np.einsum("ij,ji->i", _DIRECTIONS, self.affine[:3, axes] * signs[axes])
+            signs[axes[agreement < -1e-3]] *= -1
+        return Turn(tuple(axes.tolist()), tuple(np.flatnonzero(signs[axes] < 0).tolist()))
 
     @property
     def turned_shape(self) -> Shape:

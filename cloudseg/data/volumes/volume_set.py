@@ -1,6 +1,5 @@
 """The ImageSet of volumes. Each is handed on as one tall image, as `geometry/grid.py` describes."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.volumes.scan import Scan, sample_of
 from cloudseg.data.volumes.windows import choose_windows
-from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.grid import Grid, thick_axis
 from cloudseg.geometry.solids import Solid
 from cloudseg.geometry.spacing import spacing_of
 from cloudseg.geometry.tiles import WHOLE, Window
@@ -26,7 +25,6 @@ from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, NotTheImagesFault, blaming_the_image, counted, some
 
 _MASK_VALUES = 8
-_PATIENT = re.compile(r"(?<![a-z])(?:patient|subject|sub|pat|case|brats-[a-z]+)[-_ ]?\d+", re.IGNORECASE)
 
 
 class VolumeSet(ImageSet):
@@ -39,7 +37,7 @@ class VolumeSet(ImageSet):
     """
 
     kind = "Volumes"
-    settings = ("bands", "window", "white_level", "unlisted", "images", "test_images")
+    settings = ("bands", "window", "unlisted", "images", "test_images")
     has_volumes = True
 
     def __init__(
@@ -80,8 +78,18 @@ class VolumeSet(ImageSet):
         }
 
     @cached_property
+    def _thick_axis(self) -> int | None:
+        """That of most of the volumes. Scans that are oblique, or were taken another way, are turned to match it."""
+        if self.given:
+            return self.given.thick_axis
+        grids = (blaming_the_image(partial(_grid_of, scan, None)) for scan in self.scans.values())
+        axes = [thick_axis(each.steps) for each in grids if isinstance(each, Grid)]
+        thick = Counter(axis for axis in axes if axis is not None)
+        return thick.most_common(1)[0][0] if 2 * thick.total() > len(axes) else None
+
+    @cached_property
     def _grids(self) -> dict[str, Grid | CloudsegError]:
-        return {name: blaming_the_image(partial(getattr, scan, "grid")) for name, scan in self.scans.items()}
+        return {name: blaming_the_image(partial(_grid_of, scan, self._thick_axis)) for name, scan in self.scans.items()}
 
     @cached_property
     def _readable(self) -> list[Scan]:
@@ -96,7 +104,7 @@ class VolumeSet(ImageSet):
         counts = Counter(scan.channels for scan in self._readable).most_common(1)
         channels = len(bands) if bands else counts[0][0] if counts else 1
         return Reading(
-            channels, self.data.white_level, bands, volume_windows=(None,) * channels, modalities=self.modalities
+            channels, bands, thick_axis=self._thick_axis, volume_windows=(None,) * channels, modalities=self.modalities
         )
 
     @cached_property
@@ -114,18 +122,9 @@ class VolumeSet(ImageSet):
         alike = [scan for scan in labelled if scan.channels == labelled[0].channels]
         self._check_no_modality_is_a_mask(alike)
         windows, notes = choose_windows(self.data, alike, self.channel_kinds, foreground)
-        is_measured = not (self.data.window or self.data.white_level) and alike[0].stored[0].dtype != "uint8"
+        is_measured = not self.data.window and alike[0].stored[0].dtype != "uint8"
         ct = tuple(channel for channel, window in enumerate(windows) if window and is_measured)
         return replace(reading, volume_windows=tuple(windows), ct_channels=ct), notes
-
-    @cached_property
-    def _patients(self) -> dict[str, str]:
-        """The patient of each volume that has one, by its DICOM tags or its name, if some patient has several."""
-        found = {scan.name: scan.stored[0].patient for scan in self._readable}
-        if len(set(found.values())) < 2:  # Anonymising may have given them all one.
-            found = {name: (match := _PATIENT.search(name)) and match[0].casefold() for name in found}
-        patients = {name: patient for name, patient in found.items() if patient}
-        return patients if 1 < len(set(patients.values())) < len(patients) and not self.data.group_pattern else {}
 
     def _check_no_modality_is_a_mask(self, scans: Sequence[Scan]) -> None:
         """A mask among the inputs would give the answer away. With `data.bands`, the user has chosen the channels."""
@@ -154,10 +153,6 @@ class VolumeSet(ImageSet):
         notes = list(self._chosen[1])
         if len(self.modalities) > 1:
             notes.append(f"Modalities, in the order of the channels: {some(map(repr, self.modalities), 20)}.")
-        if self._patients:
-            notes.append(
-                f"The volumes are of {len(set(self._patients.values())):,} patients, and each patient's share a fold."
-            )
         if unknown := [scan.name for scan in self._readable if not scan.grid.spacing]:
             notes.append(
                 f"The spacing of {counted(len(unknown), 'volume')} ({some(unknown, 3)}) is not known, so a voxel "
@@ -181,7 +176,7 @@ class VolumeSet(ImageSet):
         return [list(self._digests.items()), slices, self.modalities, self.channel_kinds]
 
     def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
-        return typed | {"given": self.given and self.given.choices, "patterned": bool(self.data.group_pattern)}
+        return typed | {"given": self.given and self.given.choices}
 
     def header(self, name: str) -> ImageHeader:
         grid = self._grids[name]
@@ -190,14 +185,25 @@ class VolumeSet(ImageSet):
         if fault := blaming_the_image(partial(self.scans[name].check_fits, self._plain_reading)):
             raise BadImage(*fault.args)
         spacing = grid.spacing and spacing_of(*grid.spacing[1:], "mm")
-        return ImageHeader(grid.size, self._digests[name], spacing, grid, self._patients.get(name))
+        return ImageHeader(grid.size, self._digests[name], spacing, grid, self.scans[name].stored[0].patient)
 
     def to_predict(self, name: str) -> Scan:
         return self.scans[name]
 
     def read(self, name: str, window: Window = WHOLE, reduction: int = 1) -> np.ndarray:
         scan = self.scans[name]
+
+        def refuse_to_train(text: str) -> None:
+            if self.is_for_training:
+                raise BadImage(f"{scan} {text} Convert it, or train with data.window=each")
+
         try:
-            return scan.voxels(self.reading).reshape(*scan.grid.size, -1)[window]
+            scan.keep_thick_slices_on(self._thick_axis)
+            return scan.voxels(self.reading, refuse_to_train).reshape(*scan.grid.size, -1)[window]
         finally:
             self.hashes.check_unchanged(scan.files)
+
+
+def _grid_of(scan: Scan, thick: int | None) -> Grid:
+    scan.keep_thick_slices_on(thick)
+    return scan.grid

@@ -31,7 +31,7 @@ def choose_windows(
     bands = data.bands or range(channels)
     if data.window == "each":
         return [None] * len(bands), ["Window: each volume's own range."]
-    if typed := data.window or (data.white_level and [(0, data.white_level)]):
+    if typed := data.window:
         if len(typed) not in (1, len(bands)):
             raise CloudsegError(
                 f"data.window has {len(typed)} ranges for {len(bands)} channels. Give one, or one for each."

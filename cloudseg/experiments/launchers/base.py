@@ -7,7 +7,7 @@ from typing import Protocol
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments import budget
-from cloudseg.experiments.finish import score_and_submit, submit_what_there_is
+from cloudseg.experiments.finish import score_and_submit
 from cloudseg.experiments.plan import Plan, make_plan
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu
@@ -91,11 +91,11 @@ def sharing_run(plan: Plan, plans: Sequence[Plan]) -> list[Plan]:
 
 
 def finish_arm(plan: Plan, stores: Stores, stop: Stop) -> ArmResult:
-    """Score and submit an arm, unless a signal has come. One that the time limit has cut short submits what it has."""
-    if stop.signal:
+    """Score and submit an arm, unless a signal has come. After the time limit, that is with the folds that it has."""
+    if stop.signal or not plan.run.folder.finished:
         return ArmResult(plan.name, plan.run)
     try:
-        (submit_what_there_is if plan.pending else score_and_submit)(plan, stores)
+        score_and_submit(plan, stores)
     except Exception as error:
         return ArmResult(plan.name, error=error)
     return ArmResult(plan.name, plan.run, finished=not plan.pending)

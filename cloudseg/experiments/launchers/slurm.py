@@ -27,7 +27,11 @@ class Slurm:
         """Each job opens its own stores, keeps its own time limit, and gets its signals from the cluster."""
         folder = Path(next(iter(arms.values())).output).absolute() / "sweeps" / uuid.uuid4().hex[:8]
         for number, (name, config) in enumerate(arms.items()):
-            write_json(folder / f"arm-{number}.json", VERSION, {"name": name, "config": config.to_dict()})
+            write_json(
+                folder / f"arm-{number}.json",
+                VERSION,
+                {"name": name, "config": config.to_dict() | {"typed": config.typed}},
+            )
         say(f"Sending {len(arms)} jobs. Their logs are in {folder / '.submitit'}")
         causes = []
 

@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from cloudseg.added.training_data import TrainingData
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.launchers.messages import Done, Failed, SaveAndStop, Train
+from cloudseg.runs.folder import RunFolder
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import show_warnings_plainly
@@ -42,6 +43,8 @@ def main() -> None:
         while order := orders.get():
             config = order.job.config
             stop.deadline = order.deadline
+            if config.resumes and not stores.recorded:
+                stores.recorded = RunFolder(order.job.run_path).catalog
             LIVE.listener = parent.send if order.is_watched else None
             try:
                 with warnings.catch_warnings():  # The parent has said all there is to say about the data.

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -48,9 +49,14 @@ class MaskWriter(ABC):
     takes_bands: ClassVar[bool] = False
     """Whether it can write an image that is too large to hold in memory."""
 
-    def __init__(self, out: Path, model: SavedModel) -> None:
+    def __init__(self, out: Path, model: SavedModel, label_values: bool = True) -> None:
+        """Without `label_values`, classes get their indices in place of the labels' own values, colours and ids."""
         self.out = out
-        self.model = model
+        self.model = model if label_values else replace(model, legend={}, palette={}, categories={})
+        self.label_values = label_values
+
+    def expect(self, images: Sequence[Subject], sample: Path | None) -> None:  # noqa: B027
+        """Hear of all the images, before any is written."""
 
     @abstractmethod
     def files(self, name: str) -> list[Path]:

@@ -1,6 +1,8 @@
 """COCO: one file for all the images. An object is polygons, or RLE if it has a hole."""
 
 import json
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ from cloudseg.geometry import coco, polygons, rle
 from cloudseg.geometry.outlines import Patch, along_edges
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.inference.outputs.coco_ids import listed_images
+from cloudseg.inference.outputs.values import category_numbers
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.files import write_text
 
@@ -18,12 +22,18 @@ from cloudseg.system.files import write_text
 class CocoWriter(ObjectWriter):
     shows_upright = False
 
-    def __init__(self, out: Path, model: SavedModel) -> None:
-        super().__init__(out, model)
+    def __init__(self, out: Path, model: SavedModel, label_values: bool = True) -> None:
+        super().__init__(out, model, label_values)
         self.file = out if out.suffix.lower() == ".json" and not out.is_dir() else out / "annotations.json"
         self.images: dict[str, tuple[Size, list[str]]] = {}
         """Each image's annotations, as JSON without the braces. That takes a tenth of the memory of lists."""
-        self.categories = _category_ids(self.classes, model.legend)
+        self.categories = category_numbers(self.model, 1)
+        self.known = dict[str, dict[str, Any]]()
+        """The id and the file name of each image that a COCO file lists."""
+
+    def expect(self, images: Sequence[Subject], sample: Path | None) -> None:
+        if sample or self.label_values:
+            self.known = listed_images({each.id: each.path for each in images}, sample, self.file)
 
     def files(self, name: str) -> list[Path]:
         return []
@@ -33,31 +43,30 @@ class CocoWriter(ObjectWriter):
         return [self.file]
 
     def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
+        numbers = {name: number for number, name in reversed(self.categories.items())}
         annotations = (
-            {"category_id": self.categories[label], "score": confidence, "iscrowd": 0, **_geometry(patch, size)}
+            {"category_id": numbers[label], "score": confidence, "iscrowd": 0, **_geometry(patch, size)}
             for label, patch, confidence in objects
         )
         self.images[image.id] = size, [json.dumps(each, separators=(",", ":"))[1:-1] for each in annotations]
 
     def finish(self) -> None:
         images, annotations = [], list[str]()
-        for number, name in enumerate(sorted(self.images, key=natural), 1):
+        taken = {each["id"] for each in self.known.values()}
+        spare = (number for number in count(1) if number not in taken)
+        for name in sorted(self.images, key=natural):
             (height, width), own = self.images[name]
-            images.append({"id": number, "file_name": name, "height": height, "width": width})
+            images.append(
+                (self.known.get(name) or {"id": next(spare), "file_name": name}) | {"height": height, "width": width}
+            )
+            number = json.dumps(images[-1]["id"])
             for each in own:
                 annotations.append(f'{{"id":{len(annotations) + 1},"image_id":{number},{each}}}')
-        categories = [{"id": number, "name": name} for name, number in self.categories.items()]
-        head = json.dumps({"info": {}, "licenses": [], "categories": categories, "images": images})
+        categories = [{"id": number, "name": name} for number, name in self.categories.items()]
+        head = json.dumps(
+            {"info": {"task": self.model.target.task}, "licenses": [], "categories": categories, "images": images}
+        )
         write_text(self.file, head[:-1] + ', "annotations": [\n' + ",\n".join(annotations) + "\n]}\n")
-
-
-def _category_ids(classes: list[str], legend: dict[str, str]) -> dict[str, int]:
-    """The numbers that the classes had in the labels, or else 1, 2, 3... A legend leaves out a category 0."""
-    trained = {name: int(value) for value, name in legend.items() if value.isdecimal() and name in classes}
-    is_black_and_white = list(trained.values()) == [255] and len(classes) == 1
-    if trained and len(trained) >= len(classes) - 1 and not is_black_and_white:
-        return {name: trained.get(name, 0) for name in classes}
-    return {name: number for number, name in enumerate(classes, 1)}
 
 
 def _geometry(patch: Patch, size: Size) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """GeoTIFF: a tiled and compressed mask for each image, which lies on the map where its image does."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND, IGNORE, is_number, parse_value
 from cloudseg.data.formats.maps import tags_placing
 from cloudseg.data.formats.no_data import may_have_gaps
 from cloudseg.data.formats.stored import GDAL_NODATA
@@ -16,9 +19,10 @@ from cloudseg.inference.band_objects import numbered_bands
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.outputs.base import MaskWriter, Subject
+from cloudseg.inference.outputs.values import values_of_labels
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.system.console import say
-from cloudseg.system.errors import printable
+from cloudseg.system.errors import printable, some
 from cloudseg.system.files import replacing
 
 _TILE = 256
@@ -28,19 +32,43 @@ _NEEDS_BIGTIFF = 2**32 - 2**26
 
 
 class GeoTiffWriter(MaskWriter):
-    """Exclusive classes give one band of their indices. Others get a band each: of 0 and 1, or of objects' numbers."""
+    """Exclusive classes give one band. Others get a band each: of their masks, or of their objects' numbers.
+
+    Classes have the labels' own values. Where those were colours, they have indices, and the colours are in a table.
+    """
 
     takes_bands = True
 
+    @cached_property
+    def values(self) -> dict[str, int]:
+        """The number for each class, for the background, and under IGNORE for no data."""
+        target, own = self.model.target, values_of_labels(self.model)
+        if own and all(map(is_number, own.values())):
+            return {name: int(value[0]) for name, value in own.items()}
+        no_data = 2**32 - 1 if target.separates_objects else 2**16 - 1 if len(target.classes) > 255 else 255
+        classes = {name: index if target.exclusive else 1 for index, name in enumerate(target.classes)}
+        return {BACKGROUND: 0} | classes | {IGNORE: no_data}
+
     @property
     def dtype(self) -> np.dtype:
-        target = self.model.target
-        is_wide = target.exclusive and len(target.classes) > 255
-        return np.dtype(np.uint32 if target.separates_objects else np.uint16 if is_wide else np.uint8)
+        return np.min_scalar_type(max(self.values.values()))
 
     @property
     def no_data(self) -> int:
-        return int(np.iinfo(self.dtype).max)
+        return self.values[IGNORE]
+
+    @cached_property
+    def _colours(self) -> np.ndarray | None:
+        """TIFF's colour table, if the labels had colours and the file has one band."""
+        model, own = self.model, values_of_labels(self.model) or {}
+        colours = {name: parse_value(text) for name, text in model.palette.items()}
+        colours = colours if all(map(is_number, own.values())) else own
+        if not colours or self.dtype != np.uint8 or not (model.target.exclusive or len(model.classes) == 1):
+            return None
+        table = np.zeros((3, 256), np.uint16)
+        for name in filter(colours.get, [BACKGROUND, *model.classes]):
+            table[:, self.values[name]] = np.minimum(colours[name], 255) * 257
+        return table
 
     def files(self, name: str) -> list[Path]:
         return [self.out / f"{name}.tif"]
@@ -66,7 +94,8 @@ class GeoTiffWriter(MaskWriter):
                 shape=shape if shape[2] > 1 else shape[:2],
                 dtype=self.dtype,
                 tile=(_TILE, _TILE),
-                photometric="minisblack",
+                photometric="minisblack" if self._colours is None else "palette",
+                colormap=self._colours,
                 planarconfig="contig" if shape[2] > 1 else None,
                 compression="zlib",
                 compressionargs={"level": 1},
@@ -86,14 +115,13 @@ class GeoTiffWriter(MaskWriter):
     def _planes(self, bands: Bands) -> Iterator[tuple[Evidence, np.ndarray]]:
         rule, target = self.model.rule, self.model.target
         if not target.separates_objects:
+            table = np.array([self.values[name] for name in target.classes], self.dtype)
             for _, evidence in bands:
                 masks = rule.masks(evidence)
-                yield (
-                    evidence,
-                    np.where(masks.any(axis=0), masks.argmax(axis=0), self.no_data)[None]
-                    if target.exclusive
-                    else masks,
-                )
+                if target.exclusive:
+                    yield evidence, np.where(masks.any(axis=0), table[masks.argmax(axis=0)], self.no_data)[None]
+                else:
+                    yield evidence, np.where(masks, table[:, None, None], table.dtype.type(self.values[BACKGROUND]))
         elif isinstance(bands.parts, list):  # It was predicted whole, and the gate applies.
             yield from (
                 (evidence, np.stack([numbered(each[None]) for each in rule.objects(evidence)])) for _, evidence in bands
@@ -113,15 +141,20 @@ class GeoTiffWriter(MaskWriter):
             else '<Item name="DESCRIPTION" sample="{0}" role="description">{1}</Item>'
         )
         names = (escape(escape(printable(name))) for name in self.model.classes)  # GDAL takes off two layers.
-        return f"<GDALMetadata>{''.join(item.format(*each) for each in enumerate(names))}</GDALMetadata>"
+        numbers = map(self.values.get, self.model.classes) if self.model.target.exclusive else count()
+        return f"<GDALMetadata>{''.join(map(item.format, numbers, names))}</GDALMetadata>"
 
     def finish(self) -> None:
         target = self.model.target
         if target.exclusive:
-            meaning = ", ".join(f"{index} = {name}" for index, name in enumerate(target.classes))
+            meaning = ", ".join(f"{self.values[name]} = {name}" for name in target.classes)
         else:
-            inside = "each object's number" if target.separates_objects else "1 inside a mask"
-            meaning = f"{inside}, and else 0"
+            inside = (
+                "each object's number"
+                if target.separates_objects
+                else f"{some(dict.fromkeys(map(self.values.get, target.classes)))} inside a mask"
+            )
+            meaning = f"{inside}, and else {self.values[BACKGROUND]}"
             meaning += f", in a band for each of {', '.join(target.classes)}" if len(target.classes) > 1 else ""
         say(f"Mask values: {meaning}; {self.no_data} is no data")
 

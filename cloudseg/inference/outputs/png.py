@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_number, number, parse_value, show_value
+from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, parse_value, show_value
 from cloudseg.config.target import Target
 from cloudseg.data.formats.images import encode_image, encode_mask
 from cloudseg.data.formats.maps import is_georeferenced
@@ -14,12 +15,12 @@ from cloudseg.data.pictures import Colour, fitted, overlay, with_legend
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.outputs.base import MaskWriter, Subject
+from cloudseg.inference.outputs.values import as_table, values_of_labels
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import csv_text, write_bytes, write_text
 
 LEGEND = "_classes.csv"
@@ -31,20 +32,40 @@ class PngMasks(MaskWriter):
     """The PNG files of a model's masks, in a folder.
 
     One class gives `NAME.png`, and several give `CLASS/NAME.png`. Either layout reads back as training masks.
-
-    Args:
-        label_values: whether to write the values or colours that the training masks had.
     """
 
-    def __init__(self, folder: Path, model: SavedModel, label_values: bool = False) -> None:
-        super().__init__(folder, model)
+    def __init__(self, folder: Path, model: SavedModel, label_values: bool = True) -> None:
+        super().__init__(folder, model, label_values)
         target = model.target
         self.folders = [folder / name for name in _class_folders(target)]
         self.legend_file = folder / LEGEND if target.exclusive else None
-        self.palettes = _label_palettes(model) if label_values else None
+        self.values = values_of_labels(self.model)
         self.has_no_class = False
         """Whether any pixel that was written has none of the exclusive classes."""
         self.has_maps = False
+
+    @cached_property
+    def _tables(self) -> list[np.ndarray]:
+        """For each file of an image, a table from the indices or the 0 and 255 of a mask to the labels' values."""
+        target, values = self.model.target, self.values
+        assert values
+        if target.exclusive:
+            return [
+                as_table([values[name] for name in target.classes] + [values[IGNORE]] * (257 - len(target.classes)))
+            ]
+        return [as_table([values[BACKGROUND]] * 255 + [values[name]]) for name in target.classes]
+
+    @cached_property
+    def _palette(self) -> np.ndarray | None:
+        """(256, 3): the colours that the labels' files gave their indices, if they had a palette."""
+        colours = {
+            self.values[name][0]: parse_value(text)
+            for name, text in self.model.palette.items()
+            if self.values and name in self.values
+        }
+        if not colours or any(table.dtype != np.uint8 or table.ndim > 1 for table in self._tables):
+            return None
+        return np.array([colours.get(index, ZERO) for index in range(256)], np.uint8)
 
     def files(self, name: str) -> list[Path]:
         return [folder / f"{name}.png" for folder in self.folders]
@@ -60,7 +81,9 @@ class PngMasks(MaskWriter):
         planes = target.as_images(Decision(self.model.rule, evidence))
         for position, (file, plane) in enumerate(zip(self.files(image.name), planes)):
             self.has_no_class |= target.exclusive and plane.max() >= len(target.classes)
-            write_bytes(file, encode_mask(self.palettes[position][plane] if self.palettes else plane, orientation))
+            write_bytes(
+                file, encode_mask(self._tables[position][plane] if self.values else plane, orientation, self._palette)
+            )
 
     def finish(self) -> None:
         """Write and print what each value means, if the files hold exclusive classes."""
@@ -70,14 +93,11 @@ class PngMasks(MaskWriter):
             return
         target = self.model.target
         names = dict(enumerate(target.classes)) | ({target.no_class: IGNORE} if self.has_no_class else {})
-        shown = (np.resize(self.palettes[0][index] if self.palettes else index, 3).tolist() for index in names)
+        shown = (np.resize(self._tables[0][index] if self.values else index, 3).tolist() for index in names)
         legend = list(zip(map(show_value, map(tuple, shown)), names.values()))
         write_text(self.legend_file, csv_text([("Pixel Value", "Class"), *legend]))
         values = ", ".join(f"{value} = {'no class' if name == IGNORE else name}" for value, name in legend)
         say(f"Mask values: {values} ({self.legend_file})")
-        trained = self.model.legend
-        if not self.palettes and any(name in trained.values() and trained.get(value) != name for value, name in legend):
-            say("These are the classes' indices. --label-values writes the values that the training masks had.")
 
 
 def _class_folders(target: Target) -> list[str]:
@@ -86,29 +106,6 @@ def _class_folders(target: Target) -> list[str]:
     folders = [re.sub(r'[\\/:*?"<>|\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_" for name in target.classes]
     clash = len({name.casefold() for name in [*folders, "overlays"]}) <= len(folders)
     return [f"{label}-{name}" for label, name in enumerate(folders)] if clash else folders
-
-
-def _label_palettes(model: SavedModel) -> list[np.ndarray]:
-    """For each file of an image, a table from the values that it would hold to those of the labels."""
-    target = model.target
-    values: dict[str, Value] = {}
-    for text, name in model.legend.items():
-        if min(value := parse_value(text)) >= 0 and max(value) < 2**16 and all(each % 1 == 0 for each in value):
-            values.setdefault(name, value)
-    if target.separates_objects or not values.keys() & set(target.classes):
-        raise CloudsegError(
-            "--label-values needs a model whose training masks had a number or a colour for each class. Remove it."
-        )
-    is_grey = all(map(is_number, values.values()))
-    unused = (number(each) for each in [*range(255, -1, -1), 2**16 - 1] if number(each) not in values.values())
-    for name in [*target.classes, IGNORE]:  # A class that no mask had still needs a value.
-        values[name] = values.get(name) or next(unused)
-    if target.exclusive:
-        rows = [[values[name] for name in target.classes] + [values[IGNORE]] * (257 - len(target.classes))]
-    else:
-        rows = [[values.get(BACKGROUND, ZERO)] * 255 + [values[name]] for name in target.classes]
-    tables = np.array(rows, np.uint8 if np.max(rows) < 256 else np.uint16)
-    return list(tables[..., 0] if is_grey else tables)
 
 
 def overlay_size(size: Size) -> Size:

@@ -1,11 +1,12 @@
 """Writing predicted volumes: as NIfTI or TIFF on the input's own grid, as a row for each slice, or as a picture."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.mask_values import BACKGROUND, is_number, parse_value
+from cloudseg.config.mask_values import BACKGROUND, is_number
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.packed import pack
 from cloudseg.data.pictures import overlay, with_legend
@@ -16,6 +17,7 @@ from cloudseg.data.volumes.series import is_dicom
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Solid, blocks
+from cloudseg.inference.outputs.values import values_of_labels
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded
@@ -31,11 +33,11 @@ class LabelWriter:
         kind: one of `VOLUME_FORMATS`. By default, TIFF stacks and images of slices give TIFF, and all else NIfTI.
     """
 
-    def __init__(self, folder: Path, model: SavedModel, kind: str | None = None) -> None:
+    def __init__(self, folder: Path, model: SavedModel, kind: str | None = None, label_values: bool = True) -> None:
         self.folder = folder
         self.model = model
         self.kind = kind
-        self.values = _values_of(model)
+        self.values = _values_of(model if label_values else replace(model, legend={}))
         self.has_overlaps = False
         """Whether any voxel had several classes, of which only the likeliest was written."""
 
@@ -80,13 +82,10 @@ class LabelWriter:
 def _values_of(model: SavedModel) -> dict[str, int]:
     """The value that each class had in the training labels, or else its position from 1."""
     names = list(dict.fromkeys([BACKGROUND, *model.classes]))
-    known: dict[str, int] = {}
-    for text, name in model.legend.items():
-        if is_number(value := parse_value(text)) and 0 <= value[0] < 2**16 and value[0] % 1 == 0:
-            known.setdefault(name, int(value[0]))
-    known.setdefault(BACKGROUND, 0)
-    is_whole = len({known[name] for name in names if name in known}) == len(names)
-    return {name: known[name] if is_whole else position for position, name in enumerate(names)}
+    own = values_of_labels(model)
+    if own and all(map(is_number, own.values())):
+        return {name: int(own[name][0]) for name in names}
+    return {name: position for position, name in enumerate(names)}
 
 
 def encoded_slices(masks: np.ndarray, grid: Grid, order: str) -> list[list[Encoded]]:

@@ -3,6 +3,7 @@
 Tools that import them take no confidence on a line, so those are in a table beside them.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -11,6 +12,7 @@ from cloudseg.data.listing import natural
 from cloudseg.geometry.outlines import through_pixels
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.inference.outputs.values import category_numbers
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.files import csv_text, write_text
 
@@ -18,8 +20,12 @@ from cloudseg.system.files import csv_text, write_text
 class YoloWriter(ObjectWriter):
     suffix = ".txt"
 
-    def __init__(self, out: Path, model: SavedModel) -> None:
-        super().__init__(out, model)
+    def __init__(self, out: Path, model: SavedModel, label_values: bool = True) -> None:
+        super().__init__(out, model, label_values)
+        is_from_yolo = not self.model.legend  # COCO's ids are kept in a legend too, and may have wide gaps.
+        known = category_numbers(self.model if is_from_yolo else replace(self.model, categories={}), 0)
+        self.names = {number: known.get(number, str(number)) for number in range(max(known) + 1)}
+        self.numbers = {name: number for number, name in reversed(known.items())}
         self.rows: dict[str, list[tuple[object, ...]]] = {}
 
     @property
@@ -32,14 +38,12 @@ class YoloWriter(ObjectWriter):
         for number, (label, patch, confidence) in enumerate(objects, 1):
             for ring in through_pixels(patch):
                 shares = ((ring + 0.5) / size[::-1]).ravel().tolist()
-                lines.append(" ".join([str(self.classes.index(label)), *(f"{each:.6f}" for each in shares)]) + "\n")
+                lines.append(" ".join([str(self.numbers[label]), *(f"{each:.6f}" for each in shares)]) + "\n")
                 rows.append((image.id, len(lines), number, label, confidence))
         write_text(self.files(image.name)[0], "".join(lines))
 
     def finish(self) -> None:
         names, table = self.shared_files
-        write_text(
-            names, yaml.safe_dump({"nc": len(self.classes), "names": dict(enumerate(self.classes))}, allow_unicode=True)
-        )
+        write_text(names, yaml.safe_dump({"nc": len(self.names), "names": self.names}, allow_unicode=True))
         rows = (row for name in sorted(self.rows, key=natural) for row in self.rows[name])
         write_text(table, csv_text([("image", "line", "object", "class", "confidence"), *rows]))

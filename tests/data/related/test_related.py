@@ -9,10 +9,9 @@ import pytest
 
 import cloudseg
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.related.names import groups_by_name
-from cloudseg.data.related.pixels import copies, frames
-from cloudseg.data.related.search import bonds_of
-from cloudseg.data.related.views import View
+from cloudseg.data.related.copies import copies
+from cloudseg.data.related.frames import frames
+from cloudseg.data.stores.store import View
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import train, write
 

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -21,12 +22,16 @@ from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape, objects
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.packed import pack, united
-from cloudseg.data.problems import Note, ProblemKind, Problems
+from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, Size, show_size
 from cloudseg.system.errors import Advice, CloudsegError, blaming_the_image, counted, some
 
 T = TypeVar("T")
+
+
+_NO_OUTLINE = "\0box"
+"""In place of a class, for an object that has only a box."""
 
 
 class BoxesAlone(CloudsegError):
@@ -82,6 +87,8 @@ class AnnotationFiles(PairedFiles):
     unlisted: ClassVar[Unlisted] = Unlisted.SKIP
     is_stacked: ClassVar[bool] = False
     """Whether the tool lays later shapes over earlier ones. If not, smaller ones lie on top."""
+    numbers_are_values: ClassVar[bool] = True
+    """Whether masks that are made of such labels usually hold the classes' numbers."""
     shows_upright: ClassVar[bool] = True
     """Whether the tool shows photos turned as their EXIF orientation says."""
 
@@ -146,8 +153,14 @@ class AnnotationFiles(PairedFiles):
             ignored = united(objects.pop(IGNORE)) if IGNORE in objects else None
             labels.images[name] = ImageLabels(size, {}, {numbers[key]: each for key, each in objects.items()}, ignored)
         labels.unreadable = self.pairs.files.keys() - drawn.keys()
-        labels.notes = list(map(Note, [*self.pairs.notes, *tally.names.notes, *self._notes(tally, len(classes))]))
-        labels.legend = {number: name for number, name in tally.ids.items() if name in labels.classes}
+        labels.notes = [*self.pairs.notes, *tally.names.notes, *self._notes(tally, len(classes))]
+        named = {number: classes.get(tally.names.key_alone(name), name) for number, name in tally.ids.items()}
+        labels.categories = named
+        labels.legend = {
+            number: name
+            for number, name in named.items()
+            if name in labels.classes and int(number) and self.numbers_are_values
+        }
         problems.warn(*self._warnings(tally))
         return labels
 
@@ -195,7 +208,11 @@ class AnnotationFiles(PairedFiles):
             if not shape:
                 continue
             tally.roles[shape.role] += 1
-            if shape.role is Role.MARK or (shape.role is Role.BOX and not self.data.fill_boxes):
+            if shape.role is Role.MARK:
+                continue
+            if shape.role is Role.BOX and not self.data.fill_boxes:
+                if tally.names.key_alone(shape.label) != BACKGROUND:
+                    yield shape._replace(label=_NO_OUTLINE, group=None)
                 continue
             if not len(shape.edges):
                 tally.without_pixels.append(f"{file.name}, {place}")
@@ -210,9 +227,11 @@ class AnnotationFiles(PairedFiles):
         target = self.data.target
         ignored = [each.edges for each in objects if each.label == IGNORE]
         objects = [each for each in objects if each.label != IGNORE]
-        if target.keeps_objects and (crowds := [each.edges for each in objects if each.role is Role.CROWD]):
-            objects = [each for each in objects if each.role is not Role.CROWD]
-            ignored.append(rle.without(rle.union(crowds), rle.union([each.edges for each in objects])))
+        is_vague = [each.label == _NO_OUTLINE or (target.keeps_objects and each.role is Role.CROWD) for each in objects]
+        if any(is_vague):  # What only a box or a crowd covers is neither an object nor background.
+            vague = rle.union([each.edges for each in compress(objects, is_vague)])
+            objects = [each for each, skipped in zip(objects, is_vague) if not skipped]
+            ignored.append(rle.without(vague, rle.union([each.edges for each in objects])))
         if target.exclusive:
             stacked = objects if self.is_stacked else sorted(objects, key=lambda each: -rle.area(each.edges))
             objects = visible_parts(stacked)
@@ -247,6 +266,9 @@ class AnnotationFiles(PairedFiles):
         yield f"Labels: {counted(roles.total(), 'shape')} in {counted(len(files), f'{self.title} file')}."
         if roles[Role.LINE]:
             yield f"{counted(roles[Role.LINE], 'line')}: drawn {self.data.line_width} pixels wide (data.line_width)."
+        if roles[Role.BOX] and not self.data.fill_boxes:
+            boxes = f"{counted(roles[Role.BOX], 'object')} with a box and no outline"
+            yield f"{boxes}: the boxes count in neither the loss nor the score. data.fill_boxes=true fills them."
         if roles[Role.CROWD] and self.data.target.keeps_objects:
             yield f"{counted(roles[Role.CROWD], 'crowd')} (iscrowd): counted in neither the loss nor the score."
         if self.data.target.exclusive and classes > 1:
@@ -254,9 +276,6 @@ class AnnotationFiles(PairedFiles):
 
     def _warnings(self, tally: _Tally) -> Iterator[str]:
         roles = tally.roles
-        if roles[Role.BOX] and not self.data.fill_boxes:
-            boxes = counted(roles[Role.BOX], "object")
-            yield f"{boxes} with a box and no outline: left out. data.fill_boxes=true fills the boxes."
         if roles[Role.MARK]:
             yield f"{counted(roles[Role.MARK], 'shape')} without an area, such as a point or an arrow: left out."
         if "" in tally.names.met and len(tally.names.spellings) > 1 and ONLY_CLASS in tally.names.spellings:

@@ -32,6 +32,10 @@ class ClassNames:
         self.spellings[self._key(name)][name] += 1
         return self._key(name)
 
+    def key_alone(self, label: str) -> str:
+        """The same, without taking the label for one that a shape has."""
+        return self._key(self._name(label))
+
     def _name(self, label: str) -> str:
         folded = _folded(label)
         name = self.renamed.get(_to_rename(label)) or _SPECIAL.get(folded) or composed(label).strip()

@@ -61,9 +61,7 @@ class Coco(AnnotationFiles):
                 raise CloudsegError(f"its {place} is of the {lacking}, which it does not list")
             sheets[names[image]].items[place] = str(categories.get(category, category)), each
         ordered = {number: str(categories[number]) for number in sorted(categories, key=natural)}
-        return Document(
-            sheets, list(ordered.values()), {n: name for n, name in ordered.items() if n.isdecimal() and int(n)}
-        )
+        return Document(sheets, list(ordered.values()), {n: name for n, name in ordered.items() if n.isdecimal()})
 
     @cached_property
     def _sizes(self) -> dict[tuple[Path, str | None], Size | None]:

@@ -29,6 +29,7 @@ class Yolo(AnnotationFiles):
     title = "YOLO"
     suffixes = (".txt",)
     unlisted = Unlisted.EMPTY
+    numbers_are_values = False  # They start at 0.
 
     @staticmethod
     def recognises(text: str) -> bool:
@@ -79,7 +80,9 @@ class Yolo(AnnotationFiles):
     def parse(self, path: Path) -> Document:
         lines = {f"line {number}": line.strip(" \t,;") for number, line in enumerate(read_text(path).splitlines(), 1)}
         items = {place: line for place, line in lines.items() if line and not line.startswith("#")}
-        return Document({None: Sheet(items)}, [name for _, name in sorted(self._names.items())])
+        names = {str(number): name for number, name in sorted(self._names.items())}
+        unnamed = {word: word for line in items.values() if (word := line.split()[0]).isdecimal()}
+        return Document({None: Sheet(items)}, list(names.values()), names or unnamed)
 
     def shape(self, item: Any, canvas: Canvas) -> Shape:
         index, *values = _numbers(item)

@@ -1,0 +1,78 @@
+"""Keys: what an image shares with its relatives, such as a patient's number, a file's hash or a part of its name.
+
+A key is `kind:hash`. Whether a kind of key means anything is judged from its counts alone. So a pack can carry keys
+without telling any name.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+GIVEN, FILE, COLUMN, TAG, SEQUENCE = "given", "file", "column", "tag", "sequence"
+NAME, ENTRY = "name", "entry"
+"""These join nothing. They tell that two images have one name, or are one entry of one data set."""
+
+
+class Kind(NamedTuple):
+    reason: str
+    """Words that may follow the names of two images that share such a key."""
+    least: int = 1
+    """How many different keys there have to be."""
+    is_a_guess: bool = False
+    """Whether most images must have such a key, and a name that merely comes again in another split does not count."""
+
+
+_FOLDER = Kind("are in one numbered folder", 2, True)
+FACTS = {
+    GIVEN: Kind("are in one group"),
+    FILE: Kind("are the same file"),
+    "version": Kind("are Roboflow's versions of one picture"),
+    "copy": Kind("are named as copies of one picture", is_a_guess=True),
+}
+OWNERS = {
+    COLUMN: Kind("are of one patient, case or video in a table"),
+    TAG: Kind("have one patient in their DICOM tags", 2),  # Anonymising may have given them all one.
+    "person": Kind("are named after one patient"),
+    "unit": Kind("are named after one case, slide or video", 2, True),
+    **{f"folder{depth}": _FOLDER for depth in range(1, 5)},
+    "part": Kind("are named as parts of one whole", 2, True),
+    "series": Kind("are named alike but for a last number", 10, True),
+    SEQUENCE: Kind("are named as frames or slices of one sequence", is_a_guess=True),
+}
+"""The ways to tell whom an image belongs to, from the surest. The first that gives several groups is taken."""
+
+
+class Bond(NamedTuple):
+    """Some images that belong together."""
+
+    rows: Sequence[int]
+    reason: str
+
+
+def key_of_kind(kind: str, value: str) -> str:
+    return f"{kind}:{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:12]}"
+
+
+def bonds_by_keys(keys: Sequence[Sequence[str]], kinds: Collection[str] | None = None) -> list[Bond]:
+    """The images that share a key which means something. `keys` has each image's, and `kinds` those to go by."""
+    sharing: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row, own in enumerate(keys):
+        for key in own:
+            sharing[key.partition(":")[0]][key].append(row)
+    names = {row: key for key, rows in sharing[NAME].items() for row in rows}
+
+    def bonds(name: str, kind: Kind) -> list[Bond]:
+        groups = sharing[name].values() if kinds is None or name in kinds else ()
+        shared = [rows for rows in groups if len({names.get(row, row) if kind.is_a_guess else row for row in rows}) > 1]
+        covered = sum(map(len, shared if name == "series" else groups))
+        if len(groups) < kind.least or (kind.is_a_guess and 2 * covered <= len(keys)):
+            return []
+        return [Bond(rows, kind.reason) for rows in shared]
+
+    facts = [bond for name, kind in FACTS.items() for bond in bonds(name, kind)]
+    is_all_given = len({row for rows in sharing[GIVEN].values() for row in rows}) == len(keys)
+    ways = {name: bonds(name, kind) for name, kind in OWNERS.items() if not (is_all_given and kind.is_a_guess)}
+    useful = [name for name, found in ways.items() if found]
+    best = next((name for name in useful if len(sharing[name]) > 1), useful[0] if useful and not is_all_given else "")
+    return facts + ways.get(best, [])
