@@ -20,6 +20,7 @@ from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.own_code import check_code_unchanged
+from cloudseg.runtime.free_cores import giving_way
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
@@ -132,6 +133,8 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         loop = _make_loop(job, make_state(config, inputs.network, feed, hardware, ranks), feed, initial, monitor)
         if job.pace and run and ranks.size == 1 and not initial.train_state:
             loop.pacer = Pacer(job.pace, run)
+        if stop.deadline and hardware.device.type == "cpu":
+            loop.free_cores = stack.enter_context(giving_way())
         stack.enter_context(loop.checkpointer)
         items = counted(len(loader.store), _item_noun(config, store.catalog))
         monitor.begin(items, counted(validation.count, store.catalog.noun), hardware, ranks.size, initial.note)
@@ -218,4 +221,5 @@ def _finish(
         save_model(folder.model, on_host(network))
         folder.seal([folder.model, *filter(None, [stored_weights])])
     folder.note_cut(cut)
-    folder.checkpoints[1].unlink(missing_ok=True)
+    if not cut:
+        folder.checkpoints[1].unlink(missing_ok=True)

@@ -7,6 +7,7 @@ import torch
 
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.loading.host import Batch
+from cloudseg.runtime.free_cores import FreeCores
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training.checkpoint import Checkpointer
 from cloudseg.training.feed import Feed
@@ -50,6 +51,7 @@ class Loop:
     checkpointer: Checkpointer
     monitor: Monitor
     pacer: Pacer | None = None
+    free_cores: FreeCores | None = None
 
     def fit(self, validation: Validator, stop: Stop) -> bool:
         """Train the epochs that are left. Returns False if `stop` came first, with a checkpoint saved."""
@@ -85,6 +87,8 @@ class Loop:
         for parts in self.meter.timed(self.feed.epoch(epoch, progress.step)):
             loss = train_step(self.state, self.schedule, progress.step, parts, self.feed.batch_size)
             self.meter.add_step(loss)
+            if self.free_cores:
+                self.free_cores.follow()
             self.monitor.step(progress.step / (self.feed.epochs * self.feed.steps), loss)
             stopping, saving = self.state.ranks.agree(stop, self.checkpointer.is_due)
             if stopping or saving or progress.step % self.feed.steps == 0:
