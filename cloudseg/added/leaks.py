@@ -10,7 +10,7 @@ from cloudseg.data.related.traces import Traces
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.run import Run
 from cloudseg.runs.seen import knows_all_it_saw, other_seen, own_seen
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _OTHER_SOURCES = {
     "model.init_from": "itself started from another run, which may have seen",
@@ -44,6 +44,9 @@ class Origin:
             found = related_between(held_out, seen, config.cache.folder, config.data.groups == "auto")
             if leaked := {name: relatives for name, relatives in zip(held_out.ids, found) if relatives}:
                 raise self._leak(fold, leaked, seen, is_own)
+        if len(held_out) and len(seen) and not any(seen.views):
+            lost = f"{self.run.path} kept no pictures and its data is not here"
+            warn(f"{self.key}: {lost}, so only names and exact copies were compared.")
         if len(held_out) and not knows_all_it_saw(self.run.folder, self.run.model_for(fold)):
             self._check_unrecorded(held_out)
         if len(held_out) and config.data.group_column and config.data.groups == "auto":

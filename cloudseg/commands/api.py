@@ -126,7 +126,8 @@ def _say_how_to_go_on(outcome: "Outcome", multirun: bool) -> None:
     if multirun or not outcome.runs:
         say("Run the same command again to go on from where it stopped.")
     else:
-        say(f"To go on from where it stopped:\n  cloudseg train --resume {shlex.quote(str(outcome.runs[0].path))}")
+        command = shlex.join(["cloudseg", "train", "--resume", str(outcome.runs[0].path)])
+        say(f"To go on from there, run the same command again, or:\n  {command}")
 
 
 def _compare(runs: Sequence[Run], output: Path) -> None:

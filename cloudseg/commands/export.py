@@ -23,7 +23,7 @@ from cloudseg.data.unused import name_added_data
 from cloudseg.geometry import rle
 from cloudseg.submission.rows import Encoded, Line, SubmissionRows
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError, counted, warn
+from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import building, locked
 from cloudseg.system.progress import progress
 from cloudseg.system.threads import parallel_map
@@ -58,12 +58,11 @@ def export(config: Config) -> None:
             "export writes whole images, and these are scenes. For a resized copy, use `cloudseg prepare`."
         )
     store = stores_for(source, [config.tier], config.cache)[0]
-    if store.target.ignores and (data.ignore or data.source):
-        raise CloudsegError(
-            "An RLE table cannot mark ignored pixels, so this data cannot be exported with data.ignore."
-        )
     if store.target.ignores:
-        warn("The copy cannot mark no-data, so there its pixels count as background.")
+        raise CloudsegError(
+            "An RLE table cannot mark ignored pixels or no-data, so this data cannot be exported. To keep a resized "
+            "copy, use `cloudseg prepare`."
+        )
     with locked(folder), building(folder) as temporary:
         names = _write_images(store, temporary / "train_images", config.export)
 

@@ -13,6 +13,8 @@ from cloudseg.config.keys import settings
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.demo import demo_root
+from cloudseg.data.layout import discover
+from cloudseg.data.recorded import recorded_source
 from cloudseg.geometry.resize import parse_size
 from cloudseg.runs.fold import NOTHING_HELD_OUT
 from cloudseg.runs.folder import write_settings
@@ -39,6 +41,8 @@ def resumed(place: str | os.PathLike[str], overrides: Sequence[str]) -> tuple[Co
     if (config.fold == str(NOTHING_HELD_OUT)) == run.holds_out:
         raise CloudsegError(f"fold={config.fold} is another run than {run.path}. Train it without --resume.")
     config = _with_its_data(config, run)
+    if "data.root" in changes:  # So that a wrong folder is refused before it is recorded.
+        recorded_source(discover(config.data.without_added()), run.catalog, config.cache.folder)
     if not _is_writable(run.path):
         run = _copy(run, output)
     with locked(run.path / "run"):  # Later commands look there for the data.

@@ -26,7 +26,7 @@ def odd_values_in(
         return
     files = list(map(images().file, store.ids))
     headers = {file: reading.header_of(file) for file in files if file}
-    kinds = {file: ImageKind(header.dtype, header.bands) for file, header in headers.items()}
+    kinds = {file: ImageKind(header.dtype, header.bands, header.pages) for file, header in headers.items()}
     flattest = np.argsort(
         [store.read(index).image[::_STEP, ::_STEP].std(axis=(0, 1)).min() for index in range(len(store))]
     )

@@ -101,7 +101,9 @@ def check_splits_are_followed(splits: Splits) -> None:
     if not (data.root and root.is_dir()) or data.test or data.folds_file or "images" in data.typed or splits.has_lists:
         return
     files = [
-        each for each in split_files(root) if each.suffix.lower() == ".mat" or "test" in read_text(each).casefold()
+        each
+        for each in split_files(root)
+        if each.suffix.lower() == ".mat" or "test" in f"{each.stem} {read_text(each)}".casefold()
     ]
     if files and not (splits.members(TEST, ids_of(splits.pooled)) or splits.apart(TEST)):
         raise CloudsegError(

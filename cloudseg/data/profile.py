@@ -143,12 +143,14 @@ class ImageProfile:
 
     def odd_values(self, kind: ImageKind, measured: Measured, reading: Reading) -> list[Oddity]:
         sample = measured.sample(max(1, max(measured.values.shape[:2]) // _SAMPLED_SIDE))
+        drops_pages = kind.pages > 1 and not (reading.bands or reading.band_files)
         found = {
             "depth": self._odd_depth(kind, reading),
             "bands": self._odd_bands(kind, sample, reading),
             "range": self._odd_range(sample, reading),
+            "pages": f"has {kind.pages} pages, and the model would take only the first." if drops_pages else None,
         }
-        refused = {"range", *(["depth"] if kind.dtype == "uint8" and not reading.own_window else [])}
+        refused = {"range", "pages", *(["depth"] if kind.dtype == "uint8" and not reading.own_window else [])}
         return [Oddity(name, text, name in refused) for name, text in found.items() if text]
 
     def _odd_depth(self, kind: ImageKind, reading: Reading) -> str | None:

@@ -199,8 +199,12 @@ class _Kin:
         catalog = self._named(labels)
         folds = dealt(catalog, count)
         notes = []
-        if examples := {reason: self._example(rows, reason) for rows, reason in reversed(self._bonds)}:
-            shown = "; ".join(reversed(examples.values()))
+        sets, examples = Sets(len(catalog)), dict[str, str]()
+        for rows, reason in self._bonds:
+            if sets.join(rows):
+                examples.setdefault(reason, self._example(rows, reason))
+        if examples:
+            shown = "; ".join(examples.values())
             notes.append(f"Groups: {len(catalog.members):,} among {counted(len(catalog), noun)}. {shown}.")
         if folds.max() + 1 < count:
             units = counted(len(catalog.members), "group" if examples else noun)

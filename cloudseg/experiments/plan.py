@@ -8,6 +8,7 @@ from cloudseg.config.scene_settings import check_scene_settings
 from cloudseg.config.schema import CACHE_DIR, Config
 from cloudseg.config.volume_settings import check_volume_settings
 from cloudseg.data.folds import excluded
+from cloudseg.data.labels.plausibility import refuse_odd_labels
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.shared import Stores
@@ -83,6 +84,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
         say(note)
     if config.data.note and config.metric in _DICE_METRICS:
         say(config.data.note)
+    if not config.resumes:
+        refuse_odd_labels(catalog, config.data)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)

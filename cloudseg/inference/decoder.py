@@ -99,9 +99,6 @@ class Decoder:
         return upright(values, self.header.orientation) if reading.upright else values
 
     def _check_bands(self, reading: Reading) -> None:
-        if self.header.pages > 1 and not (reading.bands or reading.band_files):
-            pages = f"it has {self.header.pages} pages, and this model takes one; save each by itself"
-            raise BadImage(f"{self.path}: {pages}", file=self.path)
         if not reading.takes(bands := self.header.bands):  # Decoding it might take gigabytes.
             raise BadImage(
                 f"{self.path}: it has {counted(bands, 'band')}, and this model takes {reading}", file=self.path

@@ -83,7 +83,7 @@ class Intake:
     def _odd_values(self, image: Decoder, measured: Measured) -> list[Oddity]:
         header = image.header
         bands = header.bands + (header.alpha and self.reading.channels == 4 and not self.reading.bands)
-        return self.profile.odd_values(ImageKind(header.dtype, bands), measured, self.reading)
+        return self.profile.odd_values(ImageKind(header.dtype, bands, header.pages), measured, self.reading)
 
     def frame(self, image: Decoder) -> Frame:
         source = image.size(self.reading)

@@ -17,6 +17,8 @@ from cloudseg.scoring.look import Look
 
 _SMALL = 512 * 512
 """Images of up to so many pixels share their batches, even under a model of scenes."""
+_WIDE = 2048 * 2048
+"""An area of more pixels is taken window by window, even by a network that could take it whole."""
 _SPACING_RANGE = 16
 """A spacing that is further than this from the training images' is taken for another unit, and is not followed."""
 _SAME_SPACING, _SAME_SIZE = 1.25, 1.6
@@ -86,7 +88,8 @@ class Scale:
         return way in (Way.USUAL, Way.VIEW if self.tier.size else Way.AREA)
 
     def in_bands(self, size: Size, way: Way) -> bool:
-        return math.prod(size) > (_SMALL if self.of_scenes else MAX_PIXELS) or not self.is_plain(way)
+        is_wide = way is Way.AREA and (bool(self.asked) or math.prod(size) > _WIDE)
+        return math.prod(size) > (_SMALL if self.of_scenes else MAX_PIXELS) or not self.is_plain(way) or is_wide
 
     def _finer(self, spacing: Spacing | None) -> np.ndarray | None:
         """The training images' pixels in one of an image's, along each axis, if both spacings are known."""

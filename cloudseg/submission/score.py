@@ -91,10 +91,15 @@ def _by_image(rows: Rows) -> Rows:
     return joined
 
 
-def _as_objects(truth: Rows, size: Size | None, table: RleTable, order: str) -> Rows:
+def _as_objects(truth: Rows, predicted: Rows, size: Size | None, table: RleTable, order: str) -> Rows:
     """If no mask of the truth has several rows, its objects are its connected parts, as they are in training."""
     if table.form.lists_objects or any(len(set(parts)) > 1 for parts in truth.values()):
         return truth
+    if not size and any(len(set(parts)) > 1 for parts in predicted.values()):
+        raise CloudsegError(
+            f"The submission has a row for each object, and {table.path} has one for each mask. Add --size HxW, so "
+            "that those can be split into their connected parts."
+        )
     if not size:
         warn(f"{table.path} has one row for each mask, so each is one object. For its connected parts, add --size HxW.")
         return truth
@@ -138,7 +143,9 @@ def score(
     ours, confidences = _read_rows(file)
     theirs = _with_background(_read_rows(truth_table)[0], ours)
     if metric.by_objects:
-        theirs = _as_objects(theirs, size, truth_table, (data or DataConfig()).order_or(truth_table.layout.known.order))
+        theirs = _as_objects(
+            theirs, ours, size, truth_table, (data or DataConfig()).order_or(truth_table.layout.known.order)
+        )
     predicted, truth = _united(ours), _united(theirs)
     if truth_table.layout.class_column and not truth_table.layout.joined:  # Other tables list every pair.
         _check_classes(predicted, truth, path, truth_path)

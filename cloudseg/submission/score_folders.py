@@ -60,8 +60,9 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
     has_legend = (folder / "_classes.csv").exists()
     task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
     data = DataConfig(task=task, orientation="stored")
+    is_one_mask = not has_legend and len(images) == len(files)
     # Predictions hold the labels' own values, so what is said of those holds for them too.
-    own = replace(data, values=None if has_legend or metric.by_objects else settings.get("values"))
+    own = replace(data, values=settings.get("values") if is_one_mask and not metric.by_objects else None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CloudsegWarning)  # A model need not predict every value.
         ours = _catalog_of(MaskFiles(folder, own, pair_files(images, files)))

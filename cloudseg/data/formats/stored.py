@@ -37,6 +37,7 @@ class ImageKind(NamedTuple):
 
     dtype: str
     bands: int
+    pages: int = 1
 
 
 class Header(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.overrides import spelt
+from cloudseg.config.value_forms import bands_from
 from cloudseg.data.formats.images import read_header, read_image
 from cloudseg.data.formats.reading import Range, Reading, range_of
 from cloudseg.data.formats.stored import Header
@@ -45,6 +46,12 @@ def choose_reading(
     if not headers:
         return Chosen(reading, notes, warnings)
     count = Counter(header.bands for header in headers.values()).most_common(1)[0][0]
+    pages = {header.pages for header in headers.values()}
+    if (
+        not data.bands and data.volumes is False and len(pages) == 1 < max(pages)
+    ):  # They are no slices, so they are bands.
+        data = replace(data, bands=bands_from(list(range(count * max(pages)))))
+        notes.append(f"The {max(pages)} pages of each file are read as bands. data.bands picks some, counted from 0.")
     if data.bands:
         reading = replace(reading, channels=len(data.bands), bands=tuple(data.bands))
     elif count not in (1, 3):

@@ -153,10 +153,6 @@ class ImageFiles(ImageSet):
         header = self._file_headers[path]
         if isinstance(header, CloudsegError):
             raise BadImage(*header.args)
-        if header.pages > 1 and not (self.reading.bands or self.data.is_recorded):
-            raise BadImage(
-                f"{path}: it has {header.pages} pages, and the training images have one; save each by itself"
-            )
         if not self._has_fitting_bands(header):
             raise BadImage(
                 f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
@@ -171,7 +167,7 @@ class ImageFiles(ImageSet):
 
     @property
     def kinds(self) -> list[ImageKind]:
-        return sorted({ImageKind(header.dtype, header.bands) for header in self._readable().values()})
+        return sorted({ImageKind(header.dtype, header.bands, header.pages) for header in self._readable().values()})
 
     def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         readable = self._readable()

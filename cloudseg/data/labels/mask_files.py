@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from cloudseg.config.mask_values import Value, is_colour, show_value
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_colour, number, parse_value, show_value
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.images import read_header
@@ -133,21 +135,42 @@ class MaskFiles(PairedFiles):
         return None
 
     @cached_property
-    def names(self) -> list[str]:
-        """`data.classes`, or else the names in Roboflow's `_classes.csv`, from the value 0 on."""
+    def _named(self) -> dict[Value, str]:
+        """The class of each value, as a `_classes.csv` has it. Roboflow writes one, and so does `predict`."""
+        named = dict[Value, str]()
         if not self.names_file:
-            return list(self.data.classes or ())
+            return named
         table = Table.open(self.names_file, lambda header: "pixelvalue" in header, "'Pixel Value, Class'")
         value_at, name_at = table.column("Pixel Value"), table.column("Class")
         problems = list[str]()
-        named = dict[int, str]()
         for line, cells in table.rows(problems):
-            value, name = cells[value_at].removesuffix(".0"), cells[name_at]
-            if not (value.isdecimal() and len(value) < 4 and name) or named.setdefault(int(value), name) != name:
-                problems.append(f"{table.path.name}, line {line}: expected a new value from 0 to 999, and its class")
+            with suppress(CloudsegError):
+                if (name := cells[name_at]) and named.setdefault(parse_value(cells[value_at]), name) == name:
+                    continue
+            problems.append(f"{table.path.name}, line {line}: expected a new value or colour, and its class")
         refuse(problems, table.path, "Mend it, or name the classes with data.classes.")
-        first = 0 if self.data.target.exclusive or plain(named.get(0, "")) == "background" else 1
-        return [named.get(value, str(value)) for value in range(first, max(named, default=0) + 1)]
+        return named
+
+    @cached_property
+    def names(self) -> list[str]:
+        """`data.classes`, or else the names in `_classes.csv`, in the order of their values."""
+        if not self.names_file:
+            return list(self.data.classes or ())
+        names = {value: name for value, name in sorted(self._named.items()) if name != IGNORE}
+        if not self.data.target.exclusive and plain(names.get(ZERO, "")) != BACKGROUND:
+            names.pop(ZERO, None)
+        return list(dict.fromkeys(names.values()))
+
+    @property
+    def _values(self) -> DataConfig:
+        """The settings that bear on mask values. A `_classes.csv` that lists no plain indices says what they mean."""
+        named, first = self._named, int(ZERO not in self._named)
+        are_indices = sorted(named) == [number(first + index) for index in range(len(named))]
+        if self.data.values or self.data.legend or (are_indices and not (first and self.data.target.exclusive)):
+            return self.data
+        values = {show_value(value): name for value, name in sorted(named.items())}
+        is_ground = ZERO in named and (not self.data.target.exclusive or plain(named[ZERO]) == BACKGROUND)
+        return replace(self.data, legend=values | ({"0": BACKGROUND} if is_ground else {}))
 
     def read_scenes(self, images: Blocks, problems: Problems) -> Labels:
         return self.read(images.scenes, problems, images.regions)
@@ -243,7 +266,7 @@ class MaskFiles(PairedFiles):
         by_owner = defaultdict(list)
         for owner, layer in (each for layers in by_image for each in layers):
             by_owner[owner].append(layer)
-        data = self.data
+        data = self._values
         paged = not self.by_folder and set(by_owner) - {None}
         if paged and len(pages := {len(layers) for layers in by_image if layers}) > 1:
             raise CloudsegError(

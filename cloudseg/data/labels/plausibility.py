@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND, values_setting
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.labels.base import ImageLabels
 from cloudseg.data.packed import EMPTY_RLE, unpack
@@ -20,6 +21,7 @@ _MASKS = 200
 _RUNS_TO_WARN = 20
 _RUNS_TO_REFUSE = 200
 _EVERYWHERE = 0.8
+_EMPTY = "Every mask is empty, so there is nothing to learn or to score. Check the labels, and data.values."
 
 
 def _aligned(starts: Sequence[np.ndarray], length: int) -> float:
@@ -42,8 +44,8 @@ def line_length(masks: Sequence[np.ndarray]) -> int | None:
     return found if found >= 16 and _aligned(starts, found) >= 0.6 else None
 
 
-def misfit_warning(images: Iterable[ImageLabels], order: str, table: object, size_is_set: bool) -> str | None:
-    """A warning if the masks look misread. Raises where they plainly belong to images of another size."""
+def misfit_warning(images: Iterable[ImageLabels], order: str, table: object, data: DataConfig) -> str | None:
+    """Stops if the masks look misread. It only warns if the setting was given, or if there are few runs to judge."""
     labelled = [image for image in images if set(image.masks.values()) - {EMPTY_RLE}]
     if not labelled:
         return None
@@ -66,7 +68,10 @@ def misfit_warning(images: Iterable[ImageLabels], order: str, table: object, siz
     )
     if found == lines and striped:
         other = "rows" if order == "columns" else "columns"
-        return f"The masks of {table} look as if their runs go along {other}, not {order}. Try data.order={other}."
+        message = f"The masks of {table} look as if their runs go along {other}, not {order}. Try data.order={other}."
+        if data.order == "auto" and data.rle_form != "coco":
+            raise CloudsegError(f"{message} If they are truly such stripes, add data.order={order}.")
+        return message
     if not (striped or (length % found == 0 and fits_a_copy)):
         return None
     guess = show_size((found, found_lines) if order == "columns" else (found_lines, found))
@@ -74,20 +79,44 @@ def misfit_warning(images: Iterable[ImageLabels], order: str, table: object, siz
         f"The runs of {table} repeat every {found} pixels, so it looks made for images of about {guess}, not "
         f"{show_size(size)}. Set data.label_size to the size that the table was made for (data.label_size={guess})."
     )
-    if fits_a_copy and sum(map(len, starts)) >= _RUNS_TO_REFUSE and not size_is_set:
+    if sum(map(len, starts)) >= _RUNS_TO_REFUSE and not data.label_size:
         raise CloudsegError(message)
     return message
 
 
 def odd_labels(catalog: Catalog) -> list[str]:
     """Warnings of labels that are almost surely misread: no mask at all, or a class that is nearly everywhere."""
-    labelled = catalog.take(index for index, entry in enumerate(catalog.entries) if entry.labelled)
-    if labelled.entries and not labelled.presence.any():
-        return ["Every mask is empty, so predicting nothing scores 1. Check the labels, and data.values."]
+    if _is_empty(catalog):
+        return [_EMPTY]
+    return [f"{each} If it is really the background, data.values says so." for each in _everywhere(catalog)]
+
+
+def refuse_odd_labels(catalog: Catalog, data: DataConfig) -> None:
+    """Labels that would teach nothing, or the background in place of the object, are not trained on."""
+    if _is_empty(catalog):
+        raise CloudsegError(_EMPTY)
+    if len(catalog.legend) == 2 and not data.values and (found := _everywhere(catalog)):
+        turned = dict(zip(catalog.legend, reversed(catalog.legend.values())))
+        raise CloudsegError(
+            f"{found[0]} The masks may be inverted. Say which value is the object, with {values_setting(turned)} or "
+            f"{values_setting(catalog.legend)}"
+        )
+
+
+def _labelled(catalog: Catalog) -> Catalog:
+    return catalog.take(index for index, entry in enumerate(catalog.entries) if entry.labelled)
+
+
+def _is_empty(catalog: Catalog) -> bool:
+    labelled = _labelled(catalog)
+    return bool(labelled.entries) and not labelled.presence.any()
+
+
+def _everywhere(catalog: Catalog) -> list[str]:
+    labelled = _labelled(catalog)
     spread = labelled.take(range(0, len(labelled), max(1, len(labelled) // _MASKS)))
     return [
-        f"The class '{name}' covers {share:.0%} of all pixels. If it is really the background, the masks are inverted: "
-        "data.values says which value is the object."
+        f"The class '{name}' covers {share:.0%} of all pixels."
         for name, share in zip(catalog.classes, spread.shares)
         if share > _EVERYWHERE and name != BACKGROUND and not catalog.target.exclusive
     ]

@@ -1,5 +1,6 @@
 """Labels as an RLE table: Kaggle's layout."""
 
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data import locate
 from cloudseg.data.catalog import check_class_count
-from cloudseg.data.formats.rle_tables import RleTable, Row
+from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, Row
 from cloudseg.data.formats.tables import plain
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
@@ -18,6 +19,8 @@ from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, counted, some
+
+_MAY_HOLD_CLASSES = ("label", "type", "kind", "name")
 
 
 @dataclass
@@ -95,9 +98,10 @@ class RleLabels(LabelFormat):
             )
             if image.group:
                 labels.groups[name] = image.group
-        if message := misfit_warning(labels.images.values(), self.order, self.path, bool(data.label_size)):
+        if message := misfit_warning(labels.images.values(), self.order, self.path, data):
             problems.warn(message)
-        self._warn_of_odd_classes(listed, classes, problems)
+        self._check_one_class()
+        self._check_it_is_whole(listed, classes, problems)
         if layout.note and data.name == "generic" and not data.target.keeps_objects:
             labels.notes.append(layout.note)
         return labels
@@ -177,16 +181,30 @@ class RleLabels(LabelFormat):
             )
         return seen
 
-    def _warn_of_odd_classes(self, listed: dict[str, _Listed], classes: list[str], problems: Problems) -> None:
-        layout = self.table.layout
-        name = self.path.name
-        unused = [column for column in self.table.table.header if plain(column) in ("label", "type", "kind", "name")]
-        if unused and not layout.class_column:
-            problems.warn(f"{name} is read as one class. If '{unused[0]}' holds classes, set data.class_column.")
+    def _check_one_class(self) -> None:
+        """A table that is read as one class must have no column that may hold several."""
+        table = self.table.table
+        if self.table.layout.class_column or self.data.classes:
+            return
+        for position, column in enumerate(table.header):
+            cells = [row[position] for _, row in table.rows([])] if plain(column) in _MAY_HOLD_CLASSES else []
+            if 2 <= len(found := set(cells) - {""}) <= len(cells) / 2:
+                raise CloudsegError(
+                    f"The column '{column}' of {self.path} may hold classes: {some(sorted(found))}. If it does, add "
+                    f"{shlex.quote(f'data.class_column={column}')}. For one class, add 'data.classes=[{ONLY_CLASS}]'."
+                )
+
+    def _check_it_is_whole(self, listed: dict[str, _Listed], classes: list[str], problems: Problems) -> None:
         images = {image_id: image for image_id, image in listed.items() if image.size}
         short = [image_id for image_id, image in images.items() if len(image.rles) < len(classes)]
-        if layout.joined and short and any([EMPTY_RLE] in image.rles.values() for image in images.values()):
-            problems.warn(
-                f"{name} has rows for empty masks, yet for {counted(len(short), 'image')} ({some(short, 3)}) it "
-                f"lacks some of its classes ({some(classes)}). Those masks are taken as empty. Is the file cut short?"
-            )
+        if not (
+            self.table.layout.joined and short and any([EMPTY_RLE] in one.rles.values() for one in images.values())
+        ):
+            return
+        fault = (
+            f"{self.path.name} has rows for empty masks, yet for {counted(len(short), 'image')} ({some(short, 3)}) it "
+            f"lacks some of its classes ({some(classes)})."
+        )
+        if short == list(images)[-1:]:
+            raise CloudsegError(f"{fault} The file seems cut short. Download it again, or add the rows.")
+        problems.warn(f"{fault} Those masks are taken as empty.")

@@ -16,6 +16,10 @@ _FAR, _NEAR = 4, 2.5
 """How many deviations show that the images are in sequence, and then that two of them are neighbours."""
 
 
+_ALIKE = 1
+"""So many are enough between two pairs of neighbours, since one slice of a stack may be blurred or torn."""
+
+
 def frames(views: Sequence[bytes]) -> list[tuple[int, int]]:
     """The images that follow each other and are far more alike than others are."""
     if len(views) < ENOUGH:
@@ -35,7 +39,9 @@ def frames(views: Sequence[bytes]) -> list[tuple[int, int]]:
     deviations = (likeness - middle) / max((high - middle) / 1.64, 0.03)
     if np.count_nonzero(deviations > _FAR) < max(3, len(views) / 10):  # Then the order of the names means nothing.
         return []
-    return [(row, row + 1) for row in np.flatnonzero(deviations > _NEAR).tolist()]
+    is_near = deviations > _NEAR
+    is_within_a_run = np.r_[True, is_near[:-1]] & np.r_[is_near[1:], True] & (deviations > _ALIKE)
+    return [(row, row + 1) for row in np.flatnonzero(is_near | is_within_a_run).tolist()]
 
 
 def _coarse_detail(view: bytes) -> np.ndarray:

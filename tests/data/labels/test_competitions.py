@@ -35,7 +35,7 @@ def test_other_names_and_order_can_be_set(tmp_path):
 
 def test_an_unlisted_image_is_unlabelled_where_every_pair_has_a_row(tmp_path):
     data_set(tmp_path, "Image_Label,EncodedPixels\na.png_x,1 1")
-    assert prepare(tmp_path).ids == ["a.png"] and "left out" in prepare(tmp_path).catalog.notes[0].text
+    assert prepare(tmp_path).ids == ["a.png"] and "left out" in prepare(tmp_path).catalog.notes[0]
     assert prepare(tmp_path, unlisted="empty").ids == ["a.png", "b.png"]
 
 

@@ -260,13 +260,13 @@ def indices(ask: Question) -> Meaning:
             f"They have the index {show_value(unnamed[-1])}, but data.classes names only {len(names)}.",
             f"Name every class in order, or leave one out with data.ignore, or use {ask.setting(ask.drawn)}",
         )
-    meaning = ask.meaning(by_value, [name for value, name in by_value.items() if value not in ask.ignored])
-    if not multiclass and names == ask.names and len(names) == ask.numbers[-1] + 1:
-        meaning.warnings.append(
-            f"data.classes starts at index 1, so '{names[0]}' is the value 1 and no mask has '{names[-1]}'. If "
-            f"'{names[0]}' is the value 0, take it off the list, or add task=multiclass to make it a class."
+    if ask.data.classes and not multiclass and names == ask.names and len(names) == ask.numbers[-1] + 1:
+        raise ask.ambiguous(
+            f"data.classes starts at index 1, so '{names[0]}' is the value 1 and no mask has '{names[-1]}'.",
+            f"If '{names[0]}' is the value 0, take it off the list, or add task=multiclass to make it a class. If "
+            f"not, add {values_setting({show_value(value): by_value[value] for value in ask.drawn})}",
         )
-    return meaning
+    return ask.meaning(by_value, [name for value, name in by_value.items() if value not in ask.ignored])
 
 
 RULES: list[Rule] = [
@@ -294,8 +294,9 @@ def meaning_of(survey: Survey, data: DataConfig, names: Sequence[str], one_class
     classes = {value: meaning.classes[label] for value, label in meaning.labels.items() if label >= 0}
     if len(meaning.classes) > 1 and (speckled := survey.speckled & set(classes)):
         quoted = dict.fromkeys(repr(name) for value, name in classes.items() if value in speckled | survey.soft)
-        meaning.warnings.append(
-            f"The classes {some(quoted, 12)} are speckled, as colours are after dithering into a palette. Save the "
-            "masks again without it, or give the values that belong together one class with data.values."
-        )
+        cause = f"The classes {some(quoted, 12)} are speckled, as colours are after dithering into a palette."
+        if survey.colours and not (data.values or data.legend):
+            cure = "Save the masks again without it, or give the values that belong together one class:"
+            raise ask.ambiguous(cause, f"{cure} {ask.setting(ask.drawn)}")
+        meaning.warnings.append(cause)
     return meaning
