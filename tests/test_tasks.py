@@ -80,7 +80,9 @@ def test_multiclass(more, tmp_path, command):
     for split in ("train", "val"):
         draw(tmp_path / "set" / split, with_void)
     settings = "task=multiclass metric=iou data.ignore=255 data.validation=val data.classes=[sky,a,b] trainer.epochs=25"
-    run = cloudseg.train(*SMALL, *settings.split(), "data.root=set", "loss.class_weights=balanced", "fold=all", *more)
+    run = cloudseg.train(
+        *SMALL, *settings.split(), "data.root=set", "loss.class_weights=balanced", "fold=all", "data.groups=none", *more
+    )
     assert run.finished_folds == [0] and list(run.oof) == [f"val/{n}.png" for n in range(5)]
     assert np.abs(run.oof["val/0.png"].sum(axis=0) - 1).max() < 0.02
 

@@ -12,7 +12,9 @@ import cloudseg
 from cloudseg.added import pseudo_labels
 from cloudseg.blending.models import model_of_run
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.related.views import detail
+from cloudseg.data.related.search import related_between
+from cloudseg.data.related.traces import Traces
+from cloudseg.data.related.views import view_of
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegWarning
@@ -63,7 +65,7 @@ def test_extra_data_is_trained_on_less_the_copies_of_what_is_held_out(tiny, teac
     everything = {file.name for file in (extra / "train_images").iterdir()}
     left_out = [everything - set(added(run, fold).ids) for fold in range(3)]
     assert left_out == [{"same.jpg", "smaller.jpg", "mirrored.png"}, {"other.jpg"}, set()]
-    assert "fold 0: training on 15 images, holding out 6" in printed and "left out 3 that copy" in printed
+    assert "fold 0: training on 15 images, holding out 6" in printed and "left out 3 that are related" in printed
     assert added(run, 2).presence.tolist() == [[False, False, True, False]] * 6
     assert list(run.oof) == list(teacher.oof)
     assert "data.extra" in command("compare", run.path, teacher.path)
@@ -217,8 +219,7 @@ def test_a_teacher_that_has_seen_the_held_out_images_is_refused(tiny, teacher, e
         Path("new"),
         {(f"{number}.png", label): box((4, 4), 0, 0, 2, 2) for number in range(6) for label in one.catalog.classes},
     )
-    with pytest.warns(CloudsegWarning, match="copies of images"):
-        command("train", *tiny, "data.root=new", f"model.init_from={one.path}")
+    assert "data.extra" in command("train", *tiny, "data.root=new", f"model.init_from={one.path}", status=1)
     shutil.rmtree(one.path / "seen")  # As in a run of a release that kept no records.
     assert "could leak" in command("train", *tiny, "data.root=new", f"model.init_from={one.path}", status=1)
 
@@ -252,15 +253,15 @@ def test_real_copies_are_found_and_other_images_are_not(real_data, name):
         save(Path(f"own/test/{number}.png"), image.reduce(max(1, image.width // 500)))
         smaller = image.resize((min(image.width * 3 // 4, 300), min(image.height * 3 // 4, 200)), Image.LANCZOS)
         save(Path(f"added/test/{number}.jpg"), smaller.rotate(90 * number, expand=True), quality=85)
-    added, own = (cloudseg.prepare(root, "32x32", split="test") for root in ("added", "own"))
-    as_a_run_records_them = detail(thumbnails_of(cloudseg.prepare("added", "128x128", split="test")))
-    for looks in (store_detail(added), as_a_run_records_them):
-        found = find_copies(added.catalog.entries, looks, own.catalog, store_detail(own))
-        assert all(rows <= {number} for number, rows in enumerate(found))
-        assert np.mean([bool(rows) for rows in found]) >= 0.9
+    stores = (cloudseg.prepare(root, split="test") for root in ("added", "own"))
+    added, own = (Traces.of(store.catalog, [view_of(image) for image, _ in store]) for store in stores)
+    for recorded in (own, own.for_a_pack()):
+        found = related_between(added, recorded, Path("cache"), by_names=False)
+        assert all(rows.keys() <= {number} for number, rows in enumerate(found))
+        assert np.mean(list(map(bool, found))) >= 0.9
 
 
-def test_a_resized_copy_in_another_runs_data_refuses_a_teacher_and_warns_of_a_start(tiny, teacher, scenes, command):
+def test_a_resized_copy_in_another_runs_data_refuses_a_teacher_and_a_start(tiny, teacher, scenes, command):
     held_out = scenes / "train_images" / teacher.catalog.ids[list(teacher.folds).index(0)]
     save(Path("other/train_images/a.jpg"), Image.open(held_out).resize((150, 100), Image.LANCZOS))
     for number in range(3):
@@ -271,10 +272,9 @@ def test_a_resized_copy_in_another_runs_data_refuses_a_teacher_and_warns_of_a_st
         {(name, label): box((100, 1), 0, 0, 50, 1) for name in names for label in teacher.catalog.classes},
     )
     outside = cloudseg.train(*tiny, "data.root=other", "fold=full")
-    assert "trained on copies" in command("train", *tiny, f"data.pseudo={outside.path}", status=1)
+    assert "a.jpg are copies" in command("train", *tiny, f"data.pseudo={outside.path}", status=1)
     command("train", *tiny, "fold=1", f"data.pseudo={outside.path}", f"model.init_from={outside.path}")
-    with pytest.warns(CloudsegWarning, match=r"model.init_from: .* copies of images that fold 0 holds out \(a.jpg"):
-        command("train", *tiny, f"model.init_from={outside.path}")
+    assert "a.jpg are copies" in command("train", *tiny, f"model.init_from={outside.path}", status=1)
 
 
 def test_a_held_out_group_is_left_out_though_the_folds_are_the_users(tiny, teacher):

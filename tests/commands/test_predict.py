@@ -74,6 +74,7 @@ def test_a_pack_holds_no_data_and_its_card_has_the_command_that_trained_it(run, 
     assert cli("pack", run, "--out", "pack")[0] == 0
     files = [file for file in Path("pack").rglob("*") if file.is_file()]
     assert {file.name for file in files} == {
+        "seen.npz",
         "pack.json",
         "README.md",
         "fold-0.safetensors",

@@ -98,7 +98,7 @@ def test_the_cheapest_of_tied_arms_is_recommended_unless_their_times_are_alike(s
     shutil.copytree(study, "copy")
     for run in find_runs(["copy"]):
         identity = replace(run.identity, prepare_seconds=600 if run.config.downsample == cheap else dearer)
-        write_definition(run.path, identity, run.catalog, run.folds)
+        write_definition(run.path, identity, run.catalog, run.folder.holdout)
     result = cloudseg.compare("copy", margin=0.9).to_dict()
     best = max(result["arms"], key=lambda arm: arm["dice"])["arm"]
     assert result["recommended"] == (f"downsample={cheap}" if dearer == 1200 else best)

@@ -23,7 +23,10 @@ def trained(tiny, tmp_path_factory):
     cloudseg.train(*common, "metric=iou", "predict.submit=false")
     with pytest.raises(cloudseg.CloudsegError):
         cloudseg.train(*common, "trainer.lr=1e30")
-    cloudseg.train(*common, "trainer.epochs=50", "trainer.max_minutes=0.00001")
+    stopped = cloudseg.train(*common, "trainer.epochs=50", "trainer.max_minutes=0.00001")
+    assert cloudseg.leaderboard(output).status.tolist().count("cut short") == 1
+    for file in (stopped.folder.summary_file, stopped.folder.fold(0).model):  # As a signal would have left it.
+        file.unlink()
     return output
 
 

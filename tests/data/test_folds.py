@@ -7,6 +7,7 @@ import pytest
 from cloudseg import CloudsegError
 from cloudseg.config.target import Target
 from cloudseg.data.catalog import Catalog, Entry
+from cloudseg.data.dealing import dealt
 from cloudseg.data.folds import make_folds, read_folds
 
 
@@ -35,8 +36,7 @@ def test_the_order_of_images_changes_nothing():
 def test_groups_are_never_split():
     folds = make_folds(catalog(200, lambda index: str(index // 5)), 4).reshape(40, 5)
     assert (folds == folds[:, :1]).all() and np.ptp(np.bincount(folds.ravel())) <= 10
-    with pytest.raises(CloudsegError, match="folds=5"):
-        make_folds(catalog(20, lambda index: str(index % 2)), 5)
+    assert set(dealt(catalog(20, lambda index: str(index % 2)), 5)) == {0, 1}
 
 
 def test_own_folds():

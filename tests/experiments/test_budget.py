@@ -48,7 +48,7 @@ def test_it_trains_as_that_number_of_epochs_would(tiny, seconds_an_image):
 def test_resuming_keeps_the_schedule_on_a_machine_of_another_speed(tiny, seconds_an_image, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("cloudseg.runtime.stopping.Stop.due", True)
-        assert cloudseg.train(*tiny, *AUTO).score is None
+        assert list(cloudseg.train(*tiny, *AUTO).folder.cuts) == ["0"]
     seconds_an_image[0] = 100
     run = cloudseg.train(*tiny, *AUTO)
     assert [len(run.folder.fold(fold).read_log()) for fold in range(3)] == [3] * 3

@@ -35,8 +35,11 @@ def unbroken(command):
     [[], ["trainer.precision=fp16"], ["augment=distort"], ["tiles=random", "tiles.size=16x16", "tiles.per_image=1"]],
 )
 def test_stopping_after_every_step_changes_nothing(command, extra, capsys):
-    runs = [cloudseg.train(*command, *extra, ONE_STEP).dice for _ in range(9)]
-    assert runs == [None] * 9 and "Stopped by trainer.max_minutes" in capsys.readouterr().out
+    steps = [cloudseg.train(*command, *extra, ONE_STEP).folder.fold(0).cut for _ in range(9)]
+    assert (
+        steps == [*((step, 9) for step in range(1, 9)), None]
+        and "Stopped by trainer.max_minutes" in capsys.readouterr().out
+    )
     run, unbroken = cloudseg.train(*command, *extra), cloudseg.train(*command, *extra, "output=unbroken")
     assert same_weights(run, unbroken) and run.submission.read_text() == unbroken.submission.read_text()
     losses = [[epoch["loss"] for epoch in each.folder.fold(0).read_log()] for each in (run, unbroken)]
@@ -136,5 +139,5 @@ def test_a_fold_that_is_made_again_is_scored_and_submitted_again(command):
 def test_the_time_limit_ends_a_wait_for_another_copy(command):
     run = cloudseg.train(*command, ONE_STEP)
     with locked(run.folder.fold(0).path):
-        assert cloudseg.train(*command, ONE_STEP).dice is None
+        assert cloudseg.train(*command, ONE_STEP).dice == run.dice
     assert checkpoint.load(run.folder.fold(0))[0].step == 1

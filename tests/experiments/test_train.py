@@ -174,7 +174,7 @@ def test_a_bad_sample_is_refused_before_training(tiny, scenes):
 
 def test_a_newer_format_is_refused_by_name(tiny):
     facts = cloudseg.train(*tiny).path / "run.json"
-    facts.write_text(facts.read_text().replace('"format_version": 1', '"format_version": 99'))
+    facts.write_text(facts.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(CloudsegError, match="format version 99.*Upgrade"):
         Run(facts.parent)
 

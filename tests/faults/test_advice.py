@@ -31,15 +31,12 @@ def test_submit_takes_a_folder_of_images_and_names_its_own_flags(data, run, cli,
     assert "with --data PATH" in refused("submit", run.path, "--data", "empty", "--out", "out.csv")
 
 
-def test_a_stop_says_what_the_submission_is_from_or_how_to_get_one(cli):
-    command = ["train", *TRAIN, "fold=all", "trainer.max_minutes=0"]
-    assert "There are no test predictions yet" in cli(*command, "predict.submit=false")[1]
-    assert "from a model whose training is not finished" in cli(*command)[1]
-    cloudseg.train(*TRAIN, "fold=1")
-    assert "is from 1 finished fold" in cli(*command)[1]
-    (only_run("runs") / "submission.csv").unlink()
-    advice = cli(*command, "predict.submit=false")[1].partition("To write them now: cloudseg ")[2]
-    assert cli(*shlex.split(advice))[0] == 0 and Path("submission.csv").exists()
+def test_a_stop_says_what_the_model_is_from_and_how_to_go_on(cli):
+    printed = cli("train", *TRAIN, "fold=all", "trainer.max_minutes=0")[1]
+    assert "The time limit ended fold 0 after step 1 of" in printed
+    assert cli(*shlex.split(printed.rpartition("  cloudseg ")[2]))[0] == 0
+    run = cloudseg.Run(only_run("runs"))
+    assert run.scored_folds == list(range(run.fold_count)) and not run.caveats
 
 
 @pytest.mark.parametrize("label", ["Sugar", "it's 1,0", "true"])

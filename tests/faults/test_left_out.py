@@ -112,13 +112,14 @@ def cars():
     return [*TRAIN, "data=carvana", "data.root=cars", "trainer.epochs=1"]
 
 
-def test_carvanas_folds_keep_a_cars_views_together_and_the_leaking_run_is_named(capsys, cli):
-    leaking = cloudseg.train(*cars(), "data.group_pattern=null")
+def test_carvanas_folds_keep_a_cars_views_together():
+    leaking = cloudseg.train(*cars(), "data.group_pattern=null", "data.groups=none")
     run = cloudseg.train(*cars())
     assert [len(set(views)) for views in run.folds.reshape(4, 16)] == [1] * 4 and set(run.folds) == {0, 1}
-    assert f"in place of {leaking.path}, whose folds split groups" in capsys.readouterr().out
     assert cloudseg.compare(leaking).table.score[0] == pytest.approx(leaking.score)
-    assert cloudseg.train(*cars(), f"data.folds_file={leaking.folder.folds_file.absolute()}").path == leaking.path
+    assert cloudseg.train(*cars(), f"data.folds_file={leaking.folder.folds_file.absolute()}", "seed=1").summary[
+        "unrelated"
+    ] == {"images": 0, "score": None}
 
 
 @pytest.mark.parametrize("labels", ["table", "class folders"])
@@ -132,13 +133,11 @@ def test_test_images_among_the_training_images_are_not_trained_on(labels, capsys
         Path("mixed/train.csv").write_text(
             "id,rle_mask\n" + "".join(f"{n},{slow_encode(scene(n)[1])}\n" for n in range(8))
         )
-    wrong = cloudseg.train(*TRAIN, "data.root=mixed")
     Path("mixed/sample_submission.csv").write_text("id,rle_mask\n8,1 1\n9,1 1\n")
     assert cloudseg.prepare("mixed", (32, 64), cache_dir="cache").ids == [f"{number}.png" for number in range(8)]
     capsys.readouterr()
     run = cloudseg.train(*TRAIN, "data.root=mixed")
     printed = capsys.readouterr().out
-    assert f"in place of {wrong.path}, which trained on test images" in printed
     advice = printed.partition("To predict them, add ")[2].splitlines()[0]
     assert cloudseg.train(*TRAIN, "data.root=mixed", advice).path == run.path and run.submission.exists()
 

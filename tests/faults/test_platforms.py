@@ -56,21 +56,15 @@ def test_an_encoder_without_imagenet_weights_takes_its_first_and_their_statistic
     assert model.normalisation == {"mean": [0.25] * 3, "std": [0.75] * 3} and all("5k" in each for each in asked)
 
 
-def test_six_bands_get_the_datas_statistics_and_the_old_run_is_named(capsys, monkeypatch, cli):
+def test_six_bands_get_the_datas_statistics(cli):
     images = np.stack([noise((32, 64), number, 6) // np.arange(1, 7, dtype=np.uint8) for number in range(8)])
     np.savez("bands.npz", images=images, masks=np.stack([scene(n)[1][None] for n in range(8)]), test_images=images[:2])
     command = [*TRAIN, "data.root=bands.npz", "trainer.epochs=1"]
-    with monkeypatch.context() as released:
-        for module in ("runs.v1", "training.initial_state"):
-            released.setattr(f"cloudseg.{module}.needs_data_statistics", lambda *arguments: False)
-        old = cloudseg.train(*command)
     run = cloudseg.train(*command)
     assert np.allclose(weights(run)["mean"], images.mean((0, 1, 2)) / 255)
     assert np.allclose(weights(run)["std"], images.std((0, 1, 2)) / 255)
-    assert f"in place of {old.path}, which was normalised" in capsys.readouterr().out
-    for each in (old, run):
-        assert cli("submit", each.path, "--out", "out.csv")[0] == 0
-        assert Path("out.csv").read_text() == each.submission.read_text()
+    assert cli("submit", run.path, "--out", "out.csv")[0] == 0
+    assert Path("out.csv").read_text() == run.submission.read_text()
     started = cloudseg.train(*command, "seed=1", f"model.init_from={run.path}")
     assert np.array_equal(weights(started)["mean"], weights(run)["mean"])
     assert started.score == pytest.approx(held_out_dice(started))

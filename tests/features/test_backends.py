@@ -10,7 +10,6 @@ import numpy as np
 import onnx.parser
 import pytest
 import torch
-import yaml
 from timm.models.vision_transformer import Block
 
 import cloudseg
@@ -133,18 +132,6 @@ def test_fp32_stays_in_torch_and_its_features_serve_the_next_run(vit, command, s
 def test_rounded_features_never_serve_a_run_in_fp32(vit, command):
     command("train", *vit)
     assert "CPU in fp32)" in command("train", *vit, "seed=1", "trainer.precision=fp32")
-
-
-def test_a_released_run_stays_in_torch_unless_asked(vit, command, monkeypatch):
-    run = cloudseg.train(*vit, "trainer.backend=torch", "cache.dir=gone")
-    settings = yaml.safe_load((run.path / "config.yaml").read_text())
-    del settings["trainer"]["backend"]
-    (run.path / "config.yaml").write_text(yaml.safe_dump(settings))
-    monkeypatch.setattr(backends, "OnnxBlock", None)
-    assert "CPU in fp32)" in command("train", *vit, "fold=all")
-    probabilities(run.path)
-    with pytest.raises(TypeError, match="not callable"):
-        probabilities(run.path, backend="auto")
 
 
 def test_features_that_int8_would_spoil_get_the_next_back_end(vit, command, monkeypatch):

@@ -96,7 +96,7 @@ def test_stored_layers_keep_their_weights_and_statistics_and_frozen_ones_do_not(
 def test_stopping_after_every_step_changes_nothing(stored):
     command = [*stored, "trainer.ema=0.9"]
     for _ in range(6):
-        assert cloudseg.train(*command, "trainer.max_minutes=0").dice is None
+        assert cloudseg.train(*command, "trainer.max_minutes=0").score is not None
         shutil.rmtree("cache")
     run, unbroken = cloudseg.train(*command), cloudseg.train(*command, "output=unbroken")
     assert same_weights(run, unbroken) and run.submission.read_text() == unbroken.submission.read_text()

@@ -39,10 +39,9 @@ def test_copies_are_found_in_any_ancestor_after_its_folder_has_changed(through, 
     for folder in ("old", "base", "cache"):
         shutil.rmtree(folder)
     draw("old", first=500)
-    with pytest.raises(CloudsegError, match="copies of images that fold 0 holds out"):
-        train(*ONE, f"data.pseudo={origin.path}")
-    with pytest.warns(CloudsegWarning, match="copies of images that fold 0 holds out"):
-        train(*ONE, f"model.init_from={origin.path}")
+    for key in ("data.pseudo", "model.init_from"):
+        with pytest.raises(CloudsegError, match="would leak.*are copies of one picture"):
+            train(*ONE, f"{key}={origin.path}")
     draw("unrelated", first=600)
     assert train(*ONE, "data.root=unrelated", f"data.pseudo={origin.path}").finished_folds == [0]
 
@@ -55,7 +54,7 @@ def test_a_teacher_whose_extra_data_has_the_held_out_patients_is_refused():
             write(f"{root}/masks/p{patient}_{view}.png", mask * 255)
     write("set/test_images/t_0.png", scene(50)[0])
     Path("set/f.csv").write_text("image,fold\n" + "".join(f"p{p}_{v}.png,{p % 2}\n" for p in range(4) for v in (0, 1)))
-    teacher = train(*ONE, "data.folds_file=f.csv", "data.extra=extra")
+    teacher = train(*ONE, "data.folds_file=f.csv", "data.extra=extra", "data.groups=none")
     shutil.rmtree("extra")
     with pytest.raises(CloudsegError, match=r"would leak.*p0_0.*data\.extra"):
         train(*ONE, "data.folds_file=f.csv", f"data.pseudo={teacher.path}", r"data.group_pattern='(p\d+)_.*'")
@@ -84,18 +83,21 @@ def test_a_run_without_records_is_doubted_once_its_folder_has_changed():
         train(*ONE, f"data.pseudo={teacher.path}")
     shutil.rmtree("old")
     draw("old", first=500)
-    with pytest.warns(CloudsegWarning, match="only exact copies"):
+    with pytest.warns(CloudsegWarning, match="only names and exact copies"):
         train(*ONE, f"data.pseudo={teacher.path}")
 
 
-def test_groups_that_only_share_their_numbers_or_are_unknown_get_a_warning():
+def test_groups_that_only_share_their_numbers_or_are_unknown_are_refused_with_a_cure():
     for root, first in [("set", 0), ("unrelated", 100)]:
         draw(root, first=first)
         Path(root, "train.csv").write_text("image,patient\n" + "".join(f"{first + n}.png,{n // 2}\n" for n in range(8)))
     for changes, doubt in [
-        (["data.group_column=patient"], "names of held-out ones"),
+        (["data.group_column=patient"], "are in one group"),
         ([], "patient it did not record"),
     ]:
-        start = train(*ONE, "data.root=unrelated", "fold=full", *changes)
-        with pytest.warns(CloudsegWarning, match=doubt):
+        if not changes:
+            Path("unrelated/train.csv").unlink()
+        start = train(*ONE, "data.root=unrelated", "fold=full", *changes, f"seed={len(changes)}")
+        with pytest.raises(CloudsegError, match=f"{doubt}.*data.groups=none"):
             train(*ONE, "data.group_column=patient", f"model.init_from={start.path}")
+        assert train(*ONE, "data.group_column=patient", f"model.init_from={start.path}", "data.groups=none").score

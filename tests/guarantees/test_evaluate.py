@@ -66,16 +66,17 @@ def test_each_class_and_image_is_counted_as_by_hand(command):
     assert report.count("data:image/jpeg") == len(result.image_scores) and "<b>absent" not in report
 
 
-def test_images_that_a_run_or_its_pack_has_learned_from_are_named(command):
+def test_images_that_a_run_or_its_pack_has_learned_from_are_left_out(command):
     draw(test=0)
     draw("extra", first=50, count=2, test=0)
     run = train("data.extra=extra")
     command("pack", run.path, "--out", "pack")
     for model in (run, "pack"):
-        with pytest.warns(CloudsegWarning, match="trained on 4 of these 8 images"):
-            table = cloudseg.evaluate(model, data="set").image_scores
+        table = cloudseg.evaluate(model, data="set", include_seen=True).image_scores
+        honest = cloudseg.evaluate(model, data="set")
+        assert set(honest.image_scores.index) == set(run.image_scores.index) and "Left out" in str(honest)
         assert set(table.index[~table.trained_on]) == set(run.image_scores.index)
-        with pytest.warns(CloudsegWarning, match="trained on 2 of these 2 images"):
+        with pytest.raises(cloudseg.CloudsegError, match="learned from every image"):
             cloudseg.evaluate(model, data="extra")
 
 

@@ -12,7 +12,7 @@ import cloudseg
 from cloudseg.commands.overrides.presets import configure
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.stores.shared import Stores
-from cloudseg.system.errors import CloudsegError, CloudsegWarning
+from cloudseg.system.errors import CloudsegError
 from tests.guarantees.conftest import draw, scene, settings, train, write
 from tests.helpers import noise, rows_of
 
@@ -38,17 +38,17 @@ def test_extra_masks_mean_what_the_roots_do(seed):
 
 
 @pytest.mark.parametrize("values", [[1, 2, 3], [0, 3, 100], [(0, 0, 0), (128, 64, 0), (0, 0, 192)]])
-def test_predicted_files_have_a_legend_and_can_hold_the_labels_values(values, command):
+def test_predicted_files_have_a_legend_and_the_labels_values_or_indices(values, command):
     draw(classes=2, values=values)
     named = ["data.values={1:soil,2:crop,3:weed}"] if values[0] == 1 else []
     run = train("task=multiclass", "metric=iou", "trainer.epochs=12", *named)
     command("pack", run.path, "--out", "pack")
-    printed = command("predict", run.path, "--images", "set/test_images", "--out", "out")
-    command("predict", "pack", "--images", "set/test_images", "--out", "out-values", "--label-values")
+    printed = command("predict", run.path, "--images", "set/test_images", "--out", "out", "--no-label-values")
+    command("predict", "pack", "--images", "set/test_images", "--out", "out-values")
 
     classes = run.catalog.classes
     assert rows_of("out/_classes.csv") == [[str(index), name] for index, name in enumerate(classes)]
-    assert f"1 = {classes[1]}" in printed and "--label-values" in printed
+    assert f"1 = {classes[1]}" in printed
     indices, written = (np.asarray(Image.open(f"{folder}/8.png")) for folder in ("out", "out-values"))
     assert np.array_equal(indices, cloudseg.load(run).predict("set/test_images/8.png").argmax(axis=0))
     agrees = written == np.array(values)[scene(8, 2)[1]]
@@ -63,7 +63,7 @@ def test_black_areas_get_no_class_where_class_0_is_a_real_one(command):
     write("new/a.png", image)
     assert "255 = no class" in command("predict", run.path, "--images", "new", "--out", "out")
     written = np.asarray(Image.open("out/a.png"))
-    assert (written[:, 18:] == 255).all() and (written[:, :14] < 3).all()
+    assert (written[:, 18:] == 255).all() and np.isin(written[:, :14], [1, 2, 3]).all()
 
 
 def numbered(count, thickness):
@@ -114,7 +114,7 @@ def test_dithered_masks_are_named():
     colours = np.array([(0, 0, 0), (128, 0, 0), (0, 128, 0)], np.uint8)
     masks = [np.kron(scene(number, 2)[1], np.ones((3, 3), np.uint8)) for number in range(4)]
     with_masks([Image.fromarray(colours[mask]).convert("P") for mask in masks])
-    with pytest.warns(CloudsegWarning, match="classes .* are speckled"):
+    with pytest.raises(CloudsegError, match="classes .* are speckled.*data.values="):
         labels()
 
 

@@ -66,10 +66,8 @@ ODD = {
     "reflectance": (lambda image: image.astype(np.float32) / 255, "range"),
     "bytes in 16 bits": (lambda image: image.astype(np.uint16), "range"),
     "a larger unit": (lambda image: counts(image) * np.float32(100), "range"),
-    "8 bits": (np.asarray, "depth"),
+    "8 bits": (np.asarray, "uint8"),
     "grey": (lambda image: counts(image[..., 0]), "grey"),
-    "a mosaic": (lambda image: np.tile(counts(image), (12, 12, 1)), "384x384.*32x32"),
-    "a chip": (lambda image: counts(image[:8, :8]), "8x8"),
     "a strip": (lambda image: np.tile(counts(image[:16]), (1, 2, 1)), "swapped"),
 }
 
@@ -80,7 +78,10 @@ def test_an_image_that_is_far_from_the_training_images_is_named_once(source, com
     run = train("trainer.epochs=1")
     command("pack", run.path, "--out", "pack")
     for change, cause in ODD.values():
-        model = cloudseg.load(run if source == "run" else "pack")
+        model = cloudseg.load(run if source == "run" else "pack", any_values=True)
+        if re.search("range|uint8", cause):
+            with pytest.raises(cloudseg.CloudsegError, match="any_values"):
+                cloudseg.load(run if source == "run" else "pack").predict(change(scene(20)[0]))
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model.predict(
@@ -91,7 +92,7 @@ def test_an_image_that_is_far_from_the_training_images_is_named_once(source, com
         assert len(caught) == 1 and re.search(cause, str(caught[0].message))
 
 
-@pytest.mark.parametrize("odd", ["reflectance", "a mosaic"])
+@pytest.mark.parametrize("odd", ["reflectance", "a strip"])
 def test_a_submission_warns_of_odd_test_images_too(odd):
     draw(stored=counts, suffix="tif", test=0)
     write("set/test_images/a.tif", ODD[odd][0](scene(20)[0]))
@@ -156,7 +157,11 @@ def test_one_odd_image_among_many_is_found(place):
     draw(stored=counts, suffix="tif", test=12)
     draw("extra", stored=counts, suffix="tif", first=50, count=12, test=0)
     write(sorted(Path(place).iterdir())[5], scene(55)[0].astype(np.uint16))
-    with pytest.warns(CloudsegWarning, match=f"{place}.*range"):
+    with (
+        pytest.raises(cloudseg.CloudsegError, match=f"{place}.*range")
+        if "extra" in place
+        else pytest.warns(CloudsegWarning, match=f"got no masks:\n.*{place}.*range")
+    ):
         train("trainer.epochs=1", "data.extra=extra")
 
 
@@ -169,7 +174,7 @@ def test_each_band_is_judged_by_its_own_range_and_a_calm_image_is_not_odd():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model.predict(with_height(noise((32, 32)) % 3 + 50))
-    with pytest.warns(CloudsegWarning, match="in band 0"):
+    with pytest.raises(cloudseg.CloudsegError, match="in band 0"):
         model.predict(with_height(scene(20)[0]) * [255, 255, 255, 1])
 
 

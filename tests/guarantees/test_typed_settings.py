@@ -19,7 +19,7 @@ SAMPLES = {
     **{"sample": "other.csv", "folds_file": "folds.csv", "validation": "val", "pattern": "'*.jpg'"},
     **{"id_column": "nothing", "class_column": "nothing", "rle_column": "nothing", "group_column": "patient"},
     **{"group_pattern": "'x(.*)'", "id_pattern": "'x(\\d)x'", "classes": "[thing]", "order": "rows"},
-    **{"label_size": "64x64", "submission_size": "16x16", "known_bad": "[nothing.png]", "white_level": "100"},
+    **{"label_size": "64x64", "submission_size": "16x16", "known_bad": "[nothing.png]"},
     **{"values": "'{77:thing}'", "ignore": "77", "bands": "[0,0,1]", "window": "[10,100]", "frames": "3"},
     **{"frame_target": "last", "rle_base": "0", "rle_relative": "true", "rle_empty": "'-1'", "columns": "[a,b]"},
     **{"submission_columns": "[id,runs]", "extra": "nothing", "pseudo": "nothing", "pseudo_labels": "confident"},

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import cloudseg
 from cloudseg.inference.outputs.base import file_names
 from tests.guarantees.conftest import contents, draw, scene, train, write
+from tests.guarantees.kinds import SETTINGS, draw_kind
 from tests.helpers import noise, rows_of
 
 
@@ -68,7 +70,7 @@ def test_an_earlier_output_is_written_over_until_it_is_edited(out, run, command)
     command(*predict, "--size", "16x16")
     file = Path(out, "a.png") if Path(out).is_dir() else Path(out)
     file.write_bytes(file.read_bytes() + b" ")
-    command(*predict, status=int(out not in ("out", "masks")))
+    command(*predict, status=1)
 
 
 def test_every_image_gets_a_file_of_its_own():
@@ -102,7 +104,7 @@ def test_long_names_and_carriage_returns_keep_their_files_and_rows(command):
     assert sorted(name for name, _ in rows_of(run.submission)) == sorted(names)
     assert len(rows_of(run.path / "folds.csv")) == len(run.folds) == 8
     command("predict", run.path, "--images", "set/test_images", "--out", "out")
-    assert sorted(file.name for file in Path("out").iterdir()) == sorted(names)
+    assert sorted(file.name for file in Path("out").glob("*.png")) == sorted(names)
 
 
 def test_compare_leaves_a_runs_own_report(command):
@@ -121,7 +123,7 @@ def test_masks_that_a_table_names_stay_wherever_they_are(command):
         "image,mask\n" + "".join(f"images/{n}.png,../predicted/{n}.png\n" for n in range(8))
     )
     run = train("trainer.epochs=1")
-    assert "the model's data set has" in command(
+    assert "cloudseg did not write" in command(
         "predict", run.path, "--images", "set/images", "--out", "predicted", status=1
     )
 
@@ -133,3 +135,52 @@ def test_one_command_writes_over_anothers_output_but_not_over_a_runs_own_files(r
     for name in ("labels.jsonl", "folds.csv", "fold-0/log.csv"):
         assert "--overwrite" in command("submit", run.path, "--out", run.path / name, status=1)
     command("submit", run.path, "--out", run.submission)
+
+
+WRITERS = [
+    *(("masks", "predict", "--format", form) for form in ("png", "geotiff", "coco", "yolo", "labelme", "geojson")),
+    ("masks", "predict", "--overlay", "--table", "out/sizes.csv"),
+    ("scenes", "predict", "--format", "geotiff"),
+    ("volumes", "predict", "--overlay"),
+    ("table", "evaluate"),
+]
+
+
+@pytest.mark.parametrize("case", WRITERS, ids=" ".join)
+def test_only_what_cloudseg_wrote_and_is_unchanged_is_replaced(case, command, monkeypatch):
+    kind, name, *flags = case
+    draw_kind(kind, count=4)
+    path = train(*SETTINGS[kind], "trainer.epochs=1").path
+    words = (
+        name,
+        path,
+        *(["--images", "set/images"] if name == "predict" else ["--data", "set"]),
+        "--out",
+        "out",
+        *flags,
+    )
+    command(*words)
+    Path("out").rename("moved")
+    shutil.copytree("moved", "out")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("another cache").absolute()))
+    command(*words)
+    files = sorted(file for file in contents("out") if file.name != ".cloudseg-written")
+    edited = files[np.random.default_rng(WRITERS.index(case)).integers(len(files))]
+    edited.write_bytes(edited.read_bytes() + b" ")
+    before = contents("out")
+    assert edited.name in command(*words, status=1) and contents("out") == before
+    command(*words, "--overwrite")
+    assert edited.read_bytes() != before[edited]
+
+
+def test_files_that_no_flag_names_are_kept_under_another_name(command):
+    draw()
+    Path("runs").mkdir()
+    Path("runs/inspect.png").write_text("mine")
+    run = train("trainer.epochs=1")
+    run.submission.write_text("mended")
+    with pytest.warns(UserWarning, match="kept-1-"):
+        train("trainer.epochs=1")
+        command("inspect", "data.root=set")
+    assert (run.path / "kept-1-submission.csv").read_text() == "mended" != run.submission.read_text()
+    assert Path("runs/kept-1-inspect.png").read_text() == "mine"

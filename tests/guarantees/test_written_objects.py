@@ -116,7 +116,6 @@ def test_a_coco_file_scores_what_validation_reported(task, metric, command):
     assert cloudseg.evaluate(run, data="held").score == right and reported(run) > 0
     if metric == "mask_ap":
         results = json.loads(Path("ours.json").read_text())["annotations"]
-        results = [each | {"image_id": held_out[each["image_id"] - 1]} for each in results]
         assert coco_ap(truth(held_out), results) == right
 
 

@@ -174,7 +174,7 @@ def test_no_images_and_no_sample_rows_give_the_header_alone(images, run, command
 def test_a_time_limit_ends_in_a_submission(changes):
     draw()
     run = train(*changes, "trainer.max_minutes=0.0001")
-    assert not run.folder.finished and [name for name, _ in rows_of(run.submission)] == ["8.png", "9.png"]
+    assert run.folder.finished and [name for name, _ in rows_of(run.submission)] == ["8.png", "9.png"]
 
 
 def test_a_stopped_run_submits_its_finished_folds_and_later_all():

@@ -40,7 +40,7 @@ def test_the_width_is_that_of_the_objects_or_of_their_gaps(width, is_inverted):
 def test_a_masks_place_matters():
     assert taken(lambda random: 255 * (ring(random, 8) & (ROWS > 48))).has_a_top
     sides = taken(lambda random: ring(random, 8) * (1 + (COLUMNS >= 64)), classes=["left", "right"])
-    assert sides.has_sides and not sides.has_a_top and sides.overlap == 0
+    assert sides.has_sides and sides.up_down < 0.03 and sides.overlap == 0
 
 
 def test_objects_that_touch_and_grey_images():

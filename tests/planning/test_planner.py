@@ -14,8 +14,8 @@ import cloudseg
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.overrides import key_of
 from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.related.keys import Bond
-from cloudseg.data.related.search import Related
+from cloudseg.data.holdout import Holdout
+from cloudseg.experiments.assignment import Assignment
 from cloudseg.planning import planner
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.machine import Machine
@@ -45,14 +45,21 @@ SCANS = replace(BLOBS, images=20_000, size=(1024, 1024), is_colour=False, empty=
 KINDS = {"blobs": BLOBS, "threads": THREADS, "cells": CELLS, "scenes": SCENES, "scans": SCANS}
 
 
-def planned(data, *typed, machine=LAPTOP, validation=0, bonds=()):
+def planned(
+    data,
+    *typed,
+    machine=LAPTOP,
+):
     typed = ["data=generic", *typed]
     labelled = round(data.images * (1 - data.empty))
     entries = [Entry(str(row), data.size, "", data.size) for row in range(data.images)]
     catalog = Catalog([*(replace(each, rles={0: b"edges"}) for each in entries[:labelled]), *entries[labelled:]])
-    split = Split(catalog, np.arange(data.images) < validation, Related(list(bonds), [], data.images))
+
+    def assign(config):
+        return Assignment(catalog, Holdout(np.arange(data.images) % min(config.folds, data.images)))
+
     plan = Plan(to_config(typed), list(map(key_of, typed)))
-    choices = planner.choices_for(plan, data, split, machine, test=20, has_sample=False)
+    choices = planner.choices_for(plan, data, assign, machine, test=20, has_sample=False)
     assert all(reason.endswith(".") for _, reason in choices)
     return to_config([*overrides_of(choices), *typed])
 
@@ -136,12 +143,6 @@ def test_more_time_buys_more():
     short, long = planned(THREADS), planned(THREADS, "trainer.max_minutes=60", machine=GPU)
     assert (short.fold, long.fold) == ("0", "all") and "34" in long.backbone.name
     assert "base" in planned(BLOBS, "trainer.max_minutes=60").backbone.name
-
-
-def test_the_official_split_is_used_unless_it_leaks():
-    assert planned(BLOBS, validation=60).data.validation == "val"
-    leaking = planned(BLOBS, validation=60, bonds=[Bond(list(range(row, 600, 8)), "are alike") for row in range(8)])
-    assert (leaking.data.validation, leaking.data.groups, leaking.folds) == (None, "auto", 8)
 
 
 TYPED = [

@@ -1,4 +1,4 @@
-"""The commands that made `6962851.zip`. They are spelt out in full, since presets change from release to release."""
+"""The commands that made `6962851.zip` and `bbd37c8.zip`. They are spelt out in full, since presets change."""
 
 BASE = """
     data=generic cache.dir=cache resize=16x24 downsample=area folds=2 augment=flips loss=bce_dice trainer.epochs=6
@@ -34,14 +34,14 @@ def settings(own: str) -> list[str]:
 
 
 WRONG = {
-    "gaps": ("data.root=gaps", "counted pixels that have no data"),
-    "ignored": ("data.root=ignored data.ignore=255", "scored images whose pixels are all ignored"),
-    "fibres": ("data.root=fibres task=instances", "read these images or masks otherwise"),
-    "negative": ("data.root=negative", "read these images or masks otherwise"),
-    "patients": ("data.root=patients data.group_column=patient", "folds split groups"),
-    "shifted": ("data.root=three data.extra=two task=multiclass data.classes=[a,b,c]", "read data.extra otherwise"),
+    "gaps": "data.root=gaps",
+    "ignored": "data.root=ignored data.ignore=255",
+    "fibres": "data.root=fibres task=instances",
+    "negative": "data.root=negative",
+    "patients": "data.root=patients data.group_column=patient",
+    "shifted": "data.root=three data.extra=two task=multiclass data.classes=[a,b,c]",
 }
-"""The runs of `6962851-wrong.zip`, whose results were wrong, and what is said of each."""
+"""The runs of `6962851-wrong.zip`, whose data was misread."""
 
 
 LATEST = """
@@ -68,7 +68,8 @@ LATEST_RUNS = {
     "rows": "data.root=rows resize=32x32",
 }
 """The runs of `bbd37c8.zip`. `marked` has images whose hashes carry a mark. The data of the last two is read otherwise
-today: some objects have only a box, and a table calls some rows `test`."""
+today: some objects have only a box, and a table calls some rows `test`. The pictures in their `examples.json` are
+blanked, to keep the archive small."""
 LATEST_STOPPED = {
     "stopped": "data.root=photos resize=32x32 trainer.ema=0.5 trainer.final_stretch=0.5",
     "stopped-volumes": f"{_VOLUMES} fold=0",

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 import cloudseg
 from cloudseg.runs.run import Run
-from tests.helpers import box, masks_of, noise, slow_encode, weights
+from tests.helpers import box, masks_of, slow_encode, weights
 
 # Spelt out in full, since what a preset sets may change from release to release.
 SETTINGS = {
@@ -37,21 +37,11 @@ def unpacked(name):
 
 
 @pytest.mark.parametrize(("kind", "codec"), [("memmap", "raw"), ("lmdb", "png")])
-def test_stores_are_found_and_read(kind, codec, capsys):
+def test_stores_are_built_again_beside_the_old_ones(kind, codec):
     unpacked("v1")
     store = cloudseg.prepare("data", (16, 24), cache_dir="cache", cache_format=kind, cache_codec=codec)
-    assert "Preparing" not in capsys.readouterr().out
     assert masks_of(store)["3.png", "mask"] == slow_encode(box((16, 24), 3, 4, 12, 20))
     assert np.array_equal(store[3][0][..., 0], box((16, 24), 3, 4, 12, 20) * 200)
-
-
-@pytest.mark.parametrize("root", ["pairs", "arrays.npz"])
-def test_the_stores_of_the_other_sources_are_found(root, capsys):
-    unpacked("v1-clouds")
-    image, masks = cloudseg.prepare(root, (4, 6), cache_dir="cache")[2]
-    assert "Preparing" not in capsys.readouterr().out
-    assert np.abs(image - noise((8, 12), 2).reshape(4, 2, 6, 2, 3).mean((1, 3))).max() <= 0.5
-    assert np.array_equal(masks[0], box((4, 6), 1, 1, 3, 4))
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -66,17 +56,17 @@ def test_the_run_compares_and_predicts(name, cli):
 
 
 @pytest.mark.parametrize(("name", "step"), [("v1", 1), ("v1-clouds", 3)])
-def test_the_same_command_finds_the_run_and_resumes_it(name, step, capsys):
+def test_the_run_goes_on(name, step, capsys):
     released = unpacked(name)
-    run = cloudseg.train(*SETTINGS[name].split(), "fold=all")
-    printed = capsys.readouterr().out
+    run = cloudseg.train("fold=all", "data.root=data", "cache.dir=cache", resume=released)
     assert run.path == released.path and run.summary["folds"] == [0, 1]
-    assert f"resuming after step {step}" in printed and "Preparing" not in printed
+    assert f"resuming after step {step}" in capsys.readouterr().out
 
 
 def test_a_released_checkpoint_ends_in_the_weights_that_the_release_gave():
-    unpacked("v1-clouds")
-    ours = weights(cloudseg.train(*SETTINGS["v1-clouds"].split(), "fold=all"), fold=1)
+    ours = weights(
+        cloudseg.train("fold=all", "data.root=data", "cache.dir=cache", resume=unpacked("v1-clouds")), fold=1
+    )
     theirs = load_file("fold-1-when-resumed.safetensors")
     assert ours.keys() == theirs.keys()
     assert all(np.allclose(ours[name], theirs[name], atol=1e-3) for name in ours if ours[name].dtype.kind == "f")

@@ -1,7 +1,6 @@
 """The program in an ONNX pack's card gives cloudseg's masks, where neither cloudseg nor torch can be imported."""
 
 import json
-import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -27,13 +26,13 @@ def run_alone(card, *arguments):
     libraries = Path("libraries").absolute()
     if not libraries.exists():
         libraries.mkdir()
-        for pattern in ("numpy*", "cv2", "opencv*", "onnxruntime*"):
+        for pattern in ("numpy*", "cv2", "opencv*", "onnxruntime*", "tifffile"):
             for folder in Path(np.__file__).parents[1].glob(pattern):
                 (libraries / folder.name).symlink_to(folder)
-    Path("predict.py").write_text(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1])
+    assert "python THIS_FOLDER/predict.py" in card
     python, alone = [sys.executable, "-S"], {"PYTHONPATH": str(libraries)}
     assert subprocess.run([*python, "-c", "import cloudseg"], env=alone, capture_output=True).returncode
-    subprocess.run([*python, "predict.py", *arguments], env=alone, check=True)
+    subprocess.run([*python, f"{arguments[0]}/predict.py", *arguments], env=alone, check=True)
 
 
 def check_masks(runs, files, command):

@@ -102,15 +102,3 @@ def as_released(tiny, use, monkeypatch):
     shutil.rmtree(run.folder.code_folder)
     (run.path / "code.json").unlink()
     return run
-
-
-@pytest.mark.parametrize(("gain", "found"), [(None, True), (1, True), (4, False)])
-def test_a_released_run_is_found_unless_its_model_was_edited(gain, found, tiny, capsys, monkeypatch):
-    old = as_released(tiny, USES[0], monkeypatch)
-    if gain:
-        Path("helper.py").write_text(f"GAIN = {gain}")
-    capsys.readouterr()
-    new = cloudseg.train(*tiny, USES[0])
-    assert (new.path == old.path) == found
-    assert (f"in place of {old.path}" in capsys.readouterr().out) != found
-    assert cloudseg.Run(old.path).score == old.score

@@ -82,9 +82,10 @@ def test_tiles_leave_no_seams():
 def test_a_model_of_chips_keeps_its_training_scale(command):
     run = on_chips("resize=48x48")
     image, labels = scene((480, 576), 3)
-    with pytest.warns(CloudsegWarning, match="--slide"):
-        squeezed = cloudseg.load(run).predict(image)[0]
+    squeezed = cloudseg.load(run, slide=False).predict(image)[0]
     model = cloudseg.load(run, slide=True)
+    with pytest.warns(CloudsegWarning, match="at their scale"):
+        assert np.array_equal(cloudseg.load(run).predict(image), model.predict(image))
     assert slow_dice(model.predict(image)[0], labels > 0) > 0.8 > 0.6 > slow_dice(squeezed, labels > 0)
     chip = np.s_[:96, :96]
     np.testing.assert_allclose(
@@ -107,8 +108,7 @@ def test_a_scene_of_another_spacing_is_brought_to_that_of_the_chips():
 
 def test_predict_slide_holds_for_the_submission_and_can_be_turned_off(command):
     tiled("set/test_images/a.tif", scene(seed=3)[0])
-    with pytest.warns(CloudsegWarning, match="slid over it"):
-        run = on_chips("resize=48x48", "predict.slide=true")
+    run = on_chips("resize=48x48", "predict.slide=true")
     for flag, is_same in (("--slide", True), ("--no-slide", False)):
         command("predict", run.path, "--images", "set/test_images", "--out", "out.csv", flag)
         assert (rows_of("out.csv") == rows_of(run.submission)) == is_same
@@ -128,7 +128,10 @@ def test_a_geotiff_mask_lies_on_its_image_and_keeps_its_no_data(flag, command):
         assert (ours.crs, ours.transform, ours.shape) == (theirs.crs, theirs.transform, theirs.shape)
         assert ours.profile["tiled"] and ours.compression and ours.descriptions == ("a<b>&é",)
         np.testing.assert_array_equal(ours.read_masks(1), theirs.read_masks(1))
-        np.testing.assert_array_equal(ours.read(1, masked=True).filled(0), cloudseg.load(run).predict("new/a.tif")[0])
+        np.testing.assert_array_equal(
+            ours.read(1, masked=True).filled(0),
+            255 * cloudseg.load(run, slide=flag == "--slide").predict("new/a.tif")[0],
+        )
     with rasterio.open("out/b.tif") as ours:
         assert ours.transform == Affine(2, 0, 500, 0, -2, 900)
     assert "--format geotiff" in command("predict", run.path, "--images", "new/a.tif", "--out", "pngs")

@@ -75,7 +75,7 @@ def test_vesuvius(command):
     check_the_pack(run, command)
 
 
-@pytest.mark.parametrize(("count", "expected"), [(1, "data.regions=true"), (6, "predict.slide=true")])
+@pytest.mark.parametrize(("count", "expected"), [(1, "data.regions=true"), (6, "fold=all")])
 def test_auto_plans_regions_for_few_images_and_sliding_for_chips(count, expected, command):
     write_set(count)
     plan = command("inspect", "experiment=auto", "data.root=set").splitlines()

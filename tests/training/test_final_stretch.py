@@ -61,7 +61,7 @@ def test_new_images_get_the_stretch_and_teachers_do_not():
 
 
 def test_evaluate_knows_that_every_image_was_seen():
-    with pytest.warns(CloudsegWarning, match="trained on 8 of these 8"):
+    with pytest.raises(cloudseg.CloudsegError, match="learned from every image"):
         cloudseg.evaluate(train(STRETCH), data="set")
 
 

@@ -39,7 +39,7 @@ def test_resuming_changes_nothing(optimizer, tiny, monkeypatch):
     whole = cloudseg.train(*settings)
     with monkeypatch.context() as patched:
         patched.setattr(Stop, "due", property(lambda self: True), raising=False)
-        assert cloudseg.train(*settings, "output=again").score is None
+        assert cloudseg.train(*settings, "output=again").folder.cuts
     assert same_weights(whole, cloudseg.train(*settings, "output=again"))
     assert not same_weights(whole, cloudseg.train(*tiny))
 

@@ -76,8 +76,10 @@ def test_each_input_has_its_output(run, command):
     assert np.array_equal(
         [cloudseg.rle2mask(rows[f"x_{at:04}_tail"], SHAPE[1:], order="rows") for at in range(12)], labels == 7
     )
-    with pytest.warns(UserWarning, match="no orientation"):
-        assert np.array_equal(cloudseg.load(run).objects(image), (labels == 3) + 2 * (labels == 7))
+    with pytest.raises(cloudseg.CloudsegError, match="no orientation"):
+        cloudseg.load(run).objects(image)
+    found = cloudseg.load(run).objects(nibabel.Nifti1Image(image.T, AFFINE))
+    assert np.array_equal(found.T, (labels == 3) + 2 * (labels == 7))
     assert np.array_equal(nibabel.load(run.path / "predictions/organ_004.nii.gz").get_fdata().T, volume(4)[1])
 
 
@@ -97,8 +99,7 @@ def test_written_volumes_score_what_validation_reported(changes, command):
     metric = changes[0].partition("=")[2]
     expected = abs(run.score)
     assert 0 < expected != 1 and run.summary["images"] == 6
-    with pytest.warns(UserWarning, match="trained on 6"):
-        assert cloudseg.evaluate(run, data="set").score == pytest.approx(expected)
+    assert cloudseg.evaluate(run, data="set", include_seen=True).score == pytest.approx(expected)
     command("predict", run.path, "--images", "set/imagesTr", "--out", "out")
     ignored = ["data.ignore=7"] if "data.ignore=7" in changes else []
     if not ignored:
@@ -226,7 +227,7 @@ def test_predicting_keeps_the_users_files_and_goes_past_a_bad_one(run, command):
     )
     Path("set/imagesTr/organ_001.nii.gz").write_bytes(b"lost")
     assert "organ_001" in command("predict", run.path, "--images", "set/imagesTr", "--out", "out", status=1)
-    assert len(list(Path("out").iterdir())) == 3
+    assert len(list(Path("out").glob("*.gz"))) == 3
 
 
 @pytest.mark.slow
@@ -275,19 +276,6 @@ def test_the_last_steps_of_a_competition(command):
     run, full = train("fold=all"), train("fold=full")
     assert "held-out volumes" in command("errors", run.path, "--every-fold")
     assert full.submission.read_text() == run.submission.read_text()
-
-
-@pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
-def test_a_run_that_took_slices_for_classes_is_named_and_still_predicts(command):
-    for number in range(4):
-        image, labels = volume(number, values=[255])
-        stack(f"set/images/{number}.tif", image[3:8]), stack(f"set/masks/{number}.tif", labels[3:8])
-    old = train("model.arch=tests.plugins.Tiny", "data.volumes=false")
-    config = old.path / "config.yaml"
-    config.write_text(config.read_text().replace("  volumes: false\n", ""))  # As a release wrote it.
-    printed = command("train", *settings("model.arch=tests.plugins.Tiny"))
-    assert f"in place of {old.path}, which read the slices" in printed
-    assert cloudseg.load(old).predict("set/images/0.tif").shape == (5, 16, 20)
 
 
 @pytest.mark.parametrize(

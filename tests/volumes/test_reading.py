@@ -15,7 +15,20 @@ from PIL import Image
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.system.errors import CloudsegWarning
-from tests.volumes.conftest import AFFINE, SHAPE, SPACING, decathlon, made, nifti, nrrd, prepare, series, stack, volume
+from tests.volumes.conftest import (
+    AFFINE,
+    SHAPE,
+    SPACING,
+    decathlon,
+    made,
+    nifti,
+    nrrd,
+    prepare,
+    series,
+    stack,
+    train,
+    volume,
+)
 
 TURNED = np.array([[2, -1], [0, 1], [1, -1]])
 
@@ -159,8 +172,9 @@ def test_pages_are_bands_and_classes_where_they_were_before():
             stack(f"{root}/masks/{number}.tif", (labels[2 : 2 + pages] > 0) * np.uint8(255))
         stack(f"one/images/{number}.tif", image[4])
         stack(f"one/masks/{number}.tif", (labels[2:8] > 0) * np.uint8(255))
-    with pytest.warns(CloudsegWarning, match=r"data\.volumes=true"):
-        assert prepare("few")[0][1].shape == (3, 16, 20)
+    with pytest.raises(CloudsegError, match=r"data\.volumes=true"):
+        prepare("few")
+    assert [each.shape for each in prepare("few", volumes=False)[0]] == [(16, 20, 3), (3, 16, 20)]
     assert prepare("few", volumes=True)[0][1].shape == (1, 3, 16, 20)
     assert prepare("five")[0][1].shape == (1, 5, 16, 20)
     assert prepare("five", bands=[0, 1, 2, 3, 4])[0][1].shape == (5, 16, 20)
@@ -219,7 +233,7 @@ def test_a_dicom_series_with_a_gap_is_refused_and_a_patient_is_a_group():
         image, labels = volume(number)
         series(f"set/images/s{number}", image, patient=f"person {number // 2}")
         nifti(f"set/labels/s{number}.nii", labels)
-    assert prepare().catalog.units.tolist() == [0, 0, 1, 1]
+    assert train().catalog.units.tolist() == [0, 0, 1, 1]
     assert "person" not in next(Path("cache").glob("*/catalog.jsonl")).read_text()
     shutil.rmtree("set/images/s1")
     series("set/images/s1", volume(1)[0], skip=5)
@@ -337,14 +351,14 @@ def test_the_spacing_of_a_file_whose_sform_has_none_and_one_that_was_typed():
         assert prepare(voxel_size="3x3x3mm").catalog.entries[0].grid.spacing == SPACING
 
 
-def test_a_volume_that_is_not_in_hounsfield_units_is_named_among_ct():
+def test_a_volume_that_is_not_in_hounsfield_units_is_refused_among_ct():
     for number in range(3):
         image, labels = volume(number)
         nifti(
             f"set/images/{number}.nii", np.where(image < 30, -1000, image // 5).astype(np.int16) + 1024 * (number == 2)
         )
         nifti(f"set/labels/{number}.nii", labels)
-    with pytest.warns(CloudsegWarning, match="not CT in Hounsfield"):
+    with pytest.raises(CloudsegError, match="2.nii.*not CT in Hounsfield"):
         prepare()
 
 

@@ -205,8 +205,9 @@ def test_masks_that_were_chosen_as_classes_are_classes_in_every_split():
     assert numbers_read(cloudseg.prepare("set", masks="train/*/* masks"), 2) == list(range(10))
 
 
-def test_a_list_of_splits_that_is_not_followed_is_warned_of():
+def test_a_list_of_splits_that_is_not_followed_is_refused():
     lay_out("images/{n}.png", "segmentations/{n}.png")
     Path("set/train_test_split.txt").write_text("1 0\n2 1\n")
-    with pytest.warns(CloudsegWarning, match="train_test_split.txt may name test images"):
+    with pytest.raises(cloudseg.CloudsegError, match="train_test_split.txt may name test images.*data.test=none"):
         train("trainer.epochs=1")
+    assert train("trainer.epochs=1", "data.test=none").score is not None

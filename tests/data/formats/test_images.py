@@ -11,7 +11,6 @@ from PIL import Image
 from cloudseg import CloudsegError, prepare
 from cloudseg.data.formats.images import read_header, read_image
 from cloudseg.data.formats.reading import Reading
-from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import data_set, noise, save
 
 PICTURE = np.zeros((32, 48, 3), np.uint8)
@@ -68,7 +67,7 @@ def test_16_bits_are_read_as_stored(channels, suffix, tmp_path):
     cv2.imwrite(str(path), np.uint16([[0, 200, 1000, 4000]])[..., None].repeat(channels, 2))
     assert read_image(path)[0, :, 0].tolist() == [0, 200, 1000, 4000]
     assert Reading().read(path)[0, :, 2].tolist() == [0, 1, 4, 16]
-    assert Reading(white_level=4000).read(path)[0, :, 2].tolist() == [0, 13, 64, 255]
+    assert Reading(window=((0, 4000),)).read(path)[0, :, 2].tolist() == [0, 13, 64, 255]
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
@@ -101,5 +100,6 @@ def test_the_other_pages_of_a_tiff_are_not_dropped_in_silence(tmp_path):
         save_all=True,
         append_images=[Image.fromarray(PICTURE)],
     )
-    with pytest.warns(CloudsegWarning, match="several pages"):
+    with pytest.raises(CloudsegError, match=r"2 pages.*data.bands=\[0,1,2\]"):
         prepare(tmp_path)
+    assert np.array_equal(prepare(tmp_path, bands=[0, 1, 2])[2][0], PICTURE)

@@ -1,9 +1,5 @@
 """Bands, windows and orientation: chosen from the training images, and the same at prediction."""
 
-import json
-import shutil
-from functools import partial
-
 import numpy as np
 import pytest
 import tifffile
@@ -14,11 +10,9 @@ from pydicom.dataset import FileMetaDataset
 import cloudseg
 from cloudseg import CloudsegError, prepare
 from cloudseg.data.formats.images import read_image
-from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.choose_reading import window_for
-from cloudseg.system.errors import CloudsegWarning
 from tests.data.drawn import TWO, areas, draw, photo
-from tests.helpers import TINY, save
+from tests.helpers import TINY
 
 
 def tiffs(root, change, **options):
@@ -53,7 +47,7 @@ def test_bands_however_they_are_laid_out(change, options, tmp_path):
 
 def test_planes_of_16_bits(tmp_path):
     tiffs(tmp_path, lambda p: p.transpose(2, 0, 1).astype(np.uint16) * 257, photometric="rgb", planarconfig="separate")
-    assert pixel(prepare(tmp_path, white_level=65535)) == pixel(prepare(tmp_path)) == [200, 120, 40]
+    assert pixel(prepare(tmp_path, window=[0, 65535])) == pixel(prepare(tmp_path)) == [200, 120, 40]
 
 
 @pytest.mark.parametrize("form", ["unspecified", "unassalpha", "png"])
@@ -66,8 +60,9 @@ def test_a_fourth_band_is_never_dropped_in_silence(form, tmp_path):
     if form == "unspecified":
         assert prepare(tmp_path).channels == 4
     else:
-        with pytest.warns(CloudsegWarning, match=r"data.bands=\[0,1,2,3\]"):
-            assert prepare(tmp_path).channels == 3
+        with pytest.raises(CloudsegError, match=r"data.bands=\[0,1,2,3\]"):
+            prepare(tmp_path)
+        assert pixel(prepare(tmp_path, bands=[0, 1, 2])) == [200, 120, 40]
 
 
 @pytest.mark.parametrize(("offset", "dtype"), [(900, np.uint16), (-500, np.int16), (-0.5, np.float32)])
@@ -81,7 +76,7 @@ def test_nan_becomes_zero_and_is_ignored(tmp_path):
     store = prepare(tmp_path)
     image = store[0][0]
     assert image[5, 6, 0] == 200 and not image[:, 45:].any()
-    assert (store.ignored(0) == (np.arange(48) >= 45)).all() and any("NaN" in each.text for each in store.catalog.notes)
+    assert (store.ignored(0) == (np.arange(48) >= 45)).all() and any("NaN" in each for each in store.catalog.notes)
 
 
 def test_outliers_and_no_data_do_not_stretch_the_window():
@@ -139,7 +134,7 @@ def test_a_turned_tiff_whose_mask_fits_it_as_stored(tmp_path):
 
 def test_a_turn_that_sizes_cannot_show_is_not_passed_over(tmp_path):
     draw(tmp_path, image=lambda p: turned(3, np.rot90(p, 2)))
-    with pytest.warns(CloudsegWarning, match="EXIF orientation.*data.orientation=upright"):
+    with pytest.raises(CloudsegError, match="EXIF orientation.*data.orientation=upright"):
         prepare(tmp_path)
     assert np.array_equal(prepare(tmp_path, orientation="upright")[0][0], photo(0))
 
@@ -157,17 +152,3 @@ def test_test_images_and_predictions_use_the_training_window(tmp_path):
     held_out = run.catalog.ids[run.folds.argmin()]
     assert np.abs(model.probabilities(root / "images" / held_out) - run.oof[held_out]).max() < 0.01
     assert np.array_equal(model.probabilities(dim), model.probabilities(root / "test/t.tif"))
-
-
-@pytest.mark.parametrize("misread", [False, True])
-def test_a_store_of_older_readers_is_used_only_if_it_is_right(misread, tmp_path):
-    prepare = partial(cloudseg.prepare, cache_dir=tmp_path / "cache")
-    store = prepare(draw(tmp_path / "set"))
-    described = json.loads((store.path / "store.json").read_text())
-    del described["readers"]
-    (store.path / "store.json").write_text(json.dumps(described))
-    if misread:
-        save(draw(tmp_path / "other") / "masks/0.png", np.ones((32, 48), np.uint8))
-        shutil.copy(prepare(tmp_path / "other").path / "catalog.jsonl", store.path)
-    again = prepare(tmp_path / "set")
-    assert areas(again) == TWO and (again.path != store.path) == misread and again.catalog.reading == Reading()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,9 +10,12 @@ import pytest
 
 import cloudseg
 from cloudseg.data.catalog import Catalog
-from cloudseg.data.related.copies import copies
+from cloudseg.data.entry import Entry
 from cloudseg.data.related.frames import frames
-from cloudseg.data.stores.store import View
+from cloudseg.data.related.keys import bonds_by_keys
+from cloudseg.data.related.search import related_within
+from cloudseg.data.related.traces import Traces
+from cloudseg.data.related.views import view_of
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import train, write
 
@@ -31,7 +35,13 @@ def retina(seed):
 
 
 def views(images):
-    return [View.of(image, image.shape[:2]) for image in images]
+    return [view_of(image) for image in images]
+
+
+def pairs_of(images):
+    catalog = Catalog([Entry(f"{row}.png", (1, 1), f"{row:012}", (1, 1)) for row in range(len(images))])
+    related = related_within(Traces.of(catalog, views(images)), Path("cache"))
+    return {tuple(sorted(bond.rows)) for bond in (*related.groups, *related.pairs)}
 
 
 CHANGES = {
@@ -48,8 +58,8 @@ CHANGES = {
 def test_copies_are_found_and_nothing_else(picture):
     images = list(map(picture, range(16)))
     images += [change(image) for image, change in zip(images, CHANGES.values())]
-    assert {link[1:] for link in copies(views(images))} == {(row, 16 + row) for row in range(len(CHANGES))}
-    assert not frames(views(images)) and not copies(views(images[:5]))
+    assert pairs_of(images) == {(row, 16 + row) for row in range(len(CHANGES))}
+    assert not frames(views(images)) and not pairs_of(images[:5])
 
 
 @pytest.mark.parametrize(
@@ -68,11 +78,23 @@ def test_copies_are_found_and_nothing_else(picture):
         ("{kind}/{n}.png", 0),
         ("{kind}_{n}.png", 0),
         ("case{n}.png", 0),
+        ("P{k:02}_view{n}.png", 12),
+        ("{kind}{kind}_frame_{n}.png", 12),
+        ("batch{half}/{n}.png", 0),
+        ("{half}/{n}.png", 0),
+        ("{split}/case{again}.png", 0),
+        ("{split}/{again}.png", 0),
     ],
 )
 def test_groups_in_names(pattern, groups):
-    ids = [pattern.format(n=n, k=n // 3, kind="abcdefghijkl"[n // 3]) for n in range(36)]
-    found = {tuple(bond.rows) for keys, _ in groups_by_name(ids, 5) for bond in bonds_of(keys, "")}
+    ids = [
+        pattern.format(
+            n=n, k=n // 3, kind="abcdefghijkl"[n // 3], half=n // 18, split=["train", "val"][n // 18], again=n % 18
+        )
+        for n in range(36)
+    ]
+    catalog = Catalog([Entry(name, (1, 1), f"{row:012}", (1, 1)) for row, name in enumerate(ids)])
+    found = {tuple(bond.rows) for bond in bonds_by_keys(Traces.of(catalog).keys)}
     assert found == {(3 * k, 3 * k + 1, 3 * k + 2) for k in range(groups)}
 
 
@@ -82,14 +104,12 @@ def save_all(images, folder="set"):
         write(f"{folder}/masks/{number}.png", np.uint8(255) * (image[..., 0] > 150))
 
 
-def test_a_leak_is_named_and_the_printed_setting_ends_it():
+def test_copies_share_a_fold_at_every_tier_unless_that_is_typed_off():
     save_all(change(texture(seed)) for change in (np.asarray, np.fliplr, CHANGES["turned"]) for seed in range(6))
-    with pytest.warns(CloudsegWarning, match="leak.*show the same thing. data.groups=auto"):
-        leaking = train("trainer.epochs=1", "folds=3")
     with warnings.catch_warnings():
         warnings.simplefilter("error", CloudsegWarning)
-        run = train("trainer.epochs=1", "folds=3", "data.groups=auto")
-        assert train("trainer.epochs=1", "folds=3", "data.groups=none").path == leaking.path != run.path
+        run = train("trainer.epochs=1", "folds=3")
+        assert len(train("trainer.epochs=1", "folds=3", "data.groups=none").catalog.members) == 18
         other_tier = train("trainer.epochs=1", "folds=3", "data.groups=auto", "resize=48x48", "cache.dir=other")
     assert (run.folds.reshape(3, 6) == run.folds[:6]).all() and len(run.catalog.members) == 6
     assert np.array_equal(other_tier.folds, run.folds)
@@ -98,9 +118,8 @@ def test_a_leak_is_named_and_the_printed_setting_ends_it():
 def test_one_video_is_cut_into_stretches(capsys):
     save_all(sum(texture(seed + step) // 4 for step in range(4)) for seed in range(30))
     run = train("trainer.epochs=1", "folds=3", "data.groups=auto")
-    sizes = np.bincount(run.folds)
-    assert np.count_nonzero(np.diff(run.folds)) <= 6 and len(sizes) == 3 and sizes.min() >= 4
-    assert "were cut" in capsys.readouterr().out
+    assert run.folds.tolist() == [0] * 10 + [1] * 10 + [2] * 10
+    assert {9, 20} <= set(run.folder.holdout.given_up[1]) and "one patient, stack or video" in capsys.readouterr().out
 
 
 def test_found_groups_keep_given_ones_whole():
@@ -112,13 +131,13 @@ def test_found_groups_keep_given_ones_whole():
     assert {0, 1, 2, 3, 10, 11, 12, 13, 14, 15} in groups.values()
 
 
-def test_copies_in_a_test_set_are_named():
+def test_a_test_set_is_scored_without_the_copies_of_training_images():
     save_all(map(texture, range(8)))
     save_all([texture(20), *(texture(seed)[:, ::-1] for seed in range(8))], "other")
-    with pytest.warns(CloudsegWarning, match="8 of 9 test images have related images in training"):
-        run = train("trainer.epochs=1", "data.test=other")
-    with pytest.warns(CloudsegWarning, match="copies of 4 of these 9"):
-        cloudseg.evaluate(run, data="other")
+    run = train("trainer.epochs=1", "data.test=other")
+    result = cloudseg.evaluate(run, data="other")
+    assert result.catalog.ids == ["0.png", *(f"{row + 1}.png" for row in np.flatnonzero(run.folds == 0))]
+    assert run.test_score == result.score
 
 
 def test_extra_data_gives_no_fold_a_version_of_what_it_holds_out():

@@ -38,7 +38,7 @@ def test_all_tiers_come_from_one_decode(scenes, cli, decodes):
 def test_a_sweep_decodes_once_for_all_its_arms_but_dct(tiny, cli, decodes):
     sweep = "downsample=stride,dct,area,linear"
     status, printed = cli("train", "-m", *tiny, "trainer.epochs=1", sweep, "cache.dir=cache")
-    assert status == 0 and len(decodes) == 2 * 21
+    assert status == 0 and len(decodes) == 2 * 21 + 18  # The search for relatives looks once at each training image.
     assert "18 images at 32x48-stride, 32x48-area, 32x48-linear in" in printed
 
 
