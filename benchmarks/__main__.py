@@ -102,7 +102,7 @@ def main() -> None:
             "scenes": lambda: scenes.scenes(source, scratch, arguments.set),
             "labels": lambda: labels.labels(source, scratch, arguments.out.absolute() / "environments", arguments.set),
             "labelling": lambda: labelling.labelling(source, scratch, arguments.set),
-            "related": reading.related,
+            "related": lambda: reading.related(scratch),
             "decoding": lambda: gpu_decoding.decoding(root),
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "release": lambda: answer.release(source, scratch, arguments.set),

@@ -1,10 +1,16 @@
 """The time from raw files to an answer: `experiment=instant`, beside `experiment=laptop` in the first release."""
 
+import time
 from pathlib import Path
 
 import cloudseg
-from benchmarks.releases import FIRST, LAST, PROJECT, code_of, trained
+from benchmarks.releases import FIRST, LAST, LAST_VERSION, PROJECT, code_of, trained
 from benchmarks.timing import lead_row
+from cloudseg.commands.overrides.compose import to_config
+from cloudseg.data.layout import discover
+from cloudseg.data.related.traces import traces_of
+from cloudseg.data.source import open_source
+from cloudseg.experiments.assignment import assign_folds
 from cloudseg.runs.find import find_runs
 from cloudseg.system.console import duration, table
 
@@ -33,7 +39,7 @@ def _laptop(root: Path, scratch: Path, settings: list[str], epochs: int) -> tupl
 
 def answer(root: Path, scratch: Path, settings: list[str], laptop_epochs: int = _LAPTOP_EPOCHS) -> str:
     laptop, note = _laptop(root, scratch, settings, laptop_epochs)
-    rows = [[f"`experiment=laptop` in {FIRST}", duration(laptop), "1x", note]]
+    rows = [["`experiment=laptop`, as first released", duration(laptop), "1x", note]]
     for name, change in {"`experiment=instant`": [], "a further arm: `loss=bce`": ["loss=bce"]}.items():
         seconds = trained(root, scratch / "instant", ["experiment=instant", "fold=all", *settings, *change])[-1][0]
         score = find_runs([scratch / "instant" / "runs"])[-1].score
@@ -42,17 +48,31 @@ def answer(root: Path, scratch: Path, settings: list[str], laptop_epochs: int = 
 
 
 def release(root: Path, scratch: Path, settings: list[str]) -> str:
-    """`instant` and a further arm, beside the last release."""
+    """`instant` and a further arm, beside the last release; and what the search for relatives takes of the first."""
     arms = {"`experiment=instant`": [], "a further arm: `loss=bce`": ["loss=bce"]}
-    rows = []
+    rows, times = [], []
     for name, change in arms.items():
         seconds, scores = [], []
         for version, code in {"last": code_of(LAST, scratch), "now": PROJECT}.items():
             lines = trained(root, scratch / version, ["experiment=instant", "fold=all", *settings, *change], code)
             seconds.append(lines[-1][0])
             scores.append(f"{find_runs([scratch / version / 'runs'])[-1].score:.4f}")
+        times.append(seconds[-1])
         rows.append([*lead_row(name, *seconds), " and ".join(scores)])
-    return table(["five folds and the submission", LAST, "now", "lead", "CV Dice"], rows)
+    search = _search(root, scratch / "search")
+    share = f"The search for relatives takes {search:.1f} s, which is 1/{times[0] / search:.0f} of `instant`."
+    return table(["five folds and the submission", LAST_VERSION, "now", "lead", "CV Dice"], rows) + f"\n\n{share}"
+
+
+def _search(root: Path, cache: Path) -> float:
+    """The seconds from a catalog to its folds, with an empty cache."""
+    config = to_config([f"data.root={root}", f"cache.dir={cache}"])
+    layout = discover(config.data)
+    source = open_source(layout)
+    catalog = source.catalog
+    began = time.perf_counter()
+    assign_folds(config, layout, catalog, traces_of(catalog, source.images, config.data, cache))
+    return time.perf_counter() - began
 
 
 def study(root: Path, scratch: Path, settings: list[str]) -> str:

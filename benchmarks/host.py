@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.releases import LAST, PROJECT, Lines, code_of, timed, trained
+from benchmarks.releases import LAST, LAST_VERSION, PROJECT, Lines, code_of, timed, trained
 from benchmarks.timing import lead_row, linked
 from cloudseg.runs.find import find_runs
 from cloudseg.system.console import table
@@ -55,7 +55,7 @@ def host(source: Path, scratch: Path, share: float = 1) -> str:
         lead_row("validating and keeping one held-out image", *validating, unit="ms"),
         lead_row(f"`predict` with `quick` on {_PREDICTED} images", *_predicting(source, scratch)),
     ]
-    return table([f"{counts[0]:,} and {counts[1]:,} images", LAST, "now", "lead"], rows)
+    return table([f"{counts[0]:,} and {counts[1]:,} images", LAST_VERSION, "now", "lead"], rows)
 
 
 def _predicting(source: Path, scratch: Path) -> list[float]:

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from benchmarks.whole import CLOUDSEG, peak_private_memory
-from cloudseg.data.related.copies import copies
-from cloudseg.data.related.frames import frames
-from cloudseg.data.stores.store import View
+from cloudseg.data.related.search import related_within
+from cloudseg.data.related.traces import Traces
+from cloudseg.data.related.views import perceptual_hash, thumbnail, view_of
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 
@@ -57,20 +57,22 @@ def coco(scratch: Path) -> str:
     return table(["objects", "file", "reading and preparing", "peak private memory"], rows)
 
 
-def related() -> str:
+def related(scratch: Path) -> str:
     """Drawn textures. Every tenth is a mirrored crop of another."""
 
-    def view(seed: int) -> View:
+    def view(seed: int) -> bytes:
         is_a_copy = seed % 10 == 9
         noise = np.random.default_rng(seed - 5 if is_a_copy else seed).integers(0, 256, (40, 40), np.uint8)
         image = cv2.resize(noise, (200, 200), interpolation=cv2.INTER_CUBIC)[..., None]
-        return View.of(image[15:, :10:-1] if is_a_copy else image, (200, 200))
+        return view_of(image[15:, :10:-1] if is_a_copy else image)
 
     rows = []
     for count in (1_000, 4_000, 16_000):
         began = time.perf_counter()
         views = list(parallel_map(view, range(count)))
-        found = {link[1:] for link in (*copies(views), *frames(views))}
+        hashes = np.array([perceptual_hash(thumbnail(each)) for each in views])
+        groups, pairs = related_within(Traces(list(map(str, range(count))), [[]] * count, hashes, views), scratch)
+        found = {tuple(sorted(bond.rows)) for bond in (*groups, *pairs)}
         right = {(seed - 5, seed) for seed in range(9, count, 10)}
         seconds = time.perf_counter() - began
         rows.append(

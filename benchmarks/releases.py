@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.whole import CLOUDSEG
 
 FIRST = "48d2839"
-LAST = "6962851"
+LAST, LAST_VERSION = "bbd37c8", "0.1.0"
 PROJECT = Path(__file__).parents[1]
 Lines = list[tuple[float, str]]
 """Each line that a command printed, with the seconds since its start. The last is empty, and has its whole time."""

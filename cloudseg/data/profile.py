@@ -20,6 +20,8 @@ from cloudseg.system.errors import counted, warn
 from cloudseg.system.sampling import spread
 
 _SPACING_FACTOR = 2.5
+SPACING_RANGE = 16
+"""A spacing that is further than this from the training images' is taken for another unit, and is not followed."""
 _SHAPE_FACTOR = 2
 _SAMPLED_SIDE = 128
 _SPREADS = {False: (1 / 30, 8), True: (1 / 100, 100)}
@@ -106,7 +108,7 @@ class ImageProfile:
         )
 
     def odd_grid(self, grid: Grid, tier: Tier) -> list[Oddity]:
-        """Unless the tier is a spacing, other voxels mean that things reach the model at another scale."""
+        """Unless the tier is a spacing, other voxels mean that things may reach the model at another scale."""
         if not self.voxel:
             return []
         usual = f"the training volumes' usual {show_shape(self.voxel)} mm"
@@ -117,6 +119,16 @@ class ImageProfile:
         if tier.spacing or np.abs(np.log(np.divide(grid.spacing, self.voxel))).max() < np.log(_SPACING_FACTOR):
             return []
         return [Oddity("spacing", f"has voxels of {show_shape(grid.spacing)} mm, and is not resampled to {usual}.")]
+
+    def tier_for(self, grid: Grid, tier: Tier) -> Tier:
+        """A tier that keeps each volume's grid would show far other voxels at another scale, so those are resampled."""
+        if tier.spacing or tier.size or not (self.voxel and grid.spacing):
+            return tier
+        off = np.abs(np.log(np.divide(grid.spacing, self.voxel)))
+        if not np.log(_SPACING_FACTOR) <= off.max() <= np.log(SPACING_RANGE):
+            return tier
+        voxel = tuple(each / 1000 / (tier.scale or 1) for each in self.voxel)
+        return Tier(None, tier.downsample, spacing=voxel[-1], voxel=voxel)
 
     def odd_spacing(self, spacing: Spacing | None, tier: Tier) -> list[Oddity]:
         if spacing or not (tier.spacing and self.spacing):

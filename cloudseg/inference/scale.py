@@ -9,7 +9,7 @@ import numpy as np
 
 from cloudseg.config.schema import TilesConfig
 from cloudseg.config.target import Target
-from cloudseg.data.profile import ImageProfile
+from cloudseg.data.profile import SPACING_RANGE, ImageProfile
 from cloudseg.geometry.resize import MAX_PIXELS, Size, Tier, side_of
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.inference.sliding import Slide
@@ -19,8 +19,6 @@ _SMALL = 512 * 512
 """Images of up to so many pixels share their batches, even under a model of scenes."""
 _WIDE = 2048 * 2048
 """An area of more pixels is taken window by window, even by a network that could take it whole."""
-_SPACING_RANGE = 16
-"""A spacing that is further than this from the training images' is taken for another unit, and is not followed."""
 _SAME_SPACING, _SAME_SIZE = 1.25, 1.6
 """Within these ratios of the training images, an image is taken as they were."""
 
@@ -96,7 +94,7 @@ class Scale:
         if not (spacing and self.profile.spacing):
             return None
         finer = np.divide(spacing, self.profile.spacing)
-        return finer if np.abs(np.log(finer)).max() <= math.log(_SPACING_RANGE) else None
+        return finer if np.abs(np.log(finer)).max() <= math.log(SPACING_RANGE) else None
 
     @property
     def _sizes(self) -> tuple[Size, ...]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -135,10 +135,11 @@ class VolumeSegmenter(Segmenter):
         predictions = []
         for predictor, intake in zip(self.predictors, self.intakes):
             assert isinstance(predictor, VolumePredictor)
-            self.oddities.tell(scan, intake.profile.odd_grid(grid, intake.tier))
-            voxels = resized_volume(read(intake.reading), grid, intake.tier)
+            tier = intake.profile.tier_for(grid, intake.tier)
+            self.oddities.tell(scan, intake.profile.odd_grid(grid, tier))
+            voxels = resized_volume(read(intake.reading), grid, tier)
             try:
-                predictions.append(predictor.volume(voxels, grid))
+                predictions.append(replace(predictor, tier=tier).volume(voxels, grid))
             except CloudsegError as error:
                 raise NotTheImagesFault(*error.args) from None
         del voxels, read

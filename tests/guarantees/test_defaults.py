@@ -110,6 +110,15 @@ def test_each_oblique_scan_keeps_its_thick_axis(command):
 # The scale of a new image.
 
 
+def test_a_scan_of_far_finer_voxels_reaches_the_model_at_its_training_scale():
+    draw_kind("volumes")
+    model = cloudseg.load(train(*SETTINGS["volumes"], "trainer.epochs=12"))
+    scan = nibabel.load("set/images/s0.nii.gz")
+    finer = nibabel.Nifti1Image(np.kron(scan.dataobj, np.ones((3, 3, 1), np.int16)), scan.affine / [3, 3, 1, 1])
+    usual, found = model.probabilities(scan), model.probabilities(finer)
+    assert np.ptp(usual) > 0.5 and found[:, 1::3, 1::3] == pytest.approx(usual, abs=0.01)
+
+
 @pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
 @pytest.mark.parametrize("resize", ["32x32", "native"])
 def test_a_mosaic_keeps_its_scale_and_a_sharper_photo_is_shrunk(resize, command):
