@@ -123,18 +123,18 @@ class SlidingPredictor(Predictor):
         yield canvas.settle(slide.size[0])
 
     def _tiles(self, rows: Rows, slide: Slide, lattice: list[list[int]], wanted: np.ndarray) -> Iterator[_Tile]:
-        (height, width), seen = slide.window, set[bytes]()
+        (height, width), seen = slide.window, list[bytes]()
         for top, own in zip(lattice[0], wanted):
             bottom = min(top + height, slide.size[0])
             for left in itertools.compress(lattice[1], own):
                 pixels, shade = rows.between(top, bottom, slice(left, left + width)), None
                 if self.skip_blank and is_blank(pixels):
                     shade = _shade_of(pixels)
-                    if shade in seen:
-                        yield _Tile(top, left, None, shade)
+                    if same := next((each for each in seen if shade and _is_same_shade(each, shade)), None):
+                        yield _Tile(top, left, None, same)
                         continue
                     shade = shade if len(seen) < _MOST_SHADES else None
-                    seen.update(filter(None, [shade]))
+                    seen.extend(filter(None, [shade]))
                 # A copy, so that the band is let go while the tile waits for its batch.
                 whole = np.zeros((height, width, pixels.shape[2]), np.uint8)
                 whole[: len(pixels), : pixels.shape[1]] = pixels
@@ -146,7 +146,11 @@ def _shade_of(pixels: np.ndarray) -> bytes | None:
     few = pixels[::CELL, ::CELL]
     if np.ptp(few, axis=(0, 1)).max() > 8 * _SAME_SHADE:
         return None
-    mean = few.mean(axis=(0, 1))  # Among blacks, a level or two may tell water from a scene's margin.
-    return np.asarray(
-        mean.round() if mean.max() < 2 * _SAME_SHADE else mean // _SAME_SHADE * _SAME_SHADE, np.uint8
-    ).tobytes()
+    return bytes(few.mean(axis=(0, 1)).round().astype(np.uint8))
+
+
+def _is_same_shade(first: bytes, second: bytes) -> bool:
+    """Among blacks, one level may tell water from a scene's margin."""
+    if max(first) < 2 * _SAME_SHADE:
+        return first == second
+    return all(abs(one - other) < _SAME_SHADE for one, other in zip(first, second))

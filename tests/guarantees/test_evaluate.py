@@ -46,7 +46,7 @@ def test_held_out_images_score_what_validation_reported(task, metric, ignores, c
 
 def test_each_class_and_image_is_counted_as_by_hand(command):
     draw(classes=2, test=0)
-    run = train("data.classes=[car,tree,'<b>absent']")
+    run = train("data.classes=[car,tree,'<b>absent']", "data.values={1:car,2:tree}")
     draw("new", classes=2, first=50, count=5, test=0)
     masks = np.array(cloudseg.load(run).predict([scene(50 + number, 2)[0] for number in range(5)])) > 0
     true = np.array([[scene(50 + number, 2)[1] == value for value in (1, 2, 3)] for number in range(5)])

@@ -67,7 +67,7 @@ def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command
     [
         (["resize=12x16"], [], "resize=32x32"),
         ([], [1, 4, 7], "--labels"),
-        ([], range(20), "cloudseg inspect"),
+        ([], range(1, 20), "cloudseg inspect"),
         ([*LEARNING, "trainer.epochs=3"], [], "trainer.epochs=6"),
     ],
     ids=["near the ceiling", "suspect labels", "nothing learned", "still rising"],

@@ -75,9 +75,9 @@ def test_vesuvius(command):
     check_the_pack(run, command)
 
 
-@pytest.mark.parametrize(("count", "expected"), [(1, "data.regions=true"), (6, "fold=all")])
-def test_auto_plans_regions_for_few_images_and_sliding_for_chips(count, expected, command):
+@pytest.mark.parametrize(("count", "expected"), [(1, "data.regions=true"), (6, "folds=5")])
+def test_auto_plans_regions_for_one_image_and_folds_for_several(count, expected, command):
     write_set(count)
     plan = command("inspect", "experiment=auto", "data.root=set").splitlines()
     settings = next(line for line in reversed(plan) if "trainer.lr" in line).split()
-    assert expected in settings and (count > 1 or "tiles=random" in settings)
+    assert expected in settings and "tiles=random" in settings and ("data.regions=true" in settings) == (count == 1)

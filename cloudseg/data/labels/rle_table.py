@@ -186,9 +186,11 @@ class RleLabels(LabelFormat):
         table = self.table.table
         if self.table.layout.class_column or self.data.classes:
             return
+        id_at = table.column(self.table.layout.id_column)
         for position, column in enumerate(table.header):
-            cells = [row[position] for _, row in table.rows([])] if plain(column) in _MAY_HOLD_CLASSES else []
-            if 2 <= len(found := set(cells) - {""}) <= len(cells) / 2:
+            rows = [row for _, row in table.rows([])] if plain(column) in _MAY_HOLD_CLASSES else []
+            found, images = {row[position] for row in rows} - {""}, {row[id_at] for row in rows}
+            if len(found) > 1 and not len(found) == len(images) > 2:  # One for each image is another name of it.
                 raise CloudsegError(
                     f"The column '{column}' of {self.path} may hold classes: {some(sorted(found))}. If it does, add "
                     f"{shlex.quote(f'data.class_column={column}')}. For one class, add 'data.classes=[{ONLY_CLASS}]'."
@@ -205,6 +207,11 @@ class RleLabels(LabelFormat):
             f"{self.path.name} has rows for empty masks, yet for {counted(len(short), 'image')} ({some(short, 3)}) it "
             f"lacks some of its classes ({some(classes)})."
         )
-        if short == list(images)[-1:]:
+        last = list(images)[-1]
+        # A row that is cut within its class makes a class that no other image has.
+        is_cut = any(
+            all(label not in images[name].rles for name in images if name != last) for label in images[last].rles
+        )
+        if (short == [last] and len(images) > 2) or (is_cut and [EMPTY_RLE] in images[last].rles.values()):
             raise CloudsegError(f"{fault} The file seems cut short. Download it again, or add the rows.")
         problems.warn(f"{fault} Those masks are taken as empty.")

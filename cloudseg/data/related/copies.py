@@ -5,11 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from cloudseg.data.related.near import distances, near_pairs
 from cloudseg.data.related.views import thumbnail, turned_hashes, turns
-from cloudseg.data.related.votes import votes
 from cloudseg.system.sampling import spread
 
-_TABLES, _SPARE_BITS = 32, 3
+_SPARE_BITS = 3
 _MAY_BE_ALIKE, _SURELY_ALIKE = 72, 32
 """The most bits in which two hashes differ: for their thumbnails to be compared, and where there are none."""
 _ALIKE, _ALIKE_BEYOND_THE_USUAL = 0.88, 0.8
@@ -24,12 +24,10 @@ def near_hashes(hashes: np.ndarray, most: int = _SURELY_ALIKE) -> np.ndarray:
     if len(rows) < 2:
         return np.zeros((0, 4), int)
     turned = turned_hashes(hashes[rows])
-    owners = np.arange(8 * len(rows)).reshape(-1, 8).T
-    first, second = (each // 8 for each in votes(turned.reshape(-1, 32), owners.ravel(), _TABLES, _SPARE_BITS))
+    first, second = np.sort(np.array(near_pairs(turned.reshape(-1, 32), most, _SPARE_BITS)) % len(rows), axis=0)
     first, second = np.divmod(np.unique((first * len(rows) + second)[first != second]), len(rows))
-    ones = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
-    distances = np.array([ones[turned[0, first] ^ each[second]].sum(axis=1) for each in turned])
-    pairs = np.column_stack([rows[first], rows[second], distances.argmin(axis=0), distances.min(axis=0)])
+    by_turn = np.array([distances(turned[0, first], each[second]) for each in turned])
+    pairs = np.column_stack([rows[first], rows[second], by_turn.argmin(axis=0), by_turn.min(axis=0)])
     return np.asarray(pairs[pairs[:, 3] <= most], int)
 
 

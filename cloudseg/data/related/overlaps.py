@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from cloudseg.data.related.copies import ENOUGH
+from cloudseg.data.related.near import near_pairs
 from cloudseg.data.related.sets import Sets
 from cloudseg.data.related.views import detail, is_coarse, picture
-from cloudseg.data.related.votes import votes
 from cloudseg.system.progress import progress
 from cloudseg.system.sampling import spread
 from cloudseg.system.threads import batched_map
@@ -18,8 +18,10 @@ from cloudseg.system.threads import batched_map
 _CORNERS = 120
 _PATCH = 21
 _BLOCK = 16
-_TABLES, _SPARE_BITS = 8, 9
-_LEAST_VOTES = 3
+_SPARE_BITS = 7
+_SAME_CORNER = 40
+"""The most bits in which two codes of one corner differ."""
+_LEAST_SHARED = 3
 _TRIED = 3
 """How many partners are tried for each image."""
 _ROUNDS = 4
@@ -90,12 +92,12 @@ _NO_CORNERS = _Corners(np.zeros((0, 2), np.float32), np.zeros((0, 32), np.uint8)
 def _candidates(corners: Sequence[tuple[_Corners, _Corners]], sides: np.ndarray | None) -> list[Candidate]:
     """The pairs of images that have corners in common, from the most to the fewest."""
     sets = [each.codes for both in corners for each in both]
-    owners = np.arange(len(sets), dtype=np.int32).repeat(list(map(len, sets)))
-    first, second = votes(np.concatenate(sets), owners, _TABLES, _SPARE_BITS)
+    owners = np.arange(len(sets)).repeat(list(map(len, sets)))
+    first, second = (owners[each] for each in near_pairs(np.concatenate(sets), _SAME_CORNER, _SPARE_BITS))
     wanted = first // 2 != second // 2 if sides is None else sides[first // 2] != sides[second // 2]
     pairs = (first // 2 * len(corners) + second // 2) * 2 + (first + second) % 2
     pairs, counts = np.unique(pairs[wanted], return_counts=True)
-    pairs = pairs[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _LEAST_VOTES)]]
+    pairs = pairs[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _LEAST_SHARED)]]
     return list(np.column_stack([*np.divmod(pairs // 2, len(corners)), pairs % 2]).tolist())
 
 

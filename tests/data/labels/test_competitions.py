@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from cloudseg import CloudsegError, prepare
-from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import box, data_set, masks_of, noise, save, slow_encode
 
 
@@ -96,9 +95,9 @@ def test_a_table_for_another_size_is_refused_until_its_size_is_set(images, tmp_p
     assert np.array_equal(masks[0], box((60, 90), 15, 11, 30, 86))
 
 
-def test_the_wrong_order_is_warned_of(tmp_path):
+def test_the_wrong_order_is_refused(tmp_path):
     data_set(tmp_path, boxes_table((100, 150), "C"), NAMES, (100, 150))
-    with pytest.warns(CloudsegWarning, match="data.order=rows"):
+    with pytest.raises(CloudsegError, match="data.order=rows"):
         prepare(tmp_path)
     assert not prepare(tmp_path, order="rows").catalog.warnings
 
@@ -130,10 +129,10 @@ def test_ids_may_include_the_image_folder(tmp_path):
 @pytest.mark.parametrize(
     ("table", "doubt"),
     [
-        ("ImageId,Label,EncodedPixels\na,Fish,1 1\na,Sugar,2 1", "'Label' holds classes"),
+        ("ImageId,Label,EncodedPixels\na,Fish,1 1\na,Sugar,2 1", "'Label' of .* may hold classes"),
         ("Image_Label,EncodedPixels\na_Fish,1 1\na_Sugar,\nb_Fish,\nb_Su", "cut short"),
     ],
 )
 def test_doubtful_classes(table, doubt, tmp_path):
-    with pytest.warns(CloudsegWarning, match=doubt):
+    with pytest.raises(CloudsegError, match=doubt):
         prepare(data_set(tmp_path, table))
