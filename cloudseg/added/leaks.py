@@ -41,7 +41,7 @@ class Origin:
         for seen, is_own in zip(reversed(self.seen(fold)), (False, True)):
             # What the fold trains on anyway adds no leak.
             seen = seen.without(trained).grouped_by(config.data.group_pattern)
-            found = related_between(held_out, seen, config.cache.folder, config.data.groups == "auto")
+            found = related_between(held_out, seen, config.cache.folder, config.data.groups)
             if leaked := {name: relatives for name, relatives in zip(held_out.ids, found) if relatives}:
                 raise self._leak(fold, leaked, seen, is_own)
         if len(held_out) and len(seen) and not any(seen.views):
@@ -49,7 +49,7 @@ class Origin:
             warn(f"{self.key}: {lost}, so only names and exact copies were compared.")
         if len(held_out) and not knows_all_it_saw(self.run.folder, self.run.model_for(fold)):
             self._check_unrecorded(held_out)
-        if len(held_out) and config.data.group_column and config.data.groups == "auto":
+        if len(held_out) and config.data.group_column and config.data.groups != "within":
             self._check_groups_are_known(seen, config.data.group_column)
 
     def _leak(self, fold: Fold, leaked: dict[str, dict[int, str]], seen: Traces, is_own: bool) -> CloudsegError:
@@ -74,7 +74,7 @@ class Origin:
             raise CloudsegError(
                 f"{self.key} could leak across folds: {self.run.path} was trained on images whose {column} it did not "
                 f"record ({some(unknown, 3)}). Train it with data.group_column, or if they are of others, add "
-                "data.groups=none."
+                "data.groups=within."
             )
 
     def _check_unrecorded(self, held_out: Traces) -> None:

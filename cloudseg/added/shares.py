@@ -105,11 +105,11 @@ class AddedData:
         extra = pseudo = None
         if self.extra:
             parts = [(each.digest, each.objects_digest, each.reading.choices, groups(each)) for each in self.extra]
-            extra = digest_of([parts, groups(self.own)])[:10]
+            extra = digest_of([parts, groups(self.own), self.config.data.groups])[:10]
         if self.teacher:  # Its rule, and so the labels, change as it finishes more folds.
             test = self.data.added[-1].catalog
             finished = [fold.seed for fold in self.teacher.folder.finished], self.teacher.folder.cuts
-            labels = digest_of([finished, test.digest, groups(test), groups(self.own)])
+            labels = digest_of([finished, test.digest, groups(test), groups(self.own), self.config.data.groups])
             pseudo = f"{self.teacher.identity.hash[:10]}-{labels[:8]}"
         return Contents(extra=extra, pseudo=pseudo)
 
@@ -138,8 +138,8 @@ class AddedData:
     @cached_property
     def _relatives(self) -> list[list[dict[int, str]]]:
         """For each image of each added data set, its relatives among the arm's own."""
-        cache, by_names = self.config.cache.folder, self.config.data.groups == "auto"
-        return [related_between(each, self.traces, cache, by_names) for each in self._added_traces]
+        cache, groups = self.config.cache.folder, self.config.data.groups
+        return [related_between(each, self.traces, cache, groups) for each in self._added_traces]
 
     def _other_seen(self, run: RunFolder, fold: Fold) -> Traces:
         """What a fold's model learns from, directly or through other models, besides the arm's own images."""

@@ -31,9 +31,9 @@ def unseen_by(model: SavedModel, labelled: Labelled, cache: Path) -> Unseen:
     for record in filter(None, records):
         seen = Traces.join([seen, record.without(seen).grouped_by(data.group_pattern)])
     ours = traces_of(catalog, images, data, cache)
-    found = related_between(ours, seen, cache, data.groups == "auto")
+    found = related_between(ours, seen, cache, data.groups)
     examples = (
-        f"{name} and {seen.ids[row] or 'a training image'} {reason}"
+        f"{name} and {f'the training image {seen.ids[row]}' if seen.ids[row] else 'a training image'} {reason}"
         for name, relatives in zip(ours.ids, found)
         for row, reason in relatives.items()
     )

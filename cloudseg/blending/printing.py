@@ -30,7 +30,8 @@ def show_choice(choice: Choice) -> None:
     elif isinstance(ensemble, FittedEnsemble):
         say(f"There is one run to choose from: {pool.models[0].path}.")
     summary = ensemble.summary
-    say(show_scores(summary, ensemble.scores, ensemble.lead.config.data.validation, ensemble.lead.caveats))
+    caveats = dict.fromkeys(line for run in pool.runs for line in run.caveats)
+    say(show_scores(summary, ensemble.scores, ensemble.lead.config.data.validation, list(caveats)))
     best = max(alone, key=alone.__getitem__, default=None)
     if best and round(alone[best], 4) > round(summary.score, 4):
         warn(f"The blend's {summary.score:.4f} is below its best member's {alone[best]:.4f}. That is {best}.")

@@ -6,13 +6,14 @@ import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cloudseg.commands.overrides.compose import expand, is_launcher_setting
 from cloudseg.commands.overrides.presets import configure
-from cloudseg.commands.resume import resumed
+from cloudseg.commands.resume import remember, resumed
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
@@ -88,6 +89,9 @@ def train_arms(
         sweep.train, launcher=cluster_launcher(for_launcher) if on_cluster else None, stores=stores, stop=stop
     )
     outcome = train_and_drop(configs, train) if drop else train(configs)
+    if resume and not outcome.failed:
+        remember(run, overrides)
+        outcome = replace(outcome, by_arm={name: Run(each.path) for name, each in outcome.by_arm.items()})
 
     if multirun and outcome.runs and not outcome.stopped:
         _compare(outcome.runs, Path(first.output))

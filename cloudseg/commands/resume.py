@@ -45,13 +45,17 @@ def resumed(place: str | os.PathLike[str], overrides: Sequence[str]) -> tuple[Co
         recorded_source(discover(config.data.without_added()), run.catalog, config.cache.folder)
     if not _is_writable(run.path):
         run = _copy(run, output)
-    with locked(run.path / "run"):  # Later commands look there for the data.
-        lasting = {key: value for key, value in changes.items() if key != "trainer.max_minutes"}
-        write_settings(run.path, _changed(run.folder.stored_settings, lasting))
     minutes = config.trainer.max_minutes or 0
     if "trainer.max_minutes" not in changes and minutes < _LEAST_MINUTES and config.trainer.epochs != "auto":
         config = replace(config, trainer=replace(config.trainer, max_minutes=None))
-    return replace(config, output=str(run.path.parent), resumes=str(run.path)), Run(run.path)
+    return replace(config, output=str(run.path.parent), resumes=str(run.path), typed=list(changes)), run
+
+
+def remember(run: Run, overrides: Sequence[str]) -> None:
+    """Keep what was set beside `--resume`, once it has worked. Later commands look there for the data."""
+    lasting = {key: value for key, value in _changes(overrides).items() if key not in ("output", "trainer.max_minutes")}
+    with locked(run.path / "run"):
+        write_settings(run.path, _changed(run.folder.stored_settings, lasting))
 
 
 def _changes(overrides: Sequence[str]) -> dict[str, Any]:

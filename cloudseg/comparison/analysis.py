@@ -14,6 +14,7 @@ from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run
 from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.metrics import DICE, score_of, show_score
+from cloudseg.scoring.scores import paired_totals
 from cloudseg.system.errors import CloudsegError, counted, unknown
 
 MARGIN = 0.005
@@ -73,7 +74,7 @@ class Analysis:
     def _row(self, arm: Arm, difference: Difference) -> dict[str, Any]:
         resampled: tuple[float | None, float | None] = None, None
         if arm is not self.arms[0]:
-            ours, baseline = (np.stack([seed.unit_totals for seed in each.seeds]) for each in (arm, self.arms[0]))
+            ours, baseline = paired_totals(arm.seeds, self.arms[0].seeds)
             resampled = bootstrap(self.metric, ours, baseline)
         dice = arm.dice_by_class
         return {

@@ -154,6 +154,8 @@ class Evaluation:
             lines.append(f"Left out, since the model has learned from them or from relatives: {count}. {self.example}.")
         if seen := sum(self.trained_on):
             lines.append(f"The model has learned from {counted(seen, noun)} of these, so the score is too high.")
+        if not self.catalog.presence.any():
+            lines.append(f"No {noun} has a mask, so the score shows only whether the model predicts false ones.")
         return lines
 
     @property

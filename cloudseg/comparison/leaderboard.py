@@ -99,6 +99,8 @@ def _standing(path: Path) -> Standing:
 def _status(run: Run, started: int, summary: Summary | None) -> str:
     if run.folder.cuts:
         return "cut short"
+    if summary and summary.unrelated:
+        return "flattered"
     if not run.holds_out and run.folder.finished:
         return "full"
     if run.dropped:

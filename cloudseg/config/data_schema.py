@@ -59,7 +59,7 @@ class DataConfig(Section):
     rle_column: str | None = key(None, hashed=False, form=Form.TEXT)
     group_column: str | None = key(None, hashed=False, form=Form.TEXT)
     group_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
-    groups: str = key("auto", hashed=False, choices=("none", "auto"))
+    groups: str = key("auto", hashed=False, choices=("none", "auto", "within"))
     classes: list[str] | None = key(None, hashed=False)
     class_from: str = key("labels", hashed=False, choices=("labels", "folder"))
     rename: Any = key(None, hashed=False)

@@ -82,6 +82,7 @@ def read_folds(path: Path, catalog: Catalog, may_lack: Collection[str] = ()) -> 
     for line, cells in table.rows(problems):
         name = composed(cells[id_at]).removeprefix("'")
         fold = cells[fold_at].removesuffix(".0")
+        name = name if catalog.has_scenes else re.sub(r"@\d+_\d+$", "", name)  # A block stands for its scene.
         try:
             image = find(name.rpartition("_")[0] if header[id_at] in joined else name)
         except CloudsegError:

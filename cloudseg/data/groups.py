@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,11 +13,11 @@ from cloudseg.data import locate
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.listing import Finder
+from cloudseg.data.split_names import TRAIN, split_of_name, splits_of_ids
 from cloudseg.system.errors import CloudsegError, refuse
 
 ID_COLUMNS = ("image", "imageid", "img", "filename", "file", "imagepath", "path", "id")
-
-
+_TABLES = "[!.]*.[cCtT][sS][vV]"
 _ROWS_TRIED = 2000
 
 
@@ -47,17 +48,32 @@ def read_groups(path: Path, data: DataConfig, ids: Sequence[str], needed: Sequen
 def described(data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -> dict[str, str]:
     """What the data set's tables say of its images, in a column whose `plain` name matches a regular expression.
 
-    The table of labels is looked at, and those at the top of the folder. One that cannot be read says nothing.
-    `ids` gives the images, and is called only if there is such a column.
+    The table of labels is looked at, and those at the top of the folder or of a split's.
+    One that cannot be read says nothing. `ids` gives the images, and is called only if there is such a column.
     """
     root = locate.root_of(data)
-    beside = sorted(root.glob("[!.]*.[cCtT][sS][vV]")) if data.root and root.is_dir() else []
-    tables = [locate.table_of(data), *(each for each in beside if "submission" not in each.name.casefold())]
+    beside = sorted([*root.glob(_TABLES), *root.glob(f"*/{_TABLES}")]) if data.root and root.is_dir() else []
+    splits = {each: split_of_name(each.parent.name) for each in beside if each.parent != root}
+    beside = [each for each in beside if splits.get(each, True) and "submission" not in each.name.casefold()]
+
+    def within(split: str | None) -> Sequence[str]:
+        """The same name may come again in another split."""
+        found = splits_of_ids(ids()) if split else {}
+        return [name for name in ids() if not split or found.get(name, data.split or TRAIN) == split]
+
     found = dict[str, str]()
-    for path in dict.fromkeys(filter(None, tables)):
+    for path in dict.fromkeys(filter(None, [locate.table_of(data), *beside])):
         with suppress(CloudsegError):
-            found = _column_of(path, data, ids, column) | found
+            found = _column_of(path, data, partial(within, splits.get(path)), column) | found
     return found
+
+
+def has_column(data: DataConfig, name: str) -> bool:
+    """Whether the table that `data.group_column` would be read from has a column."""
+    with suppress(CloudsegError):
+        path = locate.table_of(data) or locate.table_of(replace(data, labels=None))
+        return bool(path and Table.open(path, lambda header: plain(name) in header, ""))
+    return False
 
 
 def _column_of(path: Path, data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -24,7 +25,8 @@ from cloudseg.data.related.traces import Traces
 from cloudseg.data.scene_folds import region_folds, whole_scenes, with_groups_of, without_groups
 from cloudseg.data.split_names import VAL
 from cloudseg.geometry.resize import show_size
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.runs.run import Run
+from cloudseg.system.errors import CloudsegError, counted, warn
 
 _MOST_GIVEN_UP = 0.2
 """The share of its training images that a split may cost."""
@@ -73,6 +75,21 @@ def assign_folds(config: Config, layout: Layout, catalog: Catalog, traces: Trace
     return replace(found, catalog=with_groups_of(found.catalog, catalog), holdout=holdout)
 
 
+def recorded_folds(run: Run, traces: Traces, cache: Path) -> Assignment:
+    """The folds that a run was made with. Those of an earlier release may divide relatives, which is then said."""
+    catalog, holdout, split = run.catalog, run.folder.holdout, run.config.data.validation
+    if not (catalog.has_scenes or holdout.scope or holdout.leaked):
+        related = related_within(traces, cache)
+        bonds = [*related.groups, *related.pairs]
+        to_give_up, _, example = _Kin(catalog, related, 1)._apart(holdout.folds, range(run.fold_count), bonds)
+        if any(holdout.trained_on(fold)[rows].any() for fold, rows in to_give_up.items()):
+            warn(
+                f"This run's own folds divide relatives, so its score is too high: {example}. Without --resume, a "
+                "new run keeps them together."
+            )
+    return Assignment(catalog, holdout, split)
+
+
 def _by_region(config: Config, layout: Layout, blocks: Catalog) -> Assignment:
     folds = read_folds(layout.folds_file, blocks) if layout.folds_file else region_folds(blocks, config.folds)
     region = blocks.entries[0].region
@@ -89,7 +106,7 @@ def _by_region(config: Config, layout: Layout, blocks: Catalog) -> Assignment:
 def _assign(config: Config, layout: Layout, catalog: Catalog, traces: Traces) -> Assignment:
     """The entries are images, volumes or whole scenes."""
     data = config.data
-    if data.groups == "auto":
+    if data.groups != "none":
         related = related_within(traces, config.cache.folder)
     else:
         related = Related(bonds_by_keys(traces.keys, [GIVEN]), [])
@@ -98,12 +115,14 @@ def _assign(config: Config, layout: Layout, catalog: Catalog, traces: Traces) ->
         return kin.following(validation_folds(split, set(layout.splits.members(split, catalog.ids)), catalog), split)
     if layout.folds_file:
         may_lack = {catalog.ids[row] for rows, _ in (*related.groups, *related.pairs) for row in rows}
-        return kin.following(read_folds(layout.folds_file, catalog, may_lack), None)
+        return kin.of_a_file(read_folds(layout.folds_file, catalog, may_lack))
     own = set(layout.splits.members(VAL, catalog.ids))
     if not 0 < len(own) < len(catalog):
         return kin.dealt(config.folds)
     size = counted(len(own), catalog.noun)
-    if data.validation == OWN_SPLIT and config.fold == "0":
+    if not catalog.presence[[name in own for name in catalog.ids]][:, catalog.target.foreground].any():
+        note = f"The validation split ({size}) has no masks, so it is divided into the folds with the rest."
+    elif data.validation == OWN_SPLIT and config.fold == "0":
         found = kin.following(validation_folds(VAL, own, catalog), VAL)
         if not found.holdout.leaked:
             return replace(found, notes=[f"The data's own validation split is held out: {size}.", *found.notes])
@@ -114,6 +133,10 @@ def _assign(config: Config, layout: Layout, catalog: Catalog, traces: Traces) ->
         )
     found = kin.dealt(config.folds)
     return replace(found, notes=[note, *found.notes])
+
+
+def _costs_too_much(given_up: dict[int, list[int]], folds: np.ndarray) -> bool:
+    return any(len(rows) > _MOST_GIVEN_UP * Holdout(folds).trained_on(fold).sum() for fold, rows in given_up.items())
 
 
 @dataclass
@@ -127,6 +150,11 @@ class _Kin:
     @cached_property
     def _bonds(self) -> list[Bond]:
         return [*self.related.groups, *self.related.pairs]
+
+    @cached_property
+    def _owners(self) -> list[Bond]:
+        """The patients, cases and given groups. One that has all the images divides nothing."""
+        return [each for each in self.related.groups if each.is_of_an_owner and len(each.rows) < len(self.catalog)]
 
     def _labels(self, bonds: Iterable[Bond]) -> np.ndarray:
         sets = Sets(len(self.catalog))
@@ -171,7 +199,7 @@ class _Kin:
         catalog, noun = self._named(labels), self.catalog.noun
         if not given_up:
             return Assignment(catalog, Holdout(folds), split)
-        if any(len(rows) > _MOST_GIVEN_UP * Holdout(folds).trained_on(fold).sum() for fold, rows in given_up.items()):
+        if _costs_too_much(given_up, folds):
             note = (
                 f"{counted(len(scored), f'held-out {noun}')} have relatives in training, too many to give up: "
                 f"{example}. data.{'validation' if split else 'folds_file'}=null makes folds that keep those together."
@@ -182,6 +210,14 @@ class _Kin:
         if split:
             folds = np.where(np.isin(np.arange(len(folds)), given_up[0]), UNUSED, folds)
         return Assignment(catalog, Holdout(folds, {} if split else given_up), split, [note])
+
+    def of_a_file(self, folds: np.ndarray) -> Assignment:
+        """Keep a user's folds. Those of one whole cannot keep it together, so they are judged as stretches are."""
+        if is_one_whole(self._labels(self._bonds)) and len(self._owners) < 2:
+            found = self._in_stretches(0, folds)
+            if not _costs_too_much(found.holdout.given_up, folds):
+                return found
+        return self.following(folds, None)
 
     def dealt(self, count: int) -> Assignment:
         """Make folds: of whole groups, or of stretches if nearly all the images are of one group."""
@@ -195,7 +231,7 @@ class _Kin:
             raise CloudsegError(f"With one {noun}, nothing can be held out. Give more data.{regions}")
         labels = self._labels(self._bonds)
         if is_one_whole(labels):
-            return self._in_stretches(count)
+            return self._by_owner(count) or self._in_stretches(count)
         catalog = self._named(labels)
         folds = dealt(catalog, count)
         notes = []
@@ -211,7 +247,24 @@ class _Kin:
             notes.append(f"The {units} fill {folds.max() + 1} folds, in place of {count}.")
         return Assignment(catalog, Holdout(folds), notes=notes)
 
-    def _in_stretches(self, count: int) -> Assignment:
+    def _by_owner(self, count: int) -> Assignment | None:
+        """Where a few shared pictures chain several patients together, or one has most images, patients stay whole."""
+        catalog = self._named(self._labels(self._owners))
+        if len(self._owners) < 2 or len(catalog.members) < 2:
+            return None
+        folds = dealt(catalog, count)
+        given_up, _, example = self._apart(folds, range(folds.max() + 1), self._bonds)
+        if any(2 * len(rows) > np.count_nonzero(folds != fold) for fold, rows in given_up.items()):
+            return None
+        note = (
+            f"{counted(len(catalog.members), 'group')} fill {folds.max() + 1} folds: {self._example(*self._owners[0])}."
+        )
+        if given_up:
+            lost = counted(len(set().union(*given_up.values())), catalog.noun)
+            note += f" Training gives up {lost} related to held-out ones: {example}."
+        return Assignment(catalog, Holdout(folds, given_up), notes=[note])
+
+    def _in_stretches(self, count: int, given: np.ndarray | None = None) -> Assignment:
         size = len(self.catalog)
         largest = max(self._bonds, key=lambda bond: len(bond.rows))
         small = [bond for bond in self.related.groups if len(bond.rows) <= size / 2]
@@ -221,10 +274,11 @@ class _Kin:
             Bond([row, row + step], "share frames") for step in range(1, self.frames) for row in range(size - step)
         )
         pairs = [*self.related.pairs, *stacked]
-        folds = stretches(self.catalog.ids, labels, [bond.rows for bond in pairs], count)
-        given_up = self._apart(folds, range(folds.max() + 1), pairs)[0]
-        given_up = {fold: rows for fold, rows in given_up.items() if len(rows) < np.count_nonzero(folds != fold)}
-        note = f"The {self.catalog.noun}s are of one whole, so each fold is one stretch: {self._example(*largest)}."
+        folds = stretches(self.catalog.ids, labels, [bond.rows for bond in pairs], count) if given is None else given
+        given_up = self._apart(folds, range(folds.max() + 1), pairs if given is None else [*small, *pairs])[0]
+        if given is None:
+            given_up = {fold: rows for fold, rows in given_up.items() if len(rows) < np.count_nonzero(folds != fold)}
+        note = f"The {self.catalog.noun}s are of one whole, so each fold is a part of it: {self._example(*largest)}."
         if given_up:
             note += f" Training gives up {counted(sum(map(len, given_up.values())), 'neighbour')} of those."
         scope = "The score is for other parts of the one patient, stack or video. Another may score lower."

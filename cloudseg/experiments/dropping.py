@@ -18,7 +18,8 @@ from cloudseg.system.errors import CloudsegError
 
 def one_fold(config: Config, fold: int) -> Config:
     """The configuration that trains and scores one fold, and writes no submission."""
-    return replace(config, fold=str(fold), predict=replace(config.predict, submit=False))
+    data = replace(config.data, validation=config.data.named_validation)  # Fold 0 is not to be the data's own split.
+    return replace(config, fold=str(fold), data=data, predict=replace(config.predict, submit=False))
 
 
 def train_and_drop(arms: Arms, train: Callable[[Arms], Outcome]) -> Outcome:

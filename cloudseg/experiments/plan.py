@@ -12,11 +12,11 @@ from cloudseg.data.labels.plausibility import refuse_odd_labels
 from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments.assignment import Assignment, assign_folds
+from cloudseg.experiments.assignment import assign_folds, recorded_folds
 from cloudseg.experiments.views import with_safe_views
 from cloudseg.loading.training import training_items
 from cloudseg.models.losses import class_weights
-from cloudseg.runs.create import find_or_create
+from cloudseg.runs.create import check_same_sources, find_or_create
 from cloudseg.runs.fold import Fold, chosen_folds
 from cloudseg.runs.folder import read_label
 from cloudseg.runs.names import run_folders
@@ -92,13 +92,13 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     traces = stores.traces(config, store)
     run = Run(config.resumes) if config.resumes else None
     assignment = (
-        Assignment(run.catalog, run.folder.holdout, run.config.data.validation)
-        if run
-        else assign_folds(config, layout, catalog, traces)
+        recorded_folds(run, traces, config.cache.folder) if run else assign_folds(config, layout, catalog, traces)
     )
     for line in assignment.notes:
         say(line)
     catalog, holdout, folds = assignment.catalog, assignment.holdout, chosen_folds(config.fold, assignment.count)
+    if run and "fold" not in config.typed:  # An earlier command may have begun others.
+        folds += [fold for fold in run.folder.started if fold not in folds]
     left_out = excluded(config.trainer.exclude, catalog)
     if left_out.any() and all(fold.holds_out(holdout.folds)[left_out].all() for fold in folds):
         warn(f"trainer.exclude changes nothing: the {catalog.noun}s that it names are held out anyway.")
@@ -108,6 +108,8 @@ def make_plan(config: Config, name: str, stores: Stores) -> Plan:
     check_optimizer(config.with_epochs(1).trainer)
     data = TrainingData.open(config, stores)
     added = AddedData(config, stores, data, catalog, holdout, traces)
+    if run:
+        check_same_sources(run, config, added.teacher, added.extra)
     if unchecked := [fold for fold in folds if not (run and fold in run.folder.started)]:
         added.check(unchecked)
     if config.predict.submit and layout.has_test_images:  # Likewise of a bad test image.

@@ -29,6 +29,7 @@ from cloudseg.experiments.study import ended_trials, is_behind, open_study
 from cloudseg.runs.comparable import check_comparable
 from cloudseg.runs.run import Run
 from cloudseg.scoring.bootstrap import bootstrap
+from cloudseg.scoring.scores import paired_totals
 from cloudseg.system.console import duration, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, counted, some
@@ -144,7 +145,8 @@ class Search:
         configs = self._arm(winner, "best"), self.start
         ours, theirs = (self._train(config, kept).scores(kept) for config in configs)
         gain = ours.score - theirs.score
-        low, high = bootstrap(ours.metric, ours.unit_totals[None], theirs.unit_totals[None])
+        totals, baseline = paired_totals([ours], [theirs])
+        low, high = bootstrap(ours.metric, totals, baseline)
         by_fold = ", ".join(f"{each:+.4f}" for each in np.subtract(ours.by_fold, theirs.by_fold))
         say(
             f"On the folds that were kept out, it scores {ours.score:.4f} and the starting point {theirs.score:.4f}.\n"

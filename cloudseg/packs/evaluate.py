@@ -19,6 +19,7 @@ from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import SKIP_BAD, CacheConfig, counts_objects
 from cloudseg.config.volume_settings import check_metric
 from cloudseg.data.catalog import Catalog
+from cloudseg.data.groups import has_column
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.packed import pack, unpack
@@ -216,14 +217,12 @@ def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> Dat
         raise unknown("data key", key, allowed)
     if not root.exists():
         raise CloudsegError(f"{root} does not exist. Give a folder of images and their labels.")
-    data = replace(
-        moved_to(root, trained),
-        group_column=None,
-        groups="auto",
-        regions=None,
-        skip_bad=False,
-    )
-    return replace(data, typed=list(typed), **typed)
+    data = replace(moved_to(root, trained), groups="auto", regions=None, skip_bad=False)
+    data = replace(data, typed=list(typed), **typed)
+    if data.group_column and "group_column" not in typed and not has_column(data, data.group_column):
+        warn(f"{root} has no table with the column {data.group_column}, so its images' groups are not checked.")
+        return replace(data, group_column=None)
+    return data
 
 
 def _seen(model: SavedModel, labelled: Labelled, include_seen: bool) -> Unseen:

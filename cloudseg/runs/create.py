@@ -13,6 +13,7 @@ from cloudseg.data.catalog import Catalog
 from cloudseg.data.holdout import Holdout
 from cloudseg.data.stores.store import Store
 from cloudseg.runs.fold import NOTHING_HELD_OUT
+from cloudseg.runs.fold_folder import REMAKE
 from cloudseg.runs.folder import RunFolder, write_definition, write_settings
 from cloudseg.runs.own_code import keep_code
 from cloudseg.runs.records import Identity
@@ -75,6 +76,28 @@ def _contents(config: Config, catalog: Catalog, added: Contents) -> Contents:
         objects=objects if catalog.target.separates_objects else None,
         metric_objects=None if catalog.target.separates_objects else objects,
     )
+
+
+def check_same_sources(run: Run, config: Config, teacher: Run | None, extra: list[Catalog]) -> None:
+    """Under `--resume`, a path may say where something has moved to. It must lead to what the run was made from."""
+    was, now = run.identity.contents, _contents(config, run.catalog, Contents())
+    recorded = [
+        (Catalog.load(file, REMAKE), catalog)
+        for number, catalog in enumerate(extra)
+        for fold in run.folder.started[:1]
+        if (file := run.folder.added(fold, number)).exists()
+    ]
+    is_same = {
+        "backbone.weights": was.backbone_weights == now.backbone_weights,
+        "model.init_from": was.init_from == now.init_from,
+        "data.pseudo": (was.pseudo or "")[:10] == (teacher.identity.hash[:10] if teacher else ""),
+        "data.extra": len(extra) == len(run.config.data.extra or ())
+        and all(
+            {each.digest for each in old.entries} <= {each.digest for each in new.entries} for old, new in recorded
+        ),
+    }
+    if changed := [key for key in config.typed if not is_same.get(key, True)]:
+        raise CloudsegError(f"{run.path} was not made from this {changed[0]}. Train with it without --resume.")
 
 
 def _weights_hash(run: Run) -> str:

@@ -23,7 +23,7 @@ from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.metrics import Metric, metric_named
 from cloudseg.scoring.rule import Rule
 from cloudseg.scoring.scores import Scores
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import CloudsegError, counted, some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -205,7 +205,9 @@ class Run:
         """What its score is not true of."""
         cuts = [f"fold {fold} after step {step:,} of {steps:,}" for fold, (step, steps) in self.folder.cuts.items()]
         short = [f"The time limit ended {some(cuts)}. The model and the score are from those steps."] if cuts else []
-        return [*filter(None, [self.folder.holdout.scope]), *short]
+        leaked = len(self.folder.holdout.leaked)
+        leak = f"{self.path.name} trained on relatives of {counted(leaked, 'held-out image')}." if leaked else ""
+        return [*filter(None, [self.folder.holdout.scope, leak]), *short]
 
     @property
     def dropped(self) -> bool:

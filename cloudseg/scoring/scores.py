@@ -1,13 +1,16 @@
 """Cross-fitted scores: no image is scored by a rule that was fitted on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.folds import make_folds
+from cloudseg.data.related.sets import Sets
 from cloudseg.scoring.block_rule import fit_on_blocks
 from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.caution import vouched_for
@@ -164,3 +167,12 @@ class Scores:
         units = self.unit_totals
         influence = influences(self.metric, units)
         return float(np.sqrt(influence.var() * len(units) ** 2 / max(len(units) - 1, 1)))
+
+
+def paired_totals(*arms: Sequence[Scores]) -> list[np.ndarray]:
+    """For each arm, its seeds' points in units that all share: images are joined if any of the runs groups them."""
+    joined = Sets(len(arms[0][0].catalog))
+    for scores in chain(*arms):
+        for rows in scores.catalog.members.values():
+            joined.join(rows)
+    return [np.stack([totals_by(joined.labels, scores.points) for scores in arm]) for arm in arms]

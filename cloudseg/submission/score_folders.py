@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.mask_values import BACKGROUND, OTHER
 from cloudseg.config.target import Target
 from cloudseg.data.acceptance import accepted
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
-from cloudseg.data.labels.mask_files import MaskFiles
+from cloudseg.data.formats.rle_tables import ONLY_CLASS
+from cloudseg.data.labels.mask_files import GROUND, LEGEND, MaskFiles
 from cloudseg.data.labels.masks.pairing import pair_files
 from cloudseg.data.listing import NoImages, list_images
 from cloudseg.data.source import Source
@@ -57,12 +58,12 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
             f"{folder} holds no masks. For polygons, use `predict --format coco`, or `cloudseg evaluate`."
         ) from None
     images = _images_of(files)
-    has_legend = (folder / "_classes.csv").exists()
+    has_legend = (folder / LEGEND).exists()
     task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
     data = DataConfig(task=task, orientation="stored")
-    is_one_mask = not has_legend and len(images) == len(files)
-    # Predictions hold the labels' own values, so what is said of those holds for them too.
-    own = replace(data, values=settings.get("values") if is_one_mask and not metric.by_objects else None)
+    own = data
+    if not has_legend and (ground := folder / GROUND).exists():
+        own = replace(data, values={"0": ONLY_CLASS, OTHER: ONLY_CLASS} | {ground.read_text().strip(): BACKGROUND})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", CloudsegWarning)  # A model need not predict every value.
         ours = _catalog_of(MaskFiles(folder, own, pair_files(images, files)))

@@ -54,7 +54,7 @@ def test_a_teacher_whose_extra_data_has_the_held_out_patients_is_refused():
             write(f"{root}/masks/p{patient}_{view}.png", mask * 255)
     write("set/test_images/t_0.png", scene(50)[0])
     Path("set/f.csv").write_text("image,fold\n" + "".join(f"p{p}_{v}.png,{p % 2}\n" for p in range(4) for v in (0, 1)))
-    teacher = train(*ONE, "data.folds_file=f.csv", "data.extra=extra", "data.groups=none")
+    teacher = train(*ONE, "data.folds_file=f.csv", "data.extra=extra", "data.groups=within")
     shutil.rmtree("extra")
     with pytest.raises(CloudsegError, match=r"would leak.*p0_0.*data\.extra"):
         train(*ONE, "data.folds_file=f.csv", f"data.pseudo={teacher.path}", r"data.group_pattern='(p\d+)_.*'")
@@ -98,6 +98,6 @@ def test_groups_that_only_share_their_numbers_or_are_unknown_are_refused_with_a_
         if not changes:
             Path("unrelated/train.csv").unlink()
         start = train(*ONE, "data.root=unrelated", "fold=full", *changes, f"seed={len(changes)}")
-        with pytest.raises(CloudsegError, match=f"{doubt}.*data.groups=none"):
+        with pytest.raises(CloudsegError, match=f"{doubt}.*data.groups=within"):
             train(*ONE, "data.group_column=patient", f"model.init_from={start.path}")
-        assert train(*ONE, "data.group_column=patient", f"model.init_from={start.path}", "data.groups=none").score
+        assert train(*ONE, "data.group_column=patient", f"model.init_from={start.path}", "data.groups=within").score

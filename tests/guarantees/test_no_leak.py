@@ -102,7 +102,7 @@ def test_a_split_that_would_cost_over_a_fifth_gives_way_to_folds_unless_it_is_ty
         *(("set/val", owner) for owner in (0, 1, 2, 20, 21)),
     ]
     owners, _ = relatives("masks", "names", places)
-    run = plain(*experiment, "fold=0")
+    run = plain(*experiment)
     folds = defaultdict(set)
     for name, fold in rows_of(run.folder.folds_file):
         folds[owners[case_of(name)]].add(fold)

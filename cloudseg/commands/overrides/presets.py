@@ -60,7 +60,7 @@ def _as_typed(config: Config, overrides: Sequence[str]) -> Config:
     """The configuration with its data found, and with what follows from which keys were typed."""
     typed = list(map(key_of, overrides))
     config = _with_its_data(config, overrides)
-    if "folds" in typed and config.data.validation == OWN_SPLIT:  # Whoever asks for folds gets them.
+    if {"fold", "folds"} & set(typed) and config.data.validation == OWN_SPLIT:  # Whoever asks for folds gets them.
         config.data.validation = None
     config.data.typed = [key for key in settings(config.data) if f"data.{key}" in typed]
     return config

@@ -40,6 +40,9 @@ from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, re
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
+LEGEND = "_classes.csv"
+GROUND = "_background.txt"
+"""Beside predicted masks of one class each, it has the value of the background, if that is not 0."""
 _CHECKED = 16
 Owner = str | None
 """The class that a whole folder or page stands for. It is None where values are the classes."""
@@ -107,7 +110,7 @@ class MaskFiles(PairedFiles):
 
     @property
     def names_file(self) -> Path | None:
-        file = self.path / "_classes.csv"
+        file = self.path / LEGEND
         return file if file.exists() and not self.data.classes else None
 
     @property

@@ -40,7 +40,7 @@ OWNERS = {
     "series": Kind("are named alike but for a last number", 10, True),
     SEQUENCE: Kind("are named as frames or slices of one sequence", is_a_guess=True),
 }
-"""The ways to tell whom an image belongs to, from the surest. The first that gives several groups is taken."""
+"""The ways to tell whom an image belongs to, from the surest. Each image goes by the first that gives groups."""
 
 
 class Bond(NamedTuple):
@@ -48,6 +48,11 @@ class Bond(NamedTuple):
 
     rows: Sequence[int]
     reason: str
+
+    @property
+    def is_of_an_owner(self) -> bool:
+        """Whether they are one patient's, case's or group's, whatever they show."""
+        return any(self.reason == kind.reason for kind in (FACTS[GIVEN], *OWNERS.values()))
 
 
 def key_of_kind(kind: str, value: str) -> str:
@@ -74,5 +79,12 @@ def bonds_by_keys(keys: Sequence[Sequence[str]], kinds: Collection[str] | None =
     is_all_given = len({row for rows in sharing[GIVEN].values() for row in rows}) == len(keys)
     ways = {name: bonds(name, kind) for name, kind in OWNERS.items() if not (is_all_given and kind.is_a_guess)}
     useful = [name for name, found in ways.items() if found]
-    best = next((name for name in useful if len(sharing[name]) > 1), useful[0] if useful and not is_all_given else "")
-    return facts + ways.get(best, [])
+    chosen = [name for name in useful if len(sharing[name]) > 1] or useful[: not is_all_given]
+    owners = dict[int, str]()
+    for name in chosen:  # A less sure way serves only for the images that the surer ones say nothing of.
+        for bond in ways[name]:
+            is_needed = any(row not in owners for row in bond.rows)
+            if is_needed and not (OWNERS[name].is_a_guess and len(set(map(owners.get, bond.rows)) - {None}) > 1):
+                facts.append(bond)
+        owners = {row: key for key, rows in sharing[name].items() for row in rows} | owners
+    return facts

@@ -12,7 +12,7 @@ import numpy as np
 from cloudseg.data.listing import natural
 from cloudseg.data.related.copies import copies
 from cloudseg.data.related.frames import frames
-from cloudseg.data.related.keys import FACTS, FILE, OWNERS, SEQUENCE, Bond, bonds_by_keys
+from cloudseg.data.related.keys import FACTS, FILE, GIVEN, OWNERS, SEQUENCE, Bond, bonds_by_keys
 from cloudseg.data.related.overlaps import overlaps
 from cloudseg.data.related.sets import Sets
 from cloudseg.data.related.traces import VERSION, Traces
@@ -24,7 +24,7 @@ from cloudseg.system.files import read_json, write_json
 _COPIES, _OVERLAPS, _FRAMES = "are copies of one picture", "show the same thing", "are neighbouring frames or slices"
 
 
-IF_BY_CHANCE = "If names or numbers agree only by chance, data.groups=none compares the pictures alone."
+IF_BY_CHANCE = "If names or numbers agree only by chance, data.groups=within compares two data sets by their pictures."
 
 
 class Related(NamedTuple):
@@ -38,16 +38,16 @@ def related_within(traces: Traces, cache: Path) -> Related:
     return _related(traces, None, cache)
 
 
-def related_between(ours: Traces, theirs: Traces, cache: Path, by_names: bool = True) -> list[dict[int, str]]:
+def related_between(ours: Traces, theirs: Traces, cache: Path, groups: str = "auto") -> list[dict[int, str]]:
     """For each of `ours`, the positions of some of its relatives among `theirs`, with the reasons.
 
-    Without `by_names`, only the pictures count.
+    `groups` is the key `data.groups`. It says what counts besides the pictures.
     """
     found = [dict[int, str]() for _ in ours.ids]
     if not (len(ours) and len(theirs)):
         return found
     sides = np.arange(len(ours) + len(theirs)) >= len(ours)
-    kinds = {*FACTS, *OWNERS} - {SEQUENCE} if by_names else {FILE}
+    kinds = {"auto": {*FACTS, *OWNERS} - {SEQUENCE}, "none": {FILE, GIVEN}, "within": {FILE}}[groups]
     related = _related(Traces.join([ours, theirs]), sides, cache, kinds)
     for rows, reason in (*related.groups, *related.pairs):
         others = dict.fromkeys((row - len(ours) for row in rows if sides[row]), reason)

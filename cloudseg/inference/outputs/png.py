@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, parse_value, show_value
+from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, parse_value, show_value
 from cloudseg.config.target import Target
 from cloudseg.data.formats.images import encode_image, encode_mask
 from cloudseg.data.formats.maps import is_georeferenced
+from cloudseg.data.labels.mask_files import GROUND, LEGEND
 from cloudseg.data.pictures import Colour, fitted, overlay, with_legend
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.decoder import Decoder
@@ -23,7 +24,6 @@ from cloudseg.scoring.rule import Decision
 from cloudseg.system.console import say
 from cloudseg.system.files import csv_text, write_bytes, write_text
 
-LEGEND = "_classes.csv"
 _OVERLAY_SIDE = (480, 1200)
 """The least and the most pixels along an overlay's longer side."""
 
@@ -39,6 +39,7 @@ class PngMasks(MaskWriter):
         target = model.target
         self.folders = [folder / name for name in _class_folders(target)]
         self.legend_file = folder / LEGEND if target.exclusive else None
+        self.ground_file = folder / GROUND
         self.values = values_of_labels(self.model)
         self.has_no_class = False
         """Whether any pixel that was written has none of the exclusive classes."""
@@ -72,7 +73,13 @@ class PngMasks(MaskWriter):
 
     @property
     def shared_files(self) -> list[Path]:
-        return [self.legend_file] if self.legend_file else []
+        if self.legend_file:
+            return [self.legend_file]
+        return [self.ground_file] if self._ground != ZERO or self.ground_file.exists() else []
+
+    @property
+    def _ground(self) -> Value:
+        return self.values[BACKGROUND] if self.values else ZERO
 
     def write(self, image: Subject, evidence: Evidence) -> None:
         target = self.model.target
@@ -90,6 +97,8 @@ class PngMasks(MaskWriter):
         if self.has_maps:
             say("The images are georeferenced, and PNG files are not. --format geotiff puts the masks on the map.")
         if not self.legend_file:
+            for file in self.shared_files:
+                write_text(file, f"{show_value(self._ground)}\n")
             return
         target = self.model.target
         names = dict(enumerate(target.classes)) | ({target.no_class: IGNORE} if self.has_no_class else {})
