@@ -139,6 +139,11 @@ def pace_of(plan: Plan, cost: Cost, deadline: float) -> Pace | None:
     return Pace(deadline - cost.fixed - margin, len(plan.pending) * (1 + _stretch_of(plan)), margin)
 
 
+def last_scoring(costs: dict[Plan, Cost]) -> float:
+    """The seconds for scoring the fold that ends last. A final stretch comes after its fold's score."""
+    return max(0 if _stretch_of(plan) else cost.fixed / len(plan.pending) for plan, cost in costs.items())
+
+
 def _record(plan: Plan, epochs: int) -> None:
     with locked(plan.run.path / "run"):
         if plan.run.folder.epochs is None:  # Another copy of the command may have chosen meanwhile.

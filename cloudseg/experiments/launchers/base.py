@@ -78,10 +78,11 @@ def _with_schedules(
     if not all(plan.run.folder.epochs for plan in costs):
         minutes = next(plan.config.trainer.max_minutes for plan in costs if not plan.run.folder.epochs)
         budget.choose_schedule(costs, stop.deadline or Stop.after(minutes).deadline or 0, gpus)
-        if stop.deadline:  # Should training overrun, it stops in time to predict.
+        if stop.deadline:  # Should training overrun, it stops in time to score and to predict.
             stop.deadline -= sum(cost.submission for cost in costs.values())
             if len(plans) == 1 and gpus == ranks == 1:
                 plans[0].pace = budget.pace_of(plans[0], costs[plans[0]], stop.deadline)
+            stop.deadline -= budget.last_scoring(costs)
     return [plan for plan in plans if plan in costs or not plan.pending]
 
 
