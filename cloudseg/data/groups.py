@@ -49,7 +49,7 @@ def described(data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -
     """What the data set's tables say of its images, in a column whose `plain` name matches a regular expression.
 
     The table of labels is looked at, and those at the top of the folder or of a split's.
-    One that cannot be read says nothing. `ids` gives the images, and is called only if there is such a column.
+    One without such a header says nothing. `ids` gives the images, and is called only if there is such a column.
     """
     root = locate.root_of(data)
     beside = sorted([*root.glob(_TABLES), *root.glob(f"*/{_TABLES}")]) if data.root and root.is_dir() else []
@@ -63,8 +63,7 @@ def described(data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -
 
     found = dict[str, str]()
     for path in dict.fromkeys(filter(None, [locate.table_of(data), *beside])):
-        with suppress(CloudsegError):
-            found = _column_of(path, data, partial(within, splits.get(path)), column) | found
+        found = _column_of(path, data, partial(within, splits.get(path)), column) | found
     return found
 
 
@@ -77,7 +76,10 @@ def has_column(data: DataConfig, name: str) -> bool:
 
 
 def _column_of(path: Path, data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -> dict[str, str]:
-    table = Table.open(path, lambda header: len(header) > 1 and any(re.fullmatch(column, each) for each in header), "")
+    try:
+        table = Table.open(path, lambda names: len(names) > 1 and any(re.fullmatch(column, each) for each in names), "")
+    except CloudsegError:
+        return {}
     header = [plain(name) for name in table.header]
     at = next(place for place, name in enumerate(header) if re.fullmatch(column, name))
     finder = Finder(ids())

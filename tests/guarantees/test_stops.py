@@ -81,3 +81,9 @@ def test_a_test_image_in_another_unit_is_named_and_the_rest_is_submitted():
     with pytest.warns(CloudsegWarning, match=r"(?s)got no masks.*9\.tif"):
         rows = dict(line.split(",") for line in train("trainer.epochs=12").submission.read_text().splitlines()[1:])
     assert sorted(bool(each) for each in rows.values()) == [False, True, True]
+
+
+def test_a_damaged_table_of_splits_is_not_passed_over():
+    draw()
+    Path("set/meta.csv").write_text("image,split\n0.png,train\n1.png,test\0\n")
+    assert cures("meta.csv, line 3") == []
