@@ -18,7 +18,8 @@ from cloudseg.data.problems import Problems
 from cloudseg.data.related.traces import traces_of
 from cloudseg.data.source import Source
 from cloudseg.data.volumes.series import are_slices
-from cloudseg.experiments.assignment import Assignment, assign_folds
+from cloudseg.experiments.assignment import assign_folds
+from cloudseg.experiments.kin import Assignment
 from cloudseg.geometry.resize import side_of
 from cloudseg.planning import frozen
 from cloudseg.planning.budget import Budget

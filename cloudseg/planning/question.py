@@ -7,7 +7,7 @@ import numpy as np
 
 from cloudseg.config.schema import OBJECT_METRICS, Config
 from cloudseg.config.target import Target
-from cloudseg.experiments.assignment import Assignment
+from cloudseg.experiments.kin import Assignment
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
 from cloudseg.system.errors import counted

@@ -15,7 +15,7 @@ from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.overrides import key_of
 from cloudseg.data.catalog import Catalog, Entry
 from cloudseg.data.holdout import Holdout
-from cloudseg.experiments.assignment import Assignment
+from cloudseg.experiments.kin import Assignment
 from cloudseg.planning import planner
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.machine import Machine
