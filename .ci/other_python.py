@@ -1,6 +1,7 @@
 """Install a Python from conda-forge, with pip: `other_python.py VERSION FOLDER`."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -13,3 +14,4 @@ async def install(version: str, folder: str) -> None:
 
 
 asyncio.run(install(*sys.argv[1:]))
+os._exit(0)  # Its work is done, and rattler's threads can abort an interpreter that shuts down in the usual way.
