@@ -256,7 +256,7 @@ def test_real_copies_are_found_and_other_images_are_not(real_data, name):
     stores = (cloudseg.prepare(root, split="test") for root in ("added", "own"))
     added, own = (Traces.of(store.catalog, [view_of(image) for image, _ in store]) for store in stores)
     for recorded in (own, own.for_a_pack()):
-        found = related_between(added, recorded, Path("cache"), by_names=False)
+        found = related_between(added, recorded, Path("cache"), "within")
         assert all(rows.keys() <= {number} for number, rows in enumerate(found))
         assert np.mean(list(map(bool, found))) >= 0.9
 

@@ -15,6 +15,7 @@ import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.runs.find import find_runs
 from cloudseg.runs.run import Run
+from cloudseg.scoring.metrics import DICE, score_of
 from cloudseg.scoring.predictions import PredictionFile
 from tests.helpers import PROJECT, box, finish, noise, only_run, same_weights, save, start, wait_for, weights
 
@@ -55,7 +56,9 @@ def test_every_image_counts_once_and_the_saved_model_gives_the_logged_dice(tiny,
         *tiny, *TWO, "fold=all", "data.folds_file=folds.csv", "trainer.accumulate=2", "trainer.epochs=6"
     )
     logged = [run.folder.fold(fold).read_log()[-1]["dice"] for fold in range(3)]
-    assert run.summary["images"] == 18 and np.dot(logged, [5, 1, 12]) / 18 == pytest.approx(run.summary["dice_plain"])
+    by_fold = [run.scores([fold]) for fold in range(3)]
+    assert run.summary["images"] == 18 and [len(each.catalog) for each in by_fold] == [5, 1, 12]
+    assert logged == pytest.approx([score_of(DICE, each.dice[1]) for each in by_fold])
     (predictor,) = cloudseg.load(run).predictors
     predictor.backend.forward.networks = predictor.backend.forward.networks[:1]
     for row, again in enumerate(predictor.predict(cloudseg.prepare(scenes, (32, 48)).subset(range(5)))):

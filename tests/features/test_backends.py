@@ -152,13 +152,13 @@ def test_a_back_end_that_cannot_apply_is_named(tiny, command):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tolerance", [0.015, -1])
-def test_an_onnx_pack_has_a_graph_in_int8_if_the_model_stands_it(vit, command, monkeypatch, tolerance):
-    monkeypatch.setattr("cloudseg.packs.onnx_check._INT8_TOLERANCE", tolerance)
+@pytest.mark.parametrize("needed", [0.9, 2])
+def test_an_onnx_pack_has_a_graph_in_int8_if_the_model_stands_it(vit, command, monkeypatch, needed):
+    monkeypatch.setattr("cloudseg.packs.onnx_check._INT8_AGREEMENT", needed)
     run = cloudseg.train(*vit)
     assert "In int8" in command("pack", run.path, "--out", "pack", "--onnx")
     (graph,) = json.loads(Path("pack/pack.json").read_text())["members"][0]["graphs"]
-    assert bool(graph["int8"]) == (tolerance > 0) == bool(list(Path("pack").rglob("*int8*")))
-    for backend, is_rounded in {None: tolerance > 0, "onnx": False, "torch": False}.items():
+    assert bool(graph["int8"]) == (needed < 1) == bool(list(Path("pack").rglob("*int8*")))
+    for backend, is_rounded in {None: needed < 1, "onnx": False, "torch": False}.items():
         assert cloudseg.load("pack", backend=backend).predictors[0].backend.is_rounded == is_rounded
     assert np.abs(probabilities("pack") - probabilities(run.path, backend="torch")).max() < 0.03

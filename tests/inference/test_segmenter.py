@@ -71,7 +71,8 @@ def test_an_onnx_pack_gives_them_without_torch(kind, tiny, scenes, cli, monkeypa
     runs, submitted = far_from_home(kind, tiny, scenes, cli, monkeypatch)
     status, printed = cli("pack", *runs, "--out", "pack", "--onnx")
     assert status == 0 and "ONNX agrees with torch" in printed, printed
-    assert not list(Path("pack").rglob("*.safetensors")) and not list(Path("pack").rglob("*.py"))
+    assert not list(Path("pack").rglob("*.safetensors"))
+    assert list(Path("pack").rglob("*.py")) == [Path("pack/predict.py")]  # And no code of the model.
     without_torch(
         "from cloudseg.cli.main import main; main()", "predict", "pack", "--images", "images", "--out", "a.csv"
     )

@@ -134,7 +134,7 @@ def test_the_other_pages_open(opened, command):
     run = train()
     command("errors", run.path, "--labels")
     assert "03.png" in captions(opened(run.path / "labels.html"))[0]
-    command("evaluate", run.path, "--data", "set", "--out", "scores")
+    command("evaluate", run.path, "--data", "set", "--out", "scores", "--include-seen")
     assert len(captions(opened("scores/report.html"))) == 12
     before = (run.path / "report.html").read_bytes()
     shutil.rmtree("set")

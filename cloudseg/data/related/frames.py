@@ -20,8 +20,11 @@ _ALIKE = 1
 """So many are enough between two pairs of neighbours, since one slice of a stack may be blurred or torn."""
 
 
-def frames(views: Sequence[bytes]) -> list[tuple[int, int]]:
-    """The images that follow each other and are far more alike than others are."""
+def frames(views: Sequence[bytes], is_a_copy: Sequence[bool]) -> list[tuple[int, int]]:
+    """The images that follow each other and are far more alike than others are.
+
+    `is_a_copy` says of each but the last whether it is a copy of the next. Copies side by side make no sequence.
+    """
     if len(views) < ENOUGH:
         return []
     sample = np.array(list(map(_coarse_detail, spread(views, 200))))
@@ -37,8 +40,8 @@ def frames(views: Sequence[bytes]) -> list[tuple[int, int]]:
     middle, high = np.quantile(others, [0.5, 0.95])
     # A deviation is taken from the upper tail, since that is where pictures that merely look alike lie.
     deviations = (likeness - middle) / max((high - middle) / 1.64, 0.03)
-    if np.count_nonzero(deviations > _FAR) < max(3, len(views) / 10):  # Then the order of the names means nothing.
-        return []
+    if np.count_nonzero((deviations > _FAR) & ~np.array(is_a_copy)) < max(3, is_a_copy.count(False) / 10):
+        return []  # The order of the names means nothing.
     is_near = deviations > _NEAR
     is_within_a_run = np.r_[True, is_near[:-1]] & np.r_[is_near[1:], True] & (deviations > _ALIKE)
     return [(row, row + 1) for row in np.flatnonzero(is_near | is_within_a_run).tolist()]

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,7 +96,11 @@ def _by_pixels(traces: Traces, sides: np.ndarray | None, cache: Path) -> dict[st
     # Scans of one organ all look alike, so only plain copies count among those.
     if len(rows) > 1 and not traces.are_volumes and (sides is None or 0 < sides[rows].sum() < len(rows)):
         views = [traces.views[row] for row in rows]
-        found = {_OVERLAPS: overlaps(views, None if sides is None else sides[rows]), _FRAMES: frames(views)}
+        copied = set(pairs[_COPIES])
+        found = {
+            _OVERLAPS: overlaps(views, None if sides is None else sides[rows]),
+            _FRAMES: frames(views, [pair in copied for pair in pairwise(rows)]),
+        }
         pairs |= {reason: [(rows[first], rows[second]) for first, second in own] for reason, own in found.items()}
     with suppress(CloudsegError):
         write_json(path, VERSION, {"pairs": pairs, "check": digest_of(pairs)})
