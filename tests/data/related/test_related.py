@@ -59,7 +59,7 @@ def test_copies_are_found_and_nothing_else(picture):
     images = list(map(picture, range(16)))
     images += [change(image) for image, change in zip(images, CHANGES.values())]
     assert pairs_of(images) == {(row, 16 + row) for row in range(len(CHANGES))}
-    assert not frames(views(images)) and not pairs_of(images[:5])
+    assert not frames(views(images), [False] * (len(images) - 1)) and not pairs_of(images[:5])
 
 
 @pytest.mark.parametrize(
