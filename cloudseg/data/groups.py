@@ -67,10 +67,15 @@ def described(data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -
     return found
 
 
+def table_of_groups(data: DataConfig) -> Path | None:
+    """The table that `data.labels` names, or else the one with a usual name."""
+    return locate.table_of(data) or locate.table_of(replace(data, labels=None))
+
+
 def has_column(data: DataConfig, name: str) -> bool:
     """Whether the table that `data.group_column` would be read from has a column."""
     with suppress(CloudsegError):
-        path = locate.table_of(data) or locate.table_of(replace(data, labels=None))
+        path = table_of_groups(data)
         return bool(path and Table.open(path, lambda header: plain(name) in header, ""))
     return False
 

@@ -1,7 +1,7 @@
 """Finding a data set's layout: the format and place of its labels, and where its other parts are."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from cloudseg.data.formats.arrays import archive_holds, is_array_file
 from cloudseg.data.formats.band_files import folders_with_bands
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.groups import table_of_groups
 from cloudseg.data.images.arrays import ImageArray
 from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
@@ -102,7 +103,7 @@ class Layout:
         """The table that has `data.group_column`, if that is set and the labels are not in a table themselves."""
         if not self.data.group_column or "group_column" in self.labels.settings:
             return None
-        return locate.table_of(self.data) or locate.table_of(replace(self.data, labels=None))
+        return table_of_groups(self.data)
 
     @cached_property
     def sample(self) -> Path | None:

@@ -14,7 +14,8 @@ from cloudseg.data.acceptance import accepted
 from cloudseg.data.catalog import Catalog
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
-from cloudseg.data.labels.mask_files import GROUND, LEGEND, MaskFiles
+from cloudseg.data.labels.mask_files import MaskFiles
+from cloudseg.data.labels.masks.legend import GROUND, LEGEND
 from cloudseg.data.labels.masks.pairing import pair_files
 from cloudseg.data.listing import NoImages, list_images
 from cloudseg.data.source import Source

@@ -11,19 +11,19 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, is_colour, number, parse_value, show_value
+from cloudseg.config.mask_values import Value, is_colour, show_value
 from cloudseg.data.catalog import check_class_count
 from cloudseg.data.file_hashes import FileHashes
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header
-from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.by_block import box_in_labels
+from cloudseg.data.labels.masks.legend import LEGEND, class_names, meanings_in, read_legend
 from cloudseg.data.labels.masks.mask_rules import meaning_of
 from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
 from cloudseg.data.labels.masks.survey import Counted, Survey
@@ -36,14 +36,10 @@ from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, refuse, some
+from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
-LEGEND = "_classes.csv"
-GROUND = "_background.txt"
-"""Beside predicted masks of one class each, it has the value of the background, if that is not 0."""
-_CHECKED = 16
 Owner = str | None
 """The class that a whole folder or page stands for. It is None where values are the classes."""
 
@@ -139,41 +135,18 @@ class MaskFiles(PairedFiles):
 
     @cached_property
     def _named(self) -> dict[Value, str]:
-        """The class of each value, as a `_classes.csv` has it. Roboflow writes one, and so does `predict`."""
-        named = dict[Value, str]()
-        if not self.names_file:
-            return named
-        table = Table.open(self.names_file, lambda header: "pixelvalue" in header, "'Pixel Value, Class'")
-        value_at, name_at = table.column("Pixel Value"), table.column("Class")
-        problems = list[str]()
-        for line, cells in table.rows(problems):
-            with suppress(CloudsegError):
-                if (name := cells[name_at]) and named.setdefault(parse_value(cells[value_at]), name) == name:
-                    continue
-            problems.append(f"{table.path.name}, line {line}: expected a new value or colour, and its class")
-        refuse(problems, table.path, "Mend it, or name the classes with data.classes.")
-        return named
+        return read_legend(self.names_file) if self.names_file else {}
 
     @cached_property
     def names(self) -> list[str]:
         """`data.classes`, or else the names in `_classes.csv`, in the order of their values."""
-        if not self.names_file:
-            return list(self.data.classes or ())
-        names = {value: name for value, name in sorted(self._named.items()) if name != IGNORE}
-        if not self.data.target.exclusive and plain(names.get(ZERO, "")) != BACKGROUND:
-            names.pop(ZERO, None)
-        return list(dict.fromkeys(names.values()))
+        return list(self.data.classes or class_names(self._named, self.data.target.exclusive))
 
     @property
     def _values(self) -> DataConfig:
-        """The settings that bear on mask values. A `_classes.csv` that lists no plain indices says what they mean."""
-        named, first = self._named, int(ZERO not in self._named)
-        are_indices = sorted(named) == [number(first + index) for index in range(len(named))]
-        if self.data.values or self.data.legend or (are_indices and not (first and self.data.target.exclusive)):
-            return self.data
-        values = {show_value(value): name for value, name in sorted(named.items())}
-        is_ground = ZERO in named and (not self.data.target.exclusive or plain(named[ZERO]) == BACKGROUND)
-        return replace(self.data, legend=values | ({"0": BACKGROUND} if is_ground else {}))
+        """The settings that bear on mask values, with what a `_classes.csv` adds to them."""
+        data, legend = self.data, meanings_in(self._named, self.data.target.exclusive)
+        return replace(data, legend=legend) if legend and not (data.values or data.legend) else data
 
     def read_scenes(self, images: Blocks, problems: Problems) -> Labels:
         return self.read(images.scenes, problems, images.regions)
