@@ -30,7 +30,7 @@ from benchmarks import (
 )
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.commands.overrides.compose import to_config
-from cloudseg.data.demo import write_demo
+from cloudseg.data.sources.demo import write_demo
 from cloudseg.system.console import say
 
 PARTS = [

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 from benchmarks import loaders, steps
 from benchmarks.gpu_against_cpu import Checks, Failed
 from benchmarks.timing import DEVICE, TIER, linked, machine, rates
-from cloudseg.data.demo import write_demo
+from cloudseg.data.sources.demo import write_demo
 from cloudseg.system.console import say, table
 
 

@@ -19,8 +19,8 @@ from cloudseg.blending.ensemble import Ensemble
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.comparison.errors import Errors
 from cloudseg.comparison.labels.suspects import LIKELY, suspects
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.source import open_source
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.runs.run import Run
 from cloudseg.system.console import table

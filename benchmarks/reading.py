@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from benchmarks.whole import CLOUDSEG, peak_private_memory
-from cloudseg.data.related.search import related_within
-from cloudseg.data.related.traces import Traces
-from cloudseg.data.related.views import perceptual_hash, thumbnail, view_of
+from cloudseg.data.groups.search import related_within
+from cloudseg.data.groups.traces import Traces
+from cloudseg.data.groups.views import perceptual_hash, thumbnail, view_of
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 

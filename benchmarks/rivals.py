@@ -15,9 +15,9 @@ from benchmarks.auto import MINUTES, SETS
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config
-from cloudseg.data.folds import make_folds
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.groups.folds import make_folds
+from cloudseg.data.sources.source import open_source
 from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.metrics import Areas, metric_named, points_of, score_of

@@ -14,8 +14,8 @@ from benchmarks.baselines import Files, Sample, data_loader, decode, policy
 from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.schema import CacheConfig
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.source import open_source
 from cloudseg.data.stores.prepare import stores_for
 from cloudseg.geometry.resize import Tier, parse_size
 from cloudseg.system.console import table

@@ -53,7 +53,7 @@ def memory(source: Path, scratch: Path, count: int = 370) -> str:
 
 def scale(scratch: Path) -> str:
     """Tiny images, so that the table and the bookkeeping are what is timed."""
-    from cloudseg.data.demo import write_demo
+    from cloudseg.data.sources.demo import write_demo
 
     write_demo(scratch / "tiny", 40, 1, (64, 96))
     rows = []

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cloudseg.commands.api import train
     from cloudseg.comparison.comparison import compare
     from cloudseg.comparison.leaderboard import leaderboard
-    from cloudseg.data.reader import Annotation, Reader
+    from cloudseg.data.images.user_reader import Annotation, Reader
     from cloudseg.data.stores.prepare import prepare
     from cloudseg.data.stores.store import Store
     from cloudseg.geometry.resize import DownsampleMethod
@@ -46,12 +46,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Annotation": "data.reader",
+    "Annotation": "data.images.user_reader",
     "CloudsegError": "system.errors",
     "DownsampleMethod": "geometry.resize",
     "Loader": "loading.loader",
     "Metric": "scoring.metrics",
-    "Reader": "data.reader",
+    "Reader": "data.images.user_reader",
     "Run": "runs.run",
     "Segmenter": "inference.segmenter",
     "Store": "data.stores.store",

@@ -13,7 +13,7 @@ if not os.environ.get("CLOUDSEG_TEST_WEIGHTS"):
 import pytest
 from hypothesis import settings
 
-from cloudseg.data.demo import write_demo
+from cloudseg.data.sources.demo import write_demo
 from tests.helpers import PROJECT, TINY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)

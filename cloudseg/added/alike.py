@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data import locate
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files import locate
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.system.errors import CloudsegError, blaming_the_image, some, warn
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.joined import Joined
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, pack_bits

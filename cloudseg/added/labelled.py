@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from cloudseg.added.alike import fitted_to, read_alike, with_classes_of
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.acceptance import accepted
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import grouped_by
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.groups.folds import grouped_by
+from cloudseg.data.groups.scene_folds import whole_scenes, with_groups_of, without_groups
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.choose_reading import UnknownOrientation
-from cloudseg.data.layout import discover
-from cloudseg.data.scene_folds import whole_scenes, with_groups_of, without_groups
-from cloudseg.data.source import open_source
-from cloudseg.data.unused import name_unused_data_settings
+from cloudseg.data.sources.acceptance import accepted
+from cloudseg.data.sources.source import open_source
+from cloudseg.data.sources.unused_settings import name_unused_data_settings
 
 _ENOUGH_SCENES = 5
 """With so many, an interval resamples scenes. With fewer, it resamples blocks."""

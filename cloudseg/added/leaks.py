@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from cloudseg.config.schema import Config
-from cloudseg.data.holdout import Holdout
-from cloudseg.data.related.keys import COLUMN, GIVEN
-from cloudseg.data.related.search import IF_BY_CHANCE, related_between
-from cloudseg.data.related.traces import Traces
+from cloudseg.data.groups.holdout import Holdout
+from cloudseg.data.groups.keys import COLUMN, GIVEN
+from cloudseg.data.groups.search import IF_BY_CHANCE, related_between
+from cloudseg.data.groups.traces import Traces
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.run import Run
 from cloudseg.runs.seen import knows_all_it_saw, other_seen, own_seen

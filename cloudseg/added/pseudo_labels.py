@@ -11,8 +11,8 @@ import numpy as np
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.blending.models import model_of_run
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.packed import pack
+from cloudseg.data.cases.catalog import Catalog, Entry
+from cloudseg.data.cases.packed import pack
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle

@@ -11,14 +11,14 @@ from cloudseg.added.training_data import TrainingData, extra_data
 from cloudseg.config.contents import Contents
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.file_hashes import FileHashes
-from cloudseg.data.folds import grouped_by
-from cloudseg.data.holdout import Holdout
-from cloudseg.data.odd_images import odd_values_in
-from cloudseg.data.profile import ImageProfile, Oddities
-from cloudseg.data.related.search import related_between
-from cloudseg.data.related.traces import Traces
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.groups.folds import grouped_by
+from cloudseg.data.groups.holdout import Holdout
+from cloudseg.data.groups.search import related_between
+from cloudseg.data.groups.traces import Traces
+from cloudseg.data.inspection.odd_images import odd_values_in
+from cloudseg.data.inspection.profile import ImageProfile, Oddities
 from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE

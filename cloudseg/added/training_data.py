@@ -11,8 +11,8 @@ from cloudseg.added.alike import fitted_to, moved_to, read_alike
 from cloudseg.added.joined import joined, relabelled
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config
-from cloudseg.data import locate
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files import locate
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.runs.fold import Fold

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.added.labelled import Labelled
-from cloudseg.data.related.search import related_between
-from cloudseg.data.related.traces import Traces, traces_of
+from cloudseg.data.groups.search import related_between
+from cloudseg.data.groups.traces import Traces, traces_of
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.errors import CloudsegError
 

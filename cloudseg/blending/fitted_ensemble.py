@@ -10,7 +10,7 @@ import numpy as np
 from cloudseg.blending.blend import Member
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.blending.weights import WeightedScores, Weights, fit_weights, products
-from cloudseg.data.pictures import fitted
+from cloudseg.data.formats.overlays import fitted
 from cloudseg.runs.run import Run
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Truth

@@ -7,19 +7,19 @@ from pathlib import Path, PurePosixPath
 
 from cloudseg.commands.flags import add_overrides, configs_of
 from cloudseg.config.schema import Config, ExportConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.packed import pack
+from cloudseg.data.files.listing import stem
+from cloudseg.data.finding.layout import discover
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.rle_forms import RleForm
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.labels.rle_table import RleLabels
-from cloudseg.data.layout import discover
-from cloudseg.data.listing import stem
-from cloudseg.data.packed import pack
-from cloudseg.data.source import Source, open_source
+from cloudseg.data.sources.source import Source, open_source
+from cloudseg.data.sources.unused_settings import name_added_data
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import stores_for
 from cloudseg.data.stores.store import Store
-from cloudseg.data.unused import name_added_data
 from cloudseg.geometry import rle
 from cloudseg.submission.rows import Encoded, Line, SubmissionRows
 from cloudseg.system.console import say

@@ -11,21 +11,21 @@ from cloudseg.commands.flags import add_overrides, configs_of
 from cloudseg.commands.overrides.auto import is_auto
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import CacheConfig, Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.contact_sheet import draw_sheet
-from cloudseg.data.layout import discover
-from cloudseg.data.other_files import notes_on_splits
-from cloudseg.data.packed import EMPTY_RLE, unpack
-from cloudseg.data.problems import Problem, ProblemKind
-from cloudseg.data.related.traces import traces_of
-from cloudseg.data.scene_folds import whole_scenes
-from cloudseg.data.source import Source, open_source
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.packed import EMPTY_RLE, unpack
+from cloudseg.data.cases.problems import Problem, ProblemKind
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.finding.other_files import notes_on_splits
+from cloudseg.data.groups.scene_folds import whole_scenes
+from cloudseg.data.groups.traces import traces_of
+from cloudseg.data.inspection.contact_sheet import draw_sheet
+from cloudseg.data.sources.source import Source, open_source
+from cloudseg.data.sources.unused_settings import name_added_data, name_unused_data_settings
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.placement import raw_bytes
 from cloudseg.data.stores.prepare import decode_all
 from cloudseg.data.stores.shared import is_divided
 from cloudseg.data.stores.store import Store
-from cloudseg.data.unused import name_added_data, name_unused_data_settings
 from cloudseg.experiments.assignment import assign_folds
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import show_shape

@@ -9,10 +9,10 @@ from typing import TypeVar
 from cloudseg.commands.flags import add_input_flags, add_overwrite, add_trust_code
 from cloudseg.commands.predict_request import Request, check_out, report
 from cloudseg.commands.predict_volumes import predict_volumes
-from cloudseg.data.image_arguments import find_images
+from cloudseg.data.files.image_arguments import find_images
+from cloudseg.data.files.listing import NoImages, with_ids
 from cloudseg.data.images.base import BadImage
 from cloudseg.data.images.files import first_too_large
-from cloudseg.data.listing import NoImages, with_ids
 from cloudseg.geometry.resize import MAX_PIXELS, Size, parse_tier
 from cloudseg.inference.band_objects import encoded_as_it_comes
 from cloudseg.inference.bands import Bands

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from cloudseg.commands.predict_request import Request, report
-from cloudseg.data.entry import slice_ids
-from cloudseg.data.volumes.scan import Scan
+from cloudseg.data.cases.entry import slice_ids
+from cloudseg.data.formats.volumes.scan import Scan
 from cloudseg.data.volumes.unlabelled import find_scans
 from cloudseg.geometry.resize import parse_tier
 from cloudseg.inference.from_saved import segmenter_of

@@ -13,8 +13,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from cloudseg.data.layout import discover
-    from cloudseg.data.source import open_source
+    from cloudseg.data.finding.layout import discover
+    from cloudseg.data.sources.source import open_source
     from cloudseg.data.stores.placement import cache_for_test
     from cloudseg.data.stores.prepare import stores_for
     from cloudseg.data.stores.shared import is_divided

@@ -12,9 +12,9 @@ from cloudseg.commands.overrides.compose import expand, to_config
 from cloudseg.config.keys import settings
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
-from cloudseg.data.demo import demo_root
-from cloudseg.data.layout import discover
-from cloudseg.data.recorded import recorded_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.demo import demo_root
+from cloudseg.data.sources.recorded import recorded_source
 from cloudseg.geometry.resize import parse_size
 from cloudseg.runs.fold import NOTHING_HELD_OUT
 from cloudseg.runs.folder import write_settings

@@ -8,9 +8,9 @@ from cloudseg.blending.choice import resolve
 from cloudseg.blending.printing import show_choice
 from cloudseg.commands.flags import add_any_values, add_blend, add_overwrite
 from cloudseg.config.schema import Config
-from cloudseg.data import locate
+from cloudseg.data.files import locate
+from cloudseg.data.finding.layout import discover
 from cloudseg.data.formats.images import SUFFIXES
-from cloudseg.data.layout import discover
 from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.outputs import Output, note_written
 from cloudseg.runs.run import Run

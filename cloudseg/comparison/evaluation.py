@@ -10,7 +10,7 @@ import numpy as np
 
 from cloudseg.comparison.errors import KINDS, kinds_of
 from cloudseg.comparison.gallery import Card, how_many, sign_of, with_scores, worth_showing
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.marks import Marks, absent_from, areas_of_all, image_dice, points_in

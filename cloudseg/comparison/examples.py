@@ -8,8 +8,8 @@ import numpy as np
 
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.data.formats.images import encode_image
-from cloudseg.data.pictures import Colour, as_rgb, fitted, overlay
-from cloudseg.data.planes import image_to_show, masks_to_show
+from cloudseg.data.formats.overlays import Colour, as_rgb, fitted, overlay
+from cloudseg.data.inspection.planes import image_to_show, masks_to_show
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.tiles import bands_of
 from cloudseg.runs.records import Examples, Picture

@@ -10,10 +10,10 @@ from cloudseg.blending.ensemble import Ensemble
 from cloudseg.comparison.errors import KINDS, Errors
 from cloudseg.comparison.examples import data_uri
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
-from cloudseg.data.pictures import as_rgb, fitted
-from cloudseg.data.planes import masks_to_show
+from cloudseg.data.formats.overlays import as_rgb, fitted
+from cloudseg.data.inspection.planes import masks_to_show
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.scoring.metrics import Metric, scores_or_nan

@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 
 from cloudseg.comparison.gallery import Pixels
-from cloudseg.data.layout import discover
-from cloudseg.data.planes import image_to_show
-from cloudseg.data.source import open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.inspection.planes import image_to_show
+from cloudseg.data.sources.source import open_source
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import METHODS, Tier
 from cloudseg.geometry.tiles import WHOLE

@@ -13,7 +13,7 @@ from cloudseg.comparison.errors import Errors, Section
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.gallery import Pixels, gallery_of, held_out_cards
 from cloudseg.comparison.pixels import from_files
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.scoring.ceiling import ceiling

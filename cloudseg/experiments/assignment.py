@@ -5,16 +5,16 @@ from pathlib import Path
 
 from cloudseg.config.data_schema import OWN_SPLIT
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import grouped_by, read_folds, validation_folds
-from cloudseg.data.holdout import Holdout
-from cloudseg.data.layout import Layout
-from cloudseg.data.other_files import check_splits_are_followed
-from cloudseg.data.related.keys import GIVEN, bonds_by_keys
-from cloudseg.data.related.search import Related, related_within
-from cloudseg.data.related.traces import Traces
-from cloudseg.data.scene_folds import region_folds, whole_scenes, with_groups_of, without_groups
-from cloudseg.data.split_names import VAL
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files.split_names import VAL
+from cloudseg.data.finding.layout import Layout
+from cloudseg.data.finding.other_files import check_splits_are_followed
+from cloudseg.data.groups.folds import grouped_by, read_folds, validation_folds
+from cloudseg.data.groups.holdout import Holdout
+from cloudseg.data.groups.keys import GIVEN, bonds_by_keys
+from cloudseg.data.groups.scene_folds import region_folds, whole_scenes, with_groups_of, without_groups
+from cloudseg.data.groups.search import Related, related_within
+from cloudseg.data.groups.traces import Traces
 from cloudseg.experiments.kin import Assignment, Kin
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cloudseg.config.schema import CACHE_DIR, Config
-from cloudseg.data.layout import discover
-from cloudseg.data.source import Source, open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.placement import raw_bytes, without_auto
 from cloudseg.data.stores.prepare import store_for
 from cloudseg.data.stores.store import Store

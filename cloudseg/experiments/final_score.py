@@ -7,7 +7,7 @@ from cloudseg.added.alike import moved_to
 from cloudseg.added.labelled import Labelled, read_labelled
 from cloudseg.config.data_schema import ALL_SPLITS, NO_TEST
 from cloudseg.config.schema import Config
-from cloudseg.data.splits import NoSuchSplit
+from cloudseg.data.finding.splits import NoSuchSplit
 from cloudseg.data.stores.shared import Stores
 from cloudseg.packs.evaluate import AllSeen, evaluate_on
 from cloudseg.packs.load import open_models

@@ -9,13 +9,13 @@ from itertools import product
 import numpy as np
 
 from cloudseg.config.scene_settings import WITH_TILES
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.dealing import dealt, is_one_whole, stretches
-from cloudseg.data.holdout import UNUSED, Holdout
-from cloudseg.data.related.keys import Bond
-from cloudseg.data.related.search import Related
-from cloudseg.data.related.sets import Sets
-from cloudseg.data.scene_folds import without_groups
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.dealing import dealt, is_one_whole, stretches
+from cloudseg.data.groups.holdout import UNUSED, Holdout
+from cloudseg.data.groups.keys import Bond
+from cloudseg.data.groups.scene_folds import without_groups
+from cloudseg.data.groups.search import Related
+from cloudseg.data.groups.sets import Sets
 from cloudseg.system.errors import CloudsegError, counted
 
 _MOST_GIVEN_UP = 0.2

@@ -7,9 +7,9 @@ from cloudseg.added.training_data import TrainingData
 from cloudseg.config.scene_settings import check_scene_settings
 from cloudseg.config.schema import CACHE_DIR, Config
 from cloudseg.config.volume_settings import check_volume_settings
-from cloudseg.data.folds import excluded
+from cloudseg.data.finding.other_files import notes_on_splits
+from cloudseg.data.groups.folds import excluded
 from cloudseg.data.labels.plausibility import refuse_odd_labels
-from cloudseg.data.other_files import notes_on_splits
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.assignment import assign_folds, recorded_folds

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.symmetry import unsafe_views
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.inspection.symmetry import unsafe_views
 from cloudseg.system.console import say
 from cloudseg.system.errors import warn
 

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from cloudseg.config.target import Target
-from cloudseg.data.packed import pack, unpack
+from cloudseg.data.cases.packed import pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.bands import BAND_PIXELS, Rows
 from cloudseg.geometry.outlines import Patch, patches

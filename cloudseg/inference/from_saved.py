@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache
 
 from cloudseg.blending.blend import Blend, Member
-from cloudseg.data.profile import Oddities
-from cloudseg.data.spacing import SpacingColumn
+from cloudseg.data.images.spacing import SpacingColumn
+from cloudseg.data.inspection.profile import Oddities
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.scale import Scale

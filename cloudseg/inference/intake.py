@@ -15,8 +15,8 @@ from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.data.images.scene import Scene
-from cloudseg.data.profile import ImageProfile, Oddity
-from cloudseg.data.spacing import SpacingColumn, spacing_for
+from cloudseg.data.images.spacing import SpacingColumn, spacing_for
+from cloudseg.data.inspection.profile import ImageProfile, Oddity
 from cloudseg.data.stores.live import resized
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.selections import neighbours

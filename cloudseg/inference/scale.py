@@ -9,7 +9,7 @@ import numpy as np
 
 from cloudseg.config.schema import TilesConfig
 from cloudseg.config.target import Target
-from cloudseg.data.profile import SPACING_RANGE, ImageProfile
+from cloudseg.data.inspection.profile import SPACING_RANGE, ImageProfile
 from cloudseg.geometry.resize import MAX_PIXELS, Size, Tier, side_of
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.inference.sliding import Slide

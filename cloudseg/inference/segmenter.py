@@ -13,7 +13,7 @@ import numpy as np
 
 from cloudseg.blending.blend import Blend
 from cloudseg.data.images.base import BadImage
-from cloudseg.data.profile import Oddities, Oddity
+from cloudseg.data.inspection.profile import Oddities, Oddity
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.objects import numbered
 from cloudseg.geometry.resampling import check_by_window

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.target import Target
-from cloudseg.data.blank import CELL, is_blank
+from cloudseg.data.images.blank import CELL, is_blank
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.scenes import SceneStore
 from cloudseg.data.stores.store import Store

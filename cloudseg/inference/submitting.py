@@ -11,12 +11,12 @@ import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.finding.layout import Layout
 from cloudseg.data.formats.rle_forms import form_of
-from cloudseg.data.layout import Layout
-from cloudseg.data.odd_images import odd_values_in
-from cloudseg.data.profile import Oddity
+from cloudseg.data.inspection.odd_images import odd_values_in
+from cloudseg.data.inspection.profile import Oddity
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size

@@ -11,14 +11,14 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config, SlicesConfig
+from cloudseg.data.formats.volumes import nifti
+from cloudseg.data.formats.volumes.scan import Scan
+from cloudseg.data.formats.volumes.stored import StoredVolume
 from cloudseg.data.images.base import BadImage
-from cloudseg.data.profile import Oddity
+from cloudseg.data.inspection.profile import Oddity
 from cloudseg.data.stores.live import resized_volume
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
-from cloudseg.data.volumes import nifti
-from cloudseg.data.volumes.scan import Scan
-from cloudseg.data.volumes.stored import StoredVolume
 from cloudseg.data.volumes.unlabelled import scan_at
 from cloudseg.geometry.grid import Grid, restored, stack_at
 from cloudseg.geometry.resize import Size, Tier, parse_tier

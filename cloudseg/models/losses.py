@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.models.network import Output
 from cloudseg.models.pooling import averaged_to
 from cloudseg.system.errors import CloudsegError, some

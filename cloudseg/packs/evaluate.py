@@ -18,13 +18,13 @@ from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import SKIP_BAD, CacheConfig, counts_objects
 from cloudseg.config.volume_settings import check_metric
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.groups import has_column
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.packed import pack, unpack
+from cloudseg.data.files.image_tables import has_column
+from cloudseg.data.groups.search import IF_BY_CHANCE
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.images.blocks import Blocks
-from cloudseg.data.packed import pack, unpack
-from cloudseg.data.planes import image_to_show, masks_to_show
-from cloudseg.data.related.search import IF_BY_CHANCE
+from cloudseg.data.inspection.planes import image_to_show, masks_to_show
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.from_saved import segmenter_of

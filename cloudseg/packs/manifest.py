@@ -9,8 +9,8 @@ from typing import Any
 from cloudseg.config.keys import settings
 from cloudseg.config.schema import Config
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.profile import ImageProfile
-from cloudseg.data.related.traces import Traces
+from cloudseg.data.groups.traces import Traces
+from cloudseg.data.inspection.profile import ImageProfile
 from cloudseg.runs.migrations.packs import upgraded_pack
 from cloudseg.runs.names import MANIFEST
 from cloudseg.runs.saved import FoldWeights, Graph, SavedMember, SavedModel

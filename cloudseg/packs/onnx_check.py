@@ -9,9 +9,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cloudseg.data.image_arguments import find_images
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.files.image_arguments import find_images
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.source import open_source
 from cloudseg.data.volumes.unlabelled import find_scans
 from cloudseg.geometry.resize import METHODS, show_size
 from cloudseg.geometry.tiles import WHOLE

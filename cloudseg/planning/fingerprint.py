@@ -7,11 +7,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.formats.volumes.series import is_dicom
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.profile import is_one_scale
-from cloudseg.data.symmetry import unsafe_views
-from cloudseg.data.volumes.series import is_dicom
+from cloudseg.data.inspection.profile import is_one_scale
+from cloudseg.data.inspection.symmetry import unsafe_views
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.geometry.spacing import Spacing

@@ -8,16 +8,16 @@ from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import Config, needs_volumes
 from cloudseg.config.target import Target
 from cloudseg.config.volume_settings import check_volume_settings
-from cloudseg.data.acceptance import accepted
-from cloudseg.data.builder import catalog_of_images
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.finding.layout import Layout
+from cloudseg.data.formats.volumes.series import are_slices
+from cloudseg.data.groups.traces import traces_of
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
-from cloudseg.data.layout import Layout
-from cloudseg.data.problems import Problems
-from cloudseg.data.related.traces import traces_of
-from cloudseg.data.source import Source
-from cloudseg.data.volumes.series import are_slices
+from cloudseg.data.labels.builder import catalog_of_images
+from cloudseg.data.sources.acceptance import accepted
+from cloudseg.data.sources.source import Source
 from cloudseg.experiments.assignment import assign_folds
 from cloudseg.experiments.kin import Assignment
 from cloudseg.geometry.resize import side_of

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from cloudseg.data.layout import Layout
-from cloudseg.data.source import Source
+from cloudseg.data.finding.layout import Layout
+from cloudseg.data.sources.source import Source
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Choice, Plan
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.images.base import ImageSet
 from cloudseg.geometry.grid import Grid, show_shape, thick_axis
 from cloudseg.geometry.resize import Size, Tier, show_size

@@ -9,8 +9,8 @@ from cloudseg.config.contents import Contents
 from cloudseg.config.hashing import hashed_settings, hashes_of
 from cloudseg.config.own_code import code_contents
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.holdout import Holdout
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.holdout import Holdout
 from cloudseg.data.stores.store import Store
 from cloudseg.runs.fold import NOTHING_HELD_OUT
 from cloudseg.runs.fold_folder import REMAKE

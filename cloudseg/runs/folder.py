@@ -13,8 +13,8 @@ import yaml
 
 from cloudseg.config.hashing import hashed_settings
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.holdout import UNUSED, Holdout
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.holdout import UNUSED, Holdout
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import REMAKE, RESTORE, FoldFolder
 from cloudseg.runs.migrations.records import upgraded_catalog, upgraded_counts, upgraded_examples, upgraded_summary

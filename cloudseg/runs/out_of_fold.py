@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.listing import Finder
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files.listing import Finder
 from cloudseg.geometry.resize import DownsampleMethod, Size
 from cloudseg.scoring.brier import brier
 from cloudseg.scoring.evidence import Truth

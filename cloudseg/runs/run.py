@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Tier
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.folder import RunFolder

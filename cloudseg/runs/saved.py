@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.formats.overlays import Colour, colours_of
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.pictures import Colour, colours_of
-from cloudseg.data.profile import ImageProfile
-from cloudseg.data.related.traces import Traces
+from cloudseg.data.groups.traces import Traces
+from cloudseg.data.inspection.profile import ImageProfile
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import excluded
-from cloudseg.data.related.traces import Traces
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.folds import excluded
+from cloudseg.data.groups.traces import Traces
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE, RESTORE
 from cloudseg.runs.folder import RunFolder

@@ -5,7 +5,7 @@ Those counts are *tallies*, (..., n + 2): what is matched at each of n threshold
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by, without_absent
 
 

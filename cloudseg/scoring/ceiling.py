@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cloudseg.config.schema import RuleConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.grid import restored
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.scoring.evidence import Evidence, Truth

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size

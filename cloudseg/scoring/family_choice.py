@@ -3,7 +3,7 @@
 from typing import Any
 
 from cloudseg.config.schema import RuleConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.scoring.families import MULTILABEL, Instances, Multiclass, OneObject, Parts, Relative, RuleFamily
 from cloudseg.scoring.metrics import METRICS
 from cloudseg.scoring.volume_families import ExclusiveSolids, Solids

@@ -8,7 +8,7 @@ import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Drawing
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.solids import Solid, shared
 from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.evidence import Truth

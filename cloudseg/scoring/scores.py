@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import make_folds
-from cloudseg.data.related.sets import Sets
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.folds import make_folds
+from cloudseg.data.groups.sets import Sets
 from cloudseg.scoring.block_rule import fit_on_blocks
 from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.caution import vouched_for

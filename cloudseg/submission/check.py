@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
 from cloudseg.data.formats.rle_tables import RleTable, composed
-from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name

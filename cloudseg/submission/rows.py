@@ -13,11 +13,11 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.overrides import list_setting
 from cloudseg.config.presets import known_headers
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.packed import pack, unpack
+from cloudseg.data.files.listing import Finder
 from cloudseg.data.formats.rle_forms import RleForm, form_of
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
-from cloudseg.data.listing import Finder
-from cloudseg.data.packed import pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import confidences_of
 from cloudseg.geometry.resize import Size

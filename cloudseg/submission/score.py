@@ -9,10 +9,10 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
+from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.data.labels.plausibility import line_length
-from cloudseg.data.listing import stem
-from cloudseg.data.packed import EMPTY_RLE, pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components
 from cloudseg.geometry.resize import Size

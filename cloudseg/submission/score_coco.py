@@ -15,11 +15,11 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Target
+from cloudseg.data.files.listing import Finder, natural
 from cloudseg.data.labels.annotations.base import Document, Sheet
 from cloudseg.data.labels.annotations.coco import Coco
 from cloudseg.data.labels.annotations.documents import expecting, read_json
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape, visible_parts
-from cloudseg.data.listing import Finder, natural
 from cloudseg.geometry import coco, rle
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.marks import Marks, areas_of_all, points_of_all

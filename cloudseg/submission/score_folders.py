@@ -10,15 +10,15 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, OTHER
 from cloudseg.config.target import Target
-from cloudseg.data.acceptance import accepted
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.listing import NoImages, list_images
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.legend import GROUND, LEGEND
 from cloudseg.data.labels.masks.pairing import pair_files
-from cloudseg.data.listing import NoImages, list_images
-from cloudseg.data.source import Source
+from cloudseg.data.sources.acceptance import accepted
+from cloudseg.data.sources.source import Source
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.marks import Marks, points_in
 from cloudseg.scoring.metrics import Metric, score_of

@@ -11,14 +11,14 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
+from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
+from cloudseg.data.files.listing import natural
 from cloudseg.data.finding.inventory import files_at
-from cloudseg.data.listing import natural
-from cloudseg.data.packed import EMPTY_RLE, pack, unpack
+from cloudseg.data.formats.volumes.scan import Scan, open_file, suffix_of, without_suffix
+from cloudseg.data.formats.volumes.tiff_stacks import pages_of
 from cloudseg.data.volumes.label_grids import on_the_grid_of
 from cloudseg.data.volumes.label_values import meanings
 from cloudseg.data.volumes.pairing import is_volume_file
-from cloudseg.data.volumes.scan import Scan, open_file, suffix_of, without_suffix
-from cloudseg.data.volumes.tiff_stacks import pages_of
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.resize import Size

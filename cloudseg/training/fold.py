@@ -9,8 +9,8 @@ import torch
 
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.folds import excluded
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.folds import excluded
 from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network

@@ -9,8 +9,8 @@ import numpy as np
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.normalisation import needs_data_statistics
 from cloudseg.config.schema import Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.holdout import Holdout
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.holdout import Holdout
 from cloudseg.data.stores.store import Store
 from cloudseg.loading.streams import Stream, generator
 from cloudseg.loading.training import input_channels

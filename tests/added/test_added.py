@@ -11,10 +11,10 @@ from PIL import Image
 import cloudseg
 from cloudseg.added import pseudo_labels
 from cloudseg.blending.models import model_of_run
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.related.search import related_between
-from cloudseg.data.related.traces import Traces
-from cloudseg.data.related.views import view_of
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.groups.search import related_between
+from cloudseg.data.groups.traces import Traces
+from cloudseg.data.groups.views import view_of
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegWarning

@@ -24,7 +24,7 @@ SLUGS = {
 
 @pytest.mark.parametrize("mount", ["", "competitions", "datasets/someone"])
 def test_every_preset_finds_its_files_on_kaggle(mount, monkeypatch, tmp_path):
-    monkeypatch.setattr("cloudseg.data.locate.KAGGLE_INPUT", str(tmp_path / "input"))
+    monkeypatch.setattr("cloudseg.data.files.locate.KAGGLE_INPUT", str(tmp_path / "input"))
     for preset, slug in SLUGS.items():
         root = data_set(tmp_path / "input" / mount / slug, "id,rle\n")
         assert configure([f"data={preset}"]).data.root == str(root)

@@ -13,7 +13,7 @@ from PIL import Image
 
 import cloudseg
 from cloudseg.commands.overrides.presets import configure
-from cloudseg.data.symmetry import unsafe_views
+from cloudseg.data.inspection.symmetry import unsafe_views
 from cloudseg.loading.loader import Loader
 from cloudseg.loading.training import training_items
 from cloudseg.packs.onnx_check import mask_agreement

@@ -10,7 +10,7 @@ from PIL import Image
 
 import cloudseg
 from cloudseg.commands.overrides.presets import configure
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.shared import Stores
 from cloudseg.system.errors import CloudsegError
 from tests.guarantees.conftest import draw, scene, settings, train, write

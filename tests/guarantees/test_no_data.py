@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cloudseg
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from tests.guarantees.conftest import draw, scene, train, write
 from tests.helpers import noise, rows_of, same_weights, slow_encode
 

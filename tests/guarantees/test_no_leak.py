@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cloudseg
-from cloudseg.data.dealing import with_every_class
+from cloudseg.data.groups.dealing import with_every_class
 from cloudseg.loading.loader import Loader
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.guarantees.conftest import draw, scene, train, write

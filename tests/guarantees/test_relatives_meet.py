@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cloudseg
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.guarantees.conftest import draw, settings, train
 from tests.guarantees.kinds import SETTINGS, add, case_of, draw_kind, picture

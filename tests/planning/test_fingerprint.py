@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.source import open_source
 from cloudseg.planning.fingerprint import fingerprint
 from tests.guarantees.conftest import write
 from tests.helpers import box, noise, without_torch

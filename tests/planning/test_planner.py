@@ -13,8 +13,8 @@ import pytest
 import cloudseg
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.overrides import key_of
-from cloudseg.data.catalog import Catalog, Entry
-from cloudseg.data.holdout import Holdout
+from cloudseg.data.cases.catalog import Catalog, Entry
+from cloudseg.data.groups.holdout import Holdout
 from cloudseg.experiments.kin import Assignment
 from cloudseg.planning import planner
 from cloudseg.planning.fingerprint import Fingerprint

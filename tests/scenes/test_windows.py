@@ -5,10 +5,10 @@ import pytest
 import rasterio.shutil
 import tifffile
 
+from cloudseg.data.cases.packed import pack, unpack
 from cloudseg.data.formats.images import open_raster, read_header, read_image
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.scene import Scene
-from cloudseg.data.packed import pack, unpack
 from cloudseg.geometry import resampling, rle
 from cloudseg.geometry.regions import Box
 from cloudseg.geometry.resize import METHODS

@@ -10,9 +10,9 @@ from scipy.spatial.distance import directed_hausdorff
 
 from cloudseg.config.schema import VOLUME_METRICS
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.entry import Entry
-from cloudseg.data.packed import pack
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.entry import Entry
+from cloudseg.data.cases.packed import pack
 from cloudseg.geometry import solids
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Solid

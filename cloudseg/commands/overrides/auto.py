@@ -7,8 +7,8 @@ from pathlib import Path
 from cloudseg.config.hashing import HASH_VERSION, hashed_settings
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.sources.source import open_source
 from cloudseg.planning.plan import MINUTES, Plan, load_plan, overrides_of, save_plan, show_plan
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of

@@ -17,10 +17,10 @@ from cloudseg.config.overrides import key_of, quote, spelt
 from cloudseg.config.presets import competition_settings, default_data_preset, known_headers
 from cloudseg.config.schema import Config
 from cloudseg.config.unused import name_unused_settings
-from cloudseg.data import locate
-from cloudseg.data.demo import demo_root
+from cloudseg.data.files import locate
+from cloudseg.data.finding.layout import discover
 from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.layout import discover
+from cloudseg.data.sources.demo import demo_root
 from cloudseg.geometry.resize import parse_size
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError

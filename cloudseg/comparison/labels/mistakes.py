@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from cloudseg.comparison.labels.thumbnails import Label, dice
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 
 Mistake = Callable[[Label, Sequence[Label], np.random.Generator], Label]
 """It takes a label, and those of some other images."""

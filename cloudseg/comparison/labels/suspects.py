@@ -16,7 +16,7 @@ from cloudseg.comparison.errors import Errors
 from cloudseg.comparison.labels import mistakes
 from cloudseg.comparison.labels.clues import Fit
 from cloudseg.comparison.labels.thumbnails import drawn_classes, label_of, thumbnail
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.progress import progress
 from cloudseg.system.threads import cores, few_cores, sparing_map

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.grid import resampled
 from cloudseg.geometry.resize import METHODS
 

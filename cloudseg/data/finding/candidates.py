@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
+from cloudseg.data.files.split_names import shared_by_all, split_of_word, words_of
 from cloudseg.data.finding.glance import glance_at
 from cloudseg.data.finding.inventory import File, common_folders, pieces_of
 from cloudseg.data.finding.links import Link, what_sets_apart
@@ -14,7 +15,6 @@ from cloudseg.data.finding.roles import READER, says
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.split_names import shared_by_all, split_of_word, words_of
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.sampling import spread

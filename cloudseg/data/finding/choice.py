@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from cloudseg.data import locate
+from cloudseg.data.files import locate
+from cloudseg.data.files.split_names import TEST, TRAIN, VAL
 from cloudseg.data.finding.candidates import Candidate, united
 from cloudseg.data.finding.messages import ambiguity, sample_of, settings_for
 from cloudseg.data.finding.reading import labels_of
@@ -15,7 +16,6 @@ from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.path_table import check_masks_are_listed
-from cloudseg.data.split_names import TEST, TRAIN, VAL
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from cloudseg.data.files.listing import natural, worth_entering
+from cloudseg.data.files.patterns import shared_start
+from cloudseg.data.files.split_names import split_of_folders
 from cloudseg.data.finding.roles import names_a_role
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.formats.rle_tables import composed
-from cloudseg.data.listing import natural, worth_entering
-from cloudseg.data.patterns import shared_start
-from cloudseg.data.split_names import split_of_folders
 from cloudseg.system.errors import CloudsegError
 
 MOST_FILES = 1_000_000

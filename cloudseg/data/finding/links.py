@@ -6,12 +6,12 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from cloudseg.data.files.listing import stem
+from cloudseg.data.files.patterns import shared_start
+from cloudseg.data.files.split_names import split_of_word, words_of
 from cloudseg.data.finding.inventory import File, by_series
 from cloudseg.data.finding.roles import OUTPUT, is_role_word, says
 from cloudseg.data.formats.rle_tables import composed
-from cloudseg.data.listing import stem
-from cloudseg.data.patterns import shared_start
-from cloudseg.data.split_names import split_of_word, words_of
 
 Words = tuple[str, ...]
 _FEW = 8

@@ -9,21 +9,21 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate, patterns
-from cloudseg.data.builder import build_catalog
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.files import locate, patterns
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.finding.candidates import Candidate, may_be_classes, united
 from cloudseg.data.finding.glance import Glance, ends_of, glance_at
 from cloudseg.data.finding.inventory import File, by_series
 from cloudseg.data.finding.reading import classes_of, labels_of
 from cloudseg.data.finding.search import Search
 from cloudseg.data.labels.annotations.unread import unread_kind
+from cloudseg.data.labels.builder import build_catalog
 from cloudseg.data.labels.formats import ANNOTATIONS
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import Pairs
-from cloudseg.data.problems import Problems
 from cloudseg.system.errors import CloudsegError, counted, some
 from cloudseg.system.sampling import spread
 

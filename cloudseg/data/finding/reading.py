@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cloudseg.data.cases.problems import Problem, ProblemKind
+from cloudseg.data.files.listing import natural, with_ids
+from cloudseg.data.files.split_names import TRAIN, shared_by_all, words_of
 from cloudseg.data.finding.candidates import Candidate, Mark
 from cloudseg.data.finding.inventory import File, common_folders
 from cloudseg.data.finding.links import Link
@@ -12,9 +15,6 @@ from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.data.labels.strays import stray_images, stray_labels
-from cloudseg.data.listing import natural, with_ids
-from cloudseg.data.problems import Problem, ProblemKind
-from cloudseg.data.split_names import TRAIN, shared_by_all, words_of
 
 _NOTES = {"classes.txt", "labels.txt", "README.txt", "readme.txt"}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from cloudseg.data.split_names import split_of_name, split_of_word, words_of
+from cloudseg.data.files.split_names import split_of_name, split_of_word, words_of
 
 LABEL = re.compile(
     r"(train|val|test)?(masks?|labels?|lab|gts?|truths?|groundtruths?|ann|anns|annos?|annot|annotations?|annotated"

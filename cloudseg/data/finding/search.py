@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
+from cloudseg.data.files import locate
+from cloudseg.data.files.patterns import is_within
+from cloudseg.data.files.split_names import split_of_name
 from cloudseg.data.finding.candidates import Candidate, candidates_of, merged, united
 from cloudseg.data.finding.glance import are_masks, ends_of, fullest
 from cloudseg.data.finding.inventory import File, by_series, common_folders, files_at
@@ -21,8 +23,6 @@ from cloudseg.data.labels.annotations.geojson import GeoJson
 from cloudseg.data.labels.formats import ANNOTATIONS
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.patterns import is_within
-from cloudseg.data.split_names import split_of_name
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import MissingPackage
 from cloudseg.system.threads import parallel_map

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.arrays import load_array
 from cloudseg.data.images.base import ImageHeader, ImageSet, pixel_digest
 from cloudseg.geometry.resize import parse_size

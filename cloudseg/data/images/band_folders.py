@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats import band_files
 from cloudseg.data.formats.reading import Reading, range_of
 from cloudseg.data.formats.stored import ImageKind

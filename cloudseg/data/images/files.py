@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.band_files import is_picture
 from cloudseg.data.formats.images import TIFF_SUFFIXES, read_header
 from cloudseg.data.formats.no_data import may_have_gaps
@@ -17,7 +17,7 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header, ImageKind
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import Chosen, choose_reading
-from cloudseg.data.spacing import SpacingColumn, spacing_for
+from cloudseg.data.images.spacing import SpacingColumn, spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.digests import stamp_of

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.locate import root_of
 from cloudseg.data.images.base import ImageHeader, ImageSet, pixel_digest
-from cloudseg.data.locate import root_of
-from cloudseg.data.reader import Reader
+from cloudseg.data.images.user_reader import Reader
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.plugins import call, subclass_of

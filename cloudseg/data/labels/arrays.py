@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
-from cloudseg.data.catalog import check_class_count
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.catalog import check_class_count
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.files import locate
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.arrays import is_array_file, load_array
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.arrays import ImageArray, stacked
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels
-from cloudseg.data.problems import Problems
 from cloudseg.geometry.resize import show_size
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.threads import parallel_map

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.packed import pack
+from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files import locate
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.arrays import load_array
 from cloudseg.data.formats.band_files import file_of, folders_with_bands, is_picture
 from cloudseg.data.formats.images import open_raster
@@ -16,8 +18,6 @@ from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
-from cloudseg.data.packed import pack
-from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, blaming_the_image

@@ -14,15 +14,15 @@ from typing import ClassVar
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.packed import pack
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.listing import images_of, with_ids
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
 from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.masks.pairing import training_images
-from cloudseg.data.listing import images_of, with_ids
-from cloudseg.data.packed import pack
-from cloudseg.data.problems import Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 

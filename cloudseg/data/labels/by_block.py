@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cloudseg.data.cases.packed import pack, unpack
 from cloudseg.data.labels.base import ImageLabels
-from cloudseg.data.packed import pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import LabelFormat, Labels
-from cloudseg.data.problems import Problems
 from cloudseg.system.errors import CloudsegError, some
 
 

@@ -12,8 +12,11 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import Value, is_colour, show_value
-from cloudseg.data.catalog import check_class_count
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.catalog import check_class_count
+from cloudseg.data.cases.packed import pack
+from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.listing import natural
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
@@ -30,9 +33,6 @@ from cloudseg.data.labels.masks.survey import Counted, Survey
 from cloudseg.data.labels.masks.windows import MaskFile, lies_otherwise
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile
-from cloudseg.data.listing import natural
-from cloudseg.data.packed import pack
-from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size

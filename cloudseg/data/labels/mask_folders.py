@@ -5,13 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
+from cloudseg.data.files import locate
+from cloudseg.data.files.split_names import split_of_name
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.pairing import is_side_by_side, pair, training_images
 from cloudseg.data.labels.pairs import Pairs
 from cloudseg.data.labels.strays import stray_images, stray_labels
-from cloudseg.data.split_names import split_of_name
 from cloudseg.system.errors import CloudsegError, warn
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.files.split_names import class_folders
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.pairs import Pairs
-from cloudseg.data.split_names import class_folders
 from cloudseg.system.errors import CloudsegError
 
 T = TypeVar("T", bound="PairedFiles")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from cloudseg.data.problems import Problem
+from cloudseg.data.cases.problems import Problem
 
 
 class LabelFile(NamedTuple):

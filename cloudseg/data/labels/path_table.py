@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
+from cloudseg.data.files import locate
+from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.arrays import is_array_file
 from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
@@ -14,7 +15,6 @@ from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.pairing import MASK_WORDS
 from cloudseg.data.labels.pairs import LabelFile, Pairs
-from cloudseg.data.listing import stem
 from cloudseg.system.errors import CloudsegError, refuse
 
 _IMAGE_COLUMN = re.compile(r"(sat)?(images?|imgs?|input|file)(paths?|file|name|filename)?|path")

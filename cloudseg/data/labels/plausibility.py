@@ -11,9 +11,9 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, values_setting
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.packed import EMPTY_RLE, unpack
 from cloudseg.data.labels.base import ImageLabels
-from cloudseg.data.packed import EMPTY_RLE, unpack
 from cloudseg.geometry.resize import show_size
 from cloudseg.system.errors import CloudsegError
 

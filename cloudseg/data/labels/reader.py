@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.catalog import check_class_count
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.catalog import check_class_count
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.reader import ReaderImages
+from cloudseg.data.images.user_reader import Annotation
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels
-from cloudseg.data.problems import Problems
-from cloudseg.data.reader import Annotation
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import parallel_map

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
-from cloudseg.data.catalog import check_class_count
+from cloudseg.data.cases.catalog import check_class_count
+from cloudseg.data.cases.packed import EMPTY_RLE, pack, united
+from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files import locate
+from cloudseg.data.files.listing import Finder, natural
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, Row
 from cloudseg.data.formats.tables import plain
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.data.labels.plausibility import misfit_warning
-from cloudseg.data.listing import Finder, natural
-from cloudseg.data.packed import EMPTY_RLE, pack, united
-from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, counted, some

@@ -16,7 +16,7 @@ import numpy as np
 import zstandard
 
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, planes_for, record_bytes

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.tiles import WHOLE, Window

@@ -5,8 +5,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.source import Source
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.records import Record, pack_bits
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.area import shrunk_quickly

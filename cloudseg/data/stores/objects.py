@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cloudseg.config.schema import CacheConfig
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.problems import Problems
-from cloudseg.data.source import Source
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.sources.source import Source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.disk import DiskStore
 from cloudseg.data.stores.live import CatalogStore

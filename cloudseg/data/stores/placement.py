@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
-from cloudseg.data.source import Source
+from cloudseg.data.sources.source import Source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.records import record_bytes
 from cloudseg.geometry.resize import Tier

@@ -14,12 +14,13 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
-from cloudseg.data.acceptance import accepted, is_known_bad, stopping_problems
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.layout import discover
-from cloudseg.data.problems import Problem, ProblemKind
-from cloudseg.data.source import Source, open_source
-from cloudseg.data.spacing import check_spacing_is_known, without_spacing
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.problems import Problem, ProblemKind
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.images.spacing import check_spacing_is_known, without_spacing
+from cloudseg.data.sources.acceptance import accepted, is_known_bad, stopping_problems
+from cloudseg.data.sources.source import Source, open_source
+from cloudseg.data.sources.unused_settings import name_unused_data_settings
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
 from cloudseg.data.stores.objects import with_objects, without_objects
@@ -28,7 +29,6 @@ from cloudseg.data.stores.records import Record, moments
 from cloudseg.data.stores.scenes import SceneStore, write_scenes
 from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
-from cloudseg.data.unused import name_unused_data_settings
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.system.console import byte_size, duration, say
 from cloudseg.system.digests import digest_of

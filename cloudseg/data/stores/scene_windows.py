@@ -9,8 +9,8 @@ import numpy as np
 
 from cloudseg.config.scene_settings import WITH_TILES
 from cloudseg.config.schema import TilesConfig
-from cloudseg.data.blank import CELL
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.images.blank import CELL
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.scenes import Cell, SceneStore
 from cloudseg.data.stores.store import Store

@@ -13,11 +13,11 @@ from typing import IO
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.blank import CELL, blank_cells, by_cell
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.problems import Problem, ProblemKind
+from cloudseg.data.images.blank import CELL, blank_cells, by_cell
 from cloudseg.data.images.blocks import Blocks
-from cloudseg.data.problems import Problem, ProblemKind
-from cloudseg.data.source import Source
+from cloudseg.data.sources.source import Source
 from cloudseg.data.stores import disk
 from cloudseg.data.stores.records import Record, moments, pack_bits, planes_for, record_bytes
 from cloudseg.geometry.bands import BAND_PIXELS, Rows

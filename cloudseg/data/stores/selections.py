@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.records import Record
 from cloudseg.geometry import tiles
 from cloudseg.geometry.resize import Size

@@ -7,12 +7,12 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import CacheConfig, Config
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.finding.layout import Layout, discover
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.layout import Layout, discover
-from cloudseg.data.recorded import recorded_source
-from cloudseg.data.related.traces import Traces, traces_of
-from cloudseg.data.source import Source, open_source
+from cloudseg.data.groups.traces import Traces, traces_of
+from cloudseg.data.sources.recorded import recorded_source
+from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.scenes import SceneStore

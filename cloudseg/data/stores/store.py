@@ -11,10 +11,10 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import SlicesConfig
 from cloudseg.config.target import Target
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.images.arrays import ImageArray
 from cloudseg.data.labels.arrays import MaskArray
-from cloudseg.data.source import Source
+from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.records import Record, moments, pack_bits, unpack_bits
 from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, Windows, sliding_windows
 from cloudseg.data.stores.slices import SliceStacks

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cloudseg.data.catalog import MAX_CLASSES
-from cloudseg.data.volumes.scan import loaded
-from cloudseg.data.volumes.stored import StoredVolume
+from cloudseg.data.cases.catalog import MAX_CLASSES
+from cloudseg.data.formats.volumes.scan import loaded
+from cloudseg.data.formats.volumes.stored import StoredVolume
 from cloudseg.geometry.grid import show_shape
 from cloudseg.system.errors import CloudsegError
 

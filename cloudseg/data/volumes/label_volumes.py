@@ -9,16 +9,17 @@ from importlib import import_module
 from pathlib import Path
 
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data import locate
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.packed import pack, united
+from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files import locate
+from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.patterns import is_within
+from cloudseg.data.files.split_names import TEST
 from cloudseg.data.finding.search import Search
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.volumes.scan import TIFF_SUFFIXES, Scan, open_file
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
-from cloudseg.data.packed import pack, united
-from cloudseg.data.patterns import is_within
-from cloudseg.data.problems import ProblemKind, Problems
-from cloudseg.data.split_names import TEST
 from cloudseg.data.volumes.label_grids import on_the_grid_of
 from cloudseg.data.volumes.label_values import Description, meanings
 from cloudseg.data.volumes.pairing import (
@@ -32,7 +33,6 @@ from cloudseg.data.volumes.pairing import (
     pair,
     scans_of,
 )
-from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, open_file
 from cloudseg.data.volumes.unlabelled import is_a_stack, volumes_among
 from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.geometry.solids import edges_of_values
@@ -116,7 +116,7 @@ class LabelVolumes(LabelFormat):
         return LabelVolumes(self._search, [*self._images, *images], [*self._labels, *labels])
 
     def _pages_are_slices(self) -> bool:
-        stacks = import_module("cloudseg.data.volumes.tiff_stacks")
+        stacks = import_module("cloudseg.data.formats.volumes.tiff_stacks")
         images = []
         for case in self.cases[:_LOOKED_AT]:
             part = next(iter(case.images.values())).part

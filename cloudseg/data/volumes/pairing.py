@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cloudseg.data.files.listing import natural, with_ids
+from cloudseg.data.files.patterns import shared_start
+from cloudseg.data.files.split_names import TRAIN, split_of_folders, split_of_name, words_of
 from cloudseg.data.finding.inventory import File
 from cloudseg.data.finding.roles import OUTPUT, is_named_as_a_label, is_role_word, says
-from cloudseg.data.listing import natural, with_ids
-from cloudseg.data.patterns import shared_start
-from cloudseg.data.split_names import TRAIN, split_of_folders, split_of_name, words_of
-from cloudseg.data.volumes.scan import VOLUME_SUFFIXES, Part, Scan, without_suffix
-from cloudseg.data.volumes.series import series_among
+from cloudseg.data.formats.volumes.scan import VOLUME_SUFFIXES, Part, Scan, without_suffix
+from cloudseg.data.formats.volumes.series import series_among
 from cloudseg.system.errors import CloudsegError
 
 Words = tuple[str, ...]

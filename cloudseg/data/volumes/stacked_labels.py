@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.packed import EMPTY_RLE, pack, united, unpack
+from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.volumes.scan import Scan
+from cloudseg.data.formats.volumes.series import series_among
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
-from cloudseg.data.packed import EMPTY_RLE, pack, united, unpack
-from cloudseg.data.problems import ProblemKind, Problems
-from cloudseg.data.volumes.scan import Scan
-from cloudseg.data.volumes.series import series_among
 from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, Turn

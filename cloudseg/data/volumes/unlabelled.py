@@ -8,12 +8,12 @@ from importlib import import_module
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.files.listing import NoImages
+from cloudseg.data.files.patterns import is_within
 from cloudseg.data.finding.inventory import File, files_at
-from cloudseg.data.listing import NoImages
-from cloudseg.data.patterns import is_within
+from cloudseg.data.formats.volumes.scan import TIFF_SUFFIXES, Scan
+from cloudseg.data.formats.volumes.series import is_dicom
 from cloudseg.data.volumes.pairing import Found, as_series, as_volumes, by_modality, is_volume_file, scans_of
-from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan
-from cloudseg.data.volumes.series import is_dicom
 from cloudseg.system.errors import CloudsegError, some
 
 
@@ -21,7 +21,7 @@ def is_a_stack(path: Path) -> bool:
     """Whether it is a TIFF file of several pages."""
     if path.suffix.lower() in TIFF_SUFFIXES:
         with suppress(CloudsegError):
-            return bool(import_module("cloudseg.data.volumes.tiff_stacks").pages_of(path).depth > 1)
+            return bool(import_module("cloudseg.data.formats.volumes.tiff_stacks").pages_of(path).depth > 1)
     return False
 
 

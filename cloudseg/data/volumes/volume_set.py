@@ -11,11 +11,11 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.overrides import spelt
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.formats.volumes.scan import Scan, sample_of
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
-from cloudseg.data.volumes.scan import Scan, sample_of
 from cloudseg.data.volumes.windows import choose_windows
 from cloudseg.geometry.grid import Grid, thick_axis
 from cloudseg.geometry.solids import Solid

@@ -6,7 +6,7 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.formats.reading import Range
-from cloudseg.data.volumes.scan import Scan, sample_of
+from cloudseg.data.formats.volumes.scan import Scan, sample_of
 from cloudseg.geometry.solids import Solid
 from cloudseg.system.errors import CloudsegError, blaming_the_image
 

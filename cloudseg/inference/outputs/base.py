@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.stored import upright
-from cloudseg.data.listing import stem
 from cloudseg.geometry.objects import confidences_of
 from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.resize import Size

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.data.listing import natural
+from cloudseg.data.files.listing import natural
 from cloudseg.geometry import coco, polygons, rle
 from cloudseg.geometry.outlines import Patch, along_edges
 from cloudseg.geometry.resize import Size

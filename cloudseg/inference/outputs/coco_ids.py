@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cloudseg.data.files.split_names import split_of_folders, split_of_name
 from cloudseg.data.formats.rle_tables import composed
-from cloudseg.data.split_names import split_of_folders, split_of_name
 from cloudseg.runs.outputs import not_ours
 from cloudseg.system.errors import CloudsegError, some
 

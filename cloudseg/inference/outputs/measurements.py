@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.data.spacing import SpacingColumn, spacing_for
+from cloudseg.data.images.spacing import SpacingColumn, spacing_for
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.spacing import METRES, rounded, show_length, split_unit
 from cloudseg.inference.bands import Bands

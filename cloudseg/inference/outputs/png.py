@@ -11,8 +11,8 @@ from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, Value, parse_v
 from cloudseg.config.target import Target
 from cloudseg.data.formats.images import encode_image, encode_mask
 from cloudseg.data.formats.maps import is_georeferenced
+from cloudseg.data.formats.overlays import Colour, fitted, overlay, with_legend
 from cloudseg.data.labels.masks.legend import GROUND, LEGEND
-from cloudseg.data.pictures import Colour, fitted, overlay, with_legend
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.outputs.base import MaskWriter, Subject

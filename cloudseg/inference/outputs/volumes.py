@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, is_number
+from cloudseg.data.cases.packed import pack
 from cloudseg.data.formats.images import encode_image
-from cloudseg.data.packed import pack
-from cloudseg.data.pictures import overlay, with_legend
-from cloudseg.data.planes import Planes
-from cloudseg.data.volumes import nifti
-from cloudseg.data.volumes.scan import TIFF_SUFFIXES, Scan, suffix_of
-from cloudseg.data.volumes.series import is_dicom
+from cloudseg.data.formats.overlays import overlay, with_legend
+from cloudseg.data.formats.volumes import nifti
+from cloudseg.data.formats.volumes.scan import TIFF_SUFFIXES, Scan, suffix_of
+from cloudseg.data.formats.volumes.series import is_dicom
+from cloudseg.data.inspection.planes import Planes
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Solid, blocks
@@ -55,7 +55,7 @@ class LabelWriter:
         path = self.file(scan)
         with replacing(path) as file:
             if path.suffix.lower() in TIFF_SUFFIXES:
-                import_module("cloudseg.data.volumes.tiff_stacks").write(file, values, scan.stored[0])
+                import_module("cloudseg.data.formats.volumes.tiff_stacks").write(file, values, scan.stored[0])
             else:
                 nifti.write(file, values, scan.stored[0], path.suffix.lower() == ".gz")
 

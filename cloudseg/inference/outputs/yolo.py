@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from cloudseg.data.listing import natural
+from cloudseg.data.files.listing import natural
 from cloudseg.geometry.outlines import through_pixels
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data.catalog import Catalog
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.formats.reading import Reading
 from cloudseg.scoring.counts import Arrays, dice_points
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.schema import CacheConfig, Config
-from cloudseg.data.catalog import Catalog
-from cloudseg.data.entry import Entry
-from cloudseg.data.layout import discover
-from cloudseg.data.recorded import recorded_source
-from cloudseg.data.related.keys import FILE, key_of_kind
-from cloudseg.data.related.traces import Traces, traces_of
-from cloudseg.data.related.views import view_of
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.entry import Entry
+from cloudseg.data.finding.layout import discover
+from cloudseg.data.groups.keys import FILE, key_of_kind
+from cloudseg.data.groups.traces import Traces, traces_of
+from cloudseg.data.groups.views import view_of
+from cloudseg.data.sources.recorded import recorded_source
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import reading
 

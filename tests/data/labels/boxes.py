@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.cases.packed import pack
+from cloudseg.data.cases.problems import ProblemKind, Problems
 from cloudseg.data.formats.tables import read_list
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels
-from cloudseg.data.packed import pack
-from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 
 

@@ -15,8 +15,8 @@ from skimage.draw import polygon2mask
 
 import cloudseg
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.finding.layout import discover
 from cloudseg.data.labels.formats import ANNOTATIONS
-from cloudseg.data.layout import discover
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.helpers import box, noise, save
 

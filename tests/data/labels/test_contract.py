@@ -12,9 +12,9 @@ import cloudseg
 from cloudseg import Annotation, CloudsegError, Reader
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.target import TASKS
+from cloudseg.data.finding.layout import discover
 from cloudseg.data.labels.formats import FORMATS
-from cloudseg.data.layout import discover
-from cloudseg.data.source import open_source
+from cloudseg.data.sources.source import open_source
 from cloudseg.system.errors import CloudsegWarning
 from tests.data.labels.boxes import Boxes
 from tests.helpers import PROJECT, TINY, box, noise, save, slow_encode

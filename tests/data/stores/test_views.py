@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cloudseg import CloudsegError, Loader, Store, prepare
-from cloudseg.data.folds import make_folds
+from cloudseg.data.groups.folds import make_folds
 from cloudseg.geometry.tiles import starts
 from tests.helpers import box, noise, save
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data.file_hashes import FileHashes
+from cloudseg.data.cases.packed import pack, united
+from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.images.base import ImageSet
@@ -21,8 +23,6 @@ from cloudseg.data.labels.annotations.documents import expecting
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape, objects_of, visible_parts
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.packed import pack, united
-from cloudseg.data.problems import ProblemKind, Problems
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, Size, show_size
 from cloudseg.system.errors import Advice, CloudsegError, blaming_the_image, counted, some

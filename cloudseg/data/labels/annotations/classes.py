@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data.catalog import check_class_count
+from cloudseg.data.cases.catalog import check_class_count
+from cloudseg.data.files.listing import natural
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, composed
-from cloudseg.data.listing import natural
 from cloudseg.system.errors import CloudsegError, some
 
 _SPECIAL = {"_background_": BACKGROUND, "__background__": BACKGROUND, "__ignore__": IGNORE, "ignore*": IGNORE}

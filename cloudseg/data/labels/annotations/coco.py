@@ -5,11 +5,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from cloudseg.data.files.listing import natural
 from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
 from cloudseg.data.labels.annotations.documents import expecting, parse_json, read_json, size_from
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
-from cloudseg.data.listing import natural
 from cloudseg.geometry import coco, polygons
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, blaming_the_image

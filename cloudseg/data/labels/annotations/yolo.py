@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.data import locate
+from cloudseg.data.cases.problems import Problems
+from cloudseg.data.files import locate
+from cloudseg.data.files.split_names import split_of_name
 from cloudseg.data.formats.tables import read_list, read_text
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.annotations.base import AnnotationFiles, BoxesAlone, Document, Sheet
 from cloudseg.data.labels.annotations.documents import read_yaml
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.data.labels.base import Labels, Unlisted
-from cloudseg.data.problems import Problems
-from cloudseg.data.split_names import split_of_name
 from cloudseg.geometry import polygons
 from cloudseg.system.errors import CloudsegError
 

@@ -24,7 +24,7 @@ from cloudseg.config.mask_values import (
     show_value,
     values_setting,
 )
-from cloudseg.data.catalog import MAX_CLASSES
+from cloudseg.data.cases.catalog import MAX_CLASSES
 from cloudseg.data.labels.masks.meaning import Meaning, Question
 from cloudseg.data.labels.masks.survey import Survey
 from cloudseg.system.errors import CloudsegError, some

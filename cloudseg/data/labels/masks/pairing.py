@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data import locate
+from cloudseg.data.cases.problems import Problem, ProblemKind
+from cloudseg.data.files import locate
+from cloudseg.data.files.listing import Finder, list_images, listed_paths, stem
+from cloudseg.data.files.patterns import shared_start
 from cloudseg.data.labels.pairs import LabelFile, Pairs
-from cloudseg.data.listing import Finder, list_images, listed_paths, stem
-from cloudseg.data.patterns import shared_start
-from cloudseg.data.problems import Problem, ProblemKind
 from cloudseg.system.errors import CloudsegError, counted
 
 MASK_WORDS = "masks?|seg|segmentation|labels?|gt|anno|annot|annotation"

@@ -1,0 +1,1 @@
+"""Which cases are related, and dealing them into folds that keep relatives together."""

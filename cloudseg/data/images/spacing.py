@@ -1,0 +1,102 @@
+"""Each image's pixel spacing: from the table that `data.spacing` points to, or else from the image's own header."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.files.image_tables import ID_COLUMNS
+from cloudseg.data.files.listing import stem
+from cloudseg.data.formats.reading import Reading
+from cloudseg.data.formats.rle_tables import composed
+from cloudseg.data.formats.stored import Header
+from cloudseg.data.formats.tables import Table, plain
+from cloudseg.geometry.spacing import Spacing, spacing_of
+from cloudseg.system.digests import stamp_of
+from cloudseg.system.errors import CloudsegError, counted, refuse, some
+
+_LEVELS = 3
+"""Tables are looked for in an image's own folder, and in the two above it."""
+
+
+class SpacingColumn(NamedTuple):
+    """Where in a table the spacings are, as the settings say."""
+
+    name: str
+    unit: str
+    id_column: str | None
+
+    @staticmethod
+    def of(data: DataConfig) -> "SpacingColumn | None":
+        name, _, unit = (data.spacing or "").rpartition(":")
+        return SpacingColumn(name, unit, data.id_column) if data.spacing else None
+
+
+def spacing_for(path: Path | None, header: Header, reading: Reading, column: SpacingColumn | None) -> Spacing | None:
+    """The result is for the image the way up that `reading` has it."""
+    if path and column and (spacing := listed_spacing(path, column)):
+        return spacing
+    is_on_its_side = reading.upright and header.orientation > 4
+    return header.spacing[::-1] if header.spacing and is_on_its_side else header.spacing
+
+
+def listed_spacing(path: Path, column: SpacingColumn) -> Spacing | None:
+    name = stem(composed(path.name)).casefold()
+    found = (_spacings_in(table, stamp_of(table), column).get(name) for table in _tables_near(path.absolute().parent))
+    return next(filter(None, found), None)
+
+
+def _tables_near(folder: Path) -> list[Path]:
+    """The nearest come first, and among those one whose name is in the folder's, as test.csv is for test_images."""
+    places = [folder, *folder.parents][:_LEVELS]
+    way = "/".join(place.name for place in places[:-1]).casefold()
+    return [
+        table
+        for place in places
+        for table in sorted(_tables_in(place, stamp_of(place)), key=lambda each: each.stem.casefold() not in way)
+    ]
+
+
+@lru_cache(maxsize=64)
+def _tables_in(folder: Path, stamp: object) -> list[Path]:
+    return sorted(path for path in folder.glob("*.[cCtT][sS][vV]") if path.is_file() and path.name[0] != ".")
+
+
+@lru_cache(maxsize=64)
+def _spacings_in(path: Path, stamp: object, column: SpacingColumn) -> dict[str, Spacing]:
+    """By each image's name, without its folder and suffix. A table without the column gives none."""
+    ids = [plain(column.id_column), *ID_COLUMNS] if column.id_column else ID_COLUMNS
+    try:
+        table = Table.open(path, lambda header: plain(column.name) in header and set(header) & set(ids), "")
+    except CloudsegError:
+        return {}
+    id_at, spacing_at = table.first_column(ids), table.column(column.name)
+    found = dict[str, Spacing]()
+    problems = list[str]()
+    for line, cells in table.rows(problems):
+        name = stem(composed(cells[id_at]).replace("\\", "/").rpartition("/")[2]).casefold()
+        number = cells[spacing_at].replace(",", ".")
+        spacing = spacing_of(number, number, column.unit)
+        if number and (not spacing or found.setdefault(name, spacing) != spacing):
+            problems.append(f"{path.name}, line {line} ({name}): it needs one {column.name} above 0; got {number!r}")
+    refuse(problems, path, "Mend them, or remove data.spacing.")
+    return found
+
+
+def without_spacing(catalog: Catalog) -> list[str]:
+    return [entry.id for entry in catalog.entries if not entry.spacing]
+
+
+def check_spacing_is_known(catalog: Catalog, place: object) -> None:
+    if (unknown := without_spacing(catalog)) and catalog.has_volumes:
+        raise CloudsegError(
+            f"resize is a spacing, and that of {counted(len(unknown), 'volume')} in {place} is not known "
+            f"({some(unknown, 3)}). Set it with data.voxel_size=3x1.5x1.5mm, or give resize as a scale, such as 0.5x."
+        )
+    if unknown:
+        raise CloudsegError(
+            f"resize is a pixel spacing, and that of {counted(len(unknown), 'image')} in {place} is not known "
+            f"({some(unknown, 3)}). Name a table's column and its unit with data.spacing=COLUMN:um, or give resize as "
+            "HxW or as a scale, such as 0.5x."
+        )
