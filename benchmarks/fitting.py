@@ -15,7 +15,6 @@ from cloudseg.geometry.resize import METHODS
 from cloudseg.scoring import rule
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import LEVELS, MULTILABEL
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.system.console import table

@@ -13,9 +13,10 @@ import cloudseg
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
-from cloudseg.geometry.objects import Objects, draw_cores, grow
+from cloudseg.geometry.objects import Objects
 from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Output
+from cloudseg.tasks.instances.cores import draw_cores, grow
 from tests.data.drawn import INDICES, draw
 from tests.helpers import TINY, box, rows_of, same_weights, save, slow_decode, slow_encode
 from tests.scoring.by_hand import of_objects, pooled_iou, sets_in

@@ -52,7 +52,7 @@ def _usual_legend(own: Catalog, data: DataConfig) -> dict[str, str]:
     """For labels that have no values: what `data.classes` would mean by each index."""
     if len(data.classes or ()) < 2:
         return {}
-    names = own.classes if own.target.exclusive else dict.fromkeys([BACKGROUND, *own.classes])
+    names = own.classes if own.target.task.exclusive else dict.fromkeys([BACKGROUND, *own.classes])
     return {str(index): name for index, name in enumerate(names)}
 
 

@@ -4,6 +4,7 @@ Fold k's labels come from the teacher's model for fold k, under a rule that was 
 its folds would be better labels, but four of those five models have learned the labels that the student holds out.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from cloudseg.data.cases.packed import pack
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Size
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.run import Run
@@ -35,8 +37,8 @@ _SMOOTH = 0.01
 
 
 def check_teacher(teacher: Run, catalog: Catalog) -> None:
-    ours, theirs = (f"{each.target.task} with {some(each.classes)}" for each in (catalog, teacher.catalog))
-    if not teacher.catalog.target.has_task_of(catalog.target) or teacher.catalog.classes != catalog.classes:
+    ours, theirs = (f"{each.target.task.name} with {some(each.classes)}" for each in (catalog, teacher.catalog))
+    if teacher.catalog.target.task != catalog.target.task or teacher.catalog.classes != catalog.classes:
         raise CloudsegError(f"data.pseudo: {teacher.path} is for {theirs}, and this data is {ours}. Name another run.")
     for path in teacher.folder.code_digests.keys() & {teacher.config.model.arch, teacher.config.downsample}:
         if code_digest(path) != teacher.folder.code_digests[path]:
@@ -84,7 +86,7 @@ def pseudo_labels(config: Config, teacher: Run, fold: Fold, test: Store, own: Ca
             index, predictions = item
             entry = test.catalog.entries[index]
             # The least size of an object was fitted in pixels, at the scoring size.
-            size = None if own.target.separates_objects else test.sizes[index]
+            size = None if own.target.task.learns_objects else test.sizes[index]
             evidence = segmenter.blend.evidence(predictions, entry.size, size)
             counted = test.catalog.counted(index, evidence.maps.shape[1:])
             if counted is not None:
@@ -104,13 +106,12 @@ def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: 
     masks = rule.masks(evidence)
     probabilities = evidence.allowed_maps[: len(masks)] / np.float32(255)
     sureness = confidence(probabilities, masks)
-    if soft:  # A class that the rule drops is absent. The others keep their probabilities.
-        drawn = 1 if own.target.exclusive else masks.any(axis=(1, 2), keepdims=True)
-        masks = dithered(probabilities * drawn, own.target.exclusive)
+    if soft:
+        masks = own.target.task.soft_labels(probabilities, masks, even_noise(masks.shape[1:]))
     rles = {label: pack(rle.encode(mask, own.order)) for label, mask in enumerate(masks) if mask.any()}
     objects = {
         label: [pack(edges) for number, edges in rle.encode_labels(numbers, own.order).items() if number]
-        for label, numbers in enumerate(rule.objects(evidence) if own.target.separates_objects else ())
+        for label, numbers in enumerate(rule.objects(evidence) if own.target.task.learns_objects else ())
         if label in rles
     }
     return sureness, replace(entry, label_size=masks.shape[1:], rles=rles, objects=objects, labelled=True)
@@ -123,15 +124,11 @@ def confidence(probabilities: np.ndarray, masks: np.ndarray) -> float:
     return float(np.mean((2 * overlap + agreed) / (expected + drawn + agreed)))
 
 
-def dithered(probabilities: np.ndarray, exclusive: bool) -> np.ndarray:
-    """(classes, H, W) booleans whose density is the probability, as in a halftone.
+def even_noise(size: Size) -> np.ndarray:
+    """Values from 0 to 1 that are even at every scale: the R2 sequence, along the rows of each slice in turn.
 
-    Stores hold masks as bits, so this is how they carry a soft label. Cross-entropy and Dice sum over pixels, so they
-    come out as they would for the probabilities themselves. With `exclusive`, a pixel gets one class at most.
+    Stores hold masks as bits, so a soft label is a halftone: true where the probability is over this noise.
+    Cross-entropy and Dice sum over pixels, so they come out as they would for the probabilities themselves.
     """
-    rows, columns = np.ogrid[: probabilities.shape[1], : probabilities.shape[2]]
-    levels = (0.5 + 0.7548776662 * columns + 0.5698402910 * rows) % 1  # The R2 sequence, which is even at every scale.
-    if not exclusive:
-        return np.asarray(probabilities > levels)
-    reached = probabilities.cumsum(axis=0) > levels * probabilities.sum(axis=0)
-    return np.diff(reached, axis=0, prepend=False)
+    rows, columns = np.ogrid[: math.prod(size[:-1]), : size[-1]]
+    return np.reshape((0.5 + 0.7548776662 * columns + 0.5698402910 * rows) % 1, size)

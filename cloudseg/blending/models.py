@@ -39,7 +39,7 @@ def mean_of_models(models: Sequence[SavedModel]) -> SavedModel:
                 f"Cannot blend {first.members[0].path} and {other.members[0].path}: their classes differ "
                 f"({some(first.classes)} and {some(other.classes)}). Load them one at a time."
             )
-        if not other.target.has_task_of(first.target):
+        if other.target.task != first.target.task:
             raise CloudsegError(
                 f"Cannot blend {first.members[0].path} and {other.members[0].path}: their tasks differ "
                 f"({first.config.task} and {other.config.task}). Load them one at a time."
@@ -49,6 +49,6 @@ def mean_of_models(models: Sequence[SavedModel]) -> SavedModel:
         "one, give runs with the same data and folds, or pack such runs together."
     )
     if len({model.rule.family.name for model in models}) > 1:
-        warn("These models differ in rule.relative. Only the rules of the first one's kind are averaged.")
+        warn("These models differ in the steps of their rules. Only the rules of the first one's kind are averaged.")
     members = [member for model in models for member in model.members]
     return replace(first, members=members, rule=Rule.mean_of([model.rule for model in models]))

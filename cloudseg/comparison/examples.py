@@ -59,7 +59,7 @@ def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
         best=list(map(example, best)),
         worst=list(map(example, worst)),
         patch=_patch(store),
-        confusion=_confusion(ensemble).tolist() if store.target.exclusive else None,
+        confusion=_confusion(ensemble).tolist() if store.target.task.exclusive else None,
     )
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 from cloudseg.config.keys import Form, Section, key
 from cloudseg.config.mask_values import ignored_from, values_from
-from cloudseg.config.target import TASKS, Target
+from cloudseg.config.target import Target
 from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
 from cloudseg.geometry.resize import Size, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
 from cloudseg.geometry.spacing import METRES, unit_named, voxel_from
 from cloudseg.system.errors import CloudsegError
+from cloudseg.tasks import TASKS
 
 LABEL_FORMATS = ("rle", "masks", "coco", "yolo", "labelme", "via", "cvat", "geojson", "imagescope")
 ALL_SPLITS = "*"
@@ -128,8 +129,6 @@ class DataConfig(Section):
         self.window = self.window if self.window is None or str(self.window) == "each" else window_from(self.window)
         self.rename = None if self.rename is None else names_from(self.rename)
         self.extra = folders_from(self.extra) if self.extra else None
-        if self.pseudo and self.pseudo_labels == "soft" and self.target.separates_objects:
-            raise CloudsegError("task=instances needs whole objects as labels. Add data.pseudo_labels=confident.")
         if self.bands is not None:
             self.bands = bands_from(self.bands)
         if self.spacing and not _is_a_column_with_a_unit(self.spacing):

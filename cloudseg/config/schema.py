@@ -10,12 +10,13 @@ from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import Form, Section, key, section_from, settings
-from cloudseg.config.target import TASKS
+from cloudseg.config.limits import enforce
 from cloudseg.config.value_forms import axes_from
 from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size
 from cloudseg.system.errors import Advice, CloudsegError, unknown
 from cloudseg.system.plugins import is_import_path
+from cloudseg.tasks import TASKS
 
 _MOST_MINUTES = 1_000_000
 _STRETCH_RATE = 0.3
@@ -293,13 +294,7 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        kinds = [name for name in ("relative", "parts", "one_object") if getattr(self.rule, name)]
-        if kinds and not self.data.target.independent_classes:
-            raise CloudsegError(
-                f"rule.{kinds[0]} is for task=multilabel, and this is task={self.task}. Set it to false."
-            )
-        if len(kinds) > 1:
-            raise CloudsegError(f"rule.{kinds[0]} and rule.{kinds[1]} do not go together. Set one of them to false.")
+        enforce(self.data.target.task.limits, self)
         if self.backbone.stored and self.tiles.mode == "random":
             raise CloudsegError(
                 "backbone.stored needs the same inputs in every epoch, and tiles=random draws new ones. "

@@ -23,7 +23,7 @@ def check_volume_settings(config: Config, has_volumes: bool) -> None:
             warn(f"{'data.voxel_size' if data.voxel_size else 'slices'} has no effect on images. {AS_VOLUMES}")
         return
     faults = {
-        f"task={config.task}": data.target.separates_objects and "Use task=multilabel or multiclass",
+        f"task={config.task}": data.target.task.learns_objects and "Use task=multilabel or multiclass",
         "data.frames": data.frames > 1 and "slices.neighbours sets how many slices are stacked",
         "data.pseudo": data.pseudo and "Predict the volumes as NIfTI, and add them with data.extra",
         "data.submission_size": data.scoring_size and "They are scored on their own grids",

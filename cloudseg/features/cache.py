@@ -107,7 +107,7 @@ class FeatureCache:
 
         contents = FeatureShapes(len(self.items), [layout], torch.float16)
         catalog = self.images.catalog
-        cores = [catalog.objects_digest] if catalog.target.separates_objects else []
+        cores = [catalog.objects_digest] if catalog.target.task.learns_objects else []
         # The catalog's hash does not show a mask of ignored pixels that is empty throughout.
         empty = ["ignored"] if catalog.target.ignores and not any(entry.ignored for entry in catalog.entries) else []
         return self._opened("masks", self._folder("masks", [catalog.digest, size, *cores, *empty]), contents, batches)

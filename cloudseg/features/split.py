@@ -143,7 +143,7 @@ class Rest(Network):
 
     def __init__(self, whole: Network, body: nn.Module, shape: tuple[int, ...], stand_ins: list[StandIn]) -> None:
         super().__init__(body, whole.classes, **whole.normalisation, multiple=1, custom=whole.custom)
-        self.exclusive = whole.exclusive
+        self.task = whole.task
         self.shape = shape
         self.stand_ins = stand_ins
         self.widths = [slot.layout.values for each in stand_ins for slot in each.slots if slot.stored]

@@ -1,4 +1,4 @@
-"""Single objects: their cores, which keep touching ones apart, and the watershed that grows cores back into objects."""
+"""Single objects, and the connected parts of masks."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,9 +8,6 @@ import numpy as np
 
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import Window
-
-_RIM_SHARE = 0.3
-_WIDEST_RIM = 4
 
 
 class Objects(NamedTuple):
@@ -83,33 +80,6 @@ def confidences_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     inside = labels > 0
     sums = np.bincount(labels[inside], probabilities[inside], minlength=1)
     return np.asarray((sums / np.maximum(np.bincount(labels[inside], minlength=1), 1) / 255).round(6))
-
-
-def draw_cores(objects: Objects, out: np.ndarray) -> None:
-    """Set each object, less its rim, to 1 in an (H, W) mask. The rim is 1 to 4 pixels wide, by the object's size."""
-    for pixels in objects.each:
-        rows, columns = np.divmod(pixels, out.shape[1])
-        # The image's own border is no rim, so the box has a margin only inside the image.
-        top, left = max(rows.min() - 1, 0), max(columns.min() - 1, 0)
-        box = out[top : rows.max() + 2, left : columns.max() + 2]
-        inside = np.zeros_like(box)
-        inside[rows - top, columns - left] = 1
-        depth = cv2.distanceTransform(inside, cv2.DIST_L2, 3)
-        deepest = depth.max()
-        box[(depth > np.clip(_RIM_SHARE * deepest, 1, _WIDEST_RIM)) | (depth == deepest)] = 1
-
-
-def grow(cores: np.ndarray, level: int, mask: np.ndarray) -> np.ndarray:
-    """Number the objects in a mask, by a watershed from where the uint8 map `cores` is over `level`.
-
-    A part of the mask that has no core is one object.
-    """
-    from skimage.segmentation import watershed  # It takes half a second to import.
-
-    seeds = components((cores > level) & mask)
-    labels = watershed(~cores, seeds, mask=mask) if seeds.any() else seeds
-    bare = mask & (labels == 0)
-    return np.where(bare, components(bare) + seeds.max(), labels).astype(np.int32)
 
 
 def numbered(by_class: np.ndarray) -> np.ndarray:

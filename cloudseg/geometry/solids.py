@@ -36,7 +36,7 @@ def edges_of_values(values: np.ndarray) -> dict[Any, np.ndarray]:
     return {value: rle.union(each) for value, each in parts.items()}
 
 
-def filled(edges: np.ndarray, start: int, stop: int) -> np.ndarray:
+def booleans_of(edges: np.ndarray, start: int, stop: int) -> np.ndarray:
     """The booleans of the flattened voxels from `start` to `stop`."""
     first, last = np.searchsorted(edges, [start, stop], "right")
     lengths = np.diff(edges[first:last], prepend=start, append=stop)
@@ -80,7 +80,7 @@ class Solid:
         return rle.area(self.edges)
 
     def mask(self) -> np.ndarray:
-        return filled(self.edges, 0, math.prod(self.grid.shape)).reshape(self.grid.shape)
+        return booleans_of(self.edges, 0, math.prod(self.grid.shape)).reshape(self.grid.shape)
 
     @cached_property
     def runs(self) -> np.ndarray:
@@ -167,7 +167,7 @@ class Solid:
     def _slab(self, first: int, stop: int) -> np.ndarray:
         """Some of its slices as booleans. Those outside the volume are empty."""
         _, rows, columns = self.grid.shape
-        return filled(self.edges, first * rows * columns, stop * rows * columns).reshape(-1, rows, columns)
+        return booleans_of(self.edges, first * rows * columns, stop * rows * columns).reshape(-1, rows, columns)
 
 
 def _corner_codes(voxels: np.ndarray) -> np.ndarray:

@@ -19,15 +19,13 @@ from cloudseg.scoring.rule import Decision, Rule
 from cloudseg.submission.rows import Encoded, encoded
 
 T = TypeVar("T")
-OVERLAP = 128
-"""Touching objects are told apart with so many rows in view above and below a band."""
 
 
 class Numbering:
     """Gives one class's objects their numbers in the whole image, band by band."""
 
-    def __init__(self, by_watershed: bool) -> None:
-        self.by_watershed = by_watershed
+    def __init__(self, may_touch: bool) -> None:
+        self.may_touch = may_touch
         self.count = 0
         self.below: np.ndarray | None = None
         """The numbers in the next band's first row, as the last band saw them."""
@@ -60,7 +58,7 @@ class Numbering:
         if self.below is None or not (both := (row > 0) & (self.below > 0)).any():
             return np.zeros((2, 0), int)
         pairs, shared = np.unique([row[both], self.below[both]], axis=1, return_counts=True)
-        if not self.by_watershed:
+        if not self.may_touch:
             return pairs
         # Two watersheds may differ by a pixel where objects touch, and that must not join them.
         totals = [
@@ -82,8 +80,8 @@ class NumberedBand(NamedTuple):
 
 def numbered_bands(bands: Bands, rule: Rule, target: Target) -> Iterator[NumberedBand]:
     rows, (height, width) = Rows(bands.planes()), bands.size
-    above, below = (OVERLAP, OVERLAP) if target.separates_objects else (0, 1)
-    numberings = [Numbering(target.separates_objects) for _ in target.classes]
+    above, below = rule.family.context, max(rule.family.context, 1)
+    numberings = [Numbering(may_touch=above > 0) for _ in target.classes]
     for band in bands_of(bands.size, max(BAND_PIXELS, 2 * above * width)):
         top, bottom, _ = band.indices(height)
         first = max(top - above, 0)
@@ -106,16 +104,19 @@ class Pieces(Generic[T]):
     area: int = 0
     levels: int = 0
     """The sum of its pixels' uint8 probabilities."""
+    sureness: float = 0
+    """The sum of its pieces' confidences, each times its area."""
 
     @property
     def confidence(self) -> float:
-        return round(self.levels / self.area / 255, 6)
+        return round(self.sureness / self.area, 6)
 
     def take_in(self, other: "Pieces[T]") -> None:
         self.label = other.label
         self.pieces += other.pieces
         self.area += other.area
         self.levels += other.levels
+        self.sureness += other.sureness
 
 
 def whole_objects(
@@ -133,12 +134,14 @@ def whole_objects(
                 continue
             for number, stays in numbering.merged.items():
                 objects[stays].take_in(objects.pop(number))
+            confidences = rule.family.confidences(evidence, label, labels[label]).tolist()
             for patch in patches(labels[label]):
                 height, width = patch.mask.shape
                 levels = evidence.maps[label, patch.top : patch.top + height, patch.left : patch.left + width][
                     patch.mask > 0
                 ]
-                found = Pieces(label, [piece(patch._replace(top=top + patch.top))], len(levels), int(levels.sum()))
+                kept, area = piece(patch._replace(top=top + patch.top)), len(levels)
+                found = Pieces(label, [kept], area, int(levels.sum()), area * confidences[patch.number])
                 objects[int(table[patch.number])].take_in(found)
             going_on = set() if numbering.below is None else set(np.unique(numbering.below).tolist())
             ended += [objects.pop(number) for number in sorted(objects.keys() - going_on)]

@@ -47,6 +47,7 @@ class Measured(NamedTuple):
     pixels: int
     levels: int
     """The sum of its pixels' uint8 probabilities."""
+    confidence: float
     extent: Extent
 
 
@@ -108,15 +109,21 @@ def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, grid: G
 
 def _in_image(model: SavedModel, evidence: Evidence) -> Iterator[tuple[int, Measured]]:
     for label, (name, numbers) in enumerate(zip(model.classes, model.rule.objects(evidence))):
-        for patch in patches(numbers) if name != BACKGROUND else ():
+        if name == BACKGROUND:
+            continue
+        confidences = model.rule.family.confidences(evidence, label, numbers).tolist()
+        for patch in patches(numbers):
             height, width = patch.mask.shape
             levels = evidence.maps[label, patch.top :, patch.left :][:height, :width][patch.mask > 0]
-            yield label, Measured(len(levels), int(levels.sum()), Extent.of(patch))
+            yield label, Measured(len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch))
 
 
 def _in_bands(model: SavedModel, bands: Bands) -> Iterator[tuple[int, Measured]]:
     for ended in whole_objects(bands, model.rule, model.target, Extent.of, skipped=[BACKGROUND]):
-        yield from ((each.label, Measured(each.area, each.levels, Extent.around(each.pieces))) for each in ended)
+        yield from (
+            (each.label, Measured(each.area, each.levels, each.confidence, Extent.around(each.pieces)))
+            for each in ended
+        )
 
 
 def _in_volume(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tuple[int, Measured]]:
@@ -132,4 +139,5 @@ def _in_volume(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tu
         for runs in np.split(order, np.flatnonzero(np.diff(solid.parts[order])) + 1):
             own = ends[:, :, runs]
             extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)))
-            yield label, Measured(int(lengths[runs].sum()), int(levels[runs].sum()), extent)
+            voxels, total = int(lengths[runs].sum()), int(levels[runs].sum())
+            yield label, Measured(voxels, total, total / voxels / 255, extent)

@@ -32,7 +32,7 @@ _PAN_LEAST = 128  # Its pyramid halves the encoder's output three more times.
 def build_for(config: Config, channels: int, target: Target, pretrained: bool) -> Network:
     """A new network with the outputs that a target needs."""
     network = build(config.model, config.backbone, channels, target.outputs, pretrained)
-    network.exclusive = target.exclusive
+    network.task = target.task
     return network
 
 

@@ -1,5 +1,6 @@
 """Losses, in fp32. Each is a mean over images, so splitting a batch over ranks or parts changes nothing."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +24,10 @@ _CERTAIN = 30.0
 """A logit at which a probability is 0 or 1, as far as float32 can tell."""
 
 
+def _pixel_axes(maps: torch.Tensor) -> tuple[int, ...]:
+    return tuple(range(2, maps.ndim))
+
+
 def dice_loss(
     probabilities: torch.Tensor,
     masks: torch.Tensor,
@@ -35,15 +40,15 @@ def dice_loss(
     `smooth` is a share of the image, counted as agreed on both sides. Without it, a false mask costs about the same
     whatever its size, so nothing pushes it towards empty, and the model learns to draw every class everywhere.
     """
-    agreed = 1 + smooth * masks.shape[2] * masks.shape[3]
-    overlap, predicted, true = (each.sum((2, 3)) for each in (probabilities * masks, probabilities, masks))
+    agreed = 1 + smooth * math.prod(masks.shape[2:])
+    overlap, predicted, true = (each.sum(_pixel_axes(each)) for each in (probabilities * masks, probabilities, masks))
     losses = 1 - (2 * overlap + agreed) / (predicted + true + agreed)
     losses = losses * (true > 0) if present_only else losses
     return (losses if weights is None else losses * weights).mean()
 
 
-class SigmoidTerms(nn.Module):
-    """The terms for classes that are each a mask of their own. Every method takes logits and masks."""
+class LossTerms(nn.Module):
+    """The terms under a sigmoid, which a task may override. Every method takes logits and masks."""
 
     weights: torch.Tensor | None
 
@@ -52,15 +57,14 @@ class SigmoidTerms(nn.Module):
         self.config = config
         self.register_buffer("weights", weights)
 
-    @property
-    def by_pixel(self) -> torch.Tensor | None:
-        return None if self.weights is None else self.weights[:, None, None]
+    def by_pixel(self, masks: torch.Tensor) -> torch.Tensor | None:
+        return None if self.weights is None else self.weights.view(-1, *[1] * (masks.ndim - 2))
 
     def probabilities(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
         return logits.sigmoid()
 
     def bce(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        return F.binary_cross_entropy_with_logits(logits, masks, self.by_pixel)
+        return F.binary_cross_entropy_with_logits(logits, masks, self.by_pixel(masks))
 
     def dice(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
         present_only = self.config.dice_on == "present"
@@ -69,7 +73,7 @@ class SigmoidTerms(nn.Module):
     def focal(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
         # The clamp keeps the gradient finite at a perfect prediction when gamma is below 1.
         miss = (logits.sigmoid() - masks).abs().clamp_min(1e-8)
-        losses = F.binary_cross_entropy_with_logits(logits, masks, self.by_pixel, reduction="none")
+        losses = F.binary_cross_entropy_with_logits(logits, masks, self.by_pixel(masks), reduction="none")
         return (miss**self.config.gamma * losses).mean()
 
     def lovasz(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
@@ -77,27 +81,6 @@ class SigmoidTerms(nn.Module):
         pairs = zip(logits.unbind(1), masks.round().unbind(1))
         losses = torch.stack([hinge(scores.contiguous(), mask.contiguous()) for scores, mask in pairs])
         return (losses if self.weights is None else losses * self.weights).mean()
-
-
-class SoftmaxTerms(SigmoidTerms):
-    """The terms for one class a pixel. A pixel without any, such as one that the warp brings in, costs nothing."""
-
-    def probabilities(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        return logits.softmax(1) * masks.sum(1, keepdim=True)
-
-    def bce(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        return F.cross_entropy(logits, masks, self.weights)
-
-    def focal(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        miss = (1 - logits.softmax(1)).clamp_min(1e-8)
-        return F.cross_entropy(logits, masks * miss**self.config.gamma, self.weights)
-
-    def lovasz(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        share, labels = masks.max(1)
-        softmax = LovaszLoss("multiclass", ignore_index=-1)
-        # Image by image, since smp gives no scalar for an image whose pixels are all left out.
-        pairs = zip(logits.split(1), labels.masked_fill(share == 0, -1).split(1))
-        return torch.stack([softmax(scores, each).sum() for scores, each in pairs]).mean()
 
 
 class Criterion(nn.Module):
@@ -113,10 +96,10 @@ class Criterion(nn.Module):
             import_path(config.custom, "loss.custom"), config.custom, **config.args
         )
         weights = torch.tensor(class_weights, dtype=torch.float32) if class_weights else None
-        self.kind = (SoftmaxTerms if target.exclusive else SigmoidTerms)(config, weights)
+        self.by_name = target.task.loss_terms(config, weights)
         names = "bce", "dice", "focal", "lovasz"
         self.terms: list[tuple[float, Term]] = [
-            (getattr(config, name), getattr(self.kind, name)) for name in names if getattr(config, name)
+            (getattr(config, name), getattr(self.by_name, name)) for name in names if getattr(config, name)
         ]
         if callable(self.custom):
             # Other people's losses often call `view`, which channels-last logits would refuse.
@@ -131,12 +114,12 @@ class Criterion(nn.Module):
         if logits.shape[2:] != masks.shape[2:]:  # A coarse head is judged at its own stride.
             masks = averaged_to(masks, logits.shape[2:])
         if len(logits) > len(masks):
-            masks = masks.repeat(len(logits) // len(masks), 1, 1, 1)
+            masks = torch.cat([masks] * (len(logits) // len(masks)))
         if self.ignores:
             logits, masks = _without_ignored(logits, masks[:, :-1], masks[:, -1:])
         losses = [weight * term(logits, masks) for weight, term in self.terms]
         if output.head is not None and self.head_weight:
-            present = (masks.amax((2, 3)) > 0).float()
+            present = (masks.amax(_pixel_axes(masks)) > 0).float()
             losses.append(self.head_weight * F.binary_cross_entropy_with_logits(output.head, present))
         return torch.stack(losses).sum()
 
@@ -163,4 +146,4 @@ def class_weights(config: LossConfig, catalog: Catalog) -> list[float]:
         raise CloudsegError(
             f"loss.class_weights is balanced, or a number for each of {some(catalog.classes, 20)}; got {given}."
         )
-    return [*given, 1.0] if catalog.target.separates_objects else list(given)
+    return [*given, *[1.0] * catalog.target.task.extra_maps]

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
+from cloudseg.tasks import task_named
 
 _HEAD_ATTRIBUTES = ("classification_head", "classify")
 """Where smp's models, and cloudseg's own, keep their classification head."""
@@ -55,8 +56,8 @@ class Network(nn.Module):
         self.multiple = multiple
         self.least = least
         self.custom = custom
-        self.exclusive = False
-        """Whether a pixel has one class, so that a softmax gives its probabilities."""
+        self.task = task_named()
+        """It turns logits into probabilities."""
         self.code: str | None = None
         """The hash of the model's source code, if it is a user's own."""
         self.normalise_with(mean, std)
@@ -76,7 +77,7 @@ class Network(nn.Module):
         return Output(at_size(logits, padded)[..., :height, :width], head)
 
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits.softmax(1) if self.exclusive else logits.sigmoid()
+        return self.task.probabilities(logits)
 
     def fitting(self, size: Size) -> Size:
         """The smallest size, from `size` up, that the body takes."""

@@ -136,7 +136,7 @@ def evaluate_on(
         decision = Decision(model.rule, evidence.within(truth.counted))
         flat = masks_to_show(catalog, row, decision.masks())
         small = card_size(flat.shape[1:] if catalog.has_volumes else catalog.entries[row].size, len(catalog))
-        marks = Marks.of(decision, truth, scorer, evidence.maps)
+        marks = Marks.of(decision, truth, scorer)
         return _Marked(row, marks, [pack(np.cumsum(runs, dtype=np.int64)) for runs in as_runs(flat, small)], small)
 
     if isinstance(images, Blocks):

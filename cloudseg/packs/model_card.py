@@ -54,7 +54,7 @@ def _without_cloudseg(model: SavedModel) -> list[str]:
     ]
     if lacking := beyond_the_program(model):
         return [*lines, f"Making that input needs {lacking}. `cloudseg predict` does that, and applies the rule."]
-    if model.target.separates_objects:
+    if model.target.task.learns_objects:
         lines += ["A last plane has the objects' cores. `cloudseg predict` uses it to part objects that touch.", ""]
     words = (
         "`predict.py` needs only `onnxruntime`, `numpy` and `opencv-python`, and `tifffile` for TIFF files. It holds "

@@ -36,7 +36,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     is_ample = budget.flops > 6 * ENOUGH_STEPS * 8 * 128**2 * 3 * FLOPS[4]
     encoder = "There is time for a larger one" if is_ample else "A small one makes the most steps"
     plan.choose(f"{why}, so a CNN is fine-tuned. {encoder}.", {"backbone": "resnet34" if is_ample else "resnet18"})
-    if _has_rare_masks(data) and not target.exclusive:
+    if _has_rare_masks(data) and not target.task.exclusive:
         reason = "Many crops or images lack a class, and Dice on those would reward predicting nothing."
         plan.choose(reason, {"loss.dice_on": "present"})
     # Where classes have to be told apart, or an object's place matters, more of the scene has to be seen.
@@ -51,7 +51,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
         plan.choose(
             "A class covers few pixels, so a third of each batch is chosen to have a mask.", {"trainer.with_mask": 0.33}
         )
-    depth = 3 if widest < 6 and not target.separates_objects else 4
+    depth = 3 if widest < 6 and not target.task.learns_objects else 4
     if needs_scene or is_ample or min(window) > 160:
         depth = 5
     depth = plan.value("model.args.encoder_depth", depth) if "encoder_depth" in plan.given.model.args else depth
@@ -70,7 +70,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     if width > 2 * WIDTH and data.bands in (1, 3) and plan.given.backbone.pretrained and not is_ample:
         reason = "Wide objects need no new first layer, and leaving it as it is makes steps faster."
         plan.choose(reason, {"backbone.freeze": 1})
-    if data.empty > 0.2 and window == size and not data.are_blocks and is_slim and target.independent_classes:
+    if data.empty > 0.2 and window == size and not data.are_blocks and is_slim and target.task.has_thresholds:
         reason = f"{data.empty:.0%} of the images have no mask, so a classifier learns to tell which."
         plan.choose(reason, {"model.head": True})
 
@@ -119,7 +119,7 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
         )
         plan.choose(f"{reason} pixels wide.", {"resize": show_length(spacing)})
         return data.spacing / spacing, False
-    if scale > 0.75 or (target.separates_objects and affordable > 0.75 and not data.is_one_size):
+    if scale > 0.75 or (target.task.learns_objects and affordable > 0.75 and not data.is_one_size):
         plan.choose(f"{thin}, so images keep their size.", {"resize": "native"})
         return 1, data.is_one_size
     size = scaled(data.size, scale, 16)

@@ -141,7 +141,7 @@ def _why_fine_tune(
         "Images of one pixel spacing differ in size": data.spacing and not plan.is_typed("resize"),
         "These are not colour photos": not data.is_colour or given.data.frames > 1,
         "The images are too small for a transformer's patches": side_of(data.size) < 160,
-        "Objects that touch need fine edges": target.separates_objects,
+        "Objects that touch need fine edges": target.task.learns_objects,
         "The objects are too thin for a transformer's patches": encoding.width(data) < least_width,
         "A transformer would take too long over these images": not frozen.fits(encoding, budget),
     }
@@ -150,7 +150,7 @@ def _why_fine_tune(
 
 def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
     rule = plan.given.rule
-    if target.exclusive:
+    if target.task.exclusive:
         settings = {"loss": "lovasz", "loss.class_weights": "balanced"}
         plan.choose("Each class counts alike in the score, however rare, and so in the loss.", settings)
     elif data.empty < 0.1 and len(data.classes) == 1:
@@ -162,7 +162,7 @@ def _plan_loss_and_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
         "Thresholds are fitted on few images, so they are used only where they clearly gain.", {"rule.caution": 1.5}
     )
     is_blobs = len(data.classes) == 1 and not data.are_blocks and data.width > 0.05 * side_of(data.size)
-    if is_blobs and target.independent_classes and not (rule.relative or rule.one_object or plan.given.data.objects):
+    if is_blobs and target.task.has_thresholds and not (rule.relative or rule.one_object or plan.given.data.objects):
         plan.choose(
             "Objects are large for their images, so holes may be filled and specks dropped.", {"rule.parts": True}
         )

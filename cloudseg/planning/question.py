@@ -27,24 +27,20 @@ def plan_task(plan: Plan, data: Fingerprint, has_sample: bool) -> Target:
     given = plan.given
     has_metric = plan.is_typed("metric") or given.metric != Config().metric
     needs_thresholds = given.rule.relative or given.rule.parts or given.rule.one_object
-    target = given.data.target
-    if plan.is_typed("task") or not target.independent_classes or needs_thresholds:
-        reason = None
+    task, reason = given.task, None
+    if plan.is_typed("task") or task != Config().task or needs_thresholds:
+        pass
     elif given.metric.partition(":")[0] in OBJECT_METRICS:
-        target, reason = Target(separates_objects=True), "The metric counts objects, so they are kept apart."
+        task, reason = "instances", "The metric counts objects, so they are kept apart."
     elif not has_metric and data.touching > 0.2 and data.objects >= 10 and len(data.classes) == 1:
-        target, reason = (
-            Target(separates_objects=True),
-            f"{data.touching:.0%} of the objects touch, so they are kept apart.",
-        )
+        task, reason = "instances", f"{data.touching:.0%} of the objects touch, so they are kept apart."
     elif _suits_one_class_a_pixel(data, given.metric if has_metric else None, has_sample):
-        target, reason = Target(exclusive=True), f"No pixel has two of the {len(data.classes)} classes."
-    else:
-        reason = None
+        task, reason = "multiclass", f"No pixel has two of the {len(data.classes)} classes."
     if reason:
-        plan.choose(reason, {"task": target.task})
-    if not (has_metric or target.independent_classes):
-        plan.choose("That task's usual metric.", {"metric": "iou" if target.exclusive else "object_ap"})
+        plan.choose(reason, {"task": task})
+    target = Target.of(task)
+    if not has_metric and target.task.metric != given.metric:
+        plan.choose("That task's usual metric.", {"metric": target.task.metric})
     return target
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from cloudseg.config.schema import Config
-from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.images.base import ImageSet
 from cloudseg.geometry.grid import Grid, show_shape, thick_axis
@@ -80,7 +79,7 @@ class VolumeFingerprint:
 
 def plan_volume_task(plan: Plan, data: VolumeFingerprint, has_sample: bool) -> None:
     if data.classes > 1 and data.has_one_class_a_voxel and not has_sample:
-        plan.choose(f"No voxel has two of the {data.classes} classes.", {"task": Target(exclusive=True).task})
+        plan.choose(f"No voxel has two of the {data.classes} classes.", {"task": "multiclass"})
     if plan.given.metric in (Config().metric, "volume_dice"):
         plan.choose("Each volume is scored as a whole.", {"metric": "volume_dice"})
 

@@ -94,7 +94,7 @@ def _difference(first: Run, second: Run, purpose: Purpose = COMPARE) -> str | No
     sizes = [show_size(each.config.data.scoring_size) for each in (first, second)]
     if sizes[0] != sizes[1]:
         return f"their scoring sizes differ ({' and '.join(sizes)})"
-    if purpose.needs_one_task and not first.config.data.target.has_task_of(second.config.data.target):
+    if purpose.needs_one_task and first.config.task != second.config.task:
         return f"their tasks differ ({first.config.task} and {second.config.task})"
     objects = {each.contents.objects or each.contents.metric_objects for each in (ours, theirs)}
     if same_data and len(objects - {None}) > 1:

@@ -73,8 +73,8 @@ def _contents(config: Config, catalog: Catalog, added: Contents) -> Contents:
         jpeg_quality=config.cache.quality if config.cache.codec == "jpeg" else None,
         code=code_contents(config),
         reading=digest_of(choices)[:10] if choices else None,
-        objects=objects if catalog.target.separates_objects else None,
-        metric_objects=None if catalog.target.separates_objects else objects,
+        objects=objects if catalog.target.task.learns_objects else None,
+        metric_objects=None if catalog.target.task.learns_objects else objects,
     )
 
 

@@ -43,7 +43,7 @@ class NotValidated:
         """The rule that the run has so far, with a warning if that was never fitted."""
         if not kept.origin:
             path = self.run.path
-            plain = "the likeliest class" if self.run.catalog.target.exclusive else "a threshold of 0.5"
+            plain = self.run.family.plain_words
             warn(
                 f"{path} has no fitted rule, so it uses {plain}, which can cost much of the score. Run the same "
                 f"command with fold=all and {shlex.quote(f'output={path.parent}')}, and then with fold=full again."

@@ -18,7 +18,7 @@ FEWEST = 3
 def vouched_for(fitted: Rule, counts: ThresholdCounts, metric: Metric, caution: float) -> Rule:
     """From the plain rule, each class takes the best threshold if that gains, and then all of `fitted` if that does."""
     classes = np.arange(len(fitted.gates))
-    rule = replace(Rule.plain(len(classes)), family=fitted.family)
+    rule = replace(Rule.plain(len(classes), fitted.family), family=fitted.family)
     if len(counts.rows) < FEWEST:
         return rule
     by_threshold = metric.score(counts.points(metric).sum(axis=0)[:, :, None]).round(12).argmax(axis=1)

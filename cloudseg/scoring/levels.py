@@ -12,7 +12,7 @@ import numpy as np
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import Multilabel, RuleFamily
+from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.metrics import DICE, Areas, Metric, points_of
 from cloudseg.scoring.predictions import HALF, Prediction
@@ -29,7 +29,7 @@ class LevelCounts(NamedTuple):
     @staticmethod
     def can_count(family: RuleFamily, truth: Truth) -> bool:
         is_plain = not truth.objects and truth.core == WHOLE
-        return isinstance(family, Multilabel) and is_plain and truth.masks[0].size <= _MOST_PIXELS
+        return family.only_thresholds and is_plain and truth.masks[0].size <= _MOST_PIXELS
 
     @staticmethod
     def of(prediction: Prediction, truth: Truth) -> "LevelCounts":
@@ -55,7 +55,6 @@ class LevelCounts(NamedTuple):
         return Marks(areas, points_of(metric, areas))
 
     def counts(self, row: int, evidence: Evidence, family: RuleFamily, plain: Marks) -> ThresholdCounts:
-        assert isinstance(family, Multilabel)
         counted = self.pixels[:, 0].sum(1)
         allowed = counted if evidence.allowed is None else self.pixels[:, 0, 0]
         at_least = allowed[..., ::-1].cumsum(2)[..., ::-1]

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.config.target import Drawing
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.solids import Solid, shared
 from cloudseg.scoring.blocks import of_entries
@@ -28,6 +27,19 @@ from cloudseg.scoring.ranking import Ranked
 from cloudseg.scoring.volume_metrics import VolumeMetric
 
 
+class Drawing(Protocol):
+    """What was predicted for one image: masks, or objects with their confidences."""
+
+    def masks(self) -> np.ndarray:
+        """(classes, H, W) booleans."""
+
+    def objects(self) -> np.ndarray:
+        """(classes, H, W) numbers of the objects, with 0 for the background."""
+
+    def confidences(self, label: int, objects: np.ndarray) -> np.ndarray | None:
+        """That of each of a class's objects, by its number. It is None if they have none."""
+
+
 class Marks(NamedTuple):
     """How one image's masks compare with its truth."""
 
@@ -38,8 +50,8 @@ class Marks(NamedTuple):
     """Each class's objects, if the metric ranks them."""
 
     @staticmethod
-    def of(drawing: Drawing, truth: Truth, metric: Metric, maps: Sequence[np.ndarray] | np.ndarray = ()) -> "Marks":
-        """Ignored pixels are left out of the drawing. `maps` are the probabilities, which give objects a confidence."""
+    def of(drawing: Drawing, truth: Truth, metric: Metric) -> "Marks":
+        """Ignored pixels are left out of the drawing."""
         planes = drawing.objects() if truth.objects else drawing.masks()
         planes = planes if truth.counted is None else planes * (truth.counted > 0)
         if truth.solids and isinstance(metric, VolumeMetric):
@@ -47,7 +59,7 @@ class Marks(NamedTuple):
             counts = [(shared(a.edges, b.edges), a.voxels, b.voxels) for a, b in zip(solids, truth.solids)]
             return Marks(Areas(*np.transpose(counts)), metric.points(solids, truth.solids))
         matches = [
-            Matches.of(planes[label], objects, maps[label] if metric.ranks_at and len(maps) else None)
+            Matches.of(planes[label], objects, drawing.confidences(label, planes[label]) if metric.ranks_at else None)
             for label, objects in enumerate(truth.objects or ())
         ]
         return Marks.from_counts(truth.areas(planes > 0), matches, metric)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects, confidences_of, lie_in
+from cloudseg.geometry.objects import Objects, lie_in
 
 
 class Matches(NamedTuple):
@@ -27,14 +27,14 @@ class Matches(NamedTuple):
     """Whether these are the objects that belong to one block of a scene."""
 
     @staticmethod
-    def of(labels: np.ndarray, true: Objects, probabilities: np.ndarray | None = None) -> "Matches":
-        """`labels` holds each pixel's predicted object, and 0 for none. Without probabilities, all are as confident."""
+    def of(labels: np.ndarray, true: Objects, confidences: np.ndarray | None = None) -> "Matches":
+        """`labels` holds each pixel's predicted object, and 0 for none. Without `confidences`, all are equal."""
         areas = np.bincount(labels.ravel())
         areas[0] = 0
         numbers = labels.ravel()[true.pixels]
         pairs, shared = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
         owners, predicted = np.divmod(pairs, len(areas))
-        confidences = np.ones(len(areas)) if probabilities is None else confidences_of(labels, probabilities)
+        confidences = np.ones(len(areas)) if confidences is None else confidences
         matches = Matches(areas, confidences, true.areas, predicted, owners, shared, true.is_scored)
         return matches._of_block(labels, true) if true.core else matches
 

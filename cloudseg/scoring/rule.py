@@ -7,7 +7,7 @@ import numpy as np
 
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.families import MULTILABEL, RuleFamily
+from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.family_choice import family_from
 from cloudseg.scoring.metrics import Areas, Metric, Pooled, points_of, score_of
 from cloudseg.scoring.ranking import Ranked
@@ -27,12 +27,12 @@ class Rule:
     """For each class, the presence score below which its mask is dropped."""
     min_areas: np.ndarray
     """For each class, the share of the image below which its mask is dropped."""
+    family: RuleFamily
     at_least_one: bool = False
     """Whether an image that would have no mask keeps the one that is nearest to its gate."""
-    family: RuleFamily = MULTILABEL
 
     @staticmethod
-    def plain(classes: int, family: RuleFamily = MULTILABEL) -> "Rule":
+    def plain(classes: int, family: RuleFamily) -> "Rule":
         """The family's first candidate, such as a threshold of 0.5, and nothing else."""
         return Rule(np.zeros(classes, int), np.zeros(classes), np.zeros(classes), family=family.without_rule)
 
@@ -117,7 +117,7 @@ class Rule:
 
 
 class Decision(NamedTuple):
-    """A rule, and the evidence for one image that it is applied to. A Target encodes it."""
+    """A rule, and the evidence for one image that it is applied to. It is a `Drawing`."""
 
     rule: Rule
     evidence: Evidence
@@ -128,8 +128,11 @@ class Decision(NamedTuple):
     def objects(self) -> np.ndarray:
         return self.rule.objects(self.evidence)
 
+    def confidences(self, label: int, objects: np.ndarray) -> np.ndarray:
+        return self.rule.family.confidences(self.evidence, label, objects)
 
-def fit(counts: ThresholdCounts, metric: Metric, at_least_one: bool = False, family: RuleFamily = MULTILABEL) -> Rule:
+
+def fit(counts: ThresholdCounts, metric: Metric, family: RuleFamily, at_least_one: bool = False) -> Rule:
     """The rule on the grid that scores best, class by class. With no images, it is the plain rule."""
     classes = counts.true.shape[1]
     points = counts.points(metric)

@@ -61,7 +61,7 @@ def headline(score: float, scores: Scores, size: str, split: str | None) -> str:
 def _of_a_stray_background(summary: Summary, scores: Scores) -> list[str]:
     """Where classes cover nearly every pixel, the rest is more often left unlabelled than meant as a class."""
     classes, true = list(summary.by_class), scores.areas.true.sum(axis=0)
-    if not scores.catalog.target.exclusive or BACKGROUND not in classes:
+    if not scores.catalog.target.task.exclusive or BACKGROUND not in classes:
         return []
     share = true[classes.index(BACKGROUND)] / max(true.sum(), 1)
     if not 0 < share < _STRAY_SHARE or math.isnan(summary.by_class[BACKGROUND].score):

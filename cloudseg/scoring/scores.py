@@ -15,7 +15,7 @@ from cloudseg.scoring.block_rule import fit_on_blocks
 from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.caution import vouched_for
 from cloudseg.scoring.counts import ThresholdCounts, dice_points
-from cloudseg.scoring.families import MULTILABEL, RuleFamily
+from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.marks import absent_from
 from cloudseg.scoring.metrics import (
     DICE,
@@ -51,7 +51,7 @@ class Scores:
     metric: Metric
     at_least_one: bool
     """Whether a rule may give every image a class."""
-    family: RuleFamily = MULTILABEL
+    family: RuleFamily
     caution: float = 0
     leaked: np.ndarray | None = None
     """For each image, whether a relative of it was trained on."""
@@ -74,7 +74,7 @@ class Scores:
         if self.catalog.has_scenes:
             rule = fit_on_blocks(counts, self.metric, self.family, self.caution)
         else:
-            rule = fit(counts, self.metric, self.at_least_one, self.family)
+            rule = fit(counts, self.metric, self.family, self.at_least_one)
             rule = vouched_for(rule, counts, self.metric, self.caution) if self.caution else rule
         if not self.family.by_class:
             return rule

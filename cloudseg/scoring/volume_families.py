@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
-from cloudseg.geometry.solids import Solid, blocks, edges_where, filled, shared
+from cloudseg.geometry.solids import Solid, blocks, booleans_of, edges_where, shared
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import CandidateCounts, RuleFamily
@@ -26,10 +26,10 @@ class Solids(RuleFamily):
     """
 
     name = "solids"
-    candidates: ClassVar = [
+    candidates: Sequence[dict[str, float]] = tuple(
         {"threshold": threshold, "min_part": share}
         for threshold, share in itertools.product((0.5, 0.4, 0.6, 0.3, 0.7, 0.2), _SHARES)
-    ]
+    )
 
     def __init__(self, apart: bool, by_class: bool = True) -> None:
         self.apart = apart
@@ -39,7 +39,7 @@ class Solids(RuleFamily):
         """For each row of choices in turn, each class's mask."""
         maps = evidence.maps.reshape(len(evidence.maps), -1)
         allowed = None if evidence.allowed is None else evidence.allowed.reshape(-1)
-        winners = likeliest(maps) if self.apart and len(maps) > 1 else None
+        winners = _winners(maps) if self.apart and len(maps) > 1 else None
 
         def cut(label: int, threshold: float | None) -> Solid:
             def inside(block: slice) -> np.ndarray:
@@ -58,7 +58,7 @@ class Solids(RuleFamily):
         masks = np.empty(evidence.maps.shape, bool)
         for out, solid in zip(masks.reshape(len(masks), -1), next(self._solids(evidence, evidence.grid, [choices]))):
             for block in blocks(len(out)):
-                out[block] = filled(solid.edges, block.start, min(block.stop, len(out)))
+                out[block] = booleans_of(solid.edges, block.start, min(block.stop, len(out)))
         return masks
 
     def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
@@ -91,10 +91,11 @@ class ExclusiveSolids(Solids):
 
     name = "exclusive_solids"
     plain_name = "argmax"
-    candidates: ClassVar = [{"min_part": share} for share in _SHARES]
+    plain_words = "the likeliest class"
+    candidates = tuple({"min_part": share} for share in _SHARES)
 
 
-def likeliest(maps: np.ndarray) -> np.ndarray:
+def _winners(maps: np.ndarray) -> np.ndarray:
     """The position of the highest of (classes, voxels) maps, for each voxel."""
     winners = np.empty(maps.shape[1], np.uint8)
     for block in blocks(len(winners)):

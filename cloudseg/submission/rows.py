@@ -19,7 +19,6 @@ from cloudseg.data.files.listing import Finder
 from cloudseg.data.formats.rle_forms import RleForm, form_of
 from cloudseg.data.formats.rle_tables import ONLY_CLASS, RleTable, joined_columns
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import confidences_of
 from cloudseg.geometry.resize import Size
 from cloudseg.scoring.rule import Decision
 from cloudseg.system.console import say
@@ -215,21 +214,19 @@ def write_header_alone(sample: Path | None, data: DataConfig, out: Path) -> bool
 
 
 def encoded(target: Target, decision: Decision, order: str) -> list[Encoded]:
-    """Each class's mask, ready for a table."""
-    return [
-        Encoded(
-            list(map(pack, parts)),
-            _confidences(parts, plane, order) if target.keeps_objects else [1] * len(parts),
-            plane.shape,
-        )
-        for parts, plane in zip(target.as_rles(decision, order), decision.evidence.maps)
-    ]
+    """Each class's mask, or each of its objects, ready for a table."""
+    if not target.keeps_objects:
+        return [encoded_mask(mask, order) for mask in decision.masks()]
+    found = []
+    for label, objects in enumerate(decision.objects()):
+        parts = {number: pack(edges) for number, edges in rle.encode_labels(objects, order).items() if number}
+        confidences = decision.confidences(label, objects)[list(parts)]
+        found.append(Encoded(list(parts.values()), confidences.tolist(), objects.shape))
+    return found
 
 
-def _confidences(parts: list[np.ndarray], probabilities: np.ndarray, order: str) -> list[float]:
-    numbers = np.arange(1, len(parts) + 1).repeat(list(map(rle.area, parts)))
-    values = probabilities.ravel("F" if order == "columns" else "C")[rle.pixels(np.concatenate([rle.NO_EDGES, *parts]))]
-    return list(confidences_of(numbers, values)[1:].tolist())
+def encoded_mask(mask: np.ndarray, order: str) -> Encoded:
+    return Encoded([pack(rle.encode(mask, order))], [1], mask.shape) if mask.any() else Encoded(size=mask.shape)
 
 
 def _one_class_header(order: str) -> list[str]:

@@ -14,7 +14,6 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.config.target import Target
 from cloudseg.data.files.listing import Finder, natural
 from cloudseg.data.labels.annotations.base import Document, Sheet
 from cloudseg.data.labels.annotations.coco import Coco
@@ -26,6 +25,7 @@ from cloudseg.scoring.marks import Marks, areas_of_all, points_of_all
 from cloudseg.scoring.metrics import Areas, Metric, score_of, without_absent
 from cloudseg.submission.score import areas_of, matches_of, warn_of_no_confidences
 from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.tasks import TASKS, task_named
 
 _BOXES = "\0boxes"
 
@@ -78,7 +78,12 @@ def score_coco(path: Path, truth_path: Path, metric: Metric) -> float:
     if metric.ranks_at and any(each.is_crowd for image in images for own in image.true.values() for each in own):
         return _by_pycocotools(images, classes, metric)
     info = results.get("info") if isinstance(results, dict) else None
-    if isinstance(info, dict) and info.get("task") == Target(exclusive=True).task and not metric.by_objects:
+    if (
+        isinstance(info, dict)
+        and info.get("task") in TASKS
+        and task_named(info["task"]).exclusive
+        and not metric.by_objects
+    ):
         images, classes = list(map(_with_one_class_a_pixel, images)), [BACKGROUND, *classes]
     marks = [_marks(image, classes, metric) for image in images]
     return score_of(metric, without_absent(metric, points_of_all(marks), areas_of_all(marks).true))

@@ -9,7 +9,6 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, OTHER
-from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.listing import NoImages, list_images
@@ -49,6 +48,9 @@ class _Predicted:
             plane.flat[objects.pixels] = objects.owners + 1
         return numbers
 
+    def confidences(self, label: int, objects: np.ndarray) -> None:
+        """Mask files have none."""
+
 
 def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: dict[str, Any]) -> float:
     """The metric over the predicted images that have a truth. `settings` are the keys of `data` for the true masks."""
@@ -60,7 +62,7 @@ def score_folders(folder: Path, truth_folder: Path, metric: Metric, settings: di
         ) from None
     images = _images_of(files)
     has_legend = (folder / LEGEND).exists()
-    task = Target(exclusive=has_legend, separates_objects=metric.by_objects and not has_legend).task
+    task = "multiclass" if has_legend else "instances" if metric.by_objects else "multilabel"
     data = DataConfig(task=task, orientation="stored")
     own = data
     if not has_legend and (ground := folder / GROUND).exists():

@@ -14,6 +14,7 @@ from cloudseg.data.stores.store import Store
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.loading.device import Unpacker
 from cloudseg.models.network import at_size
+from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.metrics import Areas, Metric
 from cloudseg.scoring.predictions import HALF
 
@@ -31,11 +32,11 @@ class DeviceCounter:
     config: Config
     device: torch.device
 
-    def can_count(self, metric: Metric) -> bool:
+    def can_count(self, metric: Metric, family: RuleFamily) -> bool:
         """Whether thresholds decide the masks, and the images have one size, no tiles, and masks that fit on a GPU."""
         target = self.store.target
         sources = {entry.size for entry in self.store.catalog.entries}
-        by_threshold = target.independent_classes and not (
+        by_threshold = family.without_rule.only_thresholds and not (
             metric.by_objects or target.ignores or self.store.has_volumes
         )
         if len(sources) != 1 or self.config.tiles.mode != "none" or not by_threshold:

@@ -76,7 +76,7 @@ class Validator:
         if not self.count or (epoch + 1) % self.config.trainer.validate_every:
             return {}
         segmenter = self.segmenter(network, final=False)
-        on_device = self.hardware.device.type == "cuda" and self.device_counter.can_count(self.metric)
+        on_device = self.hardware.device.type == "cuda" and self.device_counter.can_count(self.metric, self.family)
         return self.score_on_device(segmenter) if on_device else self.score_on_host(segmenter)
 
     def final(self, network: Network, sink: PredictionSink) -> dict[str, float]:

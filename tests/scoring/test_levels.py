@@ -13,10 +13,10 @@ from cloudseg.config.schema import RuleConfig
 from cloudseg.geometry.resize import METHODS
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Truth
-from cloudseg.scoring.families import MULTILABEL, Relative
 from cloudseg.scoring.levels import LevelCounts
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.predictions import Prediction
+from cloudseg.scoring.steps import Relative
 
 SIZE = (9, 13)
 

@@ -11,7 +11,6 @@ from cloudseg.blending.ensemble import Ensemble
 from cloudseg.geometry.objects import Objects
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import MULTILABEL
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import METRICS, metric_named, object_points, ranked_together, score_of
 from cloudseg.scoring.rule import Rule, fit

@@ -7,7 +7,6 @@ from scipy import ndimage
 from cloudseg.scoring.caution import vouched_for
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import MULTILABEL, Parts
 from cloudseg.scoring.metrics import DICE, score_of
 from cloudseg.scoring.rule import Rule, fit
 from tests.helpers import box

@@ -9,10 +9,11 @@ from cloudseg.blending.blend import peaks
 from cloudseg.scoring import rule
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.families import MULTILABEL, THRESHOLDS, Relative
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule, fit
+from cloudseg.scoring.steps import Relative
+from cloudseg.tasks.multilabel.rule import THRESHOLDS
 from tests.helpers import box, slow_dice
 
 SIZE = (20, 30)

@@ -13,10 +13,10 @@ from cloudseg.commands.overrides.auto import is_auto, planned_overrides
 from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.data_schema import OWN_SPLIT, DataConfig
 from cloudseg.config.keys import settings
+from cloudseg.config.limits import OF_OTHER_SETTINGS, enforce
 from cloudseg.config.overrides import key_of, quote, spelt
 from cloudseg.config.presets import competition_settings, default_data_preset, known_headers
 from cloudseg.config.schema import Config
-from cloudseg.config.unused import name_unused_settings
 from cloudseg.data.files import locate
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.formats.rle_tables import RleTable
@@ -50,7 +50,7 @@ def configure(overrides: Sequence[str], keep_plan: bool = True) -> Config:
             *(each for each in overrides if key_of(each) != "experiment"),
         ]
     config = to_config(overrides)
-    name_unused_settings(config, list(map(key_of, overrides)))
+    enforce([*OF_OTHER_SETTINGS, *config.data.target.task.limits], config, list(map(key_of, overrides)))
     config = _as_typed(config, overrides)
     config.typed = typed
     return config

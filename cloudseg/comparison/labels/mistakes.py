@@ -63,7 +63,7 @@ def mistakes_for(catalog: Catalog) -> dict[str, Mistake]:
     """Those that can be made with these classes."""
     named = [name for name in catalog.classes if name != BACKGROUND]
     possible = {
-        MISSING: not catalog.target.exclusive or BACKGROUND in catalog.classes,
+        MISSING: not catalog.target.task.exclusive or BACKGROUND in catalog.classes,
         SHIFTED: True,
         ANOTHER_CLASS: len(named) > 1,
         ANOTHER_IMAGE: True,

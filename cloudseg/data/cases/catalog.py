@@ -20,11 +20,12 @@ from cloudseg.data.formats.overlays import Colour, colours_of
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import ImageKind
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects, components, draw_cores
+from cloudseg.geometry.objects import Objects, components
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, show_size
 from cloudseg.geometry.solids import Solid
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
+from cloudseg.tasks import TASKS, task_named
 
 VERSION = 2
 """Version 2 adds volumes and scenes. A catalog of images is still written as version 1."""
@@ -274,16 +275,11 @@ class Catalog:
         return np.asarray((np.array(place) + 0.5) / entry.label_size)
 
     def all_masks(self, index: int, tier: Tier) -> np.ndarray:
-        """The classes' masks, and then any cores and ignored pixels: what a store holds of an image."""
-        size, method = self.entries[index].size_at(tier), tier.method
-        planes = [self.masks(index, tier, method)]
-        if self.target.separates_objects:
-            planes.append(np.zeros((1, *size), np.uint8))
-            for objects in self.objects(index, tier, method):
-                draw_cores(objects, planes[-1][0])
+        """What a store holds of a case: the classes' masks, any that the task adds, and any ignored pixels."""
+        masks, extra = self.masks(index, tier, tier.method), self.target.task.extra_targets(self, index, tier)
         if self.target.ignores:
-            planes.append(self.ignored(index, tier, method)[None])
-        return np.concatenate(planes) if len(planes) > 1 else planes[0]
+            extra.append(self.ignored(index, tier, tier.method))
+        return np.stack([*masks, *extra]) if extra else masks
 
     def save(self, path: Path) -> None:
         """Write JSON lines: one for the catalog, then one for each entry."""
@@ -296,7 +292,7 @@ class Catalog:
         # What a plain data set does not need is left out.
         later = {
             "reading": self.reading.choices,
-            "task": None if self.target.independent_classes else self.target.task,
+            "task": self.target.task != task_named() and self.target.task.name,
             "ignores": self.target.ignores,
             "kinds": self.kinds,
             "legend": self.legend,
@@ -316,7 +312,7 @@ class Catalog:
             head = json.loads(file.readline())
             check_version(path, head["format_version"], VERSION)
             entries = [Entry.from_dict(json.loads(file.readline())) for _ in range(head["images"])]
-            target = target_of(entries, head.get("task", Target().task), head["classes"])
+            target = target_of(entries, head.get("task", TASKS[0]), head["classes"])
             return Catalog(
                 entries,
                 replace(target, ignores=head.get("ignores", False)),

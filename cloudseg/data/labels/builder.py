@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog, target_of
 from cloudseg.data.cases.entry import Entry
@@ -26,7 +25,7 @@ from cloudseg.data.labels.by_block import by_block
 from cloudseg.data.labels.plausibility import odd_labels
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS
-from cloudseg.system.errors import CloudsegError, counted, refuse, some
+from cloudseg.system.errors import CloudsegError, counted, some
 
 
 def catalog_of_images(images: ImageSet, problems: Problems) -> Catalog:
@@ -117,8 +116,7 @@ def build_catalog(
         images,
         problems,
     )
-    if target.exclusive:
-        catalog = _with_one_class_a_pixel(catalog, place)
+    catalog = target.task.completed(catalog, place)
     problems.warn(*odd_labels(catalog))
     return catalog
 
@@ -209,31 +207,3 @@ def _note_on_unlisted(unlisted: Sequence[str], labels: Labels, policy: Unlisted,
     else:
         fate = "left out (data.unlisted=empty takes them as empty)"
     return f"{counted(len(unlisted), noun)} without a {labels.unit} ({some(unlisted, 3)}): {fate}."
-
-
-def _with_one_class_a_pixel(catalog: Catalog, place: object) -> Catalog:
-    """Pixels that have no class get the class `background`. Classes that overlap are refused."""
-    problems = []
-    rests = []
-    for entry in catalog.entries:
-        masks = [unpack(packed) for packed in filter(None, [*entry.rles.values(), entry.ignored])]
-        covered = rle.union(masks)
-        if rle.area(covered) < sum(map(rle.area, masks)):
-            problems.append(f"{entry.id}: its classes overlap")
-        rests.append(pack(rle.without(np.array([0, math.prod(entry.label_size)]), covered)))
-    refuse(problems, place, "task=multiclass gives a pixel one class. For classes that overlap, use task=multilabel.")
-    if not any(entry.labelled and len(unpack(rest)) for entry, rest in zip(catalog.entries, rests)):
-        return catalog
-    classes = catalog.classes if BACKGROUND in catalog.classes else [BACKGROUND, *catalog.classes]
-    shift = len(classes) - len(catalog.classes)
-    ground = classes.index(BACKGROUND)
-
-    def filled(entry: Entry, rest: bytes) -> Entry:
-        rles = {label + shift: packed for label, packed in entry.rles.items()}
-        if len(edges := rle.union([unpack(each) for each in filter(None, [rest, rles.get(ground)])])):
-            rles[ground] = pack(edges)
-        return replace(entry, rles=rles, objects={label + shift: each for label, each in entry.objects.items()})
-
-    return replace(
-        catalog, target=catalog.target.with_classes(classes), entries=list(map(filled, catalog.entries, rests))
-    )

@@ -140,12 +140,12 @@ class MaskFiles(PairedFiles):
     @cached_property
     def names(self) -> list[str]:
         """`data.classes`, or else the names in `_classes.csv`, in the order of their values."""
-        return list(self.data.classes or class_names(self._named, self.data.target.exclusive))
+        return list(self.data.classes or class_names(self._named, self.data.target.task.exclusive))
 
     @property
     def _values(self) -> DataConfig:
         """The settings that bear on mask values, with what a `_classes.csv` adds to them."""
-        data, legend = self.data, meanings_in(self._named, self.data.target.exclusive)
+        data, legend = self.data, meanings_in(self._named, self.data.target.task.exclusive)
         return replace(data, legend=legend) if legend and not (data.values or data.legend) else data
 
     def read_scenes(self, images: Blocks, problems: Problems) -> Labels:

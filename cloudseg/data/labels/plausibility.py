@@ -118,5 +118,5 @@ def _everywhere(catalog: Catalog) -> list[str]:
     return [
         f"The class '{name}' covers {share:.0%} of all pixels."
         for name, share in zip(catalog.classes, spread.shares)
-        if share > _EVERYWHERE and name != BACKGROUND and not catalog.target.exclusive
+        if share > _EVERYWHERE and name != BACKGROUND and not catalog.target.task.exclusive
     ]

@@ -157,7 +157,7 @@ class RleLabels(LabelFormat):
             return
         parts = image.rles.setdefault(row.label, [])
         packed = pack(edges)
-        one_row_a_mask = self.table.layout.joined and not self.data.target.separates_objects
+        one_row_a_mask = self.table.layout.joined and not self.data.target.task.learns_objects
         if parts and (one_row_a_mask or packed == parts[-1] or packed == parts[0]):
             problems.add(ProblemKind.DUPLICATE, row.image, f"{row.place}: a duplicate row for this mask")
         parts.append(packed)

@@ -35,7 +35,7 @@ class WithObjects(CatalogStore):
 def without_objects(source: Source) -> Source | None:
     """The same source with its objects united, if it keeps them only for a metric."""
     target = source.data.target
-    if not target.keeps_objects or target.separates_objects or source.has_scenes:
+    if not target.keeps_objects or target.task.learns_objects or source.has_scenes:
         return None
     return replace(source, data=replace(source.data, objects=False), problems=Problems())
 

@@ -262,7 +262,7 @@ class ArrayStore(Store):
         """Whether a source's arrays are just what a store at this tier would hold."""
         images = source.images
         in_arrays = isinstance(images, ImageArray) and tier.size_for(images.size) == images.size and not tier.spacing
-        return in_arrays and source.data.target.independent_classes
+        return in_arrays and source.data.target.task.has_thresholds  # Other tasks derive masks from the labels.
 
     @property
     def catalog(self) -> Catalog:

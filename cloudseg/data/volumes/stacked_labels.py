@@ -20,7 +20,7 @@ from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, Turn
 from cloudseg.geometry.resize import centres
-from cloudseg.geometry.solids import Solid, filled
+from cloudseg.geometry.solids import Solid, booleans_of
 from cloudseg.system.errors import CloudsegError, counted
 
 
@@ -98,7 +98,9 @@ def _stacked(slices: Sequence[ImageLabels | None], unknown: Sequence[bool], grid
     def joined(parts: Iterable[np.ndarray]) -> bytes:
         edges = rle.union([each + index * area for index, each in enumerate(parts)])
         if grid.turn != Turn():
-            edges = Solid.of(grid.turn.applied(filled(edges, 0, len(slices) * area).reshape(-1, *size)), grid).edges
+            edges = Solid.of(
+                grid.turn.applied(booleans_of(edges, 0, len(slices) * area).reshape(-1, *size)), grid
+            ).edges
         return pack(edges)
 
     def of_class(each: ImageLabels | None, label: int) -> np.ndarray:

@@ -11,13 +11,13 @@ from typing import ClassVar, NamedTuple
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.stored import upright
-from cloudseg.geometry.objects import confidences_of
 from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.rule import Decision
 
 
 class Subject(NamedTuple):
@@ -111,9 +111,10 @@ class ObjectWriter(MaskWriter):
         self.write_objects(image, (height, width), list(self._objects(evidence, orientation)))
 
     def _objects(self, evidence: Evidence, orientation: int) -> Iterator[Found]:
-        for name, labels, probabilities in zip(self.model.classes, self.model.rule.objects(evidence), evidence.maps):
+        decision = Decision(self.model.rule, evidence)
+        for label, (name, labels) in enumerate(zip(self.model.classes, decision.objects())):
             if name != BACKGROUND:
-                confidences = confidences_of(labels, probabilities).tolist()
+                confidences = decision.confidences(label, labels).tolist()
                 turned = upright(labels, orientation)
                 yield from (Found(name, patch, confidences[patch.number]) for patch in patches(turned))
 

@@ -64,7 +64,7 @@ class CocoWriter(ObjectWriter):
                 annotations.append(f'{{"id":{len(annotations) + 1},"image_id":{number},{each}}}')
         categories = [{"id": number, "name": name} for number, name in self.categories.items()]
         head = json.dumps(
-            {"info": {"task": self.model.target.task}, "licenses": [], "categories": categories, "images": images}
+            {"info": {"task": self.model.target.task.name}, "licenses": [], "categories": categories, "images": images}
         )
         write_text(self.file, head[:-1] + ', "annotations": [\n' + ",\n".join(annotations) + "\n]}\n")
 

@@ -69,11 +69,11 @@ class Measurements:
 
     def _object_rows(self, tallies: dict[str, Tally]) -> Iterator[_Row]:
         for name, tally in tallies.items():
-            for number, (pixels, levels, extent) in enumerate(tally.objects, 1):
+            for number, (pixels, _, confidence, extent) in enumerate(tally.objects, 1):
                 row: _Row = {"class": name, "object": number, "area": pixels}
                 row |= {
-                    "confidence": round(levels / pixels / 255, 4),
-                    "uncertainty": round(1 - levels / pixels / 255, 4),
+                    "confidence": round(confidence, 4),
+                    "uncertainty": round(1 - confidence, 4),
                 }
                 places = [(extent.sums / pixels).round(2), extent.first, extent.last]
                 yield row | dict(zip(self._places, np.concatenate(places, dtype=object).tolist()))

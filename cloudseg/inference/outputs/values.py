@@ -16,8 +16,7 @@ def values_of_labels(model: SavedModel) -> dict[str, Value] | None:
     for text, name in model.legend.items():
         if min(value := parse_value(text)) >= 0 and max(value) < 2**16 and all(each % 1 == 0 for each in value):
             values.setdefault(name, value)
-    are_shapes = bool(model.categories) and not target.exclusive  # Each class's file then just says yes or no.
-    if target.separates_objects or are_shapes or not values.keys() & set(target.classes) - {BACKGROUND}:
+    if not values.keys() & set(target.classes) - {BACKGROUND}:
         return None
     if ZERO not in values.values():
         values.setdefault(BACKGROUND, ZERO)

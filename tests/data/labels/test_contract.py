@@ -11,12 +11,12 @@ import pytest
 import cloudseg
 from cloudseg import Annotation, CloudsegError, Reader
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.target import TASKS
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.labels.formats import FORMATS
 from cloudseg.data.sources.source import open_source
 from cloudseg.system.errors import CloudsegWarning
 from tests.data.labels.boxes import Boxes
+from tests.guarantees.test_written_scores import TASKS
 from tests.helpers import PROJECT, TINY, box, noise, save, slow_encode
 
 SIZE = (16, 24)

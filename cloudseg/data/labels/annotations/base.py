@@ -232,7 +232,7 @@ class AnnotationFiles(PairedFiles):
             vague = rle.union([each.edges for each in compress(objects, is_vague)])
             objects = [each for each, skipped in zip(objects, is_vague) if not skipped]
             ignored.append(rle.without(vague, rle.union([each.edges for each in objects])))
-        if target.exclusive:
+        if target.task.exclusive:
             stacked = objects if self.is_stacked else sorted(objects, key=lambda each: -rle.area(each.edges))
             objects = visible_parts(stacked)
         by_class = defaultdict(list, {IGNORE: ignored} if ignored else {})
@@ -271,7 +271,7 @@ class AnnotationFiles(PairedFiles):
             yield f"{boxes}: the boxes count in neither the loss nor the score. data.fill_boxes=true fills them."
         if roles[Role.CROWD] and self.data.target.keeps_objects:
             yield f"{counted(roles[Role.CROWD], 'crowd')} (iscrowd): counted in neither the loss nor the score."
-        if self.data.target.exclusive and classes > 1:
+        if self.data.target.task.exclusive and classes > 1:
             yield f"Where shapes overlap, the {'later' if self.is_stacked else 'smaller'} one gives the class."
 
     def _warnings(self, tally: _Tally) -> Iterator[str]:

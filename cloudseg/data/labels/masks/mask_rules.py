@@ -83,7 +83,7 @@ def told(ask: Question) -> Meaning | None:
     classes = [name for name in [*given.values(), other] if name and name not in (BACKGROUND, IGNORE)]
     if not classes or (ask.data.classes and set(classes) - set(ask.names)):
         raise CloudsegError("data.values must name a class, and only those of data.classes if that is set.")
-    first = (ask.names if ask.target.exclusive else ask.own_names) if ask.data.classes else []
+    first = (ask.names if ask.target.task.exclusive else ask.own_names) if ask.data.classes else []
     meaning = ask.meaning(named | dict.fromkeys(unlisted, other or BACKGROUND), [*first, *classes])
     if (absent := set(named) - set(survey.pixels) - {ZERO}) and not survey.lossy:
         meaning.warnings.append(f"No mask holds {some(map(show_value, sorted(absent)))}, which data.values names.")
@@ -141,7 +141,7 @@ def soft_edges(ask: Question) -> Meaning | None:
     halfway = len(ask.numbers) == 2 and abs(2 * ask.numbers[0] - ask.numbers[1]) <= 2 and len(ramp) == 1
     if indices or ask.survey.colours or not (len(ramp) > 1 or halfway):
         return None
-    if ask.target.separates_objects and not _fades_from_the_top(ask):
+    if ask.target.task.learns_objects and not _fades_from_the_top(ask):
         return None  # These are numbers of thin objects that touch.
     solid = [value for value in ask.drawn if value not in ask.survey.soft] or ask.drawn[-1:]
     on_ramp = np.abs(np.cross(ask.drawn, ask.drawn[-1])).max() <= 4 * max(ask.drawn[-1])  # Shades of one colour.
@@ -171,7 +171,7 @@ def no_background(ask: Question) -> None:
     """No mask holds 0, so another value must be the background, unless every value is a class."""
     has_ground = ask.grounds & set(ask.found) or ZERO in ask.ignored
     all_named = bool(ask.numbers) and ask.numbers[-1] <= len(ask.own_names)
-    if not (has_ground or all_named or ask.target.exclusive or (ask.one_class and len(ask.drawn) < 2)):
+    if not (has_ground or all_named or ask.target.task.exclusive or (ask.one_class and len(ask.drawn) < 2)):
         commonest = max(ask.drawn, key=ask.survey.share, default=None)
         raise ask.ambiguous(
             "No mask holds 0 or black, so the background is not known.",
@@ -192,7 +192,7 @@ def one_value(ask: Question) -> Meaning | None:
     """Masks of 0 and 1, of 0 and 255, or of one colour, have one class. So has a class's own folder."""
     if ask.one_class and all(len(values.intersection(ask.drawn)) < 2 for values in ask.survey.files):
         return ask.single(ask.drawn)
-    if len(ask.drawn) > 1 or (ask.target.exclusive and ask.numbers != [255] and ask.numbers):
+    if len(ask.drawn) > 1 or (ask.target.task.exclusive and ask.numbers != [255] and ask.numbers):
         return None
     as_index = ask.numbers not in ([], [0], [255]) and len(ask.own_names) != 1 and not ask.survey.lossy
     return None if as_index and (ask.numbers != [1] or ask.own_names) else ask.single(ask.drawn)
@@ -200,7 +200,7 @@ def one_value(ask: Question) -> Meaning | None:
 
 def object_numbers(ask: Question) -> Meaning | None:
     """Each object has a value of its own: 1 to n in every mask, or values that no two masks share."""
-    if ask.target.separates_objects and len(ask.own_names) < 2 and not ask.survey.lossy:
+    if ask.target.task.learns_objects and len(ask.own_names) < 2 and not ask.survey.lossy:
         return ask.single(ask.drawn)
     sets = [drawn for values in ask.survey.files if (drawn := values.intersection(ask.drawn))]
     lengths = Counter(map(len, sets))
@@ -248,7 +248,7 @@ def beside_255(ask: Question) -> None:
 
 def indices(ask: Question) -> Meaning:
     """Each number is a class, and `data.classes` names them in order: from 1, or from 0 with `task=multiclass`."""
-    multiclass = ask.target.exclusive
+    multiclass = ask.target.task.exclusive
     values = [value for value in ask.found if value != CLEAR] if multiclass else ask.drawn
     if not ask.names:
         return ask.meaning({value: show_value(value) for value in values})

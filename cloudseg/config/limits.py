@@ -1,0 +1,94 @@
+"""Which settings apply. A Limit says that some keys do not, and `enforce` refuses them or warns of them.
+
+The limits that follow from other settings are here. Each task, kind of data and label format adds its own.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+from cloudseg.config.keys import Section, settings
+from cloudseg.geometry.spacing import METRES, split_unit
+from cloudseg.system.errors import CloudsegError, warn
+from cloudseg.system.plugins import is_import_path
+
+Condition = Callable[[Any], object]
+
+
+class Limit(NamedTuple):
+    keys: str
+    """Their dotted names, with spaces between."""
+    why: str
+    """What follows a key's name in the message."""
+    cure: str = ""
+    """With a cure, a key that is not at its default is refused. Without one, typing it gets a warning."""
+    when: Condition = lambda config: True
+
+
+def no_effect(keys: str, why: str, when: Condition = lambda config: True) -> Limit:
+    return Limit(keys, f"has no effect {why}", when=when)
+
+
+def only_for_thresholds(task: str) -> list[Limit]:
+    """The limits of a task whose rule has no steps."""
+    why = f"is for task=multilabel, and this is task={task}"
+    return [Limit("rule.relative rule.parts rule.one_object", why, "Set it to false")]
+
+
+def enforce(limits: Sequence[Limit], config: Section, typed: Collection[str] = (), prefix: str = "") -> None:
+    """Check a configuration, or one section of it whose keys start with `prefix`."""
+    known = settings(config, prefix) if limits else {}
+    for limit in limits:
+        for key in limit.keys.split():
+            is_set = key not in known or known[key].value not in (known[key].default, [])
+            is_typed = any(each == key or (key in known and each.startswith(f"{key}.")) for each in typed)
+            if not (is_set and (limit.cure or is_typed) and limit.when(config)):
+                continue
+            if limit.cure:
+                raise CloudsegError(f"{key} {limit.why}. {limit.cure}.")
+            warn(f"{key} {limit.why}.")
+
+
+def _own_model(config: Any) -> bool:
+    return is_import_path(config.model.arch)
+
+
+def _is_a_spacing(resize: str) -> bool:
+    return split_unit(resize)[1] in METRES
+
+
+OF_OTHER_SETTINGS = [
+    no_effect("tiles.size tiles.step", "without tiles=grid or tiles=random", lambda c: c.tiles.mode == "none"),
+    no_effect("tiles.per_image", "without tiles=random", lambda c: c.tiles.mode != "random"),
+    no_effect("cache.quality", "without cache.codec=jpeg", lambda c: c.cache.codec != "jpeg"),
+    no_effect("export.quality", "without export.format=jpeg", lambda c: c.export.format != "jpeg"),
+    no_effect("loss.gamma", "without loss.focal", lambda c: not c.loss.focal),
+    no_effect("loss.dice_on loss.smooth", "without loss.dice", lambda c: not c.loss.dice),
+    no_effect("loss.args", "without loss.custom", lambda c: not c.loss.custom),
+    no_effect("loss.head", "without model.head=true", lambda c: not (c.model.head or _own_model(c))),
+    no_effect("backbone backbone.name backbone.weights", "on your own model, which has its own encoder", _own_model),
+    no_effect("backbone.weights", "with model.init_from, which gives all the weights", lambda c: c.model.init_from),
+    no_effect("trainer.encoder_lr_scale", "on an encoder that is stored whole", lambda c: c.backbone.stored == "all"),
+    no_effect("trainer.warmup", "on your own schedule", lambda c: is_import_path(c.trainer.schedule)),
+    no_effect(
+        "trainer.warmup", "with trainer.schedule=hold, which counts steps", lambda c: c.trainer.schedule == "hold"
+    ),
+    no_effect(
+        "trainer.final_stretch", "with fold=full, which trains on every image anyway", lambda c: c.fold == "full"
+    ),
+    no_effect("predict.vflip", "without predict.flips=true", lambda c: not c.predict.flips),
+    no_effect("predict.vflip", "with predict.turns=true, which takes every flip", lambda c: c.predict.turns),
+    no_effect("predict.turns", "beyond the four flips with backbone.stored", lambda c: c.backbone.stored),
+    no_effect("rule.peak_share", "unless the gate looks at the peak", lambda c: c.rule.gate in ("head", "none")),
+    no_effect(
+        "folds data.folds_file", "with data.validation, which is held out instead", lambda c: c.data.named_validation
+    ),
+    no_effect("folds", "with data.folds_file, which has its own folds", lambda c: c.data.folds_file),
+    no_effect(
+        "data.spacing", "unless resize is a pixel spacing, such as resize=0.8um", lambda c: not _is_a_spacing(c.resize)
+    ),
+    no_effect(
+        "data.band_frame data.mask_file data.valid_file", "without data.band_files", lambda c: not c.data.band_files
+    ),
+    no_effect("data.frame_target", "without data.frames", lambda c: c.data.frames == 1),
+    no_effect("data.demo_images data.demo_size", "with data.root", lambda c: c.data.root),
+]

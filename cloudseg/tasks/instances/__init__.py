@@ -1,0 +1,1 @@
+"""`task=instances`: objects that touch are told apart."""

@@ -1,0 +1,1 @@
+"""`task=multiclass`: each pixel has exactly one class."""

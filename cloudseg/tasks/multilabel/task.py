@@ -1,0 +1,48 @@
+"""A sigmoid and a threshold for each class."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from cloudseg.tasks.base import Task
+
+if TYPE_CHECKING:
+    import torch
+
+    from cloudseg.config.schema import LossConfig
+    from cloudseg.data.cases.catalog import Catalog
+    from cloudseg.inference.outputs.planes import MaskPlanes
+    from cloudseg.models.losses import LossTerms
+    from cloudseg.runs.saved import SavedModel
+    from cloudseg.scoring.families import RuleFamily
+    from cloudseg.scoring.steps import Step
+
+
+class Multilabel(Task):
+    name = "multilabel"
+    metric = "dice"
+    has_thresholds = True
+
+    def loss_terms(self, config: "LossConfig", class_weights: "torch.Tensor | None") -> "LossTerms":
+        from cloudseg.models.losses import LossTerms
+
+        return LossTerms(config, class_weights)
+
+    def rule_family(self, catalog: "Catalog", steps: Sequence["Step"]) -> "RuleFamily":
+        from cloudseg.tasks.multilabel.rule import Thresholds
+
+        return Thresholds(steps)
+
+    def stored_family(self, content: dict[str, Any]) -> "RuleFamily | None":
+        from cloudseg.scoring.steps import STEPS
+        from cloudseg.tasks.multilabel.rule import Thresholds
+
+        names = content["task"].split("+") if "task" in content else []
+        return Thresholds([STEPS[name] for name in names]) if STEPS.keys() >= set(names) else None
+
+    def planes(self, model: "SavedModel") -> "MaskPlanes":
+        from cloudseg.inference.outputs.planes import MaskPlanes
+
+        return MaskPlanes(model)
+
+
+TASK = Multilabel()
