@@ -29,8 +29,8 @@ from benchmarks import (
     whole,
 )
 from benchmarks.timing import DEVICE, linked, machine
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.data.sources.demo import write_demo
+from cloudseg.overrides.compose import to_config
 from cloudseg.system.console import say
 
 PARTS = [

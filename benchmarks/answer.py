@@ -6,11 +6,11 @@ from pathlib import Path
 import cloudseg
 from benchmarks.releases import FIRST, LAST, LAST_VERSION, PROJECT, code_of, trained
 from benchmarks.timing import lead_row
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.data.finding.layout import discover
+from cloudseg.data.groups.assignment import assign_folds
 from cloudseg.data.groups.traces import traces_of
 from cloudseg.data.sources.source import open_source
-from cloudseg.experiments.assignment import assign_folds
+from cloudseg.overrides.compose import to_config
 from cloudseg.runs.find import find_runs
 from cloudseg.system.console import duration, table
 

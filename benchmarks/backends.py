@@ -12,9 +12,9 @@ from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.from_saved import segmenter_of
 from cloudseg.runs.saved import SavedMember
 from cloudseg.scoring.evidence import Truth
-from cloudseg.scoring.marks import Marks, points_of_all
 from cloudseg.scoring.metrics import score_of
 from cloudseg.scoring.rule import Decision
+from cloudseg.scoring.scorer import CaseScore, points_of_all
 from cloudseg.system.console import table
 
 
@@ -25,7 +25,7 @@ def backends(root: Path, scratch: Path, settings: list[str]) -> str:
     rows = []
     for name in ("torch", "int8"):
         began = time.perf_counter()
-        marks = []
+        case_scores = []
         for fold in run.folder.finished:
             alone = replace(model, members=[SavedMember.without(run.folder, fold)])
             segmenter = segmenter_of(alone.on_backend(name), "cpu")
@@ -33,7 +33,7 @@ def backends(root: Path, scratch: Path, settings: list[str]) -> str:
             held_out = np.flatnonzero(fold.holds_out(run.folds)).tolist()
             for row, found in zip(held_out, predictor.stream(predictor.inputs(store.read(row)) for row in held_out)):
                 decision = Decision(model.rule, segmenter.blend.evidence([found], run.catalog.entries[row].size))
-                marks.append(Marks.of(decision, Truth.of(run.catalog, row, size, run.metric), run.metric))
-        each = 1000 * (time.perf_counter() - began) / len(marks)
-        rows.append([f"`{name}`", f"{each:.0f} ms", f"{score_of(run.metric, points_of_all(marks)):.4f}"])
-    return table([f"{len(marks):,} held-out images", "an image", run.metric.name], rows)
+                case_scores.append(CaseScore.of(decision, Truth.of(run.catalog, row, size, run.metric), run.metric))
+        each = 1000 * (time.perf_counter() - began) / len(case_scores)
+        rows.append([f"`{name}`", f"{each:.0f} ms", f"{score_of(run.metric, points_of_all(case_scores)):.4f}"])
+    return table([f"{len(case_scores):,} held-out images", "an image", run.metric.name], rows)

@@ -19,6 +19,7 @@ from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
+from cloudseg.tasks.multilabel.rule import THRESHOLDS, Thresholds
 
 
 def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 200) -> str:
@@ -44,20 +45,20 @@ def fitting(root: Path, scratch: Path, images: int = 5546, plain_images: int = 2
 
     def counted(index: int) -> ThresholdCounts:
         evidence, truth = case(index)
-        return ThresholdCounts.of(index, evidence, Truth(truth), DICE, MULTILABEL)
+        return ThresholdCounts.of(index, evidence, Truth(truth), DICE, Thresholds())
 
     def ours(count: int) -> rule.Rule:
         counts = ThresholdCounts.join(list(parallel_map(counted, range(count))))
-        fitted = rule.fit(counts, DICE)
+        fitted = rule.fit(counts, DICE, Thresholds())
         points_of(DICE, fitted.areas(counts))
         return fitted
 
     def plain_table(index: int) -> np.ndarray:
         """Thresholds and minimum areas are tried on the pixels, one by one. Gates come free, which flatters it."""
         evidence, truth = case(index)
-        scores = np.zeros((len(truth), len(LEVELS), len(rule.GATES), len(rule.AREAS)))
+        scores = np.zeros((len(truth), len(THRESHOLDS), len(rule.GATES), len(rule.AREAS)))
         for label, (level, value), (area, least) in itertools.product(
-            range(len(truth)), enumerate(LEVELS.tolist()), enumerate(rule.AREAS)
+            range(len(truth)), enumerate([int(255 * each) for each in THRESHOLDS]), enumerate(rule.AREAS)
         ):
             mask = evidence.maps[label] > value
             true = truth[label].view(bool)

@@ -16,12 +16,12 @@ from scipy import ndimage
 from benchmarks.rivals import python_of
 from benchmarks.whole import CLOUDSEG
 from cloudseg.blending.ensemble import Ensemble
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.comparison.errors import Errors
 from cloudseg.comparison.labels.suspects import LIKELY, suspects
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.sources.source import open_source
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.overrides.compose import to_config
 from cloudseg.runs.run import Run
 from cloudseg.system.console import table
 

@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 
 from benchmarks.auto import MINUTES, SETS
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config
 from cloudseg.data.finding.layout import discover
@@ -20,8 +19,8 @@ from cloudseg.data.groups.folds import make_folds
 from cloudseg.data.sources.source import open_source
 from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.overrides.compose import to_config
 from cloudseg.scoring.metrics import Areas, metric_named, points_of, score_of
-from cloudseg.submission.score_volumes import score_volume_folders
 from cloudseg.system.console import table
 
 PACKAGES = {"cleanlab": "cleanlab==2.9.0", "nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
@@ -109,7 +108,7 @@ def on_volumes(root: Path, scratch: Path, environments: Path, configurations: Se
             stdout=sys.__stderr__,
         )
         minutes = (time.perf_counter() - began) / 60
-        dice = score_volume_folders(folder / "predicted", folder / "masks/test", metric_named("volume_dice"), {})
+        dice = score(folder / "predicted", folder / "masks/test", metric_named("volume_dice"))
         rows.append([f"{PACKAGES['nnunet']}, {configuration}", f"{dice:.3f}", f"{minutes:.1f} min"])
     return table(["rival", "held-out volume Dice", "its time"], rows)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 # A stage is the time inside these functions, less that of any other stage that they call.
 STAGES = {
-    "folds and the run folder": ["experiments.launchers.base:make_plan"],
+    "folds and the run folder": ["experiments.launchers.base:set_up_arm"],
     "building models, and the store's upload": ["experiments.launchers.in_process:train_fold"],
     "stored layers": ["features.cache:FeatureCache._opened"],
     "training": ["training.loop:Loop.train_epoch"],
@@ -20,7 +20,7 @@ STAGES = {
     "checkpoints and weights": ["training.checkpoint:Checkpointer.save", "training.fold:_finish"],
     "fitting the rule": ["experiments.launchers.base:score_and_submit"],
     "predicting, encoding and checking submissions": ["experiments.finish:write_submission"],
-    "the comparison and its report": ["commands.api:_compare"],
+    "the comparison and its report": ["experiments.conclusion:compare_arms"],
 }
 
 
@@ -57,11 +57,11 @@ def watch(clock: Clock, stages: dict[str, list[str]]) -> None:
 def main(overrides: list[str]) -> int:
     clock = Clock()
     with clock.stage("configuration, and waiting for imports"), contextlib.redirect_stdout(sys.stderr):
+        from cloudseg import pipeline
         from cloudseg.cli.main import execute
-        from cloudseg.commands import api
         from cloudseg.system.console import say, table
 
-        importing = api.importing
+        importing = pipeline.importing
 
         @contextlib.contextmanager
         def importing_then_watching(module: str) -> Iterator[None]:
@@ -70,7 +70,7 @@ def main(overrides: list[str]) -> int:
                 yield
             watch(clock, STAGES)
 
-        api.importing = importing_then_watching
+        pipeline.importing = importing_then_watching
         status = execute(["train", "-m", "trainer.devices=1", *overrides])
     del clock.seconds[""]
     total = clock.seconds.total()

@@ -12,12 +12,12 @@ import torch
 import cloudseg
 from benchmarks.baselines import Files, Sample, data_loader, decode, policy
 from benchmarks.timing import BATCH, DEVICE, TIER, durations, lead_row, rates
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.schema import CacheConfig
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.sources.source import open_source
 from cloudseg.data.stores.prepare import stores_for
 from cloudseg.geometry.resize import Tier, parse_size
+from cloudseg.overrides.compose import to_config
 from cloudseg.system.console import table
 from cloudseg.system.threads import parallel_map
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cloudseg.commands.api import train
+    from cloudseg.api import train
     from cloudseg.comparison.comparison import compare
     from cloudseg.comparison.leaderboard import leaderboard
     from cloudseg.data.images.user_reader import Annotation, Reader
@@ -62,7 +62,7 @@ _HOMES = {
     "mask2rle": "geometry.rle",
     "prepare": "data.stores.prepare",
     "rle2mask": "geometry.rle",
-    "train": "commands.api",
+    "train": "api",
 }
 
 

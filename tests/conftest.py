@@ -50,7 +50,7 @@ def _in_own_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def _reports_on_request():
     """A report takes longer than a tiny run. So the quick tests write one only under `with_reports`."""
-    from cloudseg.commands import conclusion
+    from cloudseg.experiments import conclusion
 
     in_full = conclusion.report_on
     with pytest.MonkeyPatch.context() as patch:
@@ -61,7 +61,7 @@ def _reports_on_request():
 
 @pytest.fixture
 def with_reports(_reports_on_request, monkeypatch):
-    monkeypatch.setattr("cloudseg.commands.conclusion.report_on", _reports_on_request)
+    monkeypatch.setattr("cloudseg.experiments.conclusion.report_on", _reports_on_request)
 
 
 @pytest.fixture(scope="session")
@@ -117,7 +117,7 @@ def _presets_composed_once():
     from hydra._internal.config_loader_impl import ConfigLoaderImpl
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
-    from cloudseg.commands.overrides import compose as ours
+    from cloudseg.overrides import compose as ours
 
     in_full = ours.compose
     groups = {folder.name for folder in ours.CONF.iterdir()}

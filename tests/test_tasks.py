@@ -47,7 +47,9 @@ def test_ignored_pixels_give_no_loss_and_no_gradient(term, exclusive):
     masks[2] = torch.tensor([0.0, 0, 0, 1])[:, None, None]
     ignored = masks[:, 3:].bool().expand(-1, 3, -1, -1)
     logits = torch.randn(3, 3, 6, 8, requires_grad=True)
-    criterion = Criterion(LossConfig(**{term: 1.0}), Target(exclusive=exclusive, ignores=True))
+    criterion = Criterion(
+        LossConfig(**{term: 1.0}), Target.of("multiclass" if exclusive else "multilabel", ignores=True)
+    )
     loss = criterion(Output(logits, None), masks)
     loss.backward()
     assert not logits.grad[ignored].any() and logits.grad[~ignored].any()
@@ -58,13 +60,13 @@ def test_ignored_pixels_give_no_loss_and_no_gradient(term, exclusive):
 def test_cross_entropy_lovasz_and_class_weights_by_hand():
     masks = torch.tensor([[[[1.0, 1, 0]], [[0, 0, 1]]]])
     output = Output(torch.zeros(1, 2, 1, 3), None)
-    assert Criterion(LossConfig(bce=1.0), Target(exclusive=True), [1, 4])(output, masks) == pytest.approx(
+    assert Criterion(LossConfig(bce=1.0), Target.of("multiclass"), [1, 4])(output, masks) == pytest.approx(
         2 * math.log(2)
     )
     assert Criterion(LossConfig(bce=1.0), Target(), [1, 4])(output, masks) == pytest.approx(2.5 * math.log(2))
     # At certain predictions it is one minus IoU: the first class has 2/3, and the second 0.
     wrong = Output(torch.tensor([[[[50.0, 50, 50]], [[0, 0, 0]]]]), None)
-    assert Criterion(LossConfig(lovasz=1.0), Target(exclusive=True))(wrong, masks) == pytest.approx((1 / 3 + 1) / 2)
+    assert Criterion(LossConfig(lovasz=1.0), Target.of("multiclass"))(wrong, masks) == pytest.approx((1 / 3 + 1) / 2)
 
 
 @pytest.mark.parametrize("resident", [False, True])

@@ -10,7 +10,7 @@ from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files import locate
 from cloudseg.data.labels.base import LabelFormat
-from cloudseg.system.errors import CloudsegError, blaming_the_image, some, warn
+from cloudseg.system.errors import CloudsegError, result_or_error, some, warn
 
 
 class _HasCatalog(Protocol):
@@ -42,7 +42,7 @@ def read_alike(data: DataConfig, labels: LabelFormat, own: Catalog, read: Callab
     is_unnamed = labels.has_bare_values and not data.values
     if not (is_unnamed and (legend := own.legend or _usual_legend(own, data))):
         return read(data)
-    alone = blaming_the_image(lambda: read(data))
+    alone = result_or_error(lambda: read(data))
     if not isinstance(alone, CloudsegError) and _agree(legend, own, alone.catalog):
         return alone
     return read(replace(data, legend=legend))

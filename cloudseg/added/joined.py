@@ -11,9 +11,8 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.joined import Joined
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, pack_bits
-from cloudseg.data.stores.scenes import SceneStore
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.geometry.tiles import WHOLE, Window, cropped
 from cloudseg.system.errors import CloudsegError
 
 
@@ -29,8 +28,8 @@ class Relabelled(CatalogStore):
         return self.images
 
     @cached_property
-    def _volume_bits(self) -> list[np.ndarray]:
-        """A volume is read once for each slice, so its masks are drawn once, into a temporary file."""
+    def _drawn_bits(self) -> list[np.ndarray]:
+        """A large case is read in many parts, so its masks are drawn once, into a temporary file."""
         with tempfile.TemporaryFile() as file:
             ends = [file.write(pack_bits(self.catalog.all_masks(row, self.tier)).data) for row in range(len(self))]
             file.flush()
@@ -38,10 +37,10 @@ class Relabelled(CatalogStore):
         return [part.reshape(-1, *size) for part, size in zip(parts, self.sizes)]
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
-        if self.has_volumes:
-            return Record(self.images.read(index).frames, self._volume_bits[index]).crop(window)
+        if self.catalog.kind.is_large:
+            return Record(self.images.read(index).frames, self._drawn_bits[index]).crop(window)
         masks = self.catalog.all_masks(index, self.tier)
-        return Record(self.images.read(index, window).frames, pack_bits(masks[:, window[0], window[1]]))
+        return Record(self.images.read(index, window).frames, pack_bits(cropped(masks, window)))
 
 
 def relabelled(store: Store, catalog: Catalog) -> Store:
@@ -63,6 +62,6 @@ def joined(parts: Sequence[Store]) -> Store:
 
 
 def _with_ignored_plane(store: Store) -> Store:
-    if isinstance(store.without_subsets()[0], SceneStore):
+    if not store.without_subsets()[0].can_be_relabelled:
         raise CloudsegError("Some added images have ignored pixels, and the scenes have none. Give both the same kind.")
     return Relabelled(store.pixel_store, replace(store.catalog, target=replace(store.target, ignores=True)))

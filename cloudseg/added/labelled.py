@@ -8,15 +8,11 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.groups.folds import grouped_by
-from cloudseg.data.groups.scene_folds import whole_scenes, with_groups_of, without_groups
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.choose_reading import UnknownOrientation
 from cloudseg.data.sources.acceptance import accepted
 from cloudseg.data.sources.source import open_source
 from cloudseg.data.sources.unused_settings import name_unused_data_settings
-
-_ENOUGH_SCENES = 5
-"""With so many, an interval resamples scenes. With fewer, it resamples blocks."""
 
 
 class Labelled(NamedTuple):
@@ -38,9 +34,7 @@ def read_labelled(data: DataConfig, trained: Catalog, key: str) -> Labelled:
     data = data if "orientation" in data.typed else replace(data, orientation="auto")
 
     def read(data: DataConfig) -> Labelled:
-        source = open_source(discover(data), "train", None, trained.reading)
-        if trained.reading.by_window and data.scenes is None and source.are_large():
-            source = source.as_scenes()
+        source = trained.reading.kind.opened_to_score(open_source(discover(data), "train", None, trained.reading))
         catalog = accepted(source, source.catalog, [])
         name_unused_data_settings(source, lambda: catalog)
         return Labelled(source.images, catalog, data)
@@ -50,8 +44,4 @@ def read_labelled(data: DataConfig, trained: Catalog, key: str) -> Labelled:
     except UnknownOrientation:
         found = read_alike(replace(data, orientation=as_in_training), labels, trained, read)
     catalog = with_classes_of(trained, found.catalog, labels.place, key, "the model")
-    if not catalog.has_scenes:
-        return found._replace(catalog=grouped_by(data.group_pattern, catalog))
-    scenes = grouped_by(data.group_pattern, whole_scenes(catalog))
-    are_few = len(scenes.members) < _ENOUGH_SCENES
-    return found._replace(catalog=without_groups(catalog) if are_few else with_groups_of(scenes, catalog))
+    return found._replace(catalog=catalog.kind.grouped(catalog, grouped_by(data.group_pattern, catalog.whole_cases)))

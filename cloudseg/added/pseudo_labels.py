@@ -86,11 +86,11 @@ def pseudo_labels(config: Config, teacher: Run, fold: Fold, test: Store, own: Ca
             index, predictions = item
             entry = test.catalog.entries[index]
             # The least size of an object was fitted in pixels, at the scoring size.
-            size = None if own.target.task.learns_objects else test.sizes[index]
+            size = None if own.target.task.learns_objects else entry.size_near(test.sizes[index])
             evidence = segmenter.blend.evidence(predictions, entry.size, size)
             counted = test.catalog.counted(index, evidence.maps.shape[1:])
             if counted is not None:
-                entry = replace(entry, ignored=pack(rle.encode(counted == 0, own.order)))
+                entry = replace(entry, ignored=pack(entry.encoded(counted == 0, own.order)))
             return _labelled(entry, evidence.within(counted), model.rule, own, soft)
 
         results = parallel_map(label, enumerate(segmenter.predictions([images])), few_cores())
@@ -98,7 +98,9 @@ def pseudo_labels(config: Config, teacher: Run, fold: Fold, test: Store, own: Ca
     count = len(entries) if soft else max(1, round(config.data.pseudo_keep * len(entries)))
     kept = np.sort(np.argsort(np.negative(confidences), kind="stable")[:count])
     labelled = [entries[row] for row in kept]
-    return Catalog(labelled, replace(own.target, ignores=any(each.ignored for each in labelled)), own.order)
+    return Catalog(
+        labelled, replace(own.target, ignores=any(each.ignored for each in labelled)), own.order, kind=test.catalog.kind
+    )
 
 
 def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: bool) -> tuple[float, Entry]:
@@ -108,7 +110,7 @@ def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: 
     sureness = confidence(probabilities, masks)
     if soft:
         masks = own.target.task.soft_labels(probabilities, masks, even_noise(masks.shape[1:]))
-    rles = {label: pack(rle.encode(mask, own.order)) for label, mask in enumerate(masks) if mask.any()}
+    rles = {label: pack(entry.encoded(mask, own.order)) for label, mask in enumerate(masks) if mask.any()}
     objects = {
         label: [pack(edges) for number, edges in rle.encode_labels(numbers, own.order).items() if number]
         for label, numbers in enumerate(rule.objects(evidence) if own.target.task.learns_objects else ())
@@ -120,7 +122,9 @@ def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: 
 def confidence(probabilities: np.ndarray, masks: np.ndarray) -> float:
     """The Dice that a model expects for its own masks, were its probabilities true."""
     agreed = _SMOOTH * masks[0].size
-    overlap, expected, drawn = (each.sum(axis=(1, 2)) for each in (probabilities * masks, probabilities, masks))
+    overlap, expected, drawn = (
+        each.sum(axis=tuple(range(1, each.ndim))) for each in (probabilities * masks, probabilities, masks)
+    )
     return float(np.mean((2 * overlap + agreed) / (expected + drawn + agreed)))
 
 

@@ -20,6 +20,9 @@ from cloudseg.data.groups.traces import Traces
 from cloudseg.data.inspection.odd_images import odd_values_in
 from cloudseg.data.inspection.profile import ImageProfile, Oddities
 from cloudseg.data.stores.shared import Stores
+from cloudseg.data.stores.store import Store
+from cloudseg.geometry.resize import Size
+from cloudseg.loading.training import training_items
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import REMAKE
 from cloudseg.runs.folder import RunFolder
@@ -81,7 +84,7 @@ class AddedData:
                     f"{name}: its images have {store.channels} channels, and those of data.root have {own.channels}. "
                     "Choose the same ones in both with data.bands."
                 )
-            if self.config.tiles.mode == "none" and not own.has_volumes and set(store.sizes) != {own.size}:
+            if self.config.tiles.mode == "none" and len({*_item_sizes(self.config, own, store)}) > 1:
                 raise CloudsegError(f"{name}: its images differ in size from those of data.root. Choose resize=HxW.")
         profile, oddities = ImageProfile.of(self.own, self.config.data), Oddities(self.config.predict.any_values)
         for folder, store in zip(self.config.data.extra or (), self.data.added):
@@ -179,3 +182,7 @@ def _warn_of_unused_settings(data: DataConfig) -> None:
         warn(f"data.{changed[0]} has no effect without a teacher. Add data.pseudo=RUN.")
     elif changed == ["pseudo_keep"]:
         warn("data.pseudo_keep has no effect on soft labels, which every image gets. Add data.pseudo_labels=confident.")
+
+
+def _item_sizes(config: Config, *stores: Store) -> list[Size]:
+    return [size for store in stores for size in training_items(config, store).sizes]

@@ -38,6 +38,8 @@ class TrainingData:
             stores(each, split) if split == "test" else _extra_store(each, own.catalog, stores)
             for each, split in TrainingData.sources(config, stores)
         ]
+        for store in (own, *added):
+            store.catalog.kind.check_store(store)
         return TrainingData(own, added)
 
     @staticmethod

@@ -71,7 +71,7 @@ class Blend:
             pairs = restored_to(size)
         maps = rounded_mean([(member.mask_weight, each.maps) for member, each in pairs if member.mask_weight])
         if not self.members[0].rule.skip_black:
-            return Evidence(maps, presence, depth=predictions[0].depth)
+            return Evidence(maps, presence)
         return Evidence(maps, presence, allowed=(pairs[0][1].black <= HALF) * np.uint8(255))
 
 

@@ -18,7 +18,7 @@ from cloudseg.system.errors import CloudsegError, some
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenBlend:
     runs: list[Run]
     """The run behind each member of the model."""
     model: SavedModel
@@ -36,7 +36,7 @@ class Choice:
         return by_validation(self.runs).full
 
 
-def choose(for_masks: Sequence[Run], for_presence: Sequence[Run] = (), fit_weights: bool = False) -> Choice:
+def choose(for_masks: Sequence[Run], for_presence: Sequence[Run] = (), fit_weights: bool = False) -> ChosenBlend:
     """The model of these runs: one alone, or a blend with a rule that is fitted for it wherever that can be."""
     unvalidated = [run for run in [*for_masks, *for_presence] if not run.validation.source]
     if unvalidated and (for_presence or fit_weights):
@@ -45,12 +45,12 @@ def choose(for_masks: Sequence[Run], for_presence: Sequence[Run] = (), fit_weigh
             "the same experiment with fold=all in the same folder."
         )
     if unvalidated or (len(for_masks) == 1 and not for_masks[0].holds_out and not for_presence):
-        return Choice(list(for_masks), mean_of_models([model_of_run(run) for run in for_masks]), None)
+        return ChosenBlend(list(for_masks), mean_of_models([model_of_run(run) for run in for_masks]), None)
     ensemble = (FittedEnsemble if fit_weights else Ensemble)(for_masks, for_presence)
-    return Choice(ensemble.models, model_of_ensemble(ensemble), ensemble)
+    return ChosenBlend(ensemble.models, model_of_ensemble(ensemble), ensemble)
 
 
-def resolve(paths: Sequence[Path], for_presence: Sequence[Path], fit_weights: bool, trust_code: bool) -> Choice:
+def resolve(paths: Sequence[Path], for_presence: Sequence[Path], fit_weights: bool, trust_code: bool) -> ChosenBlend:
     """The choice that some paths mean. Each is a run, or a folder of runs to choose from with fitted weights."""
     folders = [path for path in paths if path.is_dir() and run_folders(path) not in ([], [path])]
     named = [Run(path, trust_code=trust_code) for path in paths if path not in folders]

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from cloudseg.blending.blend import Blend, Member
+from cloudseg.config.schema import counts_objects
 from cloudseg.geometry.resize import Size
 from cloudseg.runs.comparable import BLEND, check_comparable, shared_folds
 from cloudseg.runs.fold_folder import REMAKE
@@ -20,7 +21,7 @@ from cloudseg.scoring.summary import Summary
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import Damaged
 from cloudseg.system.progress import progress
-from cloudseg.system.threads import few_cores, sparing_map
+from cloudseg.system.threads import bounded_map, few_cores
 
 _OPEN_FILES = 100
 """A folder of runs may have more files of predictions than a process may hold open."""
@@ -116,7 +117,7 @@ class Ensemble:
     @property
     def by_objects(self) -> bool:
         """Whether its metric counts objects. The counts show that, so a user's own metric need not be here."""
-        return self.counts.object_points.size > 0 and not self.lead.catalog.has_volumes
+        return self.counts.object_points.size > 0 and counts_objects(self.lead.config.metric)
 
     def _count(self) -> ThresholdCounts:
         kept = [self.lead.folder.fold(fold).counts for fold in self.folds]
@@ -131,7 +132,7 @@ class Ensemble:
         def count(row: int) -> ThresholdCounts:
             return ThresholdCounts.of(row, self.out_of_fold(row), self.truth(row), metric, family)
 
-        by_image = sparing_map(count, rows, self.lead.catalog.most_voxels, few_cores())
+        by_image = bounded_map(count, rows, self.lead.catalog.most_pixels, few_cores())
         return ThresholdCounts.join(list(progress(by_image, len(rows), "Scoring")))
 
 

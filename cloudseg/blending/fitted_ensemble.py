@@ -1,5 +1,6 @@
 """The FittedEnsemble: a blend whose members and weights are chosen on out-of-fold predictions."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
@@ -11,13 +12,14 @@ from cloudseg.blending.blend import Member
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.blending.weights import WeightedScores, Weights, fit_weights, products
 from cloudseg.data.formats.overlays import fitted
+from cloudseg.geometry.resize import as_rows, in_rows
 from cloudseg.runs.run import Run
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import DICE
 from cloudseg.scoring.scores import Scores, cross_fitting_parts
 from cloudseg.system.progress import progress
-from cloudseg.system.threads import few_cores, sparing_map
+from cloudseg.system.threads import bounded_map, few_cores
 
 _LONGER_SIDE = 96
 """The longer side of the maps that weights are fitted on. More pixels would only repeat their neighbours."""
@@ -68,18 +70,20 @@ class FittedEnsemble(Ensemble):
 
         def of_image(place: int) -> tuple[int, np.ndarray]:
             row = pool.rows[place]
-            source = catalog.entries[row].size
-            size = source if catalog.has_volumes else min(fitted(source, _LONGER_SIDE), source)
-            rows = slice(None, None, size[0] * size[1] // _LONGER_SIDE**2 // 8 * 2 + 1)  # A sample of a volume's.
-            maps = [
-                pool.prediction(number, row, size).maps[: len(catalog.classes), rows].copy() for number in candidates
-            ]
+            entry = catalog.entries[row]
+            size = entry.size_near(min(fitted(entry.size, _LONGER_SIDE), entry.size))
+            rows = slice(None, None, math.prod(size) // _LONGER_SIDE**2 // 8 * 2 + 1)  # A sample of a volume's.
+
+            def sample(planes: np.ndarray) -> np.ndarray:
+                return planes[: len(catalog.classes)].reshape(-1, *in_rows(size))[:, rows].copy()
+
+            maps = [sample(pool.prediction(number, row, size).maps) for number in candidates]
             masks, counted, *_ = Truth.of(catalog, row, size, DICE)
-            truth = Truth(masks[:, rows], None if counted is None else counted[rows])
+            truth = Truth(sample(masks), None if counted is None else as_rows(counted)[rows])
             return int(self.parts[place]), products(np.stack(maps), truth)
 
         sums: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(()))
-        by_image = sparing_map(of_image, self._by_fold(), catalog.most_voxels, few_cores())
+        by_image = bounded_map(of_image, self._by_fold(), catalog.most_pixels, few_cores())
         for part, each in progress(by_image, len(pool.rows), "Weighing"):
             sums[part] = sums[part] + each
         return sums
@@ -115,7 +119,7 @@ class FittedEnsemble(Ensemble):
             )
             return [ThresholdCounts.of(row, evidence, truth, metric, family) for evidence in blends]
 
-        counts = sparing_map(count, self._by_fold(), pool.lead.catalog.most_voxels, few_cores())
+        counts = bounded_map(count, self._by_fold(), pool.lead.catalog.most_pixels, few_cores())
         by_image = progress(counts, len(pool.rows), "Scoring")
         joined = (ThresholdCounts.join(list(each)) for each in zip(*by_image))
         return {weights: each[np.argsort(each.rows)] for weights, each in zip(members, joined)}

@@ -29,10 +29,10 @@ def mean_of_models(models: Sequence[SavedModel]) -> SavedModel:
     if len(models) == 1:
         return first
     for other in models[1:]:
-        if other.has_volumes != first.has_volumes:
+        if other.kind.axes != first.kind.axes:
             raise CloudsegError(
-                f"Cannot blend {first.members[0].path} and {other.members[0].path}: one takes volumes, and the other "
-                "images. Load them one at a time."
+                f"Cannot blend {first.members[0].path} and {other.members[0].path}: one takes {first.kind.name}s, "
+                f"and the other {other.kind.name}s. Load them one at a time."
             )
         if other.classes != first.classes:
             raise CloudsegError(

@@ -1,8 +1,8 @@
-"""Printing a Choice: its members with their weights, and its out-of-fold score."""
+"""Printing a ChosenBlend: its members with their weights, and its out-of-fold score."""
 
 from pathlib import Path
 
-from cloudseg.blending.choice import Choice
+from cloudseg.blending.choice import ChosenBlend
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.blending.fitted_ensemble import FittedEnsemble
 from cloudseg.scoring.score_table import show_scores
@@ -10,7 +10,7 @@ from cloudseg.system.console import say, table
 from cloudseg.system.errors import counted, some, warn
 
 
-def show_choice(choice: Choice) -> None:
+def show_choice(choice: ChosenBlend) -> None:
     ensemble = choice.ensemble
     if choice.borrowing:
         borrowed = " The score and the rule below are from the cross-validated run of the same experiment."

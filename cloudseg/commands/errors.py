@@ -9,12 +9,12 @@ import numpy as np
 
 from cloudseg.blending.models import model_of_run
 from cloudseg.commands.flags import add_overwrite, add_trust_code
-from cloudseg.comparison.errors import FALSE_ALARM, SHOWN, Errors, Section, changes, paired
+from cloudseg.comparison.errors import FALSE_ALARM, SHOWN, Errors, ErrorSection, changes, paired
 from cloudseg.comparison.pixels import from_files
 from cloudseg.comparison.report import write_run_report
 from cloudseg.data.stores.shared import Stores
 from cloudseg.inference.from_saved import code_of, segmenter_of
-from cloudseg.runs.outputs import Output, note_written
+from cloudseg.runs.outputs import Destination, note_written
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say, table
 from cloudseg.system.errors import CloudsegError, warn
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
         raise CloudsegError("--json prints the ranking of --labels. Add that, or write every mask with --csv FILE.")
     ours, theirs = (path and Run(path, trust_code=arguments.trust_code) for path in (arguments.run, arguments.against))
     if arguments.csv:
-        Output(arguments.overwrite).check([arguments.csv])
+        Destination(arguments.overwrite).check([arguments.csv])
     if arguments.labels:
         from cloudseg.commands.suspect_labels import show_suspects
 
@@ -88,7 +88,7 @@ def _write_csv(path: Path, errors: Errors, theirs: Errors | None) -> None:
     write_text(path, csv_text([rows[0].keys(), *(row.values() for row in rows)]))
 
 
-def _doubts_of_every_fold(errors: Errors) -> Section:
+def _doubts_of_every_fold(errors: Errors) -> ErrorSection:
     """The surest errors that the other folds' models make too, though they were trained on those very labels."""
     run = errors.run
     doubted = errors.doubted([errors])[:_RECHECKED]

@@ -29,12 +29,12 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from cloudseg.comparison.report import evaluation_html
     from cloudseg.packs.evaluate import evaluate
-    from cloudseg.runs.outputs import Output, note_written
+    from cloudseg.runs.outputs import Destination, note_written
     from cloudseg.system.files import csv_text, write_text
 
     typed = [word for word in arguments.words if "=" in word and not Path(word).exists()]
     table, report = files = arguments.out / "images.csv", arguments.out / "report.html"
-    Output(arguments.overwrite).check(files)
+    Destination(arguments.overwrite).check(files)
     options = {
         name: getattr(arguments, name)
         for name in (

@@ -49,14 +49,7 @@ def export(config: Config) -> None:
     name_added_data(data, "export")
     layout = discover(data)
     source = open_source(layout, "train", config.cache.folder)
-    if source.images.has_volumes:
-        raise CloudsegError(
-            "export writes images, and these are volumes. To keep a resized copy, use `cloudseg prepare`."
-        )
-    if source.has_scenes:
-        raise CloudsegError(
-            "export writes whole images, and these are scenes. For a resized copy, use `cloudseg prepare`."
-        )
+    source.kind.check_command("export")
     store = stores_for(source, [config.tier], config.cache)[0]
     if store.target.ignores:
         raise CloudsegError(

@@ -44,11 +44,12 @@ def add_overrides(parser: ArgumentParser, sweeps: bool = False) -> None:
 
 def configs_of(arguments: Namespace, keep_plan: bool = True) -> list["Config"]:
     """The configuration of each arm that the overrides give."""
-    from cloudseg.commands.overrides.compose import expand
-    from cloudseg.commands.overrides.presets import configure
+    from cloudseg.overrides.compose import expand
+    from cloudseg.pipeline import planned
 
     return [
-        configure(arm, keep_plan) for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()
+        planned(arm, keep_plan=keep_plan)
+        for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()
     ]
 
 
@@ -93,7 +94,7 @@ def add_dialect(parser: ArgumentParser) -> None:
 
 
 def dialect_of(arguments: Namespace, table: Path) -> "DataConfig":
-    from cloudseg.commands.overrides.presets import data_for_table
+    from cloudseg.overrides.presets import data_for_table
 
     columns = {key: value for key in (f"{each}_column" for each in _COLUMNS) if (value := getattr(arguments, key))}
     return data_for_table(table, arguments.data, columns)
@@ -125,7 +126,7 @@ def data_settings(words: Sequence[str]) -> dict[str, Any]:
     """The values of some overrides of the form `data.KEY=VALUE`, by their keys."""
     if not words:
         return {}
-    from cloudseg.commands.overrides.compose import expand, to_config
+    from cloudseg.overrides.compose import expand, to_config
 
     keys = [word.partition("=")[0] for word in words]
     if strangers := [key for key in keys if not key.startswith("data.")]:

@@ -1,14 +1,11 @@
 """`cloudseg inspect`: read everything, say what was understood, and list every problem."""
 
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from cloudseg.commands.flags import add_overrides, configs_of
-from cloudseg.commands.overrides.auto import is_auto
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import CacheConfig, Config
 from cloudseg.data.cases.catalog import Catalog
@@ -16,20 +13,18 @@ from cloudseg.data.cases.packed import EMPTY_RLE, unpack
 from cloudseg.data.cases.problems import Problem, ProblemKind
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.finding.other_files import notes_on_splits
-from cloudseg.data.groups.scene_folds import whole_scenes
+from cloudseg.data.groups.assignment import assign_folds
 from cloudseg.data.groups.traces import traces_of
 from cloudseg.data.inspection.contact_sheet import draw_sheet
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.sources.unused_settings import name_added_data, name_unused_data_settings
+from cloudseg.data.stores.decoding import decode_all
 from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.placement import raw_bytes
-from cloudseg.data.stores.prepare import decode_all
-from cloudseg.data.stores.shared import is_divided
 from cloudseg.data.stores.store import Store
-from cloudseg.experiments.assignment import assign_folds
 from cloudseg.geometry import rle
-from cloudseg.geometry.grid import show_shape
 from cloudseg.geometry.resize import show_size
+from cloudseg.overrides.presets import is_auto
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.submission.rows import SubmissionRows, title_for
 from cloudseg.system.console import byte_size, say, table
@@ -57,8 +52,7 @@ def inspect(config: Config) -> None:
     data, tier, cache, output = config.data, config.tier, config.cache, Path(config.output)
     name_added_data(data, "inspect")
     layout = discover(data)
-    source = open_source(layout, "train", cache.folder)
-    source = source.as_scenes() if is_divided(config, layout, source) else source
+    source = open_source(layout, "train", cache.folder).for_training(config.tiles)
     catalog, problems = _read_all(source, cache)
     say(f"Training data: {source.place}")
     if layout.labels.description:
@@ -75,7 +69,7 @@ def inspect(config: Config) -> None:
         if data.note and not data.target.keeps_objects:
             say(data.note)
         store = LiveStore(source, catalog, tier)
-        if not (store.has_volumes or catalog.has_scenes):
+        if not catalog.kind.is_large:
             _warn_of_flat_images(store)
         try:
             traces = traces_of(catalog, source.images, data, cache.folder)
@@ -119,21 +113,8 @@ def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:
 
 
 def _describe(catalog: Catalog) -> None:
-    sizes = Counter(entry.size for entry in catalog.entries).most_common()
-    if grids := [entry.grid for entry in catalog.entries if entry.grid]:
-        say(
-            f"  {counted(len(catalog), 'volume')} of slices x rows x columns: {_spread([each.shape for each in grids])}"
-        )
-        if spacings := [each.spacing for each in grids if each.spacing]:
-            say(f"  Spacing in mm: {_spread(spacings)}")
-    elif catalog.has_scenes:
-        scenes = (entry.region.size for rows in catalog.scenes.values() if (entry := catalog.entries[rows[0]]).region)
-        say(
-            f"  {counted(len(catalog.scenes), 'scene')}, in {counted(len(catalog), 'block')}: "
-            f"{some(map(show_size, scenes))}"
-        )
-    else:
-        say(f"  {counted(len(catalog), 'image')}: {some(f'{show_size(size)} ({count:,})' for size, count in sizes)}")
+    for line in catalog.kind.describe(catalog):
+        say(f"  {line}")
     rows = []
     for label, name in enumerate(catalog.classes):
         holders = [entry for entry in catalog.entries if label in entry.rles]
@@ -141,26 +122,16 @@ def _describe(catalog: Catalog) -> None:
         cover = f"{np.median(shares):.1%}" if shares else "-"
         of_images = f"{len(holders) / len(catalog):.0%}"
         rows.append([name, f"{len(holders):,}", of_images, f"{sum(shares) / len(catalog):.2%}", cover])
-    noun, unit = f"{catalog.noun}s", "voxels" if catalog.has_volumes else "pixels"
-    say(
-        table(
-            ["class", noun, f"of {noun}", f"of {unit}", "median share" if catalog.has_volumes else "median area"], rows
-        )
-    )
+    noun, unit = f"{catalog.noun}s", f"{catalog.kind.pixel_noun}s"
+    say(table(["class", noun, f"of {noun}", f"of {unit}", "median share"], rows))
     if catalog.target.ignores:
         ignored = [rle.area(unpack(each.ignored or EMPTY_RLE)) / np.prod(each.label_size) for each in catalog.entries]
         say(f"Ignored: {np.mean(ignored):.2%} of pixels, in {counted(sum(map(bool, ignored)), catalog.noun)}")
     if objects := sum(len(parts) for entry in catalog.entries for parts in entry.objects.values()):
         say(f"Objects: {objects:,}")
-    whole = whole_scenes(catalog) if catalog.has_scenes else catalog
-    say(f"Predicting nothing scores {1 - whole.presence.mean():.4f} in Dice")
+    say(f"Predicting nothing scores {1 - catalog.whole_cases.presence.mean():.4f} in Dice")
     for note in catalog.notes:
         say(note)
-
-
-def _spread(triples: Sequence[Sequence[float]]) -> str:
-    least, median, most = map(show_shape, np.percentile(triples, [0, 50, 100], axis=0, method="nearest"))
-    return median if least == most else f"{median} (from {least} to {most})"
 
 
 def _warn_of_flat_images(store: Store) -> None:

@@ -20,7 +20,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from cloudseg.commands.overrides.spelling import command_of
-    from cloudseg.packs.packing import Request, pack
+    from cloudseg.overrides.spelling import command_of
+    from cloudseg.packs.packing import PackRequest, pack
 
-    pack(Request(**vars(arguments)), command_of)
+    pack(PackRequest(**vars(arguments)), command_of)

@@ -1,38 +1,31 @@
-"""`cloudseg predict`: masks for any images, as PNG files, RLE or polygons. The images are streamed."""
+"""`cloudseg predict`: masks for any cases, as files, RLE or polygons. The cases are streamed."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from cloudseg.commands.flags import add_input_flags, add_overwrite, add_trust_code
 from cloudseg.commands.predict_request import Request, check_out, report
-from cloudseg.commands.predict_volumes import predict_volumes
-from cloudseg.data.files.image_arguments import find_images
-from cloudseg.data.files.listing import NoImages, with_ids
-from cloudseg.data.images.base import BadImage
+from cloudseg.data.files.listing import NoImages
 from cloudseg.data.images.files import first_too_large
-from cloudseg.geometry.resize import MAX_PIXELS, Size, parse_tier
-from cloudseg.inference.band_objects import encoded_as_it_comes
+from cloudseg.geometry.resize import Size, parse_tier
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.from_saved import segmenter_of
-from cloudseg.inference.outputs.base import MaskWriter, Subject, file_names
-from cloudseg.inference.outputs.formats import OBJECT_WRITERS
-from cloudseg.inference.outputs.geotiff import GeoTiffWriter
-from cloudseg.inference.outputs.png import PngMasks, overlay_jpeg, overlay_size
-from cloudseg.inference.outputs.volumes import VOLUME_FORMATS
+from cloudseg.inference.outputs.subject import Subject, overlay_size
+from cloudseg.inference.submitting import wanted_cases
+from cloudseg.kinds import all_kinds
 from cloudseg.packs.load import open_models
-from cloudseg.runs.outputs import Output, note_written
+from cloudseg.runs.outputs import Destination, note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.submission.rows import Encoded, write_header_alone
-from cloudseg.system.console import say
+from cloudseg.submission.rows import write_header_alone
 from cloudseg.system.errors import CloudsegError, refuse
 from cloudseg.system.files import write_bytes
 from cloudseg.system.progress import progress
-
-T = TypeVar("T")
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -48,7 +41,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         type=str.lower,
-        choices=["png", "rle", "geotiff", *OBJECT_WRITERS, *VOLUME_FORMATS],
+        choices=["rle", *dict.fromkeys(form for kind in all_kinds() for form in kind.case_files().formats)],
         help="(default: rle for .csv, coco for .json, geotiff for huge images, nifti or tiff for volumes, else png)",
     )
     parser.add_argument("--overlay", action="store_true", help="also draw the masks over the images")
@@ -81,7 +74,7 @@ def predict(request: Request) -> None:
     check_out(request)
     model = open_models(request.models, request.trust_code)
     try:
-        (predict_volumes if model.has_volumes else _predict_images)(request, model)
+        _predict_cases(request, model)
     except NoImages:
         request.output([]).check([request.out])
         if request.only_measures or not write_header_alone(request.sample, model.config.data, request.out):
@@ -89,125 +82,114 @@ def predict(request: Request) -> None:
         note_written(request.out)
 
 
-def _predict_images(request: Request, model: SavedModel) -> None:
-    if request.format in VOLUME_FORMATS:
+def _predict_cases(request: Request, model: SavedModel) -> None:
+    files, data = model.kind.case_files(), model.config.data
+    if request.format not in (None, "rle", *files.formats):
         raise CloudsegError(
-            f"--format {request.format} is for a model of volumes, and this one takes images. Remove it."
+            f"--format {request.format} is not for {files.noun}s, which this model takes. "
+            f"Use {', '.join(files.formats)} or rle."
         )
     own = [request.overlays] if request.as_objects else [request.out, request.overlays]
-    images = find_images(request.images, own, model.members[0].reading.band_files)
-    size = model.config.data.scoring_size if request.as_table else None
+    subjects = files.find(request.images, data, model.members[0].reading, own, request.as_table)
+    size = data.scoring_size if request.as_table else None
     size = parse_tier(request.size, "--size") if request.size else size
-    output = request.output(images.values())
+    job = _Job(request, model, size, request.output(file for each in subjects for file in each.files))
     if request.only_measures:
-        done, bad = _predict_each(request, model, images, size, output, lambda *_: None)
-        report(request, len(done), bad, size)
-    elif request.as_table:
-        _predict_table(request, model, with_ids(images, model.config.data.id_pattern), size, output)
+        done, bad = job.each(subjects, lambda *_: None)
     else:
-        _predict_files(request, model, images, size, output)
+        done, bad = (job.to_table if request.as_table else job.to_files)(subjects)
+    report(request, len(done), list(bad.values()), size, files.noun)
 
 
-def _predict_files(
-    request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
-) -> None:
-    writer = _writer_for(request, model, list(images.values()), size)
-    subjects = list(map(Subject, images, file_names(list(images)), images.values()))
-    files = [file for each in subjects for file in writer.files(each.name)]
-    if clash := next((file for file in files if file.exists() and file.resolve() in output.inputs), None):
-        raise CloudsegError(f"A mask would overwrite the image {clash}. Name another folder with --out.")
-    output.check([*files, *writer.shared_files])
-    writer.expect(subjects, request.sample)
-
-    def write(position: int, found: Evidence | Bands) -> None:
-        if isinstance(found, Bands):
-            writer.write_bands(subjects[position], found)
-        else:
-            writer.write(subjects[position], found)
-        for file in writer.files(subjects[position].name):
-            note_written(file)
-
-    done, bad = _predict_each(request, model, images, size, output, write)
-    writer.finish()
-    for file in writer.shared_files:
-        note_written(file)
-    report(request, len(done), bad, size)
+Results = tuple[dict[int, Any], dict[int, str]]
+"""By their positions: what was made of each case that could be read, and the fault of each other one."""
 
 
-def _writer_for(request: Request, model: SavedModel, paths: list[Path], size: Size | None) -> MaskWriter:
-    kind: type[MaskWriter] | None = (
-        GeoTiffWriter if request.format == "geotiff" else OBJECT_WRITERS.get(request.format or "")
-    )
-    large = None if size or (kind and kind.takes_bands) else first_too_large(paths, model.members[0].reading)
-    if large and request.format:
-        raise CloudsegError(
-            f"{large} is over the limit of {MAX_PIXELS:,} pixels for --format {request.format}. "
-            "Use --format geotiff, geojson or rle."
+@dataclass
+class _Job:
+    request: Request
+    model: SavedModel
+    size: Size | None
+    output: Destination
+
+    def to_files(self, subjects: list[Subject]) -> Results:
+        request, model = self.request, self.model
+
+        def large() -> Path | None:
+            return None if self.size else first_too_large([each.path for each in subjects], model.members[0].reading)
+
+        noun = model.kind.case_files().noun
+        writer = model.kind.case_files().writer(
+            request.out, model, request.format, request.label_values is not False, large
         )
-    if large:
-        say(f"{large} is too large for a PNG file, so the masks are written as tiled TIFF files.")
-        kind = GeoTiffWriter
-    return (kind or PngMasks)(request.out, model, request.label_values is not False)
+        files = [file for each in subjects for file in writer.files(each)]
+        if clash := next((file for file in files if file.exists() and file.resolve() in self.output.inputs), None):
+            raise CloudsegError(f"A mask would overwrite the {noun} {clash}. Name another folder with --out.")
+        if twice := next((file for file, count in Counter(files).items() if count > 1), None):
+            raise CloudsegError(f"Two {noun}s would both be written as {twice}. Predict them apart.")
+        self.output.check([*files, *writer.shared_files])
+        writer.expect(subjects, request.sample)
 
+        def write(subject: Subject, found: Evidence | Bands) -> None:
+            if isinstance(found, Bands):
+                writer.write_bands(subject, found)
+            else:
+                writer.write(subject, found)
+            for file in writer.files(subject):
+                note_written(file)
 
-def _predict_table(
-    request: Request, model: SavedModel, images: dict[str, Path], size: Size | None, output: Output
-) -> None:
-    output.check([request.out])
-    data = model.config.data
-    ids = list(images)
-    rows = request.rows(model, ids)
-    # A stack needs its neighbours, whether the sample names them or not.
-    chosen = rows.images if data.frames == 1 else list(range(len(ids)))
+        results = self.each(subjects, write)
+        writer.finish()
+        for file in writer.shared_files:
+            note_written(file)
+        return results
 
-    def encode(position: int, found: Evidence | Bands) -> list[Encoded]:
-        return encoded_as_it_comes(model.target, model.rule, found, data.order_or(model.order))
+    def to_table(self, subjects: list[Subject]) -> Results:
+        request, model = self.request, self.model
+        self.output.check([request.out])
+        ids = [each.rows for each in subjects]
+        rows = request.rows(model, [name for own in ids for name in own])
+        chosen = wanted_cases(list(map(len, ids)), rows, model)
+        order = model.config.data.order_or(model.order)
+        done, bad = self.each([subjects[at] for at in chosen], lambda each, found: each.encoded(model, found, order))
+        spans = list(chosen.values())
+        rles = {row: masks for at, own in done.items() for row, masks in zip(spans[at], own)}
+        request.write_table(model, rows, rles, [fault for at, fault in bad.items() for _ in spans[at]], self.size)
+        note_written(request.out)
+        return done, bad
 
-    done, bad = _predict_each(
-        request, model, {ids[index]: images[ids[index]] for index in chosen}, size, output, encode
-    )
-    request.write_table(model, rows, {chosen[position]: parts for position, parts in done.items()}, bad, size)
-    note_written(request.out)
-    report(request, len(done), bad, size)
+    def each(self, subjects: list[Subject], finish: Callable[[Subject, Evidence | Bands], object]) -> Results:
+        """Predict each case, and `finish` it. Any overlays and measurements are made on the way."""
+        request, model = self.request, self.model
+        overlays = [request.overlays / f"{each.name}.jpg" for each in subjects] if request.overlay else []
+        self.output.check(overlays)
+        segmenter = segmenter_of(
+            model.as_asked(request.backend, request.slide, request.any_values), request.device, request.trust_code
+        )
+        bad = dict[int, str]()
 
+        def finished(position: int, found: Evidence | Bands) -> tuple[int, object]:
+            subject = subjects[position]
+            if overlays and isinstance(found, Bands):
+                found.small_size = overlay_size(found.size)
+            has_two_uses = table and not request.only_measures
+            with found.again() if has_two_uses and isinstance(found, Bands) else nullcontext(found) as repeated:
+                result = finish(subject, found)
+                if table:
+                    table.add(position, subject, repeated)
+            if overlays:
+                write_bytes(
+                    overlays[position], subject.overlay(model, found.small if isinstance(found, Bands) else found)
+                )
+                note_written(overlays[position])
+            return position, result
 
-def _predict_each(
-    request: Request,
-    model: SavedModel,
-    images: dict[str, Path],
-    size: Size | None,
-    output: Output,
-    finish: Callable[[int, Evidence | Bands], T],
-) -> tuple[dict[int, T], list[str]]:
-    """What `finish` gives for each image that can be read, by its position, and the faults of the others."""
-    ids, paths = list(images), list(images.values())
-    overlays = [request.overlays / f"{name}.jpg" for name in file_names(list(images))] if request.overlay else []
-    output.check(overlays)
-    segmenter = segmenter_of(
-        model.as_asked(request.backend, request.slide, request.any_values), request.device, request.trust_code
-    )
-    bad = list[str]()
+        def skip(position: int, error: CloudsegError) -> None:
+            bad[position] = subjects[position].fault(error)
 
-    def finished(position: int, found: Evidence | Bands) -> tuple[int, T]:
-        if overlays and isinstance(found, Bands):
-            found.small_size = overlay_size(found.size)
-        has_two_uses = table and not request.only_measures
-        with found.again() if has_two_uses and isinstance(found, Bands) else nullcontext(found) as repeated:
-            result = finish(position, found)
-            if table:
-                table.add_image(position, ids[position], paths[position], repeated)
-        if overlays:
-            evidence = found.small if isinstance(found, Bands) else found
-            write_bytes(overlays[position], overlay_jpeg(segmenter, paths[position], evidence, model.colours))
-            note_written(overlays[position])
-        return position, result
-
-    def skip(position: int, error: CloudsegError) -> None:
-        is_named = isinstance(error, BadImage) and error.file == paths[position]
-        bad.append(str(error) if is_named else f"{paths[position]}: {error}")
-
-    with request.measuring(model, output) as table:
-        done = dict(progress(segmenter.stream(paths, size, finished, skip, finished), len(paths), "Predicting"))
-        if not done:
-            refuse(bad or ["the sample names none of them"], "the images", "Nothing was written.")
-    return done, bad
+        with request.measuring(model, self.output) as table:
+            results = segmenter.stream([each.given for each in subjects], self.size, finished, skip, finished)
+            if not (done := dict(progress(results, len(subjects), "Predicting"))):
+                faults = list(bad.values()) or ["the sample names none of them"]
+                refuse(faults, f"the {model.kind.case_files().noun}s", "Nothing was written.")
+        return done, bad

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.formats.images import SUFFIXES
+from cloudseg.data.formats.images import SUFFIXES, is_volume_file
 from cloudseg.data.formats.rle_forms import form_of
 from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.geometry.resize import Size, parse_tier, show_size
 from cloudseg.inference.outputs.formats import OBJECT_WRITERS
 from cloudseg.inference.outputs.measurements import Measurements
-from cloudseg.runs.outputs import Output, note_written
+from cloudseg.runs.outputs import Destination, note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import Encoded, SubmissionRows
@@ -80,12 +79,12 @@ class Request:
     def overlays(self) -> Path:
         return self.out.with_name(f"{self.out.stem}-overlays") if self.is_one_file else self.out / "overlays"
 
-    def output(self, images: Iterable[Path]) -> Output:
+    def output(self, images: Iterable[Path]) -> Destination:
         named = [path for path in map(Path, self.images) if path.is_file()]  # A list of images is an input too.
-        return Output(self.overwrite, [*images, *named, *filter(None, [self.sample])])
+        return Destination(self.overwrite, [*images, *named, *filter(None, [self.sample])])
 
     @contextmanager
-    def measuring(self, model: SavedModel, output: Output) -> Iterator[Measurements | None]:
+    def measuring(self, model: SavedModel, output: Destination) -> Iterator[Measurements | None]:
         """Gives the table to fill, if one was asked for, and writes it afterwards."""
         if not self.table:
             yield None

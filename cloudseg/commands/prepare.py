@@ -17,7 +17,6 @@ def run(arguments: Namespace) -> None:
     from cloudseg.data.sources.source import open_source
     from cloudseg.data.stores.placement import cache_for_test
     from cloudseg.data.stores.prepare import stores_for
-    from cloudseg.data.stores.shared import is_divided
 
     for config in configs_of(arguments):
         tiers = [
@@ -29,10 +28,9 @@ def run(arguments: Namespace) -> None:
         reading = None
         for split in ("train", "test") if layout.has_test_images else ("train",):
             source = open_source(layout, split, config.cache.folder, reading)
-            if split == "train" and is_divided(config, layout, source):
-                source = source.as_scenes()
+            source = source.for_training(config.tiles) if split == "train" else source
             cache = config.cache if split == "train" else cache_for_test(source, tiers, config.cache, read_again=True)
             for store in stores_for(source, tiers, cache):
-                reading = store.catalog.reading if store.catalog.has_scenes else reading
+                reading = reading or store.catalog.reading
                 place = getattr(store, "path", "read in place, with no store")
                 say(f"{split}: {counted(len(store), store.catalog.noun)} at {store.tier}: {place}")

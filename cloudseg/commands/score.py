@@ -32,21 +32,11 @@ def run(arguments: Namespace) -> None:
         raise CloudsegError(
             "Give two tables, two COCO files, or two folders of masks. `cloudseg evaluate` takes any labels."
         )
-    if arguments.file.is_dir():
-        from cloudseg.submission.score_folders import score_folders
-        from cloudseg.submission.score_volumes import holds_volumes, score_volume_folders
-
-        settings = data_settings(arguments.settings)
-        of_folders = score_volume_folders if holds_volumes(arguments.file, metric, settings) else score_folders
-        say(f"{of_folders(arguments.file, arguments.truth, metric, settings):.4f}")
-        return
-    if arguments.settings:
+    if arguments.settings and not arguments.file.is_dir():
         raise CloudsegError(f"{arguments.settings[0]} is for folders of masks. For tables, use --data PRESET.")
-    if arguments.file.suffix.lower() == ".json":
-        from cloudseg.submission.score_coco import score_coco
-
-        say(f"{score_coco(arguments.file, arguments.truth, metric):.4f}")
-        return
-    data = dialect_of(arguments, arguments.truth)
-    size = parse_size(arguments.size, "--size") if arguments.size else data.scoring_size
-    say(f"{score(arguments.file, arguments.truth, metric, data, size):.4f}")
+    data = size = None
+    if not (arguments.file.is_dir() or arguments.file.suffix.lower() == ".json"):
+        data = dialect_of(arguments, arguments.truth)
+        size = parse_size(arguments.size, "--size") if arguments.size else data.scoring_size
+    settings = data_settings(arguments.settings) if arguments.settings else {}
+    say(f"{score(arguments.file, arguments.truth, metric, data, size, settings):.4f}")

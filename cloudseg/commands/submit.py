@@ -12,7 +12,7 @@ from cloudseg.data.files import locate
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.stores.shared import Stores
-from cloudseg.runs.outputs import Output, note_written
+from cloudseg.runs.outputs import Destination, note_written
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError
 
@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
         configs = [_on_this_machine(each, arguments.data, arguments.cache) for each in choice.runs]
         for config in configs:
             config.data = replace(config.data, skip_bad=config.data.skip_bad or arguments.skip_bad)
-        Output(arguments.overwrite).check([arguments.out])
+        Destination(arguments.overwrite).check([arguments.out])
         show_choice(choice)
         write_submission(
             choice.model.as_asked(any_values=arguments.any_values), choice.runs[0], configs, Stores(), arguments.out
@@ -73,7 +73,7 @@ def _holds_images(folder: Path, run: Run) -> bool:
     """Volumes and folders of arrays may lie at any depth, so they are looked for as they are read."""
     reading = run.catalog.reading
     return (
-        reading.has_volumes
+        not reading.kind.case_files().lie_side_by_side
         or bool(reading.band_files)
         or any(path.suffix.lower() in SUFFIXES for path in folder.iterdir())
     )

@@ -6,12 +6,12 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from cloudseg.commands.overrides.spelling import overrides_of
 from cloudseg.comparison.errors import Errors
 from cloudseg.comparison.gallery import how_many
 from cloudseg.comparison.labels.suspects import LIKELY, Suspect, suspects
 from cloudseg.comparison.report import write_labels_report
 from cloudseg.config.overrides import spelt
+from cloudseg.overrides.spelling import overrides_of
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say, table

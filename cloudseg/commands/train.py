@@ -14,7 +14,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from cloudseg.commands.api import train_arms
+    from cloudseg.pipeline import train
 
-    signal = train_arms(arguments.overrides, arguments.multirun, arguments.drop, arguments.resume).signal
+    signal = train(arguments.overrides, arguments.multirun, arguments.drop, arguments.resume).signal
     return 128 + signal if signal else 0

@@ -21,12 +21,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from cloudseg.commands.overrides.presets import configure
-    from cloudseg.commands.overrides.search_space import split_overrides
+    from cloudseg.overrides.search_space import split_overrides
+    from cloudseg.pipeline import planned
 
     if arguments.trials < 1:
         raise CloudsegError(f"--trials must be at least 1; got {arguments.trials}.")
     fixed, space = split_overrides(arguments.overrides)
-    from cloudseg.experiments.tune import Search
+    from cloudseg.experiments.tune import Tuning
 
-    Search(fixed, space, configure).run(arguments.trials)
+    Tuning(fixed, space, planned).run(arguments.trials)

@@ -30,12 +30,12 @@ _SUSPECT_SHARE = 0.02
 _WIDE_ERROR = 0.01
 
 
-class Advice(NamedTuple):
+class NextStep(NamedTuple):
     reason: str
     command: str
 
 
-def next_step(errors: Errors, typed: Sequence[str]) -> Advice:
+def next_step(errors: Errors, typed: Sequence[str]) -> NextStep:
     """`typed` are the overrides of the command that trained the run."""
 
     def command(name: str, *changes: str) -> str:
@@ -56,23 +56,23 @@ def _as_typed(run: Run) -> str:
     return str(run.path)
 
 
-def to_predict(run: Run, reason: str) -> Advice:
-    return Advice(
+def to_predict(run: Run, reason: str) -> NextStep:
+    return NextStep(
         reason,
         shlex.join(["cloudseg", "predict", _as_typed(run), "--images", "FOLDER", "--out", "predicted", "--overlay"]),
     )
 
 
-def _nothing_learned(errors: Errors, command: Callable[..., str]) -> Advice | None:
+def _nothing_learned(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     if errors.scores.score > errors.scores.empty_score:
         return None
     settings = [each for each in shlex.split(command("inspect")) if each != "experiment=auto"]
-    return Advice(
+    return NextStep(
         "The model has learned nothing yet. First see whether the labels lie on their images:", shlex.join(settings)
     )
 
 
-def _near_the_ceiling(errors: Errors, command: Callable[..., str]) -> Advice | None:
+def _near_the_ceiling(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     run, perfect = errors.run, errors.scores.metric.perfect
     if errors.ceiling is None or perfect - errors.ceiling < _NEAR_CEILING * (perfect - errors.scores.score):
         return None
@@ -83,10 +83,10 @@ def _near_the_ceiling(errors: Errors, command: Callable[..., str]) -> Advice | N
     else:
         larger = f"{_LARGER * tier.scale:.2g}x" if tier.scale and _LARGER * tier.scale < 0.9 else "native"
     reason = f"At {tier.resize} even a perfect model would score {errors.ceiling:.4f}. A larger size has more room:"
-    return Advice(reason, command("train", f"resize={larger}"))
+    return NextStep(reason, command("train", f"resize={larger}"))
 
 
-def _suspect_labels(errors: Errors, command: Callable[..., str]) -> Advice | None:
+def _suspect_labels(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     """A good model that is sure, and wholly wrong, on some images. A hard image would leave it unsure."""
     scores = errors.scores
     by_image, brier = scores.metric.score(scores.points), scores.counts.brier
@@ -97,10 +97,10 @@ def _suspect_labels(errors: Errors, command: Callable[..., str]) -> Advice | Non
     if count < max(2, _SUSPECT_SHARE * len(by_image)):
         return None
     reason = f"On {counted(count, errors.noun)} the model is sure, and disagrees with the label. Look at those:"
-    return Advice(reason, shlex.join(["cloudseg", "errors", _as_typed(errors.run), "--labels"]))
+    return NextStep(reason, shlex.join(["cloudseg", "errors", _as_typed(errors.run), "--labels"]))
 
 
-def _still_rising(errors: Errors, command: Callable[..., str]) -> Advice | None:
+def _still_rising(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     run, trainer = errors.run, errors.run.config.trainer
     fold = run.folder.fold(run.scored_folds[0])
     log = fold.read_log() if is_whole(fold.read_log) else []
@@ -122,16 +122,16 @@ def _still_rising(errors: Errors, command: Callable[..., str]) -> Advice | None:
         return None
     minutes = trainer.max_minutes if trainer.epochs == "auto" else None
     longer = f"trainer.max_minutes={3 * minutes:g}" if minutes else f"trainer.epochs={2 * len(log)}"
-    return Advice(f"{why} Train for longer:", command("train", longer))
+    return NextStep(f"{why} Train for longer:", command("train", longer))
 
 
-def _one_fold(errors: Errors, command: Callable[..., str]) -> Advice | None:
+def _one_fold(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     run = errors.run
     if run.config.data.validation or run.config.fold == "all" or errors.scores.standard_error < _WIDE_ERROR:
         return None
     minutes = run.config.trainer.max_minutes
     longer = [f"trainer.max_minutes={run.fold_count * minutes:g}"] if minutes else []
-    return Advice(
+    return NextStep(
         "One fold's score is uncertain. All of them give a surer one, and a better model:",
         command("train", "fold=all", *longer),
     )

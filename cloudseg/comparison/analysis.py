@@ -8,7 +8,7 @@ import numpy as np
 
 from cloudseg.comparison import statistics
 from cloudseg.comparison.arms import Arm, group_arms
-from cloudseg.comparison.smooth import SmoothTest
+from cloudseg.comparison.brier_test import SmoothTest
 from cloudseg.comparison.statistics import Difference
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.run import Run

@@ -28,7 +28,7 @@ _WITNESSES = 9
 _CEILING_PIXELS = 2 * 10**7
 
 
-class Section(NamedTuple):
+class ErrorSection(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -113,13 +113,13 @@ class Errors:
         sums = [self.lost[chosen & (self.kinds == kind)].sum() for kind in range(len(KINDS))]
         return [f"{each:.4f}" for each in (*sums, sum(sums))]
 
-    def by_class(self) -> Section:
+    def by_class(self) -> ErrorSection:
         classes = self.scores.catalog.classes
         rows = [[name, *self._sums(np.arange(len(classes)) == label)] for label, name in enumerate(classes)]
         rows = [row for row in rows if not (self.scores.metric.by_volume and row[0] == BACKGROUND)]
-        return Section("By class", ["class", *KINDS, "all"], [*rows, ["all", *self._sums(np.array(True))]])
+        return ErrorSection("By class", ["class", *KINDS, "all"], [*rows, ["all", *self._sums(np.array(True))]])
 
-    def by_size(self) -> Section:
+    def by_size(self) -> ErrorSection:
         """In quarters of the true masks by area. A false alarm goes by its predicted area."""
         areas = self.scores.areas
         shares = np.where(areas.true > 0, areas.true, areas.predicted) / self.scores.counts.pixels[:, None]
@@ -132,30 +132,30 @@ class Errors:
             chosen = (shares > low) & (shares <= high)
             count = (chosen & (areas.true > 0)).sum()
             rows.append([f"{100 * low:.3g}% to {100 * high:.3g}%", f"{count:,}", *self._sums(chosen)])
-        return Section(f"By the mask's share of its {self.noun}", ["size", "true masks", *KINDS, "all"], rows)
+        return ErrorSection(f"By the mask's share of its {self.noun}", ["size", "true masks", *KINDS, "all"], rows)
 
-    def confusions(self) -> Section:
+    def confusions(self) -> ErrorSection:
         """Which class is taken for which: by pixels for one class a pixel, and else by images."""
         classes = self.scores.catalog.classes
         if confusion := self.run.folder.examples.confusion:
             counts = np.array(confusion)
-            totals, unit = counts.sum(axis=1), "voxels" if self.scores.catalog.has_volumes else "pixels"
+            totals, unit = counts.sum(axis=1), f"{self.scores.catalog.kind.pixel_noun}s"
         else:
             missed, false = (1 * (self.wrong & (self.kinds == kind)) for kind in (MISSED, FALSE_ALARM))
             counts, totals, unit = missed.T @ false, (self.scores.areas.true > 0).sum(axis=0), f"{self.noun}s"
         shares = counts * (1 - np.eye(len(classes))) / np.maximum(totals, 1)[:, None]
         places = zip(*np.unravel_index(np.argsort(-shares, axis=None, kind="stable")[:SHOWN], shares.shape))
         rows = [[classes[a], classes[b], f"{counts[a, b]:,}", f"{shares[a, b]:.1%}"] for a, b in places if shares[a, b]]
-        return Section("Which class is taken for which", ["true", "taken for", unit, "of the true"], rows, 2)
+        return ErrorSection("Which class is taken for which", ["true", "taken for", unit, "of the true"], rows, 2)
 
-    def worst_images(self) -> Section:
+    def worst_images(self) -> ErrorSection:
         by_image = self.lost.sum(axis=1)
         rows = [
             [self.scores.catalog.ids[row], self._faults(row), f"{by_image[row]:.5f}"]
             for row in np.argsort(-by_image, kind="stable")[:SHOWN]
             if by_image[row] > 0
         ]
-        return Section(f"The worst {self.noun}s", [self.noun, "faults", "lost"], rows, 2)
+        return ErrorSection(f"The worst {self.noun}s", [self.noun, "faults", "lost"], rows, 2)
 
     def _faults(self, row: int) -> str:
         counts = Counter(KINDS[kind] for kind in self.kinds[row][self.lost[row] > 0])
@@ -185,7 +185,7 @@ class Errors:
             (row, label, presence[row, label]) for row, label in sorted(places, key=lambda at: -sureness[at[0], at[1]])
         ]
 
-    def doubts(self, doubted: Sequence[tuple[int, int, float]], who: str) -> Section:
+    def doubts(self, doubted: Sequence[tuple[int, int, float]], who: str) -> ErrorSection:
         catalog = self.scores.catalog
         rows = [
             [
@@ -200,9 +200,9 @@ class Errors:
             f"the {SHOWN} surest of {len(doubted):,}" if len(doubted) > SHOWN else f"{len(doubted):,}, the surest first"
         )
         title = f"Masks that {who} finds absent or present against their labels: {part}"
-        return Section(title, [self.noun, "class", "labelled", "predicted presence"], rows, 3)
+        return ErrorSection(title, [self.noun, "class", "labelled", "predicted presence"], rows, 3)
 
-    def sections(self, doubts: Section | None = None) -> list[Section]:
+    def sections(self, doubts: ErrorSection | None = None) -> list[ErrorSection]:
         if not doubts:
             witnesses = self.witnesses()
             who = f"each of {len(witnesses)} runs" if len(witnesses) > 1 else "this run"
@@ -210,7 +210,7 @@ class Errors:
         found = self.by_class(), self.by_size(), self.confusions(), self.worst_images(), doubts
         return [section for section in found if section.rows]
 
-    def overview(self) -> list[Section]:
+    def overview(self) -> list[ErrorSection]:
         """The sections that a report's gallery does not show better."""
         several = len(self.scores.catalog.classes) > 1
         found = [self.by_class(), self.by_size(), self.confusions()] if several else [self.by_size()]
@@ -244,7 +244,7 @@ def paired(run: Run, other: Run) -> tuple[Errors, Errors]:
     return Errors.of(run, folds), Errors.of(other, folds)
 
 
-def changes(ours: Errors, theirs: Errors) -> Section:
+def changes(ours: Errors, theirs: Errors) -> ErrorSection:
     """What the other run fixed and broke. The gains add up to its score minus this one's."""
     gain = ours.lost - theirs.lost
     absent = ours.kinds == FALSE_ALARM
@@ -260,4 +260,4 @@ def changes(ours: Errors, theirs: Errors) -> Section:
     }
     rows = [[name, f"{chosen.sum():,}", f"{gain[chosen].sum():+.4f}"] for name, chosen in groups.items()]
     title = f"What {theirs.run.name or theirs.run.path.name} ({theirs.scores.score:.4f}) fixed and broke"
-    return Section(title, ["change", "masks", "score"], rows)
+    return ErrorSection(title, ["change", "masks", "score"], rows)

@@ -13,7 +13,6 @@ from cloudseg.comparison.gallery import Card, how_many, sign_of, with_scores, wo
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.bootstrap import bootstrap
-from cloudseg.scoring.marks import Marks, absent_from, areas_of_all, image_dice, points_in
 from cloudseg.scoring.metrics import (
     Areas,
     Metric,
@@ -23,9 +22,10 @@ from cloudseg.scoring.metrics import (
     show_score,
     totals_by,
 )
+from cloudseg.scoring.scorer import CaseScore, absent_from, areas_of_all, image_dice, points_in
 from cloudseg.system.console import table
 from cloudseg.system.errors import counted, some
-from cloudseg.system.threads import sparing_map
+from cloudseg.system.threads import bounded_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ class Evaluation:
     metric: Metric
     catalog: Catalog
     """The images that were scored."""
-    marks: Sequence[Marks]
+    case_scores: Sequence[CaseScore]
     size: Size | None
     trained_on: Sequence[bool]
     """For each image, whether the model has learned from it or from a relative."""
@@ -52,11 +52,11 @@ class Evaluation:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return points_in(self.catalog, self.marks, self.metric)
+        return points_in(self.catalog, self.case_scores, self.metric)
 
     @cached_property
     def areas(self) -> Areas:
-        return areas_of_all(self.marks)
+        return areas_of_all(self.case_scores)
 
     @property
     def score(self) -> float:
@@ -94,7 +94,7 @@ class Evaluation:
             own = [KINDS[kind] if is_wrong else None for kind, is_wrong in zip(kinds[place], wrong[place])]
             return with_scores(self.draw(place), metric, self.points[place], own)
 
-        return list(sparing_map(card, places, self.catalog.most_voxels))
+        return list(bounded_map(card, places, self.catalog.most_pixels))
 
     @property
     def image_columns(self) -> dict[str, list[Any]]:

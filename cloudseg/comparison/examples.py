@@ -9,12 +9,12 @@ import numpy as np
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.overlays import Colour, as_rgb, fitted, overlay
-from cloudseg.data.inspection.planes import image_to_show, masks_to_show
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry.tiles import bands_of
+from cloudseg.geometry.resize import in_rows, middle_slice
+from cloudseg.geometry.tiles import bands_of, cropped, window_at
 from cloudseg.runs.records import Examples, Picture
 from cloudseg.scoring.metrics import DICE, points_of
-from cloudseg.system.threads import few_cores, sparing_map
+from cloudseg.system.threads import bounded_map, few_cores
 
 SIDE = 420
 """The pixels along the longer side of a picture."""
@@ -49,8 +49,9 @@ def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
     def example(place: int) -> Picture:
         row = int(scores.counts.rows[place])
         masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
-        image = image_to_show(store.catalog, row, store.read(row).image, store.tier)
-        predicted, true = (masks_to_show(store.catalog, row, each) for each in (masks, ensemble.truth(row).masks))
+        kind = store.catalog.kind
+        image = kind.picture(store.catalog, row, store.read(row).image)
+        predicted, true = (kind.pictured(store.catalog, row, each) for each in (masks, ensemble.truth(row).masks))
         uri = drawn_over(image, predicted, true, store.catalog.colours)
         return Picture(store.ids[row], uri, float(dice[place]), float(by_image[place]))
 
@@ -71,7 +72,8 @@ def _confusion(ensemble: Ensemble) -> np.ndarray:
         row = int(scores.counts.rows[place])
         predicted = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
         truth = ensemble.truth(row)
-        true, predicted = (each[:, truth.core[0], truth.core[1]] for each in (truth.masks, predicted))
+        true, predicted = (cropped(each, truth.core) for each in (truth.masks, predicted))
+        true, predicted = (each.reshape(len(each), *in_rows(each.shape[1:])) for each in (true, predicted))
         numbers = np.arange(1, len(true) + 1, dtype=np.int32)  # 0 is for a pixel without a class.
         counts = np.zeros((len(true) + 1) ** 2, np.int64)
         for rows in bands_of(true.shape[1:]):
@@ -81,19 +83,16 @@ def _confusion(ensemble: Ensemble) -> np.ndarray:
             )
         return counts.reshape(len(true) + 1, -1)[1:, 1:]
 
-    return reduce(np.add, sparing_map(of_image, range(len(scores.folds)), scores.catalog.most_voxels, few_cores()))
+    return reduce(np.add, bounded_map(of_image, range(len(scores.folds)), scores.catalog.most_pixels, few_cores()))
 
 
 def _patch(store: Store) -> Picture:
     """The stored pixels at the middle of one mask. The place depends on the labels alone, so arms share it."""
     catalog = store.catalog
     row = int(catalog.presence.sum(axis=1).argmax())
-    if store.has_volumes:
-        planes = as_rgb(image_to_show(catalog, row, store.read(row).image, store.tier))
-        return Picture(store.ids[row], data_uri(encode_image(planes, "png"), "png"))
-    inside = np.argwhere(catalog.masks(row, (_PATCH, _PATCH)).any(axis=0))
-    cell = inside[len(inside) // 2] if len(inside) else (_PATCH // 2, _PATCH // 2)
+    inside = np.argwhere(catalog.masks(row, (_PATCH,) * store.axes).any(axis=0))
+    cell = inside[len(inside) // 2] if len(inside) else (_PATCH // 2,) * store.axes
     first = np.multiply(cell, store.sizes[row]) // _PATCH
-    rows, columns = map(slice, first, first + np.maximum(np.array(store.sizes[row]) // _PATCH, 1))
-    pixels = as_rgb(store.read(row, (rows, columns)).image)
+    window = window_at(first.tolist(), tuple(max(length // _PATCH, 1) for length in store.sizes[row]))
+    pixels = as_rgb(middle_slice(store.read(row, window).image))
     return Picture(store.ids[row], data_uri(encode_image(pixels, "png"), "png"))

@@ -13,11 +13,10 @@ from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.overlays import as_rgb, fitted
-from cloudseg.data.inspection.planes import masks_to_show
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.scoring.metrics import Metric, scores_or_nan
-from cloudseg.system.threads import few_cores, sparing_map
+from cloudseg.system.threads import bounded_map, few_cores
 
 MOST_CARDS = 300
 _FEWEST_CARDS = 24
@@ -46,19 +45,18 @@ def as_runs(masks: np.ndarray, size: Size) -> list[list[int]]:
 def new_card(catalog: Catalog, row: int, predicted: list[list[int]], size: Size, pixels: np.ndarray | None) -> Card:
     """A card without its scores. `predicted` comes from `as_runs`."""
 
-    def runs(draw: Callable[..., np.ndarray]) -> list[list[int]]:
-        masks = draw(row, None if catalog.has_volumes else size)
-        masks = masks.reshape(-1, *masks.shape[-2:])
-        return as_runs(masks_to_show(catalog, row, masks, catalog.classes if draw == catalog.masks else [""]), size)
+    def runs(masks: np.ndarray, names: Sequence[str] = ()) -> list[list[int]]:
+        return as_runs(catalog.kind.pictured(catalog, row, masks, names), size)
 
+    drawn = catalog.entries[row].size_near(size)
     picture = None if pixels is None else METHODS["area"].shrink(np.ascontiguousarray(as_rgb(pixels)), size)
     return {
         "id": catalog.ids[row],
         "size": size,
         "image": None if picture is None else data_uri(encode_image(picture, "jpeg", 75), "jpeg"),
-        "truth": runs(catalog.masks),
+        "truth": runs(catalog.masks(row, drawn)),
         "predicted": predicted,
-        "ignored": runs(catalog.ignored)[0] if catalog.entries[row].ignored else [],
+        "ignored": runs(catalog.ignored(row, drawn)[None], [""])[0] if catalog.entries[row].ignored else [],
     }
 
 
@@ -79,7 +77,7 @@ def sign_of(metric: Metric) -> int:
 
 def how_many(catalog: Catalog) -> int:
     pixels = np.mean([math.prod(entry.size) for entry in catalog.entries]) * len(catalog.classes)
-    return int(np.clip(_PIXELS / pixels, 1 if catalog.has_volumes else _FEWEST_CARDS, MOST_CARDS))
+    return int(np.clip(_PIXELS / pixels, 1 if catalog.kind.is_large else _FEWEST_CARDS, MOST_CARDS))
 
 
 def worth_showing(scores: np.ndarray, has_masks: np.ndarray, count: int) -> list[int]:
@@ -108,13 +106,15 @@ def held_out_cards(errors: Errors, pixels: Pixels, places: Sequence[int] | None 
 
     def card(place: int) -> Card:
         row = int(scores.counts.rows[place])
-        masks = masks_to_show(catalog, row, scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row)))
-        size = card_size(masks.shape[1:] if catalog.has_volumes else catalog.entries[row].size, count)
+        masks = catalog.kind.pictured(
+            catalog, row, scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
+        )
+        size = card_size(catalog.kind.picture_size(catalog, row), count)
         kinds = [KINDS[kind] if lost else None for kind, lost in zip(errors.kinds[place], errors.lost[place])]
         found = new_card(catalog, row, as_runs(masks, size), size, pixels(row))
         return with_scores(found, scores.metric, scores.points[place], kinds)
 
-    return list(sparing_map(card, places, catalog.most_voxels, few_cores()))
+    return list(bounded_map(card, places, catalog.most_pixels, few_cores()))
 
 
 def gallery_of(

@@ -6,10 +6,9 @@ import numpy as np
 
 from cloudseg.comparison.gallery import Pixels
 from cloudseg.data.finding.layout import discover
-from cloudseg.data.inspection.planes import image_to_show
 from cloudseg.data.sources.source import open_source
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry.resize import METHODS, Tier
+from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError
@@ -18,7 +17,7 @@ _SHARP_ENOUGH = (448, 448)
 
 
 def from_store(store: Store) -> Pixels:
-    return lambda row: image_to_show(store.catalog, row, store.read(row).image, store.tier)
+    return lambda row: store.catalog.kind.picture(store.catalog, row, store.read(row).image)
 
 
 def from_files(run: Run) -> Pixels | None:
@@ -28,7 +27,7 @@ def from_files(run: Run) -> Pixels | None:
         return None
     try:
         source = open_source(discover(config.data.without_added()), "train", config.cache.folder, catalog.reading)
-        images = (source.as_scenes() if catalog.has_scenes else source).images
+        images = catalog.kind.opened(source).images
     except CloudsegError:
         return None
 
@@ -37,7 +36,7 @@ def from_files(run: Run) -> Pixels | None:
         with suppress(CloudsegError, KeyError):
             if config.data.frames > 1 or images.header(entry.id).digest == entry.digest:
                 reduction = METHODS["dct"].reduction(entry.size, _SHARP_ENOUGH)
-                return image_to_show(catalog, row, images.read(entry.id, WHOLE, reduction), Tier())
+                return catalog.kind.picture(catalog, row, images.read(entry.id, WHOLE, reduction))
         return None
 
     return picture if picture(0) is not None or picture(len(catalog) - 1) is not None else None

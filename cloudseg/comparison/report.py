@@ -7,9 +7,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cloudseg.comparison import charts
-from cloudseg.comparison.advice import Advice
+from cloudseg.comparison.advice import NextStep
 from cloudseg.comparison.analysis import Analysis
-from cloudseg.comparison.errors import Errors, Section
+from cloudseg.comparison.errors import Errors, ErrorSection
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.gallery import Pixels, gallery_of, held_out_cards
 from cloudseg.comparison.pixels import from_files
@@ -65,8 +65,8 @@ def write_run_report(
     errors: Errors,
     pixels: Pixels | None,
     path: Path,
-    sections: list[Section] | None = None,
-    advice: Advice | None = None,
+    sections: list[ErrorSection] | None = None,
+    advice: NextStep | None = None,
 ) -> None:
     """One run's page. `sections` say where it loses its score, if that has been worked out already."""
     run, scores = errors.run, errors.scores

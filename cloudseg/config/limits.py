@@ -11,6 +11,8 @@ from cloudseg.geometry.spacing import METRES, split_unit
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.system.plugins import is_import_path
 
+_SHOWN_WITH_VALUE = ("task", "resize", "cache.format", "tiles.size")
+"""Some values of these keys do apply."""
 Condition = Callable[[Any], object]
 
 
@@ -44,8 +46,21 @@ def enforce(limits: Sequence[Limit], config: Section, typed: Collection[str] = (
             if not (is_set and (limit.cure or is_typed) and limit.when(config)):
                 continue
             if limit.cure:
-                raise CloudsegError(f"{key} {limit.why}. {limit.cure}.")
+                value = known[key].value
+                shown = f"{key}={value}" if key in _SHOWN_WITH_VALUE else key
+                raise CloudsegError(f"{shown} {limit.why}. {limit.cure}.")
             warn(f"{key} {limit.why}.")
+
+
+AS_VOLUMES = "If the images are the numbered slices of volumes, add data.volumes=true"
+WITH_TILES = "resize=native tiles=random (or a scale, as resize=0.5x), or let experiment=auto choose"
+ONLY_SINGLE_IMAGES_SLIDE = "Only a model of single images can be slid over a larger one. Remove --slide."
+FIXED_INPUTS = Limit(
+    "backbone.stored",
+    "needs the same inputs in every epoch, and tiles=random draws new ones",
+    "Use tiles=grid, or backbone.stored=0",
+    lambda config: config.tiles.mode == "random",
+)
 
 
 def _own_model(config: Any) -> bool:

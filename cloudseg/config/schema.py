@@ -10,7 +10,7 @@ from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import Form, Section, key, section_from, settings
-from cloudseg.config.limits import enforce
+from cloudseg.config.limits import FIXED_INPUTS, enforce
 from cloudseg.config.value_forms import axes_from
 from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size
@@ -67,7 +67,13 @@ class TilesConfig(Section):
 
     @property
     def window(self) -> Size:
-        return parse_size(self.size, "tiles.size")
+        """It has three axes for a 3-D network."""
+        return parse_size(self.size, "tiles.size", axes=3 if str(self.size).lower().count("x") == 2 else 2)
+
+    @property
+    def axes(self) -> int:
+        """How many axes the network's input has."""
+        return 2 if self.mode == "none" else len(self.window)
 
 
 @dataclass
@@ -294,20 +300,11 @@ class Config(Section):
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        enforce(self.data.target.task.limits, self)
-        if self.backbone.stored and self.tiles.mode == "random":
-            raise CloudsegError(
-                "backbone.stored needs the same inputs in every epoch, and tiles=random draws new ones. "
-                "Use tiles=grid, or backbone.stored=0."
-            )
+        enforce([FIXED_INPUTS, *self.data.target.task.limits], self)
 
     @property
     def tier(self) -> Tier:
         return Tier.parse(self.resize, self.downsample)
-
-    def stack_size(self, has_volumes: bool) -> int:
-        """How many frames or slices the network sees at once."""
-        return 2 * self.slices.neighbours + 1 if has_volumes else self.data.frames
 
     def with_epochs(self, epochs: int) -> "Config":
         return replace(self, trainer=replace(self.trainer, epochs=epochs))

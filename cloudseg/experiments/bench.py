@@ -28,7 +28,6 @@ from cloudseg.models.build import build_for
 from cloudseg.runtime.hardware import Hardware, cpu_has_bf16, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.console import byte_size, duration, say, table
-from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import advising, writing
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.threads import cores
@@ -95,10 +94,7 @@ def advice(costs: Costs, config: Config, precision: str) -> str:
 
 def bench(config: Config) -> None:
     source = open_source(discover(config.data), "train", config.cache.folder)
-    if source.images.has_volumes:
-        raise CloudsegError(
-            "bench times images, and these are volumes. Train an epoch: its line has the speed and the data wait."
-        )
+    source.kind.check_command("bench")
     hardware = Hardware.of(config.trainer)
     whole = store_for(source, config.tier, replace(config.cache, format="none", codec="raw"))
     config = replace(config, cache=without_auto(source, [config.tier], config.cache))

@@ -8,7 +8,7 @@ import numpy as np
 
 from cloudseg.comparison.statistics import hopeless
 from cloudseg.config.schema import Config
-from cloudseg.experiments.launchers.base import Arms
+from cloudseg.experiments.launchers.base import Configs
 from cloudseg.experiments.sweep import Outcome
 from cloudseg.runs.comparable import Purpose, check_comparable
 from cloudseg.runs.run import Run
@@ -22,7 +22,7 @@ def one_fold(config: Config, fold: int) -> Config:
     return replace(config, fold=str(fold), data=data, predict=replace(config.predict, submit=False))
 
 
-def train_and_drop(arms: Arms, train: Callable[[Arms], Outcome]) -> Outcome:
+def train_and_drop(arms: Configs, train: Callable[[Configs], Outcome]) -> Outcome:
     """The first arm is the baseline, and is always finished. The seeds of an arm stay or go together."""
     if any(
         config.fold != "all" or config.data.named_validation or config.trainer.epochs == "auto"
@@ -56,7 +56,7 @@ def train_and_drop(arms: Arms, train: Callable[[Arms], Outcome]) -> Outcome:
     return replace(outcome, by_arm={name: runs[name] for name in arms if name not in failed}, failed=failed)
 
 
-def _by_arm(arms: Arms) -> dict[str, list[str]]:
+def _by_arm(arms: Configs) -> dict[str, list[str]]:
     """The names of each arm's seeds."""
     groups = defaultdict(list)
     labels: list[tuple[Config, str]] = []

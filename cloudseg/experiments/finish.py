@@ -8,7 +8,7 @@ from cloudseg.comparison.examples import draw_examples
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
-from cloudseg.experiments.plan import Plan
+from cloudseg.experiments.arm import Arm
 from cloudseg.inference.submitting import write_submission
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.runs.run import Run
@@ -24,15 +24,15 @@ _OF_THE_STRETCH = (
 )
 
 
-def score_and_submit(plan: Plan, stores: Stores) -> None:
+def score_and_submit(arm: Arm, stores: Stores) -> None:
     """Score an arm's run and write its submission, unless those are up to date."""
-    run = plan.run
-    title = f"\n{plan.name + ': ' if plan.name else ''}"
+    run = arm.run
+    title = f"\n{arm.name + ': ' if arm.name else ''}"
     with locked(run.path / "run"):
         remove_leftovers(run.path)
-        say(title + _settle_rule(run, plan.data.own))
-        if plan.config.predict.submit:
-            _submit(run, plan.config, stores)
+        say(title + _settle_rule(run, arm.data.own))
+        if arm.config.predict.submit:
+            _submit(run, arm.config, stores)
 
 
 def _settle_rule(run: Run, store: Store) -> str:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 
-import numpy as np
-
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
@@ -92,11 +90,7 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
         backend = TorchBackend(inputs.forward(state.result), InferenceOptions(config.trainer, hardware))
         tiles = math.prod(store.sizes[0]) / math.prod(feed.loader.size)
         batch = max(1, min(len(store), int(backend.batch_size(feed.loader.size) / tiles)))
-        rows = np.argsort([math.prod(entry.size) for entry in store.catalog.entries])[(len(store) - batch) // 2 :][
-            :batch
-        ]
-        if store.catalog.has_scenes:  # A blank block would take no time.
-            rows = np.argsort(~store.has_mask(), kind="stable")[store.has_mask().sum() // 2 :][:1]
+        rows = store.catalog.kind.typical_rows(store, batch)
         validation = Validator(config, inputs, store, rows, Ranks())
 
         def scoring(score: Callable[[], object]) -> float:

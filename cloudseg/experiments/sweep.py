@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments.launchers.base import Arms, Launcher
+from cloudseg.experiments.launchers.base import Configs, Launcher
 from cloudseg.experiments.launchers.in_process import InProcess
 from cloudseg.experiments.launchers.local_workers import LocalWorkers
 from cloudseg.experiments.launchers.torchrun import Torchrun
@@ -31,7 +31,7 @@ class Outcome:
         return list(self.by_arm.values())
 
 
-def local_launcher(arms: Arms) -> Launcher:
+def local_launcher(arms: Configs) -> Launcher:
     first = next(iter(arms.values()))  # The arms share the machine, so the first one's settings for it hold.
     trainer = first.trainer
     if under_torchrun():
@@ -42,7 +42,7 @@ def local_launcher(arms: Arms) -> Launcher:
 
 
 def train(
-    arms: Arms, launcher: Launcher | None = None, stores: Stores | None = None, stop: Stop | None = None
+    arms: Configs, launcher: Launcher | None = None, stores: Stores | None = None, stop: Stop | None = None
 ) -> Outcome:
     """Train, score and submit each arm. A lone arm's error is raised; in a sweep it is shown and the others go on.
 

@@ -41,7 +41,7 @@ _RANDOM_TRIALS = 8
 
 
 @dataclass
-class Search:
+class Tuning:
     fixed: list[str]
     """The overrides of the starting point."""
     space: dict[str, Any]

@@ -25,7 +25,7 @@ _LEAST_COSINE = 0.98
 """The mean similarity of each position's features to those in fp32, under which a back end is not used."""
 
 
-class Encoder:
+class FrozenRunner:
     """Runs frozen layers on the back end that `trainer.backend` asks for. The first images decide which that is."""
 
     def __init__(self, frozen: FrozenLayers, trainer: TrainerConfig, hardware: Hardware) -> None:

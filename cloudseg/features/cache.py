@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.store import Store
-from cloudseg.features.backends import Encoder
+from cloudseg.features.backends import FrozenRunner
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import VERSION as FEATURES_VERSION
@@ -34,7 +33,7 @@ _BATCH_PIXELS = {
 
 
 class FeatureCache:
-    """The feature stores of one store's items, which are its images or their tiles.
+    """The feature stores of one store's items, which are its images, or their tiles or slices.
 
     Args:
         store: the images. If it is a subset, the stores cover the whole, so that every fold shares them.
@@ -48,8 +47,8 @@ class FeatureCache:
         self.hardware = hardware
         self.interrupted = interrupted
         self.images, _ = store.without_subsets()
-        tiles = config.tiles
-        self.items = self.images if tiles.mode == "none" else self.images.tiles(tiles.window, tiles.step)
+        self.items = self.images.catalog.kind.all_items(config, self.images)
+        self.index = {place: row for row, place in enumerate(self.items.places)}
 
     def of(self, store: Store) -> "FeatureCache":
         """The cache that covers `store`: this one if it does, and else another with the same settings."""
@@ -57,24 +56,17 @@ class FeatureCache:
             return self
         return FeatureCache(self.config, store, self.hardware, self.interrupted)
 
-    def items_of(self, subset: Store) -> np.ndarray:
-        """The positions of the items of some of the images."""
-        _, rows = subset.without_subsets()
-        owners = np.arange(len(self.items)) if self.items is self.images else self.items.selection.rows  # type: ignore[attr-defined]
-        starts = np.searchsorted(owners, np.arange(len(self.images) + 1)).tolist()
-        return np.concatenate([np.arange(starts[row], starts[row + 1]) for row in rows] or [rows])
-
     def features(self, frozen: FrozenLayers) -> Features:
         """The output of these layers for every item."""
         hardware = self.hardware
         contents = FeatureShapes(len(self.items), [slot.layout for slot in frozen.cut.stored], hardware.dtype)
-        encoder = Encoder(frozen, self.config.trainer, hardware)
+        encoder = FrozenRunner(frozen, self.config.trainer, hardware)
 
         def loader() -> Loader:
             return self._loader(hardware.device, **frozen.network.place(hardware.device).normalisation)
 
         def batches() -> Iterator[list[torch.Tensor]]:
-            what = f"{counted(len(self.images), 'image')} at {self.images.tier}"
+            what = f"{counted(len(self.images), self.images.catalog.noun)} at {self.images.tier}"
             say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {encoder})")
             inputs = loader()
             for images, _ in progress(inputs, len(inputs), "Encoding"):
@@ -107,10 +99,10 @@ class FeatureCache:
 
         contents = FeatureShapes(len(self.items), [layout], torch.float16)
         catalog = self.images.catalog
-        cores = [catalog.objects_digest] if catalog.target.task.learns_objects else []
+        objects = [catalog.objects_digest] if catalog.target.task.learns_objects else []
         # The catalog's hash does not show a mask of ignored pixels that is empty throughout.
         empty = ["ignored"] if catalog.target.ignores and not any(entry.ignored for entry in catalog.entries) else []
-        return self._opened("masks", self._folder("masks", [catalog.digest, size, *cores, *empty]), contents, batches)
+        return self._opened("masks", self._folder("masks", [catalog.digest, size, *objects, *empty]), contents, batches)
 
     def _loader(self, device: torch.device, **options: object) -> Loader:
         height, width = self.items.size
@@ -126,6 +118,8 @@ class FeatureCache:
         tier = self.images.tier
         code = code_digest(tier.downsample) if is_import_path(tier.downsample) else None
         geometry = [str(tier), code, asdict(config.tiles) if config.tiles.mode != "none" else None]
+        if self.items is not self.images:
+            geometry.append(digest_of([place[1:] for place in self.index]))
         if tier.spacing:
             geometry.append(digest_of(self.images.sizes))
         return config.cache.folder / f"{tier}-{kind}-{digest_of([FEATURES_VERSION, geometry, key])[:16]}"
@@ -134,4 +128,5 @@ class FeatureCache:
         self, kind: str, folder: Path, contents: FeatureShapes, batches: Callable[[], Iterator[Sequence[torch.Tensor]]]
     ) -> Features:
         build_once(folder, contents, batches, self.interrupted)
-        return open_features(kind, folder, contents, self.hardware.device, self.config.trainer.resident)
+        features = open_features(kind, folder, contents, self.hardware.device, self.config.trainer.resident)
+        return features.indexed(self.index)

@@ -1,4 +1,4 @@
-"""Predicting from the frozen layers' output, with the Rest of each fold."""
+"""Predicting from the frozen layers' output, with the TrainedPart of each fold."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.batch import InputBatch
+from cloudseg.features.backends import FrozenRunner
 from cloudseg.features.maps import MapLayout
+from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import Features
 from cloudseg.geometry.flips import ALL_FLIPS, NO_FLIP, Flippable, sum_over_flips
+from cloudseg.loading.host import Scratch
+from cloudseg.loading.normalised import normalised
 from cloudseg.models.network import Network
 from cloudseg.runtime.hardware import Hardware
 
@@ -28,12 +33,6 @@ def _possible(layouts: Iterable[MapLayout], flips: Sequence[int]) -> Sequence[in
     return [flip for flip in flips if flip in ALL_FLIPS] if all(layout.can_flip for layout in layouts) else NO_FLIP
 
 
-def stored_views(features: Features, batch: InputBatch, flips: Sequence[int]) -> dict[int, torch.Tensor]:
-    items = np.arange(len(batch.records)) + batch.first
-    flips = _possible((maps.layout for maps in features.maps), flips)
-    return {flip: features.gather(items, np.full(len(items), flip)) for flip in flips}
-
-
 def flips_of_maps(
     maps: Sequence[torch.Tensor], layouts: Sequence[MapLayout], flips: Sequence[int]
 ) -> dict[int, torch.Tensor]:
@@ -43,6 +42,25 @@ def flips_of_maps(
         flip: torch.cat([each.index_select(1, order[flip]).flatten(1) for each, order in zip(maps, orders)], dim=1)
         for flip in _possible(layouts, flips)
     }
+
+
+class FeatureViews:
+    """The frozen layers' output for a batch, under each flip: from a feature store if one holds it, and else anew."""
+
+    def __init__(self, frozen: FrozenLayers, trainer: TrainerConfig, hardware: Hardware) -> None:
+        self.frozen = frozen
+        self.hardware = hardware
+        self.runner = FrozenRunner(frozen, trainer, hardware)
+        self.scratch = Scratch()
+
+    def __call__(self, batch: InputBatch, flips: Sequence[int], features: Features | None) -> dict[int, torch.Tensor]:
+        layouts = [slot.layout for slot in self.frozen.cut.stored]
+        if features and features.holds(batch.places):
+            own, items = features.at(batch.places), np.arange(len(batch.records))
+            return {flip: own.gather(items, np.full(len(items), flip)) for flip in _possible(layouts, flips)}
+        network = self.frozen.network.place(self.hardware.device)
+        images = normalised(batch.records, network.normalisation, self.hardware.device, self.scratch)
+        return flips_of_maps(self.runner(images), layouts, flips)
 
 
 def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]:

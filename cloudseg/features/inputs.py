@@ -12,7 +12,7 @@ from cloudseg.config.target import Target
 from cloudseg.data.stores.batch import InputBatch
 from cloudseg.data.stores.store import Store
 from cloudseg.features.cache import FeatureCache
-from cloudseg.features.forward import Heads, StoredForward, stored_views
+from cloudseg.features.forward import FeatureViews, Heads, StoredForward
 from cloudseg.features.loader_backend import FeatureBackend
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import Features
@@ -39,7 +39,9 @@ class StoredInputs:
     ) -> None:
         self.hardware = hardware
         self.cache = FeatureCache(config, store, hardware, interrupted)
-        self.frozen = FrozenLayers(network, config.model, config.backbone, store.channels, self.cache.items.size)
+        self.frozen = FrozenLayers(
+            network, config.model, config.backbone, self.cache.items.channels, self.cache.items.size
+        )
         surgery.freeze_as_configured(network, config, store)
         self.network: Network = self.frozen.rest()
         self.features = self.cache.features(self.frozen)
@@ -63,15 +65,18 @@ class StoredInputs:
 
     def loader(self, store: Store, seed: int) -> Loader:
         loader = training_loader(self.for_loader, store, seed, torch.device("cpu"), self.network.normalisation)
-        features = [self._features_of(part.pixel_store) for part in store.parts]
+        features = [self._features_of(part) for part in store.parts]
         loader.backend = FeatureBackend(features, [self._masks_of(part) for part in store.parts])
         return loader
 
     def forward(self, network: Network) -> StoredForward:
         features_of = lru_cache(maxsize=1)(self._features_of)
+        views = FeatureViews(self.frozen, self.cache.config.trainer, self.hardware)
 
         def heads_for(batch: InputBatch, flips: Sequence[int]) -> list[Heads]:
-            return [Heads(stored_views(features_of(batch.store), batch, flips), [network.eval()])]
+            return [
+                Heads(views(batch, flips, None if batch.store is None else features_of(batch.store)), [network.eval()])
+            ]
 
         return StoredForward(heads_for, self.hardware)
 
@@ -86,12 +91,12 @@ class StoredInputs:
 
     def _features_of(self, store: Store) -> Features:
         """Each data set has features of its own, so adding one leaves those of the others as they are."""
-        cache = self.cache.of(store)
-        return (self.features if cache is self.cache else cache.features(self.frozen)).select(cache.items_of(store))
+        pixels = store.pixel_store
+        cache = self.cache.of(pixels if pixels.without_subsets()[0].can_be_relabelled else store)
+        return self.features if cache is self.cache else cache.features(self.frozen)
 
     def _masks_of(self, store: Store) -> Features:
-        cache = self.cache.of(store)
-        return cache.masks(self.frozen.cut.output_size).select(cache.items_of(store))
+        return self.cache.of(store).masks(self.frozen.cut.output_size)
 
 
 def for_stored_maps(augment: AugmentConfig) -> AugmentConfig:

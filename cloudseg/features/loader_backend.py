@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from cloudseg.data.stores.store import Store
 from cloudseg.features.store import Features
 from cloudseg.loading.augment import Draws
 from cloudseg.loading.host import Batch, ReadRecord, ahead
@@ -21,16 +22,18 @@ class FeatureBackend:
     features: Sequence[Features]
     masks: Sequence[Features]
 
-    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    def load(self, items: Store, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+        places = [part.places for part in items.parts]
+        features, all_masks = (list(map(Features.at, each, places)) for each in (self.features, self.masks))
         flips = np.zeros(len(draws.seeds), int)
         if draws.warps is not None:
             flips = (draws.warps[:, 1, 1] < 0) + 2 * (draws.warps[:, 0, 0] < 0)
         grid = self.masks[0].maps[0].layout.grid
         assert grid
 
-        def batch(items: np.ndarray) -> Batch:
-            masks = _gather(self.masks, items, flips[items]).view(len(items), *grid, -1).permute(0, 3, 1, 2)
-            return _gather(self.features, items, flips[items]), masks.float().contiguous()
+        def batch(rows: np.ndarray) -> Batch:
+            masks = _gather(all_masks, rows, flips[rows]).view(len(rows), *grid, -1).permute(0, 3, 1, 2)
+            return _gather(features, rows, flips[rows]), masks.float().contiguous()
 
         streaming = any(part.device.type == "cuda" and not part.resident for part in self.features)
         return ahead(batch, batches, threads=None) if streaming else map(batch, batches)

@@ -8,14 +8,11 @@ import torch
 from cloudseg.config.target import Target
 from cloudseg.data.stores.batch import InputBatch
 from cloudseg.data.stores.store import Store
-from cloudseg.features.backends import Encoder
 from cloudseg.features.cache import FeatureCache
-from cloudseg.features.forward import Heads, StoredForward, flips_of_maps, stored_views
+from cloudseg.features.forward import FeatureViews, Heads, StoredForward
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import Features
 from cloudseg.geometry.resize import Size
-from cloudseg.loading.host import Scratch
-from cloudseg.loading.normalised import normalised
 from cloudseg.models.network import Network
 from cloudseg.models.saved import whole_network
 from cloudseg.models.weights import load_model
@@ -38,13 +35,12 @@ class StoredGroup:
         self.config = member.config
         self.whole, self.channels = whole_network(member, weights[0], target)
         self.states = [load_model(each.trained) for each in weights]
-        self.scratch = Scratch()
         self._split: tuple[Size, FrozenLayers, list[Network]] | None = None
         self._cached: tuple[Store, Features] | None = None
-        self._encoder: Encoder | None = None
+        self._views: FeatureViews | None = None
 
     def split(self, size: Size, device: torch.device) -> tuple[FrozenLayers, list[Network]]:
-        """The frozen layers and each fold's Rest, for inputs of this size."""
+        """The frozen layers and each fold's TrainedPart, for inputs of this size."""
         if not self._split or self._split[0] != size:
             frozen = FrozenLayers(self.whole.cpu(), self.config.model, self.config.backbone, self.channels, size)
             networks: list[Network] = [frozen.rest() for _ in self.states]
@@ -57,18 +53,15 @@ class StoredGroup:
     def heads(self, batch: InputBatch, flips: Sequence[int], hardware: Hardware) -> Heads:
         """A store's features are kept in the cache, for the next arm. Any other image's are computed here."""
         frozen, networks = self.split(batch.size, hardware.device)
+        if not self._views or self._views.frozen is not frozen:
+            self._views = FeatureViews(frozen, self.config.trainer, hardware)
+        features = None
         # Features that are stored in fp16 may be what overflowed, so a second try in fp32 does without them.
         if batch.store is not None and hardware.mixed == (hardware.precision != "fp32"):
             if not self._cached or self._cached[0] is not batch.store:
-                cache = FeatureCache(self.config, batch.store, hardware)
-                self._cached = batch.store, cache.features(frozen).select(cache.items_of(batch.store))
-            return Heads(stored_views(self._cached[1], batch, flips), networks)
-        self.whole.place(hardware.device)
-        images = normalised(batch.records, self.whole.normalisation, hardware.device, self.scratch)
-        if not self._encoder or self._encoder.frozen is not frozen:
-            self._encoder = Encoder(frozen, self.config.trainer, hardware)
-        maps = self._encoder(images)
-        return Heads(flips_of_maps(maps, [slot.layout for slot in frozen.cut.stored], flips), networks)
+                self._cached = batch.store, FeatureCache(self.config, batch.store, hardware).features(frozen)
+            features = self._cached[1]
+        return Heads(self._views(batch, flips, features), networks)
 
 
 def saved_forward(member: SavedMember, target: Target, hardware: Hardware) -> tuple[StoredForward, int]:

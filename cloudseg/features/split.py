@@ -1,4 +1,4 @@
-"""A network split at its Cut: the FrozenLayers, which run once for each image, and the Rest, which is trained."""
+"""A network split at its Cut: the FrozenLayers, which run once for each image, and the TrainedPart."""
 
 import copy
 import hashlib
@@ -91,15 +91,15 @@ class FrozenLayers:
         ]
         return digest_of([self.origin, layers, hashlib.sha256(safetensors.torch.save(self.weights)).hexdigest()])
 
-    def rest(self) -> "Rest":
+    def rest(self) -> "TrainedPart":
         """A copy of the network with these layers taken out, in training mode."""
         stand_ins = {id(layer): StandIn(layer, self.cut.layers[name]) for name, layer in self.layers.items()}
         body = copy.deepcopy(self.network.body, memo=dict(stand_ins))  # The memo puts each in its layer's place.
-        return Rest(self.network, body, self.shape, list(stand_ins.values())).train()
+        return TrainedPart(self.network, body, self.shape, list(stand_ins.values())).train()
 
     @torch.no_grad()
     def _check(self) -> None:
-        """Check that the two parts give what the whole network does, and that the Rest leaves its input alone."""
+        """Check that the two parts give what the whole network does, and that the second leaves its input alone."""
         images = torch.randn(2, *self.shape, generator=torch.Generator().manual_seed(0))
         cure = "Choose another depth, or use backbone.freeze."
         try:
@@ -138,7 +138,7 @@ class StandIn(nn.Module):
         return tree_map_only(Slot, lambda slot: next(tensors), self.output)
 
 
-class Rest(Network):
+class TrainedPart(Network):
     """A Network whose input is (B, values): the stored maps of each item, laid end to end."""
 
     def __init__(self, whole: Network, body: nn.Module, shape: tuple[int, ...], stand_ins: list[StandIn]) -> None:

@@ -2,16 +2,18 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from cloudseg.config.schema import CACHE_DIR
 from cloudseg.data.stores.seal import discard_if_damaged, seal
+from cloudseg.data.stores.selections import Place
 from cloudseg.features.maps import MapLayout, Maps, as_bytes
 from cloudseg.loading.device import room_on
 from cloudseg.loading.host import BufferPool
@@ -86,6 +88,8 @@ class Features:
         """How long it took to build."""
         self.device = device
         self.rows = np.arange(contents.items)
+        self.index: Mapping[Place, int] = {}
+        """Each item's row, by its place."""
         self.buffers = BufferPool()
         self.maps = [
             Maps(folder / f"maps-{number}.bin", contents.items, layout, contents.dtype, cure)
@@ -95,9 +99,19 @@ class Features:
         for maps in self.maps if self.resident else ():
             maps.upload(device)
 
-    def select(self, items: np.ndarray) -> "Features":
+    def indexed(self, index: Mapping[Place, int]) -> "Features":
+        """Data sets with the same pixels share a store, whatever their ids."""
+        named = copy.copy(self)
+        named.index = index
+        return named
+
+    def holds(self, places: Iterable[Place | None]) -> bool:
+        return all(place in self.index for place in places)
+
+    def at(self, places: Iterable[Any]) -> "Features":
+        """The selection of the items at these places."""
         selection = copy.copy(self)
-        selection.rows = self.rows[items]
+        selection.rows = np.array([self.index[place] for place in places], int)
         return selection
 
     def gather(self, items: np.ndarray, flips: np.ndarray) -> torch.Tensor:

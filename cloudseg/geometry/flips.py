@@ -1,6 +1,6 @@
 """Flips and turns, and the one place where predictions are averaged over them.
 
-It takes NumPy arrays and torch tensors alike.
+It takes NumPy arrays and torch tensors alike. Those of three axes are flipped within their slices.
 """
 
 from collections.abc import Callable, Iterable, Sequence

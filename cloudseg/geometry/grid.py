@@ -1,8 +1,4 @@
-"""The Grid of a volume, and resampling volumes.
-
-A catalog, a store and a prediction hold a volume as one tall image, with each slice below the last. Its Grid says how
-to fold that up again. So whatever counts images, such as folds, scores and intervals, counts volumes.
-"""
+"""The Grid of a volume, and resampling volumes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.geometry.resize import DownsampleMethod, Size, Tier
+from cloudseg.geometry.resize import DownsampleMethod, Size, Tier, show_size
+from cloudseg.geometry.tiles import Window
 from cloudseg.system.errors import CloudsegError
 
-Shape = tuple[int, int, int]
-"""(slices, rows, columns)"""
 Millimetres = tuple[float, float, float]
 """The distance from one voxel to the next, along each axis."""
 
@@ -41,8 +36,8 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    shape: Shape
-    """After the turn, as is `spacing`."""
+    shape: Size
+    """(slices, rows, columns). It is that after the turn, as is `spacing`."""
     spacing: Millimetres | None = None
     turn: Turn = field(default_factory=Turn)
     columns_first: bool = False
@@ -51,12 +46,7 @@ class Grid:
     """The id of each slice in the stored order, if each is a file."""
 
     @property
-    def size(self) -> Size:
-        """That of the tall image."""
-        return tall(self.shape)
-
-    @property
-    def stored_shape(self) -> Shape:
+    def stored_shape(self) -> Size:
         slices, rows, columns = (self.shape[axis] for axis in np.argsort(self.turn.axes))
         return slices, rows, columns
 
@@ -65,7 +55,7 @@ class Grid:
         """The spacing, or 1 along each axis where that is not known."""
         return self.spacing or (1, 1, 1)
 
-    def shape_at(self, tier: Tier) -> Shape:
+    def shape_at(self, tier: Tier) -> Size:
         """A tier of HxW resizes each slice, and keeps their number."""
         if tier.size:
             return self.shape[0], *tier.size
@@ -75,20 +65,20 @@ class Grid:
         slices, rows, columns = (max(1, round(each)) for each in (factors * self.shape).tolist())
         if slices * rows * columns > MAX_VOXELS:
             raise CloudsegError(
-                f"resize={tier.resize} makes {show_shape((slices, rows, columns))} of a {show_shape(self.shape)} "
+                f"resize={tier.resize} makes {show_size((slices, rows, columns))} of a {show_size(self.shape)} "
                 f"volume, which is over the limit of {MAX_VOXELS:,} voxels. Check the number and its unit."
             )
         return slices, rows, columns
 
     def as_stored(self, plane: np.ndarray) -> np.ndarray:
-        """A tall plane as (slices, rows, columns) in the file's own orientation."""
-        return self.turn.undone(plane.reshape(self.shape))
+        """A plane in the file's own orientation."""
+        return self.turn.undone(plane)
 
     def as_shown(self, planes: np.ndarray) -> np.ndarray:
-        """Tall planes, (..., rows, columns), with three axes that match the array in the user's file."""
+        """One plane or several, with axes that match the array in the user's file."""
         stored = self.turn.undone(np.moveaxis(planes.reshape(-1, *self.shape), 0, 3))
         shown = stored.T if self.columns_first else np.moveaxis(stored, 3, 0)
-        return shown if planes.ndim > 2 else shown[0]
+        return shown if planes.ndim > 3 else shown[0]
 
     def shown_at(self, places: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Voxels' coordinates along the three axes, as those in the array that `as_shown` gives."""
@@ -107,15 +97,7 @@ def thick_axis(spacing: Any) -> int | None:
     return int(np.argmax(spacing)) if max(spacing) >= 2 * np.median(spacing) else None
 
 
-def tall(shape: Shape) -> Size:
-    return shape[0] * shape[1], shape[2]
-
-
-def show_shape(shape: Any) -> str:
-    return "x".join(f"{each:g}" for each in shape)
-
-
-def resampled(voxels: np.ndarray, shape: Shape, resize: Callable[[np.ndarray, Size], np.ndarray]) -> np.ndarray:
+def resampled(voxels: np.ndarray, shape: Size, resize: Callable[[np.ndarray, Size], np.ndarray]) -> np.ndarray:
     """(slices, rows, columns, channels) at another shape. `resize` is applied within slices, and then across them."""
     channels = voxels.shape[3]
     if voxels.shape[1:3] != shape[1:]:
@@ -131,20 +113,20 @@ def resampled(voxels: np.ndarray, shape: Shape, resize: Callable[[np.ndarray, Si
     return voxels.reshape(*shape, channels)
 
 
-def restored(maps: np.ndarray, shape: Shape, method: DownsampleMethod) -> np.ndarray:
-    """(classes, slices, rows, columns) probabilities on a method's grid, as tall planes of a volume's own shape."""
+def restored(maps: np.ndarray, shape: Size, method: DownsampleMethod) -> np.ndarray:
+    """(classes, slices, rows, columns) probabilities on a method's grid, at a volume's own shape."""
     if maps.shape[1:] == shape:
-        return maps.reshape(len(maps), *tall(shape))
+        return maps
     result = np.empty((len(maps), *shape), np.uint8)
     for out, plane in zip(result, maps):
         larger = resampled(
             plane[..., None], shape, lambda image, size: method.restore(image[..., 0], size, size)[..., None]
         )
         out[:] = larger[..., 0]
-    return result.reshape(len(maps), *tall(shape))
+    return result
 
 
-def stack_at(voxels: np.ndarray, axis: int, index: int, neighbours: int, window: tuple[slice, slice]) -> np.ndarray:
+def stack_at(voxels: np.ndarray, axis: int, index: int, neighbours: int, window: Window) -> np.ndarray:
     """A window of one slice, with its neighbours on each side as channels. At the ends, the last slice is repeated."""
     slices = np.moveaxis(voxels, axis, 2)[window]
     chosen = np.arange(index - neighbours, index + neighbours + 1).clip(0, voxels.shape[axis] - 1)

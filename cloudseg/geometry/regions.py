@@ -77,6 +77,10 @@ class Region:
     margin: int
     """While it is held out, no training window comes within so many pixels of its core."""
 
+    def in_labels(self, size: Size) -> Box:
+        """Its box in labels that were drawn at `size`."""
+        return self.box if size == self.size else self.box.scaled(self.size, size).filled(size)
+
     @property
     def id(self) -> str:
         return f"{self.scene}@{self.core.top}_{self.core.left}"

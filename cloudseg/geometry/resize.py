@@ -5,6 +5,7 @@ A method owns one sampling grid, which it uses for the image, for the mask, and 
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import Any
@@ -16,8 +17,8 @@ from cloudseg.geometry.spacing import METRES, Spacing, rounded, show_length, sho
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
 
-Size = tuple[int, int]
-"""(height, width)"""
+Size = tuple[int, ...]
+"""(height, width), or (depth, height, width)"""
 
 MAX_PIXELS = 150_000_000
 """The most in an image that is held in memory whole."""
@@ -26,19 +27,20 @@ MAX_SCENE_SIDE = 500_000
 """These two limit an image that is read by window."""
 
 
-def parse_size(value: Any, what: str = "size", limit: int = MAX_PIXELS) -> Size:
-    """A size from "HxW" or a pair."""
+def parse_size(value: Any, what: str = "size", limit: int = MAX_PIXELS, axes: int = 2) -> Size:
+    """A size from "HxW" or a pair. With three `axes`, it is from "DxHxW" or a triple."""
     parts = re.split("[xX]", value.strip()) if isinstance(value, str) else value
     try:
-        height, width = (int(part) for part in parts)
-        whole = [height, width] == [float(part) for part in parts]
+        size = tuple(int(part) for part in parts)
+        whole = list(size) == [float(part) for part in parts]
     except (TypeError, ValueError, OverflowError):
         whole = False
-    if not whole or height < 1 or width < 1:
-        raise CloudsegError(f"{what} must be height x width in pixels, written HxW; got {value!r}.")
-    if height * width > limit:
-        raise CloudsegError(f"{what} {height}x{width} is over the limit of {limit:,} pixels.")
-    return height, width
+    if not whole or len(size) != axes or min(size) < 1:
+        words = "height x width in pixels, written HxW" if axes == 2 else "depth x height x width, written DxHxW"
+        raise CloudsegError(f"{what} must be {words}; got {value!r}.")
+    if math.prod(size) > limit:
+        raise CloudsegError(f"{what} {show_size(size)} is over the limit of {limit:,} pixels.")
+    return size
 
 
 def parse_tier(value: Any, what: str = "resize") -> Size | None:
@@ -49,7 +51,23 @@ def parse_tier(value: Any, what: str = "resize") -> Size | None:
 
 
 def show_size(size: Any) -> str:
-    return "native" if size is None else f"{size[0]}x{size[1]}"
+    """It also takes lengths that are not whole, such as a voxel's."""
+    return "native" if size is None else "x".join(f"{each:g}" if each % 1 else str(int(each)) for each in size)
+
+
+def in_rows(size: Size) -> Size:
+    """The count and the length of the rows of a case of this size. RLE runs along those of each slice in turn."""
+    return math.prod(size[:-1]), size[-1]
+
+
+def as_rows(plane: np.ndarray) -> np.ndarray:
+    """A plane of two or three axes with all its rows in one, for OpenCV's functions that take no account of shape."""
+    return plane.reshape(-1, plane.shape[-1])
+
+
+def middle_slice(pixels: np.ndarray) -> np.ndarray:
+    """(H, W, channels) from pixels of two or three axes."""
+    return pixels[tuple(length // 2 for length in pixels.shape[:-3])]
 
 
 def centres(source: int, target: int) -> np.ndarray:
@@ -222,6 +240,6 @@ class Tier:
         return "native" if self.resize == "native" else f"{self.resize}-{self.downsample}"
 
 
-def side_of(size: tuple[float, float]) -> float:
+def side_of(size: Sequence[float]) -> float:
     """The side of a square of that area."""
     return math.sqrt(size[0] * size[1])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from cloudseg.geometry.resize import MAX_SCENE_PIXELS, Size, method_named, parse_size, show_size
+from cloudseg.geometry.resize import MAX_SCENE_PIXELS, Size, in_rows, method_named, parse_size, show_size
 from cloudseg.system.errors import CloudsegError, unknown
 
 ORDERS = ("columns", "rows")
@@ -189,7 +189,7 @@ def encode_pixels(pixels: np.ndarray, size: Size, order: str = "columns") -> np.
     return union([np.column_stack([numbers, numbers + 1]).ravel()])
 
 
-def in_window(edges: np.ndarray, size: Size, window: tuple[slice, slice], order: str = "columns") -> np.ndarray:
+def in_window(edges: np.ndarray, size: Size, window: tuple[slice, ...], order: str = "columns") -> np.ndarray:
     """The edges of a window of a mask, counted in that window. The work goes with the window's lines, not its area."""
     along, lines = window if order == "columns" else window[::-1]
     length = along.stop - along.start
@@ -231,6 +231,15 @@ class Sampler:
         self.lines, repeats = np.unique(lines, return_inverse=True)
         self.repeats = repeats if len(self.lines) < len(lines) else None
         self.along = along
+        self.size: Size = len(rows), len(columns)
+        """That of the result."""
+
+    @staticmethod
+    def in_volume(shape: Size, slices: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> "Sampler":
+        """The same for three axes. A volume's RLE always goes along its rows."""
+        sampler = Sampler(in_rows(shape), (slices[:, None] * shape[1] + rows).ravel(), columns, "rows")
+        sampler.size = len(slices), len(rows), len(columns)
+        return sampler
 
     def _places(self, edges: np.ndarray) -> np.ndarray:
         line, offset = np.divmod(edges, self.line_length)
@@ -245,7 +254,7 @@ class Sampler:
         mask = values.repeat(lengths).reshape(len(self.lines), -1)
         if self.repeats is not None:
             mask = mask[self.repeats]
-        return cv2.transpose(mask) if self.transposed else mask
+        return cv2.transpose(mask) if self.transposed else mask.reshape(self.size)
 
     def pixels_of(self, masks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The sampled pixels of each mask in turn, counted along the rows, and the area of each that has any.

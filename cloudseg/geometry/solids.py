@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cloudseg.geometry import rle
-from cloudseg.geometry.grid import Grid, Millimetres, Shape
+from cloudseg.geometry.grid import Grid, Millimetres, Size
 
 _BLOCK = 1 << 24
 """The most voxels that are worked on at once."""
@@ -62,7 +62,7 @@ class Surface(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Solid:
+class Mask3D:
     """One class's mask in one volume."""
 
     edges: np.ndarray
@@ -71,9 +71,9 @@ class Solid:
     """It is false for the background."""
 
     @staticmethod
-    def of(mask: np.ndarray, grid: Grid) -> "Solid":
+    def of(mask: np.ndarray, grid: Grid) -> "Mask3D":
         flat = mask.reshape(-1)
-        return Solid(edges_where(lambda block: flat[block] > 0, flat.size), grid)
+        return Mask3D(edges_where(lambda block: flat[block] > 0, flat.size), grid)
 
     @cached_property
     def voxels(self) -> int:
@@ -120,13 +120,13 @@ class Solid:
         links = coo_matrix((np.ones(len(ours), bool), (ours, theirs)), shape=(len(starts),) * 2)
         return np.asarray(connected_components(links, directed=False)[1])
 
-    def without_small(self, share: float) -> "Solid":
+    def without_small(self, share: float) -> "Mask3D":
         """Without the parts that are under `share` of the largest. If there are none, it is this very object."""
         if not (share and self.voxels):
             return self
         sizes = np.bincount(self.parts, self.runs[:, 1] - self.runs[:, 0])
         kept = (sizes >= share * sizes.max())[self.parts]
-        return self if kept.all() else Solid(rle.union([self.runs[kept].ravel()]), self.grid)
+        return self if kept.all() else Mask3D(rle.union([self.runs[kept].ravel()]), self.grid)
 
     def numbered(self) -> np.ndarray:
         """Its parts, numbered from 1 in a volume of int32."""
@@ -198,7 +198,7 @@ def _areas_by_code(steps: Millimetres) -> np.ndarray:
     return np.array([np.linalg.norm(each * stretch, axis=1).sum() for each in _normals_by_code()])
 
 
-def distances(ours: np.ndarray, theirs: np.ndarray, shape: Shape, steps: Any, most: float = np.inf) -> np.ndarray:
+def distances(ours: np.ndarray, theirs: np.ndarray, shape: Size, steps: Any, most: float = np.inf) -> np.ndarray:
     """From each of our flat positions to the nearest of theirs. A distance over `most` comes as infinity."""
     from scipy.spatial import KDTree
 

@@ -1,15 +1,26 @@
-"""Tiles: where they lie on an image, and how their predictions are joined into one map."""
+"""Tiles: where they lie on an image or a volume, and how their predictions are joined into one map."""
 
+import itertools
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 
-Window = tuple[slice, slice]
-"""Some rows and columns of an image."""
+Window = tuple[slice, ...]
+"""A part of an image or a volume. The axes that it does not reach are whole."""
 WHOLE: Window = (slice(None), slice(None))
+
+
+def window_at(corner: Sequence[int], size: Size) -> Window:
+    return tuple(slice(start, start + length) for start, length in zip(corner, size))
+
+
+def cropped(planes: np.ndarray, window: Window) -> np.ndarray:
+    """A window of each of some planes, which lie along the first axis."""
+    return planes[(slice(None), *window)]
 
 
 def bands_of(size: Size, pixels: int = 2**24) -> list[slice]:
@@ -27,52 +38,53 @@ def starts(length: int, window: int, step: int | None) -> list[int]:
 
 
 def lattice_of(size: Size, tile: Size, step: int | None) -> list[list[int]]:
-    """The tops and the lefts of the tiles that cover an image."""
+    """For each axis, where the tiles that cover a case begin."""
     return [starts(length, side, step) for length, side in zip(size, tile)]
 
 
-def corners(size: Size, tile: Size, step: int | None) -> list[tuple[int, int]]:
-    """The (top, left) of each tile that covers an image, row by row."""
-    return [(top, left) for top in starts(size[0], tile[0], step) for left in starts(size[1], tile[1], step)]
+def corners(size: Size, tile: Size, step: int | None) -> list[tuple[int, ...]]:
+    """The first pixel of each tile that covers a case. The first axis changes slowest."""
+    return list(itertools.product(*lattice_of(size, tile, step)))
 
 
-class Canvas:
+class Stitcher:
     """Joins the predictions of tiles into one map, blending them where they overlap.
 
-    Tiles must come row by row from the top, since only one row of them is held as floats at a time.
+    Tiles must come in order along the first axis, since only one layer of them is held as floats at a time.
     """
 
     def __init__(self, classes: int, size: Size, tile: Size, lattice: Sequence[Sequence[int]]) -> None:
-        """`lattice` has the tops of the tiles, and then their lefts."""
+        """`lattice` is from `lattice_of`."""
         lengths = np.minimum(tile, size).tolist()  # A tile may hang over a smaller image.
         # A tile counts most at its centre, where the model saw the most around a pixel.
         ramps = [np.minimum(np.arange(length), np.arange(length)[::-1]) + 1 for length in lengths]
-        self.weight = np.outer(*ramps).astype(np.float32)
-        self.totals = [np.zeros(length, np.float32) for length in size]
-        """The weights that a pixel gets in all are its row's total times its column's."""
-        for total, ramp, own in zip(self.totals, ramps, lattice):
+        self.weight = reduce(np.multiply.outer, ramps).astype(np.float32)
+        totals = [np.zeros(length, np.float32) for length in size]
+        for total, ramp, own in zip(totals, ramps, lattice):
             for start in own:
                 total[start : start + len(ramp)] += ramp
+        self.down, self.across = totals[0], reduce(np.multiply.outer, totals[1:])
+        """The weights that a pixel gets in all are the product of these two."""
         self.top = 0
-        self.band = np.zeros((lengths[0], classes, size[1]), np.float32)
+        self.band = np.zeros((lengths[0], classes, *size[1:]), np.float32)
         """Row r of the image is summed in row r % len(band)."""
 
-    def add(self, left: int, tile: np.ndarray) -> None:
-        """Add a tile whose first row is `top`."""
-        height, width = self.weight.shape
-        weighted = (tile[:, :height, :width] * self.weight).swapaxes(0, 1)
-        first = self.top % height
-        self.band[first:, :, left : left + width] += weighted[: height - first]
-        self.band[:first, :, left : left + width] += weighted[height - first :]
+    def add(self, corner: Sequence[int], tile: np.ndarray) -> None:
+        """Add a tile whose first row is `top`. `corner` is where it begins along the other axes."""
+        height, *across = shape = self.weight.shape
+        weighted = (cropped(tile, tuple(map(slice, shape))) * self.weight).swapaxes(0, 1)
+        band, first = cropped(self.band, (slice(None), *window_at(corner, tuple(across)))), self.top % height
+        band[first:] += weighted[: height - first]
+        band[:first] += weighted[height - first :]
 
     def settle(self, top: int) -> np.ndarray:
-        """Move down to `top`. Returns the rows above it, which no later tile touches, as uint8 (rows, classes, W)."""
+        """Move down to `top`. Returns the rows above it, which no later tile touches, as uint8 (rows, classes, ...)."""
         settled = np.empty((top - self.top, *self.band.shape[1:]), np.uint8)
         for rows in bands_of((len(settled), self.band[0].size), 2**18):
             own = np.arange(self.top, top)[rows]
             sums = self.band[own % len(self.band)]
             self.band[own % len(self.band)] = 0
-            sums /= self.totals[0][own, None, None] * self.totals[1]
+            sums /= np.multiply.outer(self.down[own], self.across)[:, None]
             settled[rows] = np.rint(sums, out=sums)
         self.top = top
         return settled

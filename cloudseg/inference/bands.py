@@ -96,7 +96,7 @@ class Bands:
 
 
 def scene_evidence(maps: np.ndarray, allowed: np.ndarray | None = None) -> Evidence:
-    return Evidence(maps, np.ones(len(maps)), allowed, of_scene=True)
+    return Evidence(maps, np.ones(len(maps)), allowed, in_bands=True)
 
 
 def from_planes(planes: np.ndarray) -> Evidence:

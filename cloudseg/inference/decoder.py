@@ -10,13 +10,13 @@ import numpy as np
 import PIL.Image
 
 from cloudseg.data.formats import pillow
+from cloudseg.data.formats.images import is_volume_file
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import Header, upright
 from cloudseg.data.images.base import BadImage
 from cloudseg.data.images.scene import Scene
-from cloudseg.data.volumes.pairing import is_volume_file
 from cloudseg.geometry.resize import Size, parse_size
-from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
+from cloudseg.system.errors import CloudsegError, counted, result_or_error
 
 T = TypeVar("T")
 Image = str | os.PathLike[str] | np.ndarray | PIL.Image.Image
@@ -106,7 +106,7 @@ class Decoder:
 
     def _naming_the_file(self, work: Callable[[], T]) -> T:
         """Mark an error whose message names the file as being about that file."""
-        result = blaming_the_image(work)
+        result = result_or_error(work)
         if isinstance(result, CloudsegError):
             raise BadImage(*result.args, file=self.path) if self.path else result
         return result

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cache
 
 from cloudseg.blending.blend import Blend, Member
+from cloudseg.config.limits import ONLY_SINGLE_IMAGES_SLIDE
 from cloudseg.data.images.spacing import SpacingColumn
 from cloudseg.data.inspection.profile import Oddities
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.scale import Scale
 from cloudseg.inference.segmenter import Segmenter
-from cloudseg.inference.volumes import VolumeSegmenter, predictor_for
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.runs.trust import own_code
 from cloudseg.system.errors import CloudsegError, unknown
@@ -29,7 +29,7 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         with code_of(member, trust_code):
             tier = config.tier
             backend, channels = backend_for(member, model.target, device)
-            predictor = predictor_for(backend, config, model.has_volumes, config.rule.skip_black)
+            predictor = member.reading.kind.predictor(backend, config, config.rule.skip_black)
         predictors.append(predictor)
         members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // member.stack_size)
@@ -41,15 +41,14 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
             False if data.scoring_size else None,
         )
         scale = Scale(tier, config.tiles, member.profile, model.target, reading.by_window, asked, cache(member.look))
-        if model.slide and (data.frames > 1 or model.has_volumes):
-            raise CloudsegError("Only a model of single images can be slid over a larger one. Remove --slide.")
+        if model.slide and data.frames > 1:
+            raise CloudsegError(ONLY_SINGLE_IMAGES_SLIDE)
         intake = Intake(reading, tier, data.frames, data.frame_target, quality, member.profile, spacing)
         intakes.append(replace(intake, scale=scale) if data.frames == 1 else intake)
     blend = Blend(members, model.config.data.scoring_size)
-    oddities = Oddities(model.any_values)
-    if model.has_volumes:
-        return VolumeSegmenter(model.classes, predictors, blend, model.rule, intakes, oddities, data=model.config.data)
-    return Segmenter(model.classes, predictors, blend, model.rule, intakes, oddities)
+    return model.kind.segmenter(
+        model, model.classes, predictors, blend, model.rule, intakes, Oddities(model.any_values)
+    )
 
 
 def code_of(member: SavedMember, trust_code: bool) -> AbstractContextManager[None]:

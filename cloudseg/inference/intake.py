@@ -13,7 +13,7 @@ import numpy as np
 
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.reading import Measured, Reading
-from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.data.images.scene import Scene
 from cloudseg.data.images.spacing import SpacingColumn, spacing_for
 from cloudseg.data.inspection.profile import ImageProfile, Oddity
@@ -83,7 +83,7 @@ class Intake:
     def _odd_values(self, image: Decoder, measured: Measured) -> list[Oddity]:
         header = image.header
         bands = header.bands + (header.alpha and self.reading.channels == 4 and not self.reading.bands)
-        return self.profile.odd_values(ImageKind(header.dtype, bands, header.pages), measured, self.reading)
+        return self.profile.odd_values(PixelFormat(header.dtype, bands, header.pages), measured, self.reading)
 
     def frame(self, image: Decoder) -> Frame:
         source = image.size(self.reading)
@@ -128,4 +128,4 @@ class Intake:
         if len({each.shape for each in pixels}) > 1:
             raise CloudsegError("The frames of one sequence differ in size. Give frames of one size.")
         target = frames[len(frames) // 2 if self.frame_target == "centre" else -1]
-        return Taken(Record(pixels, np.empty((0, *pixels[0].shape[:2]), np.uint8)), target.no_data, target.oddities)
+        return Taken(Record.without_masks(*pixels), target.no_data, target.oddities)

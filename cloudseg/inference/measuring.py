@@ -1,15 +1,13 @@
 """Measuring one prediction: its objects, their areas, and how sure the model is of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.outlines import Patch, patches
-from cloudseg.geometry.solids import Solid
 from cloudseg.inference.band_objects import whole_objects
 from cloudseg.inference.bands import Bands
 from cloudseg.runs.saved import SavedModel
@@ -41,7 +39,7 @@ class Extent(NamedTuple):
         return Extent(sums.sum(axis=0), firsts.min(axis=0), lasts.max(axis=0))
 
 
-class Measured(NamedTuple):
+class MeasuredObject(NamedTuple):
     """One object."""
 
     pixels: int
@@ -49,6 +47,10 @@ class Measured(NamedTuple):
     """The sum of its pixels' uint8 probabilities."""
     confidence: float
     extent: Extent
+
+
+FindObjects = Callable[[SavedModel, Evidence], Iterator[tuple[int, MeasuredObject]]]
+"""Gives each object of a whole case, with the position of its class."""
 
 
 @dataclass
@@ -61,9 +63,9 @@ class Tally:
     """Of objects."""
     histogram: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))
     """Of the probabilities of all pixels, in the mask or not."""
-    objects: list[Measured] = field(default_factory=list)
+    objects: list[MeasuredObject] = field(default_factory=list)
 
-    def add(self, found: Measured, keep: bool) -> None:
+    def add(self, found: MeasuredObject, keep: bool) -> None:
         self.pixels += found.pixels
         self.levels += found.levels
         self.count += 1
@@ -88,8 +90,8 @@ class Tally:
         return float(1 - 2 * self.levels / (255 * self.pixels + expected))
 
 
-def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, grid: Grid | None = None) -> dict[str, Tally]:
-    """A tally for each class but the background. It keeps its objects if `by_object`. A volume needs its `grid`."""
+def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, objects_in: FindObjects) -> dict[str, Tally]:
+    """A tally for each class but the background. It keeps its objects if `by_object`."""
     tallies = {label: Tally() for label, name in enumerate(model.classes) if name != BACKGROUND}
 
     def counted(evidence: Evidence) -> Evidence:
@@ -101,13 +103,13 @@ def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, grid: G
     if isinstance(found, Bands):
         objects = _in_bands(model, replace(found, parts=map(counted, found.parts)))
     else:
-        objects = _in_volume(model, counted(found), grid) if grid else _in_image(model, counted(found))
+        objects = objects_in(model, counted(found))
     for label, each in objects:
         tallies[label].add(each, by_object)
     return {model.classes[label]: tally for label, tally in tallies.items()}
 
 
-def _in_image(model: SavedModel, evidence: Evidence) -> Iterator[tuple[int, Measured]]:
+def objects_in_image(model: SavedModel, evidence: Evidence) -> Iterator[tuple[int, MeasuredObject]]:
     for label, (name, numbers) in enumerate(zip(model.classes, model.rule.objects(evidence))):
         if name == BACKGROUND:
             continue
@@ -115,29 +117,12 @@ def _in_image(model: SavedModel, evidence: Evidence) -> Iterator[tuple[int, Meas
         for patch in patches(numbers):
             height, width = patch.mask.shape
             levels = evidence.maps[label, patch.top :, patch.left :][:height, :width][patch.mask > 0]
-            yield label, Measured(len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch))
+            yield label, MeasuredObject(len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch))
 
 
-def _in_bands(model: SavedModel, bands: Bands) -> Iterator[tuple[int, Measured]]:
+def _in_bands(model: SavedModel, bands: Bands) -> Iterator[tuple[int, MeasuredObject]]:
     for ended in whole_objects(bands, model.rule, model.target, Extent.of, skipped=[BACKGROUND]):
         yield from (
-            (each.label, Measured(each.area, each.levels, each.confidence, Extent.around(each.pieces)))
+            (each.label, MeasuredObject(each.area, each.levels, each.confidence, Extent.around(each.pieces)))
             for each in ended
         )
-
-
-def _in_volume(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tuple[int, Measured]]:
-    """Objects are kept as runs, since a volume of their numbers would take four bytes a voxel."""
-    for label, (name, mask) in enumerate(zip(model.classes, model.rule.masks(evidence))):
-        solid = Solid.of(mask, grid)
-        if name == BACKGROUND or not solid.voxels:
-            continue
-        by_voxel, lengths = evidence.maps[label][mask], np.diff(solid.runs)[:, 0]
-        levels = np.add.reduceat(by_voxel, lengths.cumsum() - lengths, dtype=np.int64)
-        ends = np.array([grid.shown_at(np.unravel_index(each, grid.shape)) for each in (solid.runs - [0, 1]).T])
-        order = np.argsort(solid.parts, kind="stable")
-        for runs in np.split(order, np.flatnonzero(np.diff(solid.parts[order])) + 1):
-            own = ends[:, :, runs]
-            extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)))
-            voxels, total = int(lengths[runs].sum()), int(levels[runs].sum())
-            yield label, Measured(voxels, total, total / voxels / 255, extent)

@@ -10,6 +10,7 @@ import numpy as np
 from cloudseg.config.schema import TilesConfig
 from cloudseg.data.stores.batch import InputBatch
 from cloudseg.data.stores.records import Record
+from cloudseg.data.stores.selections import Place
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry import tiles
 from cloudseg.geometry.resize import Size
@@ -21,7 +22,7 @@ class Probabilities(NamedTuple):
     """A back end's result for one image or tile."""
 
     maps: np.ndarray
-    """(classes, H, W) uint8 at the input's size, or float32 from 0 to 255 at a far coarser one."""
+    """(classes, *size) uint8 at the input's size, or float32 from 0 to 255 at a far coarser one."""
     head: list[float] | None
     """The classification head's probability for each class."""
 
@@ -51,10 +52,12 @@ class Backend(Protocol):
 class Input(NamedTuple):
     """A whole image, or one tile of it."""
 
-    corner: tuple[int, int]
+    corner: tuple[int, ...]
     record: Record
     black: np.ndarray
     """The solid black areas of the whole image."""
+    place: Place | None = None
+    """Where it lies, if it is from a store. Stored layers find its features by that."""
 
 
 @dataclass(frozen=True)
@@ -78,17 +81,18 @@ class Predictor:
             return 2
         return min(self.backend.batch_size(size), cores()) if self.backend.on_cpu else self.backend.batch_size(size)
 
-    def inputs(self, record: Record) -> list[Input]:
+    def inputs(self, record: Record, place: Place | None = None) -> list[Input]:
         """What the back end is given for one image."""
-        size = record.bits.shape[1:]
-        middle_frame = record.frames[len(record.frames) // 2]
+        size, middle_frame = record.size, record.frames[len(record.frames) // 2]
         black = black_areas(middle_frame) if self.find_black else np.zeros(size, np.uint8)
         if self.tiles.mode == "none":
-            return [Input((0, 0), record, black)]
-        height, width = window = self.tiles.window
+            return [Input((0, 0), record, black, place)]
+        window = self.tiles.window
         return [
-            Input((top, left), record.crop(np.s_[top : top + height, left : left + width]).padded(window), black)
-            for top, left in tiles.corners(size, window, self.tiles.step)
+            Input(
+                corner, record.crop(tiles.window_at(corner, window)).padded(window), black, place and (*place, *corner)
+            )
+            for corner in tiles.corners(size, window, self.tiles.step)
         ]
 
     def stream(self, images: Iterable[list[Input]], store: Store | None = None) -> Iterator[Prediction]:
@@ -106,18 +110,20 @@ class Predictor:
 
     def _inputs_of(self, store: Store) -> Iterator[list[Input]]:
         ahead = self.lookahead(store.sizes[0] if len(set(store.sizes)) == 1 else None)
-        return parallel_map(lambda index: self.inputs(store.read(index)), range(len(store)), few_cores(), ahead)
+        places = store.places
+        return parallel_map(
+            lambda index: self.inputs(store.read(index), places[index]), range(len(store)), few_cores(), ahead
+        )
 
     def _batches(
         self, images: Iterable[list[Input]], store: Store | None
     ) -> Iterator[tuple[list[tuple[int, Input]], tuple[Any, Any]]]:
         """Batches of inputs, each input with its image's number, and the back end's result for each batch."""
         numbered = ((number, each) for number, inputs in enumerate(images) for each in inputs)
-        done = 0
-        for size, alike in groupby(numbered, key=lambda item: item[1].record.bits.shape[1:]):
+        for size, alike in groupby(numbered, key=lambda item: item[1].record.size):
             while batch := list(islice(alike, self.backend.batch_size(size))):
-                yield batch, self.backend(InputBatch([each.record for _, each in batch], store, done))
-                done += len(batch)
+                records, places = [each.record for _, each in batch], [each.place for _, each in batch]
+                yield batch, self.backend(InputBatch(records, store, places))
 
     def results(self, images: Iterable[list[Input]], store: Store | None) -> Iterator[tuple[int, Input, Probabilities]]:
         """Each input with its image's number and its result."""
@@ -132,12 +138,12 @@ class Predictor:
         heads, bands = [], []
         for _, tile, found in results:
             size, window = tile.black.shape, self.tiles.window
-            canvas = canvas or tiles.Canvas(
+            canvas = canvas or tiles.Stitcher(
                 len(found.maps), size, window, tiles.lattice_of(size, window, self.tiles.step)
             )
             if tile.corner[0] > canvas.top:
                 bands.append(canvas.settle(tile.corner[0]))
-            canvas.add(tile.corner[1], found.prediction(np.empty(self.tiles.window, np.uint8)).maps)
+            canvas.add(tile.corner[1:], found.prediction(np.empty(self.tiles.window, np.uint8)).maps)
             heads += [found.head] if found.head else []
         assert canvas
         maps = np.concatenate([band.swapaxes(0, 1) for band in (*bands, canvas.settle(len(tile.black)))], axis=1)

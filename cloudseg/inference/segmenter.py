@@ -28,8 +28,8 @@ from cloudseg.inference.trial import best_ways
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.errors import CloudsegError, blaming_the_image
-from cloudseg.system.threads import branches, few_cores, parallel_map, sparing_map
+from cloudseg.system.errors import CloudsegError, result_or_error
+from cloudseg.system.threads import bounded_map, branches, few_cores, parallel_map
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ class Segmenter:
         for predictor, intake, member in zip(self.predictors, self.intakes, self.blend.members):
             assert isinstance(predictor, SlidingPredictor) and intake.scale
             check_by_window(intake.tier.method)
-            found = blaming_the_image(partial(intake.slide, decoder, way))
+            found = result_or_error(partial(intake.slide, decoder, way))
             if isinstance(found, CloudsegError):
                 raise BadImage(*found.args, file=decoder.path)
             scene, slide, oddities = found
@@ -183,7 +183,7 @@ class Segmenter:
             return _Read(position, image.size(self.intakes[0].reading), inputs, taken[0].no_data, oddities)
 
         def attempt(position: int) -> _Read | CloudsegError | list[Way]:
-            return blaming_the_image(lambda: read(position))
+            return result_or_error(lambda: read(position))
 
         def readable() -> Iterator[_Read]:
             ahead = min(each.lookahead(intake.tier.size) for each, intake in zip(self.predictors, self.intakes))
@@ -224,7 +224,7 @@ class Segmenter:
         """For each item, the blended probabilities and presence scores, at the scoring size."""
         sizes = [entry.size for entry in stores[0].catalog.entries]
         items = zip(self.predictions(stores), sizes)
-        return sparing_map(lambda item: self.blend.evidence(*item), items, stores[0].catalog.most_voxels, few_cores())
+        return bounded_map(lambda item: self.blend.evidence(*item), items, stores[0].catalog.most_pixels, few_cores())
 
     def on_device(self, store: Store) -> Iterator[Any]:
         """Batches of a lone member's maps for a store's items, left on its device for a caller to score there."""

@@ -1,13 +1,12 @@
 """Predicting the test images with one run or a blend, and writing a checked submission."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-
-import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
@@ -20,10 +19,8 @@ from cloudseg.data.inspection.profile import Oddity
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
-from cloudseg.inference.band_objects import encoded_as_it_comes
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.from_saved import code_of, segmenter_of
-from cloudseg.inference.outputs.volumes import LabelWriter, encoded_slices
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.runs.run import Run
@@ -40,14 +37,14 @@ from cloudseg.system.threads import few_cores, parallel_map
 
 
 def write_submission(
-    model: SavedModel, lead: Run, configs: Sequence[Config], stores: Stores, out: Path, volumes: Path | None = None
+    model: SavedModel, lead: Run, configs: Sequence[Config], stores: Stores, out: Path, masks: Path | None = None
 ) -> None:
     """Predict the test images, write the file and check it.
 
     Args:
         lead: the run whose labels the rows follow.
         configs: for each member of the model, where its test images are.
-        volumes: a folder for the labels of test volumes, which are written too unless there is a sample.
+        masks: a folder for mask files, which some kinds write too unless there is a sample.
     """
     data = configs[0].data
     layout = stores.layout(data)
@@ -64,14 +61,10 @@ def write_submission(
     rows = SubmissionRows.of(layout.sample, data, catalog, lead.catalog)
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(model, trust_code=lead.trust_code)
-        order, refused = data.order_or(model.order), list[str]()
-        if model.has_volumes:
-            writer = LabelWriter(volumes, model) if volumes and not layout.sample else None
-            rles = _of_slices(segmenter, catalog, layout, order, writer, refused)
-        elif catalog.reading.by_window or _has_unusual_images(segmenter, tests[0], layout):
-            rles = _of_files(segmenter, catalog, layout, rows.images, model.target, order, refused)
+        if model.kind.is_large or _has_unusual_images(segmenter, tests[0], layout):
+            rles, refused = _of_files(segmenter, model, catalog, layout, rows, None if layout.sample else masks)
         else:
-            rles = _of_images(segmenter, tests, rows.images, model.target, order)
+            rles, refused = _of_images(segmenter, tests, rows.images, model.target, data.order_or(model.order)), []
     rles = defaultdict(lambda: [Encoded()] * len(model.classes), rles)
     count = rows.write(out, lambda image, label: rles[image][label], form_of(data))
 
@@ -100,47 +93,41 @@ def _of_images(
     return dict(zip(images, progress(masks, len(images), "Predicting")))
 
 
+def wanted_cases(counts: Sequence[int], rows: SubmissionRows, model: SavedModel) -> dict[int, range]:
+    """The cases that a table needs, by their positions, each with those of its rows. `counts` says how many each has.
+
+    A stack needs its neighbours, whether the sample names them or not. A case without rows is tried, to name its fault.
+    """
+    named, takes_all = set(rows.images), model.config.data.frames > 1
+    spans = itertools.starmap(range, itertools.pairwise(itertools.accumulate(counts, initial=0)))
+    return {at: span for at, span in enumerate(spans) if takes_all or not span or not named.isdisjoint(span)}
+
+
 def _of_files(
-    segmenter: Segmenter, test: Catalog, layout: Layout, rows: list[int], target: Target, order: str, refused: list[str]
-) -> dict[int, list[Encoded]]:
-    """Where some images are unusual, all are read from their files, as `cloudseg predict` reads them."""
+    segmenter: Segmenter, model: SavedModel, test: Catalog, layout: Layout, rows: SubmissionRows, masks: Path | None
+) -> tuple[dict[int, list[Encoded]], list[str]]:
+    """Large or unusual cases are read from their files, as `cloudseg predict` reads them. Also gives their faults."""
     images = layout.open_test_images(FileHashes(None), segmenter.intakes[0].reading)
+    chosen = wanted_cases([len(entry.table_rows) for entry in test.entries], rows, model)
+    ids, spans, files = [test.ids[at] for at in chosen], list(chosen.values()), model.kind.case_files()
+    subjects = files.subjects(ids, map(images.to_predict, ids))
+    writer = files.writer(masks, model, None, True, lambda: None) if masks and files.writes_test_masks else None
+    order, refused = model.config.data.order_or(model.order), list[str]()
 
-    def encode(position: int, found: Evidence | Bands) -> tuple[int, list[Encoded]]:
-        return rows[position], encoded_as_it_comes(target, segmenter.rule, found, order)
+    def encode(position: int, found: Evidence | Bands) -> dict[int, list[Encoded]]:
+        subject = subjects[position]
+        if writer and isinstance(found, Evidence):
+            with in_place_of_ours(writer.files(subject)[0]):
+                writer.write(subject, found)
+        return dict(zip(spans[position], subject.encoded(model, found, order)))
 
-    rows = list(range(len(test))) if segmenter.intakes[0].frames > 1 else rows  # A stack needs its neighbours.
-    files = [images.to_predict(test.ids[row]) for row in rows]
-    return dict(
-        progress(
-            segmenter.stream(
-                files, segmenter.blend.scoring_size, encode, lambda _, error: refused.append(str(error)), encode
-            ),
-            len(rows),
-            "Predicting",
-        )
-    )
-
-
-def _of_slices(
-    segmenter: Segmenter, test: Catalog, layout: Layout, order: str, writer: LabelWriter | None, refused: list[str]
-) -> dict[int, list[Encoded]]:
-    """Each slice's masks, by its position among the slices of all the volumes."""
-    scans = list(map(layout.open_test_images(FileHashes(None), segmenter.intakes[0].reading).to_predict, test.ids))
-    firsts = np.cumsum([0, *(entry.grid.stored_shape[0] for entry in test.entries if entry.grid)]).tolist()
-
-    def encode(position: int, evidence: Evidence) -> dict[int, list[Encoded]]:
-        scan, masks = scans[position], segmenter.rule.masks(evidence)
-        if writer:
-            with in_place_of_ours(writer.file(scan)):
-                writer.write(scan, masks, evidence)
-        return dict(enumerate(encoded_slices(masks, scan.grid, order), firsts[position]))
-
-    found = segmenter.stream(scans, None, encode, lambda _, error: refused.append(str(error)))
-    rles = {place: own for each in progress(found, len(scans), "Predicting") for place, own in each.items()}
+    given, size = [each.given for each in subjects], segmenter.blend.scoring_size
+    results = segmenter.stream(given, size, encode, lambda _, error: refused.append(str(error)), encode)
+    rles = {row: own for each in progress(results, len(ids), "Predicting") for row, own in each.items()}
     if writer:
-        say(f"Predicted {counted(len(scans) - len(refused), 'volume')}: {writer.folder}\n{writer.legend}")
-    return rles
+        say(f"Predicted {counted(len(ids) - len(refused), files.noun)}: {writer.out}")
+        writer.finish()
+    return rles, refused
 
 
 def _has_unusual_images(segmenter: Segmenter, test: Store, layout: Layout) -> bool:

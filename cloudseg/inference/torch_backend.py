@@ -113,7 +113,7 @@ class TorchBackend:
                     "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
                     f"(now {options.trainer.lr:g}){overflow}."
                 )
-        if _COARSE * math.prod(levels.shape[2:]) <= math.prod(batch.size):
+        if len(batch.size) == 2 and _COARSE * math.prod(levels.shape[2:]) <= math.prod(batch.size):
             return levels.contiguous(), head
         return at_size(levels.contiguous(), batch.size).round_().to(torch.uint8), head
 

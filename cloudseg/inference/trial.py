@@ -10,7 +10,7 @@ from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.scale import Way
 from cloudseg.inference.sliding import SlidingPredictor
-from cloudseg.system.errors import blaming_the_image
+from cloudseg.system.errors import result_or_error
 from cloudseg.system.sampling import spread
 
 _WINDOWS = 4
@@ -30,7 +30,7 @@ def best_ways(images: dict[int, Decoder], predictor: SlidingPredictor, intake: I
     @cache
     def tried(position: int) -> Way:
         image = Decoder(images[position].image, intake.reading)  # So that its pixels are let go afterwards.
-        found = blaming_the_image(lambda: _best_way(image, predictor, intake))
+        found = result_or_error(lambda: _best_way(image, predictor, intake))
         return found if isinstance(found, Way) else Way.USUAL  # A bad image is reported as it is predicted.
 
     ways = dict[int, Way]()

@@ -36,14 +36,14 @@ class CutMix:
         return np.concatenate([items, self.partners[items[self.mixed[items]]]])
 
     def paste(self, items: np.ndarray, tensors: Sequence[torch.Tensor]) -> None:
-        """Paste the boxes, in place, in tensors (B, channels, H, W) that were loaded for `with_partners(items)`.
+        """Paste the boxes, in place, in tensors (B, ..., H, W) that were loaded for `with_partners(items)`.
 
         Boxes are rounded to the cells of the coarsest tensor, so that stored maps and their masks are cut alike.
         """
-        coarsest = min(tuple(tensor.shape[2:]) for tensor in tensors)
+        coarsest = min(tuple(tensor.shape[-2:]) for tensor in tensors)
         targets = np.flatnonzero(self.mixed[items])
         boxes = np.rint(self.boxes[items[targets]] * coarsest) / coarsest
         for tensor in tensors:
-            corners = np.rint(boxes * tensor.shape[2:]).astype(int).tolist()
+            corners = np.rint(boxes * tensor.shape[-2:]).astype(int).tolist()
             for partner, (target, ((top, left), (bottom, right))) in enumerate(zip(targets, corners), len(items)):
-                tensor[target, :, top:bottom, left:right] = tensor[partner, :, top:bottom, left:right]
+                tensor[target, ..., top:bottom, left:right] = tensor[partner, ..., top:bottom, left:right]

@@ -3,6 +3,7 @@
 Nothing here reads a value back from the device, so the host never waits for it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from weakref import WeakKeyDictionary
@@ -41,15 +42,15 @@ def room_on(device: torch.device) -> float:
 
 
 class Unpacker:
-    """(B, planes, H, W) bits to (B, classes, H, W) uint8 masks, on a device."""
+    """(B, planes, *size) bits to (B, classes, *size) uint8 masks, on a device."""
 
     def __init__(self, classes: int, device: torch.device) -> None:
         labels = torch.arange(classes, device=device)
         self.plane_of = labels // 8
-        self.bit_of = (labels % 8).to(torch.uint8)[:, None, None]
+        self.bit_of = (labels % 8).to(torch.uint8)
 
     def __call__(self, bits: torch.Tensor) -> torch.Tensor:
-        return (bits.index_select(1, self.plane_of) >> self.bit_of) & 1
+        return (bits.index_select(1, self.plane_of) >> self.bit_of.view(-1, *[1] * (bits.ndim - 2))) & 1
 
 
 class DeviceBackend:
@@ -67,7 +68,7 @@ class DeviceBackend:
         self.device = device
         self.threads = threads
         self.classes = masks
-        self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32)[:, :, None, None])
+        self.scaling = None if scaling is None else self._send(scaling.T.astype(np.float32))
         self.unpack = Unpacker(self.classes, device)
         store, self.rows = store.without_subsets()
         # Tiles and stacks overlap, so a copy of them would be many times the store's size. Crops change. They stream.
@@ -104,26 +105,24 @@ class DeviceBackend:
             return _uploaded[store][1]
         _uploaded.clear()
         count = len(store)
-        height, width = store.size
-        if not forced and record_bytes(count * height * width, store.channels, store.target.planes) > room_on(
+        size = store.size
+        if not forced and record_bytes(count * math.prod(size), store.channels, store.target.planes) > room_on(
             self.device
         ):
             return None
-        images = torch.empty((count, height, width, store.channels), dtype=torch.uint8, device=self.device)
-        bits = torch.empty(
-            (count, planes_for(store.target.planes), height, width), dtype=torch.uint8, device=self.device
-        )
+        images = torch.empty((count, *size, store.channels), dtype=torch.uint8, device=self.device)
+        bits = torch.empty((count, planes_for(store.target.planes), *size), dtype=torch.uint8, device=self.device)
         chunks = np.array_split(np.arange(count), -(-count // 32))
         for chunk, batch in zip(chunks, self._stream(store.read, chunks)):
             images[chunk[0] : chunk[-1] + 1], bits[chunk[0] : chunk[-1] + 1] = batch
         _uploaded[store] = self.device, (images, bits)
         return images, bits
 
-    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    def load(self, items: Store, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         for indices, (images, bits) in zip(
             batches, self._gather(batches) if self.resident else self._stream(read, batches)
         ):
-            yield self._finish(images.permute(0, 3, 1, 2), bits, draws, indices)
+            yield self._finish(images.movedim(-1, 1), bits, draws, indices)
 
     def maps_in(self, inputs: torch.Tensor) -> list[torch.Tensor]:
         return [inputs]
@@ -136,19 +135,24 @@ class DeviceBackend:
             yield images.index_select(0, rows), bits.index_select(0, rows)
 
     def _finish(self, images: torch.Tensor, bits: torch.Tensor, draws: Draws, indices: np.ndarray) -> Batch:
-        images = images.float()
+        images, ones = images.float(), [1] * (images.ndim - 2)
         if draws.colours is not None:
-            gain, offset = self._send(draws.colours[indices].T.astype(np.float32))[..., None, None, None]
+            gain, offset = self._send(draws.colours[indices].T.astype(np.float32)).view(2, -1, 1, *ones)
             images = torch.addcmul(offset, images, gain).clamp_(0, 255)
         if draws.warps is not None:
-            grid = self._grid(draws.warps[indices], *images.shape[2:])
-            images = F.grid_sample(images, grid, "bilinear", align_corners=False)
+            grid = self._grid(draws.warps[indices], *images.shape[-2:])
+
+            def warped(maps: torch.Tensor, mode: str) -> torch.Tensor:
+                """Slices are warped as more channels."""
+                return F.grid_sample(maps.flatten(1, -3), grid, mode, align_corners=False).view(maps.shape)
+
+            images = warped(images, "bilinear")
             if self.classes:
-                bits = F.grid_sample(bits.float(), grid, "nearest", align_corners=False).to(torch.uint8)
+                bits = warped(bits.float(), "nearest").to(torch.uint8)
         masks = self.unpack(bits)
         if self.scaling is None:
             return images.round().to(torch.uint8), masks
-        gain, offset = self.scaling
+        gain, offset = self.scaling.view(2, -1, *ones)
         return torch.addcmul(offset, images, gain).contiguous(), masks.float()
 
     def _grid(self, warps: np.ndarray, height: int, width: int) -> torch.Tensor:

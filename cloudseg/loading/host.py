@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from cloudseg.data.stores.records import Record, unpack_bits
+from cloudseg.data.stores.store import Store
 from cloudseg.loading.augment import Draws
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import cores, parallel_map
@@ -76,7 +77,7 @@ class HostBackend:
         self.images = BufferPool()
         self.masks = BufferPool()
 
-    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
+    def load(self, items: Store, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]:
         scratch = Scratch()
         return ahead(lambda each: self._batch(read_batch(read, each), each, draws, scratch), batches, self.threads)
 
@@ -86,11 +87,11 @@ class HostBackend:
     def _batch(self, records: list[Record], indices: np.ndarray, draws: Draws, scratch: Scratch) -> Batch:
         count = len(records)
         size = records[0].bits.shape[1:]
-        channels = sum(frame.shape[2] for frame in records[0].frames)
+        channels = sum(frame.shape[-1] for frame in records[0].frames)
         if self.scaling is None:
             memory = self.images.take((count, *size, channels), np.uint8)
-            images = memory.transpose(0, 3, 1, 2)
-            batch = torch.from_numpy(memory).permute(0, 3, 1, 2)
+            images = np.moveaxis(memory, -1, 1)
+            batch = torch.from_numpy(memory).movedim(-1, 1)
         else:
             images = self.images.take((count, channels, *size), np.float32)
             batch = torch.from_numpy(images)
@@ -101,9 +102,17 @@ class HostBackend:
                 frames = _recoloured(frames, *draws.colours[index])
             write_image(frames, warp, self.scaling, image, scratch)
             for plane, first in zip(bits, range(0, self.classes, 8)):
-                moved = plane if warp is None else _warped(plane, warp, cv2.INTER_NEAREST, scratch)
-                unpack_bits(moved[None], mask[first : first + 8])
+                _write_masks(plane, warp, mask[first : first + 8], scratch)
         return batch, torch.from_numpy(masks)
+
+
+def _write_masks(bits: np.ndarray, warp: np.ndarray | None, out: np.ndarray, scratch: Scratch) -> None:
+    """Warp one plane of bits, and unpack it into `out`."""
+    if bits.ndim == 3:
+        for index, own in enumerate(bits):
+            _write_masks(own, warp, out[:, index], scratch)
+        return
+    unpack_bits((bits if warp is None else _warped(bits, warp, cv2.INTER_NEAREST, scratch))[None], out)
 
 
 def write_image(
@@ -113,10 +122,14 @@ def write_image(
     out: np.ndarray,
     scratch: Scratch,
 ) -> None:
-    """Warp and normalise one item's frames into `out`, which is (channels, H, W).
+    """Warp and normalise one item's frames into `out`, which is (channels, *size).
 
     `scaling` holds each channel's gain and offset. Without it, the pixels stay uint8.
     """
+    if out.ndim == 4:
+        for index in range(out.shape[1]):
+            write_image([frame[index] for frame in frames], warp, scaling, out[:, index], scratch)
+        return
     done = 0
     # OpenCV's fast warps take four channels at most.
     for pixels in (frame[..., first : first + 4] for frame in frames for first in range(0, frame.shape[2], 4)):
@@ -134,7 +147,7 @@ def write_image(
 
 def _recoloured(frames: list[np.ndarray], gain: float, offset: float) -> list[np.ndarray]:
     levels = np.rint(np.arange(256) * gain + offset).clip(0, 255).astype(np.uint8)
-    return [cv2.LUT(frame, levels).reshape(frame.shape) for frame in frames]
+    return [cv2.LUT(frame.reshape(-1, *frame.shape[-2:]), levels).reshape(frame.shape) for frame in frames]
 
 
 def _warped(pixels: np.ndarray, warp: np.ndarray, kind: int, scratch: Scratch) -> np.ndarray:

@@ -23,7 +23,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 class LoaderBackend(Protocol):
     """What reads a batch's items, and applies the parameters that were drawn for them."""
 
-    def load(self, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]: ...
+    def load(self, items: Store, read: ReadRecord, draws: Draws, batches: Sequence[np.ndarray]) -> Iterator[Batch]: ...
 
     def maps_in(self, inputs: torch.Tensor) -> list[torch.Tensor]:
         """The parts of a batch's inputs that have rows and columns, as views (B, channels, rows, columns)."""
@@ -31,6 +31,8 @@ class LoaderBackend(Protocol):
 
 class Loader:
     """Batches of (images, masks) on `device`: float32, normalised (B, 3, H, W) and 0/1 (B, classes, H, W).
+
+    Items of three axes have (D, H, W), and all their slices get the same warp.
 
     Each pass is a new epoch. Order and augmentation depend only on the seed, the epoch and the item.
 
@@ -69,8 +71,6 @@ class Loader:
     ) -> None:
         if not isinstance(store, Store):
             raise CloudsegError("A Loader reads a Store. Make one with cloudseg.prepare or Store.from_arrays.")
-        if store.has_volumes:
-            raise CloudsegError("A Loader reads 2-D items, and this store holds volumes. Give it store.slices().")
         if batch_size < 1 or np.min(seed) < 0:
             raise CloudsegError(f"batch_size must be at least 1 and seed at least 0; got {batch_size} and {seed}.")
         self.store = store
@@ -142,9 +142,9 @@ class Loader:
                     )
             return record
 
-        draws = draw(self.policy, generator(self.seed, Stream.AUGMENT, epoch), len(store), size)
+        draws = draw(self.policy, generator(self.seed, Stream.AUGMENT, epoch), len(store), size[-2:])
         if not self.policy.cutmix:
-            return self.backend.load(read, draws, batches)
+            return self.backend.load(store, read, draws, batches)
         cutmix = CutMix.draw(self.policy.cutmix, generator(self.seed, Stream.CUTMIX, epoch), len(store))
 
         def mixed(items: np.ndarray, batch: Batch) -> Batch:
@@ -152,7 +152,7 @@ class Loader:
             cutmix.paste(items, [*self.backend.maps_in(inputs), masks])
             return inputs[: len(items)], masks[: len(items)]
 
-        return map(mixed, batches, self.backend.load(read, draws, list(map(cutmix.with_partners, batches))))
+        return map(mixed, batches, self.backend.load(store, read, draws, list(map(cutmix.with_partners, batches))))
 
 
 def per_channel(values: Any, channels: int) -> np.ndarray:

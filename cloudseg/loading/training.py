@@ -6,35 +6,19 @@ import torch
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.joined import Joined
-from cloudseg.data.stores.scene_windows import SceneWindows
-from cloudseg.data.stores.scenes import SceneStore
-from cloudseg.data.stores.slices import SliceStacks
-from cloudseg.data.stores.store import Store, View
+from cloudseg.data.stores.store import Store
 from cloudseg.loading.loader import Loader
 
 
 def training_items(config: Config, store: Store) -> Store:
-    """The images, or their tiles or slices. Cut those after the folds are split, so that no image is on both sides."""
-    tiles, slices, with_mask = config.tiles, config.slices, config.trainer.with_mask
-    if store.has_volumes:
-        crops = () if tiles.mode == "none" else (tiles.window, tiles.per_image, with_mask)
-        return View(store, SliceStacks(store, store.tier, slices.axes, slices.neighbours, slices.empty, *crops))
-    if any(each.without_subsets()[0].catalog.has_scenes for each in store.parts) and len(store.parts) > 1:
-        return Joined([training_items(config, part) for part in store.parts])
-    if isinstance(store.without_subsets()[0], SceneStore):
-        return SceneWindows(store, tiles, config.data.skip_blank, with_mask)
-    if tiles.mode == "none":
-        return store
-    return (
-        store.tiles(tiles.window, tiles.step)
-        if tiles.mode == "grid"
-        else store.crops(tiles.window, tiles.per_image, with_mask)
-    )
+    """The images, tiles, slices or patches of each data set in a store."""
+    parts = [part.catalog.kind.training_items(config, part) for part in store.parts]
+    return parts[0] if len(parts) == 1 else Joined(parts)
 
 
 def input_channels(config: Config, store: Store) -> int:
     """What a network takes. A store of frames has stacked them already."""
-    return store.channels * config.stack_size(True) if store.has_volumes else store.channels
+    return store.channels // config.data.frames * store.catalog.kind.stack_size(config)
 
 
 def training_loader(

@@ -17,7 +17,7 @@ _HEAD_ATTRIBUTES = ("classification_head", "classify")
 
 class Output(NamedTuple):
     logits: torch.Tensor
-    """(B, classes, h, w): the input's size, or coarser."""
+    """(B, classes, *size): the input's size, or coarser."""
     head: torch.Tensor | None
     """(B, classes) logits of presence."""
 
@@ -68,28 +68,32 @@ class Network(nn.Module):
         self.register_buffer("std", torch.tensor(list(std)))
 
     def forward(self, images: torch.Tensor) -> Output:
-        height, width = images.shape[2:]
-        padded = self.fitting((height, width))
-        if padded == (height, width):
-            return self.checked(self.body(images.contiguous(memory_format=torch.channels_last)))
-        images = F.pad(images, (0, padded[1] - width, 0, padded[0] - height))
-        logits, head = self.checked(self.body(images.contiguous(memory_format=torch.channels_last)))
-        return Output(at_size(logits, padded)[..., :height, :width], head)
+        """`images` are (B, channels, H, W), or (B, channels, D, H, W) for a 3-D body."""
+        size = tuple(images.shape[2:])
+        padded = self.fitting(size)
+        if padded != size:
+            images = F.pad(images, (0, padded[-1] - size[-1], 0, padded[-2] - size[-2]))
+        output = self.checked(self.body(channels_last(images)), len(size))
+        return (
+            output
+            if padded == size
+            else output._replace(logits=at_size(output.logits, padded)[..., : size[-2], : size[-1]])
+        )
 
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
         return self.task.probabilities(logits)
 
     def fitting(self, size: Size) -> Size:
         """The smallest size, from `size` up, that the body takes."""
-        height, width = (max(length + -length % self.multiple, self.least) for length in size)
-        return height, width
+        return *size[:-2], *(max(length + -length % self.multiple, self.least) for length in size[-2:])
 
-    def checked(self, result: Any) -> Output:
+    def checked(self, result: Any, axes: int = 2) -> Output:
         """What the body returned, checked and in fp32."""
         logits, head = result if isinstance(result, tuple) else (result, None)
-        if not isinstance(logits, torch.Tensor) or logits.ndim != 4 or logits.shape[1] != self.classes:
+        if not isinstance(logits, torch.Tensor) or logits.ndim != 2 + axes or logits.shape[1] != self.classes:
             found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-            raise CloudsegError(f"The model must return logits of shape (batch, {self.classes}, h, w); got {found}.")
+            wanted = f"(batch, {self.classes}, {', '.join('dhw'[-axes:])})"
+            raise CloudsegError(f"The model must return logits of shape {wanted}; got {found}.")
         return Output(logits.float(), None if head is None else head.float())
 
     def example(self, channels: int, size: Size) -> torch.Tensor:
@@ -121,7 +125,15 @@ class Network(nn.Module):
         return self
 
 
+def channels_last(images: torch.Tensor) -> torch.Tensor:
+    return images.contiguous(memory_format=torch.channels_last) if images.ndim == 4 else images
+
+
 def at_size(logits: torch.Tensor, size: Iterable[int]) -> torch.Tensor:
-    """Logits resized to (height, width), if they are coarser."""
+    """Logits resized to `size`, if they are coarser."""
     size = tuple(size)
-    return logits if logits.shape[2:] == size else F.interpolate(logits, size, mode="bilinear")
+    return (
+        logits
+        if logits.shape[2:] == size
+        else F.interpolate(logits, size, mode="bilinear" if len(size) == 2 else "trilinear")
+    )

@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 def averaged_to(maps: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
     """`adaptive_avg_pool2d`, which ONNX and Apple's GPUs can do only when the sizes divide evenly."""
+    if len(size) == 3:
+        return F.adaptive_avg_pool3d(maps, (size[0], size[1], size[2]))
     rows, columns = size
     if torch.onnx.is_in_onnx_export() or (maps.is_mps and (maps.shape[2] % rows or maps.shape[3] % columns)):
         return averaged_by_products(maps, size)

@@ -58,7 +58,7 @@ def allow_single_images(network: Network) -> None:
             paused.remove(layer.train())
 
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d):
             layer.register_forward_pre_hook(before)
             layer.register_forward_hook(after)
 

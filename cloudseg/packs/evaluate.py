@@ -1,7 +1,7 @@
 """`cloudseg.evaluate`: a model's scores on labelled images. They are predicted just as `predict` would predict them."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -17,28 +17,22 @@ from cloudseg.comparison.gallery import Card, as_runs, card_size, new_card
 from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import SKIP_BAD, CacheConfig, counts_objects
-from cloudseg.config.volume_settings import check_metric
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import pack, unpack
 from cloudseg.data.files.image_tables import has_column
 from cloudseg.data.groups.search import IF_BY_CHANCE
-from cloudseg.data.images.base import BadImage, ImageSet
-from cloudseg.data.images.blocks import Blocks
-from cloudseg.data.inspection.planes import image_to_show, masks_to_show
-from cloudseg.geometry.resize import METHODS, Size, Tier
-from cloudseg.inference.decoder import Decoder, Image
+from cloudseg.geometry.resize import METHODS, Size
+from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.from_saved import segmenter_of
-from cloudseg.inference.segmenter import Segmenter
-from cloudseg.packs.load import Place, folders_of, open_models
+from cloudseg.packs.load import ModelPath, folders_of, open_models
 from cloudseg.runs.names import is_pack
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.rule import Decision
+from cloudseg.scoring.scorer import CaseScore
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, unknown, warn
-from cloudseg.system.progress import progress
 
 _OF_THE_MODEL = (
     "root",
@@ -59,7 +53,7 @@ _OF_THE_MODEL = (
 
 
 def evaluate(
-    *models: Place | Iterable[Place],
+    *models: ModelPath | Iterable[ModelPath],
     data: str | os.PathLike[str],
     split: str | None = None,
     metric: str | None = None,
@@ -111,7 +105,8 @@ def evaluate_on(
     lead = model.members[0].path
     scorer = metric_named(config.metric) if metric or is_pack(lead) else Run(lead, trust_code=trust_code).metric
     images, catalog, data = labelled
-    check_metric(config.metric, catalog.has_volumes)
+    kind = catalog.kind
+    kind.check_metric(config.metric)
     is_seen, example = _seen(model, labelled, include_seen)
     is_labelled = np.array([entry.labelled for entry in catalog.entries])
     wanted = is_labelled & (include_seen | ~is_seen)
@@ -125,85 +120,55 @@ def evaluate_on(
     catalog, is_seen, wanted = catalog.take(rows), is_seen[rows], wanted[rows]
     members = [replace(each, reading=replace(each.reading, upright=catalog.reading.upright)) for each in model.members]
     segmenter = segmenter_of(replace(model, members=members), str(device or "auto"), trust_code)
-    size = None if catalog.has_scenes else config.data.scoring_size
-    shown = _Images(images, catalog.ids)
+    size = kind.scoring_size(config.data.scoring_size)
     bad = list[str]()
 
-    def mark(row: int, evidence: Evidence) -> _Marked | None:
+    def score_case(row: int, evidence: Evidence) -> _Scored | None:
         if not wanted[row]:
             return None
         truth = Truth.of(catalog, row, size, scorer)
         decision = Decision(model.rule, evidence.within(truth.counted))
-        flat = masks_to_show(catalog, row, decision.masks())
-        small = card_size(flat.shape[1:] if catalog.has_volumes else catalog.entries[row].size, len(catalog))
-        marks = Marks.of(decision, truth, scorer)
-        return _Marked(row, marks, [pack(np.cumsum(runs, dtype=np.int64)) for runs in as_runs(flat, small)], small)
+        flat = kind.pictured(catalog, row, decision.masks())
+        small = card_size(kind.picture_size(catalog, row), len(catalog))
+        case_scores = CaseScore.of(decision, truth, scorer)
+        return _Scored(
+            row, case_scores, [pack(np.cumsum(runs, dtype=np.int64)) for runs in as_runs(flat, small)], small
+        )
 
-    if isinstance(images, Blocks):
-        marked = _marked_blocks(segmenter, images, catalog, mark, bad)
-    else:
-        results = segmenter.stream(shown, size, mark, lambda _, error: bad.append(str(error)))
-        marked = sorted(filter(None, progress(results, len(catalog), "Evaluating")), key=lambda each: each.row)
-    if not (data.skip_bad and marked):
+    results = kind.for_each_entry(segmenter, images, catalog, score_case, lambda _, error: bad.append(str(error)))
+    scored_cases = sorted(filter(None, results), key=lambda each: each.row)
+    if not (data.skip_bad and scored_cases):
         refuse(bad, data.root, "Mend or replace them. ", SKIP_BAD, " leaves bad images out.")
     elif bad:
         warn(f"Skipped {counted(len(bad), 'bad image')}: {some(bad)}.")
-    scored = catalog.take(each.row for each in marked)
+    scored = catalog.take(each.row for each in scored_cases)
 
     def draw(place: int) -> Card:
-        row, _, runs, small = marked[place]
-        if catalog.has_volumes or catalog.has_scenes:
-            pixels = image_to_show(catalog, row, images.read(catalog.ids[row]), Tier())
+        row, _, runs, small = scored_cases[place]
+        if kind.is_large:
+            pixels = kind.picture(catalog, row, images.read(catalog.ids[row]))
         else:
             reading = segmenter.intakes[0].reading
-            pixels = Decoder(shown[row], reading).pixels(
+            pixels = Decoder(images.to_predict(catalog.ids[row]), reading).pixels(
                 reading, METHODS["dct"].reduction(catalog.entries[row].size, small)
             )
         return new_card(catalog, row, [np.diff(unpack(each), prepend=0).tolist() for each in runs], small, pixels)
 
-    marks, trained_on = [each.marks for each in marked], [bool(is_seen[each.row]) for each in marked]
-    return Evaluation(config.metric, scorer.as_published, scored, marks, size, trained_on, draw, left_out, example)
+    case_scores, trained_on = (
+        [each.case_scores for each in scored_cases],
+        [bool(is_seen[each.row]) for each in scored_cases],
+    )
+    return Evaluation(
+        config.metric, scorer.as_published, scored, case_scores, size, trained_on, draw, left_out, example
+    )
 
 
-class _Marked(NamedTuple):
+class _Scored(NamedTuple):
     row: int
-    marks: Marks
+    case_scores: CaseScore
     small_masks: list[bytes]
     """Its masks at the size of a picture, as packed RLE."""
     small_size: Size
-
-
-def _marked_blocks(
-    segmenter: Segmenter,
-    images: Blocks,
-    catalog: Catalog,
-    mark: Callable[[int, Evidence], _Marked | None],
-    bad: list[str],
-) -> list[_Marked]:
-    """Each scene is predicted in one sweep, and is marked block by block. An unreadable one is named in `bad`."""
-    marked = list[_Marked]()
-    for name, rows in catalog.scenes.items():
-        boxes = [each.region.box for each in catalog.take(rows).entries if each.region]
-        try:
-            blocks = segmenter.bands(images.scenes.to_predict(name)).boxes(boxes)
-            marked += list(filter(None, map(mark, rows, blocks)))
-        except BadImage as error:
-            bad.append(str(error))
-    return marked
-
-
-class _Images(Sequence[Image]):
-    """A data set's images as a Segmenter takes them: as files, or else as arrays that are read when they are needed."""
-
-    def __init__(self, images: ImageSet, ids: Sequence[str]) -> None:
-        self.images = images
-        self.ids = ids
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, row: Any) -> Any:
-        return self.images.to_predict(self.ids[row])
 
 
 def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> DataConfig:

@@ -16,11 +16,11 @@ from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.errors import CloudsegError, some
 
-Place = str | os.PathLike[str] | Run
+ModelPath = str | os.PathLike[str] | Run
 
 
 def load(
-    *paths: Place | Iterable[Place],
+    *paths: ModelPath | Iterable[ModelPath],
     device: Any = "auto",
     trust_code: bool = False,
     backend: str | None = None,
@@ -44,7 +44,7 @@ def load(
     )
 
 
-def folders_of(paths: Iterable[Place | Iterable[Place]]) -> list[Path]:
+def folders_of(paths: Iterable[ModelPath | Iterable[ModelPath]]) -> list[Path]:
     places: list[Any] = []
     for given in paths:
         places += given if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from cloudseg.blending.choice import Choice
+from cloudseg.blending.choice import ChosenBlend
 from cloudseg.packs.onnx_description import beyond_the_program, input_shape
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
@@ -17,7 +17,7 @@ def _literal(text: str, fence: int = 1) -> str:
     return f"{ticks}sh\n{text}\n{ticks}" if fence > 1 else f"{ticks} {' '.join(text.splitlines())} {ticks}"
 
 
-def _score(choice: Choice) -> str:
+def _score(choice: ChosenBlend) -> str:
     summary = choice.summary
     if not summary:
         return "none, since fold=full holds nothing out"
@@ -54,8 +54,8 @@ def _without_cloudseg(model: SavedModel) -> list[str]:
     ]
     if lacking := beyond_the_program(model):
         return [*lines, f"Making that input needs {lacking}. `cloudseg predict` does that, and applies the rule."]
-    if model.target.task.learns_objects:
-        lines += ["A last plane has the objects' cores. `cloudseg predict` uses it to part objects that touch.", ""]
+    if words := model.target.task.extra_words:
+        lines += [words, ""]
     words = (
         "`predict.py` needs only `onnxruntime`, `numpy` and `opencv-python`, and `tifffile` for TIFF files. It holds "
         "each image whole in memory, and refuses one for which it would not give the masks of `cloudseg predict`."
@@ -63,12 +63,12 @@ def _without_cloudseg(model: SavedModel) -> list[str]:
     return [*lines, words, "", _literal("python THIS_FOLDER/predict.py THIS_FOLDER IMAGE PREFIX", fence=3)]
 
 
-def model_card(choice: Choice, model: SavedModel, command_of: Callable[[Run], str]) -> str:
+def model_card(choice: ChosenBlend, model: SavedModel, command_of: Callable[[Run], str]) -> str:
     lead, members = choice.runs[0], model.members
     config = lead.config
     trust = " --trust-code" if any(member.code_digests for member in members) else ""
     frames = f", in stacks of {config.data.frames} frames" if config.data.frames > 1 else ""
-    out = "predictions" if lead.catalog.has_volumes else "submission.csv"
+    out = lead.catalog.kind.case_files().usual_out
     lines = [
         "# A cloudseg model",
         "",

@@ -9,11 +9,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cloudseg.data.files.image_arguments import find_images
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.sources.source import open_source
-from cloudseg.data.volumes.unlabelled import find_scans
-from cloudseg.geometry.resize import METHODS, show_size
+from cloudseg.geometry.resize import METHODS, as_rows, show_size
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.onnx_backend import FixedSize
@@ -24,7 +22,6 @@ from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, warn
 
 _CHECKED_IMAGES = 4
-_PART = 512
 _TOLERANCE = 0.02
 """The most that one probability may differ between torch and ONNX. They are kept in steps of 0.004."""
 _INT8_AGREEMENT = 0.9
@@ -35,16 +32,15 @@ _TIPPING = 0.05
 def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Image]:
     """A few images to compare on: those that were named, or the run's data, or else the pictures in its folder."""
     reading = run.catalog.reading
-    if given and reading.has_volumes:
-        return _spread(find_scans(given, reading.modalities, run.config.data))
+    files = reading.kind.case_files()
     if given:
-        return _parts(_spread(list(find_images(given, band_files=reading.band_files).values())), segmenter)
+        return files.quick([each.given for each in _spread(files.find(given, run.config.data, reading))], segmenter)
     for split in () if run.config.data.source else ("test", "train"):  # A user's reader is not run unasked.
         with suppress(CloudsegError):
-            images = open_source(discover(run.config.data), split, reading=run.catalog.reading).whole_images
+            images = open_source(discover(run.config.data), split, reading=run.catalog.reading).images.whole
             found = list(map(images.to_predict, _spread(images.ids)))
-            return found if reading.has_volumes else _parts(found, segmenter)
-    if not run.folder.summary or reading.has_volumes:  # Then it has no pictures to predict either.
+            return files.quick(found, segmenter)
+    if not run.folder.summary or reading.kind.axes != 2:  # Its pictures are then missing, or are no inputs.
         raise CloudsegError(f"The data of {run.path} is not here. Name a few images to check ONNX on with --images.")
     examples = run.folder.examples
     channels = np.arange(segmenter.intakes[0].reading.channels) % 3
@@ -52,23 +48,6 @@ def real_images(run: Run, given: Sequence[str], segmenter: Segmenter) -> list[Im
     pictures = (cv2.imdecode(np.frombuffer(each, np.uint8), cv2.IMREAD_COLOR_RGB)[..., channels] for each in encoded)
     size = run.catalog.entries[0].size
     return _spread([METHODS["linear"].shrink(picture, size) for picture in pictures])
-
-
-def _parts(images: list[Image], segmenter: Segmenter) -> list[Image]:
-    """Of an image that would be predicted in bands, only the liveliest of a few windows along its diagonal."""
-    intake = segmenter.intakes[0]
-
-    def part(image: Image) -> Image:
-        decoder = Decoder(image, intake.reading)
-        with suppress(CloudsegError):  # An unreadable image is passed over later.
-            if intake.in_bands(decoder, intake.ways(decoder)[0]):
-                scene = decoder.scene(intake.reading)
-                corners = np.linspace(0, np.maximum(np.subtract(scene.size, _PART), 0), 7).astype(int)[1:-1].tolist()
-                windows = (np.s_[top : top + _PART, left : left + _PART] for top, left in corners)
-                return scene.raster.read(max(windows, key=lambda each: scene.pixels(each).std()))
-        return image
-
-    return list(map(part, images))
 
 
 def _spread(images: list[Any]) -> list[Any]:
@@ -82,7 +61,7 @@ def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]
         return float(np.max([each.max() for each in _differences(in_torch, in_onnx, images)]))
 
     difference = largest_difference(images)
-    if not in_torch.intakes[0].reading.has_volumes and any(
+    if in_torch.intakes[0].reading.kind.axes == 2 and any(
         not intake.tier.size and each.tiles.mode == "none" for each, intake in zip(in_onnx.predictors, in_onnx.intakes)
     ):
         try:
@@ -104,7 +83,7 @@ def stands_int8(in_torch: Segmenter, in_int8: Segmenter, images: list[Image]) ->
 
     def drawn(segmenter: Segmenter) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         def both(_: int, found: Evidence) -> Iterable[tuple[np.ndarray, np.ndarray]]:
-            return zip(segmenter.rule.masks(found), found.maps)
+            return zip(map(as_rows, segmenter.rule.masks(found)), map(as_rows, found.maps))
 
         return chain.from_iterable(segmenter.stream(images, None, both, skip=lambda *_: None))
 

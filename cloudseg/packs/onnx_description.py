@@ -84,14 +84,14 @@ def beyond_the_program(model: SavedModel) -> str | None:
     for member in model.members:
         reading, first = member.reading, model.members[0].reading
         needs = {
-            "turning volumes to one orientation, and cutting them into stacks of slices": reading.has_volumes,
+            reading.kind.case_files().beyond_a_program: True,
             "stacking each frame with its neighbours": member.config.data.frames > 1,
             "your own downsample method": member.config.downsample not in METHODS,
             "finding each image's own range of values": reading.own_window,
             "reading each image in several ways": (reading.choices | {"by_window": 0})
             != (first.choices | {"by_window": 0}),
         }
-        if found := next(filter(needs.get, needs), None):
+        if found := next((need for need, holds in needs.items() if need and holds), None):
             return found
     return None
 

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.config.target import Target
-from cloudseg.features.backends import Encoder, drawn_image
+from cloudseg.features.backends import FrozenRunner, drawn_image
 from cloudseg.features.forward import Heads, flips_of_maps, mean_of
 from cloudseg.features.saved import stored_groups
 from cloudseg.features.split import FrozenLayers
@@ -80,7 +80,7 @@ def export(member: SavedMember, target: Target, size: Size, any_size: bool, fold
             file = folder / f"graph-{len(graphs)}.onnx"
             frozen, rests = group.split(size, torch.device("cpu"))
             _write(_ExportedStored(frozen, rests, flips), (group.channels, *size), False, file)
-            encoder = Encoder(frozen, member.config.trainer, Hardware(torch.device("cpu")))
+            encoder = FrozenRunner(frozen, member.config.trainer, Hardware(torch.device("cpu")))
             int8 = _write_in_int8(file, (group.channels, *size)) if "int8" in encoder.allowed else None
             graphs.append(Graph(file, len(group.states), NO_FLIP, int8))
         return graphs

@@ -26,7 +26,7 @@ from cloudseg.system.user_code import code_digest, sources_of
 
 
 @dataclass(frozen=True)
-class Request:
+class PackRequest:
     """The arguments of `cloudseg pack`."""
 
     runs: Sequence[Path]
@@ -41,7 +41,7 @@ class Request:
     backend: str | None = None
 
 
-def pack(request: Request, command_of: Callable[[Run], str]) -> None:
+def pack(request: PackRequest, command_of: Callable[[Run], str]) -> None:
     """`command_of` gives the command that trains a run, for the model card."""
     out = request.out.absolute()
     if out.exists() and (out.is_file() or any(out.iterdir())):
@@ -76,7 +76,7 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
                 folder / "wheels",
                 request.wheels,
                 request.onnx or any(each.config.backbone.stored for each in members),
-                model.has_volumes,
+                model.kind.requirements,
             )
         if request.onnx and not beyond_the_program(model):
             write_text(folder / "predict.py", program_for(model))
@@ -94,7 +94,7 @@ def pack(request: Request, command_of: Callable[[Run], str]) -> None:
 
 
 def _packed(
-    run: Run, member: SavedMember, in_torch: Segmenter, number: int, pack: Path, request: Request
+    run: Run, member: SavedMember, in_torch: Segmenter, number: int, pack: Path, request: PackRequest
 ) -> SavedMember:
     """Copy or convert one member's files into the pack, and give it as it lies there."""
     folder = pack / f"model-{number}"
@@ -109,9 +109,7 @@ def _packed(
 
             say(f"Writing {run.path.name} as ONNX")
             any_size = config.tiles.mode == "none" and (not intake.tier.size or config.slices.axes != [0])
-            first = run.catalog.entries[0]
-            size = first.grid.shape_at(intake.tier)[1:] if first.grid else first.size_at(intake.tier)
-            size = first.scene_at(intake.tier) if first.region else size
+            size = run.catalog.entries[0].case_size_at(intake.tier)[-2:]
             size = size if config.tiles.mode == "none" else config.tiles.window
             graphs = export(member, run.catalog.target, size, any_size, folder)
         else:

@@ -21,13 +21,11 @@ _COMPILED = ["zstandard", "pydicom", "pylibjpeg", "pylibjpeg-libjpeg"]
 _IMAGECODECS = {"3.12": "imagecodecs<2026.5.10"}
 """Later ones need a newer numpy than Kaggle has with this Python."""
 _FOR_ONNX = ["onnxruntime", "flatbuffers"]
-_FOR_VOLUMES = ["pynrrd"]
-"""Kaggle has nibabel."""
 _PLATFORMS = ["manylinux2014_x86_64", "manylinux_2_27_x86_64", "manylinux_2_28_x86_64"]
 _PACKAGE = Path(__file__).parents[1]
 
 
-def add_wheels(folder: Path, pythons: Sequence[str], onnx: bool, volumes: bool = False) -> None:
+def add_wheels(folder: Path, pythons: Sequence[str], onnx: bool, more: Sequence[str] = ()) -> None:
     """Fill `folder`. Without `pythons`, compiled wheels are for Kaggle's versions of Python and for this one."""
     pythons = pythons or sorted({*KAGGLE_PYTHONS, "{}.{}".format(*sys.version_info)})
     say(f"Adding wheels for Python {', '.join(pythons)} on Linux")
@@ -36,8 +34,7 @@ def add_wheels(folder: Path, pythons: Sequence[str], onnx: bool, volumes: bool =
     for python in pythons:
         target = [f"--python-version={python}", *(f"--platform={each}" for each in _PLATFORMS), "--only-binary=:all:"]
         wanted = [_IMAGECODECS.get(python, "imagecodecs"), *_COMPILED, *(_FOR_ONNX if onnx else [])]
-        wanted += _FOR_VOLUMES if volumes else []
-        _pip("download", "--dest", str(folder), *target, *wanted)
+        _pip("download", "--dest", str(folder), *target, *wanted, *more)
 
 
 def _pip(command: str, *arguments: str) -> None:

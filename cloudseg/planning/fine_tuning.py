@@ -44,7 +44,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     wanted = np.clip(max(_CONTEXT * width, 4 * widest), 192 if needs_scene else 128, 256) * (2 if is_ample else 1)
     affordable = max(64, math.sqrt(budget.flops / (3 * FLOPS[4] * LEAST_CROPS)))
     tile = 32 * round(min(wanted, affordable) / 32)
-    if data.are_blocks:  # A larger tile would seldom fit between the held-out blocks.
+    if data.needs_tiles:  # A larger tile would seldom fit between the held-out blocks.
         tile = min(tile, max(64, 32 * (2 * min(size) // 3 // 32)))
     window = _plan_tiles(plan, size, has_one_size, min(tile, 32 * max(1, min(size) // 32)))
     if _has_rare_masks(data) and (window != size or data.empty > 0.5):
@@ -70,7 +70,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     if width > 2 * WIDTH and data.bands in (1, 3) and plan.given.backbone.pretrained and not is_ample:
         reason = "Wide objects need no new first layer, and leaving it as it is makes steps faster."
         plan.choose(reason, {"backbone.freeze": 1})
-    if data.empty > 0.2 and window == size and not data.are_blocks and is_slim and target.task.has_thresholds:
+    if data.empty > 0.2 and window == size and not data.needs_tiles and is_slim and target.task.has_thresholds:
         reason = f"{data.empty:.0%} of the images have no mask, so a classifier learns to tell which."
         plan.choose(reason, {"model.head": True})
 
@@ -83,7 +83,7 @@ def plan_fine_tuning(plan: Plan, data: Fingerprint, target: Target, budget: Budg
     rate = 0.003 if steps / folds < 3000 else 0.0015
     settings = {"trainer.batch_size": batch, "trainer.lr": rate, "trainer.encoder_lr_scale": 0.4}
     epoch_steps = plan_steps(plan, budget, steps / folds, settings)
-    if (window != size or data.are_blocks) and plan.value("tiles.mode", "random") == "random":
+    if (window != size or data.needs_tiles) and plan.value("tiles.mode", plan.tiles) == "random":
         plan.choose(
             "Enough crops to fill an epoch.", {"tiles.per_image": math.ceil(1.3 * epoch_steps * batch / data.images)}
         )
@@ -141,7 +141,7 @@ def _plan_tiles(plan: Plan, size: Size, has_one_size: bool, tile: int) -> Size:
     if plan.value("tiles.mode", "none" if is_small else "random") == "none":
         return size
     window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)
-    settings = {"tiles": "random", "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
+    settings = {"tiles": plan.tiles, "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
     plan.choose("Small crops give more steps, and more varied ones, than whole images.", settings)
     return window
 

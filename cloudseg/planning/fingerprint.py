@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.data.formats.volumes.series import is_dicom
+from cloudseg.data.formats.images import is_dicom
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.inspection.profile import is_one_scale
 from cloudseg.data.inspection.symmetry import unsafe_views
@@ -67,7 +67,7 @@ class Fingerprint:
     """Whether the images differ in size or shape while their objects do not, as with crops of one scene."""
     unsafe: Collection[str] = ()
     """Those of `hflip`, `vflip` and `turn` that would change what a label means."""
-    are_blocks: bool = False
+    needs_tiles: bool = False
     """Whether the images are the blocks of scenes."""
 
     @property
@@ -157,8 +157,7 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
 
 def is_of_a_body(catalog: Catalog, images: ImageSet) -> bool:
     """Whether the files are DICOM. A patient has a left, a right and a way up, whatever the classes are called."""
-    first = images.to_predict(catalog.ids[0]) if catalog.has_volumes else None
-    file = next(iter(first.files), None) if first else images.file(catalog.ids[0])
+    file = next(iter(images.files(catalog.ids[0])), None)
     return bool(file and file.is_file() and is_dicom(file))
 
 

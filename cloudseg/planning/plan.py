@@ -52,6 +52,11 @@ class Plan:
         """What a key will be: as typed, or else as planned."""
         return settings(self.given)[key].value if self.is_typed(key) else planned
 
+    @property
+    def tiles(self) -> str:
+        """The way to cut tiles, where they are needed. Stored layers need the same ones in each epoch."""
+        return "grid" if self.given.backbone.stored else "random"
+
     def choose(self, reason: str, values: dict[str, Any]) -> None:
         if own := [f"{key}={spelt(value)}" for key, value in values.items() if not self.is_typed(key)]:
             self.choices.append(Choice(own, reason))

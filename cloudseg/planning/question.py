@@ -7,7 +7,7 @@ import numpy as np
 
 from cloudseg.config.schema import OBJECT_METRICS, Config
 from cloudseg.config.target import Target
-from cloudseg.experiments.kin import Assignment
+from cloudseg.data.groups.kin import Assignment
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
 from cloudseg.system.errors import counted
@@ -50,7 +50,7 @@ def _suits_one_class_a_pixel(data: Fingerprint, metric: str | None, has_sample: 
     return is_exclusive and (data.unlabelled < 0.02 or (metric in (None, "iou") and not has_sample))
 
 
-def plan_folds(plan: Plan, assign: Callable[[Config], Assignment]) -> Assignment:
+def plan_folds(plan: Plan, assign: Callable[[Config], Assignment], chooses_count: bool) -> Assignment:
     """Choose what is held out. `assign` gives the folds that some settings lead to."""
     given = plan.given
     found = assign(given)
@@ -58,7 +58,7 @@ def plan_folds(plan: Plan, assign: Callable[[Config], Assignment]) -> Assignment
     if found.validation:
         size = counted(found.held_out, catalog.noun)
         plan.choose(f"The data set has its own validation split, of {size}.", {"data.validation": found.validation})
-    if found.validation or plan.is_typed("folds") or catalog.has_scenes:
+    if found.validation or plan.is_typed("folds") or not chooses_count:
         return found
     labelled = sum(bool(entry.rles) for entry in catalog.entries) or len(catalog)
     wanted = _ALL_FOLDS if len(catalog) >= _PLENTY else int(np.clip(labelled // 3, _ALL_FOLDS, 10))

@@ -19,7 +19,7 @@ from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import REMAKE, RESTORE, FoldFolder
 from cloudseg.runs.migrations.records import upgraded_catalog, upgraded_counts, upgraded_examples, upgraded_summary
 from cloudseg.runs.migrations.settings import hash_of_version_1, upgraded_settings
-from cloudseg.runs.records import Examples, Identity, KeptRule, Label
+from cloudseg.runs.records import Examples, Identity, KeptRule, RunLabel
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.family_choice import family_for
@@ -44,12 +44,12 @@ RUN_VERSION = 2
 T = TypeVar("T")
 
 
-def read_label(folder: Path) -> Label:
+def read_label(folder: Path) -> RunLabel:
     """A run's label. It is blank if the file is missing or damaged."""
     with suppress(CloudsegError):
         values = read_json(folder / "label.json", VERSION, "")
-        return Label(values.get("name"), values.get("dropped"))
-    return Label()
+        return RunLabel(values.get("name"), values.get("dropped"))
+    return RunLabel()
 
 
 def write_definition(path: Path, identity: Identity, catalog: Catalog, holdout: Holdout) -> None:
@@ -188,10 +188,10 @@ class RunFolder:
         return family_for(self.catalog, self.config.rule, self.config.metric)
 
     @property
-    def label(self) -> Label:
+    def label(self) -> RunLabel:
         return read_label(self.path)
 
-    def write_label(self, label: Label) -> None:
+    def write_label(self, label: RunLabel) -> None:
         write_json(self.path / "label.json", VERSION, asdict(label))
 
     @property

@@ -16,7 +16,7 @@ _IMAGES = 24
 def held_out_look(run: RunFolder) -> Look | None:
     """A run of `fold=full` takes that of its cross-validated run. Volumes and scenes have none, and need none."""
     source = validation_of(run).source
-    if not source or run.catalog.has_volumes or run.catalog.has_scenes:
+    if not source or run.catalog.kind.is_large:
         return None
     catalog, tier = source.catalog, replace(source.config, downsample="area").tier
     files = {fold.number: PredictionFile(source.fold(fold).predictions) for fold in source.finished}

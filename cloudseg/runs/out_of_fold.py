@@ -11,9 +11,9 @@ from cloudseg.data.files.listing import Finder
 from cloudseg.geometry.resize import DownsampleMethod, Size
 from cloudseg.scoring.brier import brier
 from cloudseg.scoring.evidence import Truth
-from cloudseg.scoring.marks import image_dice
 from cloudseg.scoring.metrics import DICE, scores_or_nan
 from cloudseg.scoring.predictions import PredictionFile
+from cloudseg.scoring.scorer import image_dice
 from cloudseg.scoring.scores import Scores
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import parallel_map
@@ -49,8 +49,7 @@ class OutOfFold(Mapping[str, np.ndarray]):
         except CloudsegError:
             example = f" Its ids are like {next(iter(self))!r}." if self else ""
             raise NotHeldOut(f"No finished fold of this run held out {name!r}.{example}") from None
-        grid, maps = self.catalog.entries[row].grid, self._maps(row)
-        return (grid.as_shown(maps) if grid else maps) / np.float32(255)
+        return self.catalog.entries[row].as_shown(self._maps(row)) / np.float32(255)
 
     def _maps(self, row: int) -> np.ndarray:
         source = self.catalog.entries[row].size

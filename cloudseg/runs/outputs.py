@@ -54,7 +54,7 @@ def in_place_of_ours(file: Path) -> Iterator[None]:
         note_written(file)
 
 
-class Output:
+class Destination:
     """What a command may replace among the files that the user named. `inputs` are the files that it reads."""
 
     def __init__(self, overwrite: bool, inputs: Iterable[Path] = ()) -> None:

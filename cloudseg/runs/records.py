@@ -45,7 +45,7 @@ class Identity:
 
 
 @dataclass(frozen=True)
-class Label:
+class RunLabel:
     """`label.json`: what has been said of a run, outside its hash."""
 
     name: str | None = None

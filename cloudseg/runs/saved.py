@@ -13,6 +13,7 @@ from cloudseg.data.formats.overlays import Colour, colours_of
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.groups.traces import Traces
 from cloudseg.data.inspection.profile import ImageProfile
+from cloudseg.kinds.base import Kind
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
@@ -63,7 +64,7 @@ class SavedMember:
 
     @property
     def stack_size(self) -> int:
-        return self.config.stack_size(self.reading.has_volumes)
+        return self.reading.kind.stack_size(self.config)
 
     @staticmethod
     def of(run: RunFolder, mask_weight: int = 1, presence_weight: int = 1) -> "SavedMember":
@@ -143,8 +144,8 @@ class SavedModel:
         return colours_of(self.classes, self.legend, self.palette)
 
     @property
-    def has_volumes(self) -> bool:
-        return self.members[0].reading.has_volumes
+    def kind(self) -> Kind:
+        return self.members[0].reading.kind
 
     @property
     def target(self) -> Target:

@@ -1,4 +1,4 @@
-"""`rule.caution`: keeping only as much of a fitted rule as its images can vouch for.
+"""`rule.caution`: drop each part of a fitted rule whose gain is under a number of standard errors.
 
 The best of thousands of rules gains on any few images, by chance. So each part of it has to gain by some standard
 errors, or it gives way to the plain rule: a threshold of 0.5, and no gate.
@@ -15,7 +15,7 @@ from cloudseg.scoring.rule import Rule
 FEWEST = 3
 
 
-def vouched_for(fitted: Rule, counts: ThresholdCounts, metric: Metric, caution: float) -> Rule:
+def with_clear_gains(fitted: Rule, counts: ThresholdCounts, metric: Metric, caution: float) -> Rule:
     """From the plain rule, each class takes the best threshold if that gains, and then all of `fitted` if that does."""
     classes = np.arange(len(fitted.gates))
     rule = replace(Rule.plain(len(classes), fitted.family), family=fitted.family)

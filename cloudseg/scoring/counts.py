@@ -10,10 +10,10 @@ import zstandard
 from cloudseg.scoring.brier import brier
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import RuleFamily
-from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import DICE, Areas, Metric, object_points, points_of, ranked_objects, ranked_together
 from cloudseg.scoring.ranking import Ranked
+from cloudseg.scoring.scorer import CaseScore
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 
 VERSION = 1
@@ -69,7 +69,7 @@ class ThresholdCounts:
         truth: Truth,
         metric: Metric,
         family: RuleFamily,
-        plain: Marks | None = None,
+        plain: CaseScore | None = None,
     ) -> "ThresholdCounts":
         """The counts of one image. `plain` is the result of `family.plain`, if that is known."""
         areas, points, ranked = plain or family.plain(evidence, truth, metric)

@@ -6,11 +6,10 @@ import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size
-from cloudseg.geometry.solids import Solid
-from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.geometry.solids import Mask3D
+from cloudseg.geometry.tiles import WHOLE, Window, cropped
 from cloudseg.scoring.metrics import Areas, Metric
 
 
@@ -18,21 +17,13 @@ class Evidence(NamedTuple):
     """What the decision rule is given for one image, at the scoring size."""
 
     maps: np.ndarray
-    """(classes, H, W) probabilities, as uint8. With `task=instances`, a map of the objects' cores follows."""
+    """(classes, *size) probabilities, as uint8. Any maps that the task adds follow them."""
     presence: np.ndarray
     """For each map, the score that the gate looks at."""
     allowed: np.ndarray | None = None
-    """(H, W) uint8: 255 where a mask may be, and 0 elsewhere."""
-    depth: int = 0
-    """For a volume, how many slices lie below one another in each map."""
-    of_scene: bool = False
-    """Whether it is of a scene or part of one. No gate applies then, since those were fitted to smaller images."""
-
-    @property
-    def grid(self) -> Grid:
-        """A volume's shape alone."""
-        _, height, width = self.maps.shape
-        return Grid((self.depth, height // self.depth, width))
+    """uint8: 255 where a mask may be, and 0 elsewhere."""
+    in_bands: bool = False
+    """Whether it is of an image that is predicted in bands. No gate applies, being fitted to smaller images."""
 
     @property
     def allowed_maps(self) -> np.ndarray:
@@ -47,19 +38,19 @@ class Evidence(NamedTuple):
 
 class Truth(NamedTuple):
     masks: np.ndarray
-    """(classes, H, W) 0/1."""
+    """(classes, *size) 0/1."""
     counted: np.ndarray | None = None
-    """(H, W) uint8: 0 at ignored pixels and 255 elsewhere, if any is ignored."""
+    """uint8: 0 at ignored pixels and 255 elsewhere, if any is ignored."""
     objects: list[Objects] | None = None
     """Each class's true objects, if the metric counts objects."""
-    solids: list[Solid] | None = None
+    masks_3d: list[Mask3D] | None = None
     """For a volume, the masks once more, with their grid."""
     core: Window = WHOLE
     """The pixels that are counted. A block's margin is there only so that its objects are whole."""
 
     def areas(self, masks: np.ndarray) -> Areas:
-        """How some (classes, H, W) masks compare with it."""
-        return Areas.of(masks[:, self.core[0], self.core[1]], self.masks[:, self.core[0], self.core[1]])
+        """How some masks compare with it."""
+        return Areas.of(cropped(masks, self.core), cropped(self.masks, self.core))
 
     @staticmethod
     def of(catalog: Catalog, index: int, size: Size | None, metric: Metric) -> "Truth":
@@ -68,7 +59,5 @@ class Truth(NamedTuple):
         if objects and metric.skips_background and BACKGROUND in catalog.classes:
             objects[catalog.classes.index(BACKGROUND)] = Objects.of([])._replace(is_scored=False)
         entry = catalog.entries[index]
-        if objects and entry.region:
-            objects = [each.of_block(entry.core, entry.size) for each in objects]
-        solids = catalog.solids(index) if catalog.has_volumes else None
-        return Truth(catalog.masks(index, size), counted, objects, solids, entry.core)
+        objects = objects and list(map(entry.own_objects, objects))
+        return Truth(catalog.masks(index, size), counted, objects, entry.masks_3d(catalog.classes), entry.core)

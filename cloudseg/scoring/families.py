@@ -8,11 +8,13 @@ import cv2
 import numpy as np
 
 from cloudseg.geometry.objects import components, confidences_of
+from cloudseg.geometry.resize import as_rows
 from cloudseg.geometry.tiles import bands_of
 from cloudseg.scoring.evidence import Evidence, Truth
-from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric
+from cloudseg.scoring.scorer import CaseScore
+from cloudseg.scoring.steps import Step
 
 
 class CandidateCounts(NamedTuple):
@@ -33,6 +35,7 @@ class RuleFamily(ABC):
     """What a stored rule calls it, under the key "task"."""
     candidates: Sequence[dict[str, float]]
     """The settings that a class can be given. The first is the plain choice, and earlier ones win a tie."""
+    steps: Sequence[Step] = ()
     by_class = True
     """Whether each class has a choice and a gate of its own. If not, one candidate holds for all."""
     plain_name: ClassVar[str] = "plain 0.5"
@@ -50,14 +53,20 @@ class RuleFamily(ABC):
 
     @abstractmethod
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
-        """(classes, H, W) booleans, with each class under the candidate at its position in `choices`."""
+        """(classes, *size) booleans, with each class under the candidate at its position in `choices`."""
 
     def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
         """For each class, an (H, W) image of its objects' numbers."""
         return [self.objects_in(mask) for mask in self.masks(evidence, choices)]
 
     def objects_in(self, mask: np.ndarray) -> np.ndarray:
-        return components(mask)
+        return self.joined(components(mask))
+
+    def joined(self, parts: np.ndarray) -> np.ndarray:
+        """The numbers of a class's objects, from those of its connected parts."""
+        for step in self.steps:
+            parts = step.numbered(parts)
+        return parts
 
     def confidences(self, evidence: Evidence, label: int, objects: np.ndarray) -> np.ndarray:
         """The confidence of each of a class's objects, by its number. Unless a task learns one, it is their mean."""
@@ -82,7 +91,7 @@ class RuleFamily(ABC):
         """The family whose first candidate makes masks when no rule is fitted."""
         return self
 
-    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> Marks:
+    def plain(self, evidence: Evidence, truth: Truth, metric: Metric) -> CaseScore:
         """The areas and the metric's points for each class, under the first candidate and no other rule."""
         evidence = evidence._replace(allowed=truth.counted)
         overlaps, predicted, matches, points = self.without_rule.candidate_counts(evidence, truth, metric, 1)
@@ -90,8 +99,8 @@ class RuleFamily(ABC):
             overlaps[:, 0], predicted[:, 0], np.array([np.count_nonzero(mask[truth.core]) for mask in truth.masks])
         )
         if points is not None:
-            return Marks(areas, points[:, 0])
-        return Marks.from_counts(areas, [own[0] for own in matches], metric)
+            return CaseScore(areas, points[:, 0])
+        return CaseScore.from_counts(areas, [own[0] for own in matches], metric)
 
     def to_dict(self) -> dict[str, Any]:
         return {"task": self.name}
@@ -109,6 +118,7 @@ def likeliest(scores: np.ndarray) -> np.ndarray:
 
 def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     """How many pixels of a uint8 plane have each of the 256 values, within `mask` if there is one."""
+    plane, mask = as_rows(plane), None if mask is None else as_rows(mask)
     # calcHist counts in float32, which is exact only up to 2 ** 24.
     parts = [
         cv2.calcHist([plane[rows]], [0], None if mask is None else mask[rows], [256], [0, 256])

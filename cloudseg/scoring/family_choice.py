@@ -1,31 +1,29 @@
 """Which rule family a run has."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from cloudseg.config.schema import RuleConfig
 from cloudseg.data.cases.catalog import Catalog
+from cloudseg.kinds import KINDS, kind_named
+from cloudseg.kinds.base import Kind
 from cloudseg.scoring.families import RuleFamily
-from cloudseg.scoring.metrics import METRICS
 from cloudseg.scoring.steps import STEPS
-from cloudseg.scoring.volume_families import ExclusiveSolids, Solids
 from cloudseg.tasks import TASKS, task_named
+from cloudseg.tasks.base import Task
 
 
 def family_for(catalog: Catalog, rule: RuleConfig | None = None, metric: str = "") -> RuleFamily:
     """The family that suits a data set's kind and task, the keys of `rule`, and the metric of this name."""
-    if catalog.has_volumes:
-        by_class = not getattr(METRICS.get(metric), "joins_classes", False)
-        return (
-            ExclusiveSolids(True, by_class) if catalog.target.task.exclusive else Solids(bool(catalog.legend), by_class)
-        )
-    return catalog.target.task.rule_family(
-        catalog, [step for name, step in STEPS.items() if getattr(rule, name, False)]
-    )
+    steps = [step for name, step in STEPS.items() if getattr(rule, name, False)]
+    return catalog.kind.rule_family(catalog, steps, metric)
 
 
 def family_from(content: dict[str, Any]) -> RuleFamily:
     """The inverse of `RuleFamily.to_dict`."""
-    for kind in (Solids, ExclusiveSolids):
-        if content.get("task") == kind.name:
-            return kind(content["apart"], content["by_class"])
-    return next(filter(None, (task_named(name).stored_family(content) for name in TASKS)))
+    owners: Iterator[Task | Kind] = chain(map(task_named, TASKS), map(kind_named, KINDS))
+    for owner in owners:
+        if family := owner.stored_family(content):
+            return family
+    raise KeyError(content["task"])

@@ -13,9 +13,9 @@ from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import RuleFamily
-from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.metrics import DICE, Areas, Metric, points_of
 from cloudseg.scoring.predictions import HALF, Prediction
+from cloudseg.scoring.scorer import CaseScore
 
 _MOST_PIXELS = 2**24  # calcHist counts in float32.
 _SQUARED_ERRORS = np.stack([np.arange(256), np.arange(256) - 255]) ** 2
@@ -48,13 +48,13 @@ class LevelCounts(NamedTuple):
         """(classes, 256), over all the pixels."""
         return np.asarray(self.pixels.sum((1, 2, 3)))
 
-    def plain(self, metric: Metric) -> Marks:
-        """The marks at a threshold of 0.5, with no rule."""
+    def plain(self, metric: Metric) -> CaseScore:
+        """The score at a threshold of 0.5, with no rule."""
         over = self.pixels[:, 0, :, :, HALF + 1 :].sum((1, 3))
         areas = Areas(over[:, 1], over.sum(1), self.pixels[:, :, :, 1].sum((1, 2, 3)))
-        return Marks(areas, points_of(metric, areas))
+        return CaseScore(areas, points_of(metric, areas))
 
-    def counts(self, row: int, evidence: Evidence, family: RuleFamily, plain: Marks) -> ThresholdCounts:
+    def counts(self, row: int, evidence: Evidence, family: RuleFamily, plain: CaseScore) -> ThresholdCounts:
         counted = self.pixels[:, 0].sum(1)
         allowed = counted if evidence.allowed is None else self.pixels[:, 0, 0]
         at_least = allowed[..., ::-1].cumsum(2)[..., ::-1]

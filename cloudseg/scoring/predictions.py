@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import zstandard
 
-from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size
+from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, in_rows
 from cloudseg.system.files import check_version, reading, replacing
 
 VERSION = 2
@@ -25,9 +25,9 @@ _BLACK = 6  # JPEG leaves a little noise on pure black.
 @dataclass(frozen=True)
 class Prediction:
     maps: np.ndarray
-    """(classes, h, w) probabilities, as uint8."""
+    """(classes, *size) probabilities, as uint8."""
     black: np.ndarray
-    """(h, w) uint8: 255 where the image is solid black. It is all 0 unless `rule.skip_black` is set."""
+    """uint8: 255 where the image is solid black. It is all 0 unless `rule.skip_black` is set."""
     head: list[float] | None = None
     """The classification head's probability for each class."""
     restored: bool = False
@@ -36,13 +36,11 @@ class Prediction:
     """The few float32 values, from 0 to 255, that `maps` were enlarged from, if they were."""
     histograms: np.ndarray | None = None
     """(classes, 256): those of the maps, if they have been counted already."""
-    depth: int = 0
-    """For a volume, how many slices lie below one another in each map."""
 
     @staticmethod
-    def of_volume(maps: np.ndarray, depth: int) -> "Prediction":
-        """A volume's prediction is always on the volume's own grid."""
-        return Prediction(maps, np.broadcast_to(np.uint8(0), maps.shape[1:]), restored=True, depth=depth)
+    def on_own_grid(maps: np.ndarray, head: list[float] | None = None) -> "Prediction":
+        """One that needs no restoring, and has no black areas."""
+        return Prediction(maps, np.broadcast_to(np.uint8(0), maps.shape[1:]), head, restored=True)
 
     @staticmethod
     def enlarging(coarse: np.ndarray, black: np.ndarray, head: list[float] | None) -> "Prediction":
@@ -67,13 +65,13 @@ class Prediction:
         Coarse values follow the black plane as they are, and stand for the other planes. A volume has its maps alone.
         """
         head: dict[str, Any] = {
-            "shape": (len(self.maps) + 1, *self.black.shape),
+            "shape": (len(self.maps) + 1, *in_rows(self.black.shape)),
             "head": self.head,
             "restored": self.restored,
         }
         body: Any
-        if self.depth:
-            head["depth"] = self.depth
+        if self.black.ndim == 3:
+            head["depth"] = len(self.black)
             body = np.ascontiguousarray(self.maps).data
         elif self.coarse is None:
             body = np.diff(np.concatenate([self.maps, self.black[None]]), axis=1, prepend=np.uint8(0)).tobytes()
@@ -88,7 +86,8 @@ class Prediction:
         head = json.loads(line)
         values = np.frombuffer(zstandard.decompress(body), np.uint8)
         if "depth" in head:
-            return Prediction.of_volume(values.reshape(-1, *head["shape"][1:]), head["depth"])
+            planes, _, width = head["shape"]
+            return Prediction.on_own_grid(values.reshape(planes - 1, head["depth"], -1, width), head["head"])
         if "coarse" in head:
             _, height, width = head["shape"]
             black, coarse = np.split(values, [height * width])

@@ -58,7 +58,7 @@ class Rule:
         return self._gated(np.stack(self.family.objects(evidence, self.choices.tolist())), evidence)
 
     def _gated(self, planes: np.ndarray, evidence: Evidence) -> np.ndarray:
-        if evidence.of_scene:
+        if evidence.in_bands:
             return planes
         shares = np.array([np.count_nonzero(plane) / plane.size for plane in planes])
         planes[~self._keeps(evidence.presence[None, : len(planes)], shares[None])[0]] = 0

@@ -11,12 +11,8 @@ import numpy as np
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.groups.folds import make_folds
 from cloudseg.data.groups.sets import Sets
-from cloudseg.scoring.block_rule import fit_on_blocks
-from cloudseg.scoring.blocks import of_entries
-from cloudseg.scoring.caution import vouched_for
 from cloudseg.scoring.counts import ThresholdCounts, dice_points
 from cloudseg.scoring.families import RuleFamily
-from cloudseg.scoring.marks import absent_from
 from cloudseg.scoring.metrics import (
     DICE,
     Areas,
@@ -30,7 +26,8 @@ from cloudseg.scoring.metrics import (
     without_absent,
 )
 from cloudseg.scoring.ranking import Ranked
-from cloudseg.scoring.rule import Rule, fit
+from cloudseg.scoring.rule import Rule
+from cloudseg.scoring.scorer import absent_from, of_entries
 
 _PARTS = 5
 """A single fold is split into this many parts for cross-fitting."""
@@ -71,11 +68,7 @@ class Scores:
         return self._fit(self.counts)
 
     def _fit(self, counts: ThresholdCounts) -> Rule:
-        if self.catalog.has_scenes:
-            rule = fit_on_blocks(counts, self.metric, self.family, self.caution)
-        else:
-            rule = fit(counts, self.metric, self.family, self.at_least_one)
-            rule = vouched_for(rule, counts, self.metric, self.caution) if self.caution else rule
+        rule = self.catalog.kind.fit_rule(counts, self.metric, self.family, self.caution, self.at_least_one)
         if not self.family.by_class:
             return rule
         is_known = ~absent_classes(self.counts.true)  # The best rule for the others would be never to predict them.

@@ -102,10 +102,3 @@ def levels_under(steps: Sequence[Step], thresholds: Sequence[float], evidence: E
     for step in steps:
         scaled = step.scaled(scaled, evidence)
     return np.asarray(scaled * 255, int)
-
-
-def numbered_under(steps: Sequence[Step], parts: np.ndarray) -> np.ndarray:
-    """The numbers of one class's objects, from those of its connected parts."""
-    for step in steps:
-        parts = step.numbered(parts)
-    return parts

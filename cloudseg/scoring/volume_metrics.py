@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cloudseg.config.volume_settings import AS_VOLUMES
+from cloudseg.config.limits import AS_VOLUMES
 from cloudseg.geometry import rle
-from cloudseg.geometry.solids import Solid, distances, shared
+from cloudseg.geometry.solids import Mask3D, distances, shared
 from cloudseg.scoring.base import Metric, share_of
 from cloudseg.system.errors import CloudsegError
 
@@ -25,13 +25,13 @@ class VolumeMetric(Metric):
     """Whether one class's points depend on the other classes' masks."""
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
-        raise CloudsegError(f"{self.name} scores volumes, and these are images. {AS_VOLUMES}")
+        raise CloudsegError(f"{self.name} scores volumes, and these are images. {AS_VOLUMES}.")
 
     @abstractmethod
-    def measure(self, predicted: Solid, true: Solid) -> float:
+    def measure(self, predicted: Mask3D, true: Mask3D) -> float:
         """The points of one class in one volume, out of 1. One of the masks may be empty."""
 
-    def points(self, predicted: Sequence[Solid], true: Sequence[Solid]) -> np.ndarray:
+    def points(self, predicted: Sequence[Mask3D], true: Sequence[Mask3D]) -> np.ndarray:
         """(classes, 2): one volume's points earned and possible."""
         return np.array(
             [
@@ -45,11 +45,11 @@ class VolumeMetric(Metric):
 class VolumeDice(VolumeMetric):
     name = "volume Dice"
 
-    def measure(self, predicted: Solid, true: Solid) -> float:
+    def measure(self, predicted: Mask3D, true: Mask3D) -> float:
         return 2 * shared(predicted.edges, true.edges) / (predicted.voxels + true.voxels)
 
 
-def _surface_distances(ours: Solid, theirs: Solid, most: float = np.inf) -> np.ndarray:
+def _surface_distances(ours: Mask3D, theirs: Mask3D, most: float = np.inf) -> np.ndarray:
     """From each piece of our surface to their surface."""
     slices, rows, columns = ours.grid.shape
     corners = slices + 1, rows + 1, columns + 1
@@ -63,7 +63,7 @@ class SurfaceDice(VolumeMetric):
         self.tolerance = tolerance
         self.name = f"surface Dice at {tolerance:g} mm"
 
-    def measure(self, predicted: Solid, true: Solid) -> float:
+    def measure(self, predicted: Mask3D, true: Mask3D) -> float:
         if not (predicted.voxels and true.voxels):
             return 0
         near = sum(
@@ -90,14 +90,14 @@ class Hausdorff95(VolumeMetric):
     def as_published(self) -> Metric:
         return Hausdorff95(1)
 
-    def measure(self, predicted: Solid, true: Solid) -> float:
+    def measure(self, predicted: Mask3D, true: Mask3D) -> float:
         """The points fall short of 1 by the distance."""
         if not (predicted.voxels and true.voxels):
             return 1 - math.hypot(*np.multiply(true.grid.shape, true.grid.steps))
         return 1 - max(self._directed(predicted, true), self._directed(true, predicted))
 
     @staticmethod
-    def _directed(ours: Solid, theirs: Solid) -> float:
+    def _directed(ours: Mask3D, theirs: Mask3D) -> float:
         found = _surface_distances(ours, theirs)
         order = np.argsort(found)
         areas = ours.surface.areas[order].cumsum()
@@ -117,28 +117,28 @@ class UwMadison(VolumeMetric):
     name = "UW-Madison score"
     joins_classes = True
 
-    def measure(self, predicted: Solid, true: Solid) -> float:
+    def measure(self, predicted: Mask3D, true: Mask3D) -> float:
         if not (predicted.voxels and true.voxels):
             return 0
         return 1 - max(self._directed(predicted, true), self._directed(true, predicted)) / math.sqrt(3)
 
     @staticmethod
-    def _directed(ours: Solid, theirs: Solid) -> float:
+    def _directed(ours: Mask3D, theirs: Mask3D) -> float:
         outside = rle.pixels(rle.without(ours.edges, theirs.edges))
         shape = ours.grid.shape
         return float(distances(outside, theirs.border, shape, 1 / np.array(shape)).max(initial=0))
 
-    def points(self, predicted: Sequence[Solid], true: Sequence[Solid]) -> np.ndarray:
+    def points(self, predicted: Sequence[Mask3D], true: Sequence[Mask3D]) -> np.ndarray:
         grid = true[0].grid
         scored = [label for label, each in enumerate(true) if each.is_scored]
-        unions = [[Solid(rle.union([side[label].edges for label in scored]), grid)] for side in (predicted, true)]
+        unions = [[Mask3D(rle.union([side[label].edges for label in scored]), grid)] for side in (predicted, true)]
         points = np.zeros((len(true), 4))
         points[scored, 2:] = super().points(*unions)[0]
         axis = grid.turn.axes.index(0)  # The one that the files' slices lie along.
         for label in scored:
             ours, theirs = predicted[label], true[label]
             sizes = ours.profiles[axis] + theirs.profiles[axis]
-            overlaps = sizes - Solid(rle.union([ours.edges, theirs.edges]), grid).profiles[axis]
+            overlaps = sizes - Mask3D(rle.union([ours.edges, theirs.edges]), grid).profiles[axis]
             points[label, :2] = (2 * overlaps / np.maximum(sizes, 1)).sum(), np.count_nonzero(sizes)
         return points
 

@@ -66,7 +66,8 @@ class SubmissionRows:
     @staticmethod
     def of(sample: Path | None, data: DataConfig, images: Catalog, trained: Catalog) -> "SubmissionRows":
         """The sample's header and rows, in its order. Without a sample, a row for each image and class."""
-        classes, images = trained.classes, images.in_slices()
+        classes = trained.classes
+        images = Catalog([row for entry in images.entries for row in entry.table_rows])
         if not sample or is_placeholder(sample, data):
             return SubmissionRows.without_sample(images.ids, classes, trained.order, data)
         rows = SubmissionRows.following(RleTable(sample, data), images.ids, classes, lenient=data.skip_bad)

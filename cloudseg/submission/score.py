@@ -1,201 +1,34 @@
-"""`cloudseg score`: a submission's score against a table of truth, straight from the RLE of both."""
+"""`cloudseg score`: predictions against the truth, as two tables, two COCO files or two folders of masks."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import repeat
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
-from cloudseg.data.files.listing import stem
-from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.labels.plausibility import line_length
-from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects, components
 from cloudseg.geometry.resize import Size
-from cloudseg.scoring.marks import Marks, points_of_all
-from cloudseg.scoring.matching import Matches
-from cloudseg.scoring.metrics import Areas, Metric, points_of, totals_by
-from cloudseg.scoring.volume_metrics import VolumeMetric
-from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
-from cloudseg.submission.score_volumes import score_slice_tables
-from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
-
-Rows = dict[Pair, list[bytes]]
-"""The packed edges of each row, by its image and class."""
-
-
-def _read_rows(table: RleTable) -> tuple[Rows, dict[Pair, list[float]]]:
-    """The rows, and the confidence of each if the table has those."""
-    problems = list[str]()
-    parts, confidences = defaultdict(list), defaultdict(list)
-    for row in table.rows(problems):
-        try:
-            parts[stem(row.image), row.label].append(pack(rle.parse(row.rle, dialect=table.dialect)))
-        except CloudsegError as error:
-            problems.append(f"{row.place}: {error}")
-        if row.confidence is not None:
-            confidences[stem(row.image), row.label].append(row.confidence)
-    refuse(problems or ([] if parts else ["it has no rows"]), table.path, "Mend the table.")
-    return parts, confidences
-
-
-def warn_of_no_confidences(metric: Metric, path: Path) -> None:
-    if metric.ranks_at:
-        warn(
-            f"{metric.name} ranks objects by their confidence, and {path} has none, so they are taken in its order. "
-            "`cloudseg predict --format coco` writes confidences."
-        )
-
-
-def _united(rows: Rows) -> dict[Pair, bytes]:
-    return {pair: pack(rle.union([unpack(part) for part in each])) for pair, each in rows.items()}
-
-
-def matches_of(predicted: Sequence[np.ndarray], true: Sequence[np.ndarray], confidences: Sequence[float]) -> Matches:
-    """How one mask's objects overlap, from the edges of each. Without confidences, all are as confident."""
-    ours, theirs = (Objects.of(map(rle.pixels, parts)) for parts in (predicted, true))
-    kept = [each for each, edges in zip(confidences or repeat(1), predicted) if len(edges)]
-    return Matches.between(ours, theirs, np.array(kept, float))
-
-
-def areas_of(predicted: np.ndarray, true: np.ndarray) -> tuple[int, int, int]:
-    """The fields of `Areas`, from two masks' edges."""
-    predicted_area, true_area = rle.area(predicted), rle.area(true)
-    return predicted_area + true_area - rle.area(rle.union([predicted, true])), predicted_area, true_area
-
-
-def _with_background(truth: Rows, predicted: Rows) -> Rows:
-    """For `task=multiclass`, a table may leave out the background: it is what the truth gives to no other class.
-
-    The submission's classes cover the image, which shows its size.
-    """
-    if any(label == BACKGROUND for _, label in truth) or all(label != BACKGROUND for _, label in predicted):
-        return truth
-    whole, drawn = (_united(_by_image(rows)) for rows in (predicted, truth))
-    background = {
-        (image, BACKGROUND): [pack(rle.without(unpack(packed), unpack(drawn.get((image, ""), EMPTY_RLE))))]
-        for (image, _), packed in whole.items()
-        if (image, "") in drawn
-    }
-    return truth | background
-
-
-def _by_image(rows: Rows) -> Rows:
-    joined: Rows = defaultdict(list)
-    for (image, _), parts in rows.items():
-        joined[image, ""] += parts
-    return joined
-
-
-def _as_objects(truth: Rows, predicted: Rows, size: Size | None, table: RleTable, order: str) -> Rows:
-    """If no mask of the truth has several rows, its objects are its connected parts, as they are in training."""
-    if table.form.lists_objects or any(len(set(parts)) > 1 for parts in truth.values()):
-        return truth
-    if not size and any(len(set(parts)) > 1 for parts in predicted.values()):
-        raise CloudsegError(
-            f"The submission has a row for each object, and {table.path} has one for each mask. Add --size HxW, so "
-            "that those can be split into their connected parts."
-        )
-    if not size:
-        warn(f"{table.path} has one row for each mask, so each is one object. For its connected parts, add --size HxW.")
-        return truth
-
-    def parts_of(packed: bytes) -> list[bytes]:
-        mask = rle.decode(unpack(packed), size, order)
-        return [pack(edges) for number, edges in rle.encode_labels(components(mask), order).items() if number]
-
-    return {pair: parts_of(parts[0]) or [EMPTY_RLE] for pair, parts in truth.items()}
-
-
-def _scored_pairs(truth: dict[Pair, bytes], predicted: dict[Pair, bytes], table: RleTable) -> list[Pair]:
-    """The truth's pairs. A table with a class column may have no rows for clean images: the submission adds those."""
-    if table.layout.joined or not table.layout.class_column:
-        return list(truth)
-    images = dict.fromkeys(image for image, _ in truth)
-    if EMPTY_RLE not in truth.values() and (clean := {image for image, _ in predicted} - set(images)):
-        warn(f"{counted(len(clean), 'image')} with no row in {table.path} counted as clean.")
-        images |= dict.fromkeys(sorted(clean))
-    classes = sorted({label for _, label in truth if label})
-    return [(image, label) for image in images for label in classes]
-
-
-def _check_classes(predicted: dict[Pair, bytes], truth: dict[Pair, bytes], path: Path, truth_path: Path) -> None:
-    """Refuse a class that the truth lacks. Scoring it would give a point for each image where it is left empty."""
-    known = {label for _, label in truth} - {""}
-    if extra := sorted({label for _, label in predicted} - known - {"", ANY_CLASS}):
-        raise CloudsegError(
-            f"{path} has {counted(len(extra), 'class name')} that {truth_path} lacks: {some(extra)}, beside "
-            f"{some(sorted(known), 20) or 'none'}. Mend the spelling or, for a class that is truly absent, give the "
-            "truth an empty row for it."
-        )
+from cloudseg.scoring.base import Metric
+from cloudseg.scoring.scorer import overall_score
+from cloudseg.submission.paired.coco import paired_coco
+from cloudseg.submission.paired.folders import scores_of_folders
+from cloudseg.submission.paired.tables import scores_of_tables
 
 
 def score(
-    path: Path, truth_path: Path, metric: Metric, data: DataConfig | None = None, size: Size | None = None
+    path: Path,
+    truth: Path,
+    metric: Metric,
+    data: DataConfig | None = None,
+    size: Size | None = None,
+    settings: dict[str, Any] | None = None,
 ) -> float:
-    """The metric over the truth's (image, class) pairs."""
-    file = RleTable(path, data)
-    truth_table = RleTable(truth_path, data)
-    ours, confidences = _read_rows(file)
-    theirs = _with_background(_read_rows(truth_table)[0], ours)
-    if metric.by_objects:
-        theirs = _as_objects(
-            theirs, ours, size, truth_table, (data or DataConfig()).order_or(truth_table.layout.known.order)
+    """`data` and `size` say how to read tables, and `settings` are the keys of `data` for a folder of true masks."""
+    if path.is_dir():
+        return overall_score(scores_of_folders(path, truth, metric, settings or {}), metric.as_published)
+    if path.suffix.lower() == ".json":
+        paired = paired_coco(path, truth, metric)
+        return (
+            paired.by_pycocotools()
+            if metric.ranks_at and paired.has_crowds
+            else overall_score(paired.case_scores(), metric)
         )
-    predicted, truth = _united(ours), _united(theirs)
-    if truth_table.layout.class_column and not truth_table.layout.joined:  # Other tables list every pair.
-        _check_classes(predicted, truth, path, truth_path)
-    pairs = _scored_pairs(truth, predicted, truth_table)
-    images = {image for image, _ in predicted}
-    missing = [pair for pair in truth if (pair not in predicted if file.layout.joined else pair[0] not in images)]
-    if missing:
-        raise CloudsegError(
-            f"{path} is missing {counted(len(missing), 'row')} of {truth_path}: "
-            f"{some(pair_name(pair, truth_table) for pair in missing)}. Give a submission for the same images."
-        )
-    if extra := len(predicted.keys() - set(pairs)):
-        warn(f"{counted(extra, 'row')} of {path} had no truth and went unscored.")
-
-    if isinstance(metric, VolumeMetric):
-        data = data or DataConfig()
-        return score_slice_tables(predicted, truth, metric, size, data, data.order_or(truth_table.layout.known.order))
-
-    shared = [pair for pair in pairs if EMPTY_RLE not in (predicted.get(pair, EMPTY_RLE), truth.get(pair, EMPTY_RLE))]
-    heights = [line_length([unpack(masks[pair]) for pair in shared[:200]]) for masks in (predicted, truth)]
-    # A slanted edge puts the estimate a pixel or two out.
-    if heights[0] and heights[1] and abs(heights[0] - heights[1]) > 2 + heights[1] // 20:
-        raise CloudsegError(
-            f"The runs of {path} repeat every {heights[0]} pixels and those of {truth_path} every {heights[1]}, so "
-            "they are for different sizes. `cloudseg export resize=HxW` writes the truth at another size."
-        )
-
-    def pair_areas(pair: Pair) -> tuple[int, int, int]:
-        return areas_of(*(unpack(table.get(pair, EMPTY_RLE)) for table in (predicted, truth)))
-
-    def mark(pair: Pair) -> Marks:
-        areas = Areas(*np.reshape(pair_areas(pair), (3, 1)))
-        parts = list(map(unpack, ours.get(pair, [])))
-        if sum(map(rle.area, parts)) > areas.predicted[0] and not file.form.lists_objects:
-            raise CloudsegError(
-                f"{path.name} ({pair[0]}): its rows overlap, and Kaggle would refuse that. "
-                "Give each pixel to one object."
-            )
-        true = list(map(unpack, dict.fromkeys(theirs.get(pair, []))))
-        return Marks.from_counts(areas, [matches_of(parts, true, confidences.get(pair, []))], metric)
-
-    if not metric.by_objects:
-        points = points_of(metric, Areas(*np.transpose([pair_areas(pair) for pair in pairs])))
-        return float(metric.score(totals_by(np.array([label for _, label in pairs]), points)))
-    if not confidences:
-        warn_of_no_confidences(metric, path)
-    by_class = defaultdict(list)
-    for pair in pairs:
-        if not (metric.skips_background and pair[1] == BACKGROUND):
-            by_class[pair[1]].append(mark(pair))
-    return float(
-        metric.score(np.concatenate([points_of_all(by_class[label]).sum(axis=0) for label in sorted(by_class)]))
-    )
+    case_scores = scores_of_tables(path, truth, metric, data or DataConfig(), size)
+    return overall_score(case_scores, metric.as_published, as_kaggle=True)

@@ -53,7 +53,7 @@ class NotTheImagesFault(CloudsegError):
     """A fault that showed while one image was read, and that skipping the image would only hide."""
 
 
-def blaming_the_image(work: Callable[[], T]) -> T | CloudsegError:
+def result_or_error(work: Callable[[], T]) -> T | CloudsegError:
     """The result of some work on one image, or else the error that is the image's own fault."""
     try:
         return work()

@@ -57,7 +57,7 @@ def batched_map(function: Callable[[T], R], items: Sequence[T], batch: int = 16)
     return chain.from_iterable(parallel_map(lambda start: list(map(function, items[start : start + batch])), starts))
 
 
-def sparing_map(function: Callable[[T], R], items: Iterable[T], pixels: int, threads: int | None = None) -> Iterator[R]:
+def bounded_map(function: Callable[[T], R], items: Iterable[T], pixels: int, threads: int | None = None) -> Iterator[R]:
     """`parallel_map` for items of up to so many pixels. Volumes so large that memory is the limit go one at a time."""
     return map(function, items) if pixels > MANY_PIXELS else parallel_map(function, items, threads)
 

@@ -44,6 +44,9 @@ class Task(ABC):
     extra_maps: ClassVar[int] = 0
     """How many maps a network gives after those of the classes."""
 
+    extra_words: ClassVar[str] = ""
+    """What a pack's card says of those."""
+
     def completed(self, catalog: "Catalog", place: object) -> "Catalog":
         """The labels of the data set at `place`, with whatever the task derives from them."""
         return catalog

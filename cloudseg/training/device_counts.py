@@ -36,9 +36,7 @@ class DeviceCounter:
         """Whether thresholds decide the masks, and the images have one size, no tiles, and masks that fit on a GPU."""
         target = self.store.target
         sources = {entry.size for entry in self.store.catalog.entries}
-        by_threshold = family.without_rule.only_thresholds and not (
-            metric.by_objects or target.ignores or self.store.has_volumes
-        )
+        by_threshold = family.without_rule.only_thresholds and not (metric.by_objects or target.ignores)
         if len(sources) != 1 or self.config.tiles.mode != "none" or not by_threshold:
             return False
         pixels = math.prod(self.config.data.scoring_size or sources.pop())

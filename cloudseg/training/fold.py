@@ -9,7 +9,6 @@ import torch
 
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
-from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.groups.folds import excluded
 from cloudseg.models import surgery
 from cloudseg.models.losses import Criterion, class_weights
@@ -136,7 +135,7 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
         if stop.deadline and hardware.device.type == "cpu":
             loop.free_cores = stack.enter_context(giving_way())
         stack.enter_context(loop.checkpointer)
-        items = counted(len(loader.store), _item_noun(config, store.catalog))
+        items = counted(len(loader.store), store.catalog.kind.item_noun if config.tiles.mode == "none" else "tile")
         monitor.begin(items, counted(validation.count, store.catalog.noun), hardware, ranks.size, initial.note)
         cut = None
         if not initial.trained and not loop.fit(validation, stop):
@@ -166,11 +165,6 @@ def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware,
     elif feed.has_single_images:
         surgery.allow_single_images(network)
     return TrainState(network, criterion, config.trainer, hardware, ranks)
-
-
-def _item_noun(config: Config, catalog: Catalog) -> str:
-    """What a training batch is made of."""
-    return "tile" if config.tiles.mode != "none" else "slice" if catalog.has_volumes else "image"
 
 
 def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, monitor: Monitor) -> Loop:

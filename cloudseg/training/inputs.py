@@ -1,5 +1,6 @@
 """What a fold trains on: pixels, or the stored output of frozen layers. The loop is the same for both."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Protocol
 
@@ -73,7 +74,7 @@ class PixelInputs:
     @staticmethod
     def warn_of_settings(config: Config, target: Target, size: Size) -> None:
         classes = len(target.classes)
-        needed = config.trainer.batch_size * classes * size[0] * size[1] * _BYTES_FOR_A_MASK_PIXEL
+        needed = config.trainer.batch_size * classes * math.prod(size) * _BYTES_FOR_A_MASK_PIXEL
         if classes > 8 and needed > _MASK_BYTES:
             warn(
                 f"With {classes} classes, a batch's masks and losses take about {byte_size(needed)} of memory. If that "

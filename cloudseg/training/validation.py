@@ -13,19 +13,17 @@ from cloudseg.data.stores.store import Store
 from cloudseg.geometry.flips import NO_FLIP
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.inference.torch_backend import InferenceOptions, TorchBackend
-from cloudseg.inference.volumes import predictor_for
 from cloudseg.models.network import Network
 from cloudseg.runtime.ranks import Ranks
-from cloudseg.scoring.blocks import of_entries
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.levels import LevelCounts
-from cloudseg.scoring.marks import Marks, areas_of_all, points_in
 from cloudseg.scoring.metrics import DICE, metric_named, points_of, score_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule
-from cloudseg.system.threads import few_cores, sparing_map
+from cloudseg.scoring.scorer import CaseScore, areas_of_all, of_entries, overall_score
+from cloudseg.system.threads import bounded_map, few_cores
 from cloudseg.training.device_counts import DeviceCounter
 from cloudseg.training.inputs import Inputs
 
@@ -55,12 +53,7 @@ class Validator:
         self.hardware = inputs.hardware
         self.ranks = ranks
         self.count = len(rows)
-        # Each rank's blocks lie together, since neighbours share tiles.
-        shares = (
-            np.array_split(rows, ranks.size)
-            if store.catalog.has_scenes
-            else [rows[at :: ranks.size] for at in range(ranks.size)]
-        )
+        shares = store.catalog.kind.shares(rows, ranks.size)
         self.rows = shares[ranks.rank].tolist()
         self.gathered = store.catalog.take(np.concatenate(shares).tolist())
         """The entries of all ranks, in the order in which their results are gathered."""
@@ -96,25 +89,25 @@ class Validator:
         )
         return Segmenter(
             self.store.classes,
-            [predictor_for(backend, config, self.store.has_volumes, find_black=final and config.rule.skip_black)],
+            [self.store.catalog.kind.predictor(backend, config, find_black=final and config.rule.skip_black)],
             Blend([Member(self.method, config.rule)], self.scoring_size),
             Rule.plain(len(self.store.classes), self.family),
         )
 
-    def _scores(self, plains: list[Marks]) -> dict[str, float]:
+    def _scores(self, plains: list[CaseScore]) -> dict[str, float]:
         """The scores over all ranks, from this rank's results for each image."""
-        marks = [each for part in self.ranks.gather(plains) for each in part]
+        case_scores = [each for part in self.ranks.gather(plains) for each in part]
         scores = {}
         if self.ranks.leads:
-            areas = areas_of_all(marks)
+            areas = areas_of_all(case_scores)
             scores = {
-                "score": score_of(self.metric, points_in(self.gathered, marks, self.metric)),
+                "score": overall_score(case_scores, self.metric, self.gathered),
                 "dice": score_of(DICE, of_entries(DICE, self.gathered, areas, points_of(DICE, areas))),
             }
         return self.ranks.from_leader(scores)
 
-    def _score(self, index: int, prediction: Prediction, blend: Blend | None) -> tuple[Marks, HeldOutImage | None]:
-        """One image's marks. With the run's `blend`, the rule's counts are taken too, while the maps are at hand."""
+    def _score(self, index: int, prediction: Prediction, blend: Blend | None) -> tuple[CaseScore, HeldOutImage | None]:
+        """One image's score. With the run's `blend`, the rule's counts are taken too, while the maps are at hand."""
         catalog, metric, family = self.store.catalog, self.metric, self.family
         source = catalog.entries[index].size
         restored = prediction.restore(self.method, source, self.scoring_size or source)
@@ -134,12 +127,12 @@ class Validator:
         return plain, HeldOutImage(row, smaller.to_bytes(), counts)
 
     def score_on_host(self, segmenter: Segmenter, sink: PredictionSink | None = None) -> dict[str, float]:
-        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[Marks, HeldOutImage | None]:
+        def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[CaseScore, HeldOutImage | None]:
             index, (prediction,) = item
             return self._score(index, prediction, segmenter.blend if sink else None)
 
         predictions = enumerate(segmenter.predictions([self.store]))
-        results = sparing_map(score, predictions, self.store.catalog.most_voxels, few_cores())
+        results = bounded_map(score, predictions, self.store.catalog.most_pixels, few_cores())
         plains = []
         for _ in range(0, self.count, _ROUND * self.ranks.size):
             part = list(islice(results, _ROUND))
@@ -152,5 +145,5 @@ class Validator:
 
     def score_on_device(self, segmenter: Segmenter) -> dict[str, float]:
         return self._scores(
-            [Marks(each, points_of(self.metric, each)) for each in self.device_counter.areas(segmenter)]
+            [CaseScore(each, points_of(self.metric, each)) for each in self.device_counter.areas(segmenter)]
         )

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cloudseg
-from cloudseg.commands.overrides.compose import expand, to_config
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.config import keys, schema
 from cloudseg.config.presets import CONF
+from cloudseg.overrides.compose import expand, to_config
+from cloudseg.pipeline import planned
 from tests.helpers import PROJECT, data_set
 
 PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml")) if path.stem != "custom"]
@@ -76,7 +76,7 @@ def test_a_sweep_is_the_product_of_its_lists():
 
 def test_the_competitions_files_are_found_in_data(scenes):
     shutil.copytree(scenes, "data")
-    assert configure([]).data.root == str(Path("data").absolute())
+    assert planned([]).data.root == str(Path("data").absolute())
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_competitions_files_are_found_in_data(scenes):
     ],
 )
 def test_the_header_chooses_the_preset(header, preset, size, tmp_path):
-    found = configure([f"data.root={data_set(tmp_path, header)}", "resize=8x8"])
+    found = planned([f"data.root={data_set(tmp_path, header)}", "resize=8x8"])
     assert (found.data.name, found.data.scoring_size, found.resize) == (preset, size, "8x8")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cloudseg
-from cloudseg.runs.records import Label
+from cloudseg.runs.records import RunLabel
 from tests.helpers import without_torch
 
 RATES = (0.0, 0.05, 0.02)
@@ -72,5 +72,5 @@ def test_commands_take_a_name_or_the_start_of_a_hash(runs, command):
 
 
 def test_a_name_that_two_runs_have_is_refused(runs, command):
-    runs[0].folder.write_label(Label("lr 0.05"))
+    runs[0].folder.write_label(RunLabel("lr 0.05"))
     assert "could mean" in command("errors", "lr 0.05", status=1)

@@ -5,10 +5,10 @@ import pytest
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.added.training_data import TrainingData
-from cloudseg.commands.overrides.presets import configure
-from cloudseg.experiments import budget
-from cloudseg.experiments.budget import Cost, cost_of, epochs_within
+from cloudseg.experiments import time_limit as budget
 from cloudseg.experiments.speed import Speed, measure
+from cloudseg.experiments.time_limit import Cost, cost_of, epochs_within
+from cloudseg.pipeline import planned
 from cloudseg.runs.find import find_runs
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import same_weights
@@ -84,6 +84,6 @@ def test_too_little_time_and_no_limit(tiny, seconds_an_image):
 
 @pytest.mark.parametrize("extra", [[], ["backbone.stored=all"], ["tiles=random", "tiles.size=16x16"]])
 def test_measuring_gives_every_stage_a_time(tiny, scenes, extra):
-    speed = measure(configure([*tiny, *extra]), TrainingData(cloudseg.prepare(scenes, (32, 48))), seconds=0)
+    speed = measure(planned([*tiny, *extra]), TrainingData(cloudseg.prepare(scenes, (32, 48))), seconds=0)
     assert min(speed.start, speed.training, speed.validation, speed.prediction) > 0
     assert (speed.features > 0) == ("backbone.stored=all" in extra)

@@ -3,13 +3,13 @@
 import pytest
 
 import cloudseg
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.cluster_job import train_arm
 from cloudseg.experiments.launchers.in_process import InProcess
 from cloudseg.experiments.launchers.local_workers import LocalWorkers
 from cloudseg.experiments.launchers.slurm import Slurm
 from cloudseg.experiments.launchers.torchrun import Torchrun
+from cloudseg.pipeline import planned
 from cloudseg.runtime.stopping import Stop
 from tests.helpers import same_weights, slow
 
@@ -29,7 +29,7 @@ LAUNCHERS = {
 
 
 def launch(kind, tiny, arms, *common):
-    configs = {name: configure([*tiny, "fold=all", *common, setting]) for name, setting in arms.items()}
+    configs = {name: planned([*tiny, "fold=all", *common, setting]) for name, setting in arms.items()}
     trainer = next(iter(configs.values())).trainer
     results = list(LAUNCHERS[kind](trainer).launch(configs, Stores(configs.values()), Stop.after(trainer.max_minutes)))
     assert sorted(result.name for result in results) == sorted(arms)

@@ -67,8 +67,8 @@ def test_every_image_counts_once_and_the_saved_model_gives_the_logged_dice(tiny,
 
 @pytest.mark.slow
 def test_two_ranks_on_arrays_lmdb_and_frames_and_with_unused_parameters(tiny, scenes, tmp_path):
-    from cloudseg.commands.overrides.presets import configure
     from cloudseg.experiments.sweep import train
+    from cloudseg.pipeline import planned
 
     store = cloudseg.prepare(scenes, (32, 48))
     np.savez("arrays.npz", images=[image for image, _ in store], masks=[masks for _, masks in store])
@@ -88,7 +88,7 @@ def test_two_ranks_on_arrays_lmdb_and_frames_and_with_unused_parameters(tiny, sc
         "frames": ["data.root=video", "data.frames=3"],
         "idle": [*idle, "model.args.decoder_attention_type=scse", "trainer.epochs=1", "trainer.sync_batchnorm=true"],
     }
-    outcome = train({name: configure([*tiny, *TWO, *extra]) for name, extra in arms.items()})
+    outcome = train({name: planned([*tiny, *TWO, *extra]) for name, extra in arms.items()})
     assert not outcome.failed and [run.summary["images"] for run in outcome.runs] == [6] * 4
     assert weights(outcome.runs[2])["body.encoder.0.weight"].shape[1] == 9
 

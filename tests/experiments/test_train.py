@@ -11,8 +11,8 @@ import torch
 
 import cloudseg
 from cloudseg import CloudsegError
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.experiments.bench import Costs, advice
+from cloudseg.overrides.compose import to_config
 from cloudseg.runs.run import Run
 from cloudseg.scoring.predictions import PredictionFile
 from cloudseg.training.feed import policy_for

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cloudseg.experiments.tune import Search
+from cloudseg.experiments.tune import Tuning
 
 
 @pytest.mark.slow
@@ -16,7 +16,7 @@ def test_tune_resumes_and_keeps_folds_out(tiny, command, monkeypatch):
     whole = command(*arguments, "output=whole")
 
     trained = []
-    train = Search._train
+    train = Tuning._train
 
     def killed(self, config, folds):
         trained.append(folds)
@@ -25,7 +25,7 @@ def test_tune_resumes_and_keeps_folds_out(tiny, command, monkeypatch):
         return train(self, config, folds)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Search, "_train", killed)
+        patched.setattr(Tuning, "_train", killed)
         resumed = command(*arguments, status=130) + command(*arguments)
     assert [line for line in resumed.splitlines() if line.startswith("trial")] == [
         line for line in whole.splitlines() if line.startswith("trial")

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import cloudseg
-from cloudseg.commands.overrides.compose import expand
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.config.target import Target
+from cloudseg.overrides.compose import expand
+from cloudseg.pipeline import planned
 from cloudseg.system.errors import CloudsegWarning
 from cloudseg.training.inputs import PixelInputs
 from tests.faults.conftest import TRAIN
@@ -79,11 +79,11 @@ def test_an_interval_is_answered_with_a_list(refused):
 def test_many_classes_get_a_warning_with_a_batch_that_fits():
     target = Target(tuple(map(str, range(150))))
     with pytest.warns(CloudsegWarning, match=r"150 classes.*5.0 GB.*resize") as caught:
-        PixelInputs.warn_of_settings(configure([*TRAIN, "trainer.batch_size=16"]), target, (256, 256))
+        PixelInputs.warn_of_settings(planned([*TRAIN, "trainer.batch_size=16"]), target, (256, 256))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         PixelInputs.warn_of_settings(
-            configure([*TRAIN, str(caught[0].message).split()[-1].rstrip(".")]), target, (256, 256)
+            planned([*TRAIN, str(caught[0].message).split()[-1].rstrip(".")]), target, (256, 256)
         )
 
 

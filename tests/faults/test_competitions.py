@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import cloudseg
-from cloudseg.commands.overrides.presets import configure
+from cloudseg.pipeline import planned
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN
 from tests.helpers import data_set, same_weights
@@ -27,7 +27,7 @@ def test_every_preset_finds_its_files_on_kaggle(mount, monkeypatch, tmp_path):
     monkeypatch.setattr("cloudseg.data.files.locate.KAGGLE_INPUT", str(tmp_path / "input"))
     for preset, slug in SLUGS.items():
         root = data_set(tmp_path / "input" / mount / slug, "id,rle\n")
-        assert configure([f"data={preset}"]).data.root == str(root)
+        assert planned([f"data={preset}"]).data.root == str(root)
 
 
 def stores():

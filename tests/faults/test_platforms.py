@@ -196,7 +196,7 @@ def test_an_older_glibc_gets_a_threshold_that_it_accepts(most, wanted, monkeypat
 
 @pytest.mark.parametrize(("capability", "triton", "advised"), [(6, True, False), (7, False, False), (7, True, True)])
 def test_compiling_is_advised_only_where_triton_runs(capability, triton, advised, monkeypatch):
-    from cloudseg.commands.overrides.compose import to_config
+    from cloudseg.overrides.compose import to_config
 
     config = to_config([])
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (capability, 0))

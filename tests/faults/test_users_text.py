@@ -13,7 +13,7 @@ import pytest
 import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.cli.main import execute
-from cloudseg.commands.overrides.compose import expand, to_config
+from cloudseg.overrides.compose import expand, to_config
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegWarning
 from tests.faults.conftest import TRAIN

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from cloudseg import CloudsegError
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.geometry.flips import FLIPS
 from cloudseg.models.build import build
+from cloudseg.overrides.compose import to_config
 
 RESNET = "backbone.name=tu-test_resnet"
 VIT = "backbone.name=tu-test_vit"

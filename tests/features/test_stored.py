@@ -10,13 +10,13 @@ import torch
 
 import cloudseg
 from cloudseg import CloudsegError
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.features import store as features
 from cloudseg.features.inputs import StoredInputs
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import FeatureShapes, build_once
 from cloudseg.models.weights import load_fold
+from cloudseg.pipeline import planned
 from cloudseg.runs.fold import Fold
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.scoring.predictions import PredictionFile
@@ -47,7 +47,7 @@ def encoded(monkeypatch):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("extra", [[], ["trainer.resident=false"], ["tiles=grid", "tiles.size=32x32"]])
 def test_batches_of_features_are_those_of_the_flipped_pixels(stored, scenes, device, extra):
-    config = configure([*stored, "model.arch=tests.plugins.Pointwise", *extra])
+    config = planned([*stored, "model.arch=tests.plugins.Pointwise", *extra])
     store, hardware = cloudseg.prepare(scenes, (32, 64)), Hardware(torch.device(device))
     network = new_network(config, Fold(0), store, pretrained=False)
     some = store.subset([1, 3, 4, 8, 9, 11, 12, 17])

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import cloudseg
-from cloudseg.commands.overrides.presets import configure
+from cloudseg import pipeline
 from cloudseg.data.inspection.symmetry import unsafe_views
 from cloudseg.loading.loader import Loader
 from cloudseg.loading.training import training_items
@@ -27,7 +27,7 @@ from tests.volumes.conftest import nifti, volume
 
 def planned(*changes):
     typed = ["experiment=auto", "data.root=set", "cache.dir=cache", "backbone.pretrained=false", *changes]
-    return configure(typed, keep_plan=False)
+    return pipeline.planned(typed, keep_plan=False)
 
 
 # Views that change a label's meaning.
@@ -231,7 +231,7 @@ def test_both_loaders_give_the_same_new_crops_in_each_epoch(kind, extra):
     from cloudseg.data.stores.shared import Stores
 
     draw_kind(kind, count=3)
-    config = configure(settings(*SETTINGS[kind], "resize=native", "tiles=random", "tiles.size=16x16"))
+    config = pipeline.planned(settings(*SETTINGS[kind], "resize=native", "tiles=random", "tiles.size=16x16"))
     store = Stores()(config)
     items = training_items(config, joined([store, store]) if extra else store)
     host, device = (
@@ -304,5 +304,5 @@ def test_a_known_competition_gets_its_task_and_metric(table, header, task, metri
     Path("set/train.csv").unlink()
     Path("set", table).write_text(rows)
     config = planned()
-    assert (config.task, config.metric) == (task, metric) and configure(["data.root=set"]).metric == metric
+    assert (config.task, config.metric) == (task, metric) and pipeline.planned(["data.root=set"]).metric == metric
     assert planned("metric=dice").metric == "dice"

@@ -9,16 +9,16 @@ import pytest
 from PIL import Image
 
 import cloudseg
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.shared import Stores
+from cloudseg.pipeline import planned
 from cloudseg.system.errors import CloudsegError
 from tests.guarantees.conftest import draw, scene, settings, train, write
 from tests.helpers import noise, rows_of
 
 
 def labels(*changes):
-    store = Stores()(configure(settings(*changes)))
+    store = Stores()(planned(settings(*changes)))
     return store, np.array([masks for _, masks in store])
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import settings as keys_of
+from cloudseg.pipeline import planned
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.guarantees.conftest import draw, scene, train
 from tests.helpers import rows_of, same_weights, slow, slow_encode
@@ -98,12 +98,12 @@ def test_every_data_key_takes_effect_or_is_named(layout):
 @pytest.mark.parametrize("setting", ["tiles.size=16x16", "cache.quality=50", "loss.gamma=3", "predict.vflip=false"])
 def test_a_key_that_another_leaves_without_effect_is_named(setting):
     with pytest.warns(CloudsegWarning, match=f"{setting.partition('=')[0]} has no effect"):
-        configure(["data=demo", setting])
+        planned(["data=demo", setting])
 
 
 def test_a_time_limit_must_be_finite():
     with pytest.raises(CloudsegError, match="max_minutes"):
-        configure(["data=demo", "trainer.epochs=auto", "trainer.max_minutes=inf"])
+        planned(["data=demo", "trainer.epochs=auto", "trainer.max_minutes=inf"])
 
 
 def test_known_bad_excuses_only_the_image_that_it_names():

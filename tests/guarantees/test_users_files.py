@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cloudseg
-from cloudseg.inference.outputs.base import file_names
+from cloudseg.inference.outputs.subject import file_names
 from tests.guarantees.conftest import contents, draw, scene, train, write
 from tests.guarantees.kinds import SETTINGS, draw_kind
 from tests.helpers import noise, rows_of

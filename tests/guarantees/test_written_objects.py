@@ -15,8 +15,8 @@ from rasterio import features
 from scipy import ndimage
 
 import cloudseg
-from cloudseg.inference.outputs.base import Subject
 from cloudseg.inference.outputs.formats import OBJECT_WRITERS
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.packs.load import open_models
 from cloudseg.scoring.evidence import Evidence
 from tests.guarantees.conftest import draw, scene, settings, train, write

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cloudseg.commands.overrides.presets import configure
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments import budget as budget_module
-from cloudseg.experiments.plan import make_plan
+from cloudseg.experiments import time_limit as budget_module
+from cloudseg.experiments.arm import set_up_arm
 from cloudseg.experiments.speed import Speed
+from cloudseg.pipeline import planned
 from cloudseg.scoring.metrics import METRICS, ranked_together, score_of
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import draw, scene, settings, train
@@ -191,7 +191,7 @@ def test_ranks_are_timed_without_a_cuda_graph(monkeypatch):
     monkeypatch.setattr(
         budget_module, "measure", lambda config, *_: timed.append(config.trainer.cuda_graph) or Speed(1, 1, 1, 1, 1)
     )
-    plan = make_plan(configure(settings("trainer.epochs=auto", "trainer.max_minutes=1")), "", stores := Stores())
+    plan = set_up_arm(planned(settings("trainer.epochs=auto", "trainer.max_minutes=1")), "", stores := Stores())
     for ranks in (1, 2):
         budget_module.estimate(plan, stores, 1, ranks)
     assert timed == [None, False]

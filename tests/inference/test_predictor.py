@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from cloudseg import Store
-from cloudseg.commands.overrides.compose import to_config
-from cloudseg.geometry.tiles import Canvas
+from cloudseg.geometry.tiles import Stitcher
 from cloudseg.inference.predictor import Predictor
 from cloudseg.inference.torch_backend import InferenceOptions, PixelForward, TorchBackend
 from cloudseg.models.build import build
+from cloudseg.overrides.compose import to_config
 from cloudseg.runtime.hardware import Hardware
 from tests.helpers import noise
 
@@ -35,7 +35,7 @@ def test_an_identity_model_gives_back_the_mask_exactly(size, tiles):
 
 
 def test_overlaps_are_blended_towards_each_tiles_centre():
-    canvas = Canvas(1, (4, 6), (4, 4), [[0], [0, 2]])
+    canvas = Stitcher(1, (4, 6), (4, 4), [[0], [0, 2]])
     canvas.add(0, np.zeros((1, 4, 4), np.uint8))
     canvas.add(2, np.full((1, 4, 4), 90, np.uint8))
     assert canvas.settle(4)[:, 0].tolist() == [[0, 0, 30, 60, 90, 90]] * 4

@@ -5,10 +5,10 @@ import timm
 import torch
 
 from cloudseg import CloudsegError
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.presets import CONF
 from cloudseg.models import surgery
 from cloudseg.models.build import ARCHITECTURES, build
+from cloudseg.overrides.compose import to_config
 
 
 def network(*overrides, channels=3, classes=4, pretrained=False):

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import cloudseg
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.overrides import key_of
 from cloudseg.data.cases.catalog import Catalog, Entry
 from cloudseg.data.groups.holdout import Holdout
-from cloudseg.experiments.kin import Assignment
+from cloudseg.data.groups.kin import Assignment
+from cloudseg.overrides.compose import to_config
 from cloudseg.planning import planner
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.machine import Machine

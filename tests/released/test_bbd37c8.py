@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import cloudseg
-from cloudseg.commands.overrides.compose import to_config
+from cloudseg.overrides.compose import to_config
 from cloudseg.planning.plan import load_plan, overrides_of
 from tests.guarantees.conftest import _on_the_cpu, contents  # noqa: F401
 from tests.helpers import only_run

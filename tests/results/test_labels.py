@@ -9,7 +9,7 @@ import pytest
 
 import cloudseg
 from cloudseg.comparison.labels.clues import Fit
-from cloudseg.comparison.labels.thumbnails import Label
+from cloudseg.comparison.labels.thumbnails import SmallLabel
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import box, rows_of, same_weights, save
 from tests.results.conftest import SETTINGS, SIZE, discs, train
@@ -66,7 +66,7 @@ def test_an_excluded_image_is_never_trained_on_and_is_still_scored():
 def test_a_class_under_another_name_is_told():
     masks = np.zeros((3, 20, 20), np.float32)
     masks[0, :8], masks[1, 12:] = 1, 1
-    assert Fit(Label(masks, np.ones((20, 20), np.float32)), masks[[0, 2, 1]] * 0.9).renaming == (1, 2)
+    assert Fit(SmallLabel(masks, np.ones((20, 20), np.float32)), masks[[0, 2, 1]] * 0.9).renaming == (1, 2)
 
 
 @pytest.mark.parametrize(

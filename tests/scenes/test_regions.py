@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import cloudseg
-from cloudseg.data.stores import scene_windows
-from cloudseg.scoring.blocks import shared_out
+from cloudseg.kinds.scene import windows as scene_windows
+from cloudseg.kinds.scene.scoring import shared_out
 from cloudseg.scoring.metrics import METRICS, Areas, points_of, score_of
 from tests.helpers import rows_of, slow_dice
 from tests.plugins import Near

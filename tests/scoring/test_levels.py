@@ -16,14 +16,15 @@ from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.levels import LevelCounts
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.predictions import Prediction
-from cloudseg.scoring.steps import Relative
+from cloudseg.scoring.steps import STEPS
+from cloudseg.tasks.multilabel.rule import Thresholds
 
 SIZE = (9, 13)
 
 
 @given(
     st.integers(0, 999),
-    st.sampled_from([MULTILABEL, Relative()]),
+    st.sampled_from([Thresholds(), Thresholds([STEPS["relative"]])]),
     st.sampled_from(["dice", "iou", "global_dice"]),
     st.booleans(),
     st.sampled_from([0, 0.3, 1]),

@@ -14,6 +14,7 @@ from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import METRICS, metric_named, object_points, ranked_together, score_of
 from cloudseg.scoring.rule import Rule, fit
+from cloudseg.tasks.multilabel.rule import Thresholds
 from tests.helpers import same_weights
 from tests.scoring.by_hand import BY_HAND, by_hand, mean_dice, of_objects, sets_in
 
@@ -36,7 +37,7 @@ def test_every_rule_is_scored_as_its_masks_would_be(name, seed):
     def counted(row):
         objects = [Objects.in_labels(ndimage.label(mask)[0]) for mask in true[row]] if metric.by_objects else None
         return ThresholdCounts.of(
-            row, evidence[row], Truth(true[row].view(np.uint8), None, objects), metric, MULTILABEL
+            row, evidence[row], Truth(true[row].view(np.uint8), None, objects), metric, Thresholds()
         )
 
     counts = ThresholdCounts.join(list(map(counted, range(6))))

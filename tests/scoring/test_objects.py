@@ -8,7 +8,7 @@ import pytest
 
 from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.ranking import average_precision, points_by_image
-from cloudseg.submission.score_coco import score_coco
+from cloudseg.submission.score import score
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import box
 from tests.scoring.by_hand import coco_ap, coco_file, coco_mask, coco_object, matched_f1
@@ -34,7 +34,7 @@ def drawn(seed, crowds=0.0, most=6):
 
 
 def scored(name):
-    return score_coco(Path("ours.json"), Path("true.json"), metric_named(name))
+    return score(Path("ours.json"), Path("true.json"), metric_named(name))
 
 
 @pytest.mark.parametrize(("crowds", "most"), [(0, 6), (0.2, 6), (0, 150)])

@@ -12,8 +12,8 @@ from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.metrics import DICE, points_of
 from cloudseg.scoring.predictions import Prediction
 from cloudseg.scoring.rule import Rule, fit
-from cloudseg.scoring.steps import Relative
-from cloudseg.tasks.multilabel.rule import THRESHOLDS
+from cloudseg.scoring.steps import STEPS
+from cloudseg.tasks.multilabel.rule import THRESHOLDS, Thresholds
 from tests.helpers import box, slow_dice
 
 SIZE = (20, 30)
@@ -33,7 +33,7 @@ def cases():
 
 def counts_of(cases):
     return ThresholdCounts.join(
-        [ThresholdCounts.of(row, a, Truth(b), DICE, MULTILABEL) for row, (a, b) in enumerate(cases)]
+        [ThresholdCounts.of(row, a, Truth(b), DICE, Thresholds()) for row, (a, b) in enumerate(cases)]
     )
 
 
@@ -106,7 +106,7 @@ def test_predictions_are_stored_without_loss(cases):
 
 
 def test_a_relative_threshold_is_a_share_of_the_presence_score(cases):
-    task = Relative()
+    task = Thresholds([STEPS["relative"]])
     counts = ThresholdCounts.join([ThresholdCounts.of(0, a, Truth(b), DICE, task) for a, b in cases])
     fitted = Rule.from_dict(fit(counts, DICE, family=task).to_dict(["a", "b"]))
     shares = THRESHOLDS[fitted.choices]

@@ -8,8 +8,8 @@ import torch
 from torch.nn import functional as F
 
 from cloudseg import Loader, prepare
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.models.build import build
+from cloudseg.overrides.compose import to_config
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop

@@ -21,7 +21,7 @@ def test_a_wrong_first_guess_ends_on_time(guess, folds):
 @pytest.mark.parametrize("numbers", [(9, 5, 12, 10), (20, 20, 5)])
 def test_the_weights_are_those_of_the_final_number(numbers, monkeypatch):
     draw()
-    monkeypatch.setattr("cloudseg.experiments.budget.epochs_within", lambda *_: 6)
+    monkeypatch.setattr("cloudseg.experiments.time_limit.epochs_within", lambda *_: 6)
     monkeypatch.setattr(pacing, "epochs_to_fit", lambda done, epochs, *_: (*numbers, *[epochs] * 9)[done - 1])
     shared = "trainer.schedule=hold", "trainer.schedule_args.warmup_steps=3", "augment=default", "trainer.batch_size=2"
     paced = train(*shared, "trainer.epochs=auto", "trainer.max_minutes=0.3", "fold=all")

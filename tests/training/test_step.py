@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from cloudseg import CloudsegError, Loader, prepare
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.config.schema import LossConfig, TrainerConfig
 from cloudseg.config.target import Target
 from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion, dice_loss
 from cloudseg.models.network import Output
 from cloudseg.models.surgery import freeze_stages
+from cloudseg.overrides.compose import to_config
 from cloudseg.runtime import hardware
 from cloudseg.runtime.hardware import Hardware, choose_precision
 from cloudseg.runtime.ranks import Ranks

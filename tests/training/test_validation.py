@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from cloudseg import prepare
-from cloudseg.commands.overrides.compose import to_config
 from cloudseg.models.network import Network
+from cloudseg.overrides.compose import to_config
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.scoring.metrics import DICE

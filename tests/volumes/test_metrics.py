@@ -15,15 +15,15 @@ from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.packed import pack
 from cloudseg.geometry import solids
 from cloudseg.geometry.grid import Grid
-from cloudseg.geometry.solids import Solid
+from cloudseg.geometry.solids import Mask3D
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.family_choice import family_for
-from cloudseg.scoring.marks import Marks
 from cloudseg.scoring.metrics import METRICS, metric_named, score_of
 from cloudseg.scoring.rule import Decision, Rule
+from cloudseg.scoring.scorer import CaseScore
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = pytest.score_case.filterwarnings("ignore::DeprecationWarning")
 
 
 def blobs(random, shape, share=0.25):
@@ -40,7 +40,7 @@ def pair(seed):
 def score(name, grid, *volumes):
     """Each volume is (predicted masks, true masks)."""
     metric = metric_named(name)
-    points = [metric.points(*([Solid.of(mask, grid) for mask in side] for side in each)) for each in volumes]
+    points = [metric.points(*([Mask3D.of(mask, grid) for mask in side] for side in each)) for each in volumes]
     return score_of(metric.as_published, np.array(points))
 
 
@@ -49,8 +49,8 @@ def _blocks(request, monkeypatch):
     monkeypatch.setattr(solids, "_BLOCK", request.param)
 
 
-@pytest.mark.usefixtures("_blocks")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.score_case.usefixtures("_blocks")
+@pytest.score_case.parametrize("seed", range(12))
 def test_surface_metrics_equal_deepminds(seed):
     grid, ours, theirs = pair(seed)
     found = surface_distance.compute_surface_distances(theirs, ours, grid.spacing)
@@ -62,11 +62,11 @@ def test_surface_metrics_equal_deepminds(seed):
         assert score(f"surface_dice:{tolerance}", grid, volume) == pytest.approx(expected)
 
 
-@pytest.mark.usefixtures("_blocks")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.score_case.usefixtures("_blocks")
+@pytest.score_case.parametrize("seed", range(12))
 def test_parts_equal_scipys(seed):
     grid, _, mask = pair(seed)
-    solid = Solid.of(mask, grid)
+    solid = Mask3D.of(mask, grid)
     labels, count = ndimage.label(mask, np.ones((3, 3, 3)))
     assert len(set(zip(labels.ravel(), solid.numbered().ravel()))) == count + 1 == solid.numbered().max() + 1
     sizes = np.bincount(labels.ravel())[1:]
@@ -110,13 +110,13 @@ def test_the_schema_knows_every_metric_by_volume():
     assert set(VOLUME_METRICS) == {name for name, each in METRICS.items() if each.by_volume}
 
 
-@pytest.mark.parametrize("name", [*VOLUME_METRICS, "iou"])
-@pytest.mark.parametrize("task", ["multilabel", "multiclass"])
+@pytest.score_case.parametrize("name", [*VOLUME_METRICS, "iou"])
+@pytest.score_case.parametrize("task", ["multilabel", "multiclass"])
 def test_every_rule_is_scored_as_its_masks_would_be(name, task):
     random = np.random.default_rng(0)
     grid, metric = Grid((5, 8, 9), (2, 1, 0.5)), metric_named(name)
     true = np.array([blobs(random, grid.shape) for _ in range(2)])
-    rles = {label: pack(Solid.of(mask, grid).edges) for label, mask in enumerate(true)}
+    rles = {label: pack(Mask3D.of(mask, grid).edges) for label, mask in enumerate(true)}
     catalog = Catalog([Entry("a", grid.size, "", grid.size, rles, grid=grid)], Target.of(task, "ab"))
     family, truth = family_for(catalog, None, name), Truth.of(catalog, 0, None, metric)
     maps = (random.random(true.shape) ** 4 * 200 + 55 * true).astype(np.uint8).reshape(2, *grid.size)
@@ -126,4 +126,6 @@ def test_every_rule_is_scored_as_its_masks_would_be(name, task):
         choices = np.resize(random.integers(len(family.candidates), size=2 if family.by_class else 1), 2)
         rule = Rule(choices, random.random(2) * family.by_class, np.zeros(2), family=family)
         rule = Rule.from_dict(rule.to_dict(catalog.classes))
-        assert rule.points(counts, metric)[0] == pytest.approx(Marks.of(Decision(rule, evidence), truth, metric).points)
+        assert rule.points(counts, metric)[0] == pytest.approx(
+            CaseScore.of(Decision(rule, evidence), truth, metric).points
+        )

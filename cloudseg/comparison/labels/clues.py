@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from cloudseg.comparison.labels.thumbnails import Label, dice
+from cloudseg.comparison.labels.thumbnails import SmallLabel, dice
 
 _REACH = 1 / 3
 """Shifts of up to this share of the image's side are tried."""
@@ -37,7 +37,7 @@ def _best_shift(labelled: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray
 class Fit:
     """One label on one image's probabilities, which are (classes, *size)."""
 
-    def __init__(self, label: Label, probabilities: np.ndarray) -> None:
+    def __init__(self, label: SmallLabel, probabilities: np.ndarray) -> None:
         used = (label.masks + probabilities).reshape(len(probabilities), -1).max(axis=1) > 0.2
         self.classes = np.flatnonzero(used) if used.any() else np.zeros(1, int)
         self.true = label.masks[self.classes]

@@ -19,7 +19,7 @@ from cloudseg.comparison.labels.thumbnails import drawn_classes, label_of, thumb
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.progress import progress
-from cloudseg.system.threads import cores, few_cores, sparing_map
+from cloudseg.system.threads import bounded_map, cores, few_cores
 
 FEWEST = 10
 LIKELY = 0.75
@@ -78,7 +78,7 @@ def _examine(errors: Errors) -> list[_Examined]:
     catalog, rows, ensemble = errors.run.catalog, errors.scores.counts.rows.tolist(), Ensemble([errors.run])
     ways = mistakes.mistakes_for(catalog).values()
     donors = np.random.default_rng(0).permutation(len(catalog))[:_DONORS].tolist()
-    others = list(sparing_map(lambda row: label_of(catalog, row), donors, catalog.most_voxels))
+    others = list(bounded_map(lambda row: label_of(catalog, row), donors, catalog.most_pixels))
 
     def examine(row: int) -> _Examined:
         maps = ensemble.out_of_fold(row).allowed_maps
@@ -90,15 +90,15 @@ def _examine(errors: Errors) -> list[_Examined]:
         fits = [Fit(each, probabilities) for _, each in labels]
         return _Examined([fit.clues() for fit in fits], [kind for kind, _ in labels], _details(fits[0], catalog, row))
 
-    return list(progress(sparing_map(examine, rows, catalog.most_voxels, few_cores()), len(rows), "Checking labels"))
+    return list(progress(bounded_map(examine, rows, catalog.most_pixels, few_cores()), len(rows), "Checking labels"))
 
 
 def _details(fit: Fit, catalog: Catalog, row: int) -> dict[str, str]:
     """What more there is to say, for each kind of mistake that the label may turn out to be."""
     names, entry = [catalog.classes[label] for label in drawn_classes(catalog)], catalog.entries[row]
-    shift = np.rint(fit.shift[0] / fit.true.shape[1:] * (entry.grid.shape if entry.grid else entry.size)).astype(int)
+    shift = np.rint(fit.shift[0] / fit.true.shape[1:] * entry.size).astype(int)
     ways = [f"{abs(far)} px {way[int(far > 0)]}" for far, way in zip(shift, [("up", "down"), ("left", "right")]) if far]
-    distance = f"{np.linalg.norm(shift):.0f} voxels" if entry.grid else ", ".join(ways)
+    distance = f"{np.linalg.norm(shift):.0f} voxels" if len(shift) > 2 else ", ".join(ways)
     labelled, predicted = fit.renaming
     return {
         mistakes.MISSING: f"the model finds {'more ' if fit.true.any() else ''}{names[fit.most_missed]}",

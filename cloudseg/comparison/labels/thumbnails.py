@@ -10,11 +10,12 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.grid import resampled
 from cloudseg.geometry.resize import METHODS
 
-_IMAGE = (1, 80, 80)
-_VOLUME = (24, 24, 24)
+_SIZES = {2: (1, 80, 80), 3: (24, 24, 24)}
+"""By the number of axes."""
+_DRAWN_AT = (240, 240)
 
 
-class Label(NamedTuple):
+class SmallLabel(NamedTuple):
     masks: np.ndarray
     """(classes, *size) float32: the share of each cell that a class covers. A background class is left out."""
     counted: np.ndarray
@@ -27,18 +28,17 @@ def drawn_classes(catalog: Catalog) -> list[int]:
 
 def thumbnail(planes: Sequence[np.ndarray] | np.ndarray, catalog: Catalog, row: int) -> np.ndarray:
     """uint8 planes of one image or volume, as floats from 0 to 1."""
-    grid = catalog.entries[row].grid
-    shape = _VOLUME if grid else _IMAGE
-    voxels = (plane.reshape(*(grid.shape if grid else (1, *plane.shape)), 1) for plane in planes)
+    shape = _SIZES[catalog.kind.axes]
+    voxels = (plane.reshape(-1, *plane.shape[-2:], 1) for plane in planes)
     return np.stack([resampled(each, shape, METHODS["area"].shrink).squeeze() for each in voxels]) / np.float32(255)
 
 
-def label_of(catalog: Catalog, row: int) -> Label:
-    size = None if catalog.has_volumes else (3 * _IMAGE[1], 3 * _IMAGE[2])
+def label_of(catalog: Catalog, row: int) -> SmallLabel:
+    size = catalog.entries[row].size_near(_DRAWN_AT)
     masks = catalog.masks(row, size)
     planes = [masks[label] * np.uint8(255) for label in drawn_classes(catalog)]
     small = thumbnail([*planes, catalog.ignored(row, size) - np.uint8(1)], catalog, row)
-    return Label(small[:-1], small[-1])
+    return SmallLabel(small[:-1], small[-1])
 
 
 def dice(one: np.ndarray, other: np.ndarray) -> float:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.target import Target
-from cloudseg.data.cases.entry import Entry, slice_ids
+from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.packed import EMPTY_RLE, unpack
 from cloudseg.data.formats.overlays import Colour, colours_of
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components
-from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, show_size
-from cloudseg.geometry.solids import Solid
+from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, in_rows, show_size
+from cloudseg.kinds import kind_named, kind_of_line
+from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 from cloudseg.tasks import TASKS, task_named
@@ -59,7 +59,7 @@ class Catalog:
     skipped: list[str] = field(default_factory=list)
     """The problems that `data.skip_bad` passed over."""
     reading: Reading = field(default_factory=Reading)
-    kinds: list[ImageKind] = field(default_factory=list)
+    pixel_formats: list[PixelFormat] = field(default_factory=list)
     """How the images are stored. It is empty in a catalog that did not record it."""
     legend: dict[str, str] = field(default_factory=dict)
     """If the labels are values in mask files: each value's class, or "background" or "ignore"."""
@@ -69,6 +69,7 @@ class Catalog:
     """If the labels are shapes with numbered classes, as in COCO and YOLO: the class of each number, used or not."""
     bad_images: list[str] = field(default_factory=list)
     """The ids of the images that were missing or unreadable."""
+    kind: Kind = field(default_factory=kind_named)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -82,38 +83,45 @@ class Catalog:
         return colours_of(self.classes, self.legend, self.palette)
 
     @property
-    def has_volumes(self) -> bool:
-        return bool(self.entries[0].grid) if self.entries else self.reading.has_volumes
-
-    @property
     def noun(self) -> str:
         """What messages call one of its entries."""
-        return "volume" if self.has_volumes else "block" if self.has_scenes else "image"
+        return self.kind.noun
 
     @property
-    def has_scenes(self) -> bool:
-        """Whether its entries are the blocks of scenes."""
-        return bool(self.entries and self.entries[0].region)
-
-    @property
-    def scenes(self) -> dict[str, list[int]]:
-        """The positions of each scene's blocks, by the scene's id."""
+    def cases(self) -> dict[str, list[int]]:
+        """The positions of each case's entries, by the case's id."""
         found: dict[str, list[int]] = {}
         for index, entry in enumerate(self.entries):
-            if entry.region:
-                found.setdefault(entry.region.scene, []).append(index)
+            found.setdefault(entry.case, []).append(index)
         return found
 
-    def as_many_as(self, sizes: Sequence[Size]) -> int:
-        """How many of its entries take as long to predict as images of these sizes. Only blocks go by their area."""
-        if not self.has_scenes:
-            return len(sizes)
-        return math.ceil(sum(map(math.prod, sizes)) / np.mean([math.prod(entry.size) for entry in self.entries]))
+    @property
+    def is_divided(self) -> bool:
+        """Whether its entries are parts of cases."""
+        return any(entry.case != entry.id for entry in self.entries[:1])
 
     @property
-    def most_voxels(self) -> int:
-        """Those of its largest volume. It is 0 for images."""
-        return max((math.prod(entry.size) for entry in self.entries if entry.grid), default=0)
+    def whole_cases(self) -> "Catalog":
+        """An entry for each case, for choosing folds: it has an id, a group and the classes that occur."""
+        if not self.is_divided:
+            return self
+
+        def whole(name: str, own: list[Entry]) -> Entry:
+            present = {label: EMPTY_RLE for each in own for label in each.rles}
+            first = {item.name: getattr(own[0], item.name) for item in fields(Entry)}
+            return replace(Entry(**first), id=name, rles=present, objects={})
+
+        entries = [whole(name, self.take(rows).entries) for name, rows in self.cases.items()]
+        return replace(self, entries=entries, kind=kind_named())
+
+    @property
+    def without_groups(self) -> "Catalog":
+        return replace(self, entries=[replace(entry, group=None) for entry in self.entries])
+
+    @cached_property
+    def most_pixels(self) -> int:
+        """Those of its largest entry."""
+        return max((math.prod(entry.size) for entry in self.entries), default=0)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -153,7 +161,7 @@ class Catalog:
         """A hash of the images and labels, whatever the folder and however the table was saved."""
         digest = hashlib.sha256(json.dumps([self.classes, self.order]).encode())
         for entry in self.entries:
-            digest.update(json.dumps([entry.id, entry.digest, entry.label_size, sorted(entry.rles)]).encode())
+            digest.update(json.dumps([entry.id, entry.digest, in_rows(entry.label_size), sorted(entry.rles)]).encode())
             for _, packed in sorted(entry.rles.items()):
                 digest.update(zstandard.decompress(packed))
             if entry.ignored:
@@ -166,13 +174,8 @@ class Catalog:
 
     def _swapped_size_warning(self, size: Size | None) -> str | None:
         """A warning if `size` would have the images' shape had it not been written width first."""
-        shapes = {height / width for height, width in (entry.size for entry in self.entries)}
-        if (
-            size is None
-            or self.has_volumes
-            or self.has_scenes
-            or not all(abs(shape * size[0] / size[1] - 1) < 0.1 < abs(shape - 1) for shape in shapes)
-        ):
+        shapes = {height / width for *_, height, width in (entry.case_size for entry in self.entries)}
+        if size is None or not all(abs(shape * size[0] / size[1] - 1) < 0.1 < abs(shape - 1) for shape in shapes):
             return None
         return f"resize={show_size(size)} stretches the images. Sizes are height x width: {show_size(size[::-1])}?"
 
@@ -205,7 +208,7 @@ class Catalog:
     def masks(
         self, index: int, size: Size | Tier | None = None, method: DownsampleMethod = METHODS["nearest"]
     ) -> np.ndarray:
-        """(classes, height, width) 0/1, on the grid that `method` lays over the image."""
+        """(classes, *size) 0/1, on the grid that `method` lays over the entry."""
         entry = self.entries[index]
         sample = entry.sampler(size, method, self.order)
         masks = np.zeros(
@@ -218,12 +221,12 @@ class Catalog:
     def ignored(
         self, index: int, size: Size | Tier | None = None, method: DownsampleMethod = METHODS["nearest"]
     ) -> np.ndarray:
-        """(height, width) 0/1: the pixels that count in neither loss nor score."""
+        """0/1: the pixels that count in neither loss nor score."""
         entry = self.entries[index]
         return entry.sampler(size, method, self.order)(unpack(entry.ignored or EMPTY_RLE))
 
     def counted(self, index: int, size: Size | None = None) -> np.ndarray | None:
-        """(height, width) uint8: 0 at ignored pixels and 255 elsewhere. It is None if no pixel is ignored."""
+        """uint8: 0 at ignored pixels and 255 elsewhere. It is None if no pixel is ignored."""
         return self.ignored(index, size) - np.uint8(1) if self.entries[index].ignored else None
 
     def objects(
@@ -239,40 +242,15 @@ class Catalog:
             for label in range(len(self.classes))
         ]
 
-    def solids(self, index: int) -> list[Solid]:
-        """Each class's mask in a volume."""
-        entry = self.entries[index]
-        assert entry.grid
-        return [
-            Solid(unpack(entry.rles.get(label, EMPTY_RLE)), entry.grid, name != BACKGROUND)
-            for label, name in enumerate(self.classes)
-        ]
-
-    def foreground(self, index: int) -> Solid:
-        """The voxels of a volume that have any class but the background."""
-        solids = self.solids(index)
-        return Solid(rle.union([each.edges for each in solids if each.is_scored]), solids[0].grid)
-
-    def in_slices(self) -> "Catalog":
-        """The images that a table has rows for: those of the catalog, or each slice of its volumes."""
-        entries = [
-            Entry(name, entry.grid.stored_shape[1:], entry.digest, entry.grid.stored_shape[1:])
-            for entry in self.entries
-            if entry.grid
-            for name in slice_ids(entry.id, entry.grid)
-        ]
-        return replace(self, entries=entries) if self.has_volumes else self
-
     def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
-        """A random pixel of one of an image's classes, as (y, x) from 0 to 1. Each class is as likely."""
+        """A random pixel of one of an entry's classes, from 0 to 1 along each axis. Each class is as likely."""
         entry = self.entries[index]
         if not entry.rles:
             return None
         spans = unpack(entry.rles[int(random.choice(sorted(entry.rles)))]).reshape(-1, 2)
         lengths = np.diff(spans)[:, 0]
         pixel = random.integers(*random.choice(spans, p=lengths / lengths.sum()))
-        place = np.unravel_index(pixel, entry.label_size, "F" if self.order == "columns" else "C")
-        return np.asarray((np.array(place) + 0.5) / entry.label_size)
+        return entry.place_of(int(pixel), self.order)
 
     def all_masks(self, index: int, tier: Tier) -> np.ndarray:
         """What a store holds of a case: the classes' masks, any that the task adds, and any ignored pixels."""
@@ -284,7 +262,7 @@ class Catalog:
     def save(self, path: Path) -> None:
         """Write JSON lines: one for the catalog, then one for each entry."""
         head: dict[str, Any] = {
-            "format_version": VERSION if self.has_volumes or self.has_scenes else 1,
+            "format_version": 1 if self.kind == kind_named() else VERSION,
             "images": len(self),
             "classes": self.classes,
         }
@@ -294,7 +272,7 @@ class Catalog:
             "reading": self.reading.choices,
             "task": self.target.task != task_named() and self.target.task.name,
             "ignores": self.target.ignores,
-            "kinds": self.kinds,
+            "kinds": self.pixel_formats,
             "legend": self.legend,
             "palette": self.palette,
             "categories": self.categories,
@@ -311,7 +289,9 @@ class Catalog:
         with reading(path, cure), path.open("rb") as file:
             head = json.loads(file.readline())
             check_version(path, head["format_version"], VERSION)
-            entries = [Entry.from_dict(json.loads(file.readline())) for _ in range(head["images"])]
+            lines = [json.loads(file.readline()) for _ in range(head["images"])]
+            kind = kind_of_line(lines[0] if lines else {})
+            entries = list(map(kind.entry_from, lines))
             target = target_of(entries, head.get("task", TASKS[0]), head["classes"])
             return Catalog(
                 entries,
@@ -319,11 +299,12 @@ class Catalog:
                 notes=head["notes"],
                 **from_disk(head, _CATALOG_ON_DISK),
                 reading=Reading.from_dict(head.get("reading", {})),
-                kinds=[ImageKind(*each) for each in head.get("kinds", ())],
+                pixel_formats=[PixelFormat(*each) for each in head.get("kinds", ())],
                 legend=head.get("legend", {}),
                 palette=head.get("palette", {}),
                 categories=head.get("categories", {}),
                 bad_images=head.get("bad_images", []),
+                kind=kind,
             )
 
 

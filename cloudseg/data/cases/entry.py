@@ -1,16 +1,17 @@
-"""The Entry: one image or volume of a catalog, with its labels."""
+"""The Entry: what is held out and scored as one, with its labels. It is an image, unless a kind extends it."""
 
 import base64
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from cloudseg.geometry import rle
-from cloudseg.geometry.grid import Grid, tall
-from cloudseg.geometry.regions import Box, Region
+from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import DownsampleMethod, Size, Tier, centres
+from cloudseg.geometry.solids import Mask3D
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.files import from_disk, to_disk
@@ -29,8 +30,6 @@ _ON_DISK = {
 
 @dataclass(frozen=True)
 class Entry:
-    """One image. For a volume, the sizes are those of its tall image, and its RLE always goes along the rows."""
-
     id: str
     size: Size
     digest: str
@@ -46,60 +45,71 @@ class Entry:
     objects: dict[int, list[bytes]] = field(default_factory=dict)
     """Each class's single objects, where they are kept. A class without any has its connected parts as objects."""
     spacing: Spacing | None = None
-    grid: Grid | None = None
-    """Only a volume has one."""
-    region: Region | None = None
-    """Only a block of a scene has one."""
     patient: str | None = None
     """A hash of the patient that its DICOM tags give."""
 
-    def scene_at(self, tier: Tier) -> Size:
-        """The size of a block's scene."""
-        assert self.region
-        return tier.size_for(self.region.size, self.spacing)
+    @property
+    def case(self) -> str:
+        """The id of the whole that it is, or is a part of."""
+        return self.id
 
-    def box_at(self, tier: Tier) -> Box:
-        """Where a block lies in its scene at a tier."""
-        assert self.region
-        size = self.scene_at(tier)
-        return self.region.box.scaled(self.region.size, size, tier.method).filled(size)
+    @property
+    def case_size(self) -> Size:
+        return self.size
+
+    def case_size_at(self, tier: Tier) -> Size:
+        return self.size_at(tier)
 
     @property
     def core(self) -> Window:
-        """The part of it that is scored. For a block with a margin, that is not all."""
-        return (
-            self.region.core.within(self.region.box) if self.region and self.region.core != self.region.box else WHOLE
-        )
+        """The part of it that is scored."""
+        return WHOLE
 
     def size_at(self, tier: Tier) -> Size:
-        if self.region:
-            return self.box_at(tier).size
-        return tall(self.grid.shape_at(tier)) if self.grid else tier.size_for(self.size, self.spacing)
+        return tier.size_for(self.size, self.spacing)
+
+    def size_near(self, wanted: Size) -> Size:
+        """The size that its masks and predictions come at where a small picture of them is enough."""
+        return wanted
 
     def sampler(self, size: Size | Tier | None, method: DownsampleMethod, order: str) -> rle.Sampler:
-        """What draws its RLE at a size or a tier. A volume has no size but its own and a tier's."""
-        if self.region and isinstance(size, Tier):
-            on_the_scene = map(method.points, self.region.size, self.scene_at(size))
-            axes = zip(on_the_scene, self.box_at(size).window, self.region.box, self.size, self.label_size)
-            down, across = (
-                centres(labels, length).take(points[part] - first, mode="clip")
-                for points, part, first, length, labels in axes
-            )
-            return rle.Sampler(self.label_size, down, across, order)
-        if not self.grid:
-            target = self.size_at(size) if isinstance(size, Tier) else size or self.size
-            return _sampler(self.size, self.label_size, target, method, order)
-        shape = self.grid.shape
-        assert isinstance(size, Tier) or size in (None, self.size)
-        slices, rows, columns = map(method.points, shape, self.grid.shape_at(size) if isinstance(size, Tier) else shape)
-        return rle.Sampler(self.size, (slices[:, None] * shape[1] + rows).ravel(), columns, "rows")
+        """What draws its RLE at a size or a tier."""
+        target = self.size_at(size) if isinstance(size, Tier) else size or self.size
+        return _sampler(self.size, self.label_size, target, method, order)
 
-    def middle(self, pixels: np.ndarray, tier: Tier) -> np.ndarray:
-        """Its pixels at a tier, or for a volume their middle slice."""
-        if not self.grid:
-            return pixels
-        slices, rows, _ = self.grid.shape_at(tier)
-        return pixels[slices // 2 * rows :][:rows]
+    def encoded(self, mask: np.ndarray, order: str) -> np.ndarray:
+        """The edges of a boolean mask, as its RLE has them."""
+        return rle.encode(mask, order)
+
+    def place_of(self, pixel: int, order: str) -> np.ndarray:
+        """Where a pixel of its RLE lies, from 0 to 1 along each axis."""
+        place = np.unravel_index(pixel, self.label_size, "F" if order == "columns" else "C")
+        return np.asarray((np.array(place) + 0.5) / self.label_size)
+
+    def resized(self, pixels: np.ndarray, tier: Tier, resize: Callable[[np.ndarray, Size], np.ndarray]) -> np.ndarray:
+        """Its pixels at a tier. `resize` takes two axes."""
+        return resize(pixels, self.size_at(tier))
+
+    def restored(self, maps: np.ndarray, method: DownsampleMethod, size: Size) -> np.ndarray:
+        """The way back, for some planes on a method's grid."""
+        return np.stack([method.restore(plane, self.size, size) for plane in maps])
+
+    def own_objects(self, objects: Objects) -> Objects:
+        """The objects in its masks, with a note of which are its own if it shares some."""
+        return objects
+
+    def masks_3d(self, classes: Sequence[str]) -> list[Mask3D] | None:
+        """Each class's mask on its grid, if it has one."""
+        return None
+
+    def as_shown(self, planes: np.ndarray) -> np.ndarray:
+        """Some planes, with the axes of the array in the user's file."""
+        return planes
+
+    @property
+    def table_rows(self) -> list["Entry"]:
+        """What a submission has rows for."""
+        return [self]
 
     @property
     def sequence(self) -> str:
@@ -119,8 +129,6 @@ class Entry:
             "objects": {label: list(map(_text, parts)) for label, parts in self.objects.items()},
             "spacing": self.spacing,
             "patient": self.patient,
-            "grid": self.grid and asdict(self.grid),
-            "region": self.region and vars(self.region),
         }
         return line | {name: value for name, value in later.items() if value}
 
@@ -134,14 +142,7 @@ class Entry:
             objects={int(label): list(map(base64.b64decode, each)) for label, each in line.get("objects", {}).items()},
             spacing=tuple(line["spacing"]) if line.get("spacing") else None,
             patient=line.get("patient"),
-            grid=Grid.from_dict(line["grid"]) if "grid" in line else None,
-            region=Region.from_dict(line["region"]) if "region" in line else None,
         )
-
-
-def slice_ids(name: str, grid: Grid) -> list[str]:
-    """What a table calls each slice of a volume, in the stored order."""
-    return list(grid.slice_ids) or [f"{name}_{index:04}" for index in range(grid.stored_shape[0])]
 
 
 def _text(packed: bytes) -> str:

@@ -16,7 +16,7 @@ from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.path_table import check_masks_are_listed
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError, result_or_error
 
 
 def training_labels(search: Search) -> LabelFormat | None:
@@ -82,7 +82,7 @@ def only(options: Sequence[Candidate], search: Search) -> PairedFiles:
 def _has_boxes_alone(candidate: Candidate, search: Search) -> bool:
     if candidate.format is FoundMasks:
         return False
-    return isinstance(blaming_the_image(lambda: sample_of(labels_of(candidate, search))), BoxesAlone)
+    return isinstance(result_or_error(lambda: sample_of(labels_of(candidate, search))), BoxesAlone)
 
 
 def split_labels(split: str, like: LabelFormat, searches: Sequence[Search]) -> PairedFiles | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cloudseg.config.data_schema import NO_TEST, DataConfig
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.image_tables import table_of_groups
@@ -19,25 +19,44 @@ from cloudseg.data.formats.arrays import archive_holds, is_array_file
 from cloudseg.data.formats.band_files import folders_with_bands
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import RleTable
-from cloudseg.data.formats.volumes.scan import Scan
 from cloudseg.data.images.arrays import ImageArray
 from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.images.reader import ReaderImages
 from cloudseg.data.labels.base import LabelFormat
-from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.path_table import check_masks_are_listed
 from cloudseg.data.labels.rle_table import RleLabels
-from cloudseg.data.volumes.label_volumes import LabelVolumes
-from cloudseg.data.volumes.unlabelled import find_scans, is_a_stack
-from cloudseg.data.volumes.volume_set import VolumeSet
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.kinds import all_kinds, kind_named
+from cloudseg.kinds.base import Kind
+from cloudseg.system.errors import CloudsegError, result_or_error
 
 
 def discover(data: DataConfig) -> "Layout":
     """The layout of the data set that these settings describe. No image is decoded, and no label is parsed."""
-    return Layout(data, locate.root_of(data))
+    return Discovery()(data)
+
+
+class Discovery:
+    """`discover` for one job, which asks under several settings: as typed, for its plan, and for each arm.
+
+    A folder is searched once.
+    """
+
+    def __init__(self) -> None:
+        self.searches: list[Search] = []
+
+    def __call__(self, data: DataConfig) -> "Layout":
+        search = next((each.under(data) for each in self.searches[::-1] if each.serves(data)), None) or Search(data)
+        self.searches.append(search)
+        return Layout(data, search.root, search)
+
+
+def claimed(labels: LabelFormat, reading: Reading | None = None) -> LabelFormat:
+    """The labels, as the kind of data that the settings or a model's `reading` ask for."""
+    for kind in all_kinds():
+        labels = kind.claimed_labels(labels, reading)
+    return labels
 
 
 @dataclass(frozen=True)
@@ -46,36 +65,24 @@ class Layout:
 
     data: DataConfig
     root: Path
-
-    @cached_property
-    def _search(self) -> Search:
-        return Search(self.data)
+    _search: Search
 
     @cached_property
     def _splits(self) -> Splits | None:
-        found = blaming_the_image(lambda: training_labels(self._search))
-        if self._may_be_volumes(found):
-            found = LabelVolumes.search_for(self._search) or found
+        found = result_or_error(lambda: training_labels(self._search))
+        for kind in all_kinds():
+            found = kind.found_labels(self._search, found)
         if isinstance(found, CloudsegError):
             raise found
         return Splits(found, self._search) if found else None
 
-    def _may_be_volumes(self, found: LabelFormat | CloudsegError | None) -> bool:
-        """Slices that have been saved as images, with their labels, come before any volumes that they were cut from."""
-        data = self.data
-        if data.volumes is False or data.format not in ("auto", "masks") or self.root.is_file():
-            return False
-        if not isinstance(found, MaskFiles):
-            return not isinstance(found, LabelFormat)
-        files = blaming_the_image(lambda: found.files)
-        return bool(data.volumes) or not isinstance(files, list) or not files or any(map(is_a_stack, files[:3]))
-
-    @property
-    def has_volumes(self) -> bool:
-        """Whether there are labels, and they are read as volumes."""
+    @cached_property
+    def kind(self) -> Kind:
+        """That of the labels, before the images have been looked at."""
         with suppress(CloudsegError):  # The labels' faults are reported where those are read.
-            return self.has_labels and bool(self.data.volumes or self.splits.found.has_volumes)
-        return False
+            if self.has_labels:
+                return claimed(self.splits.found).kind
+        return kind_named()
 
     @property
     def has_labels(self) -> bool:
@@ -115,17 +122,15 @@ class Layout:
         return locate.find(self.data, "folds_file")
 
     @cached_property
-    def _test_images(self) -> Path | None:
+    def test_folder(self) -> Path | None:
         data = self.data
         if path := locate.find(data, "test_images"):
             return path if data.test_images or path.is_file() or any(path.iterdir()) else None
-        if (self.root / "imagesTs").is_dir() and data.test != NO_TEST and self.has_volumes and not self._test_scans:
-            return self.root / "imagesTs"
         images = locate.find(data, "images")
         return images if images and images.suffix == ".npz" and archive_holds(images, "test_images") else None
 
     @cached_property
-    def _test_split(self) -> dict[str, Path]:
+    def test_split(self) -> dict[str, Path]:
         """The images of a test split that has no folder of a usual name."""
         with suppress(CloudsegError):  # The labels' faults are reported where those are read.
             return images_of_the_test_split(self.splits)
@@ -135,42 +140,28 @@ class Layout:
     def has_test_images(self) -> bool:
         if self.data.source:
             return bool(ReaderImages(self.data, "test", FileHashes(None)).ids)
-        return self._test_images is not None or bool(self._test_split or self._test_scans)
-
-    @property
-    def _test_scans(self) -> list[Scan]:
-        found = self.splits.found if self.has_volumes and not self.data.test_images else None
-        return found.test_scans if isinstance(found, LabelVolumes) and self.data.test != NO_TEST else []
-
-    def _open_test_volumes(self, hashes: FileHashes, reading: Reading) -> ImageSet:
-        data = self.data
-        scans = self._test_scans
-        if not scans:
-            places = self._test_split.values() if not self._test_images else locate.typed_places(data, "test_images")
-            scans = find_scans(
-                [*places] or [self._test_images or locate.require(data, "test_images")], reading.modalities, data
-            )
-        return VolumeSet(self._test_images or self.root, scans, data, hashes, reading)
+        return self.test_folder is not None or bool(self.test_split) or self.kind.has_test_cases(self)
 
     def open_test_images(self, hashes: FileHashes, reading: Reading | None) -> ImageSet:
         """The test images. They are read as the training images are, and `reading` says how if that is known."""
+        if self.data.source:
+            return ReaderImages(self.data, "test", hashes)
+        return (reading.kind if reading else self.kind).open_test(self, hashes, reading)
+
+    def open_test_files(self, hashes: FileHashes, reading: Reading | None) -> ImageSet:
         data = self.data
-        if data.source:
-            return ReaderImages(data, "test", hashes)
-        if reading and reading.has_volumes:
-            return self._open_test_volumes(hashes, reading)
         if data.band_files:
-            place = self._test_images or locate.require(data, "test_images")
+            place = self.test_folder or locate.require(data, "test_images")
             reading = reading or self.labels.open_images(FileHashes(hashes.cache), None).reading
             return BandFolders(place, folders_with_bands(place, data.band_files), data, hashes, reading)
-        is_found = not self._test_images and self._test_split
-        place = self.root if is_found else self._test_images or locate.require(data, "test_images")
+        is_found = not self.test_folder and self.test_split
+        place = self.root if is_found else self.test_folder or locate.require(data, "test_images")
         if is_array_file(place):
             return ImageArray.from_file(place, "test_images", hashes)
         if not reading:
             with suppress(CloudsegError):  # A folder may hold test images alone.
                 reading = self.labels.open_images(FileHashes(hashes.cache), None).reading
-        paths = self._test_split if is_found else without_masks(place, images_of(data, "test_images", place))
+        paths = self.test_split if is_found else without_masks(place, images_of(data, "test_images", place))
         return ImageFiles(place, with_ids(paths, data.id_pattern), data, hashes, given=reading)
 
     def named_by_the_sample(self, images: ImageSet) -> list[str]:

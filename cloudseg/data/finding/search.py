@@ -1,9 +1,11 @@
 """The Search: which of a download's files are images and which are labels, and what candidates they make."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
@@ -28,6 +30,11 @@ from cloudseg.system.extras import MissingPackage
 from cloudseg.system.threads import parallel_map
 
 _FEW = 20
+_SEARCHED_BY = attrgetter(
+    *("root", "images", "masks", "labels", "empty_images", "places", "pattern", "format", "label_size"),
+    *("group_column", "id_column", "class_column", "rle_column", "columns"),
+)
+"""The keys of `data` that decide what a search finds."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,15 @@ class Search:
     """A search of `data.root`. Where `data.images`, `data.masks` or `data.labels` is set, only those files count."""
 
     data: DataConfig
+
+    def serves(self, data: DataConfig) -> bool:
+        return bool(_SEARCHED_BY(data) == _SEARCHED_BY(self.data))
+
+    def under(self, data: DataConfig) -> "Search":
+        """This search and all that it has found so far, under other settings which it `serves`."""
+        search = copy.copy(self)
+        vars(search)["data"] = data
+        return search
 
     @cached_property
     def root(self) -> Path:

@@ -23,7 +23,7 @@ from cloudseg.data.files.split_names import (
     splits_of_ids,
     words_of,
 )
-from cloudseg.data.finding.choice import split_labels, training_labels
+from cloudseg.data.finding.choice import split_labels
 from cloudseg.data.finding.search import Search
 from cloudseg.data.finding.split_lists import described_splits, listed_splits
 from cloudseg.data.labels.annotations.base import AnnotationFiles
@@ -32,7 +32,6 @@ from cloudseg.data.labels.joined import TwoFormats
 from cloudseg.data.labels.mask_files import FoundMasks, MaskFiles
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.volumes.label_volumes import LabelVolumes
 from cloudseg.system.errors import CloudsegError
 
 
@@ -112,7 +111,7 @@ class Splits:
         wanted += [VAL, TEST] if data.split == ALL_SPLITS or data.test == NO_TEST else []
         for name in filter(None, wanted):
             other = None if self.members(name, ids_of(labels)) else self.apart(name)
-            if other and (other.kind == self.found.kind or name == data.named_validation):
+            if other and (other.key_name == self.found.key_name or name == data.named_validation):
                 split = split_of_word(name.casefold()) or name.strip("/")
                 labels = labels.plus(other, split) or TwoFormats(labels, other, split)
         return labels
@@ -182,9 +181,7 @@ class Splits:
                 yield replace(data, **{part: str(path.absolute()) for part, path in renamed.items()})  # type: ignore[arg-type]
 
     def _labels_under(self, data: DataConfig) -> LabelFormat | None:
-        if isinstance(self.found, LabelVolumes):
-            return LabelVolumes.search_for(Search(data))
-        labels = training_labels(Search(data))
+        labels = self.found.kind.labels_in(Search(data))
         return labels if labels and (not isinstance(labels, MaskFolders) or labels.is_whole) else None
 
 

@@ -1,6 +1,7 @@
 """Image files to the values that they store, each format by its own library. A Reading makes 8-bit pixels of them."""
 
 import io
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from cloudseg.geometry.resize import Size
 
 DICOM_SUFFIXES = {".dcm", ".dicom"}
 TIFF_SUFFIXES = {".tif", ".tiff", ".svs", ".btf"}
+VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", *TIFF_SUFFIXES, *DICOM_SUFFIXES}
 
 
@@ -81,3 +83,17 @@ def encode_mask(values: np.ndarray, orientation: int = 1, palette: np.ndarray | 
         image.putpalette(palette.tobytes())
     image.save(content, "png", exif=tags.tobytes() if tags else b"", compress_level=1)
     return content.getvalue()
+
+
+def is_dicom(path: Path) -> bool:
+    """Scanners often write files without an extension, so the content of those decides."""
+    if path.suffix.lower() in SUFFIXES:
+        return path.suffix.lower() in DICOM_SUFFIXES
+    with suppress(OSError):
+        return path.name.upper() != "DICOMDIR" and decoder_of(path) is dicom
+    return False
+
+
+def is_volume_file(name: str) -> bool:
+    """Whether it is NIfTI or NRRD, which never holds an image."""
+    return name.lower().endswith(VOLUME_SUFFIXES)

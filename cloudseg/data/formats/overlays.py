@@ -55,7 +55,7 @@ def colours_of(
 
 def fitted(size: Size, longest: int) -> Size:
     """`size` scaled so that its longer side is `longest`."""
-    return max(1, round(size[0] * longest / max(size))), max(1, round(size[1] * longest / max(size)))
+    return tuple(max(1, round(length * longest / max(size))) for length in size)
 
 
 def as_rgb(image: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, upright
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.kinds import kind_of_reading
+from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError, counted, some
 from cloudseg.system.threads import MANY_PIXELS
 
@@ -81,11 +83,12 @@ class Reading:
     """Whether the training images are scenes, which are read by window and scored by block."""
 
     @property
-    def has_volumes(self) -> bool:
-        return bool(self.volume_windows)
+    def kind(self) -> Kind:
+        """That of the training data."""
+        return kind_of_reading(self)
 
     def __str__(self) -> str:
-        if self.has_volumes:
+        if self.volume_windows:
             return f"volumes of {counted(self.channels, 'channel')}"
         if self.band_files:
             return f"folders of bands, as {', '.join(self.band_files)}"

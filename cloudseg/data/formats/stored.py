@@ -32,7 +32,7 @@ _UPRIGHT: dict[int, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class ImageKind(NamedTuple):
+class PixelFormat(NamedTuple):
     """How an image is stored."""
 
     dtype: str

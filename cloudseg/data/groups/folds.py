@@ -82,7 +82,7 @@ def read_folds(path: Path, catalog: Catalog, may_lack: Collection[str] = ()) -> 
     for line, cells in table.rows(problems):
         name = composed(cells[id_at]).removeprefix("'")
         fold = cells[fold_at].removesuffix(".0")
-        name = name if catalog.has_scenes else re.sub(r"@\d+_\d+$", "", name)  # A block stands for its scene.
+        name = name if catalog.is_divided else re.sub(r"@\d+_\d+$", "", name)  # A block stands for its scene.
         try:
             image = find(name.rpartition("_")[0] if header[id_at] in joined else name)
         except CloudsegError:
@@ -119,7 +119,7 @@ def validation_folds(split: str, members: Collection[str], catalog: Catalog) -> 
 def excluded(names: Collection[str], catalog: Catalog) -> np.ndarray:
     """For each image, whether `trainer.exclude` names it, or the scene that it is a block of."""
     found = np.zeros(len(catalog), bool)
-    rows = {name: [row] for row, name in enumerate(catalog.ids)} | catalog.scenes if names else {}
+    rows = {name: [row] for row, name in enumerate(catalog.ids)} | catalog.cases if names else {}
     find = Finder(rows)
     for name in names:
         try:

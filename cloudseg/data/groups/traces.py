@@ -15,19 +15,14 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.files.image_tables import described
-from cloudseg.data.formats.overlays import fitted
 from cloudseg.data.groups.copies import copies, near_hashes
 from cloudseg.data.groups.folds import group_in
 from cloudseg.data.groups.keys import COLUMN, ENTRY, FILE, GIVEN, TAG, key_of_kind
 from cloudseg.data.groups.names import keys_in_names
-from cloudseg.data.groups.scene_folds import whole_scenes
 from cloudseg.data.groups.views import SIDE, perceptual_hash, thumbnail, view_of
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.images.blocks import Blocks
-from cloudseg.geometry.resize import METHODS, Tier
-from cloudseg.geometry.tiles import WHOLE
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError, result_or_error
 from cloudseg.system.files import check_version, reading, replacing
 from cloudseg.system.progress import progress
 from cloudseg.system.threads import batched_map
@@ -61,7 +56,7 @@ class Traces:
     @staticmethod
     def of(catalog: Catalog, views: list[bytes] | None = None, owners: Mapping[str, str] | None = None) -> "Traces":
         """`views` has one for each image or scene, and `owners` what a table says of those."""
-        whole = whole_scenes(catalog) if catalog.has_scenes else catalog
+        whole = catalog.whole_cases
         views = views or [b""] * len(whole)
         hashes = np.array(list(batched_map(lambda view: perceptual_hash(thumbnail(view)), views))).reshape(-1, 32)
         is_blank = [bool(view) and not bits.any() for view, bits in zip(views, hashes)]
@@ -75,8 +70,8 @@ class Traces:
             [key_of_kind(kind, value) for kind, value in zip(values, own) if value] for own in zip(*values.values())
         ]
         rows = {name: row for row, name in enumerate(whole.ids)}
-        found = Traces(whole.ids, keys, hashes.astype(np.uint8), views, catalog.has_volumes)
-        found = found.take([rows[each.region.scene if each.region else each.id] for each in catalog.entries])
+        found = Traces(whole.ids, keys, hashes.astype(np.uint8), views, catalog.kind.axes == 3)
+        found = found.take([rows[each.case] for each in catalog.entries])
         return replace(found, keys=[[*own, entry_key(each)] for own, each in zip(found.keys, catalog.entries)])
 
     def take(self, rows: Iterable[int]) -> "Traces":
@@ -151,7 +146,7 @@ def traces_of(
     Images are decoded for this, so that all tiers get the same traces. Volumes and scenes take too long for that, and
     are read from `stored` if they are in a store. Without `images`, no picture is looked at.
     """
-    whole = whole_scenes(catalog) if catalog.has_scenes else catalog
+    whole = catalog.whole_cases
     owners = dict[str, str]()
     for words in _OF_PATIENTS:
         found = described(data, lambda: whole.ids, rf"(?:{words})(?:id|no|nr|num|number|name|uid)?")
@@ -164,23 +159,12 @@ def traces_of(
         return Traces.load(path, "").grouped_by(data.group_pattern)
 
     def view(row: int) -> bytes:
-        pixels = blaming_the_image(partial(stored, row) if stored else partial(_pixels, whole.entries[row], images))
+        pixels = result_or_error(partial(stored, row) if stored else partial(images.overview, whole.ids[row], SIDE))
         return b"" if isinstance(pixels, CloudsegError) else view_of(pixels)  # A bad image is reported elsewhere.
 
     rows = range(len(whole))
-    is_large = catalog.has_scenes or catalog.has_volumes
-    views = map(view, rows) if is_large else batched_map(view, rows)
+    views = map(view, rows) if catalog.kind.is_large else batched_map(view, rows)
     traces = Traces.of(catalog, list(progress(views, len(rows), "Looking at the images")), owners)
     with suppress(CloudsegError):
         traces.save(path)
     return traces.grouped_by(data.group_pattern)
-
-
-def _pixels(entry: Entry, images: ImageSet) -> np.ndarray:
-    """An image, a scene, or the middle slice of a volume, at any size that is enough for a view."""
-    if isinstance(images, Blocks):
-        scene = images.scene(entry.id)
-        return scene.overview(fitted(scene.size, min(max(scene.size), 4 * SIDE)))
-    if entry.grid:
-        return entry.middle(images.read(entry.id), Tier())
-    return images.read(entry.id, WHOLE, METHODS["dct"].reduction(entry.size, (SIDE, SIDE)))

@@ -20,7 +20,7 @@ _MAX_CHANNELS = 128
 class ImageArray(ImageSet):
     """uint8 images (N, H, W, channels). Their ids are their positions."""
 
-    kind = "ArraySource"
+    key_name = "ArraySource"
     settings = ("images", "test_images")
 
     def __init__(self, images: Any, place: Path | str = "the arrays", contents: object = None) -> None:

@@ -12,13 +12,13 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats import band_files
 from cloudseg.data.formats.reading import Reading, range_of
-from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import given_window
 from cloudseg.data.images.files import first_too_large
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError, result_or_error
 
 _WINDOW_IMAGES = 100
 _WINDOW_PIXELS = 16_384
@@ -27,7 +27,7 @@ _WINDOW_PIXELS = 16_384
 class BandFolders(ImageSet):
     """Folders by their ids. `given` is the reading of the training images, if these are others."""
 
-    kind = "BandFolders"
+    key_name = "BandFolders"
     settings = ("window", "unlisted", "images", "test_images")
 
     def __init__(
@@ -53,8 +53,8 @@ class BandFolders(ImageSet):
         return self.plain.channels
 
     @property
-    def kinds(self) -> list[ImageKind]:
-        return [ImageKind("float32", self.channels)]
+    def pixel_formats(self) -> list[PixelFormat]:
+        return [PixelFormat("float32", self.channels)]
 
     @cached_property
     def reading(self) -> Reading:
@@ -63,7 +63,7 @@ class BandFolders(ImageSet):
         if self.data.window:
             return replace(self.plain, own_window=False, window=given_window(self.data.window, self.channels))
         folders = list(self.folders.values())[:: len(self.folders) // _WINDOW_IMAGES + 1]
-        measured = (blaming_the_image(partial(self.plain.sample_file, each, _WINDOW_PIXELS)) for each in folders)
+        measured = (result_or_error(partial(self.plain.sample_file, each, _WINDOW_PIXELS)) for each in folders)
         samples = [each.sample(1) for each in measured if not isinstance(each, CloudsegError)]
         window = tuple(map(range_of, np.ma.concatenate(samples).T)) if samples else None
         return replace(self.plain, own_window=not window, window=window)
@@ -85,7 +85,7 @@ class BandFolders(ImageSet):
         return self.folders[name]
 
     def header(self, name: str) -> ImageHeader:
-        header = blaming_the_image(partial(self.plain.header_of, self.folders[name]))
+        header = result_or_error(partial(self.plain.header_of, self.folders[name]))
         if isinstance(header, CloudsegError):
             raise BadImage(*header.args)
         return ImageHeader(header.size, self._digests[name])
@@ -99,7 +99,7 @@ class BandFolders(ImageSet):
 
     def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         for name in names if self.plain.valid_file and not self.reading.by_window else ():
-            found = blaming_the_image(partial(self.plain.measure_file, self.folders[name]))
+            found = result_or_error(partial(self.plain.measure_file, self.folders[name]))
             if not isinstance(found, CloudsegError) and found.no_data is not None:
                 yield name, found.no_data
 

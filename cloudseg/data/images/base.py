@@ -8,12 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from cloudseg.data.cases.entry import Entry
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.formats.stored import ImageKind
-from cloudseg.geometry.grid import Grid
-from cloudseg.geometry.resize import Size
+from cloudseg.data.formats.stored import PixelFormat
+from cloudseg.geometry.resize import METHODS, Size, middle_slice
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.kinds import KINDS, kind_named
+from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError
 
 
@@ -32,20 +34,18 @@ class ImageHeader(NamedTuple):
     digest: str
     """A hash of its content."""
     spacing: Spacing | None = None
-    grid: Grid | None = None
-    """Only a volume has one."""
     patient: str | None = None
 
 
 class ImageSet(ABC):
     """The base class of image sets. Threads may call `read` at once."""
 
-    kind: ClassVar[str]
+    key_name: ClassVar[str]
     """Its name in the keys of stores without labels."""
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows, such as "bands". Typing another kind's key is named."""
 
-    has_volumes: ClassVar[bool] = False
+    kind_name: ClassVar[str] = KINDS[0]
 
     foreground: Callable[[str], np.ndarray | None] = staticmethod(lambda name: None)
     """Gives the RLE edges of what is labelled in an image, for a reading that depends on it. The Source sets it."""
@@ -64,9 +64,14 @@ class ImageSet(ABC):
     def header(self, name: str) -> ImageHeader:
         """The header of the image with this id. Raises BadImage if it has none."""
 
+    def entry(self, name: str) -> Entry:
+        """Its entry in a catalog, without labels."""
+        size, digest, spacing, patient = self.header(name)
+        return Entry(name, size, digest, size, spacing=spacing, patient=patient)
+
     @abstractmethod
     def read(self, name: str, window: Window = WHOLE, reduction: int = 1) -> np.ndarray:
-        """An image, or a window of it, as uint8 (H, W, channels).
+        """An image, or a window of it, as uint8 (*size, channels).
 
         A whole image may come `reduction` times smaller, where that is cheaper to decode.
         """
@@ -74,6 +79,23 @@ class ImageSet(ABC):
     @abstractmethod
     def contents(self) -> object:
         """Names and hashes of everything that is read, found without decoding it. A store's key covers this."""
+
+    @property
+    def kind(self) -> Kind:
+        return kind_named(self.kind_name)
+
+    @property
+    def whole(self) -> "ImageSet":
+        """The cases that the labels name, before any is cut into parts."""
+        return self
+
+    def overview(self, case: str, side: int) -> np.ndarray:
+        """(H, W, channels) of a whole case, at any size that is enough for a picture of this side."""
+        return middle_slice(self.read(case, WHOLE, METHODS["dct"].reduction(self.header(case).size, (side, side))))
+
+    def idle_settings(self, names: Sequence[str]) -> dict[str, str]:
+        """The keys of `data` that it follows and that change nothing for these cases, each with the reason."""
+        return {}
 
     def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
         """The settings that a store's key covers, given those that the user typed."""
@@ -94,9 +116,9 @@ class ImageSet(ABC):
         return []
 
     @property
-    def kinds(self) -> list[ImageKind]:
+    def pixel_formats(self) -> list[PixelFormat]:
         """The depths and numbers of bands that the images are stored in."""
-        return [ImageKind("uint8", self.channels)]
+        return [PixelFormat("uint8", self.channels)]
 
     def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         """Those of some images that have pixels where nothing was measured, each with (H, W) booleans for those."""
@@ -115,6 +137,10 @@ class ImageSet(ABC):
         """The image's own file, if it has one."""
         return None
 
+    def files(self, name: str) -> list[Path]:
+        """All of a case's own files."""
+        return list(filter(None, [self.file(name)]))
+
     def to_predict(self, name: str) -> Any:
         """The image as a Segmenter takes it."""
         return self.file(name) or self.read(name)
@@ -123,3 +149,17 @@ class ImageSet(ABC):
 def pixel_digest(image: np.ndarray) -> str:
     """The hash of an image that has no file of its own."""
     return hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()[:24]
+
+
+class ToPredict(Sequence[Any]):
+    """A data set's images as a Segmenter takes them: as files, or else as arrays that are read when they are needed."""
+
+    def __init__(self, images: ImageSet, ids: Sequence[str]) -> None:
+        self.images = images
+        self.ids = ids
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.images.to_predict(self.ids[row])

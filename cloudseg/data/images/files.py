@@ -14,14 +14,14 @@ from cloudseg.data.formats.band_files import is_picture
 from cloudseg.data.formats.images import TIFF_SUFFIXES, read_header
 from cloudseg.data.formats.no_data import may_have_gaps
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.formats.stored import Header, ImageKind
+from cloudseg.data.formats.stored import Header, PixelFormat
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import Chosen, choose_reading
 from cloudseg.data.images.spacing import SpacingColumn, spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.digests import stamp_of
-from cloudseg.system.errors import CloudsegError, blaming_the_image, counted
+from cloudseg.system.errors import CloudsegError, counted, result_or_error
 from cloudseg.system.threads import parallel_map
 
 _FEW_FILES = 200
@@ -37,7 +37,7 @@ class ImageFiles(ImageSet):
         scaled_like: the reading of the data set that these are added to. They take its bands and window.
     """
 
-    kind = "FileSource"
+    key_name = "FileSource"
     settings = (
         "bands",
         "window",
@@ -76,7 +76,7 @@ class ImageFiles(ImageSet):
 
     @cached_property
     def _file_headers(self) -> dict[Path, Header | CloudsegError]:
-        return {path: blaming_the_image(partial(read_header, path)) for path in self.paths.values()}
+        return {path: result_or_error(partial(read_header, path)) for path in self.paths.values()}
 
     @cached_property
     def _chosen(self) -> Chosen:
@@ -166,8 +166,8 @@ class ImageFiles(ImageSet):
         return self.reading.takes(header.bands) and not (drops_a_band and not self.given)
 
     @property
-    def kinds(self) -> list[ImageKind]:
-        return sorted({ImageKind(header.dtype, header.bands, header.pages) for header in self._readable().values()})
+    def pixel_formats(self) -> list[PixelFormat]:
+        return sorted({PixelFormat(header.dtype, header.bands, header.pages) for header in self._readable().values()})
 
     def no_data(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
         readable = self._readable()
@@ -177,7 +177,7 @@ class ImageFiles(ImageSet):
         ]
 
         def find(name: str) -> np.ndarray | CloudsegError | None:
-            return blaming_the_image(lambda: reading.measure_file(self.paths[name]).no_data)
+            return result_or_error(lambda: reading.measure_file(self.paths[name]).no_data)
 
         found = zip(suspects, parallel_map(find, suspects))  # An image that does not decode is reported later.
         return ((name, mask) for name, mask in found if isinstance(mask, np.ndarray))
@@ -197,5 +197,5 @@ def first_too_large(paths: Sequence[Path], reading: Reading) -> Path | None:
     else:
         tiffs = [path for path in paths if path.suffix.lower() in TIFF_SUFFIXES]
         suspects = [path for path in tiffs if len(tiffs) <= _FEW_FILES or (stamp_of(path) or (0, 0))[1] > _LARGE_FILE]
-    headers = ((path, blaming_the_image(partial(reading.header_of, path))) for path in suspects)
+    headers = ((path, result_or_error(partial(reading.header_of, path))) for path in suspects)
     return next((path for path, header in headers if isinstance(header, Header) and header.is_too_large), None)

@@ -20,7 +20,7 @@ from cloudseg.system.user_code import code_digest
 class ReaderImages(ImageSet):
     """One split of the Reader that `data.source` names. What the reader returns is checked."""
 
-    kind = "CustomSource"
+    key_name = "CustomSource"
 
     def __init__(self, data: DataConfig, split: str, hashes: FileHashes) -> None:
         assert data.source

@@ -89,14 +89,8 @@ def without_spacing(catalog: Catalog) -> list[str]:
 
 
 def check_spacing_is_known(catalog: Catalog, place: object) -> None:
-    if (unknown := without_spacing(catalog)) and catalog.has_volumes:
+    if unknown := without_spacing(catalog):
         raise CloudsegError(
-            f"resize is a spacing, and that of {counted(len(unknown), 'volume')} in {place} is not known "
-            f"({some(unknown, 3)}). Set it with data.voxel_size=3x1.5x1.5mm, or give resize as a scale, such as 0.5x."
-        )
-    if unknown:
-        raise CloudsegError(
-            f"resize is a pixel spacing, and that of {counted(len(unknown), 'image')} in {place} is not known "
-            f"({some(unknown, 3)}). Name a table's column and its unit with data.spacing=COLUMN:um, or give resize as "
-            "HxW or as a scale, such as 0.5x."
+            f"resize is a pixel spacing, and that of {counted(len(unknown), catalog.noun)} in {place} is not known "
+            f"({some(unknown, 3)}). {catalog.kind.spacing_cure}"
         )

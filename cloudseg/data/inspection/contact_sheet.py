@@ -7,34 +7,28 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from cloudseg.data.formats.overlays import fitted, overlay
-from cloudseg.data.inspection.planes import Planes, image_to_show
 from cloudseg.data.stores.store import Store
 from cloudseg.system.errors import printable
 from cloudseg.system.files import replacing
 
-_SHEET = 12
+_ROWS = 3
 _IGNORED = (128, 128, 128)
 
 
 def _to_show(store: Store, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """An image, its masks and its ignored pixels. A volume shows three planes."""
-    if not store.has_volumes:
-        return *store[index], store.ignored(index)
-    catalog = store.catalog
-    planes = Planes(catalog.foreground(index))
-    image = image_to_show(catalog, index, store.read(index).image, store.tier)
-    return (
-        image,
-        planes.masks(catalog.masks(index), catalog.classes),
-        planes.masks(catalog.ignored(index)[None], [""])[0],
-    )
+    """A picture, its masks and its ignored pixels."""
+    catalog, (pixels, masks) = store.catalog, store[index]
+    kind = catalog.kind
+    (ignored,) = kind.pictured(catalog, index, store.ignored(index)[None], [""])
+    return kind.picture(catalog, index, pixels), kind.pictured(catalog, index, masks), ignored
 
 
 def draw_sheet(store: Store, path: Path) -> None:
     """Draw a contact sheet: images as the model will see them, each under its own masks."""
     with_masks = np.flatnonzero(store.catalog.presence.any(axis=1))
     pool = with_masks if len(with_masks) else np.arange(len(store))
-    count, columns = (_SHEET // 2, 2) if store.has_volumes else (_SHEET, 4)
+    columns = store.catalog.kind.pictures_across
+    count = _ROWS * columns
     chosen = pool[:: max(1, len(pool) // count)][:count]
     figure = Figure(figsize=(14, 2.7 * -(-len(chosen) // columns) + 0.5), layout="constrained")
     for place, index in enumerate(chosen, 1):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.inspection.profile import ImageProfile, Oddity
 from cloudseg.data.stores.store import Store
@@ -20,13 +20,13 @@ def odd_values_in(
     store: Store, images: Callable[[], ImageSet], profile: ImageProfile, reading: Reading
 ) -> Iterator[tuple[Path, list[Oddity]]]:
     """A store holds 8-bit pixels, so some files are read again: one of each kind, and those that came out flattest."""
-    if reading.has_volumes or all(
-        kind.dtype == "uint8" and kind in (profile.kinds or [kind]) for kind in store.catalog.kinds
+    if store.catalog.kind.axes != 2 or all(
+        kind.dtype == "uint8" and kind in (profile.kinds or [kind]) for kind in store.catalog.pixel_formats
     ):
         return
     files = list(map(images().file, store.ids))
     headers = {file: reading.header_of(file) for file in files if file}
-    kinds = {file: ImageKind(header.dtype, header.bands, header.pages) for file, header in headers.items()}
+    kinds = {file: PixelFormat(header.dtype, header.bands, header.pages) for file, header in headers.items()}
     flattest = np.argsort(
         [store.read(index).image[::_STEP, ::_STEP].std(axis=(0, 1)).min() for index in range(len(store))]
     )

@@ -10,16 +10,14 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import unpack
 from cloudseg.data.formats.reading import Measured, Reading
-from cloudseg.data.formats.stored import ImageKind
+from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.data.images.base import BadImage
 from cloudseg.geometry import rle
-from cloudseg.geometry.grid import Grid, Turn, show_shape
 from cloudseg.geometry.resize import Size, Tier, show_size, side_of
 from cloudseg.geometry.spacing import Spacing, show_length
 from cloudseg.system.errors import counted, warn
 from cloudseg.system.sampling import spread
 
-_SPACING_FACTOR = 2.5
 SPACING_RANGE = 16
 """A spacing that is further than this from the training images' is taken for another unit, and is not followed."""
 _SHAPE_FACTOR = 2
@@ -45,7 +43,7 @@ class Oddity(NamedTuple):
 class ImageProfile:
     """A field is empty where a run or a pack did not record it."""
 
-    kinds: tuple[ImageKind, ...] = ()
+    kinds: tuple[PixelFormat, ...] = ()
     sizes: tuple[Size, ...] = ()
     """The lowest, highest, narrowest, widest, flattest and steepest of the images' sizes."""
     typed_window: bool = False
@@ -66,32 +64,30 @@ class ImageProfile:
 
     @staticmethod
     def of(catalog: Catalog, data: DataConfig) -> "ImageProfile":
-        every = [entry.region.size if entry.region else entry.size for entry in catalog.entries]
+        every = [entry.case_size[-2:] for entry in catalog.entries]
         sizes = sorted(set(every))
         measures = np.array([(height, width, height / width) for height, width in sizes])
         extremes = sorted({*measures.argmin(axis=0), *measures.argmax(axis=0)})
         spacings = sorted(entry.spacing for entry in catalog.entries if entry.spacing)
-        grids = [entry.grid for entry in catalog.entries if entry.grid]
-        voxels = [each.spacing for each in grids if each.spacing]
-        return ImageProfile(
-            tuple(catalog.kinds),
+        profile = ImageProfile(
+            tuple(catalog.pixel_formats),
             tuple(sizes[index] for index in extremes),
             bool(data.window),
             spacings[len(spacings) // 2] if spacings else None,
-            tuple(np.median(voxels, axis=0).tolist()) if voxels else None,
-            any(each.columns_first or each.turn != Turn() for each in grids),
-            tuple(np.median(every, axis=0).astype(int).tolist()),
-            _ends([side_of(each) for each in spacings]),
-            _ends([side_of(entry.spacing) * side_of(entry.size) for entry in catalog.entries if entry.spacing]),
-            None if catalog.has_scenes or grids else _has_one_scale(catalog),
+            usual_size=tuple(np.median(every, axis=0).astype(int).tolist()),
+            spacings=_ends([side_of(each) for each in spacings]),
+            extents=_ends(
+                [side_of(each.spacing) * side_of(each.size[-2:]) for each in catalog.entries if each.spacing]
+            ),
         )
+        return catalog.kind.completed_profile(profile, catalog)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "ImageProfile":
-        kinds = tuple(ImageKind(*each) for each in values.get("kinds", ()))
+        kinds = tuple(PixelFormat(*each) for each in values.get("kinds", ()))
         spacing = values.get("spacing") and tuple(values["spacing"])
         sizes, voxel = tuple(map(tuple, values.get("sizes", ()))), values.get("voxel") and tuple(values["voxel"])
         flags = {name: values.get(name, False) for name in ("typed_window", "is_oriented")}
@@ -106,29 +102,6 @@ class ImageProfile:
             is_one_scale=values.get("is_one_scale"),
             **flags,
         )
-
-    def odd_grid(self, grid: Grid, tier: Tier) -> list[Oddity]:
-        """Unless the tier is a spacing, other voxels mean that things may reach the model at another scale."""
-        if not self.voxel:
-            return []
-        usual = f"the training volumes' usual {show_shape(self.voxel)} mm"
-        if not grid.spacing:
-            return (
-                [Oddity("spacing", f"has no known spacing, so it is not resampled to {usual}.")] if tier.spacing else []
-            )
-        if tier.spacing or np.abs(np.log(np.divide(grid.spacing, self.voxel))).max() < np.log(_SPACING_FACTOR):
-            return []
-        return [Oddity("spacing", f"has voxels of {show_shape(grid.spacing)} mm, and is not resampled to {usual}.")]
-
-    def tier_for(self, grid: Grid, tier: Tier) -> Tier:
-        """A tier that keeps each volume's grid would show far other voxels at another scale, so those are resampled."""
-        if tier.spacing or tier.size or not (self.voxel and grid.spacing):
-            return tier
-        off = np.abs(np.log(np.divide(grid.spacing, self.voxel)))
-        if not np.log(_SPACING_FACTOR) <= off.max() <= np.log(SPACING_RANGE):
-            return tier
-        voxel = tuple(each / 1000 / (tier.scale or 1) for each in self.voxel)
-        return Tier(None, tier.downsample, spacing=voxel[-1], voxel=voxel)
 
     def odd_spacing(self, spacing: Spacing | None, tier: Tier) -> list[Oddity]:
         if spacing or not (tier.spacing and self.spacing):
@@ -153,7 +126,7 @@ class ImageProfile:
             )
         ]
 
-    def odd_values(self, kind: ImageKind, measured: Measured, reading: Reading) -> list[Oddity]:
+    def odd_values(self, kind: PixelFormat, measured: Measured, reading: Reading) -> list[Oddity]:
         sample = measured.sample(max(1, max(measured.values.shape[:2]) // _SAMPLED_SIDE))
         drops_pages = kind.pages > 1 and not (reading.bands or reading.band_files)
         found = {
@@ -165,7 +138,7 @@ class ImageProfile:
         refused = {"range", "pages", *(["depth"] if kind.dtype == "uint8" and not reading.own_window else [])}
         return [Oddity(name, text, name in refused) for name, text in found.items() if text]
 
-    def _odd_depth(self, kind: ImageKind, reading: Reading) -> str | None:
+    def _odd_depth(self, kind: PixelFormat, reading: Reading) -> str | None:
         """8-bit images are read as they are and others are scaled, so only a step across that line counts."""
         trained = sorted({each.dtype for each in self.kinds})
         if (
@@ -177,7 +150,7 @@ class ImageProfile:
         how = "taken as they are, without the window" if kind.dtype == "uint8" else "scaled to 8 bits"
         return f"is {kind.dtype}, and the model was trained on {' or '.join(trained)}, so its values would be {how}."
 
-    def _odd_bands(self, kind: ImageKind, sample: np.ndarray, reading: Reading) -> str | None:
+    def _odd_bands(self, kind: PixelFormat, sample: np.ndarray, reading: Reading) -> str | None:
         trained = sorted({each.bands for each in self.kinds})
         is_grey = kind.bands == 3 and bool((sample == sample[:, :1]).all())
         if not trained or kind.bands in trained or (is_grey and 1 in trained):
@@ -230,7 +203,7 @@ def is_one_scale(sides: np.ndarray, widths: np.ndarray) -> bool | None:
     return bool(slope < 0.5) if abs(slope - 0.5) > np.sqrt(covariance[0, 0]) else None
 
 
-def _has_one_scale(catalog: Catalog) -> bool | None:
+def has_one_scale(catalog: Catalog) -> bool | None:
     """The mean length of a mask's runs stands for its objects' width."""
     entries = spread([entry for entry in catalog.entries if entry.rles], 200)
     widths = np.full((len(entries), len(catalog.classes)), np.nan)

@@ -32,7 +32,7 @@ def unsafe_views(catalog: Catalog) -> dict[str, str]:
     names = [catalog.classes[label] for label in catalog.target.foreground]
     found = {}
     if len(names) > 1:
-        found = _by_shape(catalog) if not catalog.has_volumes else {}
+        found = _by_shape(catalog) if catalog.kind.axes == 2 else {}
         found |= {view: f"{a} and {b} are named as opposites" for view, (a, b) in _by_name(names)}
     if "hflip" in found:  # Upside down, a left hand is a right one too.
         found = {"vflip": found["hflip"]} | found

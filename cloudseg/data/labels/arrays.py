@@ -25,7 +25,7 @@ from cloudseg.system.threads import parallel_map
 class MaskArray(LabelFormat):
     """0/1 masks (N, classes, H, W), beside the images at `path`. They are in memory if `masks` is given."""
 
-    kind = "ArraySource"
+    key_name = "ArraySource"
     name = "masks"
     settings = ("classes", "masks")
 

@@ -20,11 +20,11 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError, result_or_error
 
 
 class BandMasks(LabelFormat):
-    kind = "BandMasks"
+    key_name = "BandMasks"
     name = "masks"
     settings = ("classes",)
 
@@ -59,9 +59,7 @@ class BandMasks(LabelFormat):
         labels = Labels(list(self.data.classes or [ONLY_CLASS]), {}, Unlisted.MISSING, file_name)
         for name, file in self._masks.items():
             size = self.size_of(images, name)
-            found = (
-                blaming_the_image(partial(_encoded, file, len(labels.classes), size)) if size else ImageLabels((0, 0))
-            )
+            found = result_or_error(partial(_encoded, file, len(labels.classes), size)) if size else ImageLabels((0, 0))
             if isinstance(found, CloudsegError):
                 problems.add(ProblemKind.IMAGE, name, found)
                 labels.unreadable.add(name)

@@ -5,7 +5,7 @@ images without labels.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -20,11 +20,13 @@ from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.listing import images_of, with_ids
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
-from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.masks.pairing import training_images
 from cloudseg.geometry import rle
+from cloudseg.geometry.regions import Region
 from cloudseg.geometry.resize import Size
+from cloudseg.kinds import KINDS, kind_named
+from cloudseg.kinds.base import Kind
 
 
 @dataclass
@@ -95,17 +97,18 @@ class Labels:
 class LabelFormat(ABC):
     """The base class of label formats. An instance stands for the labels of one data set, which are at `path`.
 
-    A new format defines `kind`, `detect` and `read`, and is listed in `formats.py`. docs/extending.md has an example.
+    A new format defines `key_name`, `detect` and `read`, and is listed in `formats.py`. See docs/extending.md.
     """
 
-    kind: ClassVar[str]
+    key_name: ClassVar[str]
     """Its name in the keys of stores."""
     name: ClassVar[str | None] = None
     """The value of `data.format` that chooses it."""
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows by itself, such as "group_column". Typing another format's key is named."""
 
-    has_volumes: ClassVar[bool] = False
+    kind_name: ClassVar[str] = KINDS[0]
+    """The kind of data that it labels."""
 
     def __init__(self, path: Path, data: DataConfig) -> None:
         self.path = path
@@ -120,9 +123,17 @@ class LabelFormat(ABC):
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         """Parse the labels. A fault in one row or file goes to `problems`, and the reading goes on."""
 
-    def read_scenes(self, images: Blocks, problems: Problems) -> Labels:
-        """The labels of images that are read by window. The builder cuts them into blocks, unless this does."""
-        return self.read(images.scenes, problems)
+    def read_regions(self, images: ImageSet, problems: Problems, regions: Mapping[str, list[Region]]) -> Labels:
+        """The labels of images that are read by window. They are cut into these regions later, unless this does it."""
+        return self.read(images, problems)
+
+    @property
+    def kind(self) -> Kind:
+        return kind_named(self.kind_name)
+
+    def named_by(self, find: Callable[[ImageSet], list[str]], images: ImageSet) -> list[str]:
+        """The cases that a table names. `find` gives the ids that it names in a set of image files."""
+        return find(images)
 
     @property
     def place(self) -> object:

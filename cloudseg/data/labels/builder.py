@@ -19,9 +19,7 @@ from cloudseg.data.cases.packed import EMPTY_RLE, pack, united, unpack
 from cloudseg.data.cases.problems import ProblemKind, Problems
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage, ImageSet
-from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
-from cloudseg.data.labels.by_block import by_block
 from cloudseg.data.labels.plausibility import odd_labels
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS
@@ -41,8 +39,9 @@ def _catalog(catalog: Catalog, images: ImageSet, problems: Problems) -> Catalog:
     return replace(
         catalog,
         notes=[*catalog.notes, *images.notes],
+        kind=images.kind,
         reading=images.reading or Reading(),
-        kinds=images.kinds,
+        pixel_formats=images.pixel_formats,
         bad_images=[problem.image or "" for problem in problems.of(ProblemKind.IMAGE)],
     )
 
@@ -63,15 +62,14 @@ def build_catalog(
     policy = _policy_for_unlisted(labels, data)
     # A frame without labels is still a neighbour of those that have them.
     left_out = test if policy is Unlisted.EMPTY or data.frames > 1 else set(without_labels)
-    whole = images.scenes if isinstance(images, Blocks) else images
+    whole = images.whole
     found = _entries(whole, [name for name in images.ids if name not in left_out], problems)
     found = {name: entry for name, entry in found.items() if name not in labels.unreadable}
 
     drawn = {name: labels.images[name] for name in found if name in labels.images}
     if policy is Unlisted.EMPTY:
         drawn |= {name: ImageLabels(data.mask_size or found[name].size) for name in unlisted if name in found}
-    if isinstance(images, Blocks):
-        found, drawn = _in_blocks(images, found, drawn, labels)
+    found, drawn = images.kind.divided(images, found, drawn, labels)
     with_no_data = []
     for name, no_data in images.no_data(list(drawn)):
         drawn[name] = _ignoring(drawn[name], no_data, labels.order)
@@ -94,10 +92,10 @@ def build_catalog(
             fault = f"it has no {labels.unit} (data.unlisted=empty or skip allows that)"
             problems.add(ProblemKind.IMAGE, name, f"{whole.file(name) or name}: {fault}")
     elif unlisted and data.frames == 1:
-        notes.append(_note_on_unlisted(unlisted, labels, policy, "volume" if images.has_volumes else "image"))
+        notes.append(_note_on_unlisted(unlisted, labels, policy, images.kind.name))
     notes += [
         *labels.notes,
-        *_notes_on_ignored(with_no_data, wholly_ignored, "block" if whole is not images else "image"),
+        *_notes_on_ignored(with_no_data, wholly_ignored, images.kind.noun),
     ]
     if wholly_ignored and not drawn:
         raise CloudsegError(f"Every pixel of {place} is ignored or has no data. Check data.ignore, and the images.")
@@ -127,26 +125,10 @@ def _entries(images: ImageSet, names: Sequence[str], problems: Problems) -> dict
     entries = {}
     for name in names:
         try:
-            size, digest, spacing, grid, patient = images.header(name)
+            entries[name] = images.entry(name)
         except BadImage as error:
             problems.add(ProblemKind.IMAGE, name, error)
-        else:
-            entries[name] = Entry(name, size, digest, size, spacing=spacing, grid=grid, patient=patient)
     return entries
-
-
-def _in_blocks(
-    images: Blocks, scenes: dict[str, Entry], drawn: dict[str, ImageLabels], labels: Labels
-) -> tuple[dict[str, Entry], dict[str, ImageLabels]]:
-    """The entries and the labels of the labelled scenes' blocks, in place of those of the scenes."""
-    entries, cut = {}, {}
-    for name in (name for name in scenes if name in drawn):
-        regions, group = images.regions[name], labels.groups.get(name, scenes[name].group)
-        for region, own in zip(regions, by_block(drawn[name], regions, labels.order)):
-            size, digest, spacing, *_ = images.header(region.id)
-            entries[region.id] = Entry(region.id, size, digest, size, group=group, spacing=spacing, region=region)
-            cut[region.id] = own
-    return entries, cut
 
 
 def _ignoring(labels: ImageLabels, pixels: np.ndarray, order: str) -> ImageLabels:

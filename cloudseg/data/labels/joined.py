@@ -16,7 +16,7 @@ from cloudseg.system.errors import CloudsegError, some
 class TwoFormats(LabelFormat):
     """Two splits that are each read by themselves, as tables are. Their classes are matched by name."""
 
-    kind = "TwoFormats"
+    key_name = "TwoFormats"
 
     def __init__(self, first: LabelFormat, second: LabelFormat, name: str) -> None:
         super().__init__(first.path, first.data)

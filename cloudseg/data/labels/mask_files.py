@@ -22,10 +22,8 @@ from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
-from cloudseg.data.labels.by_block import box_in_labels
 from cloudseg.data.labels.masks.legend import LEGEND, class_names, meanings_in, read_legend
 from cloudseg.data.labels.masks.mask_rules import meaning_of
 from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
@@ -36,7 +34,7 @@ from cloudseg.data.labels.pairs import LabelFile
 from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.system.errors import CloudsegError, blaming_the_image, counted, some
+from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
@@ -62,7 +60,7 @@ class _Masked(NamedTuple):
     """The blocks of a scene. Its masks are read by those."""
 
 
-class _Read(NamedTuple):
+class _ReadMasks(NamedTuple):
     owner: Owner
     layer: Layer
     file: MaskFile
@@ -73,7 +71,7 @@ class _Read(NamedTuple):
 class MaskFiles(PairedFiles):
     """Masks that are image files."""
 
-    kind = "MaskFileSource"
+    key_name = "MaskFileSource"
     name = "masks"
     title = "masks"
     settings: ClassVar[tuple[str, ...]] = ("values", "ignore", "classes", "masks", "class_from")
@@ -148,8 +146,8 @@ class MaskFiles(PairedFiles):
         data, legend = self.data, meanings_in(self._named, self.data.target.task.exclusive)
         return replace(data, legend=legend) if legend and not (data.values or data.legend) else data
 
-    def read_scenes(self, images: Blocks, problems: Problems) -> Labels:
-        return self.read(images.scenes, problems, images.regions)
+    def read_regions(self, images: ImageSet, problems: Problems, regions: Mapping[str, list[Region]]) -> Labels:
+        return self.read(images, problems, regions)
 
     def read(self, images: ImageSet, problems: Problems, regions: Mapping[str, list[Region]] | None = None) -> Labels:
         problems.found += self.pairs.orphans
@@ -160,7 +158,7 @@ class MaskFiles(PairedFiles):
         turn = bool(images.reading and images.reading.upright)
         sizes = {name: self.size_of(images, name) for name in images.ids if name in self.masks}
         masked = [
-            _Masked(name, size, turn, tuple(box_in_labels(each, size) for each in regions[name]) if regions else ())
+            _Masked(name, size, turn, tuple(each.in_labels(size) for each in regions[name]) if regions else ())
             for name, size in sizes.items()
             if size
         ]
@@ -202,7 +200,7 @@ class MaskFiles(PairedFiles):
             opened.append((folder, file))
         return opened
 
-    def _by_box(self, image: _Masked, work: Callable[[list[_Read]], T]) -> list[T]:
+    def _by_box(self, image: _Masked, work: Callable[[list[_ReadMasks]], T]) -> list[T]:
         """`work` on the layers of each block of a scene, or once on those of a whole image."""
         files = self._open(image)
 
@@ -213,7 +211,7 @@ class MaskFiles(PairedFiles):
                 if folder and len(layers) > 1:
                     raise CloudsegError(f"{file.path}: it has {len(layers)} pages, in a class's folder; save one")
                 owners = map(str, range(1, len(layers) + 1)) if len(layers) > 1 else [folder]
-                found += [_Read(owner, layer, file, uncovered) for owner, layer in zip(owners, layers)]
+                found += [_ReadMasks(owner, layer, file, uncovered) for owner, layer in zip(owners, layers)]
             return work(found)
 
         return list(parallel_map(of_box, image.boxes)) if image.boxes else [of_box(None)]
@@ -228,7 +226,7 @@ class MaskFiles(PairedFiles):
         return f"it is {show_size(size)}, not {show_size(image.label_size)}; {cure}"
 
     def _count(self, image: _Masked) -> list[tuple[Owner, Counted]]:
-        def count(layers: list[_Read]) -> list[tuple[Owner, Counted]]:
+        def count(layers: list[_ReadMasks]) -> list[tuple[Owner, Counted]]:
             for each in layers:
                 if each.file.grid:
                     self._reprojected[each.file.path.name] = None
@@ -282,7 +280,7 @@ class MaskFiles(PairedFiles):
         return ImageLabels(image.label_size, blocks=found) if image.boxes else found[0]
 
     def _encode_layers(
-        self, layers: list[_Read], meanings: dict[Owner, _Interpretation], classes: list[str]
+        self, layers: list[_ReadMasks], meanings: dict[Owner, _Interpretation], classes: list[str]
     ) -> ImageLabels:
         parts = defaultdict(list)
         objects = defaultdict(list)
@@ -320,7 +318,7 @@ def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problem
     """Each image with the result of `work`. One whose masks are bad goes to `problems`."""
 
     each = map if images and images[0].boxes else parallel_map  # A scene's blocks share the threads.
-    for image, result in zip(images, each(lambda image: blaming_the_image(partial(work, image)), images)):
+    for image, result in zip(images, each(lambda image: result_or_error(partial(work, image)), images)):
         if isinstance(result, CloudsegError):
             problems.add(ProblemKind.IMAGE, image.id, result)
         else:

@@ -13,7 +13,7 @@ from cloudseg.system.errors import CloudsegError
 
 
 class ObjectArrays(AnnotationFiles):
-    kind = "ObjectArrays"
+    key_name = "ObjectArrays"
     name = "masks"
     title = "NumPy"
     suffixes = (".npy",)

@@ -45,7 +45,7 @@ class PairedFiles(LabelFormat):
         return other
 
     def plus(self, other: LabelFormat, split: str) -> LabelFormat | None:
-        if not (isinstance(other, PairedFiles) and other.kind == self.kind):
+        if not (isinstance(other, PairedFiles) and other.key_name == self.key_name):
             return None
         return self.with_pairs(self.pairs.plus(other.pairs, split))
 

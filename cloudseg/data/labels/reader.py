@@ -24,7 +24,7 @@ from cloudseg.system.threads import parallel_map
 class ReaderLabels(LabelFormat):
     """The masks or annotations that a Reader returns, checked."""
 
-    kind = "CustomSource"
+    key_name = "CustomSource"
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:

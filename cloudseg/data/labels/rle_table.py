@@ -35,7 +35,7 @@ class _Listed:
 
 
 class RleLabels(LabelFormat):
-    kind = "RleSource"
+    key_name = "RleSource"
     name = "rle"
     settings = (
         "group_column",

@@ -17,8 +17,7 @@ def recorded_source(layout: Layout, recorded: Catalog, cache: Path) -> Source:
     """The recorded images and labels. If the files give others today, only the pixels are taken from them."""
 
     def opened(layout: Layout, reading: Reading | None = None) -> Source:
-        source = open_source(layout, "train", cache, reading)
-        return source.as_scenes() if recorded.has_scenes else source
+        return recorded.kind.opened(open_source(layout, "train", cache, reading))
 
     def contents(catalog: Catalog) -> object:
         return catalog.digest, catalog.objects_digest, catalog.reading

@@ -1,34 +1,36 @@
 """The Source: one split of a data set, opened. It gives the key of its stores at once, and its catalog on request."""
 
 import copy
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.limits import enforce
 from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.schema import TilesConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import unpack
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.image_tables import read_groups
-from cloudseg.data.finding.layout import Layout
+from cloudseg.data.finding.layout import Layout, claimed
 from cloudseg.data.finding.other_files import report_the_rest
 from cloudseg.data.finding.splits import Splits
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.images.blocks import Blocks
 from cloudseg.data.labels.base import LabelFormat, Labels
 from cloudseg.data.labels.builder import build_catalog, catalog_of_images
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.data.volumes.stacked_labels import StackedLabels
+from cloudseg.data.sources.limits import limits_of_formats
 from cloudseg.geometry import rle
+from cloudseg.kinds import all_kinds
+from cloudseg.kinds.base import Kind
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, blaming_the_image, unknown, warn
+from cloudseg.system.errors import CloudsegError, unknown, warn
 
 _READING_KEYS = (
     *("id_column", "class_column", "rle_column", "group_column", "columns", "classes", "class_from", "rename"),
@@ -37,15 +39,6 @@ _READING_KEYS = (
     *("bands", "window", "orientation", "spacing", "voxel_size", "band_files", "band_frame", "mask_file", "valid_file"),
 )
 """The keys that change what is read from the same files."""
-_NEEDS = {
-    **dict.fromkeys(("values", "ignore"), "mask files"),
-    **dict.fromkeys(("bands", "window", "spacing"), "image files"),
-    "class_from": "mask files and annotation files",
-    "empty_images": "mask files and annotation files",
-}
-"""The keys that only some formats follow."""
-
-_WORTH_DIVIDING = 512 * 512
 
 
 @dataclass(eq=False)
@@ -64,7 +57,7 @@ class Source:
     """What is wrong with the data, as found when the catalog is built."""
 
     def __post_init__(self) -> None:
-        if self.labels and self.images.has_volumes:
+        if self.labels:
             self.images.foreground, self.images.is_for_training = self._foreground, not self.data.is_recorded
 
     @property
@@ -73,35 +66,20 @@ class Source:
         return (self.labels or self.images).place
 
     @property
-    def has_scenes(self) -> bool:
-        return isinstance(self.images, Blocks)
+    def kind(self) -> Kind:
+        return self.images.kind
 
-    @property
-    def whole_images(self) -> ImageSet:
-        """The images that the labels name, before any scene is cut into blocks."""
-        return self.images.scenes if isinstance(self.images, Blocks) else self.images
+    def as_claimed(self, tiled: bool = False) -> "Source":
+        """The same source, as the kind that claims it if one does."""
+        return next((kind.opened(self) for kind in all_kinds() if kind.claims(self, tiled)), self)
 
-    def as_scenes(self) -> "Source":
-        """The same source, read by window and cut into blocks."""
-        if self.images.has_volumes:
-            raise CloudsegError("data.scenes and data.regions are for images, and these are volumes. Remove them.")
-        return self if self.has_scenes else replace(self, images=Blocks(self.images, self.data), problems=Problems())
+    @cached_property
+    def _for_tiles(self) -> "Source":
+        return self.as_claimed(tiled=True)
 
-    @property
-    def needs_regions(self) -> bool:
-        """Whether there is just one image, which is large enough to be divided into folds."""
-        data = self.data
-        if data.regions is False or data.scenes is False or data.named_validation or data.frames > 1:
-            return False
-        return not self.has_scenes and len(self.images.ids) - len(self.test_ids) == 1 and self.are_large()
-
-    def are_large(self, pixels: int = _WORTH_DIVIDING) -> bool:
-        """Whether the images have so many pixels on average."""
-        if self.images.has_volumes:
-            return False
-        headers = (blaming_the_image(partial(self.whole_images.header, name)) for name in self.images.ids)
-        sizes = [each.size for each in headers if not isinstance(each, CloudsegError)]
-        return sum(map(math.prod, sizes)) >= pixels * len(sizes) > 0
+    def for_training(self, tiles: TilesConfig) -> "Source":
+        """The source as an arm trains on it. With tiles, a lone image can be divided into folds."""
+        return self if tiles.mode == "none" else self._for_tiles
 
     @cached_property
     def left_out(self) -> list[str]:
@@ -121,18 +99,15 @@ class Source:
         if self.left_out:
             settings["left_out"] = self.left_out
         if self.labels:
-            contents = self.labels.contents(self.whole_images, self.hashes, self.test_ids)
+            contents = self.labels.contents(self.images.whole, self.hashes, self.test_ids)
         else:
             contents = self.images.contents()
-        return digest_of([(self.labels or self.images).kind, contents, settings, data.frames > 1])
+        return digest_of([(self.labels or self.images).key_name, contents, settings, data.frames > 1])
 
     @cached_property
     def _labels(self) -> Labels:
         assert self.labels
-        if isinstance(self.images, Blocks):
-            labels = self.labels.read_scenes(self.images, self.problems)
-        else:
-            labels = self.labels.read(self.images, self.problems)
+        labels = self.kind.read_labels(self.labels, self.images, self.problems)
         for name in self.left_out:
             labels.images.pop(name, None)
             labels.unreadable.add(name)
@@ -182,31 +157,17 @@ def open_source(
     data = layout.data
     hashes = FileHashes(cache)
     if split == "test":
-        if not reading and layout.has_volumes:  # The window of CT comes from the labels.
-            reading = open_source(layout, "train", cache).catalog.reading
         return Source(data, layout.open_test_images(hashes, reading), hashes=hashes)
     if split != "train":
         raise unknown("split", split, ("train", "test"))
-    labels = layout.labels
-    if not labels.has_volumes and (data.volumes or (reading and reading.has_volumes)):
-        labels = StackedLabels(labels)
+    labels = claimed(layout.labels, reading)
     images = labels.open_images(hashes, reading)
-    for key, files in _NEEDS.items():
-        if getattr(data, key) not in (None, [], getattr(DataConfig, key)) and key not in (
-            *labels.settings,
-            *images.settings,
-        ):
-            raise CloudsegError(f"data.{key} is for {files}, and {labels.place} is not read from those. Remove it.")
+    enforce(limits_of_formats(labels, images), data, prefix="data.")
     if data.group_column and not (layout.group_table or "group_column" in labels.settings):
         fault = f"data.group_column={data.group_column} needs a table, and there is none for {labels.place}"
         cure = "Name a table that has a column of images with data.labels=FILE, or use data.group_pattern."
         if not reading:
             raise CloudsegError(f"{fault}. {cure}")
         warn(f"{fault}, so its images have no groups.")  # Added data is never held out, so it can do without.
-    test_ids = layout.named_by_the_sample(images)
-    if isinstance(labels, StackedLabels):
-        test_ids = labels.volumes_with(layout.named_by_the_sample(labels.slices))
-    source = Source(data, images, labels, hashes, test_ids, layout.group_table, layout.splits)
-    if data.scenes or data.regions or (data.scenes is None and images.has_too_large):
-        return source.as_scenes()
-    return source
+    test_ids = labels.named_by(layout.named_by_the_sample, images)
+    return Source(data, images, labels, hashes, test_ids, layout.group_table, layout.splits).as_claimed()

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.limits import Limit, enforce, no_effect
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files import locate
 from cloudseg.data.files.listing import stem
@@ -18,7 +19,6 @@ from cloudseg.data.labels.path_table import PathTable
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.sources.acceptance import names
 from cloudseg.data.sources.source import Source
-from cloudseg.data.volumes.volume_set import VolumeSet
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
@@ -42,11 +42,16 @@ def name_unused_data_settings(source: Source, catalog: Callable[[], Catalog]) ->
         followed.add("id_column")
     if locate.find(data, "sample"):
         followed.update(_FOR_TABLES)
+    limits = [
+        no_effect(f"data.{key}", f"on {source.place}, whose format has no use for it")
+        for key in (*_FOR_SOME_FORMATS, *_FOR_TABLES)
+        if key not in followed
+    ]
     for key in typed:
-        if key in (*_FOR_SOME_FORMATS, *_FOR_TABLES) and key not in followed:
-            warn(f"data.{key} has no effect on {source.place}, whose format has no use for it.")
-        elif key in _CHECKS and (why := _CHECKS[key](source, catalog())):
-            warn(f"data.{key} {why}.")
+        is_followed = key in followed or key not in (*_FOR_SOME_FORMATS, *_FOR_TABLES)
+        if is_followed and key in _CHECKS and (why := _CHECKS[key](source, catalog())):
+            limits.append(Limit(f"data.{key}", why))
+    enforce(limits, data, [f"data.{key}" for key in typed], "data.")
 
 
 def name_added_data(data: DataConfig, command: str) -> None:
@@ -72,9 +77,7 @@ def _group_pattern(source: Source, catalog: Catalog) -> str | None:
 
 
 def _files(source: Source, catalog: Catalog) -> list[Path]:
-    if isinstance(source.images, VolumeSet):
-        return [file for name in catalog.ids for file in source.images.scans[name].files]
-    return [file for name in catalog.ids if (file := source.images.file(name))]
+    return [file for name in catalog.ids for file in source.images.files(name)]
 
 
 def _images(source: Source, catalog: Catalog) -> str | None:
@@ -111,10 +114,8 @@ def _spacing(source: Source, catalog: Catalog) -> str | None:
 
 
 def _voxel_size(source: Source, catalog: Catalog) -> str | None:
-    images = source.images
-    if isinstance(images, VolumeSet) and all(images.scans[name].stored[0].spacing for name in catalog.ids):
-        return "has no effect, since every volume's files give its spacing"
-    return None
+    why = source.images.idle_settings(catalog.ids).get("voxel_size")
+    return why and f"has no effect, since {why}"
 
 
 def _columns(source: Source, catalog: Catalog) -> str | None:

@@ -3,10 +3,11 @@
 A raw record is the image's bytes followed by those of its mask planes.
 """
 
+import math
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -17,7 +18,9 @@ import zstandard
 
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.data.formats.images import encode_image
+from cloudseg.data.cases.problems import Problem
+from cloudseg.data.sources.source import Source
+from cloudseg.data.stores.decoding import Buffers, decode_all
 from cloudseg.data.stores.live import CatalogStore
 from cloudseg.data.stores.records import Record, planes_for, record_bytes
 from cloudseg.data.stores.seal import seal
@@ -29,18 +32,6 @@ from cloudseg.system.files import read_json, reading, synced, write_json
 VERSION = 2
 """It is part of a store's key, and goes up when files are read otherwise. Stores of other versions are built anew."""
 _LMDB_STEP = 1 << 24
-
-Parts = list[Any]
-"""The buffers that make up one record."""
-
-
-def encode(record: Record, cache: CacheConfig) -> Parts:
-    if cache.codec == "raw":
-        return [record.image, record.bits]
-    if record.image.shape[2] != 3:
-        raise CloudsegError(f"cache.codec={cache.codec} takes RGB images only. Use cache.codec=raw.")
-    image = encode_image(record.image, cache.codec, cache.quality)
-    return [len(image).to_bytes(8, "little"), image, zstandard.compress(record.bits.tobytes(), 1)]
 
 
 def describe(folder: Path, catalog: Catalog, tier: Tier, cache: CacheConfig, sums: np.ndarray, seconds: float) -> None:
@@ -72,14 +63,29 @@ class DiskStore(CatalogStore):
 
     @staticmethod
     @abstractmethod
-    def writer(folder: Path) -> AbstractContextManager[Callable[[Parts], object]]:
+    def writer(folder: Path) -> AbstractContextManager[Callable[[Buffers], object]]:
         """A context manager that yields a function to append one record."""
 
+    @classmethod
+    def write(
+        cls, source: Source, folders: dict[Tier, Path], faults: list[Problem], cache: CacheConfig
+    ) -> tuple[list[int], np.ndarray]:
+        """Write each tier's records. Returns the positions of the images that decoded, and each tier's moments."""
+        kept = []
+        sums = np.zeros((len(folders), 3, source.images.channels))
+        with ExitStack() as files:
+            appends = [files.enter_context(cls.writer(temporary)) for temporary in folders.values()]
+            for index, records in decode_all(source, list(folders), cache, faults):
+                kept.append(index)
+                for append, total, (parts, image_moments) in zip(appends, sums, records):
+                    append(parts)
+                    total += image_moments
+        return kept, sums
+
     def raw_record(self, size: Size, buffer: np.ndarray) -> Record:
-        height, width = size
-        split = height * width * self.channels
-        bits = buffer[split:].reshape(planes_for(self.target.planes), height, width)
-        return Record([buffer[:split].reshape(height, width, self.channels)], bits)
+        split = math.prod(size) * self.channels
+        bits = buffer[split:].reshape(planes_for(self.target.planes), *size)
+        return Record([buffer[:split].reshape(*size, self.channels)], bits)
 
 
 class MemmapStore(DiskStore):
@@ -89,18 +95,18 @@ class MemmapStore(DiskStore):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        lengths = [record_bytes(height * width, self.channels, self.target.planes) for height, width in self.sizes]
+        lengths = [record_bytes(math.prod(size), self.channels, self.target.planes) for size in self.sizes]
         self.offsets = np.cumsum([0, *lengths]).tolist()
         with reading(path / "records.u8", self.cure):
             self.records = np.asarray(np.memmap(path / "records.u8", np.uint8, "r", shape=self.offsets[-1]))
 
     @staticmethod
     @contextmanager
-    def writer(folder: Path) -> Iterator[Callable[[Parts], object]]:
+    def writer(folder: Path) -> Iterator[Callable[[Buffers], object]]:
         # Plain writes, since a full disk under a writable map is a SIGBUS.
         with synced(folder / "records.u8") as file:
 
-            def append(parts: Parts) -> None:
+            def append(parts: Buffers) -> None:
                 start = file.tell()
                 file.writelines(parts)
                 if hasattr(os, "posix_fadvise"):
@@ -144,12 +150,12 @@ class LmdbStore(DiskStore):
 
     @staticmethod
     @contextmanager
-    def writer(folder: Path) -> Iterator[Callable[[Parts], object]]:
+    def writer(folder: Path) -> Iterator[Callable[[Buffers], object]]:
         lmdb = _lmdb()
         try:
             with lmdb.open(str(folder / "records.lmdb"), _LMDB_STEP, subdir=False, lock=False, sync=False) as database:
 
-                def append(parts: Parts) -> None:
+                def append(parts: Buffers) -> None:
                     record = b"".join(parts)
                     # The map grows in steps, since Windows gives the file all of the map's size at once.
                     info = database.info()

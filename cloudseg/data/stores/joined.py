@@ -17,13 +17,12 @@ class Joined(Store):
 
     def __init__(self, parts: Sequence[Store]) -> None:
         self._parts = parts
-        self.places = [(part, index) for part in parts for index in range(len(part))]
+        self.owners = [(part, index) for part in parts for index in range(len(part))]
         self.ids = [name for part in parts for name in part.ids]
         self.sizes = [size for part in parts for size in part.sizes]
         self.channels = parts[0].channels
         self.tier = parts[0].tier
         self.target = parts[0].target
-        self.has_volumes = parts[0].has_volumes
 
     @property
     def parts(self) -> Sequence[Store]:
@@ -35,12 +34,11 @@ class Joined(Store):
         return replace(self.parts[0].catalog, entries=[entry for part in self.parts for entry in part.catalog.entries])
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
-        part, place = self.places[index]
+        part, place = self.owners[index]
         return part.read(place, window)
 
-    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
-        part, place = self.places[index]
-        return part.mask_point(place, random)
+    def has_mask(self) -> np.ndarray:
+        return np.concatenate([part.has_mask() for part in self.parts])
 
     def for_epoch(self, random: np.random.Generator) -> Store:
         parts = [part.for_epoch(random) for part in self.parts]

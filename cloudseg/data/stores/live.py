@@ -10,7 +10,6 @@ from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.records import Record, pack_bits
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.area import shrunk_quickly
-from cloudseg.geometry.grid import Grid, resampled
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.errors import NotTheImagesFault, explained
@@ -31,17 +30,10 @@ def shrink(source: Source, catalog: Catalog, index: int, tiers: Sequence[Tier]) 
     records = []
     decoded = cache(partial(source.images.read, entry.id, WHOLE))
     for tier in tiers:
-        size = entry.size_at(tier)
-        if entry.grid:
-            image = resized_volume(decoded(1).reshape(*entry.grid.shape, -1), entry.grid, tier).reshape(*size, -1)
-        else:
-            image = resized(decoded(tier.method.reduction(entry.size, size)), size, tier)
+        pixels = decoded(tier.method.reduction(entry.size[-2:], entry.size_at(tier)[-2:]))
+        image = entry.resized(pixels, tier, partial(resized, tier=tier))
         records.append(Record([image], pack_bits(catalog.all_masks(index, tier))))
     return records
-
-
-def resized_volume(voxels: np.ndarray, grid: Grid, tier: Tier) -> np.ndarray:
-    return resampled(voxels, grid.shape_at(tier), lambda image, size: resized(image, size, tier))
 
 
 def resized(image: np.ndarray, size: Size, tier: Tier) -> np.ndarray:
@@ -71,7 +63,6 @@ class CatalogStore(Store):
         self.channels = channels
         self.ids = catalog.ids
         self.target = catalog.target
-        self.has_volumes = catalog.has_volumes
         self.sizes = [entry.size_at(tier) for entry in catalog.entries]
 
     @property

@@ -33,9 +33,12 @@ class WithObjects(CatalogStore):
 
 
 def without_objects(source: Source) -> Source | None:
-    """The same source with its objects united, if it keeps them only for a metric."""
+    """The same source with its objects united, if it keeps them only for a metric.
+
+    Buffers of cases are cut otherwise when they keep objects, so they have stores of their own.
+    """
     target = source.data.target
-    if not target.keeps_objects or target.task.learns_objects or source.has_scenes:
+    if not target.keeps_objects or target.task.learns_objects or source.images.whole is not source.images:
         return None
     return replace(source, data=replace(source.data, objects=False), problems=Problems())
 

@@ -1,5 +1,6 @@
 """Where a source's stores go in the cache, and whether there is room for them and a reason to build them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from cloudseg.geometry.resize import Tier
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.disk_space import free_bytes
-from cloudseg.system.errors import CloudsegError, Message
+from cloudseg.system.errors import Message
 from cloudseg.system.plugins import is_import_path
 from cloudseg.system.user_code import code_digest
 
@@ -34,7 +35,7 @@ def folder_of(source: Source, tier: Tier, cache: CacheConfig) -> Path:
 
 def raw_bytes(source: Source, tier: Tier) -> int:
     """The size of an uncompressed store."""
-    pixels = sum(height * width for height, width in (each.size_at(tier) for each in source.catalog.entries))
+    pixels = sum(math.prod(each.size_at(tier)) for each in source.catalog.entries)
     return record_bytes(pixels, source.images.channels, source.catalog.target.planes)
 
 
@@ -54,10 +55,9 @@ def lack_of_room(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> M
 
 def without_auto(source: Source, tiers: Sequence[Tier], cache: CacheConfig) -> CacheConfig:
     """`cache.format=auto` as `memmap` if the stores exist or fit, and else as `none`."""
-    if source.has_scenes and cache.format not in ("memmap", "auto"):
-        raise CloudsegError(f"Scenes are trained on from a mapped store. Remove cache.format={cache.format}.")
-    if source.has_scenes or cache.format != "auto":
-        return replace(cache, format="memmap") if source.has_scenes else cache
+    cache = source.kind.cache_for(cache)
+    if cache.format != "auto":
+        return cache
     stored = replace(cache, format="memmap")
     needed = sum(_missing_bytes(source, tiers, stored))
     if needed <= _AUTO_SHARE * free_bytes(cache.folder):

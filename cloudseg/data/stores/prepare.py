@@ -2,40 +2,34 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
-
-import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import settings as keys_of
 from cloudseg.config.schema import CACHE_DIR, CacheConfig
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.data.cases.problems import Problem, ProblemKind
+from cloudseg.data.cases.problems import Problem
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.images.spacing import check_spacing_is_known, without_spacing
 from cloudseg.data.sources.acceptance import accepted, is_known_bad, stopping_problems
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.sources.unused_settings import name_unused_data_settings
 from cloudseg.data.stores import disk
-from cloudseg.data.stores.live import BadMethod, LiveStore, shrink
+from cloudseg.data.stores.decoding import decode_all
+from cloudseg.data.stores.live import BadMethod, LiveStore
 from cloudseg.data.stores.objects import with_objects, without_objects
 from cloudseg.data.stores.placement import folder_of, lack_of_room, without_auto
-from cloudseg.data.stores.records import Record, moments
-from cloudseg.data.stores.scenes import SceneStore, write_scenes
 from cloudseg.data.stores.seal import discard_if_damaged
 from cloudseg.data.stores.store import ArrayStore, Store
 from cloudseg.geometry.resize import Size, Tier
 from cloudseg.system.console import byte_size, duration, say
 from cloudseg.system.digests import digest_of
-from cloudseg.system.errors import CloudsegError, blaming_the_image, check_names, counted, warn
+from cloudseg.system.errors import CloudsegError, check_names, counted, warn
 from cloudseg.system.files import advising, building, locked, write_text
-from cloudseg.system.progress import progress
-from cloudseg.system.threads import all_cores, sparing_map
 
 # A store in use is handed out again, so that folds and arms share its copy on the GPU.
 _in_use: WeakValueDictionary[tuple[Path, int], disk.DiskStore] = WeakValueDictionary()
@@ -85,7 +79,7 @@ def store_for(source: Source, tier: Tier, cache: CacheConfig, along_with: Sequen
         return store_for(source, tier, cache, [each for each in along_with if each.downsample != error.name])
     data = source.data
     name_unused_data_settings(source, lambda: store.catalog)
-    return store.frames(data.frames, data.frame_target) if data.frames > 1 and not store.has_volumes else store
+    return store.frames(data.frames, data.frame_target) if data.frames > 1 else store
 
 
 def stores_for(
@@ -124,7 +118,7 @@ def stores_for(
                 missing = {tier: folder for tier, folder in missing.items() if tier in folders}
             if missing:
                 _build(source, missing, cache)
-    stores = [_opened(folders[tier], SceneStore if source.has_scenes else disk.FORMATS[cache.format]) for tier in tiers]
+    stores = [_opened(folders[tier], source.kind.store_type(cache)) for tier in tiers]
     _check_still_excused(source, stores[0].catalog, cache)
     return stores
 
@@ -176,55 +170,6 @@ def _opened(folder: Path, kind: type[disk.DiskStore]) -> Store:
     return store
 
 
-def decode_all(
-    source: Source,
-    tiers: Sequence[Tier],
-    cache: CacheConfig,
-    faults: list[Problem],
-    indices: Sequence[int] | None = None,
-) -> Iterator[tuple[int, list[tuple[disk.Parts, np.ndarray]]]]:
-    """Each readable image's index, with its encoded record and moments at each tier. The rest go to `faults`."""
-    catalog = source.catalog
-
-    def read(index: int) -> list[Record]:
-        if not tiers:
-            source.images.check(catalog.ids[index])
-        return shrink(source, catalog, index, tiers)
-
-    def work(index: int) -> list[tuple[disk.Parts, np.ndarray]] | CloudsegError:
-        records = blaming_the_image(partial(read, index))
-        if isinstance(records, CloudsegError):
-            return records
-        return [(disk.encode(record, cache), moments(record.image)) for record in records]
-
-    indices = range(len(catalog)) if indices is None else indices
-    results = sparing_map(
-        work, indices, catalog.most_voxels, all_cores()
-    )  # The machine's other ranks wait for this one.
-    for result, index in zip(progress(results, len(indices), "Decoding"), indices):
-        if isinstance(result, CloudsegError):
-            faults.append(Problem(ProblemKind.IMAGE, catalog.ids[index], str(result)))
-        else:
-            yield index, result
-
-
-def _write_images(
-    source: Source, folders: dict[Tier, Path], faults: list[Problem], cache: CacheConfig
-) -> tuple[list[int], np.ndarray]:
-    """Write each tier's records. Returns the positions of the images that decoded, and each tier's moments."""
-    kept = []
-    sums = np.zeros((len(folders), 3, source.images.channels))
-    with ExitStack() as files:
-        store_type = disk.FORMATS[cache.format]
-        appends = [files.enter_context(store_type.writer(temporary)) for temporary in folders.values()]
-        for index, records in decode_all(source, list(folders), cache, faults):
-            kept.append(index)
-            for append, total, (parts, image_moments) in zip(appends, sums, records):
-                append(parts)
-                total += image_moments
-    return kept, sums
-
-
 def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> None:
     tiers = list(folders)
     catalog = source.catalog
@@ -237,10 +182,9 @@ def _build(source: Source, folders: dict[Tier, Path], cache: CacheConfig) -> Non
     started = time.perf_counter()
     with ExitStack() as builds:
         temporaries = [builds.enter_context(building(folder)) for folder in folders.values()]
-        what = counted(len(catalog.scenes), "scene") if catalog.has_scenes else counted(len(catalog), catalog.noun)
+        what = counted(len(catalog.cases), source.kind.name)
         say(f"Preparing {what} at {', '.join(map(str, tiers))} in {cache.folder}")
-        write = write_scenes if source.has_scenes else partial(_write_images, cache=cache)
-        kept, sums = write(source, dict(zip(tiers, temporaries)), faults)
+        kept, sums = source.kind.store_type(cache).write(source, dict(zip(tiers, temporaries)), faults, cache)
         source.hashes.check_unchanged()
         catalog = accepted(source, catalog.take(kept), faults)
         seconds = time.perf_counter() - started

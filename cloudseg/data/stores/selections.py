@@ -10,12 +10,16 @@ import numpy as np
 
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.data.stores.records import Record
+from cloudseg.data.stores.records import Record, unpack_bits
 from cloudseg.geometry import tiles
-from cloudseg.geometry.resize import Size
-from cloudseg.geometry.tiles import Window
+from cloudseg.geometry.resize import Size, Tier
+from cloudseg.geometry.tiles import WHOLE, Window, window_at
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, unknown
+from cloudseg.system.threads import parallel_map
+
+Place = tuple[Any, ...]
+"""A case's id, and then the numbers that say where in it an item lies."""
 
 
 class Parent(Protocol):
@@ -24,6 +28,7 @@ class Parent(Protocol):
     target: Target
     sizes: list[Size]
     channels: int
+    tier: Tier
 
     @property
     def catalog(self) -> Catalog: ...
@@ -47,6 +52,15 @@ class Selection:
     def read(self, parent: Parent, index: int, window: Window) -> Record:
         return parent.read(self.rows[index], window)
 
+    @property
+    def offsets(self) -> list[list[int]]:
+        """For each item, where it lies in the parent's."""
+        return [[]] * len(self.rows)
+
+    def has_mask(self, parent: Parent) -> np.ndarray | None:
+        """For each item, whether it has any mask. It is None if that of its whole case is to count."""
+        return None
+
     def for_epoch(self, random: np.random.Generator) -> "Selection":
         return self
 
@@ -64,7 +78,7 @@ class Subset(Selection):
 
 
 class Windows(Selection):
-    """Windows of one size, at `corners` (top, left). Beyond a smaller image they are black and unlabelled."""
+    """Windows of one size, whose first pixels are at `corners`. Past a smaller image they are black."""
 
     def __init__(self, parent: Parent, rows: Iterable[int], corners: np.ndarray, size: Size) -> None:
         super().__init__(parent, rows)
@@ -72,16 +86,25 @@ class Windows(Selection):
         self.sizes = [size] * len(self.rows)
 
     def read(self, parent: Parent, index: int, window: Window) -> Record:
-        top, left = self.corners[index]
-        height, width = self.sizes[index]
-        record = parent.read(self.rows[index], (slice(top, top + height), slice(left, left + width)))
-        return record.padded((height, width)).crop(window)
+        size = self.sizes[index]
+        return parent.read(self.rows[index], window_at(self.corners[index].tolist(), size)).padded(size).crop(window)
+
+    @property
+    def offsets(self) -> list[list[int]]:
+        return list(self.corners.tolist())
+
+    def has_mask(self, parent: Parent) -> np.ndarray | None:
+        def of_window(index: int) -> bool:
+            bits, count = self.read(parent, index, WHOLE).bits, len(parent.target.classes)
+            return bool(unpack_bits(bits, np.empty((count, *bits.shape[1:]), np.uint8)).any())
+
+        return np.array(list(parallel_map(of_window, range(len(self.rows)))))
 
 
 def sliding_windows(parent: Parent, size: Size, step: int | None) -> Windows:
     """Windows that cover every item of `parent`."""
     places = [(row, *corner) for row, each in enumerate(parent.sizes) for corner in tiles.corners(each, size, step)]
-    table = np.array(places).reshape(-1, 3)
+    table = np.array(places).reshape(-1, 1 + len(size))
     return Windows(parent, table[:, 0], table[:, 1:], size)
 
 
@@ -92,11 +115,14 @@ class RandomCrops(Windows):
         if per_image < 1:
             raise CloudsegError(f"per_image must be at least 1; got {per_image}.")
         rows = np.arange(len(parent.sizes)).repeat(per_image)
-        self.room = np.maximum(np.reshape(parent.sizes, (-1, 2))[rows] - size, 0)
+        self.room = np.maximum(np.reshape(parent.sizes, (-1, len(size)))[rows] - size, 0)
         super().__init__(parent, rows, self.room // 2, size)
         self.with_mask = with_mask
         self.mask_point = parent.mask_point
         self.image_sizes = parent.sizes
+
+    def has_mask(self, parent: Parent) -> None:
+        """They lie elsewhere in each epoch."""
 
     def for_epoch(self, random: np.random.Generator) -> Selection:
         moved = copy.copy(self)

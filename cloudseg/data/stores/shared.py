@@ -1,36 +1,33 @@
 """The stores of one command, which its arms share."""
 
 from collections.abc import Iterable
-from functools import partial
-
-import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import CacheConfig, Config
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.data.finding.layout import Layout, discover
+from cloudseg.data.finding.layout import Discovery, Layout
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.groups.traces import Traces, traces_of
 from cloudseg.data.sources.recorded import recorded_source
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
-from cloudseg.data.stores.scenes import SceneStore
 from cloudseg.data.stores.store import Store
 
 
 class Stores:
-    """Opens stores for one command. Arms share its sources, so a sweep parses and decodes its data once."""
+    """Opens stores for one command. Configs share its sources, so a sweep parses and decodes its data once."""
 
-    def __init__(self, arms: Iterable[Config] = (), recorded: Catalog | None = None) -> None:
+    def __init__(
+        self, arms: Iterable[Config] = (), recorded: Catalog | None = None, discover: Discovery | None = None
+    ) -> None:
         """`recorded` is the catalog of a run that exists. Its images and labels then stand for the training data."""
         self.arms = list(arms)
         self.recorded = recorded
         self._recorded_source: Source | None = None
+        self.discover = discover or Discovery()
         self.layouts: list[Layout] = []
         self.sources: list[tuple[object, Source]] = []
-        self.divided: dict[Source, Source] = {}
-        """The same sources as scenes, for the arms that have folds by region."""
         self.opened: dict[tuple[int, str], Store | Exception] = {}
         """What `open_all` found, by the arm's identity and the split."""
 
@@ -39,7 +36,7 @@ class Stores:
         data = data.without_added()
         layout = next((each for each in self.layouts if each.data == data), None)
         if layout is None:
-            layout = discover(data)
+            layout = self.discover(data)
             self.layouts.append(layout)
         return layout
 
@@ -83,16 +80,13 @@ class Stores:
             layout = self.layout(config.data)
             self._recorded_source = self._recorded_source or recorded_source(layout, self.recorded, config.cache.folder)
             return self._recorded_source
-        source = self._source(config.data.without_added(), "train", config.cache, None)
-        if not is_divided(config, self.layout(config.data), source):
-            return source
-        return self.divided.setdefault(source, source.as_scenes())
+        return self._source(config.data.without_added(), "train", config.cache, None).for_training(config.tiles)
 
     def traces(self, config: Config, store: Store, split: str = "train", reading: Reading | None = None) -> Traces:
         """What the search for relatives knows of the images of a store, which these arguments opened."""
         data = config.data.without_added()
         source = self._source(data, split, config.cache, reading) if reading else self.source(config)
-        stored = partial(_picture, store) if store.has_volumes or isinstance(store, SceneStore) else None
+        stored = store.overview if store.catalog.kind.is_large else None
         return traces_of(store.catalog, source.images, data, config.cache.folder, stored)
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
@@ -102,20 +96,6 @@ class Stores:
             source = open_source(self.layout(data), split, cache.folder, reading)
             self.sources.append((wanted, source))
         return source
-
-
-def is_divided(config: Config, layout: Layout, source: Source) -> bool:
-    """Whether an arm trains on tiles of a single image, and so takes it as a scene."""
-    return config.tiles.mode != "none" and source.needs_regions and not layout.folds_file
-
-
-def _picture(store: Store, position: int) -> np.ndarray:
-    """The scene at a position, in a few million of its pixels, or the middle slice of that volume."""
-    if not isinstance(store, SceneStore):
-        return store.catalog.entries[position].middle(store.read(position).image, store.tier)
-    whole = store.scenes[list(store.catalog.scenes)[position]].image
-    step = max(1, max(whole.shape) // 2048)
-    return whole[::step, ::step]
 
 
 def _decoding(config: Config) -> object:

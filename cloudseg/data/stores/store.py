@@ -16,16 +16,17 @@ from cloudseg.data.images.arrays import ImageArray
 from cloudseg.data.labels.arrays import MaskArray
 from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.records import Record, moments, pack_bits, unpack_bits
-from cloudseg.data.stores.selections import FrameStacks, RandomCrops, Selection, Subset, Windows, sliding_windows
-from cloudseg.data.stores.slices import SliceStacks
-from cloudseg.geometry.resize import Size, Tier, parse_size, show_size
-from cloudseg.geometry.tiles import WHOLE, Window
+from cloudseg.data.stores.selections import FrameStacks, Place, RandomCrops, Selection, Subset, sliding_windows
+from cloudseg.geometry.resize import Size, Tier, middle_slice, parse_size, show_size
+from cloudseg.geometry.tiles import WHOLE, Window, cropped
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import parallel_map
 
 
 class Store(ABC):
     """Images with their masks. `store[i]` is a uint8 (H, W, 3) RGB image and uint8 (classes, H, W) masks.
+
+    A volume has three axes in place of H and W.
 
     Make one with `cloudseg.prepare` or `Store.from_arrays`. The public members are those that docs/data-loading.md
     lists; the others serve the loader.
@@ -39,8 +40,8 @@ class Store(ABC):
     prepare_seconds = 0.0
     is_a_selection = False
     """Whether its items are cut from another store's. They may then overlap, and change from epoch to epoch."""
-    has_volumes = False
-    """If so, `store[i]` has three axes in place of H and W, and `sizes` and `read` are for tall images."""
+    can_be_relabelled = True
+    """Whether its pixels can be read with masks that are drawn from another catalog."""
 
     @property
     @abstractmethod
@@ -61,14 +62,10 @@ class Store(ABC):
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         record = self.read(range(len(self))[index])
         masks = np.empty((len(self.classes), *self.sizes[index]), np.uint8)
-        image, masks = np.array(record.image), unpack_bits(record.bits, masks)
-        if self.has_volumes and (grid := self.catalog.entries[index].grid):
-            shape = grid.shape_at(self.tier)
-            return image.reshape(*shape, -1), masks.reshape(len(masks), *shape)
-        return image, masks
+        return np.array(record.image), unpack_bits(record.bits, masks)
 
     def ignored(self, index: int) -> np.ndarray:
-        """One item's ignored pixels, as a uint8 0/1 (H, W) mask."""
+        """One item's ignored pixels, as a uint8 0/1 mask."""
         if not self.target.ignores:
             return np.zeros(self.sizes[index], np.uint8)
         bits = self.read(range(len(self))[index]).bits
@@ -79,7 +76,7 @@ class Store(ABC):
         return np.asarray(self.catalog.presence.any(axis=1))
 
     def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
-        """A random pixel of one of an item's masks, as (y, x) from 0 to 1."""
+        """A random pixel of one of an item's masks, from 0 to 1 along each axis."""
         return self.catalog.mask_point(index, random)
 
     @property
@@ -90,10 +87,8 @@ class Store(ABC):
         return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
-        if self.has_volumes:
-            return f"<Store of {len(self):,} volumes, classes {self.classes}>"
         size = show_size(self.sizes[0]) if len(set(self.sizes)) == 1 else "mixed sizes"
-        return f"<Store of {len(self):,} images, {size}, classes {self.classes}>"
+        return f"<Store of {len(self):,} {'images' if self.axes == 2 else 'volumes'}, {size}, classes {self.classes}>"
 
     @property
     def size(self) -> Size:
@@ -105,6 +100,20 @@ class Store(ABC):
                 "Choose one size (resize=HxW), or train on tiles (tiles=random)."
             )
         return self.sizes[0]
+
+    @property
+    def axes(self) -> int:
+        """How many its items have."""
+        return len(self.sizes[0]) if self.sizes else 2
+
+    @property
+    def places(self) -> list[Place]:
+        """For each item, what tells it from all others that the same cases could give."""
+        return [(name,) for name in self.ids]
+
+    def overview(self, position: int) -> np.ndarray:
+        """(H, W, channels) of the case at a position, in a few million pixels at most if it is large."""
+        return middle_slice(self.read(position).image)
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -147,7 +156,7 @@ class Store(ABC):
             size: a window's (height, width).
             step: the pixels from one window to the next. By default, half a window.
         """
-        return View(self, sliding_windows(self, parse_size(size, "The tile size"), step))
+        return View(self, sliding_windows(self, parse_size(size, "The tile size", axes=self.axes), step))
 
     def crops(self, size: Size, per_image: int = 1, with_mask: float = 0.0) -> "Store":
         """A view of windows of each image, which a Loader places anew in each epoch.
@@ -157,7 +166,7 @@ class Store(ABC):
             per_image: how many windows each image gives.
             with_mask: the share of them that are placed over a pixel of a mask.
         """
-        return View(self, RandomCrops(self, parse_size(size, "The crop size"), per_image, with_mask))
+        return View(self, RandomCrops(self, parse_size(size, "The crop size", axes=self.axes), per_image, with_mask))
 
     def frames(self, count: int, target: str = "centre") -> "Store":
         """A view of each labelled frame stacked with its neighbours in its folder, as 3 * `count` channels.
@@ -179,10 +188,7 @@ class Store(ABC):
             size: the (height, width) of random crops. By default, slices are whole.
             empty: the share of the slices without a mask that each epoch sees.
         """
-        if not self.has_volumes:
-            raise CloudsegError("This store holds images. For folders of slices, prepare it with volumes=True.")
-        cut = SlicesConfig(axes, neighbours, empty)
-        return View(self, SliceStacks(self, self.tier, cut.axes, neighbours, empty, size and parse_size(size, "size")))
+        return self.catalog.kind.slices(self, SlicesConfig(axes, neighbours, empty), size)
 
     def without_subsets(self) -> tuple["Store", np.ndarray]:
         """The store that this one is a subset of, and each item's position in it."""
@@ -213,7 +219,6 @@ class View(Store):
         self.channels = selection.channels
         self.tier = parent.tier
         self.prepare_seconds = parent.prepare_seconds
-        self.has_volumes = parent.has_volumes and isinstance(selection, Subset)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -222,12 +227,14 @@ class View(Store):
     def read(self, index: int, window: Window = WHOLE) -> Record:
         return self.selection.read(self.parent, index, window)
 
+    @property
+    def places(self) -> list[Place]:
+        whole = self.parent.places
+        return [(*whole[row], *where) for row, where in zip(self.selection.rows, self.selection.offsets)]
+
     def has_mask(self) -> np.ndarray:
-        if isinstance(self.selection, SliceStacks):
-            return self.selection.has_mask
-        if type(self.selection) is not Windows:
-            return super().has_mask()
-        return np.array(list(parallel_map(lambda index: self[index][1].any(), range(len(self)))))  # Tile by tile.
+        found = self.selection.has_mask(self.parent)
+        return super().has_mask() if found is None else found
 
     def for_epoch(self, random: np.random.Generator) -> Store:
         parent = self.parent.for_epoch(random) if isinstance(self.selection, Subset) else self.parent
@@ -270,5 +277,5 @@ class ArrayStore(Store):
 
     def read(self, index: int, window: Window = WHOLE) -> Record:
         image = self.source.images.read(self.ids[index], window)
-        planes = np.empty((0, *image.shape[:2])) if self.masks is None else self.masks[index][:, window[0], window[1]]
+        planes = np.empty((0, *image.shape[:2])) if self.masks is None else cropped(self.masks[index], window)
         return Record([image], pack_bits(planes))

@@ -6,16 +6,16 @@ from typing import Protocol
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments import budget
+from cloudseg.experiments import time_limit as budget
+from cloudseg.experiments.arm import Arm, set_up_arm
 from cloudseg.experiments.finish import score_and_submit
-from cloudseg.experiments.plan import Plan, make_plan
 from cloudseg.runs.run import Run
 from cloudseg.runtime.hardware import release_gpu
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.errors import warn
 from cloudseg.training.live import LIVE
 
-Arms = Mapping[str, Config]
+Configs = Mapping[str, Config]
 """Each arm's configuration, under the overrides that set it apart. A lone arm's name is empty."""
 
 
@@ -32,71 +32,71 @@ class ArmResult:
 class Launcher(Protocol):
     """Where folds are trained."""
 
-    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
+    def launch(self, configs: Configs, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
         """Train, score and submit the arms, and yield one result for each. A failure is yielded as soon as known."""
 
 
-def plan_arms(arms: Arms, stores: Stores) -> Generator[ArmResult, None, list[Plan]]:
-    """Plan every arm. Use it as `plans = yield from plan_arms(...)`: it yields the failures and returns the rest."""
-    plans: list[Plan] = []
-    for name, config in arms.items():
+def set_up_arms(configs: Configs, stores: Stores) -> Generator[ArmResult, None, list[Arm]]:
+    """Set up every arm. Use it as `arms = yield from set_up_arms(...)`: it yields the failures and returns the rest."""
+    arms: list[Arm] = []
+    for name, config in configs.items():
         try:
-            plan = make_plan(config, name, stores)
+            arm = set_up_arm(config, name, stores)
         except Exception as error:
             yield ArmResult(name, error=error)
             continue
-        for other in plans:
-            if other.run.path == plan.run.path and set(other.folds) & set(plan.folds):
+        for other in arms:
+            if other.run.path == arm.run.path and set(other.folds) & set(arm.folds):
                 warn(f"{other.name} and {name} share a run folder: paths, hardware and precision do not count.")
-        plans.append(plan)
-    return plans
+        arms.append(arm)
+    return arms
 
 
 def schedule_arms(
-    plans: list[Plan], stores: Stores, stop: Stop, gpus: int = 1, ranks: int = 1
-) -> Generator[ArmResult, None, list[Plan]]:
-    """Settle `trainer.epochs=auto`, for folds that go to `gpus` GPUs or are each shared by `ranks`. As `plan_arms`."""
-    for plan in plans:
-        budget.inherit_schedule(plan)
-    if not all(plan.run.folder.epochs for plan in plans):
-        plans = yield from _with_schedules(plans, stores, stop, gpus, ranks)
-    LIVE.expect({label: epochs for plan in plans for label, epochs in plan.work.items()})
-    return plans
+    arms: list[Arm], stores: Stores, stop: Stop, gpus: int = 1, ranks: int = 1
+) -> Generator[ArmResult, None, list[Arm]]:
+    """Settle `trainer.epochs=auto`, for folds that go to `gpus` GPUs or are each shared by `ranks`."""
+    for arm in arms:
+        budget.inherit_schedule(arm)
+    if not all(arm.run.folder.epochs for arm in arms):
+        arms = yield from _with_schedules(arms, stores, stop, gpus, ranks)
+    LIVE.expect({label: epochs for arm in arms for label, epochs in arm.work.items()})
+    return arms
 
 
 def _with_schedules(
-    plans: list[Plan], stores: Stores, stop: Stop, gpus: int, ranks: int
-) -> Generator[ArmResult, None, list[Plan]]:
+    arms: list[Arm], stores: Stores, stop: Stop, gpus: int, ranks: int
+) -> Generator[ArmResult, None, list[Arm]]:
     costs = {}
-    for plan in plans:
+    for arm in arms:
         try:
-            if plan.pending:
-                costs[plan] = budget.estimate(plan, stores, len(plans), ranks)
+            if arm.pending:
+                costs[arm] = budget.estimate(arm, stores, len(arms), ranks)
         except Exception as error:
-            yield ArmResult(plan.name, error=error)
+            yield ArmResult(arm.name, error=error)
     release_gpu()
-    if not all(plan.run.folder.epochs for plan in costs):
-        minutes = next(plan.config.trainer.max_minutes for plan in costs if not plan.run.folder.epochs)
+    if not all(arm.run.folder.epochs for arm in costs):
+        minutes = next(arm.config.trainer.max_minutes for arm in costs if not arm.run.folder.epochs)
         budget.choose_schedule(costs, stop.deadline or Stop.after(minutes).deadline or 0, gpus)
         if stop.deadline:  # Should training overrun, it stops in time to score and to predict.
             stop.deadline -= sum(cost.submission for cost in costs.values())
-            if len(plans) == 1 and gpus == ranks == 1:
-                plans[0].pace = budget.pace_of(plans[0], costs[plans[0]], stop.deadline)
+            if len(arms) == 1 and gpus == ranks == 1:
+                arms[0].pace = budget.pace_of(arms[0], costs[arms[0]], stop.deadline)
             stop.deadline -= budget.last_scoring(costs)
-    return [plan for plan in plans if plan in costs or not plan.pending]
+    return [arm for arm in arms if arm in costs or not arm.pending]
 
 
-def sharing_run(plan: Plan, plans: Sequence[Plan]) -> list[Plan]:
-    """The plans with this one's run, as in `-m fold=0,1`. They are finished together, so the test is predicted once."""
-    return [other for other in plans if other.run.path == plan.run.path]
+def sharing_run(arm: Arm, arms: Sequence[Arm]) -> list[Arm]:
+    """The arms with this one's run, as in `-m fold=0,1`. They are finished together, so the test is predicted once."""
+    return [other for other in arms if other.run.path == arm.run.path]
 
 
-def finish_arm(plan: Plan, stores: Stores, stop: Stop) -> ArmResult:
+def finish_arm(arm: Arm, stores: Stores, stop: Stop) -> ArmResult:
     """Score and submit an arm, unless a signal has come. After the time limit, that is with the folds that it has."""
-    if stop.signal or not plan.run.folder.finished:
-        return ArmResult(plan.name, plan.run)
+    if stop.signal or not arm.run.folder.finished:
+        return ArmResult(arm.name, arm.run)
     try:
-        score_and_submit(plan, stores)
+        score_and_submit(arm, stores)
     except Exception as error:
-        return ArmResult(plan.name, error=error)
-    return ArmResult(plan.name, plan.run, finished=not plan.pending)
+        return ArmResult(arm.name, error=error)
+    return ArmResult(arm.name, arm.run, finished=not arm.pending)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments.launchers.base import ArmResult, Arms, finish_arm, plan_arms, schedule_arms, sharing_run
-from cloudseg.experiments.plan import Plan
+from cloudseg.experiments.arm import Arm
+from cloudseg.experiments.launchers.base import ArmResult, Configs, finish_arm, schedule_arms, set_up_arms, sharing_run
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training.fold import train_fold
@@ -17,26 +17,26 @@ class InProcess:
         self.ranks = ranks or Ranks()
         self.stopped = False
 
-    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
-        plans = yield from plan_arms(arms, stores)
-        plans = yield from schedule_arms(plans, stores, stop, ranks=self.ranks.size)
+    def launch(self, configs: Configs, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
+        arms = yield from set_up_arms(configs, stores)
+        arms = yield from schedule_arms(arms, stores, stop, ranks=self.ranks.size)
         trained = []
-        for plan in plans:
+        for arm in arms:
             try:
                 with stop.listening():
-                    self._train(plan, stop)
-                trained.append(plan)
+                    self._train(arm, stop)
+                trained.append(arm)
             except Exception as error:
-                yield ArmResult(plan.name, error=error)
-            if plan is sharing_run(plan, plans)[-1]:
-                yield from (finish_arm(each, stores, stop) for each in sharing_run(plan, trained))
+                yield ArmResult(arm.name, error=error)
+            if arm is sharing_run(arm, arms)[-1]:
+                yield from (finish_arm(each, stores, stop) for each in sharing_run(arm, trained))
 
-    def _train(self, plan: Plan, stop: Stop) -> None:
+    def _train(self, arm: Arm, stop: Stop) -> None:
         # The first fold starts even past the time limit, so that every command gets somewhere.
-        while plan.pending and not self.stopped:
-            job = plan.job(plan.pending[0])
-            self.ranks.from_leader((plan.name, job))
-            finished = train_fold(job, plan.data, self.ranks, stop)
+        while arm.pending and not self.stopped:
+            job = arm.job(arm.pending[0])
+            self.ranks.from_leader((arm.name, job))
+            finished = train_fold(job, arm.data, self.ranks, stop)
             if finished:
-                plan.pending.pop(0)
+                arm.pending.pop(0)
             self.stopped = stop.due or not finished

@@ -1,4 +1,4 @@
-"""The launcher for a cluster: one job for each arm. Arms and results travel as files on the shared disk."""
+"""The launcher for a cluster: one job for each arm. Configs and results travel as files on the shared disk."""
 
 import threading
 import uuid
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cloudseg.data.stores.shared import Stores
-from cloudseg.experiments.launchers.base import ArmResult, Arms
+from cloudseg.experiments.launchers.base import ArmResult, Configs
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import say
@@ -23,27 +23,27 @@ class Slurm:
     submit: Callable[[Path, int], None]
     """Given a sweep's folder and a count, it has the cluster run `cluster_job` for each number, and waits."""
 
-    def launch(self, arms: Arms, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
+    def launch(self, configs: Configs, stores: Stores, stop: Stop) -> Iterator[ArmResult]:
         """Each job opens its own stores, keeps its own time limit, and gets its signals from the cluster."""
-        folder = Path(next(iter(arms.values())).output).absolute() / "sweeps" / uuid.uuid4().hex[:8]
-        for number, (name, config) in enumerate(arms.items()):
+        folder = Path(next(iter(configs.values())).output).absolute() / "sweeps" / uuid.uuid4().hex[:8]
+        for number, (name, config) in enumerate(configs.items()):
             write_json(
                 folder / f"arm-{number}.json",
                 VERSION,
                 {"name": name, "config": config.to_dict() | {"typed": config.typed}},
             )
-        say(f"Sending {len(arms)} jobs. Their logs are in {folder / '.submitit'}")
+        say(f"Sending {len(configs)} jobs. Their logs are in {folder / '.submitit'}")
         causes = []
 
         def submit() -> None:
             try:
-                self.submit(folder, len(arms))
+                self.submit(folder, len(configs))
             except Exception as error:  # The cluster refused the jobs, or killed one. The others' results still count.
                 causes.append(f"{type(error).__name__}: {error}")
 
         waiting = threading.Thread(target=submit, daemon=True)
         waiting.start()
-        left = dict(enumerate(arms))
+        left = dict(enumerate(configs))
         over = False
         while not over:  # Results are read as they come, since `submit` returns only after the last.
             waiting.join(_POLL_SECONDS)

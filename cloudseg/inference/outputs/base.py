@@ -1,46 +1,21 @@
 """The MaskWriter, which writes predictions in one format, and what the formats with outlines share."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, count
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.stored import upright
 from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
-
-
-class Subject(NamedTuple):
-    """An image that is predicted."""
-
-    id: str
-    name: str
-    """What its own files are called, without their extension."""
-    path: Path
-
-
-def file_names(ids: Sequence[str]) -> list[str]:
-    """A name of its own for each image's outputs. It has no extension unless that tells two images apart."""
-    inside = ["/".join(part for part in name.split("/") if part not in ("", ".", "..")) for name in ids]
-    counts = Counter(stem(name).casefold() for name in inside)
-    wanted = [stem(name) if counts[stem(name).casefold()] == 1 else name for name in inside]
-    taken = set[str]()
-    names = []
-    for short, whole in zip(wanted, inside):  # Some file systems do not tell letter cases apart.
-        choices = chain([short, whole], (f"{whole}-{number}" for number in count(2)))
-        names.append(next(name for name in choices if name.casefold() not in taken))
-        taken.add(names[-1].casefold())
-    return names
 
 
 class MaskWriter(ABC):
@@ -59,7 +34,7 @@ class MaskWriter(ABC):
         """Hear of all the images, before any is written."""
 
     @abstractmethod
-    def files(self, name: str) -> list[Path]:
+    def files(self, image: Subject) -> list[Path]:
         """The files of one image."""
 
     @property
@@ -83,7 +58,7 @@ class MaskWriter(ABC):
         return 1 if reading.upright else Decoder(image.path, reading).header.orientation
 
 
-class Found(NamedTuple):
+class FoundObject(NamedTuple):
     """One predicted object."""
 
     label: str
@@ -102,21 +77,21 @@ class ObjectWriter(MaskWriter):
     def classes(self) -> list[str]:
         return [name for name in self.model.classes if name != BACKGROUND]
 
-    def files(self, name: str) -> list[Path]:
-        return [self.out / f"{name}{self.suffix}"]
+    def files(self, image: Subject) -> list[Path]:
+        return [self.out / f"{image.name}{self.suffix}"]
 
     def write(self, image: Subject, evidence: Evidence) -> None:
         orientation = self.orientation_of(image) if self.shows_upright else 1
         height, width = upright(evidence.maps[0], orientation).shape
         self.write_objects(image, (height, width), list(self._objects(evidence, orientation)))
 
-    def _objects(self, evidence: Evidence, orientation: int) -> Iterator[Found]:
+    def _objects(self, evidence: Evidence, orientation: int) -> Iterator[FoundObject]:
         decision = Decision(self.model.rule, evidence)
         for label, (name, labels) in enumerate(zip(self.model.classes, decision.objects())):
             if name != BACKGROUND:
                 confidences = decision.confidences(label, labels).tolist()
                 turned = upright(labels, orientation)
-                yield from (Found(name, patch, confidences[patch.number]) for patch in patches(turned))
+                yield from (FoundObject(name, patch, confidences[patch.number]) for patch in patches(turned))
 
     @abstractmethod
-    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None: ...
+    def write_objects(self, image: Subject, size: Size, objects: list[FoundObject]) -> None: ...

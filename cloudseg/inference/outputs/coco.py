@@ -12,8 +12,9 @@ from cloudseg.data.files.listing import natural
 from cloudseg.geometry import coco, polygons, rle
 from cloudseg.geometry.outlines import Patch, along_edges
 from cloudseg.geometry.resize import Size
-from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.inference.outputs.base import FoundObject, ObjectWriter
 from cloudseg.inference.outputs.coco_ids import listed_images
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.inference.outputs.values import category_numbers
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.files import write_text
@@ -35,14 +36,14 @@ class CocoWriter(ObjectWriter):
         if sample or self.label_values:
             self.known = listed_images({each.id: each.path for each in images}, sample, self.file)
 
-    def files(self, name: str) -> list[Path]:
+    def files(self, image: Subject) -> list[Path]:
         return []
 
     @property
     def shared_files(self) -> list[Path]:
         return [self.file]
 
-    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
+    def write_objects(self, image: Subject, size: Size, objects: list[FoundObject]) -> None:
         numbers = {name: number for number, name in reversed(self.categories.items())}
         annotations = (
             {"category_id": numbers[label], "score": confidence, "iscrowd": 0, **_geometry(patch, size)}

@@ -11,7 +11,8 @@ from cloudseg.geometry.outlines import along_edges
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.band_objects import whole_objects
 from cloudseg.inference.bands import Bands
-from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.inference.outputs.base import FoundObject, ObjectWriter
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.system.files import replacing
 
 _Feature = tuple[Any, str, float]
@@ -22,7 +23,7 @@ class GeoJsonWriter(ObjectWriter):
     suffix = ".geojson"
     takes_bands = True
 
-    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
+    def write_objects(self, image: Subject, size: Size, objects: list[FoundObject]) -> None:
         self._write(image, [[(along_edges(patch), label, confidence) for label, patch, confidence in objects]])
 
     def write_bands(self, image: Subject, bands: Bands) -> None:
@@ -46,7 +47,7 @@ class GeoJsonWriter(ObjectWriter):
         head: dict[str, object] = {"type": "FeatureCollection"}
         if crs := grid and onto_the_map([], grid)[1]:
             head["crs"] = {"type": "name", "properties": {"name": crs}}
-        with replacing(self.files(image.name)[0]) as file:
+        with replacing(self.files(image)[0]) as file:
             file.write(json.dumps(head)[:-1].encode() + b', "features": [')
             for number, lot in enumerate(filter(None, lots)):
                 outlines, labels, confidences = zip(*lot)

@@ -15,8 +15,9 @@ from cloudseg.data.formats.stored import GDAL_NODATA
 from cloudseg.geometry.bands import Rows
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
-from cloudseg.inference.outputs.base import MaskWriter, Subject
+from cloudseg.inference.outputs.base import MaskWriter
 from cloudseg.inference.outputs.planes import MaskPlanes, MaskValues
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.system.console import say
 from cloudseg.system.errors import printable
@@ -66,8 +67,8 @@ class GeoTiffWriter(MaskWriter):
             table[:, int(self.values[name][0])] = np.minimum(colours[name], 255) * 257
         return table
 
-    def files(self, name: str) -> list[Path]:
-        return [self.out / f"{name}.tif"]
+    def files(self, image: Subject) -> list[Path]:
+        return [self.out / f"{image.name}.tif"]
 
     def write(self, image: Subject, evidence: Evidence) -> None:
         self.write_bands(image, Bands.of(image.id, evidence))
@@ -83,7 +84,7 @@ class GeoTiffWriter(MaskWriter):
         if (orientation := self.orientation_of(image)) != 1:
             tags.append((_ORIENTATION, "H", 1, orientation, True))
         is_big = np.prod(shape, dtype=float) * self.dtype.itemsize > _NEEDS_BIGTIFF
-        with replacing(self.files(image.name)[0]) as file, tifffile.TiffWriter(file, bigtiff=is_big) as writer:
+        with replacing(self.files(image)[0]) as file, tifffile.TiffWriter(file, bigtiff=is_big) as writer:
             writer.write(
                 _tiles(Rows(self._values(bands, has_gaps)), *bands.size),
                 shape=shape if shape[2] > 1 else shape[:2],

@@ -7,15 +7,16 @@ from pathlib import Path
 
 from cloudseg.geometry.outlines import through_pixels
 from cloudseg.geometry.resize import Size
-from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.inference.outputs.base import FoundObject, ObjectWriter
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.system.files import write_text
 
 
 class LabelMeWriter(ObjectWriter):
     suffix = ".json"
 
-    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
-        (file,) = self.files(image.name)
+    def write_objects(self, image: Subject, size: Size, objects: list[FoundObject]) -> None:
+        (file,) = self.files(image)
         shapes = [
             {
                 "label": label,

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudseg.data.images.spacing import SpacingColumn, spacing_for
-from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.spacing import METRES, rounded, show_length, split_unit
 from cloudseg.inference.bands import Bands
-from cloudseg.inference.decoder import Decoder
-from cloudseg.inference.measuring import Tally, measure
+from cloudseg.inference.measuring import Tally
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.system.files import csv_text, write_text
 
+_MEASURES = {2: "area_{}2", 3: "volume_{}3"}
+"""By the number of axes."""
 _Row = dict[str, Any]
 
 
-class _Image(NamedTuple):
+class _Rows(NamedTuple):
     name: str
     spacing: Sequence[float] | None
     """The metres that a pixel of its masks covers along each axis."""
@@ -33,26 +33,16 @@ class Measurements:
 
     def __init__(self, model: SavedModel, by_object: bool) -> None:
         self.model = model
+        self.files = model.kind.case_files()
         self.by_object = by_object
-        self.images: dict[int, _Image] = {}
+        self.images: dict[int, _Rows] = {}
 
-    def add_image(self, position: int, name: str, path: Path, found: Evidence | Bands) -> None:
-        reading = self.model.members[0].reading
-        image, size = Decoder(path, reading), found.size if isinstance(found, Bands) else found.maps.shape[1:]
-        spacing = spacing_for(path, image.header, reading, SpacingColumn.of(self.model.config.data))
-        steps = spacing and (np.multiply(spacing, image.size(reading)) / size).tolist()
-        self._add(position, name, math.prod(size), steps, measure(self.model, found, self.by_object))
-
-    def add_volume(self, position: int, name: str, grid: Grid, evidence: Evidence) -> None:
-        steps = grid.spacing and [each * METRES["mm"] for each in grid.spacing]
-        self._add(position, name, math.prod(grid.shape), steps, measure(self.model, evidence, self.by_object, grid))
-
-    def _add(
-        self, position: int, name: str, pixels: int, spacing: Sequence[float] | None, tallies: dict[str, Tally]
-    ) -> None:
+    def add(self, position: int, subject: Subject, found: Evidence | Bands) -> None:
+        size = found.size if isinstance(found, Bands) else found.maps.shape[1:]
+        tallies = subject.tallies(self.model, found, self.by_object)
         uncertainty = Tally.of_all(list(tallies.values())).uncertainty
-        rows = self._object_rows(tallies) if self.by_object else self._class_rows(tallies, pixels, uncertainty)
-        self.images[position] = _Image(name, spacing, list(rows), uncertainty)
+        rows = self._object_rows(tallies) if self.by_object else self._class_rows(tallies, math.prod(size), uncertainty)
+        self.images[position] = _Rows(subject.id, subject.spacing(self.model, size), list(rows), uncertainty)
 
     @staticmethod
     def _class_rows(tallies: dict[str, Tally], pixels: int, of_all: float) -> Iterator[_Row]:
@@ -81,20 +71,20 @@ class Measurements:
     @property
     def _places(self) -> list[str]:
         """The columns for an object's centre and its box."""
-        return [axis + end for end in ("", "_min", "_max") for axis in ("ijk" if self.model.has_volumes else "yx")]
+        return [axis + end for end in ("", "_min", "_max") for axis in self.files.coordinates]
 
     def write(self, path: Path) -> None:
         images = [self.images[position] for position in sorted(self.images)]
         steps = [min(each.spacing) for each in images if each.spacing]
-        unit = "mm" if self.model.has_volumes else split_unit(show_length(min(steps, default=1)))[1]
-        real = [f"volume_{unit}3" if self.model.has_volumes else f"area_{unit}2"] if steps else []
+        unit = self.files.length_unit or split_unit(show_length(min(steps, default=1)))[1]
+        real = [_MEASURES[self.model.kind.axes].format(unit)] if steps else []
         if self.by_object:
             header = ["image", "class", "object", "area", *real, "confidence", "uncertainty", *self._places]
         else:
             header = ["image", "class", "area", *real, "share", "objects", "confidence", "uncertainty"]
             header += ["image_uncertainty"] if len(images[0].rows) > 1 else []
 
-        def cells(image: _Image, row: _Row) -> list[object]:
+        def cells(image: _Rows, row: _Row) -> list[object]:
             if image.spacing:
                 row = row | {real[0]: rounded(np.prod(np.divide(image.spacing, METRES[unit])) * row["area"])}
             return [image.name, *("" if row.get(name) is None else row[name] for name in header[1:])]

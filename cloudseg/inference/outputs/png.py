@@ -1,4 +1,4 @@
-"""Writing predictions as image files: masks as PNG, and overlays to look at."""
+"""Writing masks as PNG files."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, is_number, parse_value, show_value
-from cloudseg.data.formats.images import encode_image, encode_mask
+from cloudseg.data.formats.images import encode_mask
 from cloudseg.data.formats.maps import is_georeferenced
-from cloudseg.data.formats.overlays import Colour, fitted, overlay, with_legend
 from cloudseg.data.labels.masks.legend import GROUND, LEGEND
-from cloudseg.geometry.resize import Size
-from cloudseg.inference.decoder import Decoder
-from cloudseg.inference.outputs.base import MaskWriter, Subject
-from cloudseg.inference.segmenter import Segmenter
+from cloudseg.inference.outputs.base import MaskWriter
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.system.console import say
@@ -23,8 +20,6 @@ from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import csv_text, write_bytes, write_text
 
 _MOST_OBJECTS = 2**16 - 1
-_OVERLAY_SIDE = (480, 1200)
-"""The least and the most pixels along an overlay's longer side."""
 
 
 class PngMasks(MaskWriter):
@@ -53,8 +48,8 @@ class PngMasks(MaskWriter):
             return None
         return np.array([colours.get(index, ZERO) for index in range(256)], np.uint8)
 
-    def files(self, name: str) -> list[Path]:
-        return [folder / f"{name}.png" for folder in self.folders]
+    def files(self, image: Subject) -> list[Path]:
+        return [folder / f"{image.name}.png" for folder in self.folders]
 
     @property
     def shared_files(self) -> list[Path]:
@@ -65,7 +60,7 @@ class PngMasks(MaskWriter):
     def write(self, image: Subject, evidence: Evidence) -> None:
         orientation = self.orientation_of(image)  # The mask lies as the photo is stored, so viewers must turn both.
         self.has_maps |= is_georeferenced(image.path)
-        for file, plane in zip(self.files(image.name), self.planes.draw(evidence, self.values)):
+        for file, plane in zip(self.files(image), self.planes.draw(evidence, self.values)):
             if plane.itemsize > 2 and plane.max() > _MOST_OBJECTS:
                 raise CloudsegError(f"A PNG file cannot number over {_MOST_OBJECTS:,} objects. Write a .csv file.")
             narrow = plane.astype(np.uint16) if plane.itemsize > 2 else plane
@@ -91,18 +86,3 @@ def _class_folders(classes: Sequence[str]) -> list[str]:
     folders = [re.sub(r'[\\/:*?"<>|\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_" for name in classes]
     clash = len({name.casefold() for name in [*folders, "overlays"]}) <= len(folders)
     return [f"{label}-{name}" for label, name in enumerate(folders)] if clash else folders
-
-
-def overlay_size(size: Size) -> Size:
-    return fitted(size, int(np.clip(max(size), *_OVERLAY_SIDE)))
-
-
-def overlay_jpeg(segmenter: Segmenter, path: Path, evidence: Evidence, colours: Sequence[Colour]) -> bytes:
-    masks = segmenter.rule.masks(evidence)
-    reading = segmenter.intakes[0].reading
-    image = Decoder(path, reading)
-    size = overlay_size(image.size(reading))
-    pixels = image.scene(reading).overview(size) if evidence.of_scene else image.pixels(reading, 1)
-    return encode_image(
-        with_legend(overlay(pixels, masks, masks, size, colours), segmenter.classes, colours), "jpeg", 90
-    )

@@ -11,7 +11,8 @@ import yaml
 from cloudseg.data.files.listing import natural
 from cloudseg.geometry.outlines import through_pixels
 from cloudseg.geometry.resize import Size
-from cloudseg.inference.outputs.base import Found, ObjectWriter, Subject
+from cloudseg.inference.outputs.base import FoundObject, ObjectWriter
+from cloudseg.inference.outputs.subject import Subject
 from cloudseg.inference.outputs.values import category_numbers
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.files import csv_text, write_text
@@ -32,7 +33,7 @@ class YoloWriter(ObjectWriter):
     def shared_files(self) -> list[Path]:
         return [self.out / "data.yaml", self.out / "confidences.csv"]
 
-    def write_objects(self, image: Subject, size: Size, objects: list[Found]) -> None:
+    def write_objects(self, image: Subject, size: Size, objects: list[FoundObject]) -> None:
         lines = []
         rows = self.rows[image.id] = []
         for number, (label, patch, confidence) in enumerate(objects, 1):
@@ -40,7 +41,7 @@ class YoloWriter(ObjectWriter):
                 shares = ((ring + 0.5) / size[::-1]).ravel().tolist()
                 lines.append(" ".join([str(self.numbers[label]), *(f"{each:.6f}" for each in shares)]) + "\n")
                 rows.append((image.id, len(lines), number, label, confidence))
-        write_text(self.files(image.name)[0], "".join(lines))
+        write_text(self.files(image)[0], "".join(lines))
 
     def finish(self) -> None:
         names, table = self.shared_files

@@ -33,7 +33,7 @@ def upgraded_traces(path: Path, catalog: Catalog | None) -> Traces | None:
     if catalog is None:
         names = arrays["names"].tolist()
         catalog = Catalog([Entry(name, (0, 0), digest, (0, 0), group=group or None) for name, digest, group in names])
-    return Traces.of(_without_found_groups(catalog), None if catalog.has_scenes else views)
+    return Traces.of(_without_found_groups(catalog), None if catalog.is_divided else views)
 
 
 def was_complete(path: Path) -> bool:

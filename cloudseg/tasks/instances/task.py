@@ -35,6 +35,7 @@ class Instances(Task):
     )
     learns_objects = True
     extra_maps = 1
+    extra_words = "A last plane has the objects' cores. `cloudseg predict` uses it to part objects that touch."
 
     def extra_targets(self, catalog: "Catalog", index: int, tier: "Tier") -> list[np.ndarray]:
         from cloudseg.tasks.instances.cores import draw_cores

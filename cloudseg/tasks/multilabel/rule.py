@@ -7,12 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cloudseg.geometry.objects import components
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import CandidateCounts, RuleFamily, histogram
-from cloudseg.scoring.steps import Step, levels_under, numbered_under
+from cloudseg.scoring.steps import Step, levels_under
 
 # They lie in the order of preference among equal scores: nearest to 0.5 first.
 THRESHOLDS: list[float] = sorted((np.arange(15, 81, 5) / 100).tolist(), key=lambda value: round(abs(value - 0.5), 2))
@@ -46,9 +45,6 @@ class Thresholds(RuleFamily):
         for step, (label, choice) in itertools.product(self.editing, enumerate(choices)):
             masks[label] = step.edited(masks[label], self.candidates[choice], evidence.allowed)
         return masks
-
-    def objects_in(self, mask: np.ndarray) -> np.ndarray:
-        return numbered_under(self.steps, components(mask))
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         if truth.objects or count == 1 or truth.core != WHOLE or len(self.editing) > 1:

@@ -14,7 +14,7 @@ from cloudseg.geometry import rle
 
 
 class Boxes(LabelFormat):
-    kind = "Boxes"
+    key_name = "Boxes"
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:

@@ -10,8 +10,8 @@ import tifffile
 from PIL import Image
 
 from cloudseg import CloudsegError, prepare
-from cloudseg.commands.overrides.compose import expand, to_config
 from cloudseg.config.mask_values import values_from
+from cloudseg.overrides.compose import expand, to_config
 from cloudseg.system.errors import CloudsegWarning
 from tests.data.drawn import INDICES, ONE, TWO, areas, draw, painted
 

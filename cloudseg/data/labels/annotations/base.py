@@ -25,7 +25,7 @@ from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, Size, show_size
-from cloudseg.system.errors import Advice, CloudsegError, blaming_the_image, counted, some
+from cloudseg.system.errors import Advice, CloudsegError, counted, result_or_error, some
 
 T = TypeVar("T")
 
@@ -291,7 +291,7 @@ class AnnotationFiles(PairedFiles):
 
 def _attempt(work: Callable[[], T], place: str, problems: Problems) -> T | None:
     """The result of parsing something. If it is malformed, that goes to `problems`."""
-    result = blaming_the_image(partial(expecting, work))
+    result = result_or_error(partial(expecting, work))
     if isinstance(result, CloudsegError):
         problems.add(ProblemKind.LABEL, None, f"{place}: {result}")
         return None

@@ -12,13 +12,13 @@ from cloudseg.data.labels.annotations.documents import expecting, parse_json, re
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.geometry import coco, polygons
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.system.errors import CloudsegError, blaming_the_image
+from cloudseg.system.errors import CloudsegError, result_or_error
 
 _FILE_NAME = re.compile(r'"file_name"\s*:\s*("(?:[^"\\]|\\.)*")')
 
 
 class Coco(AnnotationFiles):
-    kind = "Coco"
+    key_name = "Coco"
     name = "coco"
     title = "COCO"
     suffixes = (".json",)
@@ -65,7 +65,7 @@ class Coco(AnnotationFiles):
 
     @cached_property
     def _sizes(self) -> dict[tuple[Path, str | None], Size | None]:
-        documents = {path: blaming_the_image(partial(expecting, partial(self.parse, path))) for path in self.files}
+        documents = {path: result_or_error(partial(expecting, partial(self.parse, path))) for path in self.files}
         whole = {path: each for path, each in documents.items() if isinstance(each, Document)}
         return {(path, name): sheet.size for path, each in whole.items() for name, sheet in each.sheets.items()}
 

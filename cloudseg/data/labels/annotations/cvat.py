@@ -15,7 +15,7 @@ from cloudseg.system.errors import CloudsegError
 
 
 class Cvat(AnnotationFiles):
-    kind = "Cvat"
+    key_name = "Cvat"
     name = "cvat"
     title = "CVAT"
     suffixes = (".xml",)

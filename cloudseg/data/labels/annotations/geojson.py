@@ -14,7 +14,7 @@ import numpy as np
 from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
 from cloudseg.data.labels.annotations.documents import parse_json, read_json
-from cloudseg.data.labels.annotations.maps import Features
+from cloudseg.data.labels.annotations.maps import MapFeatures
 from cloudseg.data.labels.annotations.properties import class_property, text_of
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.geometry import polygons, rle
@@ -24,7 +24,7 @@ _ALL = "features"
 
 
 class GeoJson(AnnotationFiles):
-    kind = "GeoJson"
+    key_name = "GeoJson"
     name = "geojson"
     title = "GeoJSON"
     suffixes = (".geojson", ".json")
@@ -48,7 +48,7 @@ class GeoJson(AnnotationFiles):
         labels = {f"feature {number}": text_of(each.get(key)) for number, each in zip(drawn, properties)}
         geometries = [_geometry(each["geometry"], place) for each, place in zip(drawn.values(), labels)]
         is_shared = self._uses[path] > 1
-        return Document({None: Sheet({_ALL: (list(labels.items()), Features(geometries, crs, is_shared))})})
+        return Document({None: Sheet({_ALL: (list(labels.items()), MapFeatures(geometries, crs, is_shared))})})
 
     def items_on(self, sheet: Sheet, canvas: Canvas) -> dict[str, Any]:
         labels, features = sheet.items[_ALL]
@@ -69,7 +69,7 @@ class GeoJson(AnnotationFiles):
 class HubmapLines(AnnotationFiles):
     """The `polygons.jsonl` of HuBMAP's vasculature: a line for each image, with GeoJSON's rings of whole pixels."""
 
-    kind = "HubmapLines"
+    key_name = "HubmapLines"
     name = "geojson"
     title = "HuBMAP"
     suffixes = (".jsonl",)

@@ -20,7 +20,7 @@ _FIRST_COLOUR = 65280
 
 
 class ImageScope(AnnotationFiles):
-    kind = "ImageScope"
+    key_name = "ImageScope"
     name = "imagescope"
     title = "ImageScope"
     suffixes = (".xml",)

@@ -25,7 +25,7 @@ _ROLES = {
 
 
 class LabelMe(AnnotationFiles):
-    kind = "LabelMe"
+    key_name = "LabelMe"
     name = "labelme"
     title = "LabelMe"
     suffixes = (".json",)

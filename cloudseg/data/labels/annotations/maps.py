@@ -14,7 +14,7 @@ _DEGREES = "OGC:CRS84"
 """Longitude and latitude, which GeoJSON's standard assumes."""
 
 
-class Features:
+class MapFeatures:
     """The geometries of one file.
 
     Args:

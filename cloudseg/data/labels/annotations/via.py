@@ -20,7 +20,7 @@ _COLUMNS = ("filename", "region_shape_attributes", "region_attributes")
 
 
 class Via(AnnotationFiles):
-    kind = "Via"
+    key_name = "Via"
     name = "via"
     title = "VIA"
     suffixes = (".json", ".csv")

@@ -24,7 +24,7 @@ _LISTS_OF_NAMES = ("classes.txt", "obj.names")
 
 
 class Yolo(AnnotationFiles):
-    kind = "Yolo"
+    key_name = "Yolo"
     name = "yolo"
     title = "YOLO"
     suffixes = (".txt",)

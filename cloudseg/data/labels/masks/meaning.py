@@ -1,4 +1,4 @@
-"""The Question that each rule in `mask_rules` is given, and the Meaning that one of them answers with."""
+"""The MaskFacts that each rule in `mask_rules` is given, and the Meaning that one of them answers with."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -72,7 +72,7 @@ class Meaning:
 
 
 @dataclass
-class Question:
+class MaskFacts:
     """What a rule is given: the survey of the masks, and the settings that bear on them."""
 
     survey: Survey

@@ -1,1 +1,0 @@
-"""Volumes: their file formats, finding them in a download, and their labels. docs/volumes.md describes them."""

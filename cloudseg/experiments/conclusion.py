@@ -1,0 +1,86 @@
+"""What `cloudseg train` says around the training: each run's report, a sweep's verdict, and what to do next."""
+
+import shlex
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cloudseg.comparison.advice import NextStep, next_step, to_predict
+from cloudseg.comparison.comparison import Comparison
+from cloudseg.comparison.errors import Errors
+from cloudseg.comparison.pixels import from_store
+from cloudseg.config.schema import Config
+from cloudseg.data.stores.shared import Stores
+from cloudseg.data.stores.store import Store
+from cloudseg.experiments.sweep import Outcome
+from cloudseg.runs.run import Run
+from cloudseg.system.console import say
+from cloudseg.system.errors import CloudsegError, counted, warn
+
+_FEW_UPDATES = 200
+
+
+def conclude(run: Run, config: Config, stores: Stores, is_alone: bool, typed: Sequence[str] | None) -> None:
+    """An arm of a sweep gets its report only on request. Given the `typed` overrides, a next step is advised."""
+    wants_report = is_alone if config.report is None else config.report
+    if not (wants_report or typed is not None):
+        return
+    if not run.holds_out:
+        _advise(None if typed is None else to_predict(run, "To use the model:"))
+        return
+    errors = Errors.of(run)
+    advice = None if typed is None else next_step(errors, typed)
+    if wants_report:
+        report_on(errors, stores(config), advice)
+    _advise(advice)
+
+
+def report_on(errors: Errors, store: Store, advice: NextStep | None) -> None:
+    from cloudseg.comparison.report import write_run_report
+
+    try:
+        write_run_report(errors, from_store(store), errors.run.folder.report, advice=advice)
+    except CloudsegError as error:  # The model and its score are saved, and stand.
+        warn(f"No report was written. {error}")
+    else:
+        say(f"Report: {errors.run.folder.report}")
+
+
+def _advise(advice: NextStep | None) -> None:
+    if advice:
+        say(f"\n{advice.reason}\n  {advice.command}")
+
+
+def say_how_to_go_on(outcome: Outcome, multirun: bool) -> None:
+    cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
+    say(f"\nStopped by {cause}, with the work saved.")
+    for run in {run.path: run for run in outcome.runs}.values() if outcome.signal else ():
+        if folds := run.folder.finished:
+            command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
+            say(f"For test predictions from its {counted(len(folds), 'finished fold')}: {command}")
+    if multirun or not outcome.runs:
+        say("Run the same command again to go on from where it stopped.")
+    else:
+        command = shlex.join(["cloudseg", "train", "--resume", str(outcome.runs[0].path)])
+        say(f"To go on from there, run the same command again, or:\n  {command}")
+
+
+def compare_arms(runs: Sequence[Run], output: Path) -> None:
+    try:
+        comparison = Comparison(runs)
+    except CloudsegError as error:  # A sweep over data sets or folds is no mistake, but has no verdict.
+        say(f"\nNo comparison. {error}")
+        return
+    say(f"\n{comparison}")
+    comparison.write_report(output / "report.html")
+    say(f"Report: {output / 'report.html'}")
+
+
+def suggest_auto(config: Config, stores: Stores) -> None:
+    say("These are default settings. experiment=auto chooses them for this data, and usually scores far higher.")
+    with suppress(CloudsegError):  # It is reported with its arm.
+        images = len(stores(config)) * (config.folds - 1) // config.folds
+        updates = config.trainer.epoch_count * max(1, images // config.trainer.batch_size)
+        if updates < _FEW_UPDATES and config.tiles.mode == "none":
+            warn(f"This makes only {updates} updates, which is too few. Add experiment=auto, or raise trainer.epochs.")

@@ -1,0 +1,102 @@
+"""The Subject: one case that is predicted, with all that is made of its prediction but its mask files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.data.files.listing import stem
+from cloudseg.data.formats.images import encode_image
+from cloudseg.data.formats.overlays import fitted, overlay, with_legend
+from cloudseg.data.images.base import BadImage
+from cloudseg.data.images.spacing import SpacingColumn, spacing_for
+from cloudseg.geometry.resize import Size
+from cloudseg.inference.band_objects import encoded_as_it_comes
+from cloudseg.inference.bands import Bands
+from cloudseg.inference.decoder import Decoder
+from cloudseg.inference.measuring import Tally, measure, objects_in_image
+from cloudseg.runs.saved import SavedModel
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.submission.rows import Encoded
+from cloudseg.system.errors import CloudsegError
+
+_OVERLAY_SIDE = (480, 1200)
+"""The least and the most pixels along an overlay's longer side."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An image. Another kind may extend it."""
+
+    id: str
+    name: str
+    """What its own files are called, without their extension."""
+    given: Any
+    """What a Segmenter takes."""
+
+    @property
+    def path(self) -> Path:
+        return Path(self.given)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    @property
+    def rows(self) -> list[str]:
+        """The ids of its rows in a table."""
+        return [self.id]
+
+    def encoded(self, model: SavedModel, found: Evidence | Bands, order: str) -> list[list[Encoded]]:
+        """For each of its rows, each class's mask."""
+        return [encoded_as_it_comes(model.target, model.rule, found, order)]
+
+    def tallies(self, model: SavedModel, found: Evidence | Bands, by_object: bool) -> dict[str, Tally]:
+        return measure(model, found, by_object, objects_in_image)
+
+    def spacing(self, model: SavedModel, size: Size) -> Sequence[float] | None:
+        """The metres that a pixel covers along each axis, when its masks have this size."""
+        reading = model.members[0].reading
+        image = Decoder(self.path, reading)
+        spacing = spacing_for(self.path, image.header, reading, SpacingColumn.of(model.config.data))
+        return spacing and (np.multiply(spacing, image.size(reading)) / size).tolist()
+
+    def picture(self, model: SavedModel, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, Size]:
+        """Its pixels and its masks for an overlay, and the size of that."""
+        reading = model.members[0].reading
+        image = Decoder(self.path, reading)
+        size = overlay_size(image.size(reading))
+        pixels = image.scene(reading).overview(size) if evidence.in_bands else image.pixels(reading, 1)
+        return pixels, model.rule.masks(evidence), size
+
+    def overlay(self, model: SavedModel, evidence: Evidence) -> bytes:
+        """Its masks drawn over it, as a JPEG."""
+        pixels, masks, size = self.picture(model, evidence)
+        drawn = with_legend(overlay(pixels, masks, masks, size, model.colours), model.classes, model.colours)
+        return encode_image(drawn, "jpeg", 90)
+
+    def fault(self, error: CloudsegError) -> str:
+        """An error's message, with its name."""
+        return str(error) if isinstance(error, BadImage) and error.file == self.path else f"{self.path}: {error}"
+
+
+def overlay_size(size: Size) -> Size:
+    return fitted(size, int(np.clip(max(size), *_OVERLAY_SIDE)))
+
+
+def file_names(ids: Sequence[str]) -> list[str]:
+    """A name of its own for each image's outputs. It has no extension unless that tells two images apart."""
+    inside = ["/".join(part for part in name.split("/") if part not in ("", ".", "..")) for name in ids]
+    counts = Counter(stem(name).casefold() for name in inside)
+    wanted = [stem(name) if counts[stem(name).casefold()] == 1 else name for name in inside]
+    taken = set[str]()
+    names = []
+    for short, whole in zip(wanted, inside):  # Some file systems do not tell letter cases apart.
+        choices = chain([short, whole], (f"{whole}-{number}" for number in count(2)))
+        names.append(next(name for name in choices if name.casefold() not in taken))
+        taken.add(names[-1].casefold())
+    return names

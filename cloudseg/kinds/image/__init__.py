@@ -1,0 +1,1 @@
+"""Images, which are read, held out and predicted whole."""

@@ -1,0 +1,1 @@
+"""Volumes, which have three axes. docs/volumes.md describes them."""

@@ -1,0 +1,118 @@
+"""Volumes that are to be predicted: finding them, and their rows, measurements and overlays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.formats.reading import Reading
+from cloudseg.geometry import rle
+from cloudseg.geometry.grid import Grid, Millimetres
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.solids import Mask3D
+from cloudseg.geometry.spacing import METRES
+from cloudseg.inference.bands import Bands
+from cloudseg.inference.cases import CaseFiles
+from cloudseg.inference.measuring import Extent, MeasuredObject, Tally, measure
+from cloudseg.inference.outputs.base import MaskWriter
+from cloudseg.inference.outputs.subject import Subject
+from cloudseg.inference.segmenter import Segmenter
+from cloudseg.kinds.volume.entry import slice_ids
+from cloudseg.kinds.volume.planes import ThreePlanes
+from cloudseg.kinds.volume.reading.unlabelled import find_scans
+from cloudseg.kinds.volume.writer import LabelWriter
+from cloudseg.runs.saved import SavedModel
+from cloudseg.scoring.evidence import Evidence
+from cloudseg.submission.rows import Encoded, encoded_mask
+from cloudseg.system.errors import CloudsegError
+
+
+class VolumeSubject(Subject):
+    """It is `given` as a Scan."""
+
+    @property
+    def files(self) -> list[Path]:
+        return list(self.given.files)
+
+    @property
+    def rows(self) -> list[str]:
+        """A volume that cannot be opened is reported as it is predicted. Its files still have their rows."""
+        with suppress(CloudsegError):
+            return slice_ids(self.id, self.given.grid)
+        return [name for part in self.given.parts if isinstance(part, dict) for name in part]
+
+    def encoded(self, model: SavedModel, found: Evidence | Bands, order: str) -> list[list[Encoded]]:
+        """A row for each slice as it is stored."""
+        masks = map(self.given.grid.as_stored, model.rule.masks(cast(Evidence, found)))
+        return [[encoded_mask(np.ascontiguousarray(mask), order) for mask in each] for each in zip(*masks)]
+
+    def tallies(self, model: SavedModel, found: Evidence | Bands, by_object: bool) -> dict[str, Tally]:
+        return measure(model, found, by_object, partial(_objects_in, grid=self.given.grid))
+
+    def spacing(self, model: SavedModel, size: Size) -> Sequence[float] | None:
+        spacing: Millimetres | None = self.given.grid.spacing
+        return spacing and [each * METRES["mm"] for each in spacing]
+
+    def picture(self, model: SavedModel, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, Size]:
+        """Three planes through the predicted masks."""
+        scan, masks = self.given, model.rule.masks(evidence)
+        drawn = [Mask3D.of(masks[label], scan.grid).edges for label in model.target.foreground]
+        planes = ThreePlanes(Mask3D(rle.union(drawn), scan.grid))
+        return planes.image(scan.voxels(model.members[0].reading)), planes.masks(masks, model.classes), planes.size
+
+    def fault(self, error: CloudsegError) -> str:
+        return str(error)
+
+
+class VolumeFiles(CaseFiles):
+    noun = "volume"
+    formats = ("nifti", "tiff")
+    subject = VolumeSubject
+    coordinates = "ijk"
+    length_unit = "mm"
+    usual_out = "predictions"
+    lie_side_by_side = False
+    beyond_a_program = "turning volumes to one orientation, and cutting them into stacks of slices"
+    writes_test_masks = True
+
+    def find(
+        self,
+        places: Sequence[str],
+        data: DataConfig,
+        reading: Reading,
+        leave_out: Sequence[Path] = (),
+        for_table: bool = False,
+    ) -> list[Subject]:
+        scans = find_scans(places, reading.modalities, data, leave_out)
+        return self.subjects([scan.name for scan in scans], scans)
+
+    def writer(
+        self, out: Path, model: SavedModel, form: str | None, label_values: bool, large: Callable[[], Path | None]
+    ) -> MaskWriter:
+        return LabelWriter(out, model, form, label_values)
+
+    def quick(self, images: list[Any], segmenter: Segmenter) -> list[Any]:
+        return images
+
+
+def _objects_in(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tuple[int, MeasuredObject]]:
+    """Objects are kept as runs, since a volume of their numbers would take four bytes a voxel."""
+    for label, (name, mask) in enumerate(zip(model.classes, model.rule.masks(evidence))):
+        solid = Mask3D.of(mask, grid)
+        if name == BACKGROUND or not solid.voxels:
+            continue
+        by_voxel, lengths = evidence.maps[label][mask], np.diff(solid.runs)[:, 0]
+        levels = np.add.reduceat(by_voxel, lengths.cumsum() - lengths, dtype=np.int64)
+        ends = np.array([grid.shown_at(np.unravel_index(each, grid.shape)) for each in (solid.runs - [0, 1]).T])
+        parts = model.rule.family.joined(solid.parts + 1)
+        order = np.argsort(parts, kind="stable")
+        for runs in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
+            own = ends[:, :, runs]
+            extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)))
+            voxels, total = int(lengths[runs].sum()), int(levels[runs].sum())
+            yield label, MeasuredObject(voxels, total, total / voxels / 255, extent)

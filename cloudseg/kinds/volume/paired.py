@@ -1,0 +1,110 @@
+"""Pairing volumes for `cloudseg score`: two folders of label volumes, or two tables with a row for each slice."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND, IGNORE
+from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
+from cloudseg.data.files.listing import natural
+from cloudseg.data.finding.inventory import files_at
+from cloudseg.data.formats.images import is_volume_file
+from cloudseg.geometry import rle
+from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.solids import Mask3D, edges_of_values
+from cloudseg.geometry.spacing import voxel_from
+from cloudseg.kinds.volume.formats.scan import Scan, open_file, suffix_of, without_suffix
+from cloudseg.kinds.volume.formats.tiff_stacks import pages_of
+from cloudseg.kinds.volume.reading.label_grids import on_the_grid_of
+from cloudseg.kinds.volume.reading.label_values import meanings
+from cloudseg.scoring.metrics import Metric
+from cloudseg.scoring.scorer import CaseScore
+from cloudseg.scoring.volume_metrics import VolumeDice
+from cloudseg.submission.paired.tables import PairedTables
+from cloudseg.submission.rows import Pair
+from cloudseg.system.errors import CloudsegError, counted, some, warn
+
+
+def holds_volumes(folder: Path, metric: Metric, settings: dict[str, Any]) -> bool:
+    """The pages of a TIFF file are slices if it says so, or if the metric or `data.volumes` does."""
+    files = list(volumes_in(folder).values())
+    if not files or settings.get("volumes") is False:
+        return False
+    is_meant = metric.by_volume or settings.get("volumes") or any(is_volume_file(file.name) for file in files)
+    return bool(is_meant or pages_of(files[0]).are_slices)
+
+
+def volumes_in(folder: Path) -> dict[str, Path]:
+    return {
+        without_suffix("/".join(file.parts)): file.path for file in files_at(folder, [folder]) if suffix_of(file.name)
+    }
+
+
+def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings: dict[str, Any]) -> list[CaseScore]:
+    """Files are paired by name, and a value means the same in both. `settings` are keys of `data`."""
+    ours, theirs = volumes_in(folder), volumes_in(truth_folder)
+    ours |= {short: ours[name] for name in ours if (short := name.removesuffix("_0000")) not in ours}
+    if missing := [name for name in theirs if name not in ours] if theirs else ["any"]:
+        raise CloudsegError(
+            f"{folder} has no prediction for {some(missing)} of {truth_folder}. Give label volumes of the same names."
+        )
+    if extra := len(set(ours.values())) - len(theirs):
+        warn(f"{counted(extra, 'volume')} of {folder} had no truth and went unscored.")
+    data = DataConfig(**settings)
+    found = []
+    for name, path in theirs.items():
+        scan = Scan(name, [path], data.voxel_size)
+        sides = [
+            edges_of_values(on_the_grid_of(scan.stored[0], each)[0]) for each in (open_file(ours[name]), *scan.stored)
+        ]
+        found.append((scan.grid, [{value: pack(edges) for value, edges in side.items()} for side in sides]))
+    names = meanings({value for _, sides in found for side in sides for value in side}, data, {}, truth_folder)
+    classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
+
+    def edges(side: dict[int, bytes], name: str) -> np.ndarray:
+        return rle.union([unpack(each) for value, each in side.items() if names[value] == name])
+
+    def score_case(grid: Grid, sides: list[dict[int, bytes]]) -> CaseScore:
+        ignored = edges(sides[1], IGNORE)
+        ours, theirs = ([Mask3D(rle.without(edges(side, name), ignored), grid) for name in classes] for side in sides)
+        return CaseScore.in_3d(ours, theirs, metric)
+
+    return [score_case(*each) for each in found]
+
+
+def scores_of_slices(tables: PairedTables, metric: Metric) -> list[CaseScore]:
+    """An id ends in its slice's number, and the rest of it names the volume."""
+    predicted, truth, size, data, order = tables
+    if not (size or isinstance(metric, VolumeDice)):
+        raise CloudsegError(f"{metric.name} needs the slices' size. Add --size HxW, or use `cloudseg evaluate`.")
+    if not size:  # Any size that holds the runs gives the same overlaps.
+        size, order = (
+            (1, max(int(unpack(each).max(initial=1)) for each in (*predicted.values(), *truth.values()))),
+            "rows",
+        )
+    volumes = defaultdict(list)
+    for name in sorted({image for image, _ in truth}, key=natural):
+        volumes[re.sub(r"\d+$", "", name)].append(name)
+    classes = sorted({label for _, label in truth} - {"", BACKGROUND})
+    voxel = data.voxel_size and voxel_from(data.voxel_size)
+
+    def solid(masks: Mapping[Pair, bytes], slices: list[str], label: str, grid: Grid) -> Mask3D:
+        parts = [unpack(masks.get((name, label), EMPTY_RLE)) for name in slices]
+        for each in parts:
+            rle.check_inside(each, size)
+        if order != "rows":
+            parts = [rle.encode(rle.decode(each, size, order), "rows") for each in parts]
+        return Mask3D(rle.union([each + index * math.prod(size) for index, each in enumerate(parts)]), grid)
+
+    case_scores = []
+    for slices in volumes.values():
+        grid = Grid((len(slices), *size), tuple(np.multiply(voxel, 1000).round(9).tolist()) if voxel else None)
+        ours, theirs = ([solid(side, slices, each, grid) for each in classes] for side in (predicted, truth))
+        case_scores.append(CaseScore.in_3d(ours, theirs, metric))
+    return case_scores

@@ -1,0 +1,1 @@
+"""Finding volumes in a download, and reading them with their labels."""

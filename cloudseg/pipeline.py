@@ -1,0 +1,124 @@
+"""The job, in the order in which it happens: open, plan, prepare, fit, score and report.
+
+`cloudseg train` and `cloudseg.train` both come here. Torch takes seconds to load, so what needs it is imported in the
+step that uses it, and it loads while the data is prepared.
+"""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cloudseg.config.overrides import key_of
+from cloudseg.config.schema import Config
+from cloudseg.data.finding.layout import Discovery
+from cloudseg.data.stores.shared import Stores
+from cloudseg.overrides.compose import expand, is_launcher_setting
+from cloudseg.overrides.presets import configure, is_auto, unplanned
+from cloudseg.overrides.resume import remember, resumed
+from cloudseg.runs.run import Run
+from cloudseg.runtime.stopping import Stop
+from cloudseg.scoring.metrics import metric_named
+from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.threads import importing
+
+if TYPE_CHECKING:
+    from cloudseg.experiments.sweep import Outcome
+
+_A_RECIPE = ("experiment", "trainer.epochs")
+"""A command with one of these keys has had its length chosen."""
+
+
+def train(
+    overrides: Sequence[str], multirun: bool = False, drop: bool = False, resume: str | os.PathLike[str] | None = None
+) -> "Outcome":
+    """Run the job for one arm, for each arm of a sweep, or for the run that `resume` names."""
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
+    began, discover, arms = time.time(), Discovery(), expand(overrides, multirun)
+    if resume and (multirun or drop):
+        raise CloudsegError("--resume goes on with one run. For a sweep, run its command again.")
+
+    # Open the data, and plan. A run that goes on has its settings and its labels on record.
+    if resume:
+        config, run = resumed(resume, overrides)
+        stores, configs = Stores([config], run.catalog, discover), {"": config}
+    else:
+        configs = {name: planned(each, discover) for name, each in arms.items()}
+        stores = Stores(configs.values(), None, discover)
+    first = next(iter(configs.values()))
+    stop = Stop.after(first.trainer.max_minutes, began)
+
+    # Prepare. A cluster's jobs do that for themselves.
+    for_launcher = [each for each in next(iter(arms.values())) if is_launcher_setting(each)]
+    on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
+    prepare(configs, stores, on_cluster)
+
+    from cloudseg.experiments import conclusion, final_score
+
+    has_recipe = resume or any(key_of(each).startswith(_A_RECIPE) for each in overrides)
+    if first.data.name == "generic" and not has_recipe:
+        conclusion.suggest_auto(first, stores)
+    tests = {name: final_score.read_test_split(each, stores) for name, each in configs.items()}  # So faults show now.
+
+    # Fit each fold. As an arm ends, its rule is fitted, it is scored out of fold, and its submission is written.
+    outcome = fit(configs, stores, stop, for_launcher if on_cluster else (), drop)
+    if resume and not outcome.failed:
+        remember(run, overrides)
+        outcome = replace(outcome, by_arm={name: Run(each.path) for name, each in outcome.by_arm.items()})
+
+    # Compare the arms, and score any test split.
+    if multirun and outcome.runs and not outcome.stopped:
+        conclusion.compare_arms(outcome.runs, Path(first.output))
+    ended = {name: each for name, each in outcome.by_arm.items() if each.folder.finished and not outcome.signal}
+    for name, each in ended.items():
+        if (test := tests[name]) and not each.folder.label.dropped:
+            final_score.score_test_split(each, configs[name].data.test or "", test, f"{name}: " if name else "")
+
+    # Report.
+    for name, each in ended.items() if not on_cluster else ():
+        typed = None if multirun or outcome.stopped or resume else overrides
+        conclusion.conclude(each, configs[name], stores, not multirun, typed)
+    if outcome.stopped:
+        conclusion.say_how_to_go_on(outcome, multirun)
+    if outcome.failed:
+        raise CloudsegError(
+            f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
+        )
+    return outcome
+
+
+def planned(overrides: Sequence[str], discover: Discovery | None = None, keep_plan: bool = True) -> Config:
+    """One arm's configuration, with its data found. Under `experiment=auto`, a plan fills in what was not typed."""
+    discover = discover or Discovery()
+    if not is_auto(overrides):
+        return configure(overrides, discover)
+    from cloudseg.planning.auto import planned_settings
+
+    config, settled, scored_by = unplanned(overrides, discover)
+    plan = planned_settings(config, settled, discover, keep_plan)
+    own = [each for each in overrides if key_of(each) != "experiment"]
+    return configure([*scored_by, *plan, *own], discover, typed=overrides)
+
+
+def prepare(configs: Mapping[str, Config], stores: Stores, only_check: bool) -> None:
+    """Decode the images once, into a store for each tier."""
+    for config in configs.values():  # A bad size or metric is refused before anything is decoded.
+        config.tier  # noqa: B018
+        metric_named(config.metric)
+    if not only_check:
+        with importing("cloudseg.experiments.sweep"):
+            stores.open_all()
+
+
+def fit(configs: Mapping[str, Config], stores: Stores, stop: Stop, for_cluster: Sequence[str], drop: bool) -> "Outcome":
+    """A launcher sets up each arm (`experiments/arm.py`), trains its folds (`training/fold.py`) and finishes it."""
+    from cloudseg.experiments import dropping, sweep
+    from cloudseg.overrides.slurm import cluster_launcher
+
+    launch = partial(
+        sweep.train, launcher=cluster_launcher(for_cluster) if for_cluster else None, stores=stores, stop=stop
+    )
+    return dropping.train_and_drop(configs, launch) if drop else launch(configs)
