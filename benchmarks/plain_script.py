@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from benchmarks.baselines import Files, Sample, data_loader, policy
 from benchmarks.timing import DEVICE
-from cloudseg.models.light import Light
+from cloudseg.models.decoders.light import Light
 
 SIZE = (64, 96)
 SCORED = (350, 525)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.features.onnx_block import OnnxBlock, is_plain_block
 from cloudseg.features.split import FrozenLayers
-from cloudseg.models.vit import choose_attention
+from cloudseg.models.encoders.vit import choose_attention
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.race import fastest_first
 from cloudseg.system.errors import warn

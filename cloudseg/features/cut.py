@@ -19,9 +19,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cloudseg.features.maps import MapLayout
 from cloudseg.geometry.resize import Size
+from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.network import Network
 from cloudseg.models.surgery import freeze_stages
-from cloudseg.models.vit import VitEncoder
 from cloudseg.system.errors import CloudsegError
 
 # Storing an Identity would store its input twice, and storing a dropout would switch it off.

@@ -1,6 +1,7 @@
 """Building a Network from the configuration."""
 
 import inspect
+from functools import partial
 from typing import Any
 
 import segmentation_models_pytorch as smp
@@ -9,14 +10,14 @@ from torch import nn
 from cloudseg.config.schema import BackboneConfig, Config, ModelConfig
 from cloudseg.config.target import Target
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
-from cloudseg.models.hybrid import Hybrid
-from cloudseg.models.light import Light
-from cloudseg.models.multi_probe import MultiProbe
+from cloudseg.models.decoders.hybrid import Hybrid
+from cloudseg.models.decoders.light import Light
+from cloudseg.models.decoders.multi_probe import MultiProbe
+from cloudseg.models.decoders.probe import Probe
+from cloudseg.models.decoders.slim import Slim
+from cloudseg.models.decoders.smp import padding_of, smp_model
+from cloudseg.models.encoders.pretrained import normalisation_of, with_weights
 from cloudseg.models.network import Network
-from cloudseg.models.pretrained import normalisation_of, with_weights
-from cloudseg.models.probe import Probe
-from cloudseg.models.slim import Slim
-from cloudseg.models.vit import is_vit
 from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
 from cloudseg.system.user_code import code_digest
@@ -25,8 +26,6 @@ _OWN = (Hybrid, Light, MultiProbe, Probe, Slim)
 ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
 
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}
-_STRIDE = 32
-_PAN_LEAST = 128  # Its pyramid halves the encoder's output three more times.
 
 
 def build_for(config: Config, channels: int, target: Target, pretrained: bool) -> Network:
@@ -48,11 +47,6 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     architecture = {name.lower(): each for name, each in ARCHITECTURES.items()}.get(model.arch.lower())
     if architecture is None:
         raise unknown("model.arch", model.arch, [*ARCHITECTURES, "or your own as module.Class"])
-    if is_vit(backbone.name) and architecture not in (Hybrid, MultiProbe, Probe, smp.DPT):
-        raise CloudsegError(
-            f"{model.arch} needs features at several sizes, and {backbone.name} is a vision transformer, which has "
-            "one. Use model=probe or model=hybrid, or another backbone."
-        )
     parameters = inspect.signature(architecture.__init__).parameters.values()
     valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]
     check_names(f"argument of {model.arch} in model.args", model.args, valid)  # smp would swallow it.
@@ -62,7 +56,8 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
         head = {"classes": classes} if model.head else None
         try:
             arguments = {"in_channels": in_channels, "classes": classes, "aux_params": head, **model.args}
-            return architecture(encoder_name=backbone.name, **({"encoder_weights": None} | weights), **arguments)
+            factory: Any = architecture if architecture in _OWN else partial(smp_model, architecture)
+            return factory(encoder_name=backbone.name, **({"encoder_weights": None} | weights), **arguments)
         except (ValueError, TypeError, AssertionError) as error:
             raise CloudsegError(f"Cannot build {model.arch} on {backbone.name}: {error}") from error
 
@@ -70,5 +65,5 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     body = with_weights(make, backbone, channels) if fetch else make(channels)
     if fetch and not backbone.weights:
         mean, std = normalisation_of(backbone.name, downloaded=True)
-    multiple = 1 if architecture in _OWN else _STRIDE
-    return Network(body, classes, mean, std, multiple=multiple, least=_PAN_LEAST if architecture is smp.PAN else 1)
+    padding: dict[str, Any] = {"multiple": 1} if architecture in _OWN else padding_of(body)
+    return Network(body, classes, mean, std, **padding)

@@ -103,7 +103,8 @@ class Network(nn.Module):
     @property
     def encoder(self) -> nn.Module:
         """The part that learns at the encoder's rate. A user's model need not have one."""
-        return getattr(self.body, "encoder", nn.Identity())
+        encoder = getattr(self.body, "encoder", nn.Identity())
+        return getattr(encoder, "pretrained_part", encoder)
 
     @property
     def head_weights(self) -> set[str]:

@@ -18,6 +18,7 @@ from cloudseg.data.groups.views import view_of
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegWarning
+from cloudseg.tasks import task_named
 from tests.helpers import box, finish, held_out_dice, noise, only_run, rows_of, same_weights, save, slow_encode, start
 
 STORED = ["model=probe", "backbone.pretrained=false", "model.arch=Probe", "backbone.stored=all", "augment=flips"]
@@ -227,7 +228,11 @@ def test_a_teacher_that_has_seen_the_held_out_images_is_refused(tiny, teacher, e
 @pytest.mark.parametrize("exclusive", [False, True])
 def test_soft_labels_have_the_density_of_their_probabilities(exclusive):
     shares = np.array([0.0, 0.1, 0.25, 0.65])
-    masks = pseudo_labels.dithered(np.broadcast_to(shares[:, None, None], (4, 64, 64)), exclusive)
+    task, maps = (
+        task_named("multiclass" if exclusive else "multilabel"),
+        np.broadcast_to(shares[:, None, None], (4, 64, 64)),
+    )
+    masks = task.soft_labels(maps, maps > 0, pseudo_labels.even_noise((64, 64)))
     assert np.abs(masks.reshape(4, 4, 16, 4, 16).mean(axis=(2, 4)) - shares[:, None, None]).max() < 0.03
     assert not masks[0].any() and (masks.sum(axis=0) == 1).all() == exclusive
 

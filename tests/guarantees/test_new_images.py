@@ -130,11 +130,11 @@ def test_a_batch_that_does_not_fit_is_halved(count, room):
     def forward(batch, flips):
         if len(batch.records) > room:
             raise torch.cuda.OutOfMemoryError
-        numbers = batch.first + torch.arange(len(batch.records)).float()
+        numbers = torch.tensor(batch.places).float().flatten()
         return numbers.reshape(-1, 1, 1, 1), numbers[:, None].clone()
 
     predictor = backend(forward)
-    maps, head = predictor(InputBatch([PIXEL] * count, None, 3))
+    maps, head = predictor(InputBatch([PIXEL] * count, None, [(3 + at,) for at in range(count)]))
     assert maps.ravel().tolist() == head.ravel().tolist() == list(range(3, 3 + count))
     assert count <= room or predictor.batch_size((8, 8)) <= room
 
@@ -146,10 +146,10 @@ def test_an_overflow_in_fp16_is_tried_again_in_fp32():
 
     predictor = backend(forward, "fp16")
     weight = 400.0
-    assert predictor(InputBatch([PIXEL], None, 0))[0].item() == 160
+    assert predictor(InputBatch([PIXEL], None, [(0,)]))[0].item() == 160
     weight = float("nan")
     with pytest.raises(CloudsegError, match="diverged"):
-        predictor(InputBatch([PIXEL], None, 0))
+        predictor(InputBatch([PIXEL], None, [(0,)]))
 
 
 @pytest.mark.parametrize("place", ["set/test_images", "extra/images"])

@@ -36,8 +36,8 @@ def test_an_identity_model_gives_back_the_mask_exactly(size, tiles):
 
 def test_overlaps_are_blended_towards_each_tiles_centre():
     canvas = Stitcher(1, (4, 6), (4, 4), [[0], [0, 2]])
-    canvas.add(0, np.zeros((1, 4, 4), np.uint8))
-    canvas.add(2, np.full((1, 4, 4), 90, np.uint8))
+    canvas.add([0], np.zeros((1, 4, 4), np.uint8))
+    canvas.add([2], np.full((1, 4, 4), 90, np.uint8))
     assert canvas.settle(4)[:, 0].tolist() == [[0, 0, 30, 60, 90, 90]] * 4
 
 

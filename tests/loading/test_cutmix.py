@@ -50,7 +50,8 @@ def test_stored_maps_and_their_masks_are_cut_alike(flat, tmp_path):
         contents = FeatureShapes(200, layouts, torch.float32)
         maps = [torch.arange(200.0)[:, None, None].expand(-1, each.positions, each.channels) for each in layouts]
         build_once(tmp_path / name, contents, lambda: [maps], lambda: False)
-        return Features(tmp_path / name, contents, torch.device("cpu"), False)
+        rows = {place: row for row, place in enumerate(flat.places)}
+        return Features(tmp_path / name, contents, torch.device("cpu"), False).indexed(rows)
 
     loader = Loader(flat, 200, STILL | {"cutmix": 1}, shuffle=False)
     tokens, fine = MapLayout(1 + 4 * 6, 2, (4, 6)), MapLayout(8 * 12, 3, (8, 12))

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 import cloudseg
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
+from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.losses import Criterion
-from cloudseg.models.vit import VitEncoder
 from tests.helpers import rows_of
 from tests.models.test_build import network
 

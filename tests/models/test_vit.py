@@ -5,8 +5,8 @@ import timm
 import torch
 from safetensors.torch import load_file
 
-from cloudseg.models.dinov2 import with_timm_names
-from cloudseg.models.vit import VitEncoder
+from cloudseg.models.encoders.dinov2 import with_timm_names
+from cloudseg.models.encoders.vit import VitEncoder
 from tests.models.test_build import network
 
 

@@ -18,6 +18,7 @@ from cloudseg.data.groups.kin import Assignment
 from cloudseg.overrides.compose import to_config
 from cloudseg.planning import planner
 from cloudseg.planning.fingerprint import Fingerprint
+from cloudseg.planning.image_planner import ImagePlanner
 from cloudseg.planning.machine import Machine
 from cloudseg.planning.plan import Plan, overrides_of
 from cloudseg.system.errors import CloudsegWarning
@@ -59,7 +60,7 @@ def planned(
         return Assignment(catalog, Holdout(np.arange(data.images) % min(config.folds, data.images)))
 
     plan = Plan(to_config(typed), list(map(key_of, typed)))
-    choices = planner.choices_for(plan, data, assign, machine, test=20, has_sample=False)
+    choices = ImagePlanner().choices(plan, data, assign, machine, test=20, has_sample=False)
     assert all(reason.endswith(".") for _, reason in choices)
     return to_config([*overrides_of(choices), *typed])
 

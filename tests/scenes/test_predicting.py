@@ -25,7 +25,7 @@ from tests.scenes.conftest import MULTICLASS, ON_THE_MAP, TILES, geotiff, made, 
 def _low_bands(monkeypatch):
     for module in (bands, band_objects):
         monkeypatch.setattr(module, "BAND_PIXELS", 9000)
-    monkeypatch.setattr(band_objects, "OVERLAP", 32)
+    monkeypatch.setattr("cloudseg.tasks.instances.rule.Watershed.context", 32)
 
 
 def on_chips(*settings, numbered=False):

@@ -67,7 +67,7 @@ def test_vesuvius(command):
             made(f"set/{folder}/inklabels_rle.csv").write_text("Id,Predicted\n1,1 1\n")
     made("set/sample_submission.csv").write_text("Id,Predicted\na,1 1 5 1\n")
     run = cloudseg.train("experiment=vesuvius", *SMALL, "tiles.size=32x32", "tiles.step=24", "predict.turns=false")
-    assert run.catalog.reading.channels == 8 and run.catalog.target.ignores and len(run.catalog.scenes) == 3
+    assert run.catalog.reading.channels == 8 and run.catalog.target.ignores and len(run.catalog.cases) == 3
     header, (written, runs) = csv.reader(run.submission.read_text().splitlines())
     mask = slow_decode(runs, labels.shape, "C")
     assert (header, written) == (["Id", "Predicted"], "a")

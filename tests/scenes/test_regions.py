@@ -213,4 +213,4 @@ def test_a_damaged_scene_is_named_and_can_be_skipped(command):
     content[200_000:201_000] = bytes(1000)
     made("set/images/s1.tif").write_bytes(content)
     assert "s1.tif: it is cut or damaged" in command("train", *NEAR, *TILES, "data.scenes=true", status=1)
-    assert list(trained(*TILES, "data.scenes=true", "data.skip_bad=true").catalog.scenes) == ["s0.tif", "s2.tif"]
+    assert list(trained(*TILES, "data.scenes=true", "data.skip_bad=true").catalog.cases) == ["s0.tif", "s2.tif"]

@@ -43,7 +43,10 @@ def test_every_rule_is_scored_as_its_masks_would_be(name, seed):
     counts = ThresholdCounts.join(list(map(counted, range(6))))
     assert score_of(metric, counts.points_without_rule) == pytest.approx(by_hand(name, maps > 127, true, maps))
     assert score_of(metric, counts.empty_points(metric)) == pytest.approx(by_hand(name, true & False, true, maps))
-    for rule in (fit(counts, metric), Rule(random.integers(14, size=2), random.random(2), random.random(2) / 9)):
+    for rule in (
+        fit(counts, metric, Thresholds()),
+        Rule(random.integers(14, size=2), random.random(2), random.random(2) / 9, Thresholds()),
+    ):
         masks = np.stack(list(map(rule.masks, evidence)))
         points = ranked_together(rule.points(counts, metric), rule.ranked(counts))
         assert score_of(metric, points) == pytest.approx(by_hand(name, masks, true, maps))
@@ -110,7 +113,9 @@ def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     logged = run.folder.fold(1).read_log()[-1]["score"]
     assert logged == pytest.approx(by_hand(name, plain[held_out], true[held_out], maps[held_out]))
 
-    fitted, unfitted = (np.stack(list(map(rule.masks, evidence))) for rule in (ensemble.rule, Rule.plain(4)))
+    fitted, unfitted = (
+        np.stack(list(map(rule.masks, evidence))) for rule in (ensemble.rule, Rule.plain(4, Thresholds()))
+    )
     assert by_hand(name, fitted, true, maps) >= by_hand(name, unfitted, true, maps)
     comparison = cloudseg.compare(runs)
     comparison.write_report("report.html")

@@ -66,7 +66,11 @@ def test_caution_loses_less_to_chance_and_keeps_a_real_gain():
     def scores(images, bias):
         unseen = drawn(300, bias)
         rules = [
-            (rule := fit(counts, DICE), with_clear_gains(rule, counts, DICE, 1.5), Rule.plain(1))
+            (
+                rule := fit(counts, DICE, Thresholds()),
+                with_clear_gains(rule, counts, DICE, 1.5),
+                Rule.plain(1, Thresholds()),
+            )
             for counts in (drawn(images, bias) for _ in range(12))
         ]
         return np.mean([[score_of(DICE, rule.points(unseen, DICE)) for rule in each] for each in rules], axis=0)

@@ -42,7 +42,7 @@ def dice_under(chosen, counts):
 
 
 def test_fitting_equals_a_plain_grid_search(cases):
-    fitted = fit(counts_of(cases), DICE)
+    fitted = fit(counts_of(cases), DICE, Thresholds())
     for label in range(2):
         totals = np.zeros((len(THRESHOLDS), len(rule.GATES), len(rule.AREAS)))
         for (index, threshold), (evidence, truth) in itertools.product(enumerate(THRESHOLDS), cases):
@@ -68,7 +68,7 @@ def test_a_lucky_spike_loses_to_a_plateau():
 @pytest.mark.parametrize("allowed", [None, box(SIZE, 0, 0, 20, 9) * 255])
 def test_the_score_is_that_of_the_masks_that_would_be_submitted(cases, at_least_one, allowed):
     cases = [(evidence._replace(allowed=allowed), truth) for evidence, truth in cases]
-    chosen = replace(fit(counts_of(cases), DICE), at_least_one=at_least_one)
+    chosen = replace(fit(counts_of(cases), DICE, Thresholds()), at_least_one=at_least_one)
     masks = [chosen.masks(evidence) for evidence, _ in cases]
     wanted = [list(map(slow_dice, mask, truth)) for mask, (_, truth) in zip(masks, cases)]
     assert np.allclose(dice_under(chosen, counts_of(cases)), wanted)
@@ -77,7 +77,7 @@ def test_the_score_is_that_of_the_masks_that_would_be_submitted(cases, at_least_
 
 def test_at_least_one_keeps_the_class_that_is_nearest_its_gate():
     evidence = Evidence(np.full((3, 2, 2), 200, np.uint8), np.array([0.7, 0.5, 0.1]))
-    strict = Rule(np.zeros(3, int), np.array([0.95, 0.6, 0.6]), np.zeros(3))
+    strict = Rule(np.zeros(3, int), np.array([0.95, 0.6, 0.6]), np.zeros(3), Thresholds())
     assert not strict.masks(evidence).any()
     assert replace(strict, at_least_one=True).masks(evidence).all(axis=(1, 2)).tolist() == [False, True, False]
 
@@ -85,13 +85,13 @@ def test_at_least_one_keeps_the_class_that_is_nearest_its_gate():
 def test_at_least_one_stays_off_where_some_images_are_clean(cases):
     labelled = [case for case in cases if case[1].any()]
     clean = cases[0][0], 0 * cases[0][1]
-    assert fit(counts_of(labelled), DICE, at_least_one=True).at_least_one
-    assert not fit(counts_of([*labelled, clean]), DICE, at_least_one=True).at_least_one
+    assert fit(counts_of(labelled), DICE, Thresholds(), at_least_one=True).at_least_one
+    assert not fit(counts_of([*labelled, clean]), DICE, Thresholds(), at_least_one=True).at_least_one
 
 
 def test_with_no_images_the_rule_is_plain(cases):
     counts = counts_of(cases)
-    assert np.allclose(dice_under(fit(counts[np.zeros(30, bool)], DICE), counts), counts.plain_dice)
+    assert np.allclose(dice_under(fit(counts[np.zeros(30, bool)], DICE, Thresholds()), counts), counts.plain_dice)
 
 
 def test_peak():
@@ -109,7 +109,7 @@ def test_a_relative_threshold_is_a_share_of_the_presence_score(cases):
     task = Thresholds([STEPS["relative"]])
     counts = ThresholdCounts.join([ThresholdCounts.of(0, a, Truth(b), DICE, task) for a, b in cases])
     fitted = Rule.from_dict(fit(counts, DICE, family=task).to_dict(["a", "b"]))
-    shares = THRESHOLDS[fitted.choices]
+    shares = np.take(THRESHOLDS, fitted.choices)
     for (evidence, truth), scored in zip(cases, dice_under(fitted, counts)):
         for label, mask in enumerate(fitted.masks(evidence)):
             wanted = evidence.maps[label] / 255 > shares[label] * evidence.presence[label]

@@ -31,7 +31,7 @@ def test_the_device_scores_as_the_host_does(scenes, device, method, scored_at):
     validation = Validator(config, inputs, store, np.arange(17, 4, -1), Ranks())
     segmenter = validation.segmenter(network, final=False)
     wanted = validation.score_on_host(segmenter)
-    assert 0.1 < wanted["dice"] < 0.9 and validation.device_counter.can_count(DICE)
+    assert 0.1 < wanted["dice"] < 0.9 and validation.device_counter.can_count(DICE, validation.family)
     assert validation.score_on_device(segmenter) == pytest.approx(wanted, abs=2e-4)
     assert validation.between_epochs(network, epoch=0) == pytest.approx(wanted, abs=2e-4)
 
@@ -41,4 +41,4 @@ def test_tiles_and_large_masks_are_left_to_the_host(scenes, setting):
     config, store = to_config([setting]), prepare(scenes, (32, 64))
     inputs = inputs_for(config, Network(Bright(), 4, [0.4] * 3, [0.2] * 3), store, Hardware(torch.device("cpu")))
     validation = Validator(config, inputs, store, np.arange(4), Ranks())
-    assert not validation.device_counter.can_count(DICE)
+    assert not validation.device_counter.can_count(DICE, validation.family)

@@ -199,13 +199,13 @@ def test_inspect(command):
         "metric=object_ap",
         "cache.format=none",
         "data.frames=3",
-        "backbone.stored=2",
+        "rule.skip_black=true",
         "slices.axes=all",
     ],
 )
 def test_settings_for_images_are_refused(change):
     decathlon()
-    with pytest.raises(CloudsegError, match=r"these are volumes|tiles=random"):
+    with pytest.raises(CloudsegError, match=r"these are volumes|a whole volume|tiles=random"):
         train(change)
 
 

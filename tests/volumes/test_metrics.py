@@ -11,11 +11,12 @@ from scipy.spatial.distance import directed_hausdorff
 from cloudseg.config.schema import VOLUME_METRICS
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.packed import pack
 from cloudseg.geometry import solids
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Mask3D
+from cloudseg.kinds import kind_named
+from cloudseg.kinds.volume.entry import Volume
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.family_choice import family_for
@@ -23,7 +24,7 @@ from cloudseg.scoring.metrics import METRICS, metric_named, score_of
 from cloudseg.scoring.rule import Decision, Rule
 from cloudseg.scoring.scorer import CaseScore
 
-pytestmark = pytest.score_case.filterwarnings("ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 def blobs(random, shape, share=0.25):
@@ -49,8 +50,8 @@ def _blocks(request, monkeypatch):
     monkeypatch.setattr(solids, "_BLOCK", request.param)
 
 
-@pytest.score_case.usefixtures("_blocks")
-@pytest.score_case.parametrize("seed", range(12))
+@pytest.mark.usefixtures("_blocks")
+@pytest.mark.parametrize("seed", range(12))
 def test_surface_metrics_equal_deepminds(seed):
     grid, ours, theirs = pair(seed)
     found = surface_distance.compute_surface_distances(theirs, ours, grid.spacing)
@@ -62,8 +63,8 @@ def test_surface_metrics_equal_deepminds(seed):
         assert score(f"surface_dice:{tolerance}", grid, volume) == pytest.approx(expected)
 
 
-@pytest.score_case.usefixtures("_blocks")
-@pytest.score_case.parametrize("seed", range(12))
+@pytest.mark.usefixtures("_blocks")
+@pytest.mark.parametrize("seed", range(12))
 def test_parts_equal_scipys(seed):
     grid, _, mask = pair(seed)
     solid = Mask3D.of(mask, grid)
@@ -110,17 +111,19 @@ def test_the_schema_knows_every_metric_by_volume():
     assert set(VOLUME_METRICS) == {name for name, each in METRICS.items() if each.by_volume}
 
 
-@pytest.score_case.parametrize("name", [*VOLUME_METRICS, "iou"])
-@pytest.score_case.parametrize("task", ["multilabel", "multiclass"])
+@pytest.mark.parametrize("name", [*VOLUME_METRICS, "iou"])
+@pytest.mark.parametrize("task", ["multilabel", "multiclass"])
 def test_every_rule_is_scored_as_its_masks_would_be(name, task):
     random = np.random.default_rng(0)
     grid, metric = Grid((5, 8, 9), (2, 1, 0.5)), metric_named(name)
     true = np.array([blobs(random, grid.shape) for _ in range(2)])
     rles = {label: pack(Mask3D.of(mask, grid).edges) for label, mask in enumerate(true)}
-    catalog = Catalog([Entry("a", grid.size, "", grid.size, rles, grid=grid)], Target.of(task, "ab"))
+    catalog = Catalog(
+        [Volume("a", grid.shape, "", grid.shape, rles, grid=grid)], Target.of(task, "ab"), kind=kind_named("volume")
+    )
     family, truth = family_for(catalog, None, name), Truth.of(catalog, 0, None, metric)
-    maps = (random.random(true.shape) ** 4 * 200 + 55 * true).astype(np.uint8).reshape(2, *grid.size)
-    evidence = Evidence(maps, np.array([0.3, 0.8]), depth=5)
+    maps = (random.random(true.shape) ** 4 * 200 + 55 * true).astype(np.uint8)
+    evidence = Evidence(maps, np.array([0.3, 0.8]))
     counts = ThresholdCounts.of(0, evidence, truth, metric, family)
     for _ in range(8):
         choices = np.resize(random.integers(len(family.candidates), size=2 if family.by_class else 1), 2)

@@ -185,7 +185,7 @@ def test_slices_that_were_saved_as_images_stay_images():
     decathlon()
     pictures("set/images/c_{}.png", volume(0)[0])
     pictures("set/masks/c_{}.png", volume(0)[1])
-    assert len(prepare()) == SHAPE[0] and not prepare().has_volumes
+    assert len(prepare()) == SHAPE[0] and prepare().axes == 2
 
 
 @pytest.mark.parametrize("layout", ["decathlon", "lits", "nrrd", "stacks", "imagej", "appended"])

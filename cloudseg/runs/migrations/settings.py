@@ -1,6 +1,7 @@
 """The settings of runs and packs of version 1."""
 
 import copy
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import yaml
 from cloudseg.system.digests import digest_of
 
 Values = dict[str, Any]
+_MOVED_MODEL = re.compile(r"^cloudseg\.models\.((?:hybrid|light|multi_probe|probe|slim)\.\w+)$")
 
 
 @cache
@@ -35,6 +37,7 @@ def upgraded_settings(stored: Values) -> Values:
     values = _completed(stored)
     if white := values["data"].pop("white_level"):
         values["data"]["window"] = [[0, white]]
+    values["model"]["arch"] = _MOVED_MODEL.sub(r"cloudseg.models.decoders.\1", values["model"]["arch"])
     values["predict"]["slide"] = None  # It was a guess for all images. Today each image is judged.
     return values
 

@@ -170,7 +170,7 @@ def test_images_and_masks(writer, task):
         wanted = numbers(image) > 0
         assert np.array_equal(pixels, noise(SIZE, image)) and np.array_equal(masks[-2:], wanted)
         assert task != "multiclass" or np.array_equal(masks[0], ~wanted.any(axis=0))
-    assert len(store) == 4 and store.target.task == task
+    assert len(store) == 4 and store.target.task.name == task
 
 
 @each(WRITERS)

@@ -237,7 +237,8 @@ def beside_255(facts: MaskFacts) -> None:
         if all(len(values.intersection(facts.drawn)) < 2 for values in facts.survey.files):
             raise facts.ambiguous(
                 "No mask holds two of these beside the background, so they could be one class or several.",
-                f"For one, add {values_setting({OTHER: 'object'})}. Else name the classes: {facts.setting(facts.drawn)}",
+                f"For one, add {values_setting({OTHER: 'object'})}. "
+                f"Else name the classes: {facts.setting(facts.drawn)}",
             )
         raise facts.ambiguous(
             f"They have 255 beside {some(f'{each:g}' for each in facts.numbers[:-1])}, so it could mean a class or "

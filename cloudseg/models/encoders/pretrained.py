@@ -11,8 +11,8 @@ from torch import nn
 
 from cloudseg.config.schema import BackboneConfig
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
-from cloudseg.models import dinov2
-from cloudseg.models.vit import VitEncoder
+from cloudseg.models.encoders import dinov2
+from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.weights import load_backbone
 from cloudseg.system.errors import CloudsegError, unknown
 
@@ -44,6 +44,14 @@ def normalisation_of(name: str, downloaded: bool = False) -> tuple[Iterable[floa
     return published.mean, published.std
 
 
+def _encoder_in(body: Any) -> Any:
+    """A model's encoder, from within anything that a decoder has put around it."""
+    return next(
+        (getattr(body.encoder, name) for name in ("pretrained_part", "encoder") if hasattr(body.encoder, name)),
+        body.encoder,
+    )
+
+
 def _check_loaded(encoder: nn.Module, state: dict[str, torch.Tensor]) -> None:
     """Check that the encoder holds these weights, by their values: timm renames some, and skips those it lacks."""
     if isinstance(encoder, VitEncoder):
@@ -71,11 +79,11 @@ def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: i
         if from_timm:
             state = dinov2.with_timm_names(state)
             body = make(channels, encoder_weights=True, pretrained_cfg_overlay={"state_dict": dict(state)})
-            _check_loaded(body.encoder, state)
+            _check_loaded(_encoder_in(body), state)
             return body
         body = make(3)
-        body.encoder.load_state_dict(state)
-        body.encoder.set_in_channels(channels, pretrained=True)
+        _encoder_in(body).load_state_dict(state)
+        _encoder_in(body).set_in_channels(channels, pretrained=True)
         return body
     except CloudsegError:
         raise

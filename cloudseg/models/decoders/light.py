@@ -3,14 +3,14 @@
 from typing import Any
 
 import torch
-from segmentation_models_pytorch.encoders import get_encoder
 from torch import nn
 from torch.nn import functional as F
 
+from cloudseg.models.decoders.parts import Context, convolution, logits_layer, wide_view
+from cloudseg.models.encoders.opening import open_pyramid
 from cloudseg.models.pooling import averaged_to
 
 _LEVEL = 4  # Features at a stride of 2 ** 4.
-PRIOR = -1.7  # The logit of 15%: most pixels are outside most masks.
 
 
 class Light(nn.Module):
@@ -30,32 +30,19 @@ class Light(nn.Module):
         super().__init__()
         if encoder_depth < _LEVEL:
             raise ValueError(f"encoder_depth must be {_LEVEL} or 5")
-        self.encoder = get_encoder(encoder_name, in_channels, encoder_depth, encoder_weights, **encoder_options)
+        self.encoder = open_pyramid(encoder_name, in_channels, encoder_depth, encoder_weights, **encoder_options)
         widths = self.encoder.out_channels[_LEVEL - 1 :]
         self.laterals = nn.ModuleList(convolution(width, channels, 1) for width in widths)
-        self.context = nn.Linear(widths[-1], channels)
-        self.mix = nn.Sequential(
-            nn.ReLU(),
-            convolution(channels, channels, 3),
-            nn.ReLU(),
-            convolution(channels, channels, 3, dilation=2),
-            nn.ReLU(),
-        )
-        self.segment = nn.Conv2d(channels, classes, 1)
-        self.segment.bias = nn.Parameter(torch.full((classes,), PRIOR))
+        self.context = Context(widths[-1], channels)
+        self.mix = nn.Sequential(nn.ReLU(), *wide_view(channels), nn.ReLU())
+        self.segment = logits_layer(channels, classes, 1)
         self.classify = nn.Linear(widths[-1], classes) if aux_params else None
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         fine, middle, *coarse = self.encoder(images)[_LEVEL - 1 :]
         size = middle.shape[2:]
         pooled = (middle, *coarse)[-1].mean((2, 3))
-        total = self.context(pooled)[..., None, None]
+        total = self.context(pooled)
         for lateral, features in zip(self.laterals, (averaged_to(fine, size), middle, *coarse)):
             total = total + F.interpolate(lateral(features), size, mode="bilinear")
         return self.segment(self.mix(total)), self.classify(pooled) if self.classify else None
-
-
-def convolution(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Module:
-    """A convolution that keeps the map's size, and BatchNorm."""
-    layer = nn.Conv2d(inputs, outputs, kernel, padding=dilation * (kernel // 2), dilation=dilation, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs))

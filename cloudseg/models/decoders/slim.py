@@ -5,11 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from segmentation_models_pytorch.encoders import get_encoder
 from torch import nn
 from torch.nn import functional as F
 
-from cloudseg.models.light import PRIOR, convolution
+from cloudseg.models.decoders.parts import Context, convolution, logits_layer, refinement
+from cloudseg.models.encoders.opening import open_pyramid
 
 
 class Slim(nn.Module):
@@ -32,22 +32,21 @@ class Slim(nn.Module):
         **encoder_options: Any,
     ) -> None:
         super().__init__()
-        self.encoder = get_encoder(encoder_name, in_channels, encoder_depth, encoder_weights, **encoder_options)
+        self.encoder = open_pyramid(encoder_name, in_channels, encoder_depth, encoder_weights, **encoder_options)
         widths = [width for width in self.encoder.out_channels[:0:-1] if width][: len(channels)]
         channels = channels[: len(widths)]
         self.laterals = nn.ModuleList(convolution(width, out, 1) for width, out in zip(widths, channels))
-        self.context = nn.Linear(widths[0], channels[0])
+        self.context = Context(widths[0], channels[0])
         self.narrow = nn.ModuleList(convolution(wide, out, 1) for wide, out in pairwise(channels))
-        self.mix = nn.ModuleList(nn.Sequential(nn.ReLU(), convolution(out, out, 3), nn.ReLU()) for out in channels)
+        self.mix = nn.ModuleList(map(refinement, channels))
         self.upscale = 2 if len(widths) == encoder_depth else 1
-        self.segment = nn.Conv2d(channels[-1], classes * self.upscale**2, 3, padding=1)
-        self.segment.bias = nn.Parameter(torch.full((self.segment.out_channels,), PRIOR))
+        self.segment = logits_layer(channels[-1], classes * self.upscale**2, 3)
         self.classify = nn.Linear(widths[0], classes) if aux_params else None
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         deepest, *finer = self.encoder(images)[::-1]
         pooled = deepest.mean((2, 3))
-        total = self.mix[0](self.laterals[0](deepest) + self.context(pooled)[..., None, None])
+        total = self.mix[0](self.laterals[0](deepest) + self.context(pooled))
         for step, (narrow, features) in enumerate(zip(self.narrow, finer), 1):
             larger = F.interpolate(narrow(total), features.shape[2:], mode="bilinear")
             total = self.mix[step](larger + self.laterals[step](features))

@@ -8,9 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from cloudseg.models.light import PRIOR, convolution
-from cloudseg.models.probe import Neck, checked_stages
-from cloudseg.models.vit import VitEncoder, is_vit
+from cloudseg.models.decoders.parts import Context, Neck, convolution, logits_layer, refinement, wide_view
+from cloudseg.models.encoders.opening import open_stages
 
 
 class NeckWithPixels(Neck):
@@ -21,10 +20,11 @@ class NeckWithPixels(Neck):
 
 
 class Hybrid(nn.Module):
-    """The probe's head on a vision transformer, enlarged step by step and added to a CNN's features of the pixels.
+    """The probe's head, enlarged step by step and added to a CNN's features of the pixels.
 
     Args:
-        stages: the blocks to read, counted from 1. By default, those a third and two thirds of the way up.
+        stages: those to read, counted from 1. By default they are the blocks a third and two thirds of the way up a
+            transformer, and stages 3 and 4 of a CNN.
         channels: the width at the transformer's grid, and then at a quarter of the input's size. A third width adds a
             step at half of it.
         dropout: the share of the transformer's channels that are dropped in training.
@@ -43,33 +43,31 @@ class Hybrid(nn.Module):
         **encoder_options: Any,
     ) -> None:
         super().__init__()
-        if not is_vit(encoder_name) or len(channels) not in (2, 3):
-            raise ValueError("it needs a vision transformer, such as backbone=dinov2_small, and two or three channels")
-        self.encoder = VitEncoder(encoder_name, in_channels, bool(encoder_weights), **encoder_options)
-        blocks = len(self.encoder.out_channels) - 1
-        stages = checked_stages(stages or [max(1, blocks // 3), max(1, 2 * blocks // 3)], blocks)
-        self.encoder.keep_blocks(stages[-1])
+        if len(channels) not in (2, 3):
+            raise ValueError("model.args.channels must be two or three widths")
+
+        def chosen(count: int, is_pyramid: bool) -> Any:
+            return stages or ([3, 4] if is_pyramid else [max(1, count // 3), max(1, 2 * count // 3)])
+
+        self.encoder, stages = open_stages(encoder_name, in_channels, encoder_weights, chosen, **encoder_options)
         self.neck = NeckWithPixels(stages, None)
         wide, quarter, half = (*channels, 16)[:3]
         self.drop = nn.Dropout2d(dropout)
         self.project = convolution(sum(self.encoder.out_channels[stage] for stage in stages), wide, 1)
-        self.context = nn.Linear(wide, wide)
-        self.around = nn.Sequential(convolution(wide, wide, 3), nn.ReLU(), convolution(wide, wide, 3, dilation=2))
+        self.context = Context(wide, wide)
+        self.around = nn.Sequential(*wide_view(wide))
         self.to_half = _halving(in_channels, half)
         self.to_quarter = _halving(half, quarter)
         self.narrow = nn.ModuleList(convolution(wider, width, 1) for wider, width in pairwise(channels))
-        self.mix = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), convolution(each, each, 3), nn.ReLU()) for each in channels[1:]
-        )
-        self.segment = nn.Conv2d(channels[-1], classes, 3, padding=1)
-        self.segment.bias = nn.Parameter(torch.full((classes,), PRIOR))
+        self.mix = nn.ModuleList(map(refinement, channels[1:]))
+        self.segment = logits_layer(channels[-1], classes, 3)
         self.classify = nn.Linear(wide, classes) if aux_params else None
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         maps, pixels = self.neck(self.encoder(images))
         local = self.project(self.drop(maps)).relu()
         pooled = local.mean((2, 3))
-        total = (local + self.around(local + self.context(pooled)[..., None, None])).relu()
+        total = (local + self.around(local + self.context(pooled))).relu()
         half = self.to_half(pixels.contiguous(memory_format=torch.channels_last))
         for narrow, mix, detail in zip(self.narrow, self.mix, (self.to_quarter(half.relu()), half)):
             total = mix(F.interpolate(narrow(total), detail.shape[2:], mode="bilinear") + detail)

@@ -1,0 +1,1 @@
+"""cloudseg's own decoders, and smp's. Each takes any encoder."""
