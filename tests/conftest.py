@@ -1,7 +1,5 @@
 import os
-import pickle
 import shutil
-from functools import cache
 from pathlib import Path
 
 # Before torch loads: the tests run two at a time, and idle OpenMP threads would spin against each other.
@@ -47,23 +45,6 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _reports_on_request():
-    """A report takes longer than a tiny run. So the quick tests write one only under `with_reports`."""
-    from cloudseg.experiments import conclusion
-
-    in_full = conclusion.report_on
-    with pytest.MonkeyPatch.context() as patch:
-        if not os.environ.get(SWITCHES["slow"]):
-            patch.setattr(conclusion, "report_on", lambda *arguments: None)
-        yield in_full
-
-
-@pytest.fixture
-def with_reports(_reports_on_request, monkeypatch):
-    monkeypatch.setattr("cloudseg.experiments.conclusion.report_on", _reports_on_request)
-
-
 @pytest.fixture(scope="session")
 def real_data():
     return Path(os.environ["CLOUDSEG_TEST_DATA"])
@@ -107,32 +88,3 @@ def command(cli, capsys):
         return printed
 
     return call
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _presets_composed_once():
-    """Hydra's composing takes half of a tiny run. So the quick tests compose each choice of presets once, and let Hydra
-    set the other keys on a copy. With CLOUDSEG_TEST_SLOW, every configuration is composed in full.
-    """
-    from hydra._internal.config_loader_impl import ConfigLoaderImpl
-    from hydra.core.override_parser.overrides_parser import OverridesParser
-
-    from cloudseg.overrides import compose as ours
-
-    in_full = ours.compose
-    groups = {folder.name for folder in ours.CONF.iterdir()}
-    with_presets = cache(lambda name, presets: pickle.dumps(in_full(name, list(presets))))
-    parse = cache(OverridesParser.create().parse_override)
-
-    def compose(name, overrides):
-        if any(each.startswith(("hydra", "~")) for each in overrides):
-            return in_full(name, overrides)
-        presets = tuple(each for each in overrides if ours.key_of(each) in groups)
-        config = pickle.loads(with_presets(name, presets))
-        ConfigLoaderImpl._apply_overrides_to_config([parse(each) for each in overrides if each not in presets], config)
-        return config
-
-    with pytest.MonkeyPatch.context() as patch:
-        if not os.environ.get(SWITCHES["slow"]):
-            patch.setattr(ours, "compose", compose)
-        yield

@@ -19,6 +19,7 @@ TINY = [
     "trainer.lr=0.02",
     "trainer.accelerator=cpu",
     "folds=3",
+    "report=false",  # A report takes as long as a tiny run. The tests that read one ask for it.
 ]
 
 

@@ -205,3 +205,28 @@ class NearOrGround(Near):
     def forward(self, images):
         found = super().forward(images)[:, :1]
         return torch.cat([0 * found, found], 1)
+
+
+class Small3D(nn.Module):
+    """A U-Net of one level, on three axes."""
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Conv3d(in_channels, 8, 4, 2, 1, bias=False), nn.BatchNorm3d(8), nn.ReLU())
+        self.decoder = nn.ConvTranspose3d(8, 8, 2, 2)
+        self.segment = nn.Conv3d(8 + in_channels, classes, (3, 1, 1), padding=(1, 0, 0))
+
+    def forward(self, volumes):
+        return self.segment(torch.cat([self.decoder(self.encoder(volumes)).relu(), volumes], 1))
+
+
+class Bright3D(nn.Module):
+    """Needs no training: a voxel is in the mask if it is bright."""
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.idle = nn.Parameter(torch.zeros(()))
+
+    def forward(self, volumes):
+        assert volumes.ndim == 5
+        return 10 * (volumes + 0.6) + 0 * self.idle

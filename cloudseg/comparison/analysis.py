@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.comparison import statistics
-from cloudseg.comparison.arms import Arm, group_arms
+from cloudseg.comparison.arms import ScoredArm, group_arms
 from cloudseg.comparison.brier_test import SmoothTest
 from cloudseg.comparison.statistics import Difference
 from cloudseg.geometry.resize import show_size
@@ -45,7 +45,7 @@ class Analysis:
         self.seed_noise = statistics.seed_noise([[each.score for each in arm.seeds] for arm in arms])
         self.differences = self._against(first, self.arms[1:])
 
-    def _against(self, reference: Arm, others: Sequence[Arm]) -> list[Difference]:
+    def _against(self, reference: ScoredArm, others: Sequence[ScoredArm]) -> list[Difference]:
         by_fold = np.reshape([arm.by_fold - reference.by_fold for arm in others], (len(others), len(self.folds)))
         return statistics.judge(by_fold, reference.run.fold_count, self.margin, len(self.dropped))
 
@@ -71,7 +71,7 @@ class Analysis:
         differences = [Difference(0.0, "baseline"), *self.differences]
         return [self._row(arm, difference) for arm, difference in zip(self.arms, differences)]
 
-    def _row(self, arm: Arm, difference: Difference) -> dict[str, Any]:
+    def _row(self, arm: ScoredArm, difference: Difference) -> dict[str, Any]:
         resampled: tuple[float | None, float | None] = None, None
         if arm is not self.arms[0]:
             ours, baseline = paired_totals(arm.seeds, self.arms[0].seeds)
@@ -104,7 +104,7 @@ class Analysis:
         return max((each.detectable for each in self.differences if each.detectable is not None), default=None)
 
     @cached_property
-    def recommended(self) -> Arm | None:
+    def recommended(self) -> ScoredArm | None:
         """The top scorer, or the cheapest arm that is shown to be equivalent to it. One fold can show nothing."""
         if len(self.folds) < 2 or len(self.arms) < 2:
             return None
@@ -116,11 +116,11 @@ class Analysis:
         return max(affordable, key=lambda arm: arm.score)
 
     @property
-    def top(self) -> Arm:
+    def top(self) -> ScoredArm:
         return max(self.arms, key=lambda arm: arm.score)
 
     @property
-    def _against_the_top(self) -> list[tuple[Arm, Difference]]:
+    def _against_the_top(self) -> list[tuple[ScoredArm, Difference]]:
         rest = [arm for arm in self.arms if arm is not self.top]
         return list(zip(rest, self._against(self.top, rest)))
 
@@ -273,7 +273,7 @@ class Analysis:
         ]
 
 
-def _named(arms: Sequence[Arm], wanted: str) -> Arm:
+def _named(arms: Sequence[ScoredArm], wanted: str) -> ScoredArm:
     for arm in arms:
         in_folder = any(run.is_called(wanted) for run in arm.runs)
         if in_folder or set(wanted.split()) <= set(arm.name.split()):

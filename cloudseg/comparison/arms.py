@@ -31,7 +31,7 @@ _NO_SETTING = ("seed", "objects", "metric.objects")
 
 
 @dataclass(frozen=True)
-class Arm:
+class ScoredArm:
     name: str
     settings: dict[str, Any]
     """Its values of the keys in which the arms differ."""
@@ -89,7 +89,7 @@ class Arm:
         return None if self.train_minutes is None else self.prepare_minutes + self.train_minutes
 
 
-def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[Arm], dict[str, float], list[str]]:
+def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[ScoredArm], dict[str, float], list[str]]:
     """The arms, on the folds and seeds that they share; each dropped arm's score; and notes on what is left out."""
     notes = []
     runs, full, unfinished = by_validation(runs)
@@ -142,7 +142,7 @@ def group_arms(runs: Sequence[Run], baseline: str | None = None) -> tuple[list[A
         kept.sort(key=lambda run: run.config.seed)
         # The rule is fitted on the shared folds alone, so that a run with more folds has no advantage.
         seeds = [run.scores(folds) for run in kept]
-        arms.append(Arm(label, values, kept, seeds, _logs(kept, folds, lost_logs)))
+        arms.append(ScoredArm(label, values, kept, seeds, _logs(kept, folds, lost_logs)))
     if lost_logs:
         notes.append(f"Missing or damaged, and left out of the times and curves: {some(lost_logs, 3)}.")
     return arms, {label: float(np.mean(each)) for label, each in given_up.items() if label not in groups}, notes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.comparison import statistics
-from cloudseg.comparison.arms import Arm
+from cloudseg.comparison.arms import ScoredArm
 from cloudseg.comparison.statistics import Difference
 from cloudseg.runs.run import Run
 from cloudseg.scoring.scores import Scores
@@ -31,7 +31,7 @@ class SmoothTest:
         dropped: how many more arms were tried.
     """
 
-    def __init__(self, arms: Sequence[Arm], undecided: Sequence[str], dropped: int) -> None:
+    def __init__(self, arms: Sequence[ScoredArm], undecided: Sequence[str], dropped: int) -> None:
         baseline, *others = arms
         self.baseline, self.undecided = baseline.name, undecided
         self.by_fold = {arm.name: _by_fold(arm, may_take_time=bool(undecided)) for arm in arms}
@@ -43,7 +43,7 @@ class SmoothTest:
         self.gains = dict(zip(tested, statistics.judge(gains, baseline.run.fold_count, 0, dropped)))
         """By how much each tested arm's score is lower than the baseline's."""
 
-    def _objection(self, arm: Arm, baseline: Arm) -> str | None:
+    def _objection(self, arm: ScoredArm, baseline: ScoredArm) -> str | None:
         differing = [key for key, value in arm.settings.items() if value != baseline.settings[key]]
         for starts, reason in _DOES_NOT_APPLY.items():
             if keys := [key for key in differing if key.startswith(starts)]:
@@ -85,7 +85,7 @@ class SmoothTest:
         return [f"The Brier score cannot set {some(own, 3)} against the baseline: {why}." for why, own in names.items()]
 
 
-def _by_fold(arm: Arm, may_take_time: bool) -> np.ndarray:
+def _by_fold(arm: ScoredArm, may_take_time: bool) -> np.ndarray:
     """The mean over seeds, and over each fold's images."""
     seeds = [(_of_images(run, scores, may_take_time), scores.folds) for run, scores in zip(arm.runs, arm.seeds)]
     return np.array([np.mean([images[folds == fold] for images, folds in seeds]) for fold in arm.folds])

@@ -170,7 +170,7 @@ class Kind(ABC):
         return store.tiles(tiles.window, tiles.step) if tiles.mode == "grid" else store
 
     def all_items(self, config: "Config", store: "Store") -> "Store":
-        """Under `backbone.stored`: every item that any fold may train on, in any epoch."""
+        """Under `backbone.stored`: every item that any fold may train on. They keep their order in each epoch."""
         return self.training_items(config, store)
 
     def slices(self, store: "Store", *arguments: Any) -> "Store":

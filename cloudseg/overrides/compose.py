@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from cloudseg.runs.names import resolved
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
 _KEYS = settings(Config())
+_GROUPS = sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
 _FREE_FORM = tuple(name for name, each in _KEYS.items() if each.form is Form.ARGUMENTS)
 _BEYOND_PRESETS = {
     "backbone": "or set backbone.name=ANY_ENCODER",
@@ -42,7 +44,7 @@ def parsed(override: str, multirun: bool) -> tuple[str, Override]:
     """An override in Hydra's grammar, and what Hydra makes of it."""
     text = _as_hydra_reads_it(override, multirun)
     try:
-        return text, OverridesParser.create().parse_override(text)
+        return text, _parsed(text)
     except HydraException as error:
         raise CloudsegError(
             f"Cannot read '{override}' ({str(error).splitlines()[0]}). A setting is KEY=VALUE; quote a value "
@@ -149,28 +151,60 @@ def _as_hydra_reads_it(override: str, multirun: bool) -> str:
 
 
 def to_config(overrides: Sequence[str]) -> Config:
-    with own_hydra() as hydra:
-        searching = any(key_of(each) == "hydra.searchpath" for each in overrides)
-        for override in overrides:
-            _check_name(override, hydra.config_loader, searching)
-        try:
+    """Hydra composes the presets, and the other keys are set on the result."""
+    overrides = [each for each in overrides if not is_launcher_setting(each)]
+    for key in map(key_of, overrides):
+        _check_key(key)
+    values = [each for each in overrides if _sets_a_value(each)]
+    presets = tuple(each for each in overrides if each not in values)
+    searching = any(key_of(each) == "hydra.searchpath" for each in overrides)  # Those files may be edited.
+    try:
+        composed = OmegaConf.merge(_SCHEMA, _composed(presets, searching) if searching else _built_in(presets))
+        for override in values:
+            item = _parsed(override)
             # The arguments of a model or a loss are not in the schema, and should need no `+`.
-            added = [f"++{each}" if each.startswith(_FREE_FORM) else each for each in overrides]
-            composed = compose("config", [each for each in added if not is_launcher_setting(each)])
-            config = OmegaConf.to_object(OmegaConf.merge(_SCHEMA, composed))
-            assert isinstance(config, Config)
-            return _with_full_paths(config)
-        except MissingConfigException as error:
-            raise unknown("choice", error.missing_cfg_file, error.options or []) from None
-        except (HydraException, OmegaConfBaseException) as error:
-            cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
-            key = getattr(cause, "full_key", None)
-            if preset := re.match(r"In '(.*)': \w+ raised while composing config:\n(.*)", str(error)):
-                raise CloudsegError(
-                    f"Bad setting in the preset {preset[1]}: {preset[2]}. Check its keys, and that its first line "
-                    "is `# @package _global_`."
-                ) from None
-            raise CloudsegError(f"Bad setting{f' {key}' if key else ''}: {str(cause).splitlines()[0]}") from None
+            OmegaConf.update(
+                composed, item.key_or_group, item.value(), force_add=key_of(override).startswith(_FREE_FORM)
+            )
+        config = OmegaConf.to_object(composed)
+    except MissingConfigException as error:
+        raise unknown("choice", error.missing_cfg_file, error.options or []) from None
+    except (HydraException, OmegaConfBaseException) as error:
+        cause = error.__cause__ if isinstance(error.__cause__, OmegaConfBaseException) else error
+        key = getattr(cause, "full_key", None) or ""
+        if preset := re.match(r"In '(.*)': \w+ raised while composing config:\n(.*)", str(error)):
+            raise CloudsegError(
+                f"Bad setting in the preset {preset[1]}: {preset[2]}. Check its keys, and that its first line "
+                "is `# @package _global_`."
+            ) from None
+        raise CloudsegError(f"Bad setting{f' {key}' if key else ''}: {str(cause).splitlines()[0]}") from None
+    assert isinstance(config, Config)
+    return _with_full_paths(config)
+
+
+def _sets_a_value(override: str) -> bool:
+    key = key_of(override)
+    return key not in _GROUPS and not key.startswith("hydra") and not override.startswith("~")
+
+
+def _composed(presets: tuple[str, ...], searching: bool) -> Any:
+    with own_hydra() as hydra:
+        for override in presets if not searching else ():
+            key, value = key_of(override), override.partition("=")[2].strip("'\"")
+            if key in _GROUPS and value not in [*(options := hydra.config_loader.get_group_options(key)), "", "null"]:
+                raise unknown(key, value, [*options, *([_BEYOND_PRESETS[key]] if key in _BEYOND_PRESETS else [])])
+        return OmegaConf.to_container(compose("config", list(presets)))
+
+
+@lru_cache(maxsize=64)
+def _built_in(presets: tuple[str, ...]) -> Any:
+    """Composing takes a tenth of a second, and the arms of a sweep and the trials of `tune` share presets."""
+    return _composed(presets, searching=False)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(override: str) -> Override:
+    return OverridesParser.create().parse_override(override)
 
 
 def is_launcher_setting(override: str) -> bool:
@@ -189,18 +223,11 @@ def own_hydra() -> Iterator[Any]:
         GlobalHydra.instance().hydra = outer
 
 
-def _check_name(override: str, loader: Any, searching: bool) -> None:
-    key = key_of(override)
-    value = override.partition("=")[2].strip("'\"")
-    groups = sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
-    if key in groups:
-        options = loader.get_group_options(key)
-        if value not in [*options, "", "null"] and not searching:
-            raise unknown(key, value, [*options, *([_BEYOND_PRESETS[key]] if key in _BEYOND_PRESETS else [])])
-    elif key not in _KEYS and not key.startswith(("hydra.", "hydra/", *_FREE_FORM)):
+def _check_key(key: str) -> None:
+    if key not in (*_KEYS, *_GROUPS) and not key.startswith(("hydra.", "hydra/", *_FREE_FORM)):
         section = [name for name in _KEYS if name.startswith(key.partition(".")[0] + ".")]
         namesakes = [name for name in _KEYS if name.endswith(f".{key}")]
-        raise unknown("key", key, section or namesakes or [*groups, *_KEYS])
+        raise unknown("key", key, section or namesakes or [*_GROUPS, *_KEYS])
 
 
 def _with_full_paths(config: Config) -> Config:

@@ -1,10 +1,7 @@
 """Wheels for a notebook without the internet: cloudseg's own, and those that Kaggle's image lacks."""
 
-import base64
-import hashlib
 import subprocess
 import sys
-import zipfile
 from collections.abc import Sequence
 from importlib.metadata import distribution, version
 from pathlib import Path
@@ -47,6 +44,8 @@ def _pip(command: str, *arguments: str) -> None:
 
 def write_own_wheel(folder: Path) -> Path:
     """A wheel of the cloudseg that is running. An installed package has no project that pip could build one from."""
+    from wheel.wheelfile import WheelFile  # An offline notebook, which only reads packs, may lack it.
+
     installed = distribution("cloudseg")
     info = f"cloudseg-{installed.version}.dist-info"
     files = {
@@ -59,14 +58,9 @@ def write_own_wheel(folder: Path) -> Path:
         files[f"{info}/{name}"] = (installed.read_text(name) or "").encode()
     files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: cloudseg\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
-    def listed(name: str, content: bytes) -> str:
-        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
-        return f"{name},sha256={digest},{len(content)}\n"
-
-    files[f"{info}/RECORD"] = ("".join(map(listed, files, files.values())) + f"{info}/RECORD,,\n").encode()
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"cloudseg-{installed.version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+    with WheelFile(path, "w") as wheel:
         for name, content in files.items():
             wheel.writestr(name, content)
     return path

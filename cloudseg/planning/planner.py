@@ -25,12 +25,12 @@ from cloudseg.planning.schedule import plan_stretch
 from cloudseg.system.threads import importing
 
 
-class Counted(Protocol):
+class HasCount(Protocol):
     @property
     def images(self) -> int: ...
 
 
-F = TypeVar("F", bound=Counted)
+F = TypeVar("F", bound=HasCount)
 
 
 class Planner(ABC, Generic[F]):

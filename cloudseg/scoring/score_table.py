@@ -87,7 +87,7 @@ def show_scores(summary: Summary, scores: Scores, split: str | None, caveats: Se
             *(format(rule[key], _FORMATS.get(key, ".2f")) for key in shown),
         ]
         for (name, rule), ratios in zip(rules.items(), pixel_ratios(scores.areas).tolist())
-        if not (noun == "volume" and name == BACKGROUND and math.isnan(summary.by_class[name].score))
+        if not (name == BACKGROUND and math.isnan(summary.by_class[name].score))
     ]
     rule_columns = [key.replace("_", " ") for key in shown]
     header = ["class", scores.metric.name, family.plain_name, "all empty", *RATIOS, *rule_columns]

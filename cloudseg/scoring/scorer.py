@@ -47,7 +47,7 @@ class Drawing(Protocol):
         """That of each of a class's objects, by its number. It is None if they have none."""
 
 
-class Runs(NamedTuple):
+class RleMask(NamedTuple):
     """One class's mask in one case, as RLE."""
 
     parts: Sequence[np.ndarray] = ()
@@ -61,7 +61,7 @@ def _areas(predicted: np.ndarray, true: np.ndarray) -> tuple[int, int, int]:
     return shared(predicted, true), rle.area(predicted), rle.area(true)
 
 
-def _matches(predicted: Runs, true: Runs) -> Matches:
+def _matches(predicted: RleMask, true: RleMask) -> Matches:
     ours, theirs = (Objects.of(map(rle.pixels, each.parts)) for each in (predicted, true))
     kept = [each for each, edges in zip(predicted.confidences or repeat(1), predicted.parts) if len(edges)]
     return Matches.between(ours, theirs, np.array(kept, float))
@@ -90,7 +90,7 @@ class CaseScore(NamedTuple):
         return CaseScore.from_counts(truth.areas(planes > 0), matches, metric)
 
     @staticmethod
-    def of_runs(predicted: Sequence[Runs], true: Sequence[Runs], metric: Metric) -> "CaseScore":
+    def of_runs(predicted: Sequence[RleMask], true: Sequence[RleMask], metric: Metric) -> "CaseScore":
         """The same from each class's RLE. No mask is drawn, so its size need not be known."""
         areas = [_areas(rle.union(ours.parts), rle.union(theirs.parts)) for ours, theirs in zip(predicted, true)]
         matches = list(map(_matches, predicted, true)) if metric.by_objects else []

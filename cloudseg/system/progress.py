@@ -1,11 +1,12 @@
-"""Progress bars. A terminal gets live ones and a notebook one changing cell of text. A log or a pipe gets none."""
+"""Progress bars. A terminal gets rich's, and a notebook tqdm's. A log or a pipe gets none."""
 
-import itertools
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -18,7 +19,6 @@ T = TypeVar("T")
 Show = Callable[[float, str], None]
 """Takes the share that is done, and the words that go beside the bar."""
 _LOG_SECONDS = 30
-_NOTEBOOK_SECONDS = 1
 _WIDTH = 20
 
 
@@ -42,32 +42,23 @@ class _Terminal:
 
 
 class _Notebook:
-    """Plain text needs no widgets, and leaves nothing behind in a saved notebook."""
+    """tqdm's bars, which are widgets where the notebook has those. Short work shows none."""
 
     def __init__(self, stack: ExitStack, console: Console) -> None:
-        self.lines: dict[int, tuple[str, str]] = {}
-        self.numbers = itertools.count()
-        self.cell: Any = None
-        self.drawn = time.monotonic()  # So that short work shows nothing.
-        stack.callback(lambda: self.cell and self.cell.update({"text/plain": ""}, raw=True))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns where it has to do without widgets.
+            from tqdm.auto import tqdm
+        self.new = partial(tqdm, total=1, leave=False, delay=1, mininterval=1, bar_format="{desc} {bar} {unit}")
 
     def add(self, label: str) -> Any:
-        self.lines[task := next(self.numbers)] = label, ""
-        return task
+        return self.new(desc=label, unit="")
 
     def update(self, task: Any, share: float, words: str) -> None:
-        from IPython.display import display
-
-        filled = round(_WIDTH * share)
-        self.lines[task] = self.lines[task][0], f"[{'#' * filled}{'.' * (_WIDTH - filled)}] {words}"
-        if time.monotonic() - self.drawn > _NOTEBOOK_SECONDS:
-            self.drawn = time.monotonic()
-            text = {"text/plain": "\n".join(map(" ".join, list(self.lines.values())))}
-            self.cell = self.cell or display(text, raw=True, display_id=True)
-            self.cell.update(text, raw=True)
+        task.unit = words
+        task.update(share - task.n)
 
     def remove(self, task: Any) -> None:
-        del self.lines[task]
+        task.close()
 
 
 class _Display:

@@ -11,6 +11,7 @@ from tests.helpers import box, noise, save, slow_encode
 
 SIZE = (32, 64)
 TRAIN = [
+    "report=false",
     *("data=generic", "data.root=set", "resize=32x64", "folds=2", "cache.dir=cache", "model.arch=tests.plugins.Tiny"),
     *("trainer.batch_size=4", "trainer.epochs=6", "trainer.lr=0.03", "trainer.accelerator=cpu", "augment=none"),
     "data.groups=none",  # The box moves a pixel from each image to the next, as in a video.

@@ -37,7 +37,7 @@ def halves(seed, value=1, classes=1):
 def test_any_mask_reads_back_exactly(kind, run):
     """Noise has holes, islands in holes, single pixels, thin lines and pixels that meet at a corner."""
     model = open_models([run.path], False)
-    model = type(model)(model.classes, model.members, type(model.rule).plain(1), model.order)
+    model = type(model)(model.classes, model.members, type(model.rule).plain(1, model.rule.family), model.order)
     writer = OBJECT_WRITERS[kind](Path("new/labels"), model)
     random = np.random.default_rng(0)
     masks = []

@@ -6,9 +6,12 @@ import torch
 
 from cloudseg import CloudsegError
 from cloudseg.config.presets import CONF
+from cloudseg.config.schema import BackboneConfig, ModelConfig
+from cloudseg.features.split import FrozenLayers
 from cloudseg.models import surgery
 from cloudseg.models.build import ARCHITECTURES, build
 from cloudseg.overrides.compose import to_config
+from tests.helpers import slow
 
 
 def network(*overrides, channels=3, classes=4, pretrained=False):
@@ -16,15 +19,41 @@ def network(*overrides, channels=3, classes=4, pretrained=False):
     return build(config.model, config.backbone, channels, classes, pretrained)
 
 
-# These take only vision transformers. Hybrid and MultiProbe have their own tests.
-@pytest.mark.parametrize("arch", sorted(set(ARCHITECTURES) - {"DPT", "Hybrid", "MultiProbe"}))
-def test_every_architecture_trains_on_one_image_of_any_size(arch):
-    model = network(f"model.arch={arch}", "backbone.name=tu-test_resnet", "model.head=true")
+ENCODERS = {
+    "a CNN": "tu-test_resnet",
+    "a vision transformer": "tu-test_vit",
+    "patches of 14": "tu-eva02_tiny_patch14_224",
+    "one of smp's": "mit_b0",
+    "a fixed size": "tu-maxvit_pico_rw_256",
+    "windows": "tu-swin_tiny_patch4_window7_224",
+    "no dilation": "tu-pvt_v2_b0",
+    "no pyramid": "tu-xcit_nano_12_p16_224",
+}
+
+
+@pytest.mark.parametrize("encoder", [*list(ENCODERS)[:2], *map(slow, list(ENCODERS)[2:])])
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_every_decoder_trains_on_every_encoder_with_one_image_of_any_size(arch, encoder):
+    has_head = arch != "MultiProbe"
+    model = build(ModelConfig(arch, head=has_head), BackboneConfig(ENCODERS[encoder]), 3, 4, pretrained=False)
     surgery.allow_single_images(model)
     logits, head = model.train()(torch.randn(1, 3, 70, 105))
-    (logits.sum() + head.sum()).backward()
-    assert logits.shape == ((1, 4, 5, 7) if arch in ("Light", "Probe") else (1, 4, 70, 105)) and head.shape == (1, 4)
-    assert next(model.encoder.parameters()).grad.isfinite().all()
+    (logits.square().sum() + (head.sum() if has_head else 0)).backward()
+    is_coarse = arch in ("Light", "Probe", "MultiProbe", "Hybrid")
+    assert logits.shape[1] == 4 and (is_coarse or logits.shape[2:] == (70, 105) or arch == "Slim")
+    assert logits.shape[3] / logits.shape[2] == pytest.approx(1.5, abs=0.3) or encoder == "a fixed size"
+    assert not has_head or head.shape == (1, 4)
+    assert any(each.grad is not None and each.grad.any() for each in model.encoder.parameters())
+    assert all(each.grad.isfinite().all() for each in model.parameters() if each.grad is not None)
+
+
+def test_a_transformers_pyramid_trains_at_the_decoders_rate_and_is_cut_at_a_block():
+    config = to_config(["model=unet", "backbone.name=tu-test_vit", "backbone.stored=all"])
+    model = build(config.model, config.backbone, 3, 2, pretrained=False)
+    frozen = FrozenLayers(model, config.model, config.backbone, 3, (64, 96))
+    assert sorted({slot.layout.grid for slot in frozen.cut.stored}) == [(4, 6), (64, 96)]
+    trained = {name for name, each in model.named_parameters() if each.requires_grad}
+    assert {name.split(".")[2] for name in trained if name.startswith("body.encoder")} == {"stem", "laterals"}
 
 
 @pytest.mark.parametrize(

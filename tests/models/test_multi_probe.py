@@ -6,7 +6,6 @@ from torch.nn import functional as F
 import cloudseg
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
-from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.losses import Criterion
 from tests.helpers import rows_of
 from tests.models.test_build import network
@@ -18,7 +17,7 @@ def test_a_tap_is_that_block_of_the_enlarged_image():
     taps = network(*MODEL).encoder.eval()
     images = torch.randn(2, 3, 64, 96)
     for (scale, block), found in zip([(1, 1), (1, 2), (2, 3)], taps(images), strict=True):
-        whole = VitEncoder.forward(taps, F.interpolate(images, scale_factor=scale, mode="bicubic"))[block]
+        whole = taps.encoder(F.interpolate(images, scale_factor=scale, mode="bicubic"))[block]
         normalised = (whole - whole.mean(1, keepdim=True)) / whole.std(1, correction=0, keepdim=True)
         assert torch.allclose(found, F.avg_pool2d(normalised, 2 * scale), atol=1e-3)
 
@@ -39,7 +38,7 @@ def test_each_head_learns_as_if_it_were_alone():
         ("model.args.heads=[1,2]", "for each head"),
         ("model.args.heads=[[1x2]]", "BLOCK@SCALE"),
         ("model.args.heads=[[99]]", "the last is"),
-        ("backbone.name=tu-test_resnet", "vision transformer"),
+        ("model.head=true", "model.head=false"),
     ],
 )
 def test_mistakes(override, cause):

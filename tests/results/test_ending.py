@@ -45,7 +45,7 @@ def test_a_terminal_gets_one_bar_for_all_folds(more):
     assert re.search(r"\d+%  \d+ s left  loss \d\.\d+  Dice \d\.\d+  fold 1", text)
 
 
-def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command, with_reports):
+def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command):
     discs()
     printed = command("train", *SETTINGS, "fold=all", "trainer.epochs=8", "trainer.validate_every=1")
     run = cloudseg.Run(only_run("runs"))
@@ -79,7 +79,7 @@ def test_the_next_command_suits_the_result_and_runs(settings, erased, words, com
     command(*shlex.split(advice)[1:])
 
 
-def test_an_arm_of_a_sweep_gets_a_report_on_request(command, with_reports):
+def test_an_arm_of_a_sweep_gets_a_report_on_request(command):
     discs(4)
     command("train", "-m", *SETTINGS, "seed=0,1")
     assert not list(Path("runs").glob("*/report.html"))

@@ -20,7 +20,7 @@ SIGHTS = {
 }
 """Machado, Oliveira and Fernandes (2009)."""
 
-pytestmark = [pytest.mark.browser, pytest.mark.usefixtures("with_reports")]
+pytestmark = pytest.mark.browser
 
 
 @pytest.fixture(scope="module")

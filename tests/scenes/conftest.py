@@ -17,6 +17,7 @@ NEAR = (
     "trainer.lr=0",
     "trainer.precision=fp32",
     "cache.dir=cache",
+    "report=false",
     "data.root=set",
 )
 TILES = ("resize=native", "tiles=random", "tiles.size=64x64", "tiles.step=48")

@@ -17,7 +17,7 @@ SPACING = (2.0, 1.0, 0.5)
 AFFINE = np.array([[-0.5, 0, 0, 30], [0, -1, 0, -7], [0, 0, 2, 11], [0, 0, 0, 1]])
 """For the transposed array, as NIfTI has it. Then the array itself is in cloudseg's one orientation."""
 QUICK = {
-    **{"data.root": "set", "resize": "native", "folds": 2, "cache.dir": "cache", "augment": "none"},
+    **{"data.root": "set", "resize": "native", "folds": 2, "cache.dir": "cache", "augment": "none", "report": "false"},
     **{
         "model.arch": "tests.plugins.Levels",
         "trainer.epochs": 1,

@@ -11,6 +11,7 @@ import cloudseg
 from tests.volumes.conftest import SHAPE, made, stack, volume
 
 SMALL = (
+    "report=false",
     "model.arch=tests.plugins.Levels",
     "trainer.epochs=1",
     "trainer.epoch_steps=1",

@@ -7,7 +7,6 @@ import csv
 import gzip
 import io
 import itertools
-import json
 import math
 import re
 import zipfile
@@ -29,7 +28,9 @@ MAX_CELL = 64_000_000
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
-_BLOCK = 1 << 14
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_JUDGED_BY = 1 << 26
+"""The bytes at a file's start by which its encoding is judged."""
 
 
 def plain(name: str) -> str:
@@ -197,17 +198,14 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
 
 @lru_cache(maxsize=32)
 def _encoding(path: Path, stamp: object) -> str:
-    """A file's encoding, which is judged once for each `stamp` of it.
-
-    Tables are too large to load, so the library is shown the first part that says anything: that is not plain ASCII.
-    """
+    """A file's encoding, for each `stamp` of it. A table is no prose, so what counts is what decodes."""
     with _bytes(path) as stream:
-        blocks = iter(lambda: stream.read(_BLOCK), b"")
-        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        sample += b"" if b"\0" in sample else stream.readline(_BLOCK)  # So that no character is cut in two.
-    allowed = [json.detect_encoding(sample).removesuffix("-sig"), "cp1252"]
-    # A table is no prose, so the library is to judge by what decodes, and not by how the text looks.
-    best = from_bytes(
-        sample, cp_isolation=allowed, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False
-    ).best()
+        best = from_bytes(
+            stream.read(_JUDGED_BY),
+            steps=1,
+            chunk_size=1,
+            threshold=math.inf,
+            cp_isolation=_ENCODINGS,
+            preemptive_behaviour=False,
+        ).best()
     return best.encoding.replace("_", "-") if best else "utf-8"

@@ -1,12 +1,12 @@
 """The pixel spacing that a TIFF file declares. Plain resolution tags are for printing, and do not count."""
 
-import html
 import math
 import re
 from contextlib import suppress
 from typing import Any
 
 import tifffile
+from defusedxml import ElementTree
 
 from cloudseg.geometry.spacing import Spacing, spacing_of
 
@@ -18,7 +18,7 @@ _METRES_A_DEGREE = 111_320
 
 def spacing_in(file: tifffile.TiffFile, page: Any) -> Spacing | None:
     for read in (_geotiff, _ome, _imagej, _aperio):
-        with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # The pixels are of use without it.
+        with suppress(ArithmeticError, LookupError, SyntaxError, TypeError, ValueError):  # The pixels do without it.
             if spacing := read(file, page):
                 return spacing
     return None
@@ -38,10 +38,15 @@ def _geotiff(file: tifffile.TiffFile, page: Any) -> Spacing | None:
     return spacing_of(down * metres, across * metres, "m") if tags["GTModelTypeGeoKey"] == _PROJECTED else None
 
 
+def ome_pixels(file: tifffile.TiffFile) -> dict[str, str]:
+    """The attributes of the first image in OME's XML."""
+    pixels = ElementTree.fromstring(file.ome_metadata or "<OME/>").findall(".//{*}Pixels")
+    return dict(pixels[0].attrib)
+
+
 def _ome(file: tifffile.TiffFile, page: Any) -> Spacing | None:
-    pixels = re.findall(r"<(?:\w+:)?Pixels\s[^>]*", file.ome_metadata or "")[0]
-    found = dict(re.findall(r"""PhysicalSize(\w+)=["']([^"']*)""", pixels))
-    return spacing_of(found["Y"], found["X"], html.unescape(found.get("XUnit", "um")))
+    found = ome_pixels(file)
+    return spacing_of(found["PhysicalSizeY"], found["PhysicalSizeX"], found.get("PhysicalSizeXUnit", "um"))
 
 
 def _imagej(file: tifffile.TiffFile, page: Any) -> Spacing | None:

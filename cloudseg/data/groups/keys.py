@@ -14,7 +14,7 @@ NAME, ENTRY = "name", "entry"
 """These join nothing. They tell that two images have one name, or are one entry of one data set."""
 
 
-class Kind(NamedTuple):
+class KeyKind(NamedTuple):
     reason: str
     """Words that may follow the names of two images that share such a key."""
     least: int = 1
@@ -23,22 +23,22 @@ class Kind(NamedTuple):
     """Whether most images must have such a key, and a name that merely comes again in another split does not count."""
 
 
-_FOLDER = Kind("are in one numbered folder", 2, True)
+_FOLDER = KeyKind("are in one numbered folder", 2, True)
 FACTS = {
-    GIVEN: Kind("are in one group"),
-    FILE: Kind("are the same file"),
-    "version": Kind("are Roboflow's versions of one picture"),
-    "copy": Kind("are named as copies of one picture", is_a_guess=True),
+    GIVEN: KeyKind("are in one group"),
+    FILE: KeyKind("are the same file"),
+    "version": KeyKind("are Roboflow's versions of one picture"),
+    "copy": KeyKind("are named as copies of one picture", is_a_guess=True),
 }
 OWNERS = {
-    COLUMN: Kind("are of one patient, case or video in a table"),
-    TAG: Kind("have one patient in their DICOM tags", 2),  # Anonymising may have given them all one.
-    "person": Kind("are named after one patient"),
-    "unit": Kind("are named after one case, slide or video", 2, True),
+    COLUMN: KeyKind("are of one patient, case or video in a table"),
+    TAG: KeyKind("have one patient in their DICOM tags", 2),  # Anonymising may have given them all one.
+    "person": KeyKind("are named after one patient"),
+    "unit": KeyKind("are named after one case, slide or video", 2, True),
     **{f"folder{depth}": _FOLDER for depth in range(1, 5)},
-    "part": Kind("are named as parts of one whole", 2, True),
-    "series": Kind("are named alike but for a last number", 10, True),
-    SEQUENCE: Kind("are named as frames or slices of one sequence", is_a_guess=True),
+    "part": KeyKind("are named as parts of one whole", 2, True),
+    "series": KeyKind("are named alike but for a last number", 10, True),
+    SEQUENCE: KeyKind("are named as frames or slices of one sequence", is_a_guess=True),
 }
 """The ways to tell whom an image belongs to, from the surest. Each image goes by the first that gives groups."""
 
@@ -67,7 +67,7 @@ def bonds_by_keys(keys: Sequence[Sequence[str]], kinds: Collection[str] | None =
             sharing[key.partition(":")[0]][key].append(row)
     names = {row: key for key, rows in sharing[NAME].items() for row in rows}
 
-    def bonds(name: str, kind: Kind) -> list[Bond]:
+    def bonds(name: str, kind: KeyKind) -> list[Bond]:
         groups = sharing[name].values() if kinds is None or name in kinds else ()
         shared = [rows for rows in groups if len({names.get(row, row) if kind.is_a_guess else row for row in rows}) > 1]
         covered = sum(map(len, shared if name == "series" else groups))

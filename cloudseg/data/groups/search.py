@@ -94,7 +94,7 @@ def _by_pixels(traces: Traces, sides: np.ndarray | None, cache: Path) -> dict[st
     pairs = {_COPIES: copies(traces.hashes, traces.views), _OVERLAPS: [], _FRAMES: []}
     rows = [row for row, view in enumerate(traces.views) if view]
     # Scans of one organ all look alike, so only plain copies count among those.
-    if len(rows) > 1 and not traces.are_volumes and (sides is None or 0 < sides[rows].sum() < len(rows)):
+    if len(rows) > 1 and not traces.is_of_slices and (sides is None or 0 < sides[rows].sum() < len(rows)):
         views = [traces.views[row] for row in rows]
         copied = set(pairs[_COPIES])
         found = {

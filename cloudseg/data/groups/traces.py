@@ -48,7 +48,8 @@ class Traces:
     """(images, 32) uint8: perceptual hashes. That of a flat or unknown picture is all zeros."""
     views: list[bytes]
     """They are empty where the picture is not known, as in a pack."""
-    are_volumes: bool = False
+    is_of_slices: bool = False
+    """Whether each picture is just the middle slice of its case."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -77,7 +78,7 @@ class Traces:
     def take(self, rows: Iterable[int]) -> "Traces":
         rows = list(rows)
         ids, keys, views = ([each[row] for row in rows] for each in (self.ids, self.keys, self.views))
-        return Traces(ids, keys, self.hashes[rows], views, self.are_volumes)  # type: ignore[arg-type]
+        return Traces(ids, keys, self.hashes[rows], views, self.is_of_slices)  # type: ignore[arg-type]
 
     def where(self, chosen: Sequence[bool] | np.ndarray) -> "Traces":
         return self.take(np.flatnonzero(chosen).tolist())
@@ -88,7 +89,7 @@ class Traces:
             [item for part in parts for item in getattr(part, name)] for name in ("ids", "keys", "views")
         )
         hashes = np.concatenate([np.zeros((0, 32), np.uint8), *(part.hashes for part in parts)])
-        return Traces(ids, keys, hashes, views, any(part.are_volumes for part in parts))
+        return Traces(ids, keys, hashes, views, any(part.is_of_slices for part in parts))
 
     def without(self, other: "Traces") -> "Traces":
         """These images, less those that are the very entries of `other`."""
@@ -120,7 +121,7 @@ class Traces:
                 format_version=VERSION,
                 hashes=self.hashes,
                 ends=np.cumsum([0, *map(len, places)]),
-                are_volumes=self.are_volumes,
+                is_of_slices=self.is_of_slices,
                 **{name: np.frombuffer(content, np.uint8) for name, content in arrays.items()},  # type: ignore[arg-type]
             )
 
@@ -131,7 +132,7 @@ class Traces:
             text, content = json.loads(zstandard.decompress(arrays["text"].tobytes())), arrays["views"].tobytes()
             views = [content[start:end] for start, end in pairwise(arrays["ends"].tolist())]
             own = [views[place] for place in text["views"]]
-            return Traces(text["ids"], text["keys"], arrays["hashes"], own, bool(arrays["are_volumes"]))
+            return Traces(text["ids"], text["keys"], arrays["hashes"], own, bool(arrays["is_of_slices"]))
 
 
 def entry_key(entry: Entry) -> str:

@@ -75,7 +75,8 @@ class SliceStacks(Selection):
         return sizes.pop()
 
     def _draw(self, random: np.random.Generator) -> None:
-        chosen = self.blank[random.permutation(len(self.blank))[: self.blanks]]
+        is_constant = self.is_fixed and self.blanks == len(self.blank)
+        chosen = self.blank if is_constant else self.blank[random.permutation(len(self.blank))[: self.blanks]]
         table = np.concatenate([self.filled, chosen]).repeat(self.per_slice, axis=0)
         self.rows, self.places = table[:, 0].tolist(), table[:, 1:]
         """`places` has each item's axis, slice, top and left."""

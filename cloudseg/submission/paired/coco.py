@@ -23,7 +23,7 @@ from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape, visible
 from cloudseg.geometry import coco, rle
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.metrics import Metric
-from cloudseg.scoring.scorer import CaseScore, Runs, warn_of_no_confidences
+from cloudseg.scoring.scorer import CaseScore, RleMask, warn_of_no_confidences
 from cloudseg.system.errors import CloudsegError, counted, some, warn
 from cloudseg.tasks import TASKS, task_named
 
@@ -185,12 +185,12 @@ def _case_score(image: _Pair, classes: list[str], metric: Metric) -> CaseScore:
     outlined = rle.union([each.edges for each in true if not (each.is_crowd and metric.by_objects)])
     ignored = rle.without(rle.union([each.edges for each in vague]), outlined)
 
-    def predicted(own: list[_Object]) -> Runs:
+    def predicted(own: list[_Object]) -> RleMask:
         parts = [rle.without(each.edges, ignored) if len(ignored) else each.edges for each in own]
-        return Runs(parts, list(map(_confidence, own)))
+        return RleMask(parts, list(map(_confidence, own)))
 
-    def outlines(own: list[_Object]) -> Runs:
-        return Runs([each.edges for each in own if not (each.is_crowd and metric.by_objects)])
+    def outlines(own: list[_Object]) -> RleMask:
+        return RleMask([each.edges for each in own if not (each.is_crowd and metric.by_objects)])
 
     ours = [predicted(image.predicted.get(name, [])) for name in classes]
     return CaseScore.of_runs(ours, [outlines(image.true.get(name, [])) for name in classes], metric)

@@ -16,7 +16,7 @@ from cloudseg.geometry.objects import components
 from cloudseg.geometry.resize import Size
 from cloudseg.kinds import all_kinds
 from cloudseg.scoring.metrics import Metric
-from cloudseg.scoring.scorer import CaseScore, Runs, warn_of_no_confidences
+from cloudseg.scoring.scorer import CaseScore, RleMask, warn_of_no_confidences
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 
@@ -161,16 +161,18 @@ def scores_of_tables(
     scored = {pair for pair in pairs if not (metric.skips_background and pair[1] == BACKGROUND)}
     classes = sorted({label for _, label in scored})
 
-    def sides(pair: Pair) -> tuple[Runs, Runs]:
+    def sides(pair: Pair) -> tuple[RleMask, RleMask]:
         if pair not in scored:
-            return Runs(), Runs()
+            return RleMask(), RleMask()
         parts = list(map(unpack, ours.get(pair, [])))
         if metric.by_objects and not file.form.lists_objects and sum(map(rle.area, parts)) > rle.area(rle.union(parts)):
             raise CloudsegError(
                 f"{path.name} ({pair[0]}): its rows overlap, and Kaggle would refuse that. "
                 "Give each pixel to one object."
             )
-        return Runs(parts, confidences.get(pair, [])), Runs(list(map(unpack, dict.fromkeys(theirs.get(pair, [])))))
+        return RleMask(parts, confidences.get(pair, [])), RleMask(
+            list(map(unpack, dict.fromkeys(theirs.get(pair, []))))
+        )
 
     def score_case(image: str) -> CaseScore:
         predicted, true = zip(*(sides((image, label)) for label in classes))

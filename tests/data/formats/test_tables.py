@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from cloudseg import CloudsegError, prepare
 from cloudseg.data.formats import tables
 from cloudseg.data.formats.rle_tables import RleTable
+from cloudseg.data.formats.tables import read_list
 from tests.helpers import data_set, masks_of
 
 CLEAN = "Image_Label,EncodedPixels\né_1.png_Fish,1 2 9 1\né_1.png_Crème,\n007.png_Fish,\n007.png_Crème,24 1\n"
@@ -32,7 +33,7 @@ SAVED_AS = {
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without a bom": CLEAN.encode("utf-16-be"),
+    "utf-16, big end first": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
     "utf-8 after a long stretch of ASCII": ("title" * 9000 + "\n" + CLEAN).encode(),
     "windows-1252 after a long stretch of ASCII": ("title" * 9000 + "\n" + CLEAN).encode("cp1252"),
@@ -133,3 +134,9 @@ def test_any_bytes_are_read_or_refused(tmp_path_factory, start, rest):
         assert "bytes.csv" in str(error)
     else:
         assert start == b"id,rle\n" and all(row.image for row in rows)
+
+
+def test_utf_16_without_its_mark_is_refused(tmp_path):
+    (tmp_path / "list.txt").write_bytes("a.png\nb.png\n".encode("utf-16-be"))
+    with pytest.raises(CloudsegError, match=r"line 1 is not text. Save the file as CSV in UTF-8"):
+        read_list(tmp_path / "list.txt")

@@ -12,7 +12,7 @@ import tifffile
 
 from cloudseg.data.formats import tiff
 from cloudseg.data.formats.stored import decoding
-from cloudseg.data.formats.tiff_spacing import spacing_in
+from cloudseg.data.formats.tiff_spacing import ome_pixels, spacing_in
 from cloudseg.geometry.grid import Millimetres
 from cloudseg.geometry.spacing import METRES, unit_named
 from cloudseg.kinds.volume.formats.stored import StoredVolume, millimetres
@@ -89,10 +89,10 @@ def open_file(path: Path) -> StoredVolume:
 
 def _spacing(file: tifffile.TiffFile, page: Any) -> Millimetres | None:
     """From OME's or ImageJ's metadata."""
-    with suppress(LookupError, TypeError, ValueError):
+    with suppress(LookupError, SyntaxError, TypeError, ValueError):
         if file.is_ome:
-            found = dict(re.findall(r"""PhysicalSize(Z\w*)=["']([^"']*)""", file.ome_metadata or ""))
-            step, unit = found["Z"], found.get("ZUnit", "um")
+            found = ome_pixels(file)
+            step, unit = found["PhysicalSizeZ"], found.get("PhysicalSizeZUnit", "um")
         else:
             found = file.imagej_metadata or {}
             step, unit = found["spacing"], found["unit"]
