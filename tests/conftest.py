@@ -1,6 +1,9 @@
 import os
 import shutil
+from collections import Counter
 from pathlib import Path
+
+import cloudseg
 
 # Before torch loads: the tests run two at a time, and idle OpenMP threads would spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -18,6 +21,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SWITCHES = {"real_data": "CLOUDSEG_TEST_DATA", "weights": "CLOUDSEG_TEST_WEIGHTS", "slow": "CLOUDSEG_TEST_SLOW"}
+
+
+def pytest_collection_modifyitems(items):
+    """Of a test that is marked `sampled(n)`, every nth case is quick and the others are slow."""
+    seen = Counter()
+    for item in items:
+        if marker := item.get_closest_marker("sampled"):
+            if seen[item.function] % marker.args[0]:
+                item.add_marker("slow")
+            seen[item.function] += 1
 
 
 def pytest_runtest_setup(item):
@@ -88,3 +101,22 @@ def command(cli, capsys):
         return printed
 
     return call
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    """Gives a test its own copy of a run with its data and its cache. `make` writes and trains those the first time."""
+    made = {}
+
+    def copy(name, make):
+        if name not in made:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.chdir(folder := tmp_path_factory.mktemp(name))
+                made[name] = folder, make().path
+        folder, path = made[name]
+        shutil.copytree(folder, ".", dirs_exist_ok=True)
+        settings = path / "config.yaml"
+        settings.write_text(settings.read_text().replace(str(folder), str(Path.cwd())))
+        return cloudseg.Run(path)
+
+    return copy

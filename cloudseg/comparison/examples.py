@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
@@ -46,6 +46,7 @@ def draw_examples(ensemble: Ensemble, store: Store) -> Examples:
     by_image = scores.metric.score(scores.points)
     dice = DICE.score(points_of(DICE, scores.areas))
 
+    @cache  # With few images, the best and the worst are the same.
     def example(place: int) -> Picture:
         row = int(scores.counts.rows[place])
         masks = scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))

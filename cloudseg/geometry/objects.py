@@ -79,7 +79,7 @@ def confidences_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Each object's confidence, by its number: its mean in a uint8 map of probabilities, from 0 to 1."""
     inside = labels > 0
     sums = np.bincount(labels[inside], probabilities[inside], minlength=1)
-    return np.asarray((sums / np.maximum(np.bincount(labels[inside], minlength=1), 1) / 255).round(6))
+    return np.asarray(sums / np.maximum(np.bincount(labels[inside], minlength=1), 1) / 255)
 
 
 def numbered(by_class: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.tiles import bands_of
 from cloudseg.inference.bands import Bands, from_planes
 from cloudseg.scoring.evidence import Evidence
+from cloudseg.scoring.families import DIGITS
 from cloudseg.scoring.rule import Decision, Rule
 from cloudseg.submission.rows import Encoded, encoded
 
@@ -109,7 +110,7 @@ class Pieces(Generic[T]):
 
     @property
     def confidence(self) -> float:
-        return round(self.sureness / self.area, 6)
+        return float(np.round(self.sureness / self.area, DIGITS))
 
     def take_in(self, other: "Pieces[T]") -> None:
         self.label = other.label

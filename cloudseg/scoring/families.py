@@ -16,6 +16,9 @@ from cloudseg.scoring.metrics import Areas, Metric
 from cloudseg.scoring.scorer import CaseScore
 from cloudseg.scoring.steps import Step
 
+DIGITS = 6
+"""Of a confidence that is written."""
+
 
 class CandidateCounts(NamedTuple):
     """What some candidates give for one image. Each array starts with the axes (classes, candidates)."""
@@ -72,6 +75,10 @@ class RuleFamily(ABC):
         """The confidence of each of a class's objects, by its number. Unless a task learns one, it is their mean."""
         return confidences_of(objects, evidence.maps[label])
 
+    def written_confidences(self, evidence: Evidence, label: int, objects: np.ndarray) -> np.ndarray:
+        """The same as a file has them, so that what is written ranks as what was scored."""
+        return self.confidences(evidence, label, objects).round(DIGITS)
+
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         """The result of each of the first `count` candidates."""
         areas = []
@@ -81,7 +88,7 @@ class RuleFamily(ABC):
             areas.append(truth.areas(masks))
             for label, true in enumerate(truth.objects or ()):
                 found = self.objects_in(masks[label])
-                confidences = self.confidences(evidence, label, found) if metric.ranks_at else None
+                confidences = self.written_confidences(evidence, label, found) if metric.ranks_at else None
                 matches[label].append(Matches.of(found, true, confidences))
         overlaps, predicted, _ = np.transpose(areas, (1, 2, 0))
         return CandidateCounts(overlaps, predicted, matches)

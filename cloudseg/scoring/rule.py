@@ -129,7 +129,7 @@ class Decision(NamedTuple):
         return self.rule.objects(self.evidence)
 
     def confidences(self, label: int, objects: np.ndarray) -> np.ndarray:
-        return self.rule.family.confidences(self.evidence, label, objects)
+        return self.rule.family.written_confidences(self.evidence, label, objects)
 
 
 def fit(counts: ThresholdCounts, metric: Metric, family: RuleFamily, at_least_one: bool = False) -> Rule:

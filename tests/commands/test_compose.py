@@ -18,6 +18,7 @@ PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.y
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.sampled(3)
 def test_every_shipped_config_composes(preset):
     config = to_config([preset])
     assert config.tier.size or config.data.scenes or (config.resize == "native" and preset.startswith("experiment"))

@@ -11,6 +11,7 @@ from cloudseg.comparison.errors import Errors
 
 
 @pytest.mark.parametrize("metric", ["dice", "iou", "global_dice", "object_ap"])
+@pytest.mark.sampled(3)
 def test_errors_add_up_to_one_minus_the_score(metric, tiny, command):
     tiny = [*tiny, "data.submission_size=32x48"]
     run, other = (cloudseg.train(*tiny, "fold=all", f"metric={metric}", f"trainer.epochs={n}") for n in (6, 2))

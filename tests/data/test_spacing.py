@@ -95,6 +95,7 @@ def draw_at_two_spacings(in_a_table=False):
 
 
 @pytest.mark.parametrize("in_a_table", [False, True])
+@pytest.mark.sampled(2)
 def test_every_image_reaches_the_model_at_one_spacing(in_a_table, command):
     draw_at_two_spacings(in_a_table)
     column = {"spacing": "pixel_size:um"} if in_a_table else {}

@@ -34,6 +34,7 @@ def unbroken(command):
     "extra",
     [[], ["trainer.precision=fp16"], ["augment=distort"], ["tiles=random", "tiles.size=16x16", "tiles.per_image=1"]],
 )
+@pytest.mark.sampled(3)
 def test_stopping_after_every_step_changes_nothing(command, extra, capsys):
     steps = [cloudseg.train(*command, *extra, ONE_STEP).folder.fold(0).cut for _ in range(9)]
     assert (

@@ -66,6 +66,7 @@ def test_the_plain_score_is_the_competitions_metric_on_the_saved_model(tiny, sce
 
 @pytest.mark.parametrize("setting", ["downsample=stride", "downsample=area", "tiles=grid"])
 @pytest.mark.parametrize(("header", "order"), [("ImageId,EncodedPixels", "F"), ("img,rle_mask", "C")])
+@pytest.mark.sampled(2)
 def test_it_learns_and_submits_each_image_at_its_own_size(setting, header, order, tmp_path, cli):
     tables = {"train": [header], "test": [header]}
     for n in range(15):

@@ -44,8 +44,12 @@ def data(original_set, _in_own_folder, monkeypatch):
 
 
 @pytest.fixture
-def run():
-    return cloudseg.train(*TRAIN, "fold=all", "predict.flips=true")
+def run(trained_once, original_set):
+    def make():
+        shutil.copytree(original_set, "set")
+        return cloudseg.train(*TRAIN, "fold=all", "predict.flips=true")
+
+    return trained_once("faults", make)
 
 
 @pytest.fixture

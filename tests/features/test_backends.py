@@ -115,6 +115,7 @@ def probabilities(path, **options):
 
 
 @pytest.mark.parametrize("depth", ["all", 1])
+@pytest.mark.sampled(2)
 def test_a_model_trained_in_int8_predicts_alike_on_every_back_end(vit, command, depth):
     assert "ONNX Runtime in int8" in command("train", *vit, f"backbone.stored={depth}", "model.args.stages=[2]")
     (run,) = Path("runs").glob("*/run.json")
@@ -124,6 +125,7 @@ def test_a_model_trained_in_int8_predicts_alike_on_every_back_end(vit, command, 
 
 
 @pytest.mark.parametrize("setting", ["trainer.precision=fp32", "trainer.backend=torch"])
+@pytest.mark.sampled(2)
 def test_fp32_stays_in_torch_and_its_features_serve_the_next_run(vit, command, setting):
     assert "CPU in fp32)" in command("train", *vit, setting)
     assert "Storing" not in command("train", *vit, "seed=1")

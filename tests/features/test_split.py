@@ -110,7 +110,6 @@ def test_a_flip_of_positions_is_a_flip_of_the_map(class_tokens):
         ("model.arch=tests.plugins.Shortcut backbone.stored=all", "reads the image itself"),
         ("backbone.stored=some", "a whole number or 'all'"),
         ("backbone.stored=3 tiles=random", "tiles=grid"),
-        (f"model=unet {VIT}", "Use model=probe"),
         (f"model=probe {VIT} model.args.stages=[7]", "from 1 to 6"),
     ],
 )

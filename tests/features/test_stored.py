@@ -70,6 +70,7 @@ def test_each_image_is_encoded_once_for_all_folds_seeds_and_arms(stored, cli, en
 @pytest.mark.parametrize(
     "change", ["trainer.precision=bf16", "downsample=stride", "resize=32x32", "model.args.norm=false", "one pixel"]
 )
+@pytest.mark.sampled(2)
 def test_what_changes_the_features_changes_their_store(stored, scenes, change, encoded):
     cloudseg.train(*stored)
     if change == "one pixel":
@@ -109,6 +110,7 @@ def test_two_ranks_make_the_updates_of_one(stored):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.slow
 def test_jobs_that_share_a_device_give_the_results_of_turns(stored, cli, device):
     command = [*stored, "fold=all", f"trainer.accelerator={device}", "trainer.devices=1"]
     status, printed = cli("train", *command, "trainer.jobs=2")

@@ -12,7 +12,7 @@ from tests.helpers import save
 QUICK = {
     **{"data": "generic", "data.root": "set", "resize": "32x32", "folds": 2, "cache.dir": "cache", "augment": "none"},
     **{"model.arch": "tests.plugins.Tiny", "trainer.batch_size": 4, "trainer.epochs": 4, "trainer.lr": 0.05},
-    **{"trainer.accelerator": "cpu", "trainer.validate_every": 99},
+    **{"trainer.accelerator": "cpu", "trainer.validate_every": 99, "report": "false"},
 }
 
 
@@ -66,6 +66,5 @@ def _on_the_cpu(monkeypatch):
 
 
 @pytest.fixture
-def run():
-    draw()
-    return train()
+def run(trained_once):
+    return trained_once("guarantees", lambda: draw() and train())

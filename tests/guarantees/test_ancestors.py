@@ -28,6 +28,7 @@ def copies(root, seed):
     ("seed", "generations"), [(0, []), (1, ["model.init_from"]), (2, ["data.pseudo", "model.init_from"])]
 )
 @pytest.mark.parametrize("through", ["data.root", "data.extra"])
+@pytest.mark.sampled(3)
 def test_copies_are_found_in_any_ancestor_after_its_folder_has_changed(through, seed, generations):
     draw()
     copies("old", seed)

@@ -59,6 +59,7 @@ def test_classes_that_mirror_each_other_are_told_by_their_shapes(name):
 
 
 @pytest.mark.parametrize("names", ["[front_left_door,front_right_door]", "[LeftLung,RightLung]", "[kidney-L,kidney-R]"])
+@pytest.mark.sampled(3)
 def test_left_and_right_classes_are_never_mirrored_unless_that_is_typed(names):
     draw_pairs("squares")
     typed = [each for each in settings(f"data.classes={names}", "trainer.epochs=1") if each != "augment=none"]

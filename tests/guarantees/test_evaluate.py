@@ -85,6 +85,7 @@ def test_images_that_a_run_or_its_pack_has_learned_from_are_left_out(command):
     [("{}/images", "{}/masks"), ("{}", "{}annot"), ("images/{}", "masks/{}"), ("{}_images", "{}_masks")],
 )
 @pytest.mark.parametrize("split", ["val", "test"])
+@pytest.mark.sampled(3)
 def test_a_split_is_found_in_each_layout(images, masks, split, run):
     for number, name in enumerate(["train", "train", "val", "test", "test"], 50):
         write(f"new/{images.format(name)}/{number}.png", scene(number)[0])

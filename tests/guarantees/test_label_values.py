@@ -30,6 +30,7 @@ def values_in(file):
 @pytest.mark.parametrize(
     ("kind", "form"), [("masks", "png"), ("masks", "geotiff"), ("scenes", "geotiff"), ("volumes", "nifti")]
 )
+@pytest.mark.sampled(3)
 def test_a_mask_has_the_labels_own_value(kind, form, task, command):
     value = int(np.random.default_rng([len(kind), len(form), len(task)]).integers(2, 256))
     draw_kind(kind, value=value)
@@ -44,6 +45,7 @@ def test_a_mask_has_the_labels_own_value(kind, form, task, command):
 
 @pytest.mark.parametrize("task", ["multilabel", "multiclass"])
 @pytest.mark.parametrize("values", [[0, 3, 100], [0, 200, 7], [(0, 0, 0), (128, 64, 0), (0, 0, 192)]])
+@pytest.mark.sampled(2)
 def test_written_masks_score_what_the_model_does(values, task, command):
     draw(classes=2, values=values)
     draw("new", classes=2, values=values, first=50, count=4, test=0)

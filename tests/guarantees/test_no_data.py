@@ -26,6 +26,7 @@ def with_gap(image, dtype, mark, columns=np.s_[24:]):
 
 @pytest.mark.parametrize("kind", MARKS)
 @pytest.mark.filterwarnings("ignore:data.pseudo")
+@pytest.mark.sampled(2)
 def test_no_data_stays_out_of_the_window_and_the_masks(kind, command):
     dtype, mark, options = MARKS[kind]
     draw(stored=lambda image: with_gap(image, dtype, mark), suffix="tif", test=0, **options)

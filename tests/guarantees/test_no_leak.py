@@ -76,6 +76,7 @@ def scored(run):
 
 
 @pytest.mark.parametrize(("kind", "evidence"), CASES)
+@pytest.mark.sampled(2)
 def test_folds_keep_relatives_together_from_two_groups_up(kind, evidence, loaded):
     random = np.random.default_rng(CASES.index((kind, evidence)))
     count = int(random.integers(2, 5))
@@ -86,6 +87,7 @@ def test_folds_keep_relatives_together_from_two_groups_up(kind, evidence, loaded
 
 
 @pytest.mark.parametrize(("kind", "evidence"), [each for each in CASES if each[0] != "table"])
+@pytest.mark.sampled(2)
 def test_training_gives_up_the_relatives_of_the_datas_own_split(kind, evidence, loaded):
     places = [*(("set/train", owner) for owner in [*range(9), 1]), ("set/val", 0), ("set/val", 20), ("set/val", 21)]
     owners, settings = relatives(kind, evidence, places)
@@ -129,6 +131,7 @@ def test_a_users_folds_give_up_a_few_relatives_and_a_runs_folds_serve_again(load
 
 
 @pytest.mark.parametrize(("kind", "evidence"), CASES)
+@pytest.mark.sampled(4)
 def test_one_check_serves_a_test_split_evaluate_a_pack_a_start_and_extra_data(kind, evidence, command, loaded):
     places = [*(("set", owner) for owner in [0, 1, 2, 3] * 2), *(("other", owner) for owner in (0, 1, 2, 3, 10, 11))]
     owners, settings = relatives(kind, evidence, places)

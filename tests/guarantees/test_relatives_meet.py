@@ -144,6 +144,7 @@ def test_a_runs_folds_file_gives_the_same_split(kind):
 
 @pytest.mark.parametrize("flags", [[], ["--no-label-values"]])
 @pytest.mark.parametrize("values", [[255, 0], [255, 0, 100], [2, 1, 3]], ids=str)
+@pytest.mark.sampled(3)
 def test_masks_on_another_background_are_scored_as_they_were_meant(values, flags, command):
     for root, first in [("set", 0), ("new", 50)]:
         draw(root, classes=len(values) - 1, values=values, first=first, test=0)

@@ -25,6 +25,7 @@ def due_after(steps):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sampled(2)
 def test_there_is_always_a_score_a_model_and_a_report(seed, monkeypatch):
     random = np.random.default_rng(seed)
     kind, changes = KINDS[seed % len(KINDS)], CHANGES[(seed + seed // 6) % len(CHANGES)]

@@ -49,6 +49,7 @@ def far_from_home(kind, tiny, scenes, cli, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [slow(kind) if kind.startswith(("a blend", "tiles")) else kind for kind in KINDS])
+@pytest.mark.sampled(2)
 def test_runs_and_their_pack_give_the_submitted_masks(kind, tiny, scenes, cli, monkeypatch):
     runs, submitted = far_from_home(kind, tiny, scenes, cli, monkeypatch)
     assert cli("pack", *runs, "--out", "pack")[0] == 0

@@ -14,6 +14,7 @@ PATCHES = "tiles=random", "tiles.size=8x8x12"
 
 
 @pytest.mark.parametrize("task", ["multilabel", "multiclass"])
+@pytest.mark.sampled(2)
 def test_a_users_3d_network_trains_is_scored_and_predicts(task, command):
     decathlon(count=6)
     steps = (

@@ -29,6 +29,5 @@ def train(*changes):
 
 
 @pytest.fixture
-def run():
-    discs()
-    return train()
+def run(trained_once):
+    return trained_once("results", lambda: discs() and train())

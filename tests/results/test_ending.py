@@ -47,7 +47,7 @@ def test_a_terminal_gets_one_bar_for_all_folds(more):
 
 def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command):
     discs()
-    printed = command("train", *SETTINGS, "fold=all", "trainer.epochs=8", "trainer.validate_every=1")
+    printed = command("train", *SETTINGS, "fold=all", "trainer.epochs=8", "trainer.validate_every=1", "report=null")
     run = cloudseg.Run(only_run("runs"))
     assert "\x1b" not in printed and "\r" not in printed and "submission" not in printed.lower()
     assert run.path.name.startswith("set-") and "1 run: set, " in command("runs")
@@ -81,7 +81,7 @@ def test_the_next_command_suits_the_result_and_runs(settings, erased, words, com
 
 def test_an_arm_of_a_sweep_gets_a_report_on_request(command):
     discs(4)
-    command("train", "-m", *SETTINGS, "seed=0,1")
+    command("train", "-m", *SETTINGS, "seed=0,1", "report=null")
     assert not list(Path("runs").glob("*/report.html"))
     command("train", "-m", *SETTINGS, "seed=0,1", "report=true")
     assert len(list(Path("runs").glob("*/report.html"))) == 2

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from tests.helpers import save
-from tests.results.conftest import SIZE, discs, train
+from tests.results import conftest
+from tests.results.conftest import SIZE, discs
 
 NAME = "<img src=x onerror=alert(1)> & '<!--<script>"
 CLASS = "</script><b>{{x}}"
@@ -21,6 +22,10 @@ SIGHTS = {
 """Machado, Oliveira and Fernandes (2009)."""
 
 pytestmark = pytest.mark.browser
+
+
+def train(*changes):
+    return conftest.train("report=true", *changes)
 
 
 @pytest.fixture(scope="module")

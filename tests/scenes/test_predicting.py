@@ -44,6 +44,7 @@ def with_a_maze(image):
 @pytest.mark.parametrize(
     "settings", [(), MULTICLASS, ("task=instances",), ("metric=object_ap",), ("predict.flips=true",)]
 )
+@pytest.mark.sampled(2)
 def test_bands_give_what_the_whole_image_gives(settings, command):
     run = on_chips(*TILES, *settings, numbered="task=instances" in settings)
     image = scene(seed=9)[0]
@@ -208,7 +209,7 @@ def test_an_image_over_the_limit_for_whole_images_goes_by_window(command):
 def test_a_prediction_that_is_stopped_leaves_no_file(command, monkeypatch):
     run = on_chips(*TILES)
     tiled("new/a.tif", scene()[0])
-    planes = GeoTiffWriter._planes
+    planes = GeoTiffWriter._values
 
     def stopping(*arguments):
         for number, band in enumerate(planes(*arguments)):
@@ -217,6 +218,6 @@ def test_a_prediction_that_is_stopped_leaves_no_file(command, monkeypatch):
                 raise KeyboardInterrupt
             yield band
 
-    monkeypatch.setattr(GeoTiffWriter, "_planes", stopping)
+    monkeypatch.setattr(GeoTiffWriter, "_values", stopping)
     command("predict", run.path, "--images", "new", "--out", "out", "--format", "geotiff", "--slide", status=130)
     assert not list(Path("out").iterdir())

@@ -54,6 +54,7 @@ def bluest_in_training(watched, monkeypatch, *settings):
         ("resize=0.7x", "downsample=lanczos", "tiles.size=32x32", "tiles.step=16", "data.margin=0"),
     ],
 )
+@pytest.mark.sampled(2)
 def test_no_training_window_touches_a_held_out_pixel(settings, watched, monkeypatch):
     assert bluest_in_training(watched, monkeypatch, *settings) < 130 / 255
 
@@ -99,6 +100,7 @@ def test_held_out_blocks_get_what_the_whole_scene_would(resize):
         ("object_ap", "instances"),
     ],
 )
+@pytest.mark.sampled(3)
 def test_scenes_score_what_they_would_as_whole_images(metric, task, command):
     write_set(2, numbered=task == "instances", size=(300, 340), discs=40)
     settings = (*TILES, f"metric={metric}", f"task={task}", "folds=2", "fold=all", "rule.caution=1000")

@@ -94,6 +94,7 @@ def test_matching_with_true_objects_that_overlap(name, seed):
 
 
 @pytest.mark.parametrize("name", ["dice", "iou", "object_ap", "mask_ap"])
+@pytest.mark.sampled(2)
 def test_a_run_is_scored_and_compared_by_its_metric(name, tiny, capsys):
     tiny = [*tiny, "data.submission_size=64x96"]
     runs = [

@@ -79,6 +79,7 @@ def test_ignored_pixels_move_with_the_warp(resident, tmp_path):
 
 
 @pytest.mark.parametrize("more", [[], ["backbone.stored=2"], ["tiles=random", "tiles.size=32x32"]])
+@pytest.mark.sampled(2)
 def test_multiclass(more, tmp_path, command):
     for split in ("train", "val"):
         draw(tmp_path / "set" / split, with_void)

@@ -111,6 +111,5 @@ def decathlon(root="set", count=4, test=1, first=0, names=True, draw=volume, **o
 
 
 @pytest.fixture
-def run():
-    decathlon()
-    return train()
+def run(trained_once):
+    return trained_once("volumes", lambda: decathlon() and train())

@@ -57,7 +57,7 @@ class Watershed(RuleFamily):
             ):
                 objects = truth.objects[label] if truth.objects else _NO_OBJECTS
                 found = Matches.of(
-                    labels, objects, self.confidences(evidence, label, labels) if metric.ranks_at else None
+                    labels, objects, self.written_confidences(evidence, label, labels) if metric.ranks_at else None
                 )
                 sizes = np.bincount(labels.ravel())
                 own = labels[truth.core]

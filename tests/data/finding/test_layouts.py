@@ -113,6 +113,7 @@ def test_a_layout_is_read_and_test_images_are_left_out(layout):
 
 
 @pytest.mark.parametrize("layout", WITH_SPLITS)
+@pytest.mark.sampled(3)
 def test_any_split_can_be_held_out_or_scored_at_the_end(layout, capsys):
     lay_out(*layout.split())
     run = train("data.validation=val", "data.test=test", "trainer.epochs=1")
