@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from collections import Counter
@@ -17,6 +18,9 @@ from hypothesis import settings
 from cloudseg.data.sources.demo import write_demo
 from tests.helpers import PROJECT, TINY
 
+gc.set_threshold(
+    50_000
+)  # As the command line does. Searching torch's objects for garbage takes a twentieth of the time.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
