@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
@@ -13,7 +13,6 @@ from cloudseg.data.formats.overlays import Colour, colours_of
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.groups.traces import Traces
 from cloudseg.data.inspection.profile import ImageProfile
-from cloudseg.kinds.base import Kind
 from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
@@ -21,6 +20,9 @@ from cloudseg.runs.look import held_out_look
 from cloudseg.runs.seen import all_seen
 from cloudseg.scoring.look import Look
 from cloudseg.scoring.rule import Rule
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 
 class FoldWeights(NamedTuple):
@@ -144,7 +146,7 @@ class SavedModel:
         return colours_of(self.classes, self.legend, self.palette)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> "Kind":
         return self.members[0].reading.kind
 
     @property

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cloudseg.config.schema import RuleConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.kinds import KINDS, kind_named
-from cloudseg.kinds.base import Kind
 from cloudseg.scoring.families import RuleFamily
 from cloudseg.scoring.steps import STEPS
 from cloudseg.tasks import TASKS, task_named
 from cloudseg.tasks.base import Task
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 
 def family_for(catalog: Catalog, rule: RuleConfig | None = None, metric: str = "") -> RuleFamily:

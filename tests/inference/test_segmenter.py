@@ -42,7 +42,7 @@ def far_from_home(kind, tiny, scenes, cli, monkeypatch):
         shutil.rmtree(folder)
     monkeypatch.setattr("cloudseg.features.split._cuts", {})  # As in a process that has not trained.
     if len(runs) == 1:  # Its rule is stored, and not fitted again.
-        monkeypatch.setattr("cloudseg.kinds.common.fit", None)
+        monkeypatch.setattr("cloudseg.kinds.base.fit", None)
     submitted = dict(rows_of("submitted.csv"))
     assert any(submitted.values())
     return [Path("moved", run.path.name) for run in runs], submitted

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zstandard
@@ -22,10 +22,12 @@ from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects, components
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, in_rows, show_size
 from cloudseg.kinds import kind_named, kind_of_line
-from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import check_version, from_disk, reading, replacing, to_disk
 from cloudseg.tasks import TASKS, task_named
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 VERSION = 2
 """Version 2 adds volumes and scenes. A catalog of images is still written as version 1."""
@@ -69,7 +71,7 @@ class Catalog:
     """If the labels are shapes with numbered classes, as in COCO and YOLO: the class of each number, used or not."""
     bad_images: list[str] = field(default_factory=list)
     """The ids of the images that were missing or unreadable."""
-    kind: Kind = field(default_factory=kind_named)
+    kind: "Kind" = field(default_factory=kind_named)
 
     def __len__(self) -> int:
         return len(self.entries)

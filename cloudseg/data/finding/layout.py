@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
@@ -28,8 +29,10 @@ from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.path_table import check_masks_are_listed
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.kinds import all_kinds, kind_named
-from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError, result_or_error
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 
 def discover(data: DataConfig) -> "Layout":
@@ -77,7 +80,7 @@ class Layout:
         return Splits(found, self._search) if found else None
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> "Kind":
         """That of the labels, before the images have been looked at."""
         with suppress(CloudsegError):  # The labels' faults are reported where those are read.
             if self.has_labels:

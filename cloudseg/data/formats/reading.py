@@ -6,7 +6,7 @@ It is chosen once, from the training images, and is kept with the run. Every lat
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from cloudseg.data.formats.stored import Header, upright
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.kinds import kind_of_reading
-from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError, counted, some
 from cloudseg.system.threads import MANY_PIXELS
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 Range = tuple[float, float]
 
@@ -83,7 +85,7 @@ class Reading:
     """Whether the training images are scenes, which are read by window and scored by block."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> "Kind":
         """That of the training data."""
         return kind_of_reading(self)
 

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from cloudseg.geometry.resize import METHODS, Size, middle_slice
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.kinds import KINDS, kind_named
-from cloudseg.kinds.base import Kind
 from cloudseg.system.errors import CloudsegError
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 
 class BadImage(CloudsegError):
@@ -81,7 +83,7 @@ class ImageSet(ABC):
         """Names and hashes of everything that is read, found without decoding it. A store's key covers this."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> "Kind":
         return kind_named(self.kind_name)
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -26,7 +26,9 @@ from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Region
 from cloudseg.geometry.resize import Size
 from cloudseg.kinds import KINDS, kind_named
-from cloudseg.kinds.base import Kind
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 
 @dataclass
@@ -128,7 +130,7 @@ class LabelFormat(ABC):
         return self.read(images, problems)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> "Kind":
         return kind_named(self.kind_name)
 
     def named_by(self, find: Callable[[ImageSet], list[str]], images: ImageSet) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,9 +29,11 @@ from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.sources.limits import limits_of_formats
 from cloudseg.geometry import rle
 from cloudseg.kinds import all_kinds
-from cloudseg.kinds.base import Kind
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, unknown, warn
+
+if TYPE_CHECKING:
+    from cloudseg.kinds.base import Kind
 
 _READING_KEYS = (
     *("id_column", "class_column", "rle_column", "group_column", "columns", "classes", "class_from", "rename"),
@@ -66,7 +69,7 @@ class Source:
         return (self.labels or self.images).place
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> "Kind":
         return self.images.kind
 
     def as_claimed(self, tiled: bool = False) -> "Source":

@@ -7,11 +7,11 @@ from cloudseg.config.limits import WITH_TILES, Limit
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.inspection.profile import ImageProfile, has_one_scale
 from cloudseg.geometry.resize import show_size
-from cloudseg.kinds.common import OF_TWO_AXES, CommonKind
+from cloudseg.kinds.base import OF_TWO_AXES, Kind
 from cloudseg.system.errors import counted, some
 
 
-class Images(CommonKind):
+class Images(Kind):
     name = noun = "image"
     limits = (
         *OF_TWO_AXES,

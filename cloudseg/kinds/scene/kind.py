@@ -22,8 +22,7 @@ from cloudseg.data.stores.disk import DiskStore
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resampling import check_by_window
 from cloudseg.geometry.resize import Size, show_size
-from cloudseg.kinds.base import T
-from cloudseg.kinds.common import OF_TWO_AXES, CommonKind
+from cloudseg.kinds.base import OF_TWO_AXES, Kind, T
 from cloudseg.kinds.scene.blocks import Blocks
 from cloudseg.kinds.scene.entry import Block, blocks_of
 from cloudseg.kinds.scene.folds import assign_blocks, with_groups_of
@@ -49,7 +48,7 @@ _ENOUGH_SCENES = 5
 _NEEDS_WHOLE = "needs whole images, and these are scenes, which are read by window"
 
 
-class Scenes(CommonKind):
+class Scenes(Kind):
     name = "scene"
     noun = "block"
     is_large = True

@@ -23,7 +23,7 @@ from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.store import Store, View
 from cloudseg.geometry.grid import Turn
 from cloudseg.geometry.resize import Size, parse_size, show_size
-from cloudseg.kinds.common import CommonKind
+from cloudseg.kinds.base import Kind
 from cloudseg.kinds.volume.entry import Volume, volumes_of
 from cloudseg.kinds.volume.planes import ThreePlanes
 from cloudseg.kinds.volume.reading.label_volumes import LabelVolumes, may_be_volumes
@@ -55,7 +55,7 @@ def _in_patches(config: Config) -> bool:
     return config.tiles.axes == 3
 
 
-class Volumes(CommonKind):
+class Volumes(Kind):
     name = noun = "volume"
     item_noun = "slice"
     pixel_noun = "voxel"
