@@ -32,8 +32,7 @@ def ceiling(
         back = entry.restored(small, tier.method, scoring_size or entry.size)
         return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)
 
-    largest = catalog.most_pixels if catalog.kind.is_large else 0
-    images = min(images, max(1, _VOXELS // max(largest, 1)))
+    images = min(images, max(1, _VOXELS // max(catalog.most_pixels, 1)))
     chosen = np.unique(np.linspace(0, len(catalog) - 1, images).astype(int))
     case_scores = list(bounded_map(there_and_back, chosen, catalog.most_pixels))
     return overall_score(case_scores, metric, catalog.take(chosen))

@@ -10,8 +10,11 @@ import pytest
 from safetensors.numpy import load_file
 
 import cloudseg
+from cloudseg.models.build import ARCHITECTURES
 from cloudseg.overrides.compose import to_config
 from cloudseg.planning.plan import load_plan, overrides_of
+from cloudseg.runs.migrations.settings import upgraded_settings
+from cloudseg.system.plugins import import_path
 from tests.guarantees.conftest import _on_the_cpu, contents  # noqa: F401
 from tests.helpers import only_run
 from tests.released.commands import LATEST, LATEST_PACKS, LATEST_RUNS, LATEST_STOPPED
@@ -103,3 +106,11 @@ def test_a_read_only_run_goes_on_in_a_copy_with_data_that_has_moved(command):
     assert "trainer.lr cannot be set" in command("train", "--resume", only_run("next"), "trainer.lr=1", status=1)
     assert "Name the original data" in command("train", "--resume", only_run("next"), "data.root=deep", status=1)
     assert cloudseg.Run(only_run("next")).config.data.root.endswith("elsewhere")
+
+
+@pytest.mark.parametrize("path", ["hybrid.Hybrid", "light.Light", "multi_probe.MultiProbe", "probe.Probe", "slim.Slim"])
+def test_a_model_that_was_named_by_its_import_path_is_found(path):
+    stored = cloudseg.Run(folder(next(iter(LATEST_RUNS)))).folder.stored_settings
+    stored["model"]["arch"] = f"cloudseg.models.{path}"
+    found = import_path(upgraded_settings(stored)["model"]["arch"], "model.arch")
+    assert found is ARCHITECTURES[path.partition(".")[2]]

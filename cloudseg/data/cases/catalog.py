@@ -122,8 +122,8 @@ class Catalog:
 
     @cached_property
     def most_pixels(self) -> int:
-        """Those of its largest entry."""
-        return max((math.prod(entry.size) for entry in self.entries), default=0)
+        """Those of its largest entry, if its kind's are so large that memory limits how many are worked on at once."""
+        return max((math.prod(entry.size) for entry in self.entries), default=0) if self.kind.is_large else 0
 
     @cached_property
     def ids(self) -> list[str]:

@@ -71,7 +71,7 @@ def _store_features(arm: Arm) -> None:
 
 
 def _train(arms: Sequence[Arm], groups: Sequence[WorkerGroup], stop: Stop) -> Iterator[tuple[Arm, Exception | None]]:
-    """Give each pending fold to the next idle group. Yields a arm as each fold ends, with its first error."""
+    """Give each pending fold to the next idle group. Yields an arm as each fold ends, with its first error."""
     idle: SimpleQueue[WorkerGroup] = SimpleQueue()
     for group in groups:
         idle.put(group)

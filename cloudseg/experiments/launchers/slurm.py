@@ -1,4 +1,4 @@
-"""The launcher for a cluster: one job for each arm. Configs and results travel as files on the shared disk."""
+"""The launcher for a cluster: one job for each arm. Settings and results travel as files on the shared disk."""
 
 import threading
 import uuid
