@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cloudseg.features.maps import MapLayout
 from cloudseg.geometry.resize import Size
+from cloudseg.models.encoders.pyramid import PassImage
 from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.network import Network
 from cloudseg.models.surgery import freeze_stages
@@ -101,7 +102,7 @@ def find_cut(network: Network, depth: int | str, example: torch.Tensor) -> Cut:
             "use backbone.freeze."
         )
     for slot, gradient in zip(leaves, gradients):
-        slot.stored = gradient is not None
+        slot.stored = gradient is not None and gradient.numel() > 0  # Some encoders have an empty map at a stride of 2.
     frozen = [name for name, parameter in network.named_parameters() if not parameter.requires_grad]
     return Cut(frozen, layers, (logits.shape[2], logits.shape[3]))
 
@@ -121,7 +122,7 @@ def _constant_layers(network: Network, example: torch.Tensor) -> dict[str, nn.Mo
     candidates = {
         name: layer
         for name, layer in network.named_modules()
-        if layer in inside and not isinstance(layer, _NEVER_STORED)
+        if (layer in inside or isinstance(layer, PassImage)) and not isinstance(layer, _NEVER_STORED)
         if not any(parameter.requires_grad for parameter in layer.parameters())
     }
     calls = defaultdict(list)
@@ -148,6 +149,6 @@ def _slot(tensor: torch.Tensor, image: Size, patches: Size | None) -> Slot:
     def distortion(grid: Size) -> float:
         return abs(math.log(grid[0] * image[1] / (grid[1] * image[0])))
 
-    channels_first = distortion(shape[1:]) <= distortion(shape[:2]) or shape[0] > image[0]
+    channels_first = not shape[0] or distortion(shape[1:]) <= distortion(shape[:2]) or shape[0] > image[0]
     grid, channels = (shape[1:], shape[0]) if channels_first else (shape[:2], shape[2])
     return Slot(shape, MapLayout(math.prod(grid), channels, grid), channels_first)

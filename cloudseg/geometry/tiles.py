@@ -38,8 +38,10 @@ def starts(length: int, window: int, step: int | None) -> list[int]:
 
 
 def lattice_of(size: Size, tile: Size, step: int | None) -> list[list[int]]:
-    """For each axis, where the tiles that cover a case begin."""
-    return [starts(length, side, step) for length, side in zip(size, tile)]
+    """For each axis, where the tiles that cover a case begin. Patches overlap in depth as they do within slices."""
+    deep = [step and max(1, step * side // min(tile[-2:])) for side in tile[:-2]]
+    within = [starts(length, side, step) for length, side in zip(size[-2:], tile[-2:])]
+    return [*map(starts, size, tile, deep), *within]
 
 
 def corners(size: Size, tile: Size, step: int | None) -> list[tuple[int, ...]]:

@@ -32,7 +32,7 @@ class FixedSize(CloudsegError):
 
 
 class OnnxBackend:
-    """The mean of some graphs. Each takes uint8 (B, channels, H, W), and gives probabilities and any head's.
+    """The mean of some graphs. Each takes uint8 (B, channels, *size), and gives probabilities and any head's.
 
     `backends` are those that `trainer.backend` allows.
     """
@@ -60,7 +60,7 @@ class OnnxBackend:
         return min(max(1, _BATCH_PIXELS[self.sessions[0].get_providers()[0]] // math.prod(size)), 32)
 
     def __call__(self, batch: InputBatch) -> tuple[np.ndarray, np.ndarray | None]:
-        images = np.stack([record.image for record in batch.records]).transpose(0, 3, 1, 2)
+        images = np.moveaxis(np.stack([record.image for record in batch.records]), -1, 1)
         fixed = self.sessions[0].get_inputs()[0].shape[2:]
         if any(isinstance(length, int) and length != given for length, given in zip(fixed, images.shape[2:])):
             raise FixedSize(fixed, images.shape[2:])

@@ -32,6 +32,7 @@ from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.disk import FORMATS, DiskStore
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import lattice_of
 from cloudseg.scoring.base import Areas, Metric
 from cloudseg.scoring.caution import with_clear_gains
 from cloudseg.scoring.counts import ThresholdCounts
@@ -93,6 +94,8 @@ class Kind(ABC):
     def check_settings(self, config: Config) -> None:
         self.check_metric(config.metric)
         enforce(self.limits, config, config.typed)
+        if config.tiles.mode != "none":  # Random crops need the step only to predict, which is too late to refuse it.
+            lattice_of(config.tiles.window, config.tiles.window, config.tiles.step)
 
     def check_metric(self, metric: str) -> None:
         if needs_volumes(metric):

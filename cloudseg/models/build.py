@@ -16,6 +16,7 @@ from cloudseg.models.decoders.multi_probe import MultiProbe
 from cloudseg.models.decoders.probe import Probe
 from cloudseg.models.decoders.slim import Slim
 from cloudseg.models.decoders.smp import padding_of, smp_model
+from cloudseg.models.encoders.opening import least_side
 from cloudseg.models.encoders.pretrained import normalisation_of, with_weights
 from cloudseg.models.network import Network
 from cloudseg.system.errors import CloudsegError, check_names, unknown
@@ -65,5 +66,7 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     body = with_weights(make, backbone, channels) if fetch else make(channels)
     if fetch and not backbone.weights:
         mean, std = normalisation_of(backbone.name, downloaded=True)
-    padding: dict[str, Any] = {"multiple": 1} if architecture in _OWN else padding_of(body)
+    padding: dict[str, Any] = (
+        {"multiple": 1, "least": least_side(backbone.name)} if architecture in _OWN else padding_of(body)
+    )
     return Network(body, classes, mean, std, **padding)

@@ -161,11 +161,7 @@ def to_config(overrides: Sequence[str]) -> Config:
     try:
         composed = OmegaConf.merge(_SCHEMA, _composed(presets, searching) if searching else _built_in(presets))
         for override in values:
-            item = _parsed(override)
-            # The arguments of a model or a loss are not in the schema, and should need no `+`.
-            OmegaConf.update(
-                composed, item.key_or_group, item.value(), force_add=key_of(override).startswith(_FREE_FORM)
-            )
+            _set(composed, _parsed(override))
         config = OmegaConf.to_object(composed)
     except MissingConfigException as error:
         raise unknown("choice", error.missing_cfg_file, error.options or []) from None
@@ -184,14 +180,26 @@ def to_config(overrides: Sequence[str]) -> Config:
 
 def _sets_a_value(override: str) -> bool:
     key = key_of(override)
-    return key not in _GROUPS and not key.startswith("hydra") and not override.startswith("~")
+    if override.startswith("~"):  # Only an argument can be taken away.
+        return key.startswith(_FREE_FORM) and key not in _FREE_FORM
+    return key not in _GROUPS and not key.startswith("hydra")
+
+
+def _set(config: Any, item: Override) -> None:
+    key = item.key_or_group
+    if not item.is_delete():  # The arguments of a model or a loss are not in the schema, and should need no `+`.
+        return OmegaConf.update(config, key, item.value(), force_add=key.startswith(_FREE_FORM))
+    section, _, name = key.rpartition(".")
+    if name not in (arguments := OmegaConf.select(config, section) or {}):
+        raise CloudsegError(f"~{key} takes away a setting that is not there. Remove it.")
+    del arguments[name]
 
 
 def _composed(presets: tuple[str, ...], searching: bool) -> Any:
     with own_hydra() as hydra:
         for override in presets if not searching else ():
             key, value = key_of(override), override.partition("=")[2].strip("'\"")
-            if key in _GROUPS and value not in [*(options := hydra.config_loader.get_group_options(key)), "", "null"]:
+            if key in _GROUPS and value not in [*(options := hydra.config_loader.get_group_options(key)), ""]:
                 raise unknown(key, value, [*options, *([_BEYOND_PRESETS[key]] if key in _BEYOND_PRESETS else [])])
         return OmegaConf.to_container(compose("config", list(presets)))
 

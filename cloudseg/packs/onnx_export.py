@@ -31,12 +31,12 @@ from cloudseg.system.extras import require
 class _Exported(nn.Module):
     """Takes uint8 images, and gives probabilities at their size, and any head's."""
 
-    def __init__(self, network: Network, channels: int) -> None:
+    def __init__(self, network: Network, channels: int, axes: int = 2) -> None:
         super().__init__()
         self.network = network
         scaling = torch.from_numpy(scaling_for(**network.normalisation, channels=channels)).float()
-        self.gain = nn.Buffer(scaling[:, 0, None, None].clone())
-        self.offset = nn.Buffer(scaling[:, 1, None, None].clone())
+        self.gain = nn.Buffer(scaling[:, 0].reshape(-1, *[1] * axes).clone())
+        self.offset = nn.Buffer(scaling[:, 1].reshape(-1, *[1] * axes).clone())
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         maps, head = self.probabilities(images.float() * self.gain + self.offset)
@@ -45,16 +45,18 @@ class _Exported(nn.Module):
     def probabilities(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         # `Network.forward` without its short cuts, each of which would tie the graph to one size.
         network = self.network
-        height, width = images.shape[2:]
+        *depth, height, width = images.shape[2:]
         step = network.multiple
         padded: Any = [torch.sym_max((side + step - 1) // step * step, network.least) for side in (height, width)]
-        logits, head = network.checked(network.body(F.pad(images, (0, padded[1] - width, 0, padded[0] - height))))
-        logits = F.interpolate(logits, padded, mode="bilinear").narrow(2, 0, height).narrow(3, 0, width)
+        result = network.body(F.pad(images, (0, padded[1] - width, 0, padded[0] - height)))
+        logits, head = network.checked(result, images.ndim - 2)
+        logits = F.interpolate(logits, [*depth, *padded], mode="trilinear" if depth else "bilinear")
+        logits = logits.narrow(-2, 0, height).narrow(-1, 0, width)
         return network.probabilities(logits), None if head is None else head.sigmoid()
 
 
 class _ExportedStored(_Exported):
-    """The frozen layers, and then every fold's Rest under every flip of their output."""
+    """The frozen layers, and then every fold's trained part under every flip of their output."""
 
     def __init__(self, frozen: FrozenLayers, rests: Sequence[Network], flips: Sequence[int]) -> None:
         super().__init__(frozen.network, frozen.shape[0])
@@ -87,7 +89,7 @@ def export(member: SavedMember, target: Target, size: Size, any_size: bool, fold
     for weights in member.weights:
         graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", 1, flips))
         network, channels = whole_network(member, weights, target)
-        _write(_Exported(network, channels), (channels, *size), any_size, graphs[-1].file)
+        _write(_Exported(network, channels, len(size)), (channels, *size), any_size, graphs[-1].file)
     return graphs
 
 

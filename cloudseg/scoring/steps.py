@@ -102,3 +102,7 @@ def levels_under(steps: Sequence[Step], thresholds: Sequence[float], evidence: E
     for step in steps:
         scaled = step.scaled(scaled, evidence)
     return np.asarray(scaled * 255, int)
+
+
+def threshold_name(steps: Sequence[Step]) -> str:
+    return next((step.threshold_name for step in steps if step.threshold_name), "threshold")

@@ -12,6 +12,7 @@ from cloudseg.config import keys, schema
 from cloudseg.config.presets import CONF
 from cloudseg.overrides.compose import expand, to_config
 from cloudseg.pipeline import planned
+from cloudseg.system.errors import CloudsegError
 from tests.helpers import PROJECT, data_set
 
 PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml")) if path.stem != "custom"]
@@ -148,3 +149,19 @@ def test_the_demo_gives_way_to_a_chosen_model_and_backbone():
 def test_a_newcomers_slip_gets_the_command_that_was_meant(arguments, hint, scenes, cli):
     status, printed = cli("inspect", *(each.format(root=scenes) for each in arguments))
     assert status == 1 and hint.format(root=scenes) in printed
+
+
+def test_arguments_are_set_and_taken_away_in_the_order_typed():
+    assert to_config(["model.args.a=1", "~model.args.a", "model.args.b=2"]).model.args == {"b": 2}
+    assert list(to_config(["model=fpn_slim", "~model.args.decoder_pyramid_channels"]).model.args) == [
+        "decoder_segmentation_channels"
+    ]
+    with pytest.raises(CloudsegError, match="is not there"):
+        to_config(["~model.args.a", "model.args.a=1"])
+    with pytest.raises(CloudsegError, match="Unknown model 'null'"):
+        to_config(["model=null"])
+
+
+def test_a_composition_leaves_nothing_behind_for_the_next():
+    to_config(["model=fpn_slim", "model.args.a=1"]).model.args["b"] = 2
+    assert len(to_config(["model=fpn_slim"]).model.args) == 2

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from cloudseg import CloudsegError
+from cloudseg.config.schema import BackboneConfig, ModelConfig
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.geometry.flips import FLIPS
@@ -116,3 +117,16 @@ def test_a_flip_of_positions_is_a_flip_of_the_map(class_tokens):
 def test_mistakes(settings, message):
     with pytest.raises(CloudsegError, match=message):
         split(*settings.split())
+
+
+@pytest.mark.sampled(4)
+@pytest.mark.parametrize("depth", [2, "all"])
+@pytest.mark.parametrize("encoder", ["tu-test_vit", "tu-test_convnext", "tu-test_resnet"])
+@pytest.mark.parametrize("arch", ["Light", "Unet", "FPN", "Hybrid", "Probe", "PSPNet", "DeepLabV3Plus"])
+def test_any_pair_trains_on_stored_layers(arch, encoder, depth):
+    settings = ModelConfig(arch), BackboneConfig(encoder, stored=depth)
+    frozen = FrozenLayers(build(*settings, 3, 2, pretrained=False), *settings, 3, (64, 96))
+    rest = frozen.rest()
+    rest(torch.cat([maps.flatten(1) for maps in frozen(torch.randn(2, 3, 64, 96))], dim=1)).logits.sum().backward()
+    assert all(value.isfinite().all() for value in rest.state_dict().values())
+    assert all(each.grad.isfinite().all() for each in rest.parameters() if each.grad is not None)

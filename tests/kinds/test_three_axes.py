@@ -1,5 +1,7 @@
 """A user's own 3-D network, and the loader and the sliding window on three axes."""
 
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pytest
@@ -33,7 +35,9 @@ def test_a_users_3d_network_trains_is_scored_and_predicts(task, command):
     assert min(slow_dice(predicted == value, true == value) for value in (3, 7)) > 0.7
 
 
-@pytest.mark.parametrize("tiles", [("tiles.size=8x8x12",), ("tiles=grid", "tiles.size=16x32x6", "tiles.step=4")])
+@pytest.mark.parametrize(
+    "tiles", [("tiles.size=4x12x12", "tiles.step=9"), ("tiles=grid", "tiles.size=16x32x6", "tiles.step=4")]
+)
 def test_patches_leave_no_seams(tiles):
     decathlon(values=(1,), names=False)
     run = train("model.arch=tests.plugins.Bright3D", "tiles=random", *tiles)
@@ -78,3 +82,19 @@ def test_what_needs_two_axes_is_refused(changes, cause):
 def test_images_refuse_patches(tiny):
     with pytest.raises(CloudsegError, match="has three axes, and these are images"):
         cloudseg.train(*tiny, *PATCHES)
+
+
+def test_a_step_that_leaves_gaps_is_refused_before_training():
+    decathlon()
+    with pytest.raises(CloudsegError, match="A step of 9 does not suit tiles of 8"):
+        train("model.arch=tests.plugins.Small3D", *PATCHES, "tiles.step=9")
+    assert not Path("runs").exists()
+
+
+@pytest.mark.slow
+def test_an_onnx_pack_of_a_3d_network(command):
+    decathlon()
+    run = train("model.arch=tests.plugins.Small3D", *PATCHES)
+    command("pack", run.path, "--onnx", "--out", "pack")
+    ours, theirs = (cloudseg.load(each).probabilities("set/imagesTs/organ_004.nii.gz") for each in (run, "pack"))
+    assert np.abs(ours - theirs).max() < 2.1 / 255 < ours.std()

@@ -41,5 +41,6 @@ def test_steps_of_the_rule(steps, objects, command):
     decathlon(names=False, draw=two_parts)
     run = train(*steps)
     command("predict", run.path, "--images", "set/imagesTs", "--table", "objects.csv", "--objects")
+    assert all(("relative_threshold" in each) == bool(steps) for each in run.summary["rule"]["classes"].values())
     assert run.score == 1 and len(rows_of("objects.csv")) == objects
     assert np.max(cloudseg.load(run).objects("set/imagesTs/organ_004.nii.gz")) == objects

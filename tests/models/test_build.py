@@ -128,3 +128,9 @@ def test_freezing_stops_at_the_stage_asked_for():
     surgery.freeze_stages(model, 3, torch.zeros(1, 3, 32, 32))
     frozen = {name.split(".")[3] for name, parameter in model.named_parameters() if not parameter.requires_grad}
     assert frozen == {"conv1", "bn1", "layer1", "layer2"}
+
+
+@pytest.mark.parametrize("arch", ["Slim", "Light", "Probe", "Hybrid"])
+def test_an_encoder_that_does_not_pad_takes_a_small_image(arch):
+    model = build(ModelConfig(arch), BackboneConfig("tu-test_convnext"), 3, 4, pretrained=False).eval()
+    assert model(torch.randn(1, 3, 17, 33)).logits.shape == (1, 4, 17, 33)

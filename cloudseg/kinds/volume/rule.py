@@ -13,7 +13,7 @@ from cloudseg.geometry.solids import Mask3D, blocks, booleans_of, edges_where, s
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import CandidateCounts, RuleFamily
-from cloudseg.scoring.steps import STEPS, Step, levels_under
+from cloudseg.scoring.steps import STEPS, Step, levels_under, threshold_name
 from cloudseg.scoring.volume_metrics import VolumeMetric
 
 _SHARES = (0.0, 0.01, 0.1, 1.0)
@@ -35,6 +35,11 @@ class Thresholds3D(RuleFamily):
     def __init__(self, apart: bool, by_class: bool = True, steps: Sequence[Step] = ()) -> None:
         self.steps = [step for step in steps if step.options == [{}]]
         """Small parts are always dropped here, so the step that does it for images is left out."""
+        self.key = threshold_name(self.steps)
+        self.candidates = [
+            {self.key if name == "threshold" else name: value for name, value in each.items()}
+            for each in self.candidates
+        ]
         self.name = "+".join([self.stored_as, *(step.name for step in self.steps)])
         self.apart = apart
         self.by_class = by_class
@@ -62,7 +67,7 @@ class Thresholds3D(RuleFamily):
         latest = lru_cache(len(maps))(cut)
         for row in choices:
             chosen = enumerate(self.candidates[choice] for choice in row)
-            yield [latest(label, each.get("threshold")).without_small(each["min_part"]) for label, each in chosen]
+            yield [latest(label, each.get(self.key)).without_small(each["min_part"]) for label, each in chosen]
 
     def _chosen(self, evidence: Evidence, choices: Sequence[int]) -> list[Mask3D]:
         return next(self._solids(evidence, Grid(evidence.maps.shape[1:]), [choices]))

@@ -10,13 +10,7 @@ from torch.nn import functional as F
 
 from cloudseg.models.decoders.parts import Context, Neck, convolution, logits_layer, refinement, wide_view
 from cloudseg.models.encoders.opening import open_stages
-
-
-class NeckWithPixels(Neck):
-    """Passes the image on beside the joined maps, so that `backbone.stored` keeps both."""
-
-    def forward(self, features: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:  # type: ignore[override]
-        return super().forward(features), features[0]
+from cloudseg.models.encoders.pyramid import PassImage
 
 
 class Hybrid(nn.Module):
@@ -50,7 +44,8 @@ class Hybrid(nn.Module):
             return stages or ([3, 4] if is_pyramid else [max(1, count // 3), max(1, 2 * count // 3)])
 
         self.encoder, stages = open_stages(encoder_name, in_channels, encoder_weights, chosen, **encoder_options)
-        self.neck = NeckWithPixels(stages, None)
+        self.neck = Neck(stages, None)
+        self.pixels = PassImage()
         wide, quarter, half = (*channels, 16)[:3]
         self.drop = nn.Dropout2d(dropout)
         self.project = convolution(sum(self.encoder.out_channels[stage] for stage in stages), wide, 1)
@@ -64,7 +59,7 @@ class Hybrid(nn.Module):
         self.classify = nn.Linear(wide, classes) if aux_params else None
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        maps, pixels = self.neck(self.encoder(images))
+        maps, pixels = self.neck(self.encoder(images)), self.pixels(images)
         local = self.project(self.drop(maps)).relu()
         pooled = local.mean((2, 3))
         total = (local + self.around(local + self.context(pooled))).relu()

@@ -18,22 +18,20 @@ from cloudseg.models.encoders.timm_maps import AnySize, TimmMaps, feature_info
 from cloudseg.models.encoders.vit import VitEncoder, is_vit
 
 _DEPTH = 5
+_LAST_STRIDE = 2**_DEPTH
 
 
 def is_pyramid(name: str) -> bool:
     """Whether an encoder's own stages each halve the size."""
     if not name.startswith("tu-"):
         return True
-    if is_vit(name):
-        return False
-    with torch.random.fork_rng(devices=[]):
-        return _halves(name.removeprefix("tu-"))
+    return not is_vit(name) and _strides(name)[0] <= 4 and all(b == 2 * a for a, b in pairwise(_strides(name)))
 
 
 @cache
-def _halves(name: str) -> bool:
-    strides = feature_info(name).reduction()
-    return strides[0] <= 4 and all(later == 2 * earlier for earlier, later in pairwise(strides))
+def _strides(name: str) -> list[int]:
+    with torch.random.fork_rng(devices=[]):
+        return list(feature_info(name.removeprefix("tu-")).reduction())
 
 
 def has_fixed_size(name: str) -> bool:
@@ -80,3 +78,10 @@ def _checked(stages: Any, most: int) -> list[int]:
     if not isinstance(stages, Sequence) or not all(isinstance(each, int) and 1 <= each <= most for each in stages):
         raise ValueError(f"model.args.stages must be a list of numbers from 1 to {most}; got {stages}")
     return sorted(set(stages))
+
+
+def least_side(name: str) -> int:
+    """The smallest input. An encoder that starts with patches of 4 pixels does not pad, and needs a last cell."""
+    if not name.startswith("tu-"):
+        return _LAST_STRIDE if name.startswith("mit_") else 1
+    return _LAST_STRIDE if is_pyramid(name) and _strides(name)[0] == 4 else 1

@@ -12,6 +12,13 @@ _WIDTHS = (32, 64, 128, 256, 384)
 """At strides of 2 to 32."""
 
 
+class PassImage(nn.Module):
+    """Hands the image on to layers that train. `backbone.stored` stores its output, at whatever depth it cuts."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return images
+
+
 class Pyramid(nn.Module):
     """Four of the blocks, spread evenly, are each narrowed and resized to one stride, as in ViTDet (Li et al. 2022).
 
@@ -28,6 +35,7 @@ class Pyramid(nn.Module):
         self.depth = depth
         self.output_stride = min(output_stride, 2**depth)
         self.out_channels = [backbone.out_channels[0], *_WIDTHS[:depth]]
+        self.pixels = PassImage()
         self.stem = _activated(nn.Conv2d(self.out_channels[0], _WIDTHS[0], 3, 2, 1, bias=False))
         self.laterals = nn.ModuleList(
             _activated(nn.Conv2d(backbone.out_channels[block], width, 1, bias=False))
@@ -39,7 +47,7 @@ class Pyramid(nn.Module):
         return self.backbone
 
     def forward(self, images: torch.Tensor) -> list[torch.Tensor]:
-        pixels, *maps = self.backbone(images)
+        pixels, maps = self.pixels(images), self.backbone(images)[1:]
         pyramid = [pixels, self.stem(pixels)]
         for level, (block, lateral) in enumerate(zip(self.blocks, self.laterals), 2):
             size = at_stride(pixels, min(2**level, self.output_stride))
@@ -48,7 +56,8 @@ class Pyramid(nn.Module):
 
 
 def _activated(layer: nn.Conv2d) -> nn.Module:
-    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU())
+    """It keeps no statistics, since a map that the decoder never reads has no input under `backbone.stored`."""
+    return nn.Sequential(layer, nn.GroupNorm(8, layer.out_channels), nn.ReLU())
 
 
 def layer_normed(maps: torch.Tensor) -> torch.Tensor:

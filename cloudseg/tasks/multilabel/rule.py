@@ -11,7 +11,7 @@ from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import CandidateCounts, RuleFamily, histogram
-from cloudseg.scoring.steps import Step, levels_under
+from cloudseg.scoring.steps import Step, levels_under, threshold_name
 
 # They lie in the order of preference among equal scores: nearest to 0.5 first.
 THRESHOLDS: list[float] = sorted((np.arange(15, 81, 5) / 100).tolist(), key=lambda value: round(abs(value - 0.5), 2))
@@ -26,8 +26,7 @@ class Thresholds(RuleFamily):
         self.editing = [step for step in steps if step.options != [{}]]
         self.only_thresholds = not self.editing
         self.thresholds = next((step.thresholds for step in steps if step.thresholds), THRESHOLDS)
-        key = next((step.threshold_name for step in steps if step.threshold_name), "threshold")
-        self.candidates = [{key: threshold} for threshold in self.thresholds]
+        self.candidates = [{threshold_name(steps): threshold} for threshold in self.thresholds]
         for step in self.editing:
             self.candidates = [earlier | option for earlier in self.candidates for option in step.options]
 
