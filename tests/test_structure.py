@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.helpers import PROJECT
+from tests.helpers import PROJECT, without_torch
 
 PACKAGE = PROJECT / "cloudseg"
 SOURCES = {file.relative_to(PACKAGE).as_posix(): file.read_text("utf-8") for file in PACKAGE.rglob("*.py")}
@@ -29,3 +29,8 @@ def test_no_two_classes_share_a_name():
 
 def test_data_has_no_loose_files():
     assert [file.name for file in (PACKAGE / "data").glob("*.py")] == ["__init__.py"]
+
+
+def test_no_command_loads_torch_before_it_needs_it():
+    commands = [f"cloudseg.commands.{file.stem}" for file in (PACKAGE / "commands").glob("[a-z]*.py")]
+    assert without_torch(f"import {', '.join(commands)}; print('loaded')").strip() == "loaded"

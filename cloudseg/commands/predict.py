@@ -14,9 +14,9 @@ from cloudseg.data.files.listing import NoImages
 from cloudseg.data.images.files import first_too_large
 from cloudseg.geometry.resize import Size, parse_tier
 from cloudseg.inference.bands import Bands
+from cloudseg.inference.cases import wanted_cases
 from cloudseg.inference.from_saved import segmenter_of
 from cloudseg.inference.outputs.subject import Subject, overlay_size
-from cloudseg.inference.submitting import wanted_cases
 from cloudseg.kinds import all_kinds
 from cloudseg.packs.load import open_models
 from cloudseg.runs.outputs import Destination, note_written

@@ -135,8 +135,10 @@ def union(masks: Sequence[np.ndarray]) -> np.ndarray:
         return spans
     starts = np.sort(spans[::2])
     stops = np.sort(spans[1::2])
-    apart = starts[1:] > stops[:-1]
-    return np.column_stack([starts[np.r_[True, apart]], stops[np.r_[apart, True]]]).ravel()
+    spans[::2], spans[1::2] = starts, stops
+    kept = np.ones(len(spans), bool)
+    kept[1:-1:2] = kept[2::2] = starts[1:] > stops[:-1]
+    return spans[kept]
 
 
 def without(edges: np.ndarray, removed: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """CaseFiles: finding the cases that are to be predicted, and choosing what writes their masks."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from cloudseg.inference.outputs.png import PngMasks
 from cloudseg.inference.outputs.subject import Subject, file_names
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.saved import SavedModel
+from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError
 
@@ -95,3 +97,13 @@ class CaseFiles:
             return image
 
         return list(map(part, images))
+
+
+def wanted_cases(counts: Sequence[int], rows: SubmissionRows, model: SavedModel) -> dict[int, range]:
+    """The cases that a table needs, by their positions, each with those of its rows. `counts` says how many each has.
+
+    A stack needs its neighbours, whether the sample names them or not. A case without rows is tried, to name its fault.
+    """
+    named, takes_all = set(rows.images), model.config.data.frames > 1
+    spans = itertools.starmap(range, itertools.pairwise(itertools.accumulate(counts, initial=0)))
+    return {at: span for at, span in enumerate(spans) if takes_all or not span or not named.isdisjoint(span)}

@@ -1,6 +1,5 @@
 """Predicting the test images with one run or a blend, and writing a checked submission."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import show_size
 from cloudseg.inference.bands import Bands
+from cloudseg.inference.cases import wanted_cases
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.runs.outputs import in_place_of_ours
@@ -91,16 +91,6 @@ def _of_images(
     evidence = segmenter.evidence([test.subset(images) for test in tests])
     masks = parallel_map(rles_of, zip(images, evidence), few_cores())
     return dict(zip(images, progress(masks, len(images), "Predicting")))
-
-
-def wanted_cases(counts: Sequence[int], rows: SubmissionRows, model: SavedModel) -> dict[int, range]:
-    """The cases that a table needs, by their positions, each with those of its rows. `counts` says how many each has.
-
-    A stack needs its neighbours, whether the sample names them or not. A case without rows is tried, to name its fault.
-    """
-    named, takes_all = set(rows.images), model.config.data.frames > 1
-    spans = itertools.starmap(range, itertools.pairwise(itertools.accumulate(counts, initial=0)))
-    return {at: span for at, span in enumerate(spans) if takes_all or not span or not named.isdisjoint(span)}
 
 
 def _of_files(
