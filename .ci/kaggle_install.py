@@ -26,7 +26,7 @@ for name, version in shipped.items():
     info.mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
 
-for extras in ("", "[dicom,geo,lmdb,onnx,tensorboard,tune]"):
+for extras in ("", "[dicom,hdf5,lmdb,onnx,tensorboard,tune]"):
     command = [*PIP, "--dry-run", "--report", "-", f"{HERE.parent}{extras}"]
     report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     added = {canonical(each["metadata"]["name"]): each["metadata"]["version"] for each in report["install"]}

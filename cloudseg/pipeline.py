@@ -74,6 +74,8 @@ def train(
         conclusion.compare_arms(outcome.runs, Path(first.output))
     ended = {name: each for name, each in outcome.by_arm.items() if each.folder.finished and not outcome.signal}
     for name, each in ended.items():
+        if not resume:
+            each.folder.write_label(replace(each.folder.label, command=list(arms[name])))
         if (test := tests[name]) and not each.folder.label.dropped:
             final_score.score_test_split(each, configs[name].data.test or "", test, f"{name}: " if name else "")
 

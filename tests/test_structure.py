@@ -2,11 +2,13 @@
 
 import ast
 import re
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
-from tests.helpers import PROJECT, without_torch
+from tests.helpers import PROJECT
 
 PACKAGE = PROJECT / "cloudseg"
 SOURCES = {file.relative_to(PACKAGE).as_posix(): file.read_text("utf-8") for file in PACKAGE.rglob("*.py")}
@@ -33,4 +35,5 @@ def test_data_has_no_loose_files():
 
 def test_no_command_loads_torch_before_it_needs_it():
     commands = [f"cloudseg.commands.{file.stem}" for file in (PACKAGE / "commands").glob("[a-z]*.py")]
-    assert without_torch(f"import {', '.join(commands)}; print('loaded')").strip() == "loaded"
+    code = f"import sys, {', '.join(commands)}; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

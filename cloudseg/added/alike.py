@@ -11,6 +11,7 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files import locate
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.system.errors import CloudsegError, result_or_error, some, warn
+from cloudseg.system.names import folded
 
 
 class _HasCatalog(Protocol):
@@ -71,11 +72,11 @@ def with_classes_of(own: Catalog, extra: Catalog, folder: object, key: str, owne
 
     Messages start with `key`, which named the folder, and call `own` by the words `owner`.
     """
-    numbers = {name.casefold(): number for number, name in enumerate(own.classes)}
+    numbers = {folded(name): number for number, name in enumerate(own.classes)}
     numbers |= {name: number for number, name in enumerate(own.classes)}
     if len(own.classes) == len(extra.classes) == 1:
         numbers[extra.classes[0]] = 0
-    found = [numbers.get(name, numbers.get(name.casefold())) for name in extra.classes]
+    found = [numbers.get(name, numbers.get(folded(name))) for name in extra.classes]
     labels = [number for number in found if number is not None]
     if len(set(labels)) < len(found):
         raise CloudsegError(

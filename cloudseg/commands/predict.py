@@ -12,6 +12,7 @@ from cloudseg.commands.flags import add_input_flags, add_overwrite, add_trust_co
 from cloudseg.commands.predict_request import Request, check_out, report
 from cloudseg.data.files.listing import NoImages
 from cloudseg.data.images.files import first_too_large
+from cloudseg.data.labels.annotations.maps import crs_named
 from cloudseg.geometry.resize import Size, parse_tier
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.cases import wanted_cases
@@ -44,6 +45,7 @@ def add_flags(parser: ArgumentParser) -> None:
         choices=["rle", *dict.fromkeys(form for kind in all_kinds() for form in kind.case_files().formats)],
         help="(default: rle for .csv, coco for .json, geotiff for huge images, nifti or tiff for volumes, else png)",
     )
+    parser.add_argument("--crs", metavar="EPSG:N", help="for GeoJSON of maps (default: longitude and latitude)")
     parser.add_argument("--overlay", action="store_true", help="also draw the masks over the images")
     parser.add_argument(
         "--size", metavar="HxW", help="or native (default: the submission's size for a .csv, and native for PNG files)"
@@ -122,6 +124,7 @@ class _Job:
         writer = model.kind.case_files().writer(
             request.out, model, request.format, request.label_values is not False, large
         )
+        writer.crs = crs_named(request.crs) if request.crs else writer.crs
         files = [file for each in subjects for file in writer.files(each)]
         if clash := next((file for file in files if file.exists() and file.resolve() in self.output.inputs), None):
             raise CloudsegError(f"A mask would overwrite the {noun} {clash}. Name another folder with --out.")

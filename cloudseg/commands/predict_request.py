@@ -43,6 +43,7 @@ class Request:
     any_values: bool = False
     table: Path | None = None
     objects: bool = False
+    crs: str | None = None
 
     @staticmethod
     def of(arguments: dict[str, Any]) -> "Request":
@@ -139,6 +140,8 @@ def report(request: Request, count: int, bad: list[str], size: Size | None, noun
 def check_out(request: Request) -> None:
     out = request.out
     _check_table(request)
+    if request.crs and request.format != "geojson":
+        raise CloudsegError("--crs is for --format geojson. Other formats lie on each image's own grid.")
     if request.only_measures:
         return
     if request.sample and not (request.as_table or request.format == "coco"):

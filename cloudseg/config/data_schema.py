@@ -11,7 +11,7 @@ from cloudseg.config.target import Target
 from cloudseg.config.value_forms import bands_from, folders_from, has_a_group, names_from, window_from
 from cloudseg.geometry.resize import Size, parse_size, parse_tier
 from cloudseg.geometry.rle import Dialect
-from cloudseg.geometry.spacing import METRES, unit_named, voxel_from
+from cloudseg.geometry.spacing import METRES, lengths_from, unit_named, voxel_from
 from cloudseg.system.errors import CloudsegError
 from cloudseg.tasks import TASKS
 
@@ -131,10 +131,10 @@ class DataConfig(Section):
         self.extra = folders_from(self.extra) if self.extra else None
         if self.bands is not None:
             self.bands = bands_from(self.bands)
-        if self.spacing and not _is_a_column_with_a_unit(self.spacing):
+        if (text := self.spacing) and not (_is_a_column_with_a_unit(text) or lengths_from(text, 2) or voxel_from(text)):
             raise CloudsegError(
-                f"data.spacing is a table's column and its unit, as pixel_size:um; got {self.spacing}. "
-                f"The units are {', '.join(METRES)}."
+                "data.spacing is a pixel's size, as 5nm or 0.5x0.25um, or a table's column and its unit, as "
+                f"pixel_size:um; got {text}. The units are {', '.join(METRES)}."
             )
         if self.voxel_size and not voxel_from(self.voxel_size):
             raise CloudsegError(
@@ -170,6 +170,10 @@ class DataConfig(Section):
     def without_added(self) -> "DataConfig":
         """The settings that say how this data set's own files are read."""
         return replace(self, extra=None, pseudo=None, pseudo_labels="soft", pseudo_keep=0.5)
+
+    def typed_spacing(self, axes: int) -> tuple[float, ...] | None:
+        """The metres along each axis, if they were typed once for the whole set."""
+        return lengths_from((self.voxel_size if axes == 3 else None) or self.spacing or "", axes)
 
     @property
     def dialect(self) -> Dialect:

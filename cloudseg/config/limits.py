@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from cloudseg.config.keys import Section, settings
-from cloudseg.geometry.spacing import METRES, split_unit
 from cloudseg.system.errors import CloudsegError, warn
 from cloudseg.system.plugins import is_import_path
 
@@ -67,10 +66,6 @@ def _own_model(config: Any) -> bool:
     return is_import_path(config.model.arch)
 
 
-def _is_a_spacing(resize: str) -> bool:
-    return split_unit(resize)[1] in METRES
-
-
 OF_OTHER_SETTINGS = [
     no_effect("tiles.size tiles.step", "without tiles=grid or tiles=random", lambda c: c.tiles.mode == "none"),
     no_effect("tiles.per_image", "without tiles=random", lambda c: c.tiles.mode != "random"),
@@ -98,9 +93,6 @@ OF_OTHER_SETTINGS = [
         "folds data.folds_file", "with data.validation, which is held out instead", lambda c: c.data.named_validation
     ),
     no_effect("folds", "with data.folds_file, which has its own folds", lambda c: c.data.folds_file),
-    no_effect(
-        "data.spacing", "unless resize is a pixel spacing, such as resize=0.8um", lambda c: not _is_a_spacing(c.resize)
-    ),
     no_effect(
         "data.band_frame data.mask_file data.valid_file", "without data.band_files", lambda c: not c.data.band_files
     ),

@@ -14,6 +14,7 @@ from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 
 _CIRCLE_POINTS = 256
+_LINE_POINTS = 32
 
 
 def fill_centres(rings: Iterable[np.ndarray], size: Size) -> np.ndarray:
@@ -42,10 +43,15 @@ def fill_geometry(geometry: Any, size: Size) -> np.ndarray:
 
 
 def fill_line(points: np.ndarray, width: float, size: Size) -> np.ndarray:
-    """The pixels whose centres lie on a line of this width, with flat ends."""
+    """The pixels whose centres lie on a line of this width, with flat ends.
+
+    It is drawn in pieces that overlap, since widening a line takes time for each place where it crosses itself.
+    """
     import shapely
 
-    return fill_geometry(shapely.LineString(points).buffer(width / 2, cap_style="flat"), size)
+    pieces = (points[first : first + _LINE_POINTS + 2] for first in range(0, max(1, len(points) - 2), _LINE_POINTS))
+    bands = (shapely.LineString(each).buffer(width / 2, cap_style="flat") for each in pieces)
+    return rle.union([fill_geometry(band, size) for band in bands])
 
 
 def fill_with_border(points: np.ndarray, size: Size) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,37 @@ Spacing = tuple[float, float]
 """The metres from one row to the next, and from one column to the next."""
 
 METRES = {"km": 1e3, "m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9}
-_SPELLINGS = {"μm": "um", "micron": "um", "microns": "um", "\\u00b5m": "um", "meter": "m", "metre": "m"}
+_IN_FILES = METRES | {"dm": 0.1, "å": 1e-10, "pm": 1e-12, "in": 0.0254, "ft": 0.3048}
+_SPELLINGS = {
+    r"(μ|\\u00b5|micro)(m|n|meter|metre)s?": "um",
+    r"angstroms?|\\u00c5": "å",
+    r"inch(es)?": "in",
+    **{f"{start}met(er|re)s?": f"{start[:1]}m" for start in ("", "kilo", "centi", "milli", "nano")},
+}
 
 
 def unit_named(name: str) -> str:
-    name = name.strip().casefold()
-    return _SPELLINGS.get(name, name)
+    name = unicodedata.normalize("NFKC", name).strip().casefold()
+    return next((unit for spelling, unit in _SPELLINGS.items() if re.fullmatch(spelling, name)), name)
+
+
+def in_metres(lengths: Iterable[Any], units: str | Iterable[str]) -> tuple[float, ...] | None:
+    """Lengths as a header gives them, with one unit or one for each. It is None unless all are positive and known."""
+    try:
+        pairs = zip(lengths, repeat(units) if isinstance(units, str) else units)
+        found = tuple(rounded(float(length) * _IN_FILES[unit_named(unit)]) for length, unit in pairs)
+    except (KeyError, TypeError, ValueError):
+        return None
+    return found if all(0 < each < math.inf for each in found) else None
+
+
+def upright_lengths(steps: np.ndarray) -> np.ndarray:
+    """The sides of the box that has the area or the volume of a pixel, even of a sheared one.
+
+    Each column of `steps` leads to the next pixel along one axis. The last keeps its length, and each earlier one
+    counts by its distance from the later ones.
+    """
+    return np.abs(np.diag(np.linalg.qr(steps[:, ::-1], "r")))[::-1]
 
 
 def split_unit(text: str) -> tuple[float, str]:
@@ -30,13 +57,9 @@ def rounded(metres: float) -> float:
     return float(f"{metres:.6g}")
 
 
-def spacing_of(down: Any, across: Any, unit: str) -> Spacing | None:
-    """A spacing from what a file says. It is None unless both are positive numbers, in a unit of length."""
-    try:
-        rows, columns = (rounded(float(each) * METRES[unit_named(unit)]) for each in (down, across))
-    except (KeyError, TypeError, ValueError):
-        return None
-    return (rows, columns) if 0 < rows < math.inf and 0 < columns < math.inf else None
+def spacing_of(down: Any, across: Any, units: str | Iterable[str]) -> Spacing | None:
+    found = in_metres((down, across), units)
+    return (found[0], found[1]) if found else None
 
 
 def show_length(metres: float) -> str:
@@ -44,13 +67,17 @@ def show_length(metres: float) -> str:
     return f"{np.format_float_positional(rounded(metres / METRES[unit]), trim='-')}{unit}"
 
 
-def voxel_from(text: str) -> tuple[float, ...] | None:
-    """The metres along each axis, from text such as "3x0.8x0.8mm". Other text gives None."""
+def lengths_from(text: str, axes: int) -> tuple[float, ...] | None:
+    """The metres along each axis, from text such as "3x0.8x0.8mm", or "5nm" for all. Other text gives None."""
     *firsts, last = text.lower().split("x")
     unit = split_unit(last)[1]
     lengths = [split_unit(each)[0] for each in (*(each + unit for each in firsts), last)]
-    is_a_voxel = len(lengths) == 3 and all(lengths) and unit in METRES
-    return tuple(rounded(each * METRES[unit]) for each in lengths) if is_a_voxel else None
+    return in_metres(lengths * (axes // len(lengths)), unit) if len(lengths) in (1, axes) and unit in METRES else None
+
+
+def voxel_from(text: str) -> tuple[float, ...] | None:
+    """`lengths_from` for text that has all three."""
+    return lengths_from(text, 3) if "x" in text.lower() else None
 
 
 def show_voxel(metres: Sequence[float]) -> str:

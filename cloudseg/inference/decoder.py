@@ -48,7 +48,10 @@ class Decoder:
         array = self._array
         bands = 1 if array.ndim == 2 else array.shape[2]
         alpha = bands == 4 and array.dtype == np.uint8 and bool((array[::8, ::8, 3] == 255).mean() > 0.5)
-        return Header(parse_size(array.shape[:2], "An image of"), bands - alpha, array.dtype.name, alpha=alpha)
+        has_mask = bool(np.ma.is_masked(self.image))
+        return Header(
+            parse_size(array.shape[:2], "An image of"), bands - alpha, array.dtype.name, alpha=alpha, has_mask=has_mask
+        )
 
     @cached_property
     def _array(self) -> np.ndarray:
@@ -94,8 +97,7 @@ class Decoder:
         values = self._array
         if isinstance(self.image, PIL.Image.Image) and not reading.bands:
             values = pillow.values_of(self.image, False)
-        if np.ma.is_masked(self.image) and values.dtype != np.uint8 and (reading.window or reading.own_window):
-            values = np.where(self.image.mask, np.float32(np.nan), values)
+        values = self.image if np.ma.is_masked(self.image) else values
         return upright(values, self.header.orientation) if reading.upright else values
 
     def _check_bands(self, reading: Reading) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 
 from cloudseg.blending.blend import Blend, Member
 from cloudseg.config.limits import ONLY_SINGLE_IMAGES_SLIDE
-from cloudseg.data.images.spacing import SpacingColumn
+from cloudseg.data.images.spacing import TypedSpacing
 from cloudseg.data.inspection.profile import Oddities
 from cloudseg.inference.backends import backend_for
 from cloudseg.inference.intake import Intake
@@ -34,7 +34,7 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // member.stack_size)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
-        data, spacing = config.data, SpacingColumn.of(config.data)
+        data, spacing = config.data, TypedSpacing.of(config.data)
         # Masks that are scored at one size are of whole pictures, however many pixels those have.
         asked = next(
             (each for each in (model.slide, config.predict.slide) if each is not None),

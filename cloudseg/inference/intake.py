@@ -15,7 +15,7 @@ from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.reading import Measured, Reading
 from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.data.images.scene import Scene
-from cloudseg.data.images.spacing import SpacingColumn, spacing_for
+from cloudseg.data.images.spacing import TypedSpacing, spacing_for
 from cloudseg.data.inspection.profile import ImageProfile, Oddity
 from cloudseg.data.stores.live import resized
 from cloudseg.data.stores.records import Record
@@ -54,7 +54,7 @@ class Intake:
     jpeg_quality: int | None = None
     """The quality of a lossy store. New images must lose what the training images lost."""
     profile: ImageProfile = field(default_factory=ImageProfile)
-    spacing: SpacingColumn | None = None
+    spacing: TypedSpacing | None = None
     scale: Scale | None = None
     """A model of frames has none, and takes whole images alone."""
 

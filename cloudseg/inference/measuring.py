@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,15 @@ from cloudseg.inference.bands import Bands
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.families import histogram
+from cloudseg.system.sampling import spread
 
 _FLOOR = 13
 """Probabilities under this, which is 0.05, count as none. Over a whole image they would outweigh a small mask."""
+
+
+_MEASURED = 1000
+PixelSizes = Callable[[np.ndarray], np.ndarray]
+"""For (n, 2) points of x and y: the size of a pixel there, as a multiple of the image's usual one."""
 
 
 class Extent(NamedTuple):
@@ -25,18 +32,25 @@ class Extent(NamedTuple):
     """Those of the pixels' coordinates."""
     first: np.ndarray
     last: np.ndarray
+    weight: float
+    """The number of the pixels, where each counts by its own size."""
 
     @staticmethod
-    def of(patch: Patch) -> "Extent":
+    def of(patch: Patch, sizes: PixelSizes | None = None) -> "Extent":
         corner, (height, width) = np.array([patch.top, patch.left]), patch.mask.shape
         by_row, by_column = (patch.mask.sum(axis=axis, dtype=np.int64) for axis in (1, 0))
         sums = np.array([by_row @ np.arange(height), by_column @ np.arange(width)]) + corner * by_row.sum()
-        return Extent(sums, corner, corner + np.array([height, width]) - 1)
+        weight = float(by_row.sum())
+        if sizes:
+            some_pixels = np.flatnonzero(patch.mask)[spread(range(int(weight)), _MEASURED)]
+            rows, columns = np.unravel_index(some_pixels, patch.mask.shape)
+            weight *= sizes(np.column_stack([columns + patch.left, rows + patch.top]) + 0.5).mean()
+        return Extent(sums, corner, corner + np.array([height, width]) - 1, weight)
 
     @staticmethod
     def around(parts: list["Extent"]) -> "Extent":
-        sums, firsts, lasts = map(np.array, zip(*parts))
-        return Extent(sums.sum(axis=0), firsts.min(axis=0), lasts.max(axis=0))
+        sums, firsts, lasts, weights = map(np.array, zip(*parts))
+        return Extent(sums.sum(axis=0), firsts.min(axis=0), lasts.max(axis=0), weights.sum())
 
 
 class MeasuredObject(NamedTuple):
@@ -64,11 +78,13 @@ class Tally:
     histogram: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))
     """Of the probabilities of all pixels, in the mask or not."""
     objects: list[MeasuredObject] = field(default_factory=list)
+    weight: float = 0
 
     def add(self, found: MeasuredObject, keep: bool) -> None:
         self.pixels += found.pixels
         self.levels += found.levels
         self.count += 1
+        self.weight += found.extent.weight
         self.objects += [found] if keep else []
 
     @staticmethod
@@ -90,7 +106,13 @@ class Tally:
         return float(1 - 2 * self.levels / (255 * self.pixels + expected))
 
 
-def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, objects_in: FindObjects) -> dict[str, Tally]:
+def measure(
+    model: SavedModel,
+    found: Evidence | Bands,
+    by_object: bool,
+    objects_in: FindObjects,
+    sizes: PixelSizes | None = None,
+) -> dict[str, Tally]:
     """A tally for each class but the background. It keeps its objects if `by_object`."""
     tallies = {label: Tally() for label, name in enumerate(model.classes) if name != BACKGROUND}
 
@@ -101,7 +123,7 @@ def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, objects
         return evidence
 
     if isinstance(found, Bands):
-        objects = _in_bands(model, replace(found, parts=map(counted, found.parts)))
+        objects = _in_bands(model, replace(found, parts=map(counted, found.parts)), sizes)
     else:
         objects = objects_in(model, counted(found))
     for label, each in objects:
@@ -109,7 +131,9 @@ def measure(model: SavedModel, found: Evidence | Bands, by_object: bool, objects
     return {model.classes[label]: tally for label, tally in tallies.items()}
 
 
-def objects_in_image(model: SavedModel, evidence: Evidence) -> Iterator[tuple[int, MeasuredObject]]:
+def objects_in_image(
+    model: SavedModel, evidence: Evidence, sizes: PixelSizes | None
+) -> Iterator[tuple[int, MeasuredObject]]:
     for label, (name, numbers) in enumerate(zip(model.classes, model.rule.objects(evidence))):
         if name == BACKGROUND:
             continue
@@ -117,11 +141,14 @@ def objects_in_image(model: SavedModel, evidence: Evidence) -> Iterator[tuple[in
         for patch in patches(numbers):
             height, width = patch.mask.shape
             levels = evidence.maps[label, patch.top :, patch.left :][:height, :width][patch.mask > 0]
-            yield label, MeasuredObject(len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch))
+            yield (
+                label,
+                MeasuredObject(len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch, sizes)),
+            )
 
 
-def _in_bands(model: SavedModel, bands: Bands) -> Iterator[tuple[int, MeasuredObject]]:
-    for ended in whole_objects(bands, model.rule, model.target, Extent.of, skipped=[BACKGROUND]):
+def _in_bands(model: SavedModel, bands: Bands, sizes: PixelSizes | None) -> Iterator[tuple[int, MeasuredObject]]:
+    for ended in whole_objects(bands, model.rule, model.target, partial(Extent.of, sizes=sizes), skipped=[BACKGROUND]):
         yield from (
             (each.label, MeasuredObject(each.area, each.levels, each.confidence, Extent.around(each.pieces)))
             for each in ended

@@ -84,8 +84,8 @@ class Kind(ABC):
     refusals: ClassVar[Mapping[str, str]] = {}
     """The commands that do not take it, each with its message."""
     spacing_cure: ClassVar[str] = (
-        "Name a table's column and its unit with data.spacing=COLUMN:um, or give resize as HxW or as a scale, such "
-        "as 0.5x."
+        "Type it as data.spacing=0.5um, name a table's column as data.spacing=COLUMN:um, or give resize as HxW or as a "
+        "scale, such as 0.5x."
     )
     """How to give a spacing that the files lack."""
     lone_case_cure: ClassVar[str] = ""

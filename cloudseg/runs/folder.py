@@ -48,7 +48,7 @@ def read_label(folder: Path) -> RunLabel:
     """A run's label. It is blank if the file is missing or damaged."""
     with suppress(CloudsegError):
         values = read_json(folder / "label.json", VERSION, "")
-        return RunLabel(values.get("name"), values.get("dropped"))
+        return RunLabel(values.get("name"), values.get("dropped"), values.get("command"))
     return RunLabel()
 
 
@@ -363,8 +363,12 @@ class RunFolder:
         if not (self.submission.exists() and self.rule_file.exists()):
             return False
         record = read_json(self.rule_file, VERSION, REMAKE)
+        if not all((self.predictions / name).exists() for name in record.get("predictions", ())):
+            return False
         return (record.get("submitted_for"), record.get("submission_hash")) == (inputs, file_digest(self.submission))
 
     def note_submission(self, inputs: str) -> None:
-        record = {"submitted_for": inputs, "submission_hash": file_digest(self.submission)}
+        record: dict[str, Any] = {"submitted_for": inputs, "submission_hash": file_digest(self.submission)}
+        if files := sorted(each for each in self.predictions.rglob("[!.]*") if each.is_file()):
+            record |= {"predictions": [each.relative_to(self.predictions).as_posix() for each in files]}
         write_json(self.rule_file, VERSION, read_json(self.rule_file, VERSION, REMAKE) | record)

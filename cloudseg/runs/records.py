@@ -51,6 +51,8 @@ class RunLabel:
     name: str | None = None
     dropped: list[int] | None = None
     """The folds that it had finished when a sweep or a search gave it up."""
+    command: list[str] | None = None
+    """The overrides that it was last trained with, as they were typed."""
 
 
 class KeptRule(NamedTuple):

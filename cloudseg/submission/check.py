@@ -5,11 +5,12 @@ from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
-from cloudseg.data.formats.rle_tables import RleTable, composed
+from cloudseg.data.formats.rle_tables import RleTable
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.submission.rows import ANY_CLASS, Pair, pair_name
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
+from cloudseg.system.names import composed
 
 _SHOWN = 20
 _DUPLICATE = "a duplicate row (if each row is an object, add --objects)"

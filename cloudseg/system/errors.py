@@ -2,11 +2,12 @@
 
 import difflib
 import re
+import shlex
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 LISTED = 30
@@ -28,7 +29,7 @@ class Advice(NamedTuple):
     value: str
 
     def __str__(self) -> str:
-        return f"{self.key}={self.value}"
+        return shlex.quote(f"{self.key}={self.value}")
 
 
 Message = Sequence[str | Advice]
@@ -40,6 +41,9 @@ class CloudsegError(Exception):
 
     The arguments are the parts of the message, which are joined as they are.
     """
+
+    question: Any = None
+    """The `Question` that it asks, if settings may mend it."""
 
     def __str__(self) -> str:
         return printable("".join(map(str, self.args)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from cloudseg.data.files.listing import NoImages, add_by_name, list_images, natural
 from cloudseg.data.formats.band_files import files_of, folders_with_bands
 from cloudseg.data.formats.images import SUFFIXES
-from cloudseg.data.formats.rle_tables import composed
+from cloudseg.system.names import composed
 
 
 def find_images(

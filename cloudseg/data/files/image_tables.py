@@ -12,12 +12,12 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
 from cloudseg.data.files.listing import Finder
 from cloudseg.data.files.split_names import TRAIN, split_of_name, splits_of_ids
-from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.system.errors import CloudsegError, refuse
+from cloudseg.system.names import composed, files_in, folded
 
 ID_COLUMNS = ("image", "imageid", "img", "filename", "file", "imagepath", "path", "id")
-_TABLES = "[!.]*.[cCtT][sS][vV]"
+TABLE_SUFFIXES = (".csv", ".tsv")
 _ROWS_TRIED = 2000
 
 
@@ -52,9 +52,12 @@ def described(data: DataConfig, ids: Callable[[], Sequence[str]], column: str) -
     One without such a header says nothing. `ids` gives the images, and is called only if there is such a column.
     """
     root = locate.root_of(data)
-    beside = sorted([*root.glob(_TABLES), *root.glob(f"*/{_TABLES}")]) if data.root and root.is_dir() else []
+    folders = (
+        [root, *(each for each in root.iterdir() if split_of_name(each.name))] if data.root and root.is_dir() else []
+    )
+    beside = sorted(file for folder in folders for file in files_in(folder, *TABLE_SUFFIXES))
     splits = {each: split_of_name(each.parent.name) for each in beside if each.parent != root}
-    beside = [each for each in beside if splits.get(each, True) and "submission" not in each.name.casefold()]
+    beside = [each for each in beside if "submission" not in folded(each.name)]
 
     def within(split: str | None) -> Sequence[str]:
         """The same name may come again in another split."""

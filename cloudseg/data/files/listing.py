@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from cloudseg.config.data_schema import DataConfig
@@ -11,9 +11,9 @@ from cloudseg.data.files import locate
 from cloudseg.data.files.locate import USUAL
 from cloudseg.data.files.patterns import is_within
 from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES
-from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import read_list
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.names import composed, find_path, folded
 
 
 class NoImages(CloudsegError):
@@ -89,7 +89,7 @@ def with_ids(paths: dict[str, Path], pattern: str | None) -> dict[str, Path]:
 
 
 def _may_hold_images(folder: Path, top: Path) -> bool:
-    is_of_masks = folder.name == "masks" and folder.with_name("images").is_dir()  # The Data Science Bowl's layout.
+    is_of_masks = folded(folder.name) == "masks" and find_path(folder.parent, "images")  # As in the Data Science Bowl.
     return not is_of_masks and worth_entering(folder, top)
 
 
@@ -106,7 +106,7 @@ def listed_paths(file: Path) -> list[tuple[str, Path]]:
     entries = [entry.replace("\\", "/") for _, entry in read_list(file)]
     if not entries:
         raise CloudsegError(f"{file} is empty. A list file names one image a line.")
-    return [(composed(entry), file.parent / entry) for entry in entries]
+    return [(composed(entry), find_path(file.parent, entry) or file.parent / entry) for entry in entries]
 
 
 def _listed(file: Path) -> dict[str, Path]:
@@ -128,24 +128,32 @@ class Finder:
     """Resolves an id as a table spells it: with or without its folder, with any extension or none."""
 
     def __init__(self, ids: Iterable[str]) -> None:
+        self.ids = list(ids)
         self.outer = {".", "..", "", *(part for names in USUAL.values() for name in names for part in name.split("/"))}
-        self.spellings: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(4)]
-        for name in ids:
-            base = name.rpartition("/")[2]
-            for known, spelling in zip(self.spellings, (name, stem(name), base, stem(base))):
-                known[spelling].append(name)
+        self._indices: dict[Callable[[str], str], list[dict[str, list[str]]]] = {}
+
+    def _index(self, spelt: Callable[[str], str]) -> list[dict[str, list[str]]]:
+        if spelt not in self._indices:
+            index: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(4)]
+            for image in self.ids:
+                base = (name := spelt(image)).rpartition("/")[2]
+                for known, spelling in zip(index, (name, stem(name), base, stem(base))):
+                    known[spelling].append(image)
+            self._indices[spelt] = index
+        return self._indices[spelt]
 
     def __call__(self, name: str) -> str:
         name = name.replace("\\", "/")
-        for known, spelling in zip(self.spellings, (name, stem(name)) * 2):
-            if matches := known.get(spelling):
-                if len(matches) > 1:
-                    raise CloudsegError(f"duplicate images: it could mean {some(matches)}")
-                return matches[0]
+        for spelt in (str, folded):
+            for known, spelling in zip(self._index(spelt), (spelt(name), stem(spelt(name))) * 2):
+                if matches := known.get(spelling):
+                    if len(matches) > 1:
+                        raise CloudsegError(f"duplicate images: it could mean {some(matches)}")
+                    return matches[0]
         if volume := re.fullmatch(r"(.+)\.(nii|nii\.gz|nrrd)", name, re.IGNORECASE):  # A volume's id has no extension.
             return self(volume[1])
         first, _, rest = name.partition("/")
-        if rest and first in self.outer:  # The table's ids may include the image folder itself.
+        if rest and folded(first) in self.outer:  # The table's ids may include the image folder itself.
             return self(rest)
         raise CloudsegError("the image is missing")
 
@@ -155,5 +163,5 @@ def means(name: str, image: str) -> bool:
 
     The name may also start with a usual folder of training images, which ids leave out.
     """
-    given, ours = (f"/{stem(each)}" for each in (name, image))
+    given, ours = (f"/{stem(folded(each))}" for each in (name, image))
     return ours.endswith(given) or any(given == f"/{folder}{ours}" for folder in USUAL["images"])

@@ -7,6 +7,7 @@ from typing import Any
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import patterns
 from cloudseg.system.errors import Advice, CloudsegError, some
+from cloudseg.system.names import find_path, folded
 
 USUAL = {
     "labels": ("train.csv", "train_ship_segmentations_v2.csv", "stage1_train_labels.csv", "train_masks.csv"),
@@ -45,8 +46,8 @@ def find(data: DataConfig, part: str) -> Path | None:
     if typed := getattr(data, part):
         if patterns.is_pattern(root, typed):
             return patterns.fixed_folder(_start_of(data, part), typed)
-        for path in (root / Path(typed).expanduser(), Path(typed)):
-            if path.exists():
+        for path in (root / Path(typed).expanduser(), Path(typed), find_path(root, typed)):
+            if path and path.exists():
                 return path
         raise CloudsegError(f"data.{part}: {typed} does not exist, in {root} or here. Check the path.")
     if root.is_file():
@@ -56,7 +57,7 @@ def find(data: DataConfig, part: str) -> Path | None:
     if found := next((path for name in data.places.get(part, ()) for path in _matching(root, name)), None):
         return found
     names = (name + packing for name in USUAL[part] for packing in ("", ".zip", ".gz")[: 3 if ".csv" in name else 1])
-    return next((root / name for name in names if (root / name).exists()), None)
+    return next(filter(None, (find_path(root, name) for name in names)), None)
 
 
 def _start_of(data: DataConfig, part: str) -> Path:
@@ -88,7 +89,7 @@ def carried_to(root: Path, data: DataConfig, parts: Iterable[str]) -> dict[str, 
     """These keys of `USUAL` for another root. A name that was typed for the old one holds only if it is there too."""
     typed = {part: getattr(data, part) for part in parts}
     relative = {part: name for part, name in typed.items() if name and not Path(name).is_absolute()}
-    there = {part: name for part, name in relative.items() if (root / name).exists() or patterns.matches(root, name)}
+    there = {part: name for part, name in relative.items() if find_path(root, name) or patterns.matches(root, name)}
     return dict.fromkeys(typed) | there
 
 
@@ -118,9 +119,10 @@ def validation_split(data: DataConfig, images: Path, masks: Path) -> tuple[str, 
     root = root_of(data)
     if images.is_dir() and images.is_relative_to(root) and masks.is_relative_to(root):
         for name in ("val", "valid", "validation"):
-            other = [root / str(path.relative_to(root)).replace("train", name) for path in (images, masks)]
-            if other[0] != images and other[1] != masks and all(path.is_dir() for path in other):
-                return name, other[0], other[1]
+            ours = [folded(path.relative_to(root).as_posix()) for path in (images, masks)]
+            first, second = (find_path(root, each.replace("train", name)) for each in ours)
+            if first and second and first != images and second != masks and first.is_dir() and second.is_dir():
+                return name, first, second
     return None
 
 

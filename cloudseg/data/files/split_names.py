@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from cloudseg.system.names import folded, one_spelling, tidied
+
 TRAIN, VAL, TEST = "train", "val", "test"
 SPELLINGS = {VAL: ("val", "valid", "validation"), TEST: ("test", "testing")}
 """The commonest ones."""
@@ -25,7 +27,7 @@ _WHOLE_NAMES |= {"imagesva": VAL, "labelsva": VAL}
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> tuple[str, ...]:
     """A name's words in lower case, and its numbers without leading zeros. `TrainSet_07` has train, set and 7."""
-    return tuple(word.lstrip("0") or "0" if word.isdigit() else word.casefold() for word in _WORD.findall(name))
+    return tuple(word.lstrip("0") or "0" if word.isdigit() else word.casefold() for word in _WORD.findall(tidied(name)))
 
 
 def split_of_word(word: str) -> str | None:
@@ -41,7 +43,7 @@ def split_of_name(name: str) -> str | None:
         return short.lastgroup
     if found == {TRAIN, VAL}:
         return TRAIN
-    return found.pop() if len(found) == 1 else _WHOLE_NAMES.get(name.casefold())
+    return found.pop() if len(found) == 1 else _WHOLE_NAMES.get(folded(name))
 
 
 def split_of_folders(folders: Sequence[str]) -> str | None:
@@ -66,12 +68,14 @@ def splits_of_ids(ids: Sequence[str]) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def _is_just_a_split(folder: str) -> bool:
-    return bool(split_of_word(re.sub(r"[\W\d_]", "", folder.casefold())))
+    return bool(split_of_word(re.sub(r"[\W\d_]", "", folded(folder))))
 
 
 def class_folders(paths: Mapping[str, Path]) -> dict[str, str]:
     """For each image, its innermost folder that is no split and that not all the images have."""
     folders = {name: [each for each in path.parent.parts if not _is_just_a_split(each)] for name, path in paths.items()}
+    names = one_spelling(part for own in folders.values() for part in own)
+    folders = {name: [names[part] for part in own] for name, own in folders.items()}
     shared = shared_by_all(folders.values())
     return {
         name: next((part for part in reversed(own) if part not in shared), own[-1] if own else "")
@@ -87,5 +91,5 @@ def shared_by_all(collections: Iterable[Iterable[str]]) -> set[str]:
 def without_splits(name: str) -> str:
     """An id, or the start of one, less the folders that only name a split."""
     *folders, last = name.split("/")
-    kept = [each for each in folders if not (_is_just_a_split(each) or each.casefold() in _WHOLE_NAMES)]
+    kept = [each for each in folders if not (_is_just_a_split(each) or folded(each) in _WHOLE_NAMES)]
     return "/".join([*kept, last])

@@ -13,8 +13,8 @@ from cloudseg.data.files.patterns import shared_start
 from cloudseg.data.files.split_names import split_of_folders
 from cloudseg.data.finding.roles import names_a_role
 from cloudseg.data.formats.images import SUFFIXES
-from cloudseg.data.formats.rle_tables import composed
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.names import composed, folded
 
 MOST_FILES = 1_000_000
 _NOT_DATA = {"run.json", "pack.json", "store.json", "pyvenv.cfg", "inspect.png"}
@@ -76,7 +76,7 @@ def _walk(top: Path) -> Iterable[tuple[Path, list[str]]]:
 @lru_cache(maxsize=4096)
 def pieces_of(name: str) -> tuple[str, ...]:
     """A name's pieces between separators, with 0 for each number."""
-    return tuple(re.split(r"[\W_]+", re.sub(r"\d+", "0", name.casefold())))
+    return tuple(re.split(r"[\W_]+", re.sub(r"\d+", "0", folded(name))))
 
 
 def _name_series(files: Sequence[File]) -> None:

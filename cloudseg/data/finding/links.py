@@ -11,7 +11,7 @@ from cloudseg.data.files.patterns import shared_start
 from cloudseg.data.files.split_names import split_of_word, words_of
 from cloudseg.data.finding.inventory import File, by_series
 from cloudseg.data.finding.roles import OUTPUT, is_role_word, says
-from cloudseg.data.formats.rle_tables import composed
+from cloudseg.system.names import composed, folded
 
 Words = tuple[str, ...]
 _FEW = 8
@@ -84,7 +84,7 @@ class ImageIndex:
             spellings = {
                 "name": image.name,
                 "stem": image.stem,
-                "folded": image.stem.casefold(),
+                "folded": folded(image.stem),
                 "words": words_of(image.stem),
             }
             for key in (*spellings.items(), ("bare", _without_roles(image.stem)), ("varying", varying)):
@@ -96,8 +96,8 @@ class ImageIndex:
         """The link of a file that is for one image. `varying` is its entry in `what_varies`."""
         name = label.stem
         starts = [name[: found.start()] for found in re.finditer(r"[\W_]+", name)][::-1]
-        keys: list[tuple[str, Hashable]] = [("name", name), ("stem", name), ("folded", name.casefold())]
-        keys += [("words", words_of(name)), *(("folded", start.casefold()) for start in starts)]
+        keys: list[tuple[str, Hashable]] = [("name", name), ("stem", name), ("folded", folded(name))]
+        keys += [("words", words_of(name)), *(("folded", folded(start)) for start in starts)]
         keys += [("bare", _without_roles(name)), ("varying", varying), ("words", varying), ("varying", words_of(name))]
         if images := self._nearest(keys, label.folders, label.split):
             return Link(label, images)
@@ -105,8 +105,8 @@ class ImageIndex:
 
     def link_by_name(self, label: File, name: str) -> Link:
         """The link for one of the names in a file for several images. The name is looked up, and is never opened."""
-        *folders, last = composed(name).replace("\\", "/").split("/")
-        keys = [("name", last), ("stem", stem(last)), ("folded", stem(last).casefold())]
+        *folders, last = re.split(r"[/\\]|%2F|%5C", composed(name))
+        keys = [("name", last), ("stem", stem(last)), ("folded", stem(folded(last)))]
         return Link(label, self._nearest(keys, (*label.folders, *folders), label.split), name)
 
     def _nearest(self, keys: Sequence[tuple[str, Hashable]], folders: Words, split: str | None) -> list[File]:

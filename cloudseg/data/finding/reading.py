@@ -15,8 +15,9 @@ from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.data.labels.strays import stray_images, stray_labels
+from cloudseg.system.names import folded, one_spelling
 
-_NOTES = {"classes.txt", "labels.txt", "README.txt", "readme.txt"}
+_NOTES = {"classes.txt", "labels.txt", "readme.txt"}
 
 
 def labels_of(candidate: Candidate, search: Search) -> PairedFiles:
@@ -43,7 +44,9 @@ def labels_of(candidate: Candidate, search: Search) -> PairedFiles:
     pairs.files |= {ids[file.path]: [] for file in empty}
     pairs.files = {name: pairs.files[name] for name in pairs.images if name in pairs.files}
     if candidate.links[0].name is None:
-        pairs = pairs.without(stray_labels(pairs) | _NOTES)
+        pairs = pairs.without(
+            stray_labels(pairs) | {each.image or "" for each in pairs.orphans if folded(each.image or "") in _NOTES}
+        )
     if candidate.format is FoundMasks and data.unlisted == "auto":
         pairs = pairs.without(stray_images(pairs))
     label, image = candidate.pairs[0]
@@ -93,4 +96,5 @@ def classes_of(candidate: Candidate) -> dict[Mark, str]:
         return folder or "_".join(word for word in words_of(link.label.stem) if word in own)
 
     names = {mark: name_of(mark, link) for mark, link in examples.items()}
+    names = {mark: one_spelling(names.values())[name] for mark, name in names.items()}
     return names if all(names.values()) and len(set(names.values())) > 1 else {}

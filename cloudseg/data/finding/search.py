@@ -17,8 +17,7 @@ from cloudseg.data.finding.glance import are_masks, ends_of, fullest
 from cloudseg.data.finding.inventory import File, by_series, common_folders, files_at
 from cloudseg.data.finding.links import ImageIndex, Link, what_varies
 from cloudseg.data.finding.roles import LABEL, OUTPUT, is_named_as_a_label, says
-from cloudseg.data.formats.images import DICOM_SUFFIXES
-from cloudseg.data.formats.maps import is_georeferenced
+from cloudseg.data.formats.images import DICOM_SUFFIXES, grid_of
 from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.annotations.documents import expecting
 from cloudseg.data.labels.annotations.geojson import GeoJson
@@ -67,7 +66,7 @@ class Search:
         """What a key names, or else where a preset says that those files are."""
         if key and getattr(self.data, key):
             return {
-                each.parent if each.suffix in (".yaml", ".yml") else each
+                each.parent if each.suffix.lower() in (".yaml", ".yml") else each
                 for each in locate.typed_places(self.data, key)
             }
         return set(filter(None, [locate.find(self.data, key)])) if key and key in self.data.places else set()
@@ -208,9 +207,7 @@ class Search:
 
     def _maps_over_all(self, files: list[File]) -> Iterator[Link]:
         """A map whose name is no image's covers every georeferenced image of its split."""
-        tiles = [
-            tile for series in by_series(self.photos).values() if is_georeferenced(series[0].path) for tile in series
-        ]
+        tiles = [tile for series in by_series(self.photos).values() if grid_of(series[0].path) for tile in series]
         for file in files:
             label = replace(file, split=split_of_name(file.stem) or file.split)
             fitting = (tile for tile in tiles if tile.split == label.split or not (tile.split and label.split))

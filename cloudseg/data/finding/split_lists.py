@@ -12,10 +12,10 @@ from cloudseg.data.files import locate
 from cloudseg.data.files.image_tables import described
 from cloudseg.data.files.listing import Finder, stem
 from cloudseg.data.files.split_names import TEST, TRAIN, VAL, split_of_name, split_of_word, words_of
-from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.annotations.documents import read_yaml
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.names import composed
 
 _FOLDERS = ("imagesets/segmentation", "imagesets", "splits", "lists", "annotations", ".")
 Entries = dict[str, list[str]]

@@ -4,6 +4,7 @@ Training reads the training split, with the validation split pooled into it. It 
 `data.validation` names that.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,6 +34,7 @@ from cloudseg.data.labels.mask_files import FoundMasks, MaskFiles
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.names import find_path, folded
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Splits:
         if not name:
             return []
         split = split_of_name(name)
-        below = [each for each in ids if f"/{name.strip('/')}/" in f"/{each}"]
+        below = [each for each in ids if folded(f"/{name.strip('/')}/") in folded(f"/{each}")]
         if below and split != TRAIN:
             return below
         splits = splits_of_ids(ids) | self._listed
@@ -112,7 +114,7 @@ class Splits:
         for name in filter(None, wanted):
             other = None if self.members(name, ids_of(labels)) else self.apart(name)
             if other and (other.key_name == self.found.key_name or name == data.named_validation):
-                split = split_of_word(name.casefold()) or name.strip("/")
+                split = split_of_word(folded(name)) or name.strip("/")
                 labels = labels.plus(other, split) or TwoFormats(labels, other, split)
         return labels
 
@@ -153,15 +155,15 @@ class Splits:
     def _settings_for(self, name: str) -> list[DataConfig]:
         """Settings that may read just this split: its own folder, or folders and tables named like those of `train`."""
         data = replace(self.data, split=ALL_SPLITS, validation=None, test=None)
-        root, split = self.search.root, split_of_word(name.casefold()) or ""
-        spellings = {name.casefold(), *SPELLINGS.get(split, ())}
+        root, split = self.search.root, split_of_word(folded(name)) or ""
+        spellings = {folded(name), *SPELLINGS.get(split, ())}
         in_own_folder = [
             replace(data, root=str(folder), **locate.carried_to(folder, data, locate.USUAL))
             for folder in sorted(root.iterdir())
-            if folder.is_dir() and folder.name.casefold() in spellings
+            if folder.is_dir() and folded(folder.name) in spellings
         ]
-        swaps = [("train", spelling) for spelling in sorted(spellings)]
-        swaps += [("Tr", DECATHLON_ENDINGS[split])] if split in DECATHLON_ENDINGS else []
+        swaps = [("(?i)train", spelling) for spelling in sorted(spellings)]
+        swaps += [("(?i)(?<=s)tr(?!a)", DECATHLON_ENDINGS[split])] if split in DECATHLON_ENDINGS else []
         named_alike = list(self._renamed(data, swaps))
         # Masks that were typed may be one of several kinds, and a search of the split's folder could take another.
         return named_alike + in_own_folder if data.masks else in_own_folder + named_alike
@@ -176,9 +178,10 @@ class Splits:
             if path and path.is_relative_to(root)
         }
         for old, new in swaps:
-            renamed = {part: root / path.replace(old, new) for part, path in inside.items() if old in path}
-            if renamed.keys() - {"images"} and all(path.exists() for path in renamed.values()):
-                yield replace(data, **{part: str(path.absolute()) for part, path in renamed.items()})  # type: ignore[arg-type]
+            swapped = {part: re.sub(old, lambda _: new, path) for part, path in inside.items()}  # noqa: B023
+            renamed = {part: find_path(root, path) for part, path in swapped.items() if path != inside[part]}
+            if renamed.keys() - {"images"} and all(renamed.values()):
+                yield replace(data, **{part: str(path.absolute()) for part, path in renamed.items() if path})  # type: ignore[arg-type]
 
     def _labels_under(self, data: DataConfig) -> LabelFormat | None:
         labels = self.found.kind.labels_in(Search(data))

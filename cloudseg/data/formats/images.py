@@ -2,6 +2,7 @@
 
 import io
 from contextlib import suppress
+from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,13 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from cloudseg.data.formats import dicom, pillow
+from cloudseg.data.formats import dicom, maps, pillow
 from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, decoding
+from cloudseg.geometry.map_grid import MapGrid
 from cloudseg.geometry.resize import Size
+from cloudseg.system.digests import stamp_of
+from cloudseg.system.errors import result_or_error
 
 DICOM_SUFFIXES = {".dcm", ".dicom"}
 TIFF_SUFFIXES = {".tif", ".tiff", ".svs", ".btf"}
@@ -35,7 +39,20 @@ def decoder_of(path: Path) -> Any:
 def read_header(path: Path) -> Header:
     with decoding(path):
         header: Header = decoder_of(path).read_header(path)
-    return header
+        if not (sidecars := maps.sidecars_of(path)) and not header.is_for_gdal:
+            return header
+        return _with_gdal(path, header, tuple(map(stamp_of, [path, *sidecars])))
+
+
+@lru_cache(maxsize=1 << 14)
+def _with_gdal(path: Path, header: Header, stamps: object) -> Header:
+    return maps.completed(header, path)
+
+
+def grid_of(path: Path) -> MapGrid | None:
+    """Where an image lies on the map, if it is georeferenced and can be read."""
+    header = result_or_error(partial(read_header, path)) if path.is_file() else None
+    return header.map if isinstance(header, Header) else None
 
 
 def read_image(path: Path, reduction: int = 1, extras: bool = False) -> np.ndarray:

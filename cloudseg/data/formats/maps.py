@@ -1,102 +1,103 @@
-"""Where an image lies on the map, as a GeoTIFF's tags or a world file say. rasterio knows the coordinate systems."""
+"""What GDAL makes of an image, through rasterio: where it lies on the map, and where it has no data."""
 
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from cloudseg.data.formats.raster import Raster
+from cloudseg.data.formats.stored import Header, decoding
+from cloudseg.geometry.map_grid import MapGrid
 from cloudseg.geometry.regions import Box
 from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import Window
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
+from cloudseg.system.names import files_in, folded, state_of
 
-_TIE_POINTS, _MATRIX = 33922, 34264
-_GEOTIFF_TAGS = (33550, _TIE_POINTS, _MATRIX, 34735, 34736, 34737)
-_WORLD_FILES = (".tfw", ".pgw", ".jgw", ".wld")
+GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
+_SIDECARS = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpw", ".jpgw", ".bpw", ".wld", ".aux.xml", ".msk")
 Tag = tuple[int, int, int, Any, bool]
 """A TIFF tag, as tifffile writes it."""
 
 
-class MapGrid(NamedTuple):
-    """Where an image's pixels lie on the map."""
-
-    crs: Any
-    transform: Any
-    size: Size
-
-    def against(self, other: "MapGrid") -> tuple[float, float]:
-        """How many pixels its corners are from another grid's, and how much of that one its bounding box covers."""
-        corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-        on_the_map = moved(applied(self.transform, corners * self.size[::-1]), self.crs, other.crs)
-        found = applied(~other.transform, on_the_map) / other.size[::-1]
-        offset = np.abs((found - corners) * other.size[::-1]).max()
-        return float(offset), float(np.nan_to_num(np.ptp(found.clip(0, 1), axis=0).prod()))
+def sidecars_of(image: Path) -> list[Path]:
+    """The files beside an image that GDAL reads with it."""
+    found = _sidecars_in(image.parent, state_of(image.parent))
+    return [file for name in (image.stem, image.name) for file in found.get(folded(name), ())] if found else []
 
 
-def world_file_of(image: Path) -> Path | None:
-    return next((file for file in map(image.with_suffix, _WORLD_FILES) if file.exists()), None)
-
-
-def geotiff_tags(image: Path) -> list[Tag]:
-    """The tags that place a GeoTIFF. Any other file has none."""
-    if image.suffix.lower() not in (".tif", ".tiff"):
-        return []
-    return _tags_in(image)
-
-
-def _tags_in(image: Path | io.BytesIO) -> list[Tag]:
-    import tifffile
-
-    with suppress(tifffile.TiffFileError, OSError, IndexError), tifffile.TiffFile(image) as file:
-        tags = file.pages.first.tags
-        if _TIE_POINTS in tags or _MATRIX in tags:
-            return [
-                (code, tags[code].dtype, tags[code].count, tags[code].value, True)
-                for code in _GEOTIFF_TAGS
-                if code in tags
-            ]
-    return []
-
-
-def placing_of(image: Path) -> object:
-    """All that places an image, as its files have it. This needs no rasterio."""
-    world = world_file_of(image)
-    return geotiff_tags(image) or (world and world.read_bytes())
-
-
-def is_georeferenced(image: Path) -> bool:
-    """Whether an image is a GeoTIFF or has a world file."""
-    return bool(world_file_of(image) or geotiff_tags(image))
+@lru_cache(maxsize=256)
+def _sidecars_in(folder: Path, state: object) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for file in files_in(folder, *_SIDECARS):
+        found.setdefault(folded(file.stem).removesuffix(".aux"), []).append(file)
+    return found
 
 
 @contextmanager
 def _opened(image: Path) -> Iterator[Any]:
-    rasterio = require("rasterio", f"Reading map coordinates for {image.name}", "'cloudseg[geo]'")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        with rasterio.open(image) as file:
-            yield file
+    rasterio = require("rasterio", f"Reading the map {image.name}")
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+    with rasterio.open(image.absolute()) as file:
+        yield file
 
 
-def grid_of(image: Path) -> MapGrid:
+def completed(header: Header, image: Path) -> Header:
+    """A header with the image's place on the map, its spacing on the ground, and its no-data."""
     with _opened(image) as file:
-        return MapGrid(file.crs, file.transform, file.shape)
+        points, their_crs = file.gcps
+        crs, placing = (file.crs, file.transform) if not file.transform.is_identity else (their_crs, points)
+        is_placed = len(placing) > 2 and (placing is points or 0 < abs(placing.determinant) < np.inf)
+        grid = MapGrid(crs.to_wkt() if crs else None, placing, file.shape) if is_placed else None
+        flags = {each.name for each in file.mask_flag_enums[0]}
+        is_indexed = file.colorinterp[0].name == "palette"
+        has_mask = "per_dataset" in flags or ("nodata" in flags and is_indexed)
+        spacing = (grid and grid.spacing) or header.spacing
+        return header._replace(map=grid, spacing=spacing, no_data=file.nodata, has_mask=has_mask)
 
 
-def tags_placing(image: Path) -> list[Tag]:
-    """The tags that put a TIFF of the same size where an image lies, even if a world file says where that is."""
-    if (tags := geotiff_tags(image)) or not world_file_of(image):
-        return tags
-    grid = grid_of(image)
+def outside(image: Path, box: Box, size: Size) -> np.ndarray:
+    """Booleans for the pixels of a box that an image's mask or alpha leaves out. The box is of a copy of `size`."""
+    with _opened(image) as file:
+        down, across = np.divide(file.shape, size)
+        window = (box.top * down, box.bottom * down), (box.left * across, box.right * across)
+        return np.asarray(file.read_masks(1, window=window, out_shape=box.size) == 0)
+
+
+class MaskedRaster(Raster):
+    """A raster whose windows are masked arrays, with an image's mask."""
+
+    def __init__(self, raster: Raster, image: Path) -> None:
+        self.raster, self.image = raster, image
+        self.size, self.chunk_rows = raster.size, raster.chunk_rows
+
+    def check(self) -> None:
+        self.raster.check()
+
+    def read(self, window: Window) -> np.ndarray:
+        values = self.raster.read(window)
+        with decoding(self.image):
+            hidden = outside(self.image, Box.of(window, self.size), self.size)
+        return np.ma.array(values, mask=np.broadcast_to(hidden[..., None], values.shape))
+
+
+def tags_placing(grid: MapGrid) -> list[Tag]:
+    """The tags with which GDAL puts a TIFF on a grid."""
+    import tifffile
     from rasterio.io import MemoryFile
 
     with MemoryFile() as memory:
-        memory.open("GTiff", 1, 1, 1, grid.crs, grid.transform, "uint8").close()
-        return _tags_in(io.BytesIO(memory.read()))
+        placing = {"transform" if grid.is_affine else "gcps": grid.placing}
+        memory.open("GTiff", 1, 1, 1, grid.crs, dtype="uint8", **placing).close()
+        with tifffile.TiffFile(io.BytesIO(memory.read())) as file:
+            tags = [tag for tag in file.pages.first.tags if tag.code in GEOTIFF_TAGS]
+            return [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in tags]
 
 
 def warped(path: Path, grid: MapGrid, box: Box) -> tuple[np.ndarray, bool, np.ndarray | None, np.ndarray]:
@@ -106,16 +107,18 @@ def warped(path: Path, grid: MapGrid, box: Box) -> tuple[np.ndarray, bool, np.nd
     from rasterio.vrt import WarpedVRT
 
     with _opened(path) as file:
+        if not grid.is_affine or file.gcps[0]:
+            raise CloudsegError(f"{path}: control points place it or its image; save it with its image's size")
         if bool(file.crs) != bool(grid.crs):
             lacking = "its image" if file.crs else "it"
             raise CloudsegError(f"{path}: it is on another grid than its image, and {lacking} has no CRS; give it one")
         crs = grid.crs or "EPSG:3857"  # Two grids without a system share one, and any will do.
         place = {"crs": crs, "src_crs": file.crs or crs, "height": grid.size[0], "width": grid.size[1]}
         kinds = [each.name for each in file.colorinterp]
-        # A mask's no-data value is often its background, so it is read like any other.
+        # What a mask's no-data value means is decided for the whole data set.
         with WarpedVRT(
             file,
-            transform=grid.transform,
+            transform=grid.placing,
             src_nodata=None,
             nodata=None,
             add_alpha="alpha" not in kinds,
@@ -126,19 +129,3 @@ def warped(path: Path, grid: MapGrid, box: Box) -> tuple[np.ndarray, bool, np.nd
         colours = file.colormap(1) if kinds[0] == "palette" else None
     palette = None if colours is None else np.array([colours[index][:3] for index in range(len(colours))], np.uint8)
     return np.dstack(bands), kinds[0] == "red", palette, (alpha > 0) | ("alpha" in kinds)
-
-
-def applied(transform: Any, points: np.ndarray) -> np.ndarray:
-    matrix = np.reshape(tuple(transform)[:6], (2, 3))
-    return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
-
-
-def moved(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
-    """Points in another coordinate system. If either is not known, they stay."""
-    from rasterio.crs import CRS
-    from rasterio.warp import transform
-
-    if not (source and target):
-        return points
-    systems = [CRS.from_user_input(each) for each in (source, target)]
-    return points if systems[0] == systems[1] else np.column_stack(transform(*systems, *points.T))

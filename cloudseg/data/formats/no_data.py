@@ -14,7 +14,7 @@ _HUGE = 1e30
 
 
 def may_have_gaps(header: Header) -> bool:
-    return header.no_data is not None or np.dtype(header.dtype).kind in "if"
+    return header.has_mask or header.no_data is not None or np.dtype(header.dtype).kind in "if"
 
 
 def gaps_in(values: np.ndarray, declared: float | None = None) -> np.ndarray | None:

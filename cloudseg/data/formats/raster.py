@@ -33,7 +33,8 @@ class Raster(ABC):
 
     def sampled(self, step: int) -> np.ndarray:
         """Every `step`th row and column."""
-        return np.concatenate([each[:, ::step].copy() for each in self.rows(range(0, self.size[0], step))])
+        rows = [each[:, ::step].copy() for each in self.rows(range(0, self.size[0], step))]
+        return (np.ma if np.ma.isMA(rows[0]) else np).concatenate(rows)
 
     def rows(self, numbers: range) -> Iterator[np.ndarray]:
         """Some whole rows, a few at a time."""

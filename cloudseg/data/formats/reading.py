@@ -12,6 +12,7 @@ import numpy as np
 
 from cloudseg.data.formats import band_files, pillow
 from cloudseg.data.formats.images import decoder_of, open_raster, read_header, read_image
+from cloudseg.data.formats.maps import MaskedRaster, sidecars_of
 from cloudseg.data.formats.no_data import gaps_in
 from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, upright
@@ -84,6 +85,9 @@ class Reading:
     by_window: bool = False
     """Whether the training images are scenes, which are read by window and scored by block."""
 
+    overrules_spacing: bool = False
+    """Whether `data.spacing` was typed against the training images' own headers, so that it holds for any image."""
+
     @property
     def kind(self) -> "Kind":
         """That of the training data."""
@@ -125,9 +129,18 @@ class Reading:
         """A file's stored values by window, for `measure`. With `at_least`, it may be a level of a pyramid."""
         if self.band_files:
             return band_files.BandRaster(path, self.band_files, self.band_frame, self.valid_file)
-        if self.upright and (header := read_header(path)).is_turned:
-            return ArrayRaster(upright(read_image(path, extras=bool(self.bands)), header.orientation))
-        return open_raster(path, bool(self.bands), at_least)
+        header = read_header(path)
+        raster = open_raster(path, bool(self.bands), at_least)
+        raster = MaskedRaster(raster, path) if self._follows_mask(header) else raster
+        return (
+            ArrayRaster(upright(raster.read(WHOLE), header.orientation))
+            if self.upright and header.is_turned
+            else raster
+        )
+
+    def _follows_mask(self, header: Header) -> bool:
+        """An alpha band that is read as data is no mask."""
+        return header.has_mask and not (header.alpha and header.bands in (self.bands or ()))
 
     def sample_file(self, path: Path, pixels: int) -> Measured:
         """About so many of a file's pixels, on an even grid."""
@@ -152,19 +165,24 @@ class Reading:
         if self.band_files:
             return self.measure(self.raster_of(path).read(WHOLE))
         values = read_image(path, reduction, extras=bool(self.bands))
-        needs_header = self.upright or decoder_of(path) is not pillow  # Only other formats declare no data.
-        header = read_header(path) if needs_header else Header((0, 0))
+        is_plain = decoder_of(path) is pillow and not (self.upright or sidecars_of(path))
+        header = Header((0, 0)) if is_plain else read_header(path)
+        if self._follows_mask(header):
+            values = MaskedRaster(ArrayRaster(values), path).read(WHOLE)
         try:
             return self.measure(upright(values, header.orientation) if self.upright else values, header.no_data)
         except CloudsegError as error:
             raise CloudsegError(f"{path}: {error}") from None
 
     def measure(self, values: np.ndarray, no_data: float | None = None) -> Measured:
-        """An array's picked bands. `no_data` is the mark that its file declares."""
+        """An array's picked bands. `no_data` is the mark that its file declares, and masked values are no data too."""
         picked = self.picked(values.reshape(*values.shape[:2], -1))
         if not (self.window or self.own_window or picked.dtype in (np.uint8, np.uint16)):
             raise CloudsegError(f"This model takes uint8 images; got {picked.dtype}. Scale them to 0..255.")
-        return Measured(picked, gaps_in(picked, no_data))
+        gaps = gaps_in(np.asarray(picked), no_data)
+        if np.ma.is_masked(picked):
+            gaps = np.ma.getmaskarray(picked) | (False if gaps is None else gaps)
+        return Measured(np.asarray(picked), gaps)
 
     def to_pixels(self, measured: Measured) -> np.ndarray:
         as_they_are = measured.values.dtype == np.uint8 and not self.windows_8_bits

@@ -1,6 +1,5 @@
 """RLE tables: which column is which, and each row as (image, class, RLE)."""
 
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from cloudseg.config.presets import KnownHeader, known_headers
 from cloudseg.data.formats.rle_forms import RleForm, form_of
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.names import composed
 
 ONLY_CLASS = "mask"
 """The class of a table that names none."""
@@ -154,8 +154,3 @@ class RleTable:
                     problems.append(f"{place}: {error}")
                     continue
                 yield from (Row(place, composed(image), composed(label), text, cells, sure) for text, sure in found)
-
-
-def composed(name: str) -> str:
-    """`name` with its accents in one normal form. macOS splits them from their letters in file names."""
-    return unicodedata.normalize("NFC", name)

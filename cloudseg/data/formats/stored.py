@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cloudseg.geometry.map_grid import MapGrid
 from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, MAX_SCENE_SIDE, Size
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.system.errors import CloudsegError
@@ -57,6 +58,11 @@ class Header(NamedTuple):
     spacing: Spacing | None = None
     """As stored, before any EXIF turn."""
     patient: str | None = None
+    map: MapGrid | None = None
+    has_mask: bool = False
+    """Whether a mask or an alpha band says where it has no data."""
+    is_for_gdal: bool = False
+    """Whether the file has tags or pages that GDAL should read."""
 
     @property
     def is_too_large(self) -> bool:
@@ -74,7 +80,7 @@ class Header(NamedTuple):
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """(H, W, ...) pixels as a photo viewer would show them."""
-    return np.ascontiguousarray(_UPRIGHT.get(orientation, np.asarray)(pixels))
+    return np.require(_UPRIGHT.get(orientation, np.asanyarray)(pixels), requirements="C")
 
 
 def check_size(path: Path, size: Size, bands: int = 1) -> None:

@@ -21,7 +21,8 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 
 from cloudseg.system.digests import stamp_of
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import CloudsegError, some, warn
+from cloudseg.system.names import folded
 
 MAX_CELL = 64_000_000
 """Characters in a cell, and so in a line."""
@@ -35,7 +36,7 @@ _JUDGED_BY = 1 << 26
 
 def plain(name: str) -> str:
     """A column's name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    return re.sub(r"[\W_]", "", folded(name))
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,12 @@ def read_text(path: Path) -> str:
         return text.read().lstrip("\ufeff").rstrip("\x1a")
 
 
+def read_bytes(path: Path) -> bytes:
+    """The whole of a file whose format has its own rule for the encoding, as JSON and XML have."""
+    with _bytes(path) as stream:
+        return bytes(stream.read())
+
+
 @contextmanager
 def _text(path: Path) -> Iterator[io.TextIOWrapper]:
     encoding = _encoding(path, stamp_of(path))
@@ -208,4 +215,6 @@ def _encoding(path: Path, stamp: object) -> str:
             cp_isolation=_ENCODINGS,
             preemptive_behaviour=False,
         ).best()
+    if best and best.encoding == "cp1252":
+        warn(f"{path} is not in UTF-8, so it is read as Windows-1252. If its names look wrong, save it in UTF-8.")
     return best.encoding.replace("_", "-") if best else "utf-8"

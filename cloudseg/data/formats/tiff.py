@@ -13,6 +13,7 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from cloudseg.data.formats.maps import GEOTIFF_TAGS
 from cloudseg.data.formats.stored import GDAL_NODATA, MAX_BANDS, Header, check_scene_size, check_size
 from cloudseg.data.formats.tiff_spacing import spacing_in
 from cloudseg.geometry.resize import MAX_PIXELS, Size
@@ -103,11 +104,12 @@ def alike(file: tifffile.TiffFile) -> list[Any]:
 
 
 def _declared(file: tifffile.TiffFile, page: Any) -> dict[str, Any]:
-    """The header's `no_data` and `spacing`."""
     no_data = None
     with suppress(TypeError, ValueError):
         no_data = float(page.tags.valueof(GDAL_NODATA))
-    return {"no_data": no_data, "spacing": spacing_in(file, page)}
+    is_for_gdal = any(code in page.tags for code in GEOTIFF_TAGS) or any(each.keyframe.is_mask for each in file.series)
+    is_for_gdal |= no_data is not None and page.photometric == PHOTOMETRIC.PALETTE
+    return {"no_data": no_data, "spacing": spacing_in(file, page), "is_for_gdal": is_for_gdal}
 
 
 def is_cut(page: Any) -> bool:

@@ -15,10 +15,11 @@ import numpy as np
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files.listing import Finder, stem
 from cloudseg.data.files.split_names import without_splits
-from cloudseg.data.formats.rle_tables import composed, joined_columns
+from cloudseg.data.formats.rle_tables import joined_columns
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.groups.holdout import UNUSED
 from cloudseg.system.errors import CloudsegError, refuse
+from cloudseg.system.names import composed
 
 _FOLDS = ("fold", "kfold", "foldid")
 

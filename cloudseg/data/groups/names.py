@@ -6,6 +6,7 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files.listing import stem
 from cloudseg.data.files.split_names import without_splits
 from cloudseg.data.groups.keys import NAME, SEQUENCE
+from cloudseg.system.names import folded
 
 _ROBOFLOW = re.compile(r"\.rf\.[0-9a-f]{32}$")
 _CHANGE = r"(?:aug(?:mented)?|[hv]?flip(?:ped)?(?:_?(?:lr|ud|[hv]))?|mirror(?:ed)?|rot(?:ated?)?|copy)"
@@ -26,7 +27,7 @@ _MANY = 5
 
 def keys_in_names(catalog: Catalog) -> dict[str, list[str | None]]:
     """For each kind of key, what each image's name has of it."""
-    whole = [stem(without_splits(each)).casefold() for each in catalog.ids]
+    whole = [folded(stem(without_splits(each))) for each in catalog.ids]
     names = [_ROBOFLOW.sub("", name) for name in whole]
     found: dict[str, list[str | None]] = {
         NAME: list(whole),

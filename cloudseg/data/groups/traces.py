@@ -24,6 +24,7 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError, result_or_error
 from cloudseg.system.files import check_version, reading, replacing
+from cloudseg.system.names import folded, one_spelling
 from cloudseg.system.progress import progress
 from cloudseg.system.threads import batched_map
 
@@ -151,7 +152,8 @@ def traces_of(
     owners = dict[str, str]()
     for words in _OF_PATIENTS:
         found = described(data, lambda: whole.ids, rf"(?:{words})(?:id|no|nr|num|number|name|uid)?")
-        owners = owners or {name: owner for name, owner in found.items() if owner.casefold() not in _NOBODY}
+        spelt = one_spelling(found.values())
+        owners = owners or {name: spelt[owner] for name, owner in found.items() if folded(owner) not in _NOBODY}
     if images is None:
         return Traces.of(catalog, None, owners).grouped_by(data.group_pattern)
     facts = [(each.group, each.patient) for each in catalog.entries], catalog.digest, catalog.reading.choices, owners

@@ -88,6 +88,10 @@ def choose_reading(
         origin = "" if data.window else ", from the training images (data.window sets it)"
         notes.append(f"Window{' of each band' if len(ranges) > 1 else ''}: {shown}{origin}.")
 
+    if data.typed_spacing(2) and any(each.spacing not in (None, data.typed_spacing(2)) for each in headers.values()):
+        reading = replace(reading, overrules_spacing=True)
+        notes.append(f"data.spacing={data.spacing} holds in place of the spacing in the images' headers.")
+
     turned = {path: header for path, header in headers.items() if header.is_turned}
     upright = data.orientation == "upright"
     if turned and data.orientation == "auto":

@@ -12,12 +12,13 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.band_files import is_picture
 from cloudseg.data.formats.images import TIFF_SUFFIXES, read_header
+from cloudseg.data.formats.maps import sidecars_of
 from cloudseg.data.formats.no_data import may_have_gaps
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import Header, PixelFormat
 from cloudseg.data.images.base import BadImage, ImageHeader, ImageSet
 from cloudseg.data.images.choose_reading import Chosen, choose_reading
-from cloudseg.data.images.spacing import SpacingColumn, spacing_for
+from cloudseg.data.images.spacing import TypedSpacing, spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
 from cloudseg.system.digests import stamp_of
@@ -124,7 +125,8 @@ class ImageFiles(ImageSet):
         return warnings
 
     def contents(self) -> object:
-        return [(name, self._digests[path]) for name, path in self.paths.items()]
+        sidecars = self.hashes.of([file for path in self.paths.values() for file in sidecars_of(path)])
+        return [*((name, self._digests[path]) for name, path in self.paths.items()), *sidecars.values()]
 
     def key_settings(self, typed: dict[str, Any]) -> dict[str, Any]:
         if self.given:
@@ -158,7 +160,7 @@ class ImageFiles(ImageSet):
                 f"{path}: it has {counted(header.bands, 'band')}, unlike most of the training images; data.bands picks "
                 "those that all share"
             )
-        spacing = spacing_for(path, header, self.reading, SpacingColumn.of(self.data))
+        spacing = spacing_for(path, header, self.reading, TypedSpacing.of(self.data))
         return ImageHeader(self.reading.size_of(header), self._digests[path], spacing, patient=header.patient)
 
     def _has_fitting_bands(self, header: Header) -> bool:

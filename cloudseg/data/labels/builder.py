@@ -24,6 +24,7 @@ from cloudseg.data.labels.plausibility import odd_labels
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS
 from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.names import one_spelling
 
 
 def catalog_of_images(images: ImageSet, problems: Problems) -> Catalog:
@@ -78,9 +79,9 @@ def build_catalog(
     for name in wholly_ignored:
         del drawn[name]
 
-    entries = []
+    entries, groups = [], one_spelling(labels.groups.values())
     for name, entry in found.items():
-        entry = replace(entry, group=labels.groups.get(name, entry.group))
+        entry = replace(entry, group=groups[labels.groups[name]] if name in labels.groups else entry.group)
         if name in drawn:
             entries.append(_with_labels(entry, drawn[name], data.target))
         elif data.frames > 1:

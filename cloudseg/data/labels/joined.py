@@ -11,6 +11,7 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import LabelFormat, Labels
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.names import folded
 
 
 class TwoFormats(LabelFormat):
@@ -56,15 +57,15 @@ class TwoFormats(LabelFormat):
         )
         if first.order != second.order:
             raise CloudsegError(f"The splits of {self.place} count their pixels in different orders. Set data.order.")
-        numbers = {name.casefold(): number for number, name in enumerate(first.classes)}
+        numbers = {folded(name): number for number, name in enumerate(first.classes)}
         if len(first.classes) == len(second.classes) == 1:
-            numbers[second.classes[0].casefold()] = 0
-        if strangers := [name for name in second.classes if name.casefold() not in numbers]:
+            numbers[folded(second.classes[0])] = 0
+        if strangers := [name for name in second.classes if folded(name) not in numbers]:
             raise CloudsegError(
                 f"{self.parts[start].place} has classes that the training labels lack: {some(strangers)}, beside "
                 f"{some(first.classes, 20)}. Name the classes alike, with data.classes, data.values or data.rename."
             )
-        labels = [numbers[name.casefold()] for name in second.classes]
+        labels = [numbers[folded(name)] for name in second.classes]
         for name, each in second.images.items():
             masks = {labels[label]: packed for label, packed in each.masks.items()}
             objects = {labels[label]: parts for label, parts in each.objects.items()}

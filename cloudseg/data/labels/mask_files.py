@@ -28,13 +28,14 @@ from cloudseg.data.labels.masks.legend import LEGEND, class_names, meanings_in, 
 from cloudseg.data.labels.masks.mask_rules import meaning_of
 from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
 from cloudseg.data.labels.masks.survey import Counted, Survey
-from cloudseg.data.labels.masks.windows import MaskFile, lies_otherwise
+from cloudseg.data.labels.masks.windows import MaskFile, other_grid
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile
 from cloudseg.geometry import rle
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
+from cloudseg.system.names import one_spelling
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
@@ -65,7 +66,7 @@ class _ReadMasks(NamedTuple):
     layer: Layer
     file: MaskFile
     uncovered: np.ndarray | None
-    """The pixels that lie outside a mask that has been reprojected."""
+    """The pixels that lie outside a mask that has been reprojected, or that GDAL's mask of it leaves out."""
 
 
 class MaskFiles(PairedFiles):
@@ -89,6 +90,12 @@ class MaskFiles(PairedFiles):
         masks = self.pairs.files
         if classes := self.folder_classes:
             return {name: [file._replace(folder=classes[name]) for file in files] for name, files in masks.items()}
+        names = one_spelling(file.folder for files in masks.values() for file in files if file.folder)
+        if len(set(names.values())) < len(names):
+            return {
+                name: [file._replace(folder=names.get(file.folder or "")) for file in files]
+                for name, files in masks.items()
+            }
         if self.data.values and all(len(files) == 1 for files in masks.values()):  # Then folders only sort the files.
             return {name: [files[0]._replace(folder=None)] for name, files in masks.items()}
         return masks
@@ -193,8 +200,7 @@ class MaskFiles(PairedFiles):
         opened = []
         photo = self.pairs.images[image.id]
         for path, folder, _ in self.masks.get(image.id, ()):
-            is_moved = not self.data.label_size and lies_otherwise(path, photo)
-            file = MaskFile(path, photo if is_moved else None, image.upright)
+            file = MaskFile(path, None if self.data.label_size else other_grid(path, photo), image.upright)
             if (size := file.size(bool(image.boxes))) != image.label_size:
                 raise CloudsegError(f"{path}: {self._misfit(size, image, path)}")
             opened.append((folder, file))
@@ -230,7 +236,10 @@ class MaskFiles(PairedFiles):
             for each in layers:
                 if each.file.grid:
                     self._reprojected[each.file.path.name] = None
-            return [(each.owner, Counted.of(each.layer, each.file.path)) for each in layers]
+            return [
+                (each.owner, Counted.of(each.layer, each.file.path)._replace(no_data=each.file.header.no_data))
+                for each in layers
+            ]
 
         return [(own[0][0], Counted.join([each for _, each in own])) for own in zip(*self._by_box(image, count))]
 

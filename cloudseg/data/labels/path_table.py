@@ -9,13 +9,13 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
 from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.arrays import is_array_file
-from cloudseg.data.formats.rle_tables import composed
 from cloudseg.data.formats.tables import Table, plain
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.pairing import MASK_WORDS
 from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.system.errors import CloudsegError, refuse
+from cloudseg.system.names import composed, find_path
 
 _IMAGE_COLUMN = re.compile(r"(sat)?(images?|imgs?|input|file)(paths?|file|name|filename)?|path")
 _MASK_COLUMN = re.compile(rf"({MASK_WORDS}|target)(paths?|file|name|filename)?")
@@ -76,8 +76,8 @@ def _pair_rows(table: Table, image_folder: Path | None, mask_folder: Path | None
     assert columns
 
     def located(cell: str, folder: Path | None) -> Path:
-        path = table.path.parent / cell
-        return folder / cell if folder and not path.exists() and (folder / cell).exists() else path
+        found = (find_path(each, cell) for each in (table.path.parent, folder) if each)
+        return next(filter(None, found), table.path.parent / cell)
 
     pairs = Pairs({})
     problems = list[str]()

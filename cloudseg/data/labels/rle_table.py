@@ -19,6 +19,7 @@ from cloudseg.data.labels.plausibility import misfit_warning
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.names import folded
 
 _MAY_HOLD_CLASSES = ("label", "type", "kind", "name")
 
@@ -174,9 +175,9 @@ class RleLabels(LabelFormat):
             return list(self.data.classes)
         if not seen and not problems.found and all(image.size for image in listed.values()):
             raise CloudsegError(f"{self.path} names no class in any row. Give the table of labels.")
-        if len({label.casefold() for label in seen}) < len(seen):
+        if len({folded(label) for label in seen}) < len(seen):
             raise CloudsegError(
-                f"{self.path} has classes that differ only in case: {some(seen, 20)}. "
+                f"{self.path} has classes that differ only in case or in spaces: {some(seen, 20)}. "
                 "Spell each one way, or list them all in data.classes."
             )
         return seen

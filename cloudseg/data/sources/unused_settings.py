@@ -14,7 +14,7 @@ from cloudseg.data.files import locate
 from cloudseg.data.files.listing import stem
 from cloudseg.data.files.patterns import is_within
 from cloudseg.data.groups.folds import group_in
-from cloudseg.data.images.spacing import SpacingColumn, listed_spacing
+from cloudseg.data.images.spacing import TypedSpacing, listed_spacing
 from cloudseg.data.labels.path_table import PathTable
 from cloudseg.data.labels.rle_table import RleLabels
 from cloudseg.data.sources.acceptance import names
@@ -107,9 +107,11 @@ def _known_bad(source: Source, catalog: Catalog) -> str | None:
 
 
 def _spacing(source: Source, catalog: Catalog) -> str | None:
-    column = SpacingColumn.of(source.data)
-    if column and not any(listed_spacing(file, column) for file in _files(source, catalog)):
-        return f"has no effect, since no CSV table in or above the images' folder gives any of them a {column.name}"
+    if why := source.images.idle_settings(catalog.ids).get("spacing"):
+        return f"has no effect, since {why}"
+    typed = TypedSpacing.of(source.data) if ":" in (source.data.spacing or "") else None
+    if typed and not any(listed_spacing(file, typed) for file in _files(source, catalog)):
+        return f"has no effect, since no CSV table in or above the images' folder gives any of them a {typed.column}"
     return None
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.formats.stored import upright
+from cloudseg.geometry.map_grid import DEGREES
 from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.bands import Bands
@@ -23,6 +24,8 @@ class MaskWriter(ABC):
 
     takes_bands: ClassVar[bool] = False
     """Whether it can write an image that is too large to hold in memory."""
+    crs = DEGREES
+    """The coordinate system of what it writes in map coordinates."""
 
     def __init__(self, out: Path, model: SavedModel, label_values: bool = True) -> None:
         """Without `label_values`, classes get their indices in place of the labels' own values, colours and ids."""

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cloudseg.data.files.split_names import split_of_folders, split_of_name
-from cloudseg.data.formats.rle_tables import composed
 from cloudseg.runs.outputs import not_ours
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.names import folded
 
 _LEVELS = 3
 """COCO files are looked for in an image's own folder, in the two above it, and in their `annotations`."""
@@ -55,12 +55,14 @@ def _listed_in(file: Path, images: dict[str, Path]) -> dict[str, dict[str, Any]]
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         by_name = defaultdict(list)
         for each in json.loads(file.read_bytes())["images"]:
-            parts = tuple(composed(each["file_name"]).replace("\\", "/").split("/"))
+            parts = tuple(folded(each["file_name"]).replace("\\", "/").split("/"))
             by_name[parts[-1]].append((parts, {"id": each["id"], "file_name": each["file_name"]}))
         found, uses = {}, Counter(path.name for path in images.values())
         for name, path in images.items():
-            namesakes = by_name[composed(path.name)]
-            matches = [entry for parts, entry in namesakes if path.absolute().parts[-len(parts) :] == parts]
+            namesakes = by_name[folded(path.name)]
+            matches = [
+                entry for parts, entry in namesakes if tuple(map(folded, path.absolute().parts[-len(parts) :])) == parts
+            ]
             matches = matches or [entry for _, entry in namesakes]
             if len(matches) == 1 and (uses[path.name] == 1 or len(namesakes) > 1):
                 found[name] = matches[0]

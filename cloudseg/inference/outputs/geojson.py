@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.data.formats.maps import grid_of, is_georeferenced
+from cloudseg.data.formats.images import grid_of
 from cloudseg.data.labels.annotations.maps import onto_the_map
+from cloudseg.geometry.map_grid import DEGREES, is_on_a_globe
 from cloudseg.geometry.outlines import along_edges
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.band_objects import whole_objects
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.outputs.base import FoundObject, ObjectWriter
 from cloudseg.inference.outputs.subject import Subject
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import replacing
 
 _Feature = tuple[Any, str, float]
@@ -43,15 +45,19 @@ class GeoJsonWriter(ObjectWriter):
 
     def _write(self, image: Subject, lots: Iterable[list[_Feature]]) -> None:
         """Features are written lot by lot, since a scene may have millions."""
-        grid = grid_of(image.path) if is_georeferenced(image.path) else None
+        grid = grid_of(image.path)
         head: dict[str, object] = {"type": "FeatureCollection"}
-        if crs := grid and onto_the_map([], grid)[1]:
-            head["crs"] = {"type": "name", "properties": {"name": crs}}
+        if self.crs != DEGREES:
+            if not (grid and is_on_a_globe(grid.crs)):
+                raise CloudsegError(
+                    f"--crs is for images on a map, and {image.path} has no coordinate system. Remove it."
+                )
+            head["crs"] = {"type": "name", "properties": {"name": f"urn:ogc:def:crs:{self.crs.replace(':', '::')}"}}
         with replacing(self.files(image)[0]) as file:
             file.write(json.dumps(head)[:-1].encode() + b', "features": [')
             for number, lot in enumerate(filter(None, lots)):
                 outlines, labels, confidences = zip(*lot)
-                placed = onto_the_map(outlines, grid)[0] if grid else outlines
+                placed = onto_the_map(outlines, grid, self.crs) if grid else outlines
                 features = json.dumps(list(map(_feature, placed, labels, confidences)))[1:-1]
                 file.write(f"{', ' if number else ''}{features}".encode())
             file.write(b"]}\n")

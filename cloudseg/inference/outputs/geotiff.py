@@ -76,9 +76,14 @@ class GeoTiffWriter(MaskWriter):
     def write_bands(self, image: Subject, bands: Bands) -> None:
         import tifffile
 
-        has_gaps = may_have_gaps(Decoder(image.path, self.model.members[0].reading).header)
+        from cloudseg.data.formats.tiff_spacing import as_in_imagej
+
+        header = Decoder(image.path, self.model.members[0].reading).header
+        has_gaps = may_have_gaps(header)
         shape = (*bands.size, max(1, len(self.planes.names)))
-        tags: list[Any] = [*tags_placing(image.path), (_GDAL_METADATA, "s", 0, self._metadata().encode(), True)]
+        tags: list[Any] = [(_GDAL_METADATA, "s", 0, self._metadata().encode(), True)]
+        tags += tags_placing(header.map) if header.map else []
+        spacing = None if header.map else image.spacing(self.model, bands.size)
         if has_gaps or not self.planes.names:
             tags.append((GDAL_NODATA, "s", 0, str(self.no_data), True))
         if (orientation := self.orientation_of(image)) != 1:
@@ -98,6 +103,7 @@ class GeoTiffWriter(MaskWriter):
                 maxworkers=1,
                 metadata=None,
                 extratags=tags,
+                **(as_in_imagej(spacing) if spacing else {}),
             )
 
     def _values(self, bands: Bands, has_gaps: bool) -> Iterator[np.ndarray]:

@@ -50,6 +50,7 @@ class Measurements:
             yield {
                 "class": name,
                 "area": tally.pixels,
+                "weight": tally.weight,
                 "share": rounded(tally.pixels / pixels),
                 "objects": tally.count,
                 "confidence": None if tally.confidence is None else round(tally.confidence, 4),
@@ -60,7 +61,7 @@ class Measurements:
     def _object_rows(self, tallies: dict[str, Tally]) -> Iterator[_Row]:
         for name, tally in tallies.items():
             for number, (pixels, _, confidence, extent) in enumerate(tally.objects, 1):
-                row: _Row = {"class": name, "object": number, "area": pixels}
+                row: _Row = {"class": name, "object": number, "area": pixels, "weight": extent.weight}
                 row |= {
                     "confidence": round(confidence, 4),
                     "uncertainty": round(1 - confidence, 4),
@@ -85,8 +86,8 @@ class Measurements:
             header += ["image_uncertainty"] if len(images[0].rows) > 1 else []
 
         def cells(image: _Rows, row: _Row) -> list[object]:
-            if image.spacing:
-                row = row | {real[0]: rounded(np.prod(np.divide(image.spacing, METRES[unit])) * row["area"])}
+            if image.spacing and math.isfinite(row["weight"]):
+                row = row | {real[0]: rounded(np.prod(np.divide(image.spacing, METRES[unit])) * row["weight"])}
             return [image.name, *("" if row.get(name) is None else row[name] for name in header[1:])]
 
         write_text(path, csv_text([header, *(cells(image, row) for image in images for row in image.rows)]))

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, IGNORE, ZERO, is_number, parse_value, show_value
-from cloudseg.data.formats.images import encode_mask
-from cloudseg.data.formats.maps import is_georeferenced
+from cloudseg.data.formats.images import encode_mask, grid_of
 from cloudseg.data.labels.masks.legend import GROUND, LEGEND
 from cloudseg.inference.outputs.base import MaskWriter
 from cloudseg.inference.outputs.subject import Subject
@@ -59,7 +58,7 @@ class PngMasks(MaskWriter):
 
     def write(self, image: Subject, evidence: Evidence) -> None:
         orientation = self.orientation_of(image)  # The mask lies as the photo is stored, so viewers must turn both.
-        self.has_maps |= is_georeferenced(image.path)
+        self.has_maps |= bool(grid_of(image.path))
         for file, plane in zip(self.files(image), self.planes.draw(evidence, self.values)):
             if plane.itemsize > 2 and plane.max() > _MOST_OBJECTS:
                 raise CloudsegError(f"A PNG file cannot number over {_MOST_OBJECTS:,} objects. Write a .csv file.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from cloudseg.data.files.listing import stem
 from cloudseg.data.formats.images import encode_image
 from cloudseg.data.formats.overlays import fitted, overlay, with_legend
 from cloudseg.data.images.base import BadImage
-from cloudseg.data.images.spacing import SpacingColumn, spacing_for
+from cloudseg.data.images.spacing import TypedSpacing, spacing_for
+from cloudseg.geometry.map_grid import TRUE_TO_SCALE
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.band_objects import encoded_as_it_comes
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
-from cloudseg.inference.measuring import Tally, measure, objects_in_image
+from cloudseg.inference.measuring import PixelSizes, Tally, measure, objects_in_image
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded
@@ -56,13 +58,28 @@ class Subject:
         return [encoded_as_it_comes(model.target, model.rule, found, order)]
 
     def tallies(self, model: SavedModel, found: Evidence | Bands, by_object: bool) -> dict[str, Tally]:
-        return measure(model, found, by_object, objects_in_image)
+        sizes = self._pixel_sizes(model, found.size if isinstance(found, Bands) else found.maps.shape[1:])
+        return measure(model, found, by_object, partial(objects_in_image, sizes=sizes), sizes)
+
+    def _pixel_sizes(self, model: SavedModel, size: Size) -> PixelSizes | None:
+        """For a map whose pixels cover more ground in some places than in others."""
+        header = Decoder(self.path, model.members[0].reading).header
+        if not (
+            header.map
+            and header.spacing
+            and np.allclose(self.spacing(model, header.size) or 0, header.spacing, 1e-6, 0)
+        ):
+            return None
+        grid, usual = header.map, np.prod(header.spacing)
+        if np.allclose(grid.pixel_areas(grid.lattice(5)), usual, 2 * TRUE_TO_SCALE, 0):
+            return None
+        return lambda points: grid.pixel_areas(points * np.divide(header.size, size)[::-1]) / usual
 
     def spacing(self, model: SavedModel, size: Size) -> Sequence[float] | None:
         """The metres that a pixel covers along each axis, when its masks have this size."""
         reading = model.members[0].reading
         image = Decoder(self.path, reading)
-        spacing = spacing_for(self.path, image.header, reading, SpacingColumn.of(model.config.data))
+        spacing = spacing_for(self.path, image.header, reading, TypedSpacing.of(model.config.data))
         return spacing and (np.multiply(spacing, image.size(reading)) / size).tolist()
 
     def picture(self, model: SavedModel, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, Size]:

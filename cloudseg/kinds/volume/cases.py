@@ -113,6 +113,6 @@ def _objects_in(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[t
         order = np.argsort(parts, kind="stable")
         for runs in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
             own = ends[:, :, runs]
-            extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)))
             voxels, total = int(lengths[runs].sum()), int(levels[runs].sum())
+            extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)), voxels)
             yield label, MeasuredObject(voxels, total, total / voxels / 255, extent)

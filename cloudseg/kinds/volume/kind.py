@@ -23,6 +23,7 @@ from cloudseg.data.stores.live import LiveStore
 from cloudseg.data.stores.store import Store, View
 from cloudseg.geometry.grid import Turn
 from cloudseg.geometry.resize import Size, parse_size, show_size
+from cloudseg.geometry.spacing import lengths_from
 from cloudseg.kinds.base import Kind
 from cloudseg.kinds.volume.entry import Volume, volumes_of
 from cloudseg.kinds.volume.planes import ThreePlanes
@@ -70,6 +71,12 @@ class Volumes(Kind):
             lambda c: c.data.target.task.learns_objects,
         ),
         Limit("data.frames", _FOR_IMAGES, "slices.neighbours sets how many slices are stacked"),
+        Limit(
+            "data.spacing",
+            "is one length or three for volumes",
+            "Write it as 5nm or as 3x1.5x1.5mm",
+            lambda c: c.data.spacing and not lengths_from(c.data.spacing, 3),
+        ),
         Limit("data.submission_size", _FOR_IMAGES, "They are scored on their own grids"),
         Limit(
             "cache.format",

@@ -18,8 +18,8 @@ from cloudseg.data.formats.images import is_volume_file
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Mask3D, edges_of_values
-from cloudseg.geometry.spacing import voxel_from
 from cloudseg.kinds.volume.formats.scan import Scan, open_file, suffix_of, without_suffix
+from cloudseg.kinds.volume.formats.stored import millimetres
 from cloudseg.kinds.volume.formats.tiff_stacks import pages_of
 from cloudseg.kinds.volume.reading.label_grids import on_the_grid_of
 from cloudseg.kinds.volume.reading.label_values import meanings
@@ -59,7 +59,7 @@ def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings
     data = DataConfig(**settings)
     found = []
     for name, path in theirs.items():
-        scan = Scan(name, [path], data.voxel_size)
+        scan = Scan(name, [path], data)
         sides = [
             edges_of_values(on_the_grid_of(scan.stored[0], each)[0]) for each in (open_file(ours[name]), *scan.stored)
         ]
@@ -92,7 +92,6 @@ def scores_of_slices(tables: PairedTables, metric: Metric) -> list[CaseScore]:
     for name in sorted({image for image, _ in truth}, key=natural):
         volumes[re.sub(r"\d+$", "", name)].append(name)
     classes = sorted({label for _, label in truth} - {"", BACKGROUND})
-    voxel = data.voxel_size and voxel_from(data.voxel_size)
 
     def solid(masks: Mapping[Pair, bytes], slices: list[str], label: str, grid: Grid) -> Mask3D:
         parts = [unpack(masks.get((name, label), EMPTY_RLE)) for name in slices]
@@ -104,7 +103,7 @@ def scores_of_slices(tables: PairedTables, metric: Metric) -> list[CaseScore]:
 
     case_scores = []
     for slices in volumes.values():
-        grid = Grid((len(slices), *size), tuple(np.multiply(voxel, 1000).round(9).tolist()) if voxel else None)
+        grid = Grid((len(slices), *size), millimetres(data.typed_spacing(3)))
         ours, theirs = ([solid(side, slices, each, grid) for each in classes] for side in (predicted, truth))
         case_scores.append(CaseScore.in_3d(ours, theirs, metric))
     return case_scores

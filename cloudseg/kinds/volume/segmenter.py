@@ -50,7 +50,7 @@ class VolumeSegmenter(Segmenter):
         if isinstance(volume, str | os.PathLike):
             return scan_at(Path(volume).expanduser(), self.intakes[0].reading.modalities, self.data)
         if hasattr(volume, "dataobj"):
-            return Scan("", [nifti.from_image(volume)], self.data.voxel_size)
+            return Scan("", [nifti.from_image(volume)], self.data)
         array = np.asarray(volume)
         if array.ndim not in (3, 4) or array.dtype.kind not in "iuf":
             raise CloudsegError(
@@ -65,7 +65,7 @@ class VolumeSegmenter(Segmenter):
         values = array.reshape(*array.shape[:3], -1)
         slices, rows, columns, channels = values.shape
         stored = StoredVolume("An array", (slices, rows, columns), channels, array.dtype.name, lambda: values)
-        return Scan("", [stored], self.data.voxel_size)
+        return Scan("", [stored], self.data)
 
     def stream(
         self,

@@ -50,9 +50,9 @@ class LabelWriter(MaskWriter):
         )
         with replacing(path) as file:
             if path.suffix.lower() in TIFF_SUFFIXES:
-                import_module("cloudseg.kinds.volume.formats.tiff_stacks").write(file, values, scan.stored[0])
+                import_module("cloudseg.kinds.volume.formats.tiff_stacks").write(file, values, scan.placed)
             else:
-                nifti.write(file, values, scan.stored[0], path.suffix.lower() == ".gz")
+                nifti.write(file, values, scan.placed, path.suffix.lower() == ".gz")
 
     def _labels(self, masks: np.ndarray, maps: np.ndarray) -> np.ndarray:
         masks, maps = (each.reshape(len(masks), -1) for each in (masks, maps))

@@ -25,6 +25,7 @@ from cloudseg.geometry.resize import Size, show_size
 from cloudseg.scoring.metrics import Metric
 from cloudseg.scoring.scorer import CaseScore, RleMask, warn_of_no_confidences
 from cloudseg.system.errors import CloudsegError, counted, some, warn
+from cloudseg.system.names import folded
 from cloudseg.tasks import TASKS, task_named
 
 _BOXES = "\0boxes"
@@ -82,9 +83,9 @@ def paired_coco(path: Path, truth_path: Path, metric: Metric) -> PairedCoco:
         for name, sheet in _paired(ours, truth, path, truth_path)
     ]
     used = {name for image in images for side in (image.predicted, image.true) for name in side}
-    known = {name.casefold() for name in truth.classes}
+    known = {folded(name) for name in truth.classes}
     own = {name for image in images for name in image.true}
-    if len(set(ours.classes)) == 1 == len(own) and ours.classes[0].casefold() not in known:
+    if len(set(ours.classes)) == 1 == len(own) and folded(ours.classes[0]) not in known:
         images = [image._replace(predicted=dict(zip(own, image.predicted.values()))) for image in images]
         used = own  # Where each has one class, its name does not matter.
     elif strangers := sorted(used - (known or used)):
@@ -172,7 +173,7 @@ def _objects(sheet: Sheet, canvas: Canvas) -> dict[str, list[_Object]]:
             if shape.role is Role.BOX and confidence is not None:
                 raise CloudsegError("it has a box and no outline")
         if len(shape.edges):
-            found[_BOXES if shape.role is Role.BOX else shape.label.casefold()].append(
+            found[_BOXES if shape.role is Role.BOX else folded(shape.label)].append(
                 _Object(shape.edges, shape.role, confidence)
             )
     return found

@@ -3,14 +3,17 @@
 import math
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+import numpy as np
+
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
+from cloudseg.config.questions import ask
 from cloudseg.data.cases.packed import pack, united
 from cloudseg.data.cases.problems import ProblemKind, Problems
 from cloudseg.data.files.hashes import FileHashes
@@ -20,12 +23,13 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.annotations.classes import ClassNames
 from cloudseg.data.labels.annotations.documents import expecting
-from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape, objects_of, visible_parts
+from cloudseg.data.labels.annotations.properties import Properties
+from cloudseg.data.labels.annotations.shapes import EVERY_CLASS, Canvas, Role, Shape, objects_of, visible_parts
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import MAX_PIXELS, MAX_SCENE_PIXELS, Size, show_size
-from cloudseg.system.errors import Advice, CloudsegError, counted, result_or_error, some
+from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
 
 T = TypeVar("T")
 
@@ -56,6 +60,8 @@ class Document:
     """The classes that it declares, in order."""
     ids: dict[str, str] = field(default_factory=dict)
     """The class of each of its category numbers."""
+    properties: Sequence[Mapping[str, Any]] = ()
+    """Those of its shapes, if none is known to be the class."""
 
 
 @dataclass
@@ -69,6 +75,7 @@ class _Tally:
     rescaled: list[str] = field(default_factory=list)
     declared: dict[str, None] = field(default_factory=dict)
     ids: dict[str, str] = field(default_factory=dict)
+    properties: Properties = field(default_factory=Properties)
 
 
 class AnnotationFiles(PairedFiles):
@@ -91,6 +98,9 @@ class AnnotationFiles(PairedFiles):
     """Whether masks that are made of such labels usually hold the classes' numbers."""
     shows_upright: ClassVar[bool] = True
     """Whether the tool shows photos turned as their EXIF orientation says."""
+
+    has_own_properties: ClassVar[bool] = True
+    """Whether the tool gives shapes properties by itself. If not, any property may be the class."""
 
     @staticmethod
     @abstractmethod
@@ -144,8 +154,10 @@ class AnnotationFiles(PairedFiles):
             if size := self._size(images, name, sheets, tally):
                 canvas = Canvas(size, self.pairs.images[name])
                 shapes = [shape for file, sheet in sheets for shape in self._shapes(file, sheet, name, canvas, tally)]
-                drawn[name] = size, self._packed(objects_of(shapes))
+                drawn[name] = size, self._packed(objects_of(shapes, size), size)
         self._check_for_areas(tally)
+        if not (tally.names.met - {"", ONLY_CLASS} or len(self.data.classes or ()) == 1):
+            tally.properties.check_for_classes(self.data, self.place, self.has_own_properties)
         classes = tally.names.settle(list(tally.declared), self.place)
         numbers = {key: number for number, key in enumerate(classes)}
         labels = Labels(list(classes.values()), {}, self.unlisted)
@@ -180,6 +192,7 @@ class AnnotationFiles(PairedFiles):
                 if not uses[path] and (document := documents.pop(path)):
                     tally.declared |= dict.fromkeys(document.classes)
                     tally.ids = document.ids | tally.ids
+                    tally.properties.add(document.properties)
             if len(sheets) == len(own):
                 yield name, sheets
 
@@ -210,6 +223,9 @@ class AnnotationFiles(PairedFiles):
             tally.roles[shape.role] += 1
             if shape.role is Role.MARK:
                 continue
+            if shape.role is Role.REGION or shape.label == EVERY_CLASS:
+                yield shape._replace(label=EVERY_CLASS)
+                continue
             if shape.role is Role.BOX and not self.data.fill_boxes:
                 if tally.names.key_alone(shape.label) != BACKGROUND:
                     yield shape._replace(label=_NO_OUTLINE, group=None)
@@ -222,11 +238,13 @@ class AnnotationFiles(PairedFiles):
             elif self.is_stacked and shape.label.strip("_ ").casefold() == BACKGROUND:
                 yield shape._replace(role=Role.ERASER)
 
-    def _packed(self, objects: list[Shape]) -> dict[str, list[bytes]]:
+    def _packed(self, objects: list[Shape], size: Size) -> dict[str, list[bytes]]:
         """The packed objects of each class. If the task keeps no objects, a class has just their union."""
         target = self.data.target
         ignored = [each.edges for each in objects if each.label == IGNORE]
-        objects = [each for each in objects if each.label != IGNORE]
+        if any(each.role is Role.REGION for each in objects):
+            ignored.append(rle.without(np.array([0, math.prod(size)]), rle.union([each.edges for each in objects])))
+        objects = [each for each in objects if each.label != IGNORE and each.role is not Role.REGION]
         is_vague = [each.label == _NO_OUTLINE or (target.keeps_objects and each.role is Role.CROWD) for each in objects]
         if any(is_vague):  # What only a box or a crowd covers is neither an object nor background.
             vague = rle.union([each.edges for each in compress(objects, is_vague)])
@@ -248,12 +266,11 @@ class AnnotationFiles(PairedFiles):
         if roles[Role.AREA] or roles[Role.LINE] or roles[Role.CROWD] or tally.problems.found:
             return
         if boxes and not self.data.fill_boxes:
-            raise BoxesAlone(
+            cause = (
                 f"{self.place} has {boxes:,} {self.title} bounding boxes and no outline, so it is for detection. "
-                "Export the labels for segmentation, or take each box as a mask with ",
-                Advice("data.fill_boxes", "true"),
-                ".",
+                "Export the labels for segmentation, or take each box as a mask."
             )
+            raise ask(self.data, cause, {"fill_boxes": True}, kind=BoxesAlone)
         if not (boxes or self.data.classes or self.data.split):
             held = counted(roles[Role.MARK], "point or mark") if roles else "nothing"
             raise BoxesAlone(
@@ -269,6 +286,8 @@ class AnnotationFiles(PairedFiles):
         if roles[Role.BOX] and not self.data.fill_boxes:
             boxes = f"{counted(roles[Role.BOX], 'object')} with a box and no outline"
             yield f"{boxes}: the boxes count in neither the loss nor the score. data.fill_boxes=true fills them."
+        if roles[Role.REGION]:
+            yield f"{counted(roles[Role.REGION], 'region')} of interest: what lies outside is ignored."
         if roles[Role.CROWD] and self.data.target.keeps_objects:
             yield f"{counted(roles[Role.CROWD], 'crowd')} (iscrowd): counted in neither the loss nor the score."
         if self.data.target.task.exclusive and classes > 1:

@@ -1,6 +1,5 @@
 """The classes of annotation files, whose names people type for each shape."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -8,8 +7,9 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE
 from cloudseg.data.cases.catalog import check_class_count
 from cloudseg.data.files.listing import natural
-from cloudseg.data.formats.rle_tables import ONLY_CLASS, composed
+from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.names import composed, folded
 
 _SPECIAL = {"_background_": BACKGROUND, "__background__": BACKGROUND, "__ignore__": IGNORE, "ignore*": IGNORE}
 """What LabelMe and QuPath call these."""
@@ -56,7 +56,9 @@ class ClassNames:
         found = {key: name for key, name in found.items() if key not in (BACKGROUND, IGNORE)}
         check_class_count(found.values(), place)
         if several := [" and ".join(self.spellings[key]) for key in found if len(self.spellings[key]) > 1]:
-            self.notes.append(f"Names that differ only in letter case or a last dot are one class: {some(several)}.")
+            self.notes.append(
+                f"Names that differ only in letter case, spaces or a last dot are one class: {some(several)}."
+            )
         if self.typed:
             typed = {self._key(name): name for name in self.typed if self._key(name) != BACKGROUND}
             if extra := [name for key, name in found.items() if key not in typed]:
@@ -78,4 +80,4 @@ def _to_rename(name: str) -> str:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold().rstrip(".,;\0") or name.strip()
+    return folded(name).rstrip(".,;\0") or name.strip()

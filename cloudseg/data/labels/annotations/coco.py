@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cloudseg.data.files.listing import natural
-from cloudseg.data.formats.tables import read_text
+from cloudseg.data.formats.tables import read_bytes
 from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
 from cloudseg.data.labels.annotations.documents import expecting, parse_json, read_json, size_from
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
@@ -14,7 +14,7 @@ from cloudseg.geometry import coco, polygons
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, result_or_error
 
-_FILE_NAME = re.compile(r'"file_name"\s*:\s*("(?:[^"\\]|\\.)*")')
+_FILE_NAME = re.compile(rb'"file_name"\s*:\s*("(?:[^"\\]|\\.)*")')
 
 
 class Coco(AnnotationFiles):
@@ -33,9 +33,9 @@ class Coco(AnnotationFiles):
 
     def image_names(self) -> list[str]:
         """Every command needs these, and a search finds them many times faster than a parser."""
-        names = _FILE_NAME.findall(read_text(self.path))
+        names = _FILE_NAME.findall(read_bytes(self.path))
         return (
-            list(dict.fromkeys(parse_json(f"[{','.join(names)}]")))
+            list(dict.fromkeys(parse_json(b"[%b]" % b",".join(names))))
             if names
             else list(map(str, self.parse(self.path).sheets))
         )
@@ -55,6 +55,8 @@ class Coco(AnnotationFiles):
         }
         for number, each in enumerate(content.get("annotations") or [], 1):
             place = f"annotation {number}"
+            if "occluded" in (each.get("attributes") or ()):  # CVAT marks every mask that a brush drew as a crowd.
+                each["iscrowd"] = 0
             image, category = (_id(each.get(key)) for key in ("image_id", "category_id"))
             if image not in names or (categories and category not in categories):
                 lacking = f"image {image}" if image not in names else f"category {category}"

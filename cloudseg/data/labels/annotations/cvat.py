@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -42,11 +43,8 @@ class Cvat(AnnotationFiles):
         drawn: dict[str, list[Element]] = {name: [] for name in sizes}
         for image in images:
             drawn[image.attrib["name"]] += [each for each in image if each.tag != "tag"]
-        for track in root.iter("track"):
-            for each in track.findall("*[@frame]"):
-                each.set("label", track.attrib["label"])
-                if each.get("outside") != "1":
-                    drawn.setdefault(f"frame_{int(each.attrib['frame']):06d}", []).append(each)
+        for name, each in _tracked(list(root.iter("track"))):
+            drawn.setdefault(name, []).append(each)
         sheets: dict[str | None, Sheet] = {}
         for name, shapes in drawn.items():
             stacked = sorted(enumerate(shapes, 1), key=lambda each: int(each[1].get("z_order", 0)))
@@ -80,3 +78,18 @@ class Cvat(AnnotationFiles):
         if item.tag == "polyline":
             return shape._replace(edges=polygons.fill_line(points, self.data.line_width, canvas.size), role=Role.LINE)
         return shape._replace(edges=coco.fill_polygons([canvas.points(points)], canvas.size))
+
+
+def _tracked(tracks: list[Element]) -> Iterator[tuple[str, Element]]:
+    """Each shape of a video's tracks, with its frame's name. A project has a folder of frames for each subset."""
+    has_subsets = len({track.get("subset") for track in tracks}) > 1
+    tasks: dict[str, str | None] = {}
+    for track in tracks:
+        for each in track.findall("*[@frame]"):
+            name = f"frame_{int(each.attrib['frame']):06d}"
+            name = f"{track.get('subset', '')}/{name}" if has_subsets else name
+            if tasks.setdefault(name, track.get("task_id")) != track.get("task_id"):
+                raise CloudsegError(f"two of its videos both have a {name}; export each task by itself")
+            each.attrib.update({key: track.attrib[key] for key in ("label", "group_id") if key in track.attrib})
+            if each.get("outside") != "1":
+                yield name, each

@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.data.formats.tables import read_text
+from cloudseg.data.formats.tables import read_bytes, read_text
 from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
 from cloudseg.data.labels.annotations.documents import parse_json, read_json
 from cloudseg.data.labels.annotations.maps import MapFeatures
 from cloudseg.data.labels.annotations.properties import class_property, text_of
+from cloudseg.data.labels.annotations.qupath import as_qupath_means
 from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.geometry import polygons, rle
 from cloudseg.system.errors import CloudsegError
 
 _ALL = "features"
+_FEW_POINTS = 200
 
 
 class GeoJson(AnnotationFiles):
@@ -45,25 +47,32 @@ class GeoJson(AnnotationFiles):
         drawn = {number: each for number, each in enumerate(features, 1) if each["geometry"]}
         properties = [each.get("properties") or {} for each in drawn.values()]
         key = class_property(properties, self.data.class_column)
-        labels = {f"feature {number}": text_of(each.get(key)) for number, each in zip(drawn, properties)}
-        geometries = [_geometry(each["geometry"], place) for each, place in zip(drawn.values(), labels)]
-        is_shared = self._uses[path] > 1
-        return Document({None: Sheet({_ALL: (list(labels.items()), MapFeatures(geometries, crs, is_shared))})})
+        places = [f"feature {number}" for number in drawn]
+        geometries = [_geometry(each["geometry"], place) for each, place in zip(drawn.values(), places)]
+        shapes = as_qupath_means([Shape(text_of(each.get(key))) for each in properties], properties, geometries)
+        found = MapFeatures(geometries, crs, is_shared=self._uses[path] > 1)
+        return Document({None: Sheet({_ALL: (places, shapes, found)})}, properties=() if key else properties)
 
     def items_on(self, sheet: Sheet, canvas: Canvas) -> dict[str, Any]:
-        labels, features = sheet.items[_ALL]
-        return {labels[at][0]: (labels[at][1], geometry) for at, geometry in features.on(canvas).items()}
+        places, shapes, features = sheet.items[_ALL]
+        return {places[at]: (shapes[at], geometry) for at, geometry in features.on(canvas).items()}
 
     def shape(self, item: Any, canvas: Canvas) -> Shape:
         import shapely
 
-        label, geometry = item
+        shape, geometry = item
         if geometry.is_empty or not shapely.get_dimensions(geometry):
-            return Shape(label, role=Role.MARK)
+            return Shape(shape.label, role=Role.MARK)
+        if shapely.get_num_coordinates(geometry) > _FEW_POINTS:  # A map's shape may reach far beyond a tile.
+            for each in shapely.get_parts(geometry):
+                canvas.check_length(
+                    np.abs(np.diff(shapely.get_coordinates(each).clip(0, canvas.size[::-1]), axis=0)).sum()
+                )
         if shapely.get_dimensions(geometry) == 2:
-            return Shape(label, polygons.fill_geometry(geometry, canvas.size))
-        band = geometry.buffer(self.data.line_width / 2, cap_style="flat")
-        return Shape(label, polygons.fill_geometry(band, canvas.size), Role.LINE)
+            return Shape(shape.label, polygons.fill_geometry(geometry, canvas.size), shape.role)
+        lines = (shapely.get_coordinates(each) for each in shapely.get_parts(geometry))
+        bands = [polygons.fill_line(each, self.data.line_width, canvas.size) for each in lines if len(each) > 1]
+        return Shape(shape.label, rle.union(bands), Role.LINE)
 
 
 class HubmapLines(AnnotationFiles):
@@ -83,7 +92,7 @@ class HubmapLines(AnnotationFiles):
 
     def parse(self, path: Path) -> Document:
         sheets: dict[str | None, Sheet] = {}
-        for number, line in enumerate(read_text(path).splitlines(), 1):
+        for number, line in enumerate(read_bytes(path).splitlines(), 1):
             if line.strip():
                 try:
                     image = parse_json(line)

@@ -4,13 +4,14 @@ A whole coordinate is a pixel's centre, as in scikit-image, with which these fil
 """
 
 import re
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
 from cloudseg.data.labels.annotations.base import AnnotationFiles, Document, Sheet
 from cloudseg.data.labels.annotations.documents import read_xml
-from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
+from cloudseg.data.labels.annotations.shapes import EVERY_CLASS, Canvas, Role, Shape
 from cloudseg.geometry import polygons
 
 _RECTANGLE, _ELLIPSE = "1", "2"
@@ -32,10 +33,9 @@ class ImageScope(AnnotationFiles):
     def parse(self, path: Path) -> Document:
         layers = enumerate(read_xml(path).iter("Annotation"), 1)
         items = {
-            f"layer {position}, region {number}": (name, region)
+            f"layer {position}, region {number}": item
             for position, layer in layers
-            for name in [_class_of(layer)]
-            for number, region in enumerate(layer.iter("Region"), 1)
+            for number, item in enumerate(zip(_classes_in(layer), layer.iter("Region")), 1)
         }
         return Document({None: Sheet(items)})
 
@@ -53,10 +53,20 @@ class ImageScope(AnnotationFiles):
         return Shape(label, polygons.fill_centres([points + 0.5], canvas.size), role)
 
 
-def _class_of(layer: Element) -> str:
-    """A layer's name, or else its attribute's. A layer with neither goes by its colour, unless that is the first."""
-    attributes = (each.get("Value") or each.get("Name") for each in layer.iterfind("Attributes/Attribute"))
-    if name := next((each for each in (layer.get("Name"), *attributes) if each and each != "Description"), None):
-        return name
+def _classes_in(layer: Element) -> list[str]:
+    """Each region's class: the layer's name, or else the regions' own texts if every outline has one, or its colour."""
+    regions = list(layer.iter("Region"))
+    name = _name_of(layer, "Name")
+    texts = [_name_of(region, "Text") for region in regions]
+    are_outlines = [each.get("Type", "0") in _OUTLINES and each.get("NegativeROA") != "1" for each in regions]
+    if not name and any(are_outlines) and all(re.search(r"[^\W\d]", text) for text in compress(texts, are_outlines)):
+        return [text if region.get("NegativeROA") != "1" else EVERY_CLASS for text, region in zip(texts, regions)]
     colour = int(layer.get("LineColor", _FIRST_COLOUR))
-    return "" if colour == _FIRST_COLOUR else "#" + (colour % 2**24).to_bytes(3, "little").hex()
+    return [name or ("" if colour == _FIRST_COLOUR else "#" + (colour % 2**24).to_bytes(3, "little").hex())] * len(
+        regions
+    )
+
+
+def _name_of(element: Element, key: str) -> str:
+    attributes = (each.get("Value") or each.get("Name") for each in element.iterfind("Attributes/Attribute"))
+    return next((each for each in (element.get(key), *attributes) if each and each != "Description"), "")

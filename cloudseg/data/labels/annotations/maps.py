@@ -1,17 +1,17 @@
 """Bringing geometries onto an image and back: they are on the map if it is georeferenced, and else in pixels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cloudseg.data.formats.maps import MapGrid, applied, grid_of, is_georeferenced, moved
+from cloudseg.data.formats.images import grid_of
 from cloudseg.data.labels.annotations.shapes import Canvas
+from cloudseg.geometry.map_grid import DEGREES, MapGrid, moved, transformer
 from cloudseg.system.errors import CloudsegError
-
-_DEGREES = "OGC:CRS84"
-"""Longitude and latitude, which GeoJSON's standard assumes."""
 
 
 class MapFeatures:
@@ -39,15 +39,15 @@ class MapFeatures:
 
         if not len(self.geometries):
             return {}
-        if is_georeferenced(canvas.image):
-            grid = grid_of(canvas.image)
-            systems = [self.crs] if self.crs else [None, _DEGREES] if self.may_be_degrees else [None]
+        if grid := grid_of(canvas.image):
+            unnamed = [DEGREES, None] if self.may_be_degrees else [None]
+            systems = [crs_named(self.crs)] if self.crs else unnamed
             found = next(filter(None, (self._from_map(crs, grid, canvas) for crs in systems)), {})
             if found or self.is_shared:
                 return found
         elif self.crs or (self.may_be_degrees and self.are_specks):
             raise CloudsegError(
-                f"it is in map coordinates, and {canvas.image.name} is no GeoTIFF and has no world file"
+                f"it is in map coordinates, and {canvas.image.name} is no GeoTIFF, and has no world file or .aux.xml"
             )
         on_the_image = self.tree.query(shapely.box(0, 0, *canvas.size[::-1]))
         if self.crs or (self.may_be_degrees and self.are_specks) or not len(on_the_image):
@@ -58,43 +58,76 @@ class MapFeatures:
         """`crs` is None for the image's own."""
         import shapely
 
-        height, width = grid.size
-        outline = shapely.box(0, 0, width, height).segmentize(max(grid.size) / 8)
-        on_the_map = shapely.transform(outline, lambda points: _moved(applied(grid.transform, points), grid.crs, crs))
+        near = self._near(crs, grid)
+        in_its_system = _transformed(self.geometries[near], lambda points: moved(points, crs, grid.crs))
         scale = np.divide(canvas.size, grid.size)[::-1]
+        placed = _transformed(in_its_system, lambda points: grid.to_pixels(points) * scale)
+        touches = shapely.intersects(shapely.envelope(placed), shapely.box(0, 0, *canvas.size[::-1]))
+        return dict(zip(near[touches].tolist(), placed[touches]))
 
-        def to_pixels(points: np.ndarray) -> np.ndarray:
-            return np.asarray(applied(~grid.transform, _moved(points, crs, grid.crs)) * scale)
+    def _near(self, crs: str | None, grid: MapGrid) -> np.ndarray:
+        """The positions of the geometries that may touch an image, even one with a pole or the date line on it."""
+        import shapely
 
-        near = np.sort(self.tree.query(on_the_map))
-        return dict(zip(near.tolist(), shapely.transform(self.geometries[near], to_pixels))) if len(near) else {}
+        points = grid.to_map(grid.lattice(9))
+        (west, south), (east, north) = points.min(axis=0), points.max(axis=0)
+        if way := transformer(grid.crs, crs):
+            if np.isnan(moved(points, grid.crs, crs)).any():
+                return np.arange(len(self.geometries))
+            west, south, east, north = way.transform_bounds(west, south, east, north)
+        spans = [(west, east)] if west <= east else [(west, 180), (-180, east)]
+        return np.unique(self.tree.query([shapely.box(left, south, right, north) for left, right in spans])[1])
 
 
-def onto_the_map(geometries: Sequence[Any], grid: MapGrid) -> tuple[list[Any], str | None]:
-    """Geometries in a georeferenced image's pixels, moved into its coordinate system, and that system's name."""
+def onto_the_map(geometries: Sequence[Any], grid: MapGrid, crs: str) -> list[Any]:
+    """Geometries in a georeferenced image's pixels, moved into a coordinate system as RFC 7946 wants them."""
+    import shapely
+    from rasterio.warp import transform_geom
+    from shapely.ops import orient
+
+    own = _transformed(geometries, grid.to_map)
+    placed = _transformed(own, lambda points: moved(points, grid.crs, crs))
+    if crs == DEGREES and transformer(grid.crs, crs):
+        west, _, east, _ = shapely.bounds(placed).T
+        for at in np.flatnonzero(east - west > 180):  # GDAL cuts them at the date line, and closes them round a pole.
+            if np.isfinite(moved(shapely.get_coordinates(own[at]), grid.crs, crs)).all():
+                placed[at] = shapely.geometry.shape(transform_geom(grid.crs, crs, own[at].__geo_interface__))
+    return list(map(orient, placed))
+
+
+def _transformed(geometries: Any, move: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Geometries with their points moved. Those that `move` has no place for, as off the globe, are dropped."""
     import shapely
 
-    code = grid.crs and grid.crs.to_epsg()
-    target = None if code else _DEGREES
-
-    def placed(points: np.ndarray) -> np.ndarray:
-        return _moved(applied(grid.transform, points), grid.crs, target)
-
-    name = f"urn:ogc:def:crs:EPSG::{code}" if code and code != 4326 else None  # Degrees need no name.
-    return list(shapely.transform(geometries, placed)) if geometries else [], name
-
-
-def _moved(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
-    return moved(
-        points,
-        *(_by_number(each) if isinstance(each, str) and source and target else each for each in (source, target)),
-    )
+    points, owners = shapely.get_coordinates(geometries, return_index=True)
+    points = move(points) if len(points) else points
+    is_lost = np.isin(np.arange(len(geometries)), owners[np.isnan(points).any(axis=1)])
+    result = shapely.set_coordinates(np.array(geometries, object), np.nan_to_num(points))
+    for at in np.flatnonzero(is_lost):
+        parts = [each for each in shapely.get_parts(geometries[at]) if each.geom_type == "Polygon"]
+        rings = [[move(np.asarray(ring.coords)[:, :2]) for ring in shapely.get_rings(each)] for each in parts]
+        kept = [[ring[~np.isnan(ring).any(axis=1)] for ring in each] for each in rings]
+        result[at] = shapely.MultiPolygon(
+            [(shell, [each for each in holes if len(each) > 3]) for shell, *holes in kept if len(shell) > 3]
+        )
+    return result
 
 
-def _by_number(name: str) -> str:
-    """A file's name for its coordinate system, as an EPSG code. GDAL would open any other text as a path or a URL."""
+def crs_named(name: str) -> str:
+    """A typed name for a coordinate system, as an EPSG code. GDAL would open any other text as a path or a URL."""
     if name.upper().endswith("CRS84"):
-        return "EPSG:4326"
-    if found := re.search(r"EPSG\W+(?:[\d.]+[:/])?(\d+)$", name, re.IGNORECASE):
-        return f"EPSG:{found[1]}"
-    raise CloudsegError(f"its crs is {name[:60]!r}; name it by its EPSG code")
+        return DEGREES
+    found = re.search(r"(?:^|EPSG\W+(?:[\d.]+[:/])?)(\d+)$", name.strip(), re.IGNORECASE)
+    if not (found and _is_known(found[1])):
+        raise CloudsegError(f"the crs {name[:60]!r} is not known; name it by its EPSG code, as EPSG:32633")
+    return f"EPSG:{found[1]}"
+
+
+@cache
+def _is_known(code: str) -> bool:
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    with suppress(CRSError):
+        return bool(CRS.from_epsg(code))
+    return False

@@ -25,6 +25,7 @@ class Via(AnnotationFiles):
     title = "VIA"
     suffixes = (".json", ".csv")
     settings = (*AnnotationFiles.settings, "class_column", "line_width")
+    has_own_properties = False
 
     @staticmethod
     def recognises(text: str) -> bool:
@@ -47,7 +48,7 @@ class Via(AnnotationFiles):
                 items = sheets[name].items
                 label = text_of((region.get("region_attributes") or {}).get(key))
                 items[f"region {len(items) + 1} of {name}"] = label, region["shape_attributes"]
-        return Document(sheets)
+        return Document(sheets, properties=() if key else attributes)
 
     def shape(self, item: Any, canvas: Canvas) -> Shape:
         label, region = item

@@ -19,6 +19,7 @@ from cloudseg.data.labels.annotations.shapes import Canvas, Role, Shape
 from cloudseg.data.labels.base import Labels, Unlisted
 from cloudseg.geometry import polygons
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.names import files_in, find_path, folded
 
 _LISTS_OF_NAMES = ("classes.txt", "obj.names")
 
@@ -44,20 +45,19 @@ class Yolo(AnnotationFiles):
         start = self.path.absolute()
         inside = [start, *(folder for folder in start.parents if folder.is_relative_to(root))]
         for folder in inside:
-            yamls = sorted(folder.glob("*.y*ml"), key=lambda file: (file.stem != "data", file))
-            lists = [folder / name for name in _LISTS_OF_NAMES if (folder / name).is_file()]
+            yamls = sorted(files_in(folder, ".yaml", ".yml"), key=lambda file: folded(file.stem) != "data")
+            lists = filter(None, (find_path(folder, name) for name in _LISTS_OF_NAMES))
             if found := [
                 *(file for file in yamls if re.search(r"^\W*names\W*:", read_text(file), re.MULTILINE)),
                 *lists,
             ]:
                 return found[0]
-        above = root.parent / "data.yaml"
-        return above if split_of_name(root.name) and above.is_file() else None
+        return find_path(root.parent, "data.yaml") if split_of_name(root.name) else None
 
     @cached_property
     def _names(self) -> dict[int, str]:
         file = self._names_file
-        if not file or file.name in _LISTS_OF_NAMES:
+        if not file or folded(file.name) in _LISTS_OF_NAMES:
             return dict(enumerate([name for _, name in read_list(file)] if file else self.data.classes or ()))
         content = read_yaml(file)
         if "kpt_shape" in content:

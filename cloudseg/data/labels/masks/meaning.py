@@ -10,6 +10,7 @@ from cloudseg.config.mask_values import (
     BACKGROUND,
     CLEAR,
     IGNORE,
+    OTHER,
     ZERO,
     Value,
     is_number,
@@ -85,14 +86,30 @@ class MaskFacts:
     def __post_init__(self) -> None:
         self.target = self.data.target
         self.ignored = {parse_value(text) for text in self.data.ignore or ()}
+        self.ignored |= self._unmeasured
         self.found = sorted(set(self.survey.pixels) - self.ignored)
         # Where black is painted on a clear ground, it is the object.
         black_is_paint = any({CLEAR, ZERO} <= values for values in self.survey.files) and len(self.found) == 2
         self.grounds = ({CLEAR} if black_is_paint else {CLEAR, ZERO}) - self.ignored
+        if ZERO not in self.survey.pixels:
+            self.grounds |= self.survey.no_data - self.ignored
         self.drawn = [value for value in self.found if value not in self.grounds]
         """The values that are neither the background nor ignored."""
         self.numbers = [value[0] for value in self.drawn] if all(map(is_number, self.drawn)) else []
         """The drawn values as plain numbers. It is empty if any of them is a colour."""
+
+    @property
+    def _unmeasured(self) -> set[Value]:
+        """The files' no-data values, unless a setting names them, or they must be the background or the one class.
+
+        `gdal_rasterize` often declares the background as no data, and a mask may have been saved with its image's tags.
+        """
+        survey, data = self.survey, self.data
+        named = {parse_value(text) for text in (*(data.values or ()), *data.legend) if text != OTHER}
+        marks = survey.no_data - named
+        is_ground = ZERO in marks and survey.share(ZERO) > 0.5
+        has_enough = len(survey.pixels.keys() - marks) > 1 or bool(named)
+        return marks - {ZERO} if is_ground else marks if has_enough else set()
 
     def meaning(self, named: Mapping[Value, str], classes: Iterable[str] = ()) -> Meaning:
         """The meaning in which these values have these classes. The background and `data.ignore` are added."""

@@ -13,6 +13,7 @@ from cloudseg.data.files.listing import Finder, list_images, listed_paths, stem
 from cloudseg.data.files.patterns import shared_start
 from cloudseg.data.labels.pairs import LabelFile, Pairs
 from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.names import folded
 
 MASK_WORDS = "masks?|seg|segmentation|labels?|gt|anno|annot|annotation"
 _MASK_ENDING = re.compile(rf"[-_. ](?:{MASK_WORDS})(?P<part>[-_ ]?\d+)?$", re.IGNORECASE)
@@ -45,22 +46,22 @@ def masks_among(names: Iterable[str]) -> list[str]:
     names = list(names)
     worded = [name for name in names if _MASK_ENDING.search(stem(name))]
     worded = worded or [name for name in names if re.search(rf"(^|/)({MASK_WORDS})[-_]", name, re.IGNORECASE)]
-    stems = Counter(map(stem, names))
-    masks = worded or [name for name in names if stems[stem(name)] > 1 and name.lower().endswith(".png")]
+    stems = Counter(folded(stem(name)) for name in names)
+    masks = worded or [name for name in names if stems[folded(stem(name))] > 1 and name.lower().endswith(".png")]
     return masks if len(masks) < len(names) else []
 
 
 def _pair_names(images: dict[str, Path], masks: dict[str, Path]) -> Pairs:
     pairs = Pairs(images)
     find = Finder(images)
-    stems = {stem(name) for name in images}
+    stems = {folded(stem(name)) for name in images}
     taken: dict[tuple[str, str | None, str | None], Path] = {}
     for name, path in masks.items():
         folder = None
         wanted = stem(name)
-        if wanted not in stems and _MASK_ENDING.sub("", wanted) not in stems and "/" in name:
+        if stems.isdisjoint(map(folded, [wanted, _MASK_ENDING.sub("", wanted)])) and "/" in name:
             folder, _, wanted = wanted.partition("/")
-        ending = None if wanted in stems else _MASK_ENDING.search(wanted)
+        ending = None if folded(wanted) in stems else _MASK_ENDING.search(wanted)
         try:
             image = _find_either(find, wanted[: ending.start()] if ending else wanted, wanted)
         except CloudsegError as error:
@@ -81,7 +82,7 @@ def _find_either(find: Finder, first: str, second: str) -> str:
 
 def _what_varies(names: Sequence[str]) -> list[tuple[str, ...]]:
     """Each name's words and numbers, less those that all the names start or end with."""
-    words = [re.findall(r"\d+|[^\W\d_]+", stem(name).casefold()) for name in names]
+    words = [re.findall(r"\d+|[^\W\d_]+", folded(stem(name))) for name in names]
     start = len(shared_start(words))
     end = len(shared_start([each[start:][::-1] for each in words]))
     return [tuple(each[start : len(each) - end]) for each in words]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cloudseg.config.mask_values import CLEAR, ZERO, Value, show_value
+from cloudseg.config.mask_values import CLEAR, NAN, ZERO, Value, number, show_value
 from cloudseg.data.formats.masks import Layer
 from cloudseg.system.errors import CloudsegError, some
 
@@ -34,6 +34,8 @@ class Counted(NamedTuple):
     mingling: np.ndarray
     """(2, n): how many of each value's pixels lie beside another drawn value, and how many of those have no like
     neighbour. They are counted only in a layer where some value is nowhere solid."""
+    no_data: float | None = None
+    """The value that its file declares as no data."""
 
     @staticmethod
     def of(layer: Layer, path: Path) -> "Counted":
@@ -68,7 +70,7 @@ class Counted(NamedTuple):
         sums = np.array([np.bincount(places.ravel(), row) for row in counts], np.int64)
         palettes = [each.palette for each in parts if each.palette is not None]
         palette = np.concatenate(palettes)[firsts] if palettes else None
-        return Counted(distinct, palette, sums[0], sums[1], parts[0].lossy, sums[2:])
+        return Counted(distinct, palette, sums[0], sums[1], parts[0].lossy, sums[2:], parts[0].no_data)
 
 
 def _mingling(layer: Layer) -> np.ndarray:
@@ -116,6 +118,8 @@ class Survey:
     """The values in each file."""
     colours: dict[Value, Value] = field(default_factory=dict)
     """The colour of each palette index."""
+    no_data: set[Value] = field(default_factory=set)
+    """The values that the files declare as no data."""
 
     @staticmethod
     def of(place: object, layers: Sequence[Counted], colours_named: bool) -> "Survey":
@@ -130,6 +134,9 @@ class Survey:
                 survey.beside_others[value] += beside_others
                 survey.specks[value] += specks
             survey.files.append(set(values))
+            if layer.no_data is not None:
+                mark = NAN if np.isnan(layer.no_data) else number(np.clip(layer.no_data, NAN[0], -NAN[0]).round(3))
+                survey.no_data.update(value for value, own in zip(values, as_values(layer.values)) if own == mark)
             if layer.palette is not None and not survey.by_colour:
                 survey.colours.update(zip(values, as_values(layer.palette)))
         return survey

@@ -9,55 +9,58 @@ from typing import Any
 import numpy as np
 
 from cloudseg.data.formats import maps
-from cloudseg.data.formats.images import is_tiff, read_header
+from cloudseg.data.formats.images import grid_of, is_tiff, read_header
 from cloudseg.data.formats.masks import Layer, layers_of, read_mask
-from cloudseg.data.formats.stored import decoding, upright
+from cloudseg.data.formats.stored import Header, decoding, upright
+from cloudseg.geometry.map_grid import MapGrid
 from cloudseg.geometry.regions import Box
 from cloudseg.geometry.resize import Size
 from cloudseg.system.errors import CloudsegError
 
 
-def lies_otherwise(mask: Path, image: Path) -> bool:
-    """Whether both are on the map, and the mask's pixels are not the image's."""
-    if not (maps.is_georeferenced(mask) and maps.is_georeferenced(image)):
-        return False
-    ours, theirs = read_header(mask).size, read_header(image).size
-    if ours == theirs and maps.placing_of(mask) == maps.placing_of(image):
-        return False
+def other_grid(mask: Path, image: Path) -> MapGrid | None:
+    """The image's grid, if both are on the map and the mask's pixels are not the image's."""
+    if not ((ours := grid_of(mask)) and (theirs := grid_of(image))):
+        return None
+    if ours.size == theirs.size and (ours == theirs or not (ours.is_affine and theirs.is_affine)):
+        return None
     with decoding(mask):
-        grids = maps.grid_of(mask), maps.grid_of(image)
-        offset, share = grids[0].against(grids[1])
-    if not share and ours != theirs:
+        offset, share = ours.against(theirs)
+    if not share and ours.size != theirs.size:
         raise CloudsegError(f"{mask}: on the map it lies nowhere on {image.name}; check the CRS and transform of both")
     # A mask of its image's size that lies elsewhere was saved with another file's tags. Its pixels still fit.
-    return bool(share) and (offset > 0.25 or ours != theirs)
+    return theirs if share and (offset > 0.25 or ours.size != theirs.size) else None
 
 
 class MaskFile:
     """One mask file. Threads may read it at once.
 
     Args:
-        image: the image that it is to be reprojected onto, if it has to be.
+        grid: the grid that it is to be reprojected onto, if it has to be.
         turned: whether it is turned as its EXIF orientation says.
     """
 
-    def __init__(self, path: Path, image: Path | None, turned: bool) -> None:
+    def __init__(self, path: Path, grid: MapGrid | None, turned: bool) -> None:
         self.path = path
-        self.grid = image and maps.grid_of(image)
+        self.grid = grid
         self.turned = turned
         self._lock = threading.Lock()
 
     @cached_property
+    def header(self) -> Header:
+        return read_header(self.path)
+
+    @cached_property
     def _whole(self) -> list[Layer]:
         layers = read_mask(self.path)
-        orientation = read_header(self.path).orientation if self.turned else 1
+        orientation = self.header.orientation if self.turned else 1
         return [replace(layer, codes=upright(layer.codes, orientation)) for layer in layers]
 
     @cached_property
     def _raster(self) -> Any:
         from cloudseg.data.formats.tiff_windows import TiffRaster
 
-        is_turned = self.turned and read_header(self.path).is_turned
+        is_turned = self.turned and self.header.is_turned
         return TiffRaster(self.path, extras=True) if is_tiff(self.path) and not is_turned else None
 
     def size(self, by_window: bool) -> Size:
@@ -72,8 +75,9 @@ class MaskFile:
             with decoding(self.path):
                 values, colour, palette, covered = maps.warped(self.path, self.grid, box or Box(0, 0, *self.grid.size))
             return layers_of(values, colour, palette), None if covered.all() else ~covered
-        if not box:
-            return self._whole, None
-        if self._raster:
-            return layers_of(*self._raster.stack(box.window)), None
-        return [layer.cropped(box.window) for layer in self._whole], None
+        header, hidden = self.header, None
+        if header.has_mask and header.no_data is None and not header.alpha:  # A clear pixel is the background.
+            hidden = maps.outside(self.path, box or Box(0, 0, *header.size), header.size)
+        if box and self._raster:
+            return layers_of(*self._raster.stack(box.window)), hidden
+        return [layer.cropped(box.window) for layer in self._whole] if box else self._whole, hidden

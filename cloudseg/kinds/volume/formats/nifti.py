@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from cloudseg.geometry.spacing import in_metres
 from cloudseg.kinds.volume.formats.stored import EXTRA, StoredVolume, check_length, millimetres, spacing_in
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
@@ -72,7 +73,7 @@ def _volume_of(place: Path | str, image: Any, load: Callable[[], np.ndarray]) ->
     columns, rows, slices = (*map(int, image.shape), 1, 1)[:3]
     scale = _MILLIMETRES.get(header.get_xyzt_units()[0], 1)
     affine = None
-    spacing = millimetres(header["pixdim"][3:0:-1] * scale)
+    spacing = millimetres(in_metres(header["pixdim"][3:0:-1] * scale, "mm"))
     if header["sform_code"] or header["qform_code"]:
         affine = np.diag([scale, scale, scale, 1]) @ image.affine[:, _REVERSED]
         if spacing and spacing_in(affine) == (scale,) * 3:  # In ACDC, the sform has the directions alone.
@@ -94,19 +95,18 @@ def _volume_of(place: Path | str, image: Any, load: Callable[[], np.ndarray]) ->
 def write(file: IO[bytes], values: np.ndarray, like: StoredVolume, is_deflated: bool) -> None:
     """Write whole numbers on the grid of another volume, whose stored axes they have."""
     nibabel = _nibabel(like.place)
-    if like.nifti_header is not None:
+    if like.nifti_header is not None and like.affine is not None:
         header = like.nifti_header.copy()
         header.extensions.clear()
         header.set_data_dtype(values.dtype)
         header["cal_min"] = header["cal_max"] = 0
         kind = nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
         image = kind(values.T, None, header)
-    elif like.affine is not None:
-        image = nibabel.Nifti1Image(values.T, like.affine[:, _REVERSED])
-        image.header.set_xyzt_units("mm")
     else:
-        image = nibabel.Nifti1Image(values.T, None)
-        image.header.set_zooms((like.spacing or (1, 1, 1))[::-1])
+        image = nibabel.Nifti1Image(values.T, None if like.affine is None else like.affine[:, _REVERSED])
+        if like.affine is None and like.spacing:
+            image.header.set_zooms(like.spacing[::-1])
+        image.header.set_xyzt_units("mm" if like.spacing else "unknown")
     if not is_deflated:
         image.to_stream(file)
         return

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cloudseg.geometry.spacing import METRES, unit_named
+from cloudseg.geometry.spacing import in_metres
 from cloudseg.kinds.volume.formats.stored import EXTRA, StoredVolume, check_length, millimetres, spacing_in
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
@@ -26,13 +26,16 @@ def open_file(path: Path) -> StoredVolume:
         raise CloudsegError(f"{path}: it has {len(space)} axes in space, and a volume has 3")
     order = [*space[::-1], *(axis for axis in range(len(sizes)) if axis not in space)]
     slices, rows, columns, *rest = (sizes[axis] for axis in order)
-    scale = 1000 * METRES.get(unit_named(header.get("space units", ["mm"])[0]), 0.001)
-    affine, spacing = None, millimetres(np.take(header.get("spacings", [0] * len(sizes)), order[:3]) * scale)
+    lengths, units = header.get("spacings", [0] * len(sizes)), header.get("units", [""] * len(sizes))
+    unit = header.get("space units", ["mm"])[0] or "mm"
+    spacing = millimetres(in_metres(np.take(lengths, order[:3]), [units[axis] or unit for axis in order[:3]]))
+    affine = None
     if "space directions" in header:
-        affine = np.eye(4)
+        scales = in_metres([1000] * 3, [each or "mm" for each in header.get("space units", ["mm"] * 3)])
         steps = [*(header["space directions"][axis] for axis in order[:3]), header.get("space origin", np.zeros(3))]
-        affine[:3] = np.transpose(steps) * _signs(header.get("space", ""))[:, None] * scale
-        spacing = spacing_in(affine)
+        affine = np.eye(4)
+        affine[:3] = np.transpose(steps) * (_signs(header.get("space", "")) * (scales or 1))[:, None]
+        spacing = spacing_in(affine) if scales else None
 
     def load() -> np.ndarray:
         return np.asarray(nrrd.read(str(path))[0].transpose(order).reshape(slices, rows, columns, -1))

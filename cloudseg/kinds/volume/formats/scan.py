@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.formats.images import VOLUME_SUFFIXES
 from cloudseg.data.formats.reading import Range, Reading, levels_of, range_of
 from cloudseg.data.formats.stored import decoding
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.resize import show_size
-from cloudseg.geometry.spacing import voxel_from
 from cloudseg.geometry.tiles import bands_of
 from cloudseg.kinds.volume.formats import nifti, nrrd
 from cloudseg.kinds.volume.formats.series import Slices, open_slices
@@ -64,16 +65,14 @@ class Scan:
     """No file is opened until it is needed.
 
     Args:
-        voxel_size: as the key `data.voxel_size`. It holds where the files give no spacing.
+        data: the settings that say what the files do not, such as a spacing.
         missing: the modalities that it should have, and has no file for.
     """
 
-    def __init__(
-        self, name: str, parts: Sequence[Part], voxel_size: str | None = None, missing: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, name: str, parts: Sequence[Part], data: DataConfig, missing: Sequence[str] = ()) -> None:
         self.name = name
         self.parts = parts
-        self.voxel_size = voxel_size
+        self.data = data
         self.missing = missing
 
     def __str__(self) -> str:
@@ -122,12 +121,16 @@ class Scan:
             self._opened = [(replace(volume, thick_goal=axis), ids) for volume, ids in self._opened]
             vars(self).pop("grid", None)
 
+    @property
+    def placed(self) -> StoredVolume:
+        """Its first file, with the typed spacing if that has none. What is written of it goes by this."""
+        first = self.stored[0]
+        return first if first.spacing else replace(first, spacing=millimetres(self.data.typed_spacing(3)))
+
     @cached_property
     def grid(self) -> Grid:
-        first, ids = self._opened[0]
-        typed = self.voxel_size and voxel_from(self.voxel_size)
-        spacing = first.spacing or (millimetres(np.multiply(typed, 1000)) if typed else None)
-        turned = spacing and millimetres(np.take(spacing, first.turn.axes))
+        first, ids = self.placed, self._opened[0][1]
+        turned: Any = first.spacing and tuple(first.spacing[axis] for axis in first.turn.axes)
         return Grid(first.turned_shape, turned, first.turn, first.columns_first, tuple(ids))
 
     @property

@@ -1,7 +1,7 @@
 """What the readers of every volume format share: the StoredVolume, and the one orientation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 
 from cloudseg.geometry.grid import MAX_VOXELS, Millimetres, Size, Turn, thick_axis
 from cloudseg.geometry.resize import show_size
-from cloudseg.geometry.spacing import rounded
+from cloudseg.geometry.spacing import in_metres, rounded, upright_lengths
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
 
@@ -100,14 +100,16 @@ class StoredVolume:
         return bool(np.abs(np.linalg.solve(other.turned_affine, self.turned_affine @ corners) - corners).max() < 0.25)
 
 
-def millimetres(lengths: Any) -> Millimetres | None:
-    """A spacing from what a file says. It is None unless all three are positive numbers."""
-    slices, rows, columns = (rounded(float(each)) for each in lengths)
-    return (slices, rows, columns) if all(0 < each < math.inf for each in (slices, rows, columns)) else None
+def millimetres(metres: Sequence[float] | None) -> Millimetres | None:
+    if not metres:
+        return None
+    slices, rows, columns = (rounded(1000 * each) for each in metres)
+    return slices, rows, columns
 
 
 def spacing_in(affine: np.ndarray) -> Millimetres | None:
-    return millimetres(np.linalg.norm(affine[:3, :3], axis=0))
+    """Its product is a voxel's volume, even where the gantry was tilted."""
+    return millimetres(in_metres(upright_lengths(affine[:3, :3]), "mm")) if np.isfinite(affine).all() else None
 
 
 def check_length(path: Path, needed: int, is_deflated: bool) -> None:

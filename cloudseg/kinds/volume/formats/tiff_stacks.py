@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +11,7 @@ import tifffile
 
 from cloudseg.data.formats import tiff
 from cloudseg.data.formats.stored import decoding
-from cloudseg.data.formats.tiff_spacing import ome_pixels, spacing_in
-from cloudseg.geometry.grid import Millimetres
-from cloudseg.geometry.spacing import METRES, unit_named
+from cloudseg.data.formats.tiff_spacing import spacing_in
 from cloudseg.kinds.volume.formats.stored import StoredVolume, millimetres
 from cloudseg.system.errors import CloudsegError
 
@@ -70,7 +67,10 @@ def open_file(path: Path) -> StoredVolume:
         if len(slices) > 1:
             raise CloudsegError(f"{path}: its axes are {series.axes}; save one volume a file")
         shape = _count(file), series.keyframe.imagelength, series.keyframe.imagewidth
-        bands, spacing = math.prod(series.shape[at] for at in channels), _spacing(file, series.keyframe)
+        bands, spacing = (
+            math.prod(series.shape[at] for at in channels),
+            millimetres(spacing_in(file, series.keyframe, 3)),
+        )
     if lost := [each for each in heard if re.search(r"page offset|offset to first|corrupt|failed", each)]:
         raise ValueError(lost[0])  # tifffile gives the pages that it can reach, and only logs the rest.
 
@@ -85,19 +85,6 @@ def open_file(path: Path) -> StoredVolume:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     return StoredVolume(path, shape, bands, series.dtype.name, load, spacing)
-
-
-def _spacing(file: tifffile.TiffFile, page: Any) -> Millimetres | None:
-    """From OME's or ImageJ's metadata."""
-    with suppress(LookupError, SyntaxError, TypeError, ValueError):
-        if file.is_ome:
-            found = ome_pixels(file)
-            step, unit = found["PhysicalSizeZ"], found.get("PhysicalSizeZUnit", "um")
-        else:
-            found = file.imagej_metadata or {}
-            step, unit = found["spacing"], found["unit"]
-        return millimetres(np.array([float(step) * METRES[unit_named(unit)], *(spacing_in(file, page) or ())]) * 1000)
-    return None
 
 
 def write(file: Any, values: np.ndarray, like: StoredVolume) -> None:

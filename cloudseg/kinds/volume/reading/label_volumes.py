@@ -38,6 +38,7 @@ from cloudseg.kinds.volume.reading.pairing import (
 from cloudseg.kinds.volume.reading.unlabelled import is_a_stack, volumes_among
 from cloudseg.kinds.volume.reading.volume_set import VolumeSet
 from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
+from cloudseg.system.names import folded
 from cloudseg.system.threads import bounded_map
 
 _LOOKED_AT = 8
@@ -57,7 +58,9 @@ class LabelVolumes(LabelFormat):
         self.orphans = sorted(set(orphans) - set(self.passed_over), key=str)
         self.modalities = modalities_of(self.cases)
         above = {folder for case in self.cases if case.label for folder in case.label.parents}
-        described = [file.path for file in search.files if file.name == "dataset.json" and file.path.parent in above]
+        described = [
+            file.path for file in search.files if folded(file.name) == "dataset.json" and file.path.parent in above
+        ]
         if len(described) > 1:
             folders = some(each.parent for each in described)
             raise CloudsegError(f"{search.root} holds several data sets: {folders}. Name one with data.root.")
@@ -174,7 +177,7 @@ class LabelVolumes(LabelFormat):
     def _training(self) -> dict[Scan, Case]:
         """The labelled cases, and the unlabelled ones outside the test split."""
         cases = [*self.cases, *by_modality([each for each in self.unlabelled if each.split != TEST], self.modalities)]
-        scans = scans_of(cases, self.modalities, self.data.voxel_size)
+        scans = scans_of(cases, self.modalities, self.data)
         if len({scan.name for scan in scans}) < len(scans):
             twice = next(scan for scan in scans if sum(scan.name == other.name for other in scans) > 1)
             raise CloudsegError(
@@ -193,7 +196,7 @@ class LabelVolumes(LabelFormat):
         images = [*(each for case in self.cases for each in case.images.values()), *self.unlabelled]
         tests = [each for each in images if each.split == TEST]
         cases = by_modality(tests, self.modalities) if len(tests) < len(images) else []
-        return scans_of(cases, self.modalities, self.data.voxel_size)
+        return scans_of(cases, self.modalities, self.data)
 
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         for orphan in self.orphans:

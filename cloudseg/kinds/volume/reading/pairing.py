@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.listing import natural, with_ids
 from cloudseg.data.files.patterns import shared_start
 from cloudseg.data.files.split_names import TRAIN, split_of_folders, split_of_name, words_of
@@ -148,7 +149,7 @@ def by_modality(images: Sequence[FoundVolume], modalities: Sequence[str]) -> lis
     return list(cases.values())
 
 
-def scans_of(cases: Sequence[Case], modalities: Sequence[str], voxel_size: str | None) -> list[Scan]:
+def scans_of(cases: Sequence[Case], modalities: Sequence[str], data: DataConfig) -> list[Scan]:
     """A scan for each case. Its id is its path, less the folders that all share and less the modality."""
     firsts = [next(iter(case.images.values())) for case in cases]
     shared = shared_start(each.folders for each in firsts)
@@ -164,7 +165,7 @@ def scans_of(cases: Sequence[Case], modalities: Sequence[str], voxel_size: str |
         name = "/".join(filter(None, [*folders[depth:], stem])) or "/".join(folders[-1:]) or first.stem
         parts = [case.images[each].part for each in modalities if each in case.images] if is_split_up else [first.part]
         missing = [each for each in modalities if each not in case.images] if is_split_up else []
-        scans.append(Scan(name, parts or [first.part], voxel_size, missing))
+        scans.append(Scan(name, parts or [first.part], data, missing))
     return scans
 
 

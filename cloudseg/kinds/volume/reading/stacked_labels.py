@@ -46,7 +46,7 @@ class StackedLabels(LabelFormat):
         if not isinstance(self.slices, ImageFiles):
             raise CloudsegError(f"data.volumes=true joins image files, and {self.place} has none. Remove it.")
         self.series = series_among(self.slices.paths)
-        scans = [Scan(name, [files], self.data.voxel_size) for name, files in self.series.items()]
+        scans = [Scan(name, [files], self.data) for name, files in self.series.items()]
         return VolumeSet(self.slices.place, scans, self.data, hashes, scaled_like)
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:

@@ -13,6 +13,7 @@ from cloudseg.kinds.volume.formats.scan import Scan
 from cloudseg.kinds.volume.reading.label_volumes import LabelVolumes
 from cloudseg.kinds.volume.reading.unlabelled import find_scans
 from cloudseg.kinds.volume.reading.volume_set import VolumeSet
+from cloudseg.system.names import find_path
 
 
 def scans_of_the_test_split(layout: Layout) -> list[Scan]:
@@ -23,8 +24,7 @@ def scans_of_the_test_split(layout: Layout) -> list[Scan]:
 
 
 def folder_of_test_volumes(layout: Layout) -> Path | None:
-    folder = layout.root / "imagesTs"
-    return layout.test_folder or (folder if folder.is_dir() and layout.data.test != NO_TEST else None)
+    return layout.test_folder or (find_path(layout.root, "imagesTs") if layout.data.test != NO_TEST else None)
 
 
 def open_test_volumes(layout: Layout, hashes: FileHashes, reading: Reading | None) -> ImageSet:

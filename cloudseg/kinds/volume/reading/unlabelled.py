@@ -48,7 +48,7 @@ def find_scans(
     found = [each for each in found if each.part in paths or not each.is_named_as_a_label] or found
     if not found:
         raise NoImages(f"{some(places)} holds no volumes. Give NIfTI or NRRD files, TIFF stacks, or folders of slices.")
-    return scans_of(by_modality(found, modalities), modalities, data.voxel_size)
+    return scans_of(by_modality(found, modalities), modalities, data)
 
 
 def _matches(place: str | Path) -> list[Path]:
@@ -63,7 +63,7 @@ def scan_at(path: Path, modalities: Sequence[str], data: DataConfig) -> Scan:
     if modalities and path.is_file():
         return next(
             (each for each in find_scans([path.parent], modalities, data) if path.absolute() in each.files), None
-        ) or Scan(path.name, [path])
+        ) or Scan(path.name, [path], data)
     scans = find_scans([path], modalities, data)
     if len(scans) > 1:
         raise CloudsegError(f"{path} holds {len(scans):,} volumes. Name one, or give a list of them.")

@@ -39,7 +39,7 @@ class VolumeSet(ImageSet):
     """
 
     key_name = "Volumes"
-    settings = ("bands", "window", "unlisted", "images", "test_images")
+    settings = ("bands", "window", "spacing", "unlisted", "images", "test_images")
     kind_name = "volume"
 
     def __init__(
@@ -75,7 +75,7 @@ class VolumeSet(ImageSet):
     def _digests(self) -> dict[str, str]:
         files = self.hashes.of([path for scan in self.scans.values() for path in scan.files])
         return {
-            name: digest_of([[files[path] for path in scan.files], scan.voxel_size])[:24]
+            name: digest_of([[files[path] for path in scan.files], scan.data.voxel_size or scan.data.spacing])[:24]
             for name, scan in self.scans.items()
         }
 
@@ -196,8 +196,8 @@ class VolumeSet(ImageSet):
         return self.scans[name].files
 
     def idle_settings(self, names: Sequence[str]) -> dict[str, str]:
-        is_known = self.data.voxel_size and all(self.scans[name].stored[0].spacing for name in names)
-        return {"voxel_size": "every volume's files give its spacing"} if is_known else {}
+        is_known = all(self.scans[name].stored[0].spacing for name in names)
+        return dict.fromkeys(["voxel_size", "spacing"], "every volume's files give its spacing") if is_known else {}
 
     def to_predict(self, name: str) -> Scan:
         return self.scans[name]
