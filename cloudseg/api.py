@@ -4,9 +4,11 @@ import os
 import signal
 
 from cloudseg import pipeline
+from cloudseg.data.sources.advice import tried_advice
 from cloudseg.runs.run import Run
 
 
+@tried_advice()
 def train(*overrides: str, resume: str | os.PathLike[str] | Run | None = None) -> Run:
     """Prepare, train, score and submit, as `cloudseg train` does with these overrides.
 

@@ -40,7 +40,8 @@ def read_alike(data: DataConfig, labels: LabelFormat, own: Catalog, read: Callab
 
     The data set is read by itself first, so that it may also use other values, such as 1 where `own` has 255.
     """
-    is_unnamed = labels.has_bare_values and not data.values
+    are_numbers = any(name == value for value, name in own.legend.items())  # Then no name can match them.
+    is_unnamed = (labels.has_bare_values or are_numbers) and not data.values
     if not (is_unnamed and (legend := own.legend or _usual_legend(own, data))):
         return read(data)
     alone = result_or_error(lambda: read(data))

@@ -36,7 +36,13 @@ def _run(name: str, words: list[str]) -> int:
     if getattr(arguments, "cfg", None):
         print_configs(arguments)
         return 0
-    return command.run(arguments) or 0
+    try:
+        return command.run(arguments) or 0
+    except CloudsegError:
+        from cloudseg.data.sources.advice import tried_advice
+
+        with tried_advice():
+            raise
 
 
 def execute(argv: list[str]) -> int:

@@ -12,10 +12,12 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import EMPTY_RLE, unpack
 from cloudseg.data.cases.problems import Problem, ProblemKind
 from cloudseg.data.finding.layout import discover
-from cloudseg.data.finding.other_files import notes_on_splits
+from cloudseg.data.finding.other_files import check_splits_are_followed, notes_on_splits
 from cloudseg.data.groups.assignment import assign_folds
 from cloudseg.data.groups.traces import traces_of
 from cloudseg.data.inspection.contact_sheet import draw_sheet
+from cloudseg.data.labels.plausibility import refuse_odd_labels
+from cloudseg.data.sources.acceptance import refuse_problems
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.sources.unused_settings import name_added_data, name_unused_data_settings
 from cloudseg.data.stores.decoding import decode_all
@@ -28,7 +30,7 @@ from cloudseg.overrides.presets import is_auto
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.submission.rows import SubmissionRows, title_for
 from cloudseg.system.console import byte_size, say, table
-from cloudseg.system.errors import LISTED, CloudsegError, counted, noting_warnings, printable, refuse, some, warn
+from cloudseg.system.errors import LISTED, CloudsegError, counted, noting_warnings, printable, some, warn
 from cloudseg.system.files import write_text
 
 _LOOKED_AT = 40
@@ -44,11 +46,16 @@ def run(arguments: Namespace) -> None:
         configs_of(arguments, keep_plan=False)  # It prints the plan.
         return
     with noting_warnings() as warned:
-        inspect(configs_of(arguments)[0])
-    say(f"It can be trained on, with {counted(len(warned), 'warning')} above." if warned else "No problems found.")
+        obstacle = inspect(configs_of(arguments)[0])
+    if obstacle:
+        say(f"It can be read, but training needs folds, and they cannot be made: {obstacle}")
+    else:
+        say(f"It can be trained on, with {counted(len(warned), 'warning')} above." if warned else "No problems found.")
 
 
-def inspect(config: Config) -> None:
+def inspect(config: Config) -> CloudsegError | None:
+    """Returns why the folds cannot be made, if they cannot."""
+    obstacle = None
     data, tier, cache, output = config.data, config.tier, config.cache, Path(config.output)
     name_added_data(data, "inspect")
     layout = discover(data)
@@ -76,7 +83,7 @@ def inspect(config: Config) -> None:
             for line in assign_folds(config, layout, catalog, traces).notes:
                 say(line)
         except CloudsegError as error:
-            warn(f"The folds cannot be made: {error}")
+            obstacle = error
         sheet = output / "inspect.png"
         with in_place_of_ours(sheet):
             draw_sheet(store, sheet)
@@ -96,12 +103,17 @@ def inspect(config: Config) -> None:
         say(f"Test data: none{', so no submission will be written' if layout.sample else ''}")
     for message in source.problems.warnings:
         warn(message)
-    cure = "Mend or replace them. data.skip_bad=true trains without the bad images."
+    remarks = []
     if len(problems) > LISTED:
         with in_place_of_ours(output / "problems.txt"):
             write_text(output / "problems.txt", printable("\n".join(problems)) + "\n")
-        cure += f" All are listed in {output / 'problems.txt'}."
-    refuse(problems, source.place, cure)
+        remarks.append(f"All are listed in {output / 'problems.txt'}.")
+    refuse_problems(source, problems, *remarks)
+    if not catalog.entries:
+        raise CloudsegError(f"No image of {source.place} is labelled. Check data.root, and the labels' names.")
+    refuse_odd_labels(catalog, data)
+    check_splits_are_followed(layout.splits)
+    return obstacle
 
 
 def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:

@@ -55,6 +55,8 @@ class DataConfig(Section):
     validation: str | None = key(OWN_SPLIT, hashed=False)
     test: str | None = key(None, hashed=False)
     pattern: str | None = key(None, hashed=False)
+    image_array: str | None = key(None, hashed=False, form=Form.TEXT)
+    mask_array: str | None = key(None, hashed=False, form=Form.TEXT)
     id_column: str | None = key(None, hashed=False, form=Form.TEXT)
     class_column: str | None = key(None, hashed=False, form=Form.TEXT)
     rle_column: str | None = key(None, hashed=False, form=Form.TEXT)
@@ -91,6 +93,7 @@ class DataConfig(Section):
     frame_target: str = key("centre", choices=("centre", "last"))
     volumes: bool | None = key(None, hashed=False)
     voxel_size: str | None = key(None, hashed=False)
+    label_grid: str = key("auto", hashed=False, choices=("auto", "voxels"))
     band_files: list[str] | None = key(None, hashed=False)
     band_frame: int | None = key(None, hashed=False, least=0)
     mask_file: str = key("mask", hashed=False)
@@ -165,7 +168,9 @@ class DataConfig(Section):
         if self.name not in ("generic", "volumes") or not place:
             return self.name
         path = Path(os.path.abspath(place))  # noqa: PTH100 - A link keeps the name that the user gave it.
-        return (path.stem if path.suffix in (".npz", ".npy") else path.name) or self.name
+        return (
+            path.stem if path.suffix.lower() in (".npz", ".npy", ".h5", ".hdf5", ".mat") else path.name
+        ) or self.name
 
     def without_added(self) -> "DataConfig":
         """The settings that say how this data set's own files are read."""

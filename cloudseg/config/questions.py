@@ -3,7 +3,8 @@
 Whoever asks only proposes those. `data/sources/advice.py` tries each on the files before the user sees it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ Offer = Mapping[str, Any]
 
 
 class Question(NamedTuple):
-    data: DataConfig
+    data: DataConfig | None
+    """A reader that does not know the settings leaves it to `about`."""
     cause: str
     offers: Sequence[Offer]
     """The most plausible come first."""
@@ -39,7 +41,7 @@ class Question(NamedTuple):
 
 
 def ask(
-    data: DataConfig, cause: str, *offers: Offer, otherwise: str = "", kind: type[CloudsegError] = CloudsegError
+    data: DataConfig | None, cause: str, *offers: Offer, otherwise: str = "", kind: type[CloudsegError] = CloudsegError
 ) -> CloudsegError:
     return Question(data, cause, offers, otherwise).error(kind=kind)
 
@@ -51,3 +53,20 @@ def advice_for(offer: Offer) -> list[Advice]:
         return value if isinstance(value, str) else spelt(value)
 
     return [Advice(key if key == "task" else f"data.{key}", text(value)) for key, value in offer.items()]
+
+
+@contextmanager
+def about(data: DataConfig) -> Iterator[None]:
+    """Say which data set any question that is asked meanwhile is about."""
+    try:
+        yield
+    except CloudsegError as error:
+        if error.question and not error.question.data:
+            error.question = error.question._replace(data=data)
+        raise
+
+
+def offering(error: CloudsegError, *offers: Offer) -> CloudsegError:
+    """One image's fault, with settings that may mend it. `Problems` gathers those, and they are offered once."""
+    error.question = Question(None, str(error), offers)
+    return error

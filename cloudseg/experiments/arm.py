@@ -13,6 +13,7 @@ from cloudseg.data.groups.kin import Assignment, Kin
 from cloudseg.data.groups.search import related_within
 from cloudseg.data.groups.traces import Traces
 from cloudseg.data.labels.plausibility import refuse_odd_labels
+from cloudseg.data.sources.advice import tried_advice
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.safe_views import with_safe_views
 from cloudseg.loading.training import training_items
@@ -84,7 +85,8 @@ def set_up_arm(config: Config, name: str, stores: Stores) -> Arm:
     if config.data.note and config.metric in _DICE_METRICS:
         say(config.data.note)
     if not config.resumes:
-        refuse_odd_labels(catalog, config.data)
+        with tried_advice():
+            refuse_odd_labels(catalog, config.data)
     for message in catalog.warnings_at(config.tier.size):
         warn(message)
     kind_of_inputs(config).warn_of_settings(config, catalog.target, size)

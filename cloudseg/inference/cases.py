@@ -11,6 +11,7 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.image_arguments import find_images
 from cloudseg.data.files.listing import with_ids
+from cloudseg.data.files.nnunet import first_channels
 from cloudseg.data.formats.reading import Reading
 from cloudseg.geometry.resize import MAX_PIXELS
 from cloudseg.inference.decoder import Decoder
@@ -59,6 +60,7 @@ class CaseFiles:
     ) -> list[Subject]:
         """The cases that some files, folders and patterns name. `for_table` gives them the ids of their rows."""
         images = find_images(places, leave_out, reading.band_files)
+        images = first_channels(images) if reading.channel_files else images
         images = with_ids(images, data.id_pattern) if for_table else images
         return self.subjects(list(images), list(images.values()))
 

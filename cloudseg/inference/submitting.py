@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -107,7 +108,9 @@ def _of_files(
     def encode(position: int, found: Evidence | Bands) -> dict[int, list[Encoded]]:
         subject = subjects[position]
         if writer and isinstance(found, Evidence):
-            with in_place_of_ours(writer.files(subject)[0]):
+            with ExitStack() as stack:
+                for file in writer.files(subject):
+                    stack.enter_context(in_place_of_ours(file))
                 writer.write(subject, found)
         return dict(zip(spans[position], subject.encoded(model, found, order)))
 

@@ -21,6 +21,7 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import pack, unpack
 from cloudseg.data.files.image_tables import has_column
 from cloudseg.data.groups.search import IF_BY_CHANCE
+from cloudseg.data.sources.advice import tried_advice
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.from_saved import segmenter_of
@@ -52,6 +53,7 @@ _OF_THE_MODEL = (
 """The `data` keys that cannot be chosen here."""
 
 
+@tried_advice()
 def evaluate(
     *models: ModelPath | Iterable[ModelPath],
     data: str | os.PathLike[str],

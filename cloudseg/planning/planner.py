@@ -15,6 +15,7 @@ from cloudseg.data.groups.assignment import assign_folds
 from cloudseg.data.groups.kin import Assignment
 from cloudseg.data.groups.traces import traces_of
 from cloudseg.data.images.base import ImageSet
+from cloudseg.data.labels.plausibility import refuse_odd_labels
 from cloudseg.data.sources.acceptance import accepted
 from cloudseg.data.sources.source import Source
 from cloudseg.planning.budget import Budget
@@ -84,6 +85,7 @@ def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Sou
     planner = source.kind.planner()
     with importing("torch"):
         catalog = accepted(source, source.catalog, [])
+        refuse_odd_labels(catalog, config.data)
         test = layout.open_test_images(source.hashes, catalog.reading) if layout.has_test_images else None
         data = planner.fingerprint(catalog, source.images, test)
         # Large cases are looked at once they are stored. Their names and tags say enough for a plan.

@@ -111,13 +111,16 @@ def check_names(what: str, given: Iterable[str], valid: Iterable[str]) -> None:
         raise unknown(what, misspelt[0], valid)
 
 
+def listing(problems: Sequence[object], where: object) -> str:
+    """The count of some problems, and the first few."""
+    rest = [f"and {len(problems) - LISTED:,} more"] if len(problems) > LISTED else []
+    return "\n  ".join([f"{counted(len(problems), 'problem')} in {where}:", *map(str, problems[:LISTED]), *rest])
+
+
 def refuse(problems: Sequence[object], where: object, *cure: str | Advice) -> None:
-    """Raise one error with the count of the problems and the first few, if there is any."""
+    """Raise one error that lists the problems, if there is any."""
     if problems:
-        listing = "".join(f"\n  {problem}" for problem in problems[:LISTED])
-        if len(problems) > LISTED:
-            listing += f"\n  and {len(problems) - LISTED:,} more"
-        raise CloudsegError(f"{counted(len(problems), 'problem')} in {where}:{listing}\n", *cure)
+        raise CloudsegError(f"{listing(problems, where)}\n", *cure)
 
 
 def counted(number: int, noun: str) -> str:

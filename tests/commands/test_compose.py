@@ -141,7 +141,7 @@ def test_the_demo_gives_way_to_a_chosen_model_and_backbone():
     ("arguments", "hint"),
     [
         (["{root}"], "write data.root={root}."),
-        (["data.root={root}/train_images"], "try data.root={root}."),
+        (["data.root={root}/train_images"], "this:\n  data.root={root}\n"),
         (["data.root={root}", "resize=320,480"], "resize=320x480"),
         (["epochs=1"], "Did you mean 'trainer.epochs'?\n"),
     ],

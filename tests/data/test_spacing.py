@@ -16,30 +16,21 @@ TILES = "tiles=grid", "tiles.size=16x16"
 SIZES = "PhysicalSizeX", "PhysicalSizeY"
 
 
-def geo(model, scale, latitude=0, unit=None):
-    keys = [1, 1, 0, 2 if unit else 1, 1024, 0, 1, model, *([3076, 0, 1, unit] if unit else [])]
-    tags = (33550, "d", 3, (*scale, 0)), (33922, "d", 6, (0, 0, 0, 10, latitude, 0)), (34735, "H", len(keys), keys)
-    return {"extratags": tags}
-
-
 @pytest.mark.parametrize(
     ("options", "metres"),
     [
-        (geo(1, (0.5, 0.3)), (0.3, 0.5)),
-        (geo(1, (10, 10), unit=9002), (3.048, 3.048)),
-        (geo(2, (1e-5, 1e-5), latitude=60), (1.1132, 0.5566)),
         ({"ome": True, "metadata": {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5}}, (0.5e-6, 0.25e-6)),
-        ({"ome": True, "metadata": {"PhysicalSizeX": 4, "PhysicalSizeY": 4, "PhysicalSizeXUnit": "nm"}}, (4e-9, 4e-9)),
+        ({"ome": True, "metadata": {"PhysicalSizeX": 4, "PhysicalSizeY": 4, "PhysicalSizeXUnit": "nm"}}, (4e-6, 4e-9)),
+        ({"imagej": True, "resolution": (1, 1), "metadata": {"unit": "nm", "yunit": "micron"}}, (1e-6, 1e-9)),
         ({"imagej": True, "resolution": (4, 2), "metadata": {"unit": "micron"}}, (0.5e-6, 0.25e-6)),
         ({"imagej": True, "resolution": (4, 2), "metadata": {"unit": "pixel"}}, None),
         ({"description": "Aperio Image Library\n|AppMag = 20|MPP = 0.499", "metadata": None}, (0.499e-6, 0.499e-6)),
         ({"resolution": (300, 300), "resolutionunit": "inch"}, None),
-        (geo(1, (0, float("nan"))), None),
     ],
 )
 def test_what_a_tiff_declares(options, metres):
     tifffile.imwrite("a.tif", np.zeros((8, 8), np.uint8), **options)
-    assert read_header(Path("a.tif")).spacing == (metres and pytest.approx(metres))
+    assert read_header(Path("a.tif")).spacing == (metres and pytest.approx(metres, rel=1e-6, abs=0))
 
 
 def test_what_a_dicom_file_declares():

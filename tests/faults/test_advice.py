@@ -24,7 +24,7 @@ def test_submit_takes_a_folder_of_images_and_names_its_own_flags(data, run, cli,
     assert cli("submit", run.path, "--data", "new", "--out", "out.csv")[0] == 0
     assert Path("out.csv").read_text() == run.submission.read_text()
     Path("new/cut.png").write_bytes(b"not an image")
-    assert "--skip-bad leaves" in refused("submit", run.path, "--data", "new", "--out", "out.csv")
+    assert "this:\n  --skip-bad" in refused("submit", run.path, "--data", "new", "--out", "out.csv")
     with pytest.warns(CloudsegWarning, match="cut.png"):
         assert cli("submit", run.path, "--data", "new", "--out", "out.csv", "--skip-bad")[0] == 0
     Path("empty").mkdir()

@@ -114,7 +114,7 @@ def test_dithered_masks_are_named():
     colours = np.array([(0, 0, 0), (128, 0, 0), (0, 128, 0)], np.uint8)
     masks = [np.kron(scene(number, 2)[1], np.ones((3, 3), np.uint8)) for number in range(4)]
     with_masks([Image.fromarray(colours[mask]).convert("P") for mask in masks])
-    with pytest.raises(CloudsegError, match="classes .* are speckled.*data.values="):
+    with pytest.raises(CloudsegError, match="(?s)classes .* are speckled.*data.values="):
         labels()
 
 

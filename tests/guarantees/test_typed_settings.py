@@ -34,11 +34,12 @@ SAMPLES = {
         "block": "16",
         "margin": "3",
         "skip_blank": "false",
+        "label_grid": "voxels",
     },
 }
 ALWAYS_FOLLOWED = {"root", "name", "note", "kaggle", "search", "places", "headers"}
 """These choose a preset's data or label its runs."""
-FOR_ODD_FILES = {"skip_bad", "unlisted", "trust_long_cells", "orientation", "groups"}
+FOR_ODD_FILES = {"skip_bad", "unlisted", "trust_long_cells", "orientation", "groups", "image_array", "mask_array"}
 """These say what to do with odd files, should there be any."""
 
 

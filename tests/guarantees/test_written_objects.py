@@ -12,6 +12,7 @@ import rasterio
 import shapely
 from PIL import Image
 from rasterio import features
+from rasterio.warp import transform_geom
 from scipy import ndimage
 
 import cloudseg
@@ -124,13 +125,22 @@ def test_a_georeferenced_image_gives_polygons_on_the_map(run, command):
     place = {"crs": "EPSG:32616", "transform": rasterio.Affine(0.5, 0, 733600, 0, -0.5, 3725100)}
     with rasterio.open("map/a.tif", "w", "GTiff", 32, 32, 3, dtype="uint8", **place) as file:
         file.write(scene(0)[0].transpose(2, 0, 1))
-    command("predict", run.path, "--images", "map", "--format", "geojson", "--out", "map")
+    command("predict", run.path, "--images", "map", "--format", "geojson", "--out", "map", "--crs", "32616")
     content = json.loads(Path("map/a.geojson").read_text())
     drawn = features.rasterize(
         [each["geometry"] for each in content["features"]], (32, 32), transform=place["transform"]
     )
     assert content["crs"]["properties"]["name"].endswith("32616") and drawn.any()
     assert np.array_equal(drawn, cloudseg.load(run).predict("map/a.tif")[0])
+    assert np.array_equal(drawn, cloudseg.prepare("map")[0][1][0])
+
+    command("predict", run.path, "--images", "map", "--format", "geojson", "--out", "map")
+    content = json.loads(Path("map/a.geojson").read_text())
+    in_metres = [transform_geom("EPSG:4326", place["crs"], each["geometry"]) for each in content["features"]]
+    assert "crs" not in content and np.array_equal(
+        drawn, features.rasterize(in_metres, (32, 32), transform=place["transform"])
+    )
+    assert all(shapely.geometry.shape(each["geometry"]).exterior.is_ccw for each in content["features"])
     assert np.array_equal(drawn, cloudseg.prepare("map")[0][1][0])
 
 

@@ -108,7 +108,7 @@ def test_modalities_become_channels(form):
         (None, {}, ["3", "7"]),
         ({"0": "Background", "3": "head", "7": "tail"}, {}, ["head", "tail"]),
         ({"background": 0, "head": 3, "ignore": 7}, {}, ["head"]),
-        ({"background": 0, "whole": [3, 7], "tail": [7]}, {}, ["3", "7"]),
+        ({"background": 0, "whole": [3, 7], "tail": [7]}, {}, ["whole", "tail"]),
         ({"0": "background", "3": "head", "7": "tail"}, {"values": {3: "all", 7: "all"}}, ["all"]),
         (None, {"classes": ["a", "b"]}, ["a", "b"]),
         (None, {"ignore": 7}, ["mask"]),
@@ -126,7 +126,7 @@ def test_class_names(described, keys, classes):
 
 def test_a_value_without_a_name_is_refused():
     decathlon(values=(3, 9))
-    with pytest.raises(CloudsegError, match=r"no class is named for: 9.*data\.values"):
+    with pytest.raises(CloudsegError, match=r"(?s)no class is named for: 9.*data\.values"):
         prepare()
 
 

@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from cloudseg.config.questions import Offer, offering
+from cloudseg.system.errors import CloudsegError
+
 
 class ProblemKind(Enum):
     LABEL = "label"
@@ -35,8 +38,16 @@ class Problems:
     warnings: list[str] = field(default_factory=list)
     """What may be a mistake, and does not stop the work."""
 
+    offers: list[Offer] = field(default_factory=list)
+    """The first few settings that may mend some of them."""
+
     def add(self, kind: ProblemKind, image: str | None, text: object) -> None:
         self.found.append(Problem(kind, image, str(text)))
+        if isinstance(text, CloudsegError) and text.question:
+            self.offers += [each for each in text.question.offers if each not in self.offers][: 4 - len(self.offers)]
+
+    def add_unlisted(self, image: str, text: str) -> None:
+        self.add(ProblemKind.IMAGE, image, offering(CloudsegError(text), {"unlisted": "skip"}, {"unlisted": "empty"}))
 
     def warn(self, *messages: str) -> None:
         self.warnings += [message for message in dict.fromkeys(messages) if message not in self.warnings]

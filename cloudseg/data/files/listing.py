@@ -9,7 +9,9 @@ from pathlib import Path, PurePosixPath
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
 from cloudseg.data.files.locate import USUAL
+from cloudseg.data.files.nnunet import channel_count, is_a_further_channel
 from cloudseg.data.files.patterns import is_within
+from cloudseg.data.formats.arrays import ARRAY_SUFFIXES
 from cloudseg.data.formats.images import DICOM_SUFFIXES, SUFFIXES
 from cloudseg.data.formats.tables import read_list
 from cloudseg.system.errors import CloudsegError, some
@@ -38,8 +40,11 @@ def list_images(place: Path, pattern: str | None = None) -> dict[str, Path]:
             if path.suffix.lower() in SUFFIXES and not name.startswith("."):
                 add_by_name(found, composed(path.relative_to(place).as_posix()), path)
     names = [name for name in found if not pattern or PurePosixPath(name).match(pattern)]
-    # DICOM files beside other images are those images' originals.
-    names = [name for name in names if Path(name).suffix.lower() not in DICOM_SUFFIXES] or names
+    for suffixes in (ARRAY_SUFFIXES, DICOM_SUFFIXES):  # Beside other images, such files are those images' originals.
+        others = [name for name in names if Path(name).suffix.lower() not in suffixes]
+        names = others if others and (suffixes is DICOM_SUFFIXES or 4 * len(others) > len(names)) else names
+    if names and channel_count(found[names[0]]):
+        names = [name for name in names if not is_a_further_channel(found[name])]
     if not names:
         matching = f" that match data.pattern={pattern}" if pattern else ""
         if volume := next(place.glob("[!.]*.nii*"), None) or next(place.glob("[!.]*.nrrd"), None):

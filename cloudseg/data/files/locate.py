@@ -6,6 +6,7 @@ from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import patterns
+from cloudseg.data.formats.arrays import is_array_file
 from cloudseg.system.errors import Advice, CloudsegError, some
 from cloudseg.system.names import find_path, folded
 
@@ -32,7 +33,7 @@ def root_of(data: DataConfig) -> Path:
     root = Path(data.root or ".").expanduser()
     if not root.exists():
         raise CloudsegError(f"data.root: {root} does not exist. Give the folder that holds the data.")
-    if root.is_file() and root.suffix != ".npz":
+    if root.is_file() and not is_array_file(root):
         raise CloudsegError(f"data.root: {root} is a file. Give the folder that holds the data, unzipped.")
     return root
 

@@ -12,6 +12,7 @@ from cloudseg.data.finding.glance import glance_at
 from cloudseg.data.finding.inventory import File, common_folders, pieces_of
 from cloudseg.data.finding.links import Link, what_sets_apart
 from cloudseg.data.finding.roles import READER, says
+from cloudseg.data.formats.arrays import ANY_ARRAY
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
@@ -62,7 +63,7 @@ class Candidate:
 
 def _size(file: File) -> Size:
     with suppress(CloudsegError):
-        return read_header(file.path).size
+        return read_header(file.path, ANY_ARRAY).size
     return 0, 0
 
 

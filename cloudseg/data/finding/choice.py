@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from cloudseg.config.questions import ask
 from cloudseg.data.files import locate
 from cloudseg.data.files.split_names import TEST, TRAIN, VAL
 from cloudseg.data.finding.candidates import Candidate, united
@@ -23,6 +24,8 @@ def training_labels(search: Search) -> LabelFormat | None:
     data = search.data
     allowed = (each for each in formats.FORMATS if data.format in ("auto", each.name))
     usual = next(filter(None, (each.detect(search.root, data) for each in allowed)), None)
+    if isinstance(usual, MaskFolders) and usual.holds_arrays:  # Only a search tells masks from stacks of objects.
+        usual = None
     if usual and (not isinstance(usual, MaskFolders) or usual.is_whole):
         return usual
     if data.format == "rle" or (_names_a_table(search) and not search.annotations):
@@ -48,12 +51,12 @@ def _training_options(search: Search) -> list[Candidate]:
     options = search.options([VAL]) or search.options([TEST])
     is_meant = search.labels_key or search.image_places or search.data.split
     if options and not is_meant and (training := next((each for each in search.photos if each.split == TRAIN), None)):
-        raise CloudsegError(
+        cause = (
             f"In {search.root}, only the {options[0].links[0].split} split has labels that cloudseg reads, and "
             f"training images such as {'/'.join(training.parts)} have none. Name their labels with data.masks or "
-            f"data.labels, or train on that split with {settings_for(options[0], options, search)} (and add any "
-            "images that show nothing with data.empty_images)"
+            "data.labels, or train on that split, with any images that show nothing in data.empty_images."
         )
+        raise ask(search.data, cause, settings_for(options[0], options, search))
     return options
 
 

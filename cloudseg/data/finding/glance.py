@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from cloudseg.data.formats.arrays import ANY_ARRAY
 from cloudseg.data.formats.images import open_raster, read_header, read_image
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.system.digests import stamp_of
@@ -47,8 +48,10 @@ def glance_at(path: Path) -> Glance | None:
 @lru_cache(maxsize=1024)
 def _glance(path: Path, stamp: object) -> Glance | None:
     try:
-        size = (header := read_header(path)).size
-        pixels = _some_rows(path) if header.is_too_large else read_image(path, 4 if min(size) > 2000 else 1)
+        size = (header := read_header(path, ANY_ARRAY)).size
+        pixels = (
+            _some_rows(path) if header.is_too_large else read_image(path, 4 if min(size) > 2000 else 1, array=ANY_ARRAY)
+        )
     except CloudsegError:
         return None
     weights = 257.0 ** np.arange(min(3, pixels.shape[2]))

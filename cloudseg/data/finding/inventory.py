@@ -12,9 +12,12 @@ from cloudseg.data.files.listing import natural, worth_entering
 from cloudseg.data.files.patterns import shared_start
 from cloudseg.data.files.split_names import split_of_folders
 from cloudseg.data.finding.roles import names_a_role
+from cloudseg.data.formats.arrays import ARRAY_SUFFIXES, arrays_in
 from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.extras import MissingPackage
 from cloudseg.system.names import composed, folded
+from cloudseg.system.sampling import spread
 
 MOST_FILES = 1_000_000
 _NOT_DATA = {"run.json", "pack.json", "store.json", "pyvenv.cfg", "inspect.png"}
@@ -32,14 +35,11 @@ class File:
     suffix: str
     split: str | None
     series: str = ""
+    is_picture: bool = False
 
     @property
     def parts(self) -> tuple[str, ...]:
         return *self.folders, self.name
-
-    @property
-    def is_picture(self) -> bool:
-        return self.suffix in SUFFIXES
 
 
 def files_at(root: Path, places: Iterable[Path]) -> list[File]:
@@ -60,7 +60,21 @@ def files_at(root: Path, places: Iterable[Path]) -> list[File]:
                 )
     files = list(found.values())
     _name_series(files)
+    for series in by_series(files).values():
+        is_picture = series[0].suffix in SUFFIXES and (
+            series[0].suffix not in ARRAY_SUFFIXES or any(_has_arrays(file.path) for file in spread(series, 3))
+        )
+        for file in series:
+            file.is_picture = is_picture
     return files
+
+
+def _has_arrays(path: Path) -> bool:
+    """A pickle has none, and nor has a list of names. A missing package is asked for only if the file is needed."""
+    try:
+        return bool(arrays_in(path))
+    except CloudsegError as error:
+        return isinstance(error, MissingPackage)
 
 
 def _walk(top: Path) -> Iterable[tuple[Path, list[str]]]:

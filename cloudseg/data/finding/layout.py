@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.questions import about
 from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.image_tables import table_of_groups
@@ -16,7 +17,7 @@ from cloudseg.data.finding.messages import nothing_found
 from cloudseg.data.finding.other_files import images_of_the_test_split, without_masks
 from cloudseg.data.finding.search import Search
 from cloudseg.data.finding.splits import Splits
-from cloudseg.data.formats.arrays import archive_holds, is_array_file
+from cloudseg.data.formats.arrays import is_array_file
 from cloudseg.data.formats.band_files import folders_with_bands
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.rle_tables import RleTable
@@ -25,6 +26,7 @@ from cloudseg.data.images.band_folders import BandFolders
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.images.reader import ReaderImages
+from cloudseg.data.labels.arrays import MaskArray
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.path_table import check_masks_are_listed
 from cloudseg.data.labels.rle_table import RleLabels
@@ -72,9 +74,10 @@ class Layout:
 
     @cached_property
     def _splits(self) -> Splits | None:
-        found = result_or_error(lambda: training_labels(self._search))
-        for kind in all_kinds():
-            found = kind.found_labels(self._search, found)
+        with about(self.data):
+            found = result_or_error(lambda: training_labels(self._search))
+            for kind in all_kinds():
+                found = kind.found_labels(self._search, found)
         if isinstance(found, CloudsegError):
             raise found
         return Splits(found, self._search) if found else None
@@ -129,8 +132,10 @@ class Layout:
         data = self.data
         if path := locate.find(data, "test_images"):
             return path if data.test_images or path.is_file() or any(path.iterdir()) else None
-        images = locate.find(data, "images")
-        return images if images and images.suffix == ".npz" and archive_holds(images, "test_images") else None
+        with suppress(CloudsegError):  # The labels' faults are reported where those are read.
+            if self._splits and isinstance(labels := self._splits.found, MaskArray):
+                return labels.test_file
+        return None
 
     @cached_property
     def test_split(self) -> dict[str, Path]:
@@ -160,7 +165,7 @@ class Layout:
         is_found = not self.test_folder and self.test_split
         place = self.root if is_found else self.test_folder or locate.require(data, "test_images")
         if is_array_file(place):
-            return ImageArray.from_file(place, "test_images", hashes)
+            return ImageArray.from_file(place, data, hashes, is_test=True)
         if not reading:
             with suppress(CloudsegError):  # A folder may hold test images alone.
                 reading = self.labels.open_images(FileHashes(hashes.cache), None).reading

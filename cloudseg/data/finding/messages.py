@@ -1,6 +1,5 @@
 """What to say when a search finds several candidates or none, and which files it passes over."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -9,22 +8,26 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.questions import Offer, ask
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files import locate, patterns
 from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.split_names import TRAIN
 from cloudseg.data.finding.candidates import Candidate, may_be_classes, united
 from cloudseg.data.finding.glance import Glance, ends_of, glance_at
 from cloudseg.data.finding.inventory import File, by_series
 from cloudseg.data.finding.reading import classes_of, labels_of
 from cloudseg.data.finding.search import Search
+from cloudseg.data.formats.arrays import arrays_in, is_array_file
+from cloudseg.data.formats.images import is_volume_file
 from cloudseg.data.labels.annotations.unread import unread_kind
 from cloudseg.data.labels.builder import build_catalog
 from cloudseg.data.labels.formats import ANNOTATIONS
 from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import Pairs
-from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
 from cloudseg.system.sampling import spread
 
 _LOOKED_AT = 8
@@ -32,34 +35,49 @@ _NOT_WORTH_NAMING = (".cache", ".db", ".ini", ".pyc")
 
 
 def ambiguity(options: Sequence[Candidate], search: Search) -> CloudsegError:
-    """The error that says what each candidate holds, with the settings that choose it."""
+    """The error that offers the settings for each candidate. A field of view comes last."""
     listed = sorted(options, key=lambda each: (_is_a_field_of_view(each), -len(each.images)))
-    lines = [f"\n  {settings_for(each, options, search)}\n      {holdings(each, search)}" for each in listed[:12]]
-    if len(options) > 12:
-        lines.append(f"\n  and {len(options) - 12} more")
-    masks = [
-        each for each in listed if each.format is FoundMasks and not (each.image_mark or _is_a_field_of_view(each))
-    ]
+    offers = [settings_for(each, options, search) for each in listed]
+    views = [each for each in listed if _is_a_field_of_view(each)]
+    masks = [each for each in listed if each.format is FoundMasks and not (each.image_mark or each in views)]
     if len(masks) > 1 and may_be_classes(masks) and not set(masks[0].images).isdisjoint(masks[1].images):
         pattern = _pattern(united(masks).labels, [], search)
         if patterns.is_pattern(search.root, pattern) and classes_of(united(masks)):
-            lines.append(f"\n  {shlex.quote(f'data.masks={pattern}')}\n      all those masks, each as a class")
-    return CloudsegError(f"{search.root} can be read in {len(options)} ways. Add the settings for one:", *lines)
+            offers.insert(min(len(offers) - len(views), 8), {"masks": pattern})
+    cause = f"{search.root} can be read in {len(options)} ways."
+    for each in views[:2]:
+        cause += f" Masks such as {'/'.join(each.labels[0].parts)} are all much the same, as a field of view is."
+    return ask(search.data, cause, *offers[:12])
 
 
-def settings_for(candidate: Candidate, rivals: Sequence[Candidate], search: Search) -> str:
-    """The settings that choose one candidate among others, as words of a shell command."""
+def settings_for(candidate: Candidate, rivals: Sequence[Candidate], search: Search) -> Offer:
+    """The settings that choose one candidate among others."""
     own = {file.path for file in candidate.labels}
     others = [file for each in rivals for file in each.labels if file.path not in own]
-    words = []
+    offer = {}
     if others or not candidate.image_mark:
         key = "masks" if candidate.format is FoundMasks or search.data.masks else "labels"
-        words.append(f"data.{key}={_pattern(candidate.labels, others, search)}")
+        offer[key] = _pattern(candidate.labels, others, search)
     if candidate.image_mark:
         images = set(candidate.images)
         unwanted = [*(file for each in rivals for file in each.images if file not in images), *candidate.labels]
-        words.append(f"data.images={_pattern(candidate.images, unwanted, search)}")
-    return shlex.join(words)
+        offer["images"] = _pattern(candidate.images, unwanted, search)
+    return offer
+
+
+def _guesses(search: Search) -> list[Offer]:
+    """Settings to try where nothing was found: the folder above, and each large series of files as the masks."""
+    files = [file for file in search.files if file.is_picture or is_volume_file(file.name)]
+    series = sorted(by_series(file for file in files if file.split in (None, TRAIN)).values(), key=len, reverse=True)[
+        :6
+    ]
+    offers: list[Offer] = []
+    for own in series if len(series) > 1 and not search.labels_key else ():
+        offers.append({"masks": _pattern(own, [file for each in series if each is not own for file in each], search)})
+    above = DataConfig(root=str(search.root.absolute().parent))
+    if not search.labels_key and (locate.find(above, "labels") or locate.find(above, "masks")):
+        offers.insert(0, {"root": above.root})
+    return offers
 
 
 def _pattern(wanted: Sequence[File], unwanted: Sequence[File], search: Search) -> str:
@@ -125,15 +143,14 @@ def nothing_found(search: Search) -> CloudsegError:
     labels = {title: files for title, files in labels.items() if files}
     unread = Counter[str]()
     for files in by_series(file for file in search.files if not file.is_picture).values():
-        unread[unread_kind(files[0].name, ends_of(files[0].path)) or ""] += len(files)
+        unread[unread_kind(files[0].name, ends_of(files[0].path)) or _fault_of(files[0])] += len(files)
     kinds = "; ".join(f"{kind} ({count:,})" for kind, count in unread.items() if kind)
     found = f" It has files that cloudseg does not read: {kinds}." if kinds else ""
     if not search.photos:
         holds = some(_summary(search.files)) or "nothing"
-        return CloudsegError(
-            f"Found no {'' if labels else 'labels and no '}images in {root}, which holds: {holds}.{found} Name the "
-            "download's folder with data.root=FOLDER, or that of its images with data.images=PATH."
-        )
+        cause = f"Found no {'' if labels else 'labels and no '}images in {root}, which holds: {holds}.{found}"
+        cure = "Name the download's folder with data.root=FOLDER, or that of its images with data.images=PATH."
+        return ask(data, cause, *_guesses(search), otherwise=cure)
     image = "/".join(search.photos[0].parts)
     if labels and data.format != "auto" and Search(replace(data, format="auto")).candidates:
         return CloudsegError(f"data.format is {data.format}, and {where} has only {some(labels)}. Remove that setting.")
@@ -143,15 +160,18 @@ def nothing_found(search: Search) -> CloudsegError:
             f"{where} has {title} such as {'/'.join(files[0].parts)}, but none is for an image here, such as {image}. "
             "Name the right images with data.images=PATH, or give each label its image's name."
         )
-    above = DataConfig(root=str(root.absolute().parent))
-    if not key and (locate.find(above, "labels") or locate.find(above, "masks")):
-        found += f" The folder above it has some: try data.root={above.root}."
     formats = some(dict.fromkeys(kind.title for kind in ANNOTATIONS), 20)
-    return CloudsegError(
-        f"Found no labels in {where}, for {counted(len(search.photos), 'image')} such as {image}.{found} Name "
-        f"mask files with data.masks=PATH, and a table of RLE or annotation files ({formats}) with "
+    cause = f"Found no labels in {where}, for {counted(len(search.photos), 'image')} such as {image}.{found}"
+    cure = (
+        f"Name mask files with data.masks=PATH, and a table of RLE or annotation files ({formats}) with "
         "data.labels=PATH."
     )
+    return ask(data, cause, *_guesses(search), otherwise=cure)
+
+
+def _fault_of(file: File) -> str:
+    fault = result_or_error(lambda: arrays_in(file.path)) if is_array_file(file.path) else ""
+    return f"arrays, as {fault}" if isinstance(fault, CloudsegError) else ""
 
 
 def passed_over(files: Sequence[File], used: Collection[Path]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cloudseg.config.data_schema import NO_TEST, DataConfig
+from cloudseg.config.questions import advice_for, ask
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files import locate
 from cloudseg.data.files.patterns import is_within
@@ -15,12 +16,10 @@ from cloudseg.data.finding.search import Search
 from cloudseg.data.finding.split_lists import split_files
 from cloudseg.data.finding.splits import Splits, ids_of
 from cloudseg.data.formats.tables import read_text
-from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.base import LabelFormat
-from cloudseg.data.labels.mask_files import FoundMasks
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
-from cloudseg.system.errors import Advice, CloudsegError, counted, some
+from cloudseg.system.errors import CloudsegError, counted, some
 
 
 def without_masks(place: Path, paths: dict[str, Path]) -> dict[str, Path]:
@@ -30,7 +29,7 @@ def without_masks(place: Path, paths: dict[str, Path]) -> dict[str, Path]:
     search = Search(DataConfig(root=str(place), format="masks"))
     if len(by_series(file for file in search.files if file.is_picture)) < 2:
         return paths
-    masks = {label.path for each in search.candidates if each.fits for label, _ in each.pairs}
+    masks = {label.path for each in search.candidates if each.fits for label, image in each.pairs if label is not image}
     return {name: path for name, path in paths.items() if path not in masks}
 
 
@@ -42,7 +41,7 @@ def images_of_the_test_split(splits: Splits) -> dict[str, Path]:
     images = found.pairs.images
     if 0 < len(names := splits.members(TEST, list(images))) < len(images):
         return {name: images[name] for name in names}
-    if not isinstance(found, FoundMasks | AnnotationFiles):
+    if not found.is_found:
         return {}
     if isinstance(labelled := splits.apart(TEST), PairedFiles):
         return labelled.pairs.images
@@ -84,7 +83,10 @@ def report_the_rest(splits: Splits, problems: Problems) -> list[str]:
     others = [each for each in rivals if known.isdisjoint(label.path for label in each.labels)]
     others = [each for each in others if any(image.path in used for image in each.images)]
     if others and isinstance(splits.found, MaskFolders) and not data.masks:
-        described = (f"{settings_for(each, rivals, search)} ({holdings(each, search)})" for each in others[:3])
+        described = (
+            f"{' '.join(map(str, advice_for(settings_for(each, rivals, search))))} ({holdings(each, search)})"
+            for each in others[:3]
+        )
         problems.warn(
             f"The masks in {splits.found.path} are read, and there are other labels too: {'; '.join(described)}."
         )
@@ -106,12 +108,11 @@ def check_splits_are_followed(splits: Splits) -> None:
         if each.suffix.lower() == ".mat" or "test" in f"{each.stem} {read_text(each)}".casefold()
     ]
     if files and not (splits.members(TEST, ids_of(splits.pooled)) or splits.apart(TEST)):
-        raise CloudsegError(
+        cause = (
             f"{files[0]} may name test images, and cloudseg cannot follow it. List the training images in train.txt "
-            "and the test images in test.txt, or train on them all with ",
-            Advice("data.test", NO_TEST),
-            ".",
+            "and the test images in test.txt, or train on them all."
         )
+        raise ask(data, cause, {"test": NO_TEST})
 
 
 def _all_files(labels: LabelFormat) -> list[Path]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
+from cloudseg.data.files.nnunet import channel_count, is_a_further_channel
 from cloudseg.data.files.patterns import is_within
 from cloudseg.data.files.split_names import split_of_name
 from cloudseg.data.finding.candidates import Candidate, candidates_of, merged, united
@@ -17,12 +18,14 @@ from cloudseg.data.finding.glance import are_masks, ends_of, fullest
 from cloudseg.data.finding.inventory import File, by_series, common_folders, files_at
 from cloudseg.data.finding.links import ImageIndex, Link, what_varies
 from cloudseg.data.finding.roles import LABEL, OUTPUT, is_named_as_a_label, says
+from cloudseg.data.formats.arrays import holds_a_mask_too, is_array_file
 from cloudseg.data.formats.images import DICOM_SUFFIXES, grid_of
 from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.annotations.documents import expecting
 from cloudseg.data.labels.annotations.geojson import GeoJson
 from cloudseg.data.labels.formats import ANNOTATIONS
 from cloudseg.data.labels.mask_files import FoundMasks
+from cloudseg.data.labels.object_arrays import ObjectArrays
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import MissingPackage
@@ -31,6 +34,7 @@ from cloudseg.system.threads import parallel_map
 _FEW = 20
 _SEARCHED_BY = attrgetter(
     *("root", "images", "masks", "labels", "empty_images", "places", "pattern", "format", "label_size"),
+    "mask_array",
     *("group_column", "id_column", "class_column", "rle_column", "columns"),
 )
 """The keys of `data` that decide what a search finds."""
@@ -109,17 +113,23 @@ class Search:
     def _possible_images(self) -> list[File]:
         pattern = self.data.pattern
         pictures = [file for file in self.files if file.is_picture and (not pattern or file.path.match(pattern))]
-        empty = set(self.empty_images)
+        taken = {*self.empty_images, *self.annotations.get(ObjectArrays, ())}
+        pictures = self._within(self.image_places, pictures) if self.image_places else pictures
         return [
             file
-            for file in (self._within(self.image_places, pictures) if self.image_places else pictures)
-            if file not in empty
+            for file in pictures
+            if file not in taken and not (is_a_further_channel(file.path) and channel_count(file.path))
         ]
 
     @cached_property
     def masks(self) -> list[File]:
+        return _unless_outnumbered(self._mask_like)
+
+    @cached_property
+    def _mask_like(self) -> list[File]:
         """The pictures that look like masks. Where the pixels do not tell them from the rest, the names decide."""
-        pictures = [file for file in self._possible_labels if file.is_picture]
+        objects = set(self.annotations.get(ObjectArrays, ()))
+        pictures = [file for file in self._possible_labels if file.is_picture and file not in objects]
         images = set(self._possible_images)
         if (
             self._label_places
@@ -151,11 +161,11 @@ class Search:
     @cached_property
     def photos(self) -> list[File]:
         """The pictures that may be images. DICOM files beside other images are those images' originals."""
-        masks = set(self.masks)
+        masks = set(self._mask_like)
         series = by_series(file for file in self._possible_images if file not in masks).values()
         if self._label_places and not self.image_places:  # Then the masks that were not chosen are still among them.
             series = [files for files in series if not _are_named_masks(files)] or series  # type: ignore[assignment]
-        photos = [file for files in series for file in files]
+        photos = _unless_outnumbered([file for files in series for file in files])
         with_others = {file.folders for file in photos if file.suffix not in DICOM_SUFFIXES}
         return [file for file in photos if file.suffix not in DICOM_SUFFIXES or file.folders not in with_others]
 
@@ -163,7 +173,9 @@ class Search:
     def annotations(self) -> dict[type[AnnotationFiles], list[File]]:
         """The annotation files of each format. A large series is judged by a few of its files."""
         found: dict[type[AnnotationFiles], list[File]] = defaultdict(list)
-        for series in by_series(file for file in self._possible_labels if not file.is_picture).values():
+        for series in by_series(
+            file for file in self._possible_labels if not file.is_picture or file.suffix == ".npy"
+        ).values():
             for files in [series] if len(series) > _FEW else [[file] for file in series]:
                 if kind := format_of(files):
                     found[kind] += files
@@ -184,6 +196,11 @@ class Search:
         for kind, files in formats.items():
             if files and self.data.format in ("auto", kind.name):
                 found += candidates_of(kind, list(self._links(kind, files, index)))
+        if self.data.format in ("auto", FoundMasks.name) and (
+            self.data.mask_array or not any(each.pairs for each in found)
+        ):
+            both = [file for file in self._possible_images if is_array_file(file.path) and holds_a_mask_too(file.path)]
+            found = list(candidates_of(FoundMasks, [Link(file, [file]) for file in both])) or found
         return [each for each in found if each.pairs]
 
     def _links(self, kind: type[PairedFiles], files: list[File], index: ImageIndex) -> Iterator[Link]:
@@ -233,6 +250,12 @@ def _unless(options: list[Candidate], is_unlikely: Callable[[Candidate], bool]) 
     return [each for each in options if not is_unlikely(each)] or options
 
 
+def _unless_outnumbered(files: list[File]) -> list[File]:
+    """Files of arrays often lie beside pictures as depths, copies or features. They count if they are most of all."""
+    pictures = [file for file in files if not is_array_file(file.path)]
+    return pictures if 4 * len(pictures) > len(files) else files
+
+
 def _are_named_masks(files: Sequence[File]) -> bool:
     is_named = is_named_as_a_label(files[0].folders, files[0].stem)
     return is_named is not False and bool(are_masks([file.path for file in files]))
@@ -242,7 +265,8 @@ def format_of(files: Sequence[File]) -> type[AnnotationFiles] | None:
     """The annotation format of a series, if it has one."""
     kinds = [kind for kind in ANNOTATIONS if files[0].suffix in kind.suffixes]
     texts = [ends_of(path) for path in fullest([file.path for file in files], 3)] if kinds else []
-    return next((kind for kind in kinds if any(map(kind.recognises, texts))), None)
+    kind = next((kind for kind in kinds if any(map(kind.recognises, texts))), None)
+    return None if kind is ObjectArrays and are_masks([file.path for file in files]) is False else kind
 
 
 def _is_for_one_image(kind: type[AnnotationFiles]) -> bool:

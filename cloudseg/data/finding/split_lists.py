@@ -1,4 +1,4 @@
-"""Splits that files list: Pascal VOC's `ImageSets`, `train.txt` beside `test.txt`, and YOLO's `data.yaml`."""
+"""Splits that files list: Pascal VOC's `ImageSets`, `train.txt` beside `test.list`, and YOLO's `data.yaml`."""
 
 import json
 import os
@@ -15,9 +15,10 @@ from cloudseg.data.files.split_names import TEST, TRAIN, VAL, split_of_name, spl
 from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.annotations.documents import read_yaml
 from cloudseg.system.errors import CloudsegError
-from cloudseg.system.names import composed
+from cloudseg.system.names import files_in, find_path, folded
 
 _FOLDERS = ("imagesets/segmentation", "imagesets", "splits", "lists", "annotations", ".")
+_LISTS = (".txt", ".list", ".lst", ".csv", ".tsv")
 Entries = dict[str, list[str]]
 """What each split lists."""
 
@@ -25,41 +26,44 @@ Entries = dict[str, list[str]]
 def listed_splits(root: Path, images: Mapping[str, Path]) -> dict[str, str]:
     """The split of each image that the lists put in val or test.
 
-    Lists count only if one of them is for training. An image that is on that one too stays in training.
+    An image that is on the list for training too stays in training. Without that list, another counts only if all
+    of its names are among the images, since it may be of files that lie elsewhere.
     """
     root = root.absolute()
     folder = Path(os.path.commonpath({path.parent.absolute() for path in images.values()} or [root]))
     for above in dict.fromkeys([*(each for each in (folder, *folder.parents) if each.is_relative_to(root)), root]):
         for entries in _lists_in(above):
-            if TRAIN in entries and entries.keys() & {VAL, TEST}:
-                found = {split: _named(entries.get(split, ()), images, above) for split in (TRAIN, VAL, TEST)}
-                return dict.fromkeys(found[TEST] - found[TRAIN], TEST) | dict.fromkeys(found[VAL] - found[TRAIN], VAL)
+            if not entries.keys() & {VAL, TEST}:
+                continue
+            found = {split: _named(entries.get(split, ()), images, above) for split in (TRAIN, VAL, TEST)}
+            is_sure = TRAIN in entries or all(
+                len(own) - 1 <= len(found[split]) < len(images) for split, own in entries.items()
+            )
+            held = dict.fromkeys(found[TEST] - found[TRAIN], TEST) | dict.fromkeys(found[VAL] - found[TRAIN], VAL)
+            if is_sure and held:
+                return held
     return {}
 
 
 def _lists_in(folder: Path) -> Iterator[Entries]:
-    if (file := folder / "data.yaml").is_file():
+    if file := find_path(folder, "data.yaml"):
         yield {
             split: _yaml_entries(folder, value)
             for key, value in read_yaml(file).items()
-            if (split := split_of_word(key))
+            if (split := split_of_word(folded(key)))
         }
-    for name in _FOLDERS:
-        for place in (
-            folder.glob("".join(f"[{each}{each.upper()}]" if each.isalpha() else each for each in name))
-            if name != "."
-            else [folder]
-        ):
-            files = sorted(
-                place.glob("*.[tT][xX][tT]"), key=lambda file: -len(file.stem)
-            )  # So `train` wins over `trainval`.
-            yield {
-                split: _lines(file)
-                for file in files
-                if len(words_of(file.stem)) < 3
-                and not re.search(r"[\W_]\d", file.stem)
-                and (split := split_of_name(file.stem))
-            }
+    named_so = [
+        each for each in sorted(folder.iterdir()) if re.search("split|list", folded(each.name)) and each.is_dir()
+    ]
+    for place in filter(None, [*(find_path(folder, name) for name in _FOLDERS), *named_so]):
+        files = sorted(files_in(place, *_LISTS), key=lambda file: -len(file.stem))  # So `train` wins over `trainval`.
+        yield {
+            split: _lines(file)
+            for file in files
+            if len(words_of(file.stem)) < 3
+            and not re.search(r"[\W_]\d", file.stem)
+            and (split := split_of_name(file.stem))
+        }
 
 
 def _yaml_entries(folder: Path, value: object) -> list[str]:
@@ -72,29 +76,32 @@ def _yaml_entries(folder: Path, value: object) -> list[str]:
 
 
 def _lines(file: Path) -> list[str]:
-    return [line.strip(' \t,;"') for line in read_text(file).splitlines() if line.strip()]
+    return [line.rstrip(" \t,;").strip() for line in read_text(file).splitlines() if line.strip(" \t,;")]
 
 
 def _named(entries: Sequence[str], images: Mapping[str, Path], top: Path) -> set[str]:
     """The images that some entries name: each by the end of its path, or by a folder that it lies in."""
     wanted = set[tuple[str, ...]]()
     for entry in entries:
-        for text in (entry, *re.split(r"[\s,;]+", entry)[:1]):  # More columns may follow the name.
-            wanted.add(
-                tuple(
-                    part
-                    for part in stem(composed(text)).replace("\\", "/").casefold().split("/")
-                    if part not in ("", ".", "..")
-                )
-            )
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t]", entry)]
+        has_an_index = len(cells) > 1 and cells[0].isdecimal() and entries[0][:1] in ",;"
+        wanted.update(
+            map(_parts, (entry, cells[has_an_index], *entry.split()[:1]))
+        )  # More columns may follow the name.
     ends = {each[-length:] for each in wanted for length in range(1, len(each) + 1)}
     found = set()
     for name, path in images.items():
-        whole = tuple(stem(composed(os.path.relpath(path, top))).casefold().split(os.sep))  # noqa: PTH206
+        whole = _parts(os.path.relpath(path, top))
         by_its_end = whole in ends or any(whole[start:] in wanted for start in range(len(whole)))
-        if by_its_end or any(whole[:stop] in wanted for stop in range(1, len(whole))):
+        by_a_folder = any(whole[:stop] in wanted or whole[stop - 1 : stop] in wanted for stop in range(1, len(whole)))
+        if by_its_end or by_a_folder or _parts(name) in wanted:
             found.add(name)
     return found
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    bare = stem(re.sub(r"\.(nii(\.gz)?|nrrd)$", "", folded(path)))
+    return tuple(part for part in bare.replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
 def split_files(root: Path) -> list[Path]:

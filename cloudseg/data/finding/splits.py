@@ -30,7 +30,7 @@ from cloudseg.data.finding.split_lists import described_splits, listed_splits
 from cloudseg.data.labels.annotations.base import AnnotationFiles
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.joined import TwoFormats
-from cloudseg.data.labels.mask_files import FoundMasks, MaskFiles
+from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.mask_folders import MaskFolders
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.system.errors import CloudsegError
@@ -59,7 +59,7 @@ class Splits:
         found = self.found
         if not self.data.root or self.data.source or self.search.root.is_file():
             return {}
-        listed = listed_splits(self.search.root, found.pairs.images) if isinstance(found, PairedFiles) else {}
+        listed = listed_splits(self.search.root, files) if (files := found.listed_files) else {}
         return listed or described_splits(self.data, lambda: self._found_ids)
 
     @property
@@ -107,9 +107,8 @@ class Splits:
         """The training labels, with every split that is read beside them. Some of its images may be `left_out`."""
         data = self.data
         labels = self.found
-        is_searched = isinstance(labels, FoundMasks | AnnotationFiles)
         is_one_folder = data.images and not locate.is_pattern(data, "images")
-        wanted = [data.named_validation, VAL if is_searched and not is_one_folder else None]
+        wanted = [data.named_validation, VAL if labels.is_found and not is_one_folder else None]
         wanted += [VAL, TEST] if data.split == ALL_SPLITS or data.test == NO_TEST else []
         for name in filter(None, wanted):
             other = None if self.members(name, ids_of(labels)) else self.apart(name)
@@ -157,6 +156,9 @@ class Splits:
         data = replace(self.data, split=ALL_SPLITS, validation=None, test=None)
         root, split = self.search.root, split_of_word(folded(name)) or ""
         spellings = {folded(name), *SPELLINGS.get(split, ())}
+        spellings |= {
+            folded(each.name) for each in root.iterdir() if split and split_of_word(folded(each.name)) == split
+        }
         in_own_folder = [
             replace(data, root=str(folder), **locate.carried_to(folder, data, locate.USUAL))
             for folder in sorted(root.iterdir())
@@ -199,4 +201,4 @@ def ids_of(labels: LabelFormat) -> list[str]:
 def _files_of(labels: LabelFormat) -> set[Path]:
     """The files of the images, or of the labels where those are arrays."""
     images = labels.open_images(FileHashes(None), None)
-    return set(filter(None, map(images.file, images.ids))) or set(labels.files)
+    return {file for name in images.ids for file in images.files(name)} or set(labels.files)

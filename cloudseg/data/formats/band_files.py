@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.data.formats import images
-from cloudseg.data.formats.arrays import load_array
+from cloudseg.data.formats.arrays import ARRAY_SUFFIXES, array_of, loaded_array
 from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, check_size
 from cloudseg.geometry.resize import Size, show_size
@@ -19,7 +19,7 @@ _MINUS = " - "
 
 
 def is_picture(name: str) -> bool:
-    return Path(name).suffix.lower() in images.SUFFIXES
+    return Path(name).suffix.lower() in images.SUFFIXES - ARRAY_SUFFIXES
 
 
 def file_of(folder: Path, name: str) -> Path:
@@ -44,7 +44,7 @@ def folders_with_bands(top: Path, bands: Sequence[str]) -> dict[str, Path]:
 
 def plane_of(path: Path, frame: int | None) -> np.ndarray:
     """An array's (H, W) values, or one frame of its (H, W, frames). They are mapped, and not yet read."""
-    values = load_array(path, "")
+    values = loaded_array(path, array_of(path, None))
     frames = values.shape[2] if values.ndim == 3 else 1
     if values.ndim not in (2, 3) or values.dtype.kind not in "biuf" or not values.size:
         raise CloudsegError(f"{path}: it is {values.dtype} {values.shape}, and not (height, width[, frames]) numbers")

@@ -108,11 +108,50 @@ def read_header(path: Path) -> Header:
 
 
 def read_image(path: Path, extras: bool) -> np.ndarray:
-    pydicom = _pydicom(path)
-    tags = pydicom.dcmread(path, force=True)
+    tags = _pydicom(path).dcmread(path, force=True)
     header = _header(path, tags)
     frames = header.pages if extras else 1
     check_size(path, (frames * header.size[0], header.size[1]), frames)
+    return _frames(path, tags, header, frames)
+
+
+def read_frames(path: Path) -> np.ndarray:
+    """(frames, H, W, bands)"""
+    tags = _pydicom(path).dcmread(path, force=True)
+    header = _header(path, tags)
+    return np.moveaxis(_frames(path, tags, header, header.pages).reshape(*header.size, header.pages, -1), 2, 0)
+
+
+def frame_places(tags: Any) -> list[tuple[Any, Any]]:
+    """Each frame's position and orientation. Either is None if the file does not give it."""
+    frames = range(int(tags.get("NumberOfFrames") or 1))
+    turns = [_of_a_frame(tags, at, "PlaneOrientationSequence").get("ImageOrientationPatient") for at in frames]
+    places = [_of_a_frame(tags, at, "PlanePositionSequence").get("ImagePositionPatient") for at in frames]
+    if len(frames) > 1 and "PerFrameFunctionalGroupsSequence" not in tags:  # Then only the first has its own.
+        offsets = tags.get("GridFrameOffsetVector") or [
+            at * float(tags.get("SpacingBetweenSlices") or 0) for at in frames
+        ]
+        if not (places[0] and turns[0] and any(offsets)):
+            return [(None, None)] * len(frames)
+        normal = np.cross(*np.reshape(np.array(turns[0], float), (2, 3)))
+        places = [(np.array(places[0], float) + (each - offsets[0]) * normal).tolist() for each in map(float, offsets)]
+    return list(zip(places, turns))
+
+
+def slice_step(tags: Any) -> Any:
+    """The millimetres between frames, as the file says without positions."""
+    measures = _of_a_frame(tags, 0, "PixelMeasuresSequence")
+    return measures.get("SpacingBetweenSlices") or tags.get("SpacingBetweenSlices") or measures.get("SliceThickness")
+
+
+def is_a_slice(tags: Any) -> bool:
+    """Exports put structure sets, doses, reports and the localizer into a series' folder."""
+    is_of_another_kind = tags.get("Modality") in ("RTDOSE", "SEG") or "LOCALIZER" in (tags.get("ImageType") or ())
+    return "Rows" in tags and not is_of_another_kind
+
+
+def _frames(path: Path, tags: Any, header: Header, frames: int) -> np.ndarray:
+    pydicom = _pydicom(path)
     tags.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
     _check_decoder(path, tags, pydicom)
     try:

@@ -11,7 +11,8 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from cloudseg.data.formats import dicom, maps, pillow
+from cloudseg.data.formats import arrays, dicom, maps, pillow
+from cloudseg.data.formats.arrays import ARRAY_SUFFIXES, is_array_file
 from cloudseg.data.formats.raster import ArrayRaster, Raster
 from cloudseg.data.formats.stored import Header, decoding
 from cloudseg.geometry.map_grid import MapGrid
@@ -22,11 +23,14 @@ from cloudseg.system.errors import result_or_error
 DICOM_SUFFIXES = {".dcm", ".dicom"}
 TIFF_SUFFIXES = {".tif", ".tiff", ".svs", ".btf"}
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", *TIFF_SUFFIXES, *DICOM_SUFFIXES}
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"}
+SUFFIXES |= TIFF_SUFFIXES | DICOM_SUFFIXES | ARRAY_SUFFIXES
 
 
 def decoder_of(path: Path) -> Any:
     """The module that reads a file. Its first bytes decide, so a wrong extension does no harm."""
+    if is_array_file(path):
+        return arrays
     with path.open("rb") as file:
         start = file.read(132)
     if start[128:] == b"DICM" or (path.suffix.lower() in DICOM_SUFFIXES and start[:2] in (b"\2\0", b"\x08\0")):
@@ -36,7 +40,10 @@ def decoder_of(path: Path) -> Any:
     return pillow
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path, array: str | None = None) -> Header:
+    """`array` names the image in a file of several arrays."""
+    if is_array_file(path):
+        return arrays.read_header(path, array)
     with decoding(path):
         header: Header = decoder_of(path).read_header(path)
         if not (sidecars := maps.sidecars_of(path)) and not header.is_for_gdal:
@@ -51,29 +58,31 @@ def _with_gdal(path: Path, header: Header, stamps: object) -> Header:
 
 def grid_of(path: Path) -> MapGrid | None:
     """Where an image lies on the map, if it is georeferenced and can be read."""
-    header = result_or_error(partial(read_header, path)) if path.is_file() else None
+    header = result_or_error(partial(read_header, path)) if path.is_file() and not is_array_file(path) else None
     return header.map if isinstance(header, Header) else None
 
 
-def read_image(path: Path, reduction: int = 1, extras: bool = False) -> np.ndarray:
+def read_image(path: Path, reduction: int = 1, extras: bool = False, array: str | None = None) -> np.ndarray:
     """(H, W, bands), as stored: not scaled, and not turned. A JPEG comes `reduction` times smaller.
 
     With `extras`, any alpha channel and further pages follow as bands.
     """
     with decoding(path):
         decoder = decoder_of(path)
+        if decoder is arrays:
+            return arrays.read_picture(path, array)
         return pillow.read_image(path, extras, reduction) if decoder is pillow else decoder.read_image(path, extras)
 
 
 def is_tiff(path: Path) -> bool:
     with decoding(path):
-        return decoder_of(path) not in (pillow, dicom)
+        return decoder_of(path) not in (pillow, dicom, arrays)
 
 
-def open_raster(path: Path, extras: bool = False, at_least: Size | None = None) -> Raster:
+def open_raster(path: Path, extras: bool = False, at_least: Size | None = None, array: str | None = None) -> Raster:
     """What `read_image` gives, by window. With `at_least`, it may be a pyramid's level that has that size."""
     if not is_tiff(path):
-        return ArrayRaster(read_image(path, extras=extras))
+        return ArrayRaster(read_image(path, extras=extras, array=array))
     from cloudseg.data.formats.tiff_windows import TiffRaster
 
     return TiffRaster(path, extras, at_least)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cloudseg.config.mask_values import CLEAR, NAN
-from cloudseg.data.formats import dicom, pillow
+from cloudseg.data.formats import arrays, dicom, pillow
 from cloudseg.data.formats.images import decoder_of
 from cloudseg.data.formats.stored import decoding
 from cloudseg.geometry.tiles import Window
@@ -28,11 +28,19 @@ class Layer:
     palette: np.ndarray | None = None
     """(codes, 3) the colours that a palette gives them."""
     lossy: bool = False
+    shows_its_image: bool = False
+    """Whether it was a copy of its image, of which only any paint is left."""
 
     def cropped(self, window: Window) -> "Layer":
         """A window of it, with only the values that occur there."""
         used, codes = _distinct(np.ascontiguousarray(self.codes[window]))
-        return Layer(codes, self.values[used], None if self.palette is None else self.palette[used], self.lossy)
+        return Layer(
+            codes,
+            self.values[used],
+            None if self.palette is None else self.palette[used],
+            self.lossy,
+            self.shows_its_image,
+        )
 
     def solid(self) -> np.ndarray:
         """(H, W) booleans: the pixels that are like all their neighbours. Soft edges and JPEG's ringing are not."""
@@ -43,10 +51,13 @@ class Layer:
         return np.asarray(cv2.morphologyEx(codes, cv2.MORPH_GRADIENT, _BLOCK) == 0)
 
 
-def read_mask(path: Path) -> list[Layer]:
+def read_mask(path: Path, array: str | None = None) -> list[Layer]:
     """A mask's layers. There is one, unless the file has a page or a band for each class."""
     with decoding(path):
         decoder = decoder_of(path)
+        if decoder is arrays:
+            values = arrays.read_picture(path, array, is_mask=True)
+            return layers_of(values, colour=values.shape[2] in (3, 4) and values.max() > 1)
         if decoder is dicom:
             return layers_of(dicom.read_image(path, extras=True), colour=False)
         if decoder is not pillow:
@@ -57,8 +68,8 @@ def read_mask(path: Path) -> list[Layer]:
             if image.mode == "P":
                 palette = np.reshape(image.getpalette() or (), (-1, 3))
                 return layers_of(np.asarray(image)[..., None], colour=False, palette=palette)
-            if pillow.has_16_bits(image):
-                values = pillow.read_16_bits(path)
+            if pillow.is_scaled_by_pillow(image):
+                values = pillow.read_unscaled(path)
             else:
                 values = np.atleast_3d(np.asarray(image.convert("RGBA") if image.mode == "LA" else image))
             return layers_of(values, colour=values.shape[2] > 1)

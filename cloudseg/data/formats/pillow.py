@@ -35,9 +35,23 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 def has_16_bits(image: Any) -> bool:
     # Pillow calls 16-bit colour plain RGB, and only its raw mode tells.
+    if image.format == "PPM":
+        return _highest(image) > 255
     return image.format == "PNG" and (
         image.mode[0] == "I" or any(";16" in str(tile[3]) for tile in getattr(image, "tile", ()))
     )
+
+
+def _highest(image: Any) -> int:
+    """The highest value that a Netpbm file allows. Pillow scales to 8 or 16 bits by it, and OpenCV does not."""
+    arguments: Any = image.tile[0][3] if getattr(image, "tile", None) else ()
+    is_given = isinstance(arguments, tuple) and len(arguments) == 2 and image.mode != "1"
+    return int(arguments[-1]) if is_given else 65535 if image.mode[0] == "I" else 255
+
+
+def is_scaled_by_pillow(image: Image.Image) -> bool:
+    """Whether Pillow would change its values: by cutting them to 8 bits, or by stretching a short range."""
+    return has_16_bits(image) or (image.format == "PPM" and _highest(image) != 255)
 
 
 def _orientation(image: Image.Image) -> int:
@@ -76,8 +90,8 @@ def decode(path: Path, flags: int) -> np.ndarray:
     return pixels
 
 
-def read_16_bits(path: Path) -> np.ndarray:
-    """(H, W, 1, 3 or 4). Pillow would cut colour to its high byte."""
+def read_unscaled(path: Path) -> np.ndarray:
+    """(H, W, 1, 3 or 4)"""
     values = np.atleast_3d(decode(path, cv2.IMREAD_UNCHANGED))
     return values if values.shape[2] == 1 else values[..., [2, 1, 0, 3][: values.shape[2]]]
 
@@ -89,7 +103,7 @@ def read_image(path: Path, extras: bool, reduction: int = 1) -> np.ndarray:
                 return decode(path, cv2.IMREAD_COLOR_RGB)
             return cv2.cvtColor(decode(path, _REDUCED[reduction]), cv2.COLOR_BGR2RGB)
         if has_16_bits(image):
-            return read_16_bits(path)[..., : 4 if extras else 3]
+            return read_unscaled(path)[..., : 4 if extras else 3]
         return values_of(image, extras)
 
 

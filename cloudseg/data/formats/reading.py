@@ -85,6 +85,10 @@ class Reading:
     by_window: bool = False
     """Whether the training images are scenes, which are read by window and scored by block."""
 
+    array: str | None = None
+    """For files of several arrays: `data.image_array`."""
+    channel_files: int = 0
+    """For nnU-Net's images: how many files each has, whose names end in `_0000`, `_0001` and so on."""
     overrules_spacing: bool = False
     """Whether `data.spacing` was typed against the training images' own headers, so that it holds for any image."""
 
@@ -123,14 +127,30 @@ class Reading:
     def header_of(self, path: Path) -> Header:
         if self.band_files:
             return band_files.read_header(path, self.band_files, self.band_frame, self.valid_file)
-        return read_header(path)
+        first, *others = (read_header(each, self.array) for each in self.files_of(path))
+        if any(each.size != first.size for each in others):
+            raise CloudsegError(f"{path}: the files of its channels differ in size; resample them to one")
+        return first._replace(bands=first.bands + sum(each.bands for each in others))
+
+    def files_of(self, path: Path) -> list[Path]:
+        further = (path.with_stem(f"{path.stem[:-4]}{number:04}") for number in range(1, self.channel_files))
+        return [path, *further] if path.stem.endswith("_0000") else [path]
+
+    def _values(self, path: Path, reduction: int = 1) -> np.ndarray:
+        if len(files := self.files_of(path)) > 1:
+            return np.dstack([read_image(each)[..., : read_header(each).bands] for each in files])
+        return read_image(path, reduction, bool(self.bands), self.array)
 
     def raster_of(self, path: Path, at_least: Size | None = None) -> Raster:
         """A file's stored values by window, for `measure`. With `at_least`, it may be a level of a pyramid."""
         if self.band_files:
             return band_files.BandRaster(path, self.band_files, self.band_frame, self.valid_file)
-        header = read_header(path)
-        raster = open_raster(path, bool(self.bands), at_least)
+        header = self.header_of(path)
+        raster = (
+            ArrayRaster(self._values(path))
+            if self.channel_files
+            else open_raster(path, bool(self.bands), at_least, self.array)
+        )
         raster = MaskedRaster(raster, path) if self._follows_mask(header) else raster
         return (
             ArrayRaster(upright(raster.read(WHOLE), header.orientation))
@@ -164,9 +184,9 @@ class Reading:
         """A file's picked bands, the way up that this reading has them."""
         if self.band_files:
             return self.measure(self.raster_of(path).read(WHOLE))
-        values = read_image(path, reduction, extras=bool(self.bands))
+        values = self._values(path, reduction)
         is_plain = decoder_of(path) is pillow and not (self.upright or sidecars_of(path))
-        header = Header((0, 0)) if is_plain else read_header(path)
+        header = Header((0, 0)) if is_plain else self.header_of(path)
         if self._follows_mask(header):
             values = MaskedRaster(ArrayRaster(values), path).read(WHOLE)
         try:

@@ -1,4 +1,4 @@
-"""Images in one NumPy array: in memory, or mapped from a .npy or .npz file."""
+"""Images in one NumPy array: in memory, or in a file."""
 
 from functools import cached_property
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.hashes import FileHashes
-from cloudseg.data.formats.arrays import load_array
+from cloudseg.data.formats.arrays import array_of, arrays_in, loaded_array
 from cloudseg.data.images.base import ImageHeader, ImageSet, pixel_digest
 from cloudseg.geometry.resize import parse_size
 from cloudseg.geometry.tiles import WHOLE, Window
@@ -15,13 +16,14 @@ from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import parallel_map
 
 _MAX_CHANNELS = 128
+TEST_ARRAY = "test_images"
 
 
 class ImageArray(ImageSet):
     """uint8 images (N, H, W, channels). Their ids are their positions."""
 
     key_name = "ArraySource"
-    settings = ("images", "test_images")
+    settings = ("images", "test_images", "image_array")
 
     def __init__(self, images: Any, place: Path | str = "the arrays", contents: object = None) -> None:
         self.place = place
@@ -31,9 +33,10 @@ class ImageArray(ImageSet):
         self._contents = contents
 
     @staticmethod
-    def from_file(path: Path, name: str, hashes: FileHashes) -> "ImageArray":
-        """`name` is the array's, if the file holds several."""
-        return ImageArray(load_array(path, name), path, [name, hashes.of([path])[path]])
+    def from_file(path: Path, data: DataConfig, hashes: FileHashes, is_test: bool = False) -> "ImageArray":
+        name = TEST_ARRAY if is_test and TEST_ARRAY in arrays_in(path) else data.image_array
+        images = loaded_array(path, array_of(path, name))
+        return ImageArray(images[..., None] if images.ndim == 3 else images, path, [name, hashes.of([path])[path]])
 
     @property
     def channels(self) -> int:

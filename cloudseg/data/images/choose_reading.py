@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.overrides import spelt
+from cloudseg.config.questions import ask
 from cloudseg.config.value_forms import bands_from
-from cloudseg.data.formats.images import read_header, read_image
+from cloudseg.data.formats.images import read_image
 from cloudseg.data.formats.reading import Range, Reading, range_of
 from cloudseg.data.formats.stored import Header
 from cloudseg.geometry.resize import Size
@@ -37,12 +37,17 @@ class Chosen(NamedTuple):
 
 
 def choose_reading(
-    data: DataConfig, headers: Mapping[Path, Header], mask_size: Callable[[Path], Size | Header | None]
+    data: DataConfig,
+    headers: Mapping[Path, Header],
+    mask_size: Callable[[Path], Size | Header | None],
+    reading: Reading,
 ) -> Chosen:
-    """`mask_size` gives the size of an image's mask, or the header of its file, where that needs no decoding."""
+    """`mask_size` gives the size of an image's mask, or the header of its file, where that needs no decoding.
+
+    `reading` is what the headers were read with.
+    """
     notes = list[str]()
     warnings = list[str]()
-    reading = Reading()
     if not headers:
         return Chosen(reading, notes, warnings)
     count = Counter(header.bands for header in headers.values()).most_common(1)[0][0]
@@ -58,13 +63,14 @@ def choose_reading(
         reading = replace(reading, channels=count)
         notes.append(f"All {count} bands are read. data.bands picks some, counted from 0.")
     elif path := _with_data_in_alpha([path for path, header in headers.items() if header.alpha]):
-        raise NotTheImagesFault(
-            f"The last band of {path} is marked as alpha, but it varies as data does. Add "
-            f"'data.bands={spelt(list(range(count + 1)))}' to keep it, "
-            f"or 'data.bands={spelt(list(range(count)))}' to drop it."
-        )
+        cause = f"The last band of {path} is marked as alpha, but it varies as data does. It can be kept or dropped."
+        raise ask(None, cause, *({"bands": list(range(each))} for each in (count + 1, count)), kind=NotTheImagesFault)
     if not data.bands and (paged := next((path for path, header in headers.items() if header.pages > 1), None)):
-        raise NotTheImagesFault(f"{paged}: {of_pages(headers[paged])}, or data.volumes=true if they are slices.")
+        bands, depth = headers[paged].bands, headers[paged].pages
+        counts = [bands, bands * depth] if bands * depth <= 32 else [bands]
+        cause = f"{paged}: it has {depth} pages. The first may be the image, or they may be its bands, or slices."
+        offers = [{"bands": list(range(each))} for each in counts]
+        raise ask(None, cause, *offers, {"volumes": True}, kind=NotTheImagesFault)
 
     deep = [path for path, header in headers.items() if header.dtype != "uint8"]
     if deep and len(types := {header.dtype for header in headers.values()}) > 1:
@@ -99,21 +105,14 @@ def choose_reading(
         upright = bool(fit)
         which = f"{counted(len(turned), 'image')} ({some((path.name for path in turned), 3)})"
         if fit is None:
-            raise UnknownOrientation(
-                f"An EXIF orientation turns {which}, and sizes cannot tell which way the masks were drawn. Set "
-                "data.orientation=upright if that was on the photos as viewers show them, and else stored. "
-                "`cloudseg inspect` draws the masks on the images, for either."
+            cause = (
+                f"An EXIF orientation turns {which}, and sizes cannot tell whether the masks were drawn on the photos "
+                "as viewers show them, or as they are stored. `cloudseg inspect` draws them on the images, for either."
             )
+            raise ask(None, cause, {"orientation": "upright"}, {"orientation": "stored"}, kind=UnknownOrientation)
         how = "upright" if fit else "as stored"
         notes.append(f"An EXIF orientation turns {which}. They are read {how}, which their masks fit.")
     return Chosen(replace(reading, upright=upright), notes, warnings)
-
-
-def of_pages(header: Header) -> str:
-    """What to say of a file with several pages, where no bands are chosen."""
-    first, every = (spelt(list(range(header.bands * pages))) for pages in (1, header.pages))
-    all_of_them = f", 'data.bands={every}' for all of them as bands" if header.bands * header.pages <= 32 else ""
-    return f"it has {header.pages} pages. Say which to read: 'data.bands={first}' for the first{all_of_them}"
 
 
 def _spread(paths: Sequence[Path], count: int) -> Sequence[Path]:
@@ -136,7 +135,7 @@ def _samples(reading: Reading, paths: Sequence[Path]) -> tuple[list[np.ndarray],
 
     def sample(path: Path) -> tuple[np.ndarray, bool] | None:
         with suppress(CloudsegError):
-            if read_header(path).is_too_large:
+            if reading.header_of(path).is_too_large:
                 measured = any_depth.sample_file(path, _WINDOW_PIXELS)
             else:
                 measured = any_depth.measure_file(path)

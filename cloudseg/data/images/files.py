@@ -10,8 +10,9 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.nnunet import channel_count, first_channels
 from cloudseg.data.formats.band_files import is_picture
-from cloudseg.data.formats.images import TIFF_SUFFIXES, read_header
+from cloudseg.data.formats.images import TIFF_SUFFIXES
 from cloudseg.data.formats.maps import sidecars_of
 from cloudseg.data.formats.no_data import may_have_gaps
 from cloudseg.data.formats.reading import Reading
@@ -21,7 +22,7 @@ from cloudseg.data.images.choose_reading import Chosen, choose_reading
 from cloudseg.data.images.spacing import TypedSpacing, spacing_for
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.tiles import WHOLE, Window
-from cloudseg.system.digests import stamp_of
+from cloudseg.system.digests import digest_of, stamp_of
 from cloudseg.system.errors import CloudsegError, counted, result_or_error
 from cloudseg.system.threads import parallel_map
 
@@ -41,6 +42,7 @@ class ImageFiles(ImageSet):
     key_name = "FileSource"
     settings = (
         "bands",
+        "image_array",
         "window",
         "orientation",
         "spacing",
@@ -62,8 +64,12 @@ class ImageFiles(ImageSet):
         scaled_like: Reading | None = None,
     ) -> None:
         self.place = place
-        self.paths = paths
-        self.ids = list(paths)
+        like = given or scaled_like
+        count = like.channel_files if like else channel_count(next(iter(paths.values()), place))
+        self.plain = Reading(array=data.image_array, channel_files=count)
+        """How the files are opened, before anything is chosen from their pixels."""
+        self.paths = first_channels(paths) if count else paths
+        self.ids = list(self.paths)
         self.data = data
         self.hashes = hashes
         self.mask_size = mask_size
@@ -73,11 +79,16 @@ class ImageFiles(ImageSet):
 
     @cached_property
     def _digests(self) -> dict[Path, str]:
-        return self.hashes.of(list(self.paths.values()))
+        files = {path: self.plain.files_of(path) for path in self.paths.values()}
+        digests = self.hashes.of([each for own in files.values() for each in own])
+        return {
+            path: digest_of([digests[each] for each in own])[:24] if own[1:] else digests[path]
+            for path, own in files.items()
+        }
 
     @cached_property
     def _file_headers(self) -> dict[Path, Header | CloudsegError]:
-        return {path: result_or_error(partial(read_header, path)) for path in self.paths.values()}
+        return {path: result_or_error(partial(self.plain.header_of, path)) for path in self.paths.values()}
 
     @cached_property
     def _chosen(self) -> Chosen:
@@ -90,7 +101,7 @@ class ImageFiles(ImageSet):
             if self.scaled_like and self.scaled_like.bands
             else self.data
         )
-        chosen = choose_reading(data, self._readable(), lambda path: mask_size(names[path]))
+        chosen = choose_reading(data, self._readable(), lambda path: mask_size(names[path]), self.plain)
         if not self.scaled_like:
             return chosen
         return chosen._replace(
@@ -149,6 +160,9 @@ class ImageFiles(ImageSet):
 
     def file(self, name: str) -> Path:
         return self.paths[name]
+
+    def files(self, name: str) -> list[Path]:
+        return self.plain.files_of(self.paths[name])
 
     def header(self, name: str) -> ImageHeader:
         path = self.paths[name]

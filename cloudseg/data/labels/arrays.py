@@ -1,9 +1,11 @@
 """Masks in one NumPy array, for images in another."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,13 +14,27 @@ from cloudseg.data.cases.catalog import check_class_count
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
-from cloudseg.data.formats.arrays import is_array_file, load_array
+from cloudseg.data.files.split_names import TEST, VAL, split_of_name
+from cloudseg.data.formats.arrays import (
+    ARRAY_SUFFIXES,
+    array_of,
+    arrays_in,
+    holds_a_mask_too,
+    is_array_file,
+    loaded_array,
+)
+from cloudseg.data.formats.masks import Layer, layers_of
 from cloudseg.data.formats.reading import Reading
-from cloudseg.data.images.arrays import ImageArray, stacked
+from cloudseg.data.images.arrays import TEST_ARRAY, ImageArray, stacked
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels
+from cloudseg.data.labels.mask_encoding import LabelledLayer, encoded_layers
+from cloudseg.data.labels.masks.mask_rules import meaning_of
+from cloudseg.data.labels.masks.pairing import MASK_WORDS
+from cloudseg.data.labels.masks.survey import Counted, Survey
 from cloudseg.geometry.resize import show_size
 from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.names import files_in, folded
 from cloudseg.system.threads import parallel_map
 
 
@@ -27,7 +43,7 @@ class MaskArray(LabelFormat):
 
     key_name = "ArraySource"
     name = "masks"
-    settings = ("classes", "masks")
+    settings: ClassVar[tuple[str, ...]] = ("classes", "masks", "mask_array")
 
     def __init__(self, path: Path, data: DataConfig, masks: Any = None) -> None:
         super().__init__(path, data)
@@ -36,8 +52,22 @@ class MaskArray(LabelFormat):
 
     @classmethod
     def detect(cls, root: Path, data: DataConfig) -> LabelFormat | None:
-        images = locate.find(data, "images")
-        return cls(images, data) if images and is_array_file(images) else None
+        images = locate.find(data, "images") or (_whole_set_in(root) if data.root and not data.volumes else None)
+        if not (images and is_array_file(images)):
+            return None
+        found = MaskArray(images, data)
+        with suppress(CloudsegError):  # It is reported when the masks are read.
+            if len(array_of(found.files[0], data.mask_array, is_mask=True).shape) == 3:
+                return ClassArray(images, data)
+        return found
+
+    @property
+    def test_file(self) -> Path | None:
+        beside = files_in(self.path.parent, self.path.suffix.lower()) if self.path != locate.root_of(self.data) else []
+        tests = [
+            each for each in beside if split_of_name(each.stem) == TEST and not re.search(MASK_WORDS, folded(each.stem))
+        ]
+        return self.path if TEST_ARRAY in arrays_in(self.path) else next(iter(tests), None)
 
     @property
     def place(self) -> object:
@@ -45,14 +75,14 @@ class MaskArray(LabelFormat):
 
     @property
     def files(self) -> list[Path]:
-        in_archive = self.path.suffix == ".npz" and not self.data.masks
-        return [self.path if in_archive else locate.require(self.data, "masks")]
+        is_inside = self.path.suffix.lower() != ".npy" and not self.data.masks and holds_a_mask_too(self.path)
+        return [self.path if is_inside else locate.require(self.data, "masks")]
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
         return ["images", *hashes.of([self.path, *self.files]).values()]
 
     def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
-        return ImageArray.from_file(self.path, "images", hashes)
+        return ImageArray.from_file(self.path, self.data, hashes)
 
     def masks_for(self, images: ImageSet) -> tuple[list[str], np.ndarray]:
         """The classes and the masks, checked against the images."""
@@ -60,8 +90,11 @@ class MaskArray(LabelFormat):
         self._checked = self._checked or self._load(images)
         return self._checked
 
+    def _stored(self) -> np.ndarray:
+        return loaded_array(self.files[0], array_of(self.files[0], self.data.mask_array, is_mask=True))
+
     def _load(self, images: ImageArray) -> tuple[list[str], np.ndarray]:
-        masks = load_array(self.files[0], "masks") if self.given is None else self.given
+        masks = self._stored() if self.given is None else self.given
         masks = _checked_masks(stacked(masks, "masks"), images.pixels, self.place)
         classes = list(self.data.classes or map(str, range(masks.shape[1])))
         check_class_count(classes, self.place)
@@ -75,6 +108,49 @@ class MaskArray(LabelFormat):
         classes, masks = self.masks_for(images)
         encoded = parallel_map(partial(ImageLabels.from_arrays, masks.shape[2:]), masks)
         return Labels(classes, dict(zip(images.ids, encoded)))
+
+
+class ClassArray(MaskArray):
+    """Masks (N, H, W), whose values mean what they would in mask files."""
+
+    settings = (*MaskArray.settings, "values", "ignore")
+
+    @property
+    def has_bare_values(self) -> bool:
+        return True
+
+    def read(self, images: ImageSet, problems: Problems) -> Labels:
+        assert isinstance(images, ImageArray)
+        masks, data = self._stored(), self.data
+        if masks.shape != images.pixels.shape[:3]:
+            raise CloudsegError(
+                f"The masks of {self.place} are {masks.shape}, and its images {images.pixels.shape}. Give each image "
+                "one."
+            )
+
+        def layer(mask: np.ndarray) -> Layer:
+            return layers_of(mask[..., None], colour=False)[0]
+
+        counts = list(parallel_map(lambda mask: Counted.of(layer(mask), self.files[0]), masks))
+        meaning = meaning_of(Survey.of(self.place, counts, False), data, data.classes or ())
+        problems.warn(*meaning.warnings)
+
+        def encode(mask: np.ndarray) -> ImageLabels:
+            return encoded_layers([LabelledLayer.of(layer(mask), meaning)], data.target.keeps_objects)
+
+        found = dict(zip(images.ids, parallel_map(encode, masks)))
+        return Labels(meaning.classes, found, legend=meaning.legend, notes=[f"Mask values: {meaning}."])
+
+
+def _whole_set_in(root: Path) -> Path | None:
+    """A folder's one file for training, if that has many images with their masks, and is no volume."""
+    files = [each for each in files_in(root, *ARRAY_SUFFIXES) if split_of_name(each.stem) not in (VAL, TEST)]
+    with suppress(CloudsegError):
+        if len(files) == 1 and holds_a_mask_too(files[0]):
+            arrays = arrays_in(files[0])
+            has_many = any(len(each.shape) == 4 or folded(name).endswith("images") for name, each in arrays.items())
+            return files[0] if has_many else None
+    return None
 
 
 def _checked_masks(masks: np.ndarray, images: np.ndarray, place: object) -> np.ndarray:

@@ -10,7 +10,7 @@ from cloudseg.data.cases.packed import pack
 from cloudseg.data.cases.problems import ProblemKind, Problems
 from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
-from cloudseg.data.formats.arrays import load_array
+from cloudseg.data.formats.arrays import array_of, loaded_array
 from cloudseg.data.formats.band_files import file_of, folders_with_bands, is_picture
 from cloudseg.data.formats.images import open_raster
 from cloudseg.data.formats.reading import Reading
@@ -70,7 +70,7 @@ class BandMasks(LabelFormat):
 
 def _masks_in(file: Path) -> np.ndarray:
     """(classes, H, W), from a file of (H, W) or (H, W, classes)."""
-    return np.moveaxis(np.atleast_3d(load_array(file, "")), 2, 0)
+    return np.moveaxis(np.atleast_3d(loaded_array(file, array_of(file, None))), 2, 0)
 
 
 def _from_picture(file: Path, classes: int, size: Size) -> ImageLabels:

@@ -109,6 +109,8 @@ class LabelFormat(ABC):
     settings: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that it follows by itself, such as "group_column". Typing another format's key is named."""
 
+    is_found: ClassVar[bool] = False
+    """Whether a search has found it. The other splits' labels are then searched for too."""
     kind_name: ClassVar[str] = KINDS[0]
     """The kind of data that it labels."""
 
@@ -175,6 +177,15 @@ class LabelFormat(ABC):
     def plus(self, other: "LabelFormat", split: str) -> "LabelFormat | None":
         """These labels and those of another split, if this format can read them as one."""
         return None
+
+    @property
+    def listed_files(self) -> Mapping[str, Path]:
+        """A file of each case, by its id, if lists of splits may name those."""
+        return {}
+
+    def sampled(self, count: int) -> "LabelFormat":
+        """The labels of about so many cases, for a trial. A format that is quick to read gives them all."""
+        return self
 
     def size_of(self, images: ImageSet, name: str) -> Size | None:
         """The size that an image's labels are drawn at. It is None for a bad image, which the builder reports."""

@@ -90,8 +90,7 @@ def build_catalog(
     notes = _notes_on_test_images([name for name in test_ids if name in test], images, data)
     if policy is Unlisted.MISSING:
         for name in unlisted:
-            fault = f"it has no {labels.unit} (data.unlisted=empty or skip allows that)"
-            problems.add(ProblemKind.IMAGE, name, f"{whole.file(name) or name}: {fault}")
+            problems.add_unlisted(name, f"{whole.file(name) or name}: it has no {labels.unit}")
     elif unlisted and data.frames == 1:
         notes.append(_note_on_unlisted(unlisted, labels, policy, images.kind.name))
     notes += [

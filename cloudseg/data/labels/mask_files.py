@@ -1,5 +1,6 @@
 """What the formats of mask files share. Every mask is read twice: to survey its values, and then to encode it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,12 +12,14 @@ from typing import ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import Value, is_colour, show_value
+from cloudseg.config.mask_values import Value, is_colour, is_number, show_value
+from cloudseg.config.questions import offering
 from cloudseg.data.cases.catalog import check_class_count
-from cloudseg.data.cases.packed import pack
 from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.listing import natural
+from cloudseg.data.formats.arrays import notes_on_arrays
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
@@ -24,18 +27,20 @@ from cloudseg.data.formats.stored import Header
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
+from cloudseg.data.labels.mask_encoding import LabelledLayer, encoded_layers
 from cloudseg.data.labels.masks.legend import LEGEND, class_names, meanings_in, read_legend
 from cloudseg.data.labels.masks.mask_rules import meaning_of
-from cloudseg.data.labels.masks.meaning import IGNORED, NO_CLASS, Meaning
-from cloudseg.data.labels.masks.survey import Counted, Survey
+from cloudseg.data.labels.masks.meaning import MaskFacts, Meaning
+from cloudseg.data.labels.masks.survey import JPEG_SPREAD, Counted, Survey
 from cloudseg.data.labels.masks.windows import MaskFile, other_grid
+from cloudseg.data.labels.name_files import Naming, name_files, naming_of
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile
-from cloudseg.geometry import rle
+from cloudseg.data.labels.regions import as_regions
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
-from cloudseg.system.names import one_spelling
+from cloudseg.system.names import find_path, folded, one_spelling
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
@@ -48,6 +53,7 @@ class _Interpretation(NamedTuple):
     by_colour: bool
     colours: dict[Value, Value]
     """The colour of each palette index."""
+    naming: Naming
 
 
 class _Masked(NamedTuple):
@@ -75,7 +81,7 @@ class MaskFiles(PairedFiles):
     key_name = "MaskFileSource"
     name = "masks"
     title = "masks"
-    settings: ClassVar[tuple[str, ...]] = ("values", "ignore", "classes", "masks", "class_from")
+    settings: ClassVar[tuple[str, ...]] = ("values", "ignore", "classes", "masks", "class_from", "mask_array")
     unlisted = Unlisted.MISSING
     """What becomes of an image without a mask."""
     files_are_objects = False
@@ -83,7 +89,7 @@ class MaskFiles(PairedFiles):
 
     @property
     def has_bare_values(self) -> bool:
-        return not self.names_file
+        return not (self.names_file or self._name_files)
 
     @cached_property
     def masks(self) -> dict[str, list[LabelFile]]:
@@ -111,17 +117,31 @@ class MaskFiles(PairedFiles):
 
     @property
     def names_file(self) -> Path | None:
-        file = self.path / LEGEND
-        return file if file.exists() and not self.data.classes else None
+        return None if self.data.classes else find_path(self.path, LEGEND)
+
+    @cached_property
+    def _name_files(self) -> list[Path]:
+        """Other files that may name the values, unless something else has."""
+        data = self.data
+        if data.classes or data.values or data.legend or self.names_file or self.by_folder or not data.root:
+            return []
+        first = next((files[0].path for files in self.masks.values() if files), self.path)
+        if re.search("object|instance", folded(first.parent.name)):  # Such masks number objects, whatever lies beside.
+            return []
+        return [each for each in name_files(first.parent, locate.root_of(data)) if each != self.path]
 
     @property
     def files(self) -> list[Path]:
-        return [*(file.path for files in self.masks.values() for file in files), *filter(None, [self.names_file])]
+        return [
+            *(file.path for files in self.masks.values() for file in files),
+            *filter(None, [self.names_file]),
+            *self._name_files,
+        ]
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
         digests = hashes.of(self.files)
         masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder, _ in files]
-        names = self.names_file and digests[self.names_file]
+        names = [digests[file] for file in (self.names_file, *self._name_files) if file]
         return images.contents(), masks, len(self.pairs.orphans), test_ids, names, self.pairs.groups
 
     def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
@@ -171,17 +191,24 @@ class MaskFiles(PairedFiles):
         ]
 
         surveyed = dict(_each(self._count, masked, problems))
+        copies = {image: own for image, layers in surveyed.items() for _, own in layers if own.shows_its_image}
+        for image in copies if all(len(own.values) == 1 for own in copies.values()) else ():  # None has any paint.
+            file = self.masks[image.id][0].path
+            problems.add(ProblemKind.IMAGE, image.id, f"{file}: it is its image, in all its colours; give its mask")
+            del surveyed[image]
         meanings = self._interpret(list(surveyed.values()), problems)
         classes = self._classes(meanings)
         encoded = _each(lambda image: self._encode(image, meanings, classes), list(surveyed), problems)
         by_id = {image.id: labels for image, labels in encoded}
 
-        notes = list(self.pairs.notes)
+        notes = [*self.pairs.notes, *(note for each in self.files[:1] for note in notes_on_arrays(each, self.data))]
         if moved := sorted(self._reprojected):
             what = f"{counted(len(moved), 'mask')} ({some(moved, 3)})"
             notes.append(f"{what}: reprojected onto the image's grid. Pixels outside a mask are ignored.")
+        naming = meanings[None].naming if None in meanings else Naming({})
         if None in meanings:
-            notes.append(f"Mask values: {meanings[None].meaning}.")
+            origin = f", as {naming.file.name} names them" if naming.file else ""
+            notes.append(f"Mask values{origin}: {meanings[None].meaning}.")
         elif meanings:
             where = "page" if None in folders else "folder"
             notes.append(f"The masks have a class in each {where}: {some(classes, 20)}.")
@@ -194,15 +221,26 @@ class MaskFiles(PairedFiles):
             legend[key]: show_value(own) for value, own in colours.items() if (key := show_value(value)) in legend
         }
         groups = self.pairs.groups
-        return Labels(classes, by_id, unlisted, "mask", unreadable, groups, notes=notes, legend=legend, palette=palette)
+        labels = Labels(
+            classes, by_id, unlisted, "mask", unreadable, groups, notes=notes, legend=legend, palette=palette
+        )
+        regions_in = naming.regions(self.data)
+        return as_regions(labels, regions_in) if regions_in else labels
 
     def _open(self, image: _Masked) -> list[tuple[Owner, MaskFile]]:
         opened = []
         photo = self.pairs.images[image.id]
         for path, folder, _ in self.masks.get(image.id, ()):
-            file = MaskFile(path, None if self.data.label_size else other_grid(path, photo), image.upright)
+            file = MaskFile(
+                path,
+                None if self.data.label_size else other_grid(path, photo),
+                image.upright,
+                photo,
+                self.data.mask_array,
+            )
             if (size := file.size(bool(image.boxes))) != image.label_size:
-                raise CloudsegError(f"{path}: {self._misfit(size, image, path)}")
+                error = CloudsegError(f"{path}: {self._misfit(size, image, path)}")
+                raise offering(error, {"label_size": show_size(size)})
             opened.append((folder, file))
         return opened
 
@@ -223,7 +261,7 @@ class MaskFiles(PairedFiles):
         return list(parallel_map(of_box, image.boxes)) if image.boxes else [of_box(None)]
 
     def _misfit(self, size: Size, image: _Masked, path: Path) -> str:
-        cure = "if all masks have that size, set data.label_size"
+        cure = "resize it, unless all masks have that size"
         if size == image.label_size[::-1]:
             turned = any(read_header(each).is_turned for each in (path, self.pairs.images[image.id]))
             cure = "it lies on its side; turn it"
@@ -260,15 +298,25 @@ class MaskFiles(PairedFiles):
         meanings = {}
         for owner, layers in by_owner.items():
             survey = Survey.of(self.place, layers, colours_named)
-            meaning = meaning_of(survey, data, () if owner else self.names, one_class=bool(owner))
+            naming = Naming({}) if owner else self._naming(survey, problems)
+            survey = Survey.of(self.place, layers, True) if naming.by_colour else survey
+            named = replace(data, legend=naming.legend(_plain_values(survey, data), data)) if naming.file else data
+            meaning = meaning_of(survey, named, () if owner else self.names, bool(owner), naming.unused)
             if owner and len(meaning.classes) > 1:
                 raise CloudsegError(
                     f"Each {'page' if paged else 'folder'} of the masks in {self.place} is taken as a class, but "
                     f"'{owner}' holds {survey}. Save those as 0/255, or map the values with data.values."
                 )
             problems.warn(*meaning.warnings)
-            meanings[owner] = _Interpretation(meaning, survey.by_colour, survey.colours)
+            meanings[owner] = _Interpretation(meaning, survey.by_colour, survey.colours, naming)
         return meanings
+
+    def _naming(self, survey: Survey, problems: Problems) -> Naming:
+        values = _plain_values(survey, self.data) if self._name_files else []
+        colours = [survey.colours[value] for value in values if value in survey.colours]
+        naming = naming_of(self._name_files, values, colours, JPEG_SPREAD if survey.lossy else 0)
+        problems.warn(*naming.unused)
+        return naming
 
     def _classes(self, meanings: dict[Owner, _Interpretation]) -> list[str]:
         if None in meanings:
@@ -291,28 +339,13 @@ class MaskFiles(PairedFiles):
     def _encode_layers(
         self, layers: list[_ReadMasks], meanings: dict[Owner, _Interpretation], classes: list[str]
     ) -> ImageLabels:
-        parts = defaultdict(list)
-        objects = defaultdict(list)
+        found = []
         for owner, layer, _, uncovered in layers:
-            if uncovered is not None:
-                parts[IGNORED].append(rle.encode(uncovered))
-            meaning, by_colour, _ = meanings[owner]
-            labels = meaning.labels_of(layer.palette if by_colour and layer.palette is not None else layer.values)
+            found.append(LabelledLayer.of(layer, *meanings[owner][:2])._replace(uncovered=uncovered))
+            labels = found[-1].labels
             if owner and labels.max() >= 0:
                 labels[labels >= 0] = classes.index(owner) if self.by_folder else int(owner) - 1
-            for label, edges in rle.encode_labels(labels[layer.codes]).items():
-                parts[label].append(edges)
-            if self.data.target.keeps_objects and meaning.numbers_objects:
-                for code, edges in rle.encode_labels(layer.codes).items():
-                    objects[int(labels[code])].append(pack(edges))
-        parts.pop(NO_CLASS, None)
-        if self.files_are_objects and self.data.target.keeps_objects and not objects:
-            objects.update({label: list(map(pack, each)) for label, each in parts.items() if len(each) > 1})
-        rles = {label: pack(rle.union(each)) for label, each in sorted(parts.items())}
-        ignored = rles.pop(IGNORED, None)
-        return ImageLabels(
-            layers[0].layer.codes.shape[:2], rles, {label: objects[label] for label in rles.keys() & objects}, ignored
-        )
+        return encoded_layers(found, self.data.target.keeps_objects, self.files_are_objects)
 
 
 class FoundMasks(MaskFiles):
@@ -320,7 +353,17 @@ class FoundMasks(MaskFiles):
 
     settings = (*MaskFiles.settings, "labels", "empty_images")
     unlisted = Unlisted.SKIP
-    files_are_objects = True
+    files_are_objects = is_found = True
+
+
+def _plain_values(survey: Survey, data: DataConfig) -> list[Value]:
+    """Those that need a name: all but the ignored ones, strays, and the many shades of a soft edge."""
+    shades = (
+        {value for value in survey.soft if not is_number(value) or value[0] > len(survey.pixels)}
+        if len(survey.soft) > 5
+        else ()
+    )
+    return [value for value in MaskFacts(survey, data, (), False).found if value not in shades]
 
 
 def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problems) -> Iterator[tuple[_Masked, T]]:

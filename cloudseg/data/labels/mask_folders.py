@@ -2,11 +2,14 @@
 
 import re
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files import locate
 from cloudseg.data.files.split_names import split_of_name
+from cloudseg.data.formats.arrays import is_array_file
+from cloudseg.data.formats.images import SUFFIXES
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.masks.pairing import is_side_by_side, pair, training_images
@@ -58,6 +61,12 @@ class MaskFolders(MaskFiles):
         return bool(
             data.unlisted != "auto" or data.skip_bad or data.known_bad or data.frames > 1 or locate.find(data, "sample")
         )
+
+    @property
+    def holds_arrays(self) -> bool:
+        """Whether its first few files are all HDF5, MATLAB or NumPy files."""
+        pictures = (each for each in self.path.rglob("[!.]*") if each.suffix.lower() in SUFFIXES)
+        return {is_array_file(each) for each in islice(pictures, 20)} == {True}
 
     @property
     def is_spread(self) -> bool:

@@ -1,4 +1,4 @@
-"""A NumPy file for each image, which holds its objects as (objects, H, W), or one mask as (H, W)."""
+"""A NumPy file for each image, which holds its objects as (objects, H, W)."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,8 @@ from cloudseg.data.labels.annotations.shapes import Canvas, Shape
 from cloudseg.geometry import rle
 from cloudseg.system.errors import CloudsegError
 
+_MOST_BANDS = 64
+
 
 class ObjectArrays(AnnotationFiles):
     key_name = "ObjectArrays"
@@ -21,7 +23,10 @@ class ObjectArrays(AnnotationFiles):
 
     @staticmethod
     def recognises(text: str) -> bool:
-        return bool(re.search(r"NUMPY.*'descr': '.[biuf]\d'.*'shape': \(\d+, \d+(, \d+)?\)", text, re.DOTALL))
+        found = re.search(r"NUMPY.*'descr': '.[biuf]\d'.*'shape': \((\d+), (\d+), (\d+)\)", text[:300], re.DOTALL)
+        return bool(
+            found and int(found[3]) >= min(int(found[1]), int(found[2]), _MOST_BANDS)
+        )  # Else it is (H, W, classes).
 
     def parse(self, path: Path) -> Document:
         try:
@@ -35,5 +40,7 @@ class ObjectArrays(AnnotationFiles):
     def shape(self, item: Any, canvas: Canvas) -> Shape:
         mask = item != 0
         if mask.any() and item[mask].min() != item[mask].max():
-            raise CloudsegError("it has several values beside 0; save masks of classes or of numbered objects as PNG")
+            raise CloudsegError(
+                "it has several values beside 0; save a mask of classes or of numbered objects as (H, W)"
+            )
         return Shape("", rle.encode(mask))

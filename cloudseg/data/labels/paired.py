@@ -1,6 +1,7 @@
 """What the formats share whose labels are files that are paired with image files."""
 
 import copy
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -10,6 +11,7 @@ from cloudseg.data.files.split_names import class_folders
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.pairs import Pairs
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.sampling import spread
 
 T = TypeVar("T", bound="PairedFiles")
 
@@ -43,6 +45,14 @@ class PairedFiles(LabelFormat):
                 delattr(other, name)
         other.pairs = pairs
         return other
+
+    @property
+    def listed_files(self) -> Mapping[str, Path]:
+        return self.pairs.images
+
+    def sampled(self: T, count: int) -> T:
+        names = list(self.pairs.images)
+        return self.with_pairs(self.pairs.without(set(names) - set(spread(names, count))))
 
     def plus(self, other: LabelFormat, split: str) -> LabelFormat | None:
         if not (isinstance(other, PairedFiles) and other.key_name == self.key_name):

@@ -4,23 +4,28 @@ At the wrong size, RLE decodes into stripes with no error. In a true mask, most 
 line further on. So the runs themselves tell the line length that they were written for.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND, values_setting
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.questions import ask
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import EMPTY_RLE, unpack
 from cloudseg.data.labels.base import ImageLabels
+from cloudseg.geometry import rle
 from cloudseg.geometry.resize import show_size
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.sampling import spread
 
 _MASKS = 200
 _RUNS_TO_WARN = 20
 _RUNS_TO_REFUSE = 200
 _EVERYWHERE = 0.8
+_UNLABELLED = 0.9
 _EMPTY = "Every mask is empty, so there is nothing to learn or to score. Check the labels, and data.values."
 
 
@@ -68,19 +73,19 @@ def misfit_warning(images: Iterable[ImageLabels], order: str, table: object, dat
     )
     if found == lines and striped:
         other = "rows" if order == "columns" else "columns"
-        message = f"The masks of {table} look as if their runs go along {other}, not {order}. Try data.order={other}."
+        message = f"The masks of {table} look as if their runs go along {other}, not {order}."
         if data.order == "auto" and data.rle_form != "coco":
-            raise CloudsegError(f"{message} If they are truly such stripes, add data.order={order}.")
-        return message
+            raise ask(data, f"{message} Or they are truly such stripes.", {"order": other}, {"order": order})
+        return f"{message} Check data.order."
     if not (striped or (length % found == 0 and fits_a_copy)):
         return None
     guess = show_size((found, found_lines) if order == "columns" else (found_lines, found))
     message = (
         f"The runs of {table} repeat every {found} pixels, so it looks made for images of about {guess}, not "
-        f"{show_size(size)}. Set data.label_size to the size that the table was made for (data.label_size={guess})."
+        f"{show_size(size)}. data.label_size is the size that the table was made for."
     )
     if sum(map(len, starts)) >= _RUNS_TO_REFUSE and not data.label_size:
-        raise CloudsegError(message)
+        raise ask(data, message, {"label_size": guess})
     return message
 
 
@@ -95,12 +100,28 @@ def refuse_odd_labels(catalog: Catalog, data: DataConfig) -> None:
     """Labels that would teach nothing, or the background in place of the object, are not trained on."""
     if _is_empty(catalog):
         raise CloudsegError(_EMPTY)
-    if len(catalog.legend) == 2 and not data.values and (found := _everywhere(catalog)):
-        turned = dict(zip(catalog.legend, reversed(catalog.legend.values())))
-        raise CloudsegError(
-            f"{found[0]} The masks may be inverted. Say which value is the object, with {values_setting(turned)} or "
-            f"{values_setting(catalog.legend)}"
+    legend = catalog.legend
+    if data.values or data.legend:
+        return
+    if len(legend) == 2 and (found := _everywhere(catalog)):
+        turned = dict(zip(legend, reversed(legend.values())))
+        raise ask(data, f"{found[0]} The masks may be inverted.", {"values": turned}, {"values": legend})
+    value, name = next(reversed(legend.items()), ("", ""))
+    if len(legend) > 2 and value == name and (share := _usual_share(catalog, name)) > _UNLABELLED:
+        cause = (
+            f"The value {value} covers {share:.0%} of a usual {catalog.noun}. It may mark what nobody has labelled, "
+            "as it does round scribbles, or be the background."
         )
+        ignoring = {"ignore": [*data.ignore, value] if data.ignore else value}
+        raise ask(data, cause, ignoring, {"values": legend | {value: BACKGROUND}}, {"values": legend})
+
+
+def _usual_share(catalog: Catalog, name: str) -> float:
+    label = catalog.classes.index(name)
+    entries = spread(_labelled(catalog).entries, _MASKS)
+    return float(
+        np.median([rle.area(unpack(each.rles.get(label, EMPTY_RLE))) / math.prod(each.label_size) for each in entries])
+    )
 
 
 def _labelled(catalog: Catalog) -> Catalog:
@@ -114,9 +135,9 @@ def _is_empty(catalog: Catalog) -> bool:
 
 def _everywhere(catalog: Catalog) -> list[str]:
     labelled = _labelled(catalog)
-    spread = labelled.take(range(0, len(labelled), max(1, len(labelled) // _MASKS)))
+    few = labelled.take(range(0, len(labelled), max(1, len(labelled) // _MASKS)))
     return [
         f"The class '{name}' covers {share:.0%} of all pixels."
-        for name, share in zip(catalog.classes, spread.shares)
+        for name, share in zip(catalog.classes, few.shares)
         if share > _EVERYWHERE and name != BACKGROUND and not catalog.target.task.exclusive
     ]

@@ -1,11 +1,11 @@
 """Labels as an RLE table: Kaggle's layout."""
 
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.questions import ask
 from cloudseg.data.cases.catalog import check_class_count
 from cloudseg.data.cases.packed import EMPTY_RLE, pack, united
 from cloudseg.data.cases.problems import ProblemKind, Problems
@@ -192,10 +192,8 @@ class RleLabels(LabelFormat):
             rows = [row for _, row in table.rows([])] if plain(column) in _MAY_HOLD_CLASSES else []
             found, images = {row[position] for row in rows} - {""}, {row[id_at] for row in rows}
             if len(found) > 1 and not len(found) == len(images) > 2:  # One for each image is another name of it.
-                raise CloudsegError(
-                    f"The column '{column}' of {self.path} may hold classes: {some(sorted(found))}. If it does, add "
-                    f"{shlex.quote(f'data.class_column={column}')}. For one class, add 'data.classes=[{ONLY_CLASS}]'."
-                )
+                cause = f"The column '{column}' of {self.path} may hold classes: {some(sorted(found))}."
+                raise ask(self.data, cause, {"class_column": column}, {"classes": [ONLY_CLASS]})
 
     def _check_it_is_whole(self, listed: dict[str, _Listed], classes: list[str], problems: Problems) -> None:
         images = {image_id: image for image_id, image in listed.items() if image.size}

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.schema import SKIP_BAD
+from cloudseg.config.questions import ask
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.problems import Problem, ProblemKind
 from cloudseg.data.files.listing import means
 from cloudseg.data.sources.source import Source
-from cloudseg.system.errors import Advice, counted, refuse, some, warn
+from cloudseg.system.errors import counted, listing, refuse, some, warn
 
 
 def names(known_bad: str, image: str) -> bool:
@@ -29,14 +29,20 @@ def stopping_problems(source: Source, faults: Sequence[Problem]) -> list[Problem
     return source.problems.of(ProblemKind.LABEL) + [each for each in images if not is_known_bad(data, each.image)]
 
 
+def refuse_problems(source: Source, problems: Sequence[object], *remarks: str) -> None:
+    """Raise an error that lists any problems, and offers the settings that may get round them."""
+    if problems:
+        offers = source.problems.offers + [{"skip_bad": True}] * (not source.problems.of(ProblemKind.LABEL))
+        cure = f"Mend or replace them{', or leave the bad images out' * bool(offers)}."
+        cause = " ".join([f"{listing(problems, source.place)}\n{cure}", *remarks])
+        raise ask(source.data, cause, *offers)
+
+
 def accepted(source: Source, catalog: Catalog, faults: Sequence[Problem]) -> Catalog:
     """The catalog with its warnings and skipped images recorded. Raises an error that lists any other problem."""
     found = source.problems
     skipped = [problem.text for problem in (*found.of(ProblemKind.IMAGE), *faults)]
-    cure: list[str | Advice] = ["Mend or replace them."]
-    if skipped:
-        cure += [" ", SKIP_BAD, " leaves bad images out."]
-    refuse(stopping_problems(source, faults), source.place, *cure, *(f" {each}" for each in found.warnings))
+    refuse_problems(source, stopping_problems(source, faults), *found.warnings)
     if not catalog.entries:
         refuse(skipped or ["no image is labelled"], source.place, "No usable image is left.")
     warnings = list(found.warnings)

@@ -12,6 +12,7 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.limits import enforce
 from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.config.questions import about
 from cloudseg.config.schema import TilesConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.packed import unpack
@@ -40,6 +41,7 @@ _READING_KEYS = (
     *("order", "rle_base", "rle_relative", "rle_empty", "rle_form", "label_size", "unlisted", "skip_bad"),
     *("values", "ignore", "legend", "task", "objects", "fill_boxes", "line_width"),
     *("bands", "window", "orientation", "spacing", "voxel_size", "band_files", "band_frame", "mask_file", "valid_file"),
+    *("image_array", "mask_array", "label_grid"),
 )
 """The keys that change what is read from the same files."""
 
@@ -127,12 +129,13 @@ class Source:
     def catalog(self) -> Catalog:
         if not self.labels:
             return catalog_of_images(self.images, self.problems)
-        labels = self._labels
-        if self.splits:
-            labels.notes += report_the_rest(self.splits, self.problems)
-        if self.group_table:
-            labels.groups = read_groups(self.group_table, self.data, self.images.ids, list(labels.images))
-        return build_catalog(self.images, labels, self.data, self.test_ids, self.place, self.problems)
+        with about(self.data):
+            labels = self._labels
+            if self.splits:
+                labels.notes += report_the_rest(self.splits, self.problems)
+            if self.group_table:
+                labels.groups = read_groups(self.group_table, self.data, self.images.ids, list(labels.images))
+            return build_catalog(self.images, labels, self.data, self.test_ids, self.place, self.problems)
 
     @property
     def has_been_read(self) -> bool:
@@ -164,7 +167,8 @@ def open_source(
     if split != "train":
         raise unknown("split", split, ("train", "test"))
     labels = claimed(layout.labels, reading)
-    images = labels.open_images(hashes, reading)
+    with about(data):
+        images = labels.open_images(hashes, reading)
     enforce(limits_of_formats(labels, images), data, prefix="data.")
     if data.group_column and not (layout.group_table or "group_column" in labels.settings):
         fault = f"data.group_column={data.group_column} needs a table, and there is none for {labels.place}"

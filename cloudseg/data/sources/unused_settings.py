@@ -23,7 +23,7 @@ from cloudseg.system.errors import CloudsegError, counted, some, warn
 
 _FOR_SOME_FORMATS = (
     *("labels", "masks", "images", "test_images", "classes", "trust_long_cells", "label_size", "unlisted"),
-    *("orientation", "fill_boxes", "line_width", "rename"),
+    *("orientation", "fill_boxes", "line_width", "rename", "image_array", "mask_array", "label_grid"),
 )
 _FOR_TABLES = ("id_column", "class_column", "rle_column", "columns")
 """These also say how a sample submission is read."""

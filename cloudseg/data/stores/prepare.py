@@ -16,6 +16,7 @@ from cloudseg.data.cases.problems import Problem
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.images.spacing import check_spacing_is_known, without_spacing
 from cloudseg.data.sources.acceptance import accepted, is_known_bad, stopping_problems
+from cloudseg.data.sources.advice import tried_advice
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.sources.unused_settings import name_unused_data_settings
 from cloudseg.data.stores import disk
@@ -35,6 +36,7 @@ from cloudseg.system.files import advising, building, locked, write_text
 _in_use: WeakValueDictionary[tuple[Path, int], disk.DiskStore] = WeakValueDictionary()
 
 
+@tried_advice()
 def prepare(
     root: str | os.PathLike[str],
     resize: Size | str | None = "native",

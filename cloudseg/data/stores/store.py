@@ -13,7 +13,7 @@ from cloudseg.config.schema import SlicesConfig
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.images.arrays import ImageArray
-from cloudseg.data.labels.arrays import MaskArray
+from cloudseg.data.labels.arrays import ClassArray, MaskArray
 from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.records import Record, moments, pack_bits, unpack_bits
 from cloudseg.data.stores.selections import FrameStacks, Place, RandomCrops, Selection, Subset, sliding_windows
@@ -269,6 +269,7 @@ class ArrayStore(Store):
         """Whether a source's arrays are just what a store at this tier would hold."""
         images = source.images
         in_arrays = isinstance(images, ImageArray) and tier.size_for(images.size) == images.size and not tier.spacing
+        in_arrays = in_arrays and not isinstance(source.labels, ClassArray)
         return in_arrays and source.data.target.task.has_thresholds  # Other tasks derive masks from the labels.
 
     @property

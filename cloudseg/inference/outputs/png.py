@@ -30,7 +30,7 @@ class PngMasks(MaskWriter):
     def __init__(self, folder: Path, model: SavedModel, label_values: bool = True) -> None:
         super().__init__(folder, model, label_values)
         self.planes = model.target.task.planes(self.model)
-        self.folders = [folder / name for name in _class_folders(self.planes.names)]
+        self.folders = [folder / name for name in file_names_of(self.planes.names)]
         self.legend_file = None if self.planes.names else folder / LEGEND
         self.ground_file = folder / GROUND
         self.values = self.planes.label_values or self.planes.plain_values(255)
@@ -79,7 +79,7 @@ class PngMasks(MaskWriter):
         say(f"Mask values: {values} ({self.legend_file})")
 
 
-def _class_folders(classes: Sequence[str]) -> list[str]:
+def file_names_of(classes: Sequence[str]) -> list[str]:
     if len(classes) <= 1:
         return [""]
     folders = [re.sub(r'[\\/:*?"<>|\x00-\x1f]|^[. ]|[. ]$', "_", name) or "_" for name in classes]

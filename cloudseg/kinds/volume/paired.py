@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data.cases.packed import EMPTY_RLE, pack, unpack
+from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.cases.packed import EMPTY_RLE, unpack
+from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files.listing import natural
 from cloudseg.data.finding.inventory import files_at
-from cloudseg.data.formats.images import is_volume_file
+from cloudseg.data.formats.images import is_tiff, is_volume_file
+from cloudseg.data.labels.name_files import name_files
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
-from cloudseg.geometry.solids import Mask3D, edges_of_values
-from cloudseg.kinds.volume.formats.scan import Scan, open_file, suffix_of, without_suffix
+from cloudseg.geometry.solids import Mask3D
+from cloudseg.kinds.volume.formats.scan import Scan, depth_of, open_file, suffix_of, without_suffix
 from cloudseg.kinds.volume.formats.stored import millimetres
 from cloudseg.kinds.volume.formats.tiff_stacks import pages_of
 from cloudseg.kinds.volume.reading.label_grids import on_the_grid_of
-from cloudseg.kinds.volume.reading.label_values import meanings
+from cloudseg.kinds.volume.reading.label_values import drawn_in, labels_from
 from cloudseg.scoring.metrics import Metric
 from cloudseg.scoring.scorer import CaseScore
 from cloudseg.scoring.volume_metrics import VolumeDice
@@ -37,7 +37,7 @@ def holds_volumes(folder: Path, metric: Metric, settings: dict[str, Any]) -> boo
     if not files or settings.get("volumes") is False:
         return False
     is_meant = metric.by_volume or settings.get("volumes") or any(is_volume_file(file.name) for file in files)
-    return bool(is_meant or pages_of(files[0]).are_slices)
+    return bool(is_meant or (pages_of(files[0]).are_slices if is_tiff(files[0]) else depth_of(files[0], True) > 1))
 
 
 def volumes_in(folder: Path) -> dict[str, Path]:
@@ -57,25 +57,29 @@ def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings
     if extra := len(set(ours.values())) - len(theirs):
         warn(f"{counted(extra, 'volume')} of {folder} had no truth and went unscored.")
     data = DataConfig(**settings)
-    found = []
+    grids, drawn = {}, {}
     for name, path in theirs.items():
-        scan = Scan(name, [path], data)
-        sides = [
-            edges_of_values(on_the_grid_of(scan.stored[0], each)[0]) for each in (open_file(ours[name]), *scan.stored)
-        ]
-        found.append((scan.grid, [{value: pack(edges) for value, edges in side.items()} for side in sides]))
-    names = meanings({value for _, sides in found for side in sides for value in side}, data, {}, truth_folder)
-    classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
+        label = open_file(path, data.mask_array, is_mask=True)
+        grids[name] = Scan(name, [label], data).grid
+        for side, each in (("predicted", open_file(ours[name], is_mask=True)), ("true", label)):
+            drawn[f"{side}/{name}"] = drawn_in(each, on_the_grid_of(label, each, data.label_grid == "voxels")[0], data)
+    shapes = {key: grids[key.partition("/")[2]].shape for key in drawn}
+    files = name_files(truth_folder, truth_folder.absolute().parent)
+    labels = labels_from(drawn, shapes, data, files, truth_folder, Problems())
 
-    def edges(side: dict[int, bytes], name: str) -> np.ndarray:
-        return rle.union([unpack(each) for value, each in side.items() if names[value] == name])
-
-    def score_case(grid: Grid, sides: list[dict[int, bytes]]) -> CaseScore:
-        ignored = edges(sides[1], IGNORE)
-        ours, theirs = ([Mask3D(rle.without(edges(side, name), ignored), grid) for name in classes] for side in sides)
+    def score_case(name: str) -> CaseScore:
+        sides = [labels.images[f"{side}/{name}"] for side in ("predicted", "true")]
+        ignored = unpack(sides[1].ignored or EMPTY_RLE)
+        ours, theirs = (
+            [
+                Mask3D(rle.without(unpack(side.masks.get(at, EMPTY_RLE)), ignored), grids[name])
+                for at in range(len(labels.classes))
+            ]
+            for side in sides
+        )
         return CaseScore.in_3d(ours, theirs, metric)
 
-    return [score_case(*each) for each in found]
+    return list(map(score_case, grids))
 
 
 def scores_of_slices(tables: PairedTables, metric: Metric) -> list[CaseScore]:

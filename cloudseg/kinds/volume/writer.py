@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, is_number
-from cloudseg.data.formats.images import is_dicom
+from cloudseg.data.formats.images import is_dicom, is_volume_file
 from cloudseg.geometry.solids import blocks
 from cloudseg.inference.outputs.base import MaskWriter
+from cloudseg.inference.outputs.png import file_names_of
 from cloudseg.inference.outputs.subject import Subject
 from cloudseg.inference.outputs.values import values_of_labels
 from cloudseg.kinds.volume.formats import nifti
@@ -29,33 +30,46 @@ class LabelWriter(MaskWriter):
     def __init__(self, folder: Path, model: SavedModel, form: str | None = None, label_values: bool = True) -> None:
         super().__init__(folder, model, label_values)
         self.form = form
-        self.values = _values_of(self.model)
+        self._regions = {} if self.model.legend else {name: int(value) for value, name in self.model.categories.items()}
+        self.values = _values_of(self.model) | {
+            name: value for name, value in self._regions.items() if name in self.model.classes
+        }
         self.has_overlaps = False
         """Whether any voxel had several classes, of which only the likeliest was written."""
 
+    @property
+    def _classes_may_overlap(self) -> bool:
+        """Whether no one value could stand for each class in training, and nothing says how to write them as one."""
+        model = self.model
+        return len(model.classes) > 1 and not (model.legend or model.categories or model.target.task.exclusive)
+
     def files(self, image: Subject) -> list[Path]:
-        """It has the input's own name, if that is of the same format."""
+        """The first has the input's own name, if that is of the same format. Any others are one class's each."""
         scan = image.given
         first = scan.files[0]
         own = suffix_of(first.name) if isinstance(scan.parts[0], Path) else ""
-        is_flat = own.lower() in TIFF_SUFFIXES or not (own or is_dicom(first))
+        is_flat = not (is_volume_file(own) or is_dicom(first) or own.lower() == ".mat")
         suffixes = TIFF_SUFFIXES if self.form == "tiff" or (not self.form and is_flat) else nifti.SUFFIXES
         inside = "/".join(part for part in scan.name.split("/") if part not in ("", ".", ".."))
-        return [self.out / f"{inside}{own if own.lower() in suffixes else suffixes[0]}"]
+        suffix = own if own.lower() in suffixes else suffixes[0]
+        classes = file_names_of(self.model.classes) if self._classes_may_overlap else []
+        return [self.out / f"{inside}{suffix}", *(self.out / inside / f"{name}{suffix}" for name in classes)]
 
     def write(self, image: Subject, evidence: Evidence) -> None:
-        scan, (path,) = image.given, self.files(image)
-        values = scan.grid.as_stored(
-            self._labels(self.model.rule.masks(evidence), evidence.maps).reshape(scan.grid.shape)
-        )
-        with replacing(path) as file:
-            if path.suffix.lower() in TIFF_SUFFIXES:
-                import_module("cloudseg.kinds.volume.formats.tiff_stacks").write(file, values, scan.placed)
-            else:
-                nifti.write(file, values, scan.placed, path.suffix.lower() == ".gz")
+        scan, masks = image.given, self.model.rule.masks(evidence)
+        for path, plane in zip(self.files(image), [self._labels(masks, evidence.maps), *masks]):
+            values = scan.grid.as_stored(plane.reshape(scan.grid.shape))
+            values = values.view(np.uint8) if values.dtype == bool else values
+            with replacing(path) as file:
+                if path.suffix.lower() in TIFF_SUFFIXES:
+                    import_module("cloudseg.kinds.volume.formats.tiff_stacks").write(file, values, scan.placed)
+                else:
+                    nifti.write(file, values, scan.placed, path.suffix.lower() == ".gz")
 
     def _labels(self, masks: np.ndarray, maps: np.ndarray) -> np.ndarray:
         masks, maps = (each.reshape(len(masks), -1) for each in (masks, maps))
+        if self._regions:  # Later ones are written over earlier ones.
+            maps = np.broadcast_to(np.arange(len(masks), dtype=np.int16)[:, None], masks.shape)
         table = np.array([self.values[name] for name in (BACKGROUND, *self.model.classes)])
         labels = np.zeros(masks.shape[1], np.uint8 if table.max() < 256 else np.uint16)
         for block in blocks(len(labels)):
@@ -70,7 +84,9 @@ class LabelWriter(MaskWriter):
 
     def finish(self) -> None:
         text = f"Label values: {', '.join(f'{value} = {name}' for name, value in self.values.items())}"
-        say(f"{text}. Where classes overlap, the likeliest is written" if self.has_overlaps else text)
+        if self.has_overlaps:
+            text += f". Where classes overlap, the {'later' if self._regions else 'likeliest'} is written"
+        say(f"{text}. Each class also has a file of its own" if self._classes_may_overlap else text)
 
 
 def _values_of(model: SavedModel) -> dict[str, int]:

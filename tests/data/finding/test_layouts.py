@@ -187,7 +187,7 @@ def test_strays_are_named_and_a_warning_is_not_followed_by_no_problems(command):
     [
         ("{n}.xml", "<annotation><object><bndbox></bndbox></object></annotation>", "VOC's bounding boxes"),
         ("{n}.txt", "0 0.5 0.5 0.2 0.2", "YOLO bounding boxes"),
-        ("{n}.mat", "MATLAB", "MATLAB files"),
+        ("{n}.mat", "MATLAB", "1.mat: it is cut or damaged"),
         ("{n}.json", '{"objects": [{"classTitle": "a"}]}', "Supervisely"),
     ],
 )
@@ -209,6 +209,6 @@ def test_masks_that_were_chosen_as_classes_are_classes_in_every_split():
 def test_a_list_of_splits_that_is_not_followed_is_refused():
     lay_out("images/{n}.png", "segmentations/{n}.png")
     Path("set/train_test_split.txt").write_text("1 0\n2 1\n")
-    with pytest.raises(cloudseg.CloudsegError, match="train_test_split.txt may name test images.*data.test=none"):
+    with pytest.raises(cloudseg.CloudsegError, match="(?s)train_test_split.txt may name test images.*data.test=none"):
         train("trainer.epochs=1")
     assert train("trainer.epochs=1", "data.test=none").score is not None

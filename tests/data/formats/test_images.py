@@ -100,6 +100,6 @@ def test_the_other_pages_of_a_tiff_are_not_dropped_in_silence(tmp_path):
         save_all=True,
         append_images=[Image.fromarray(PICTURE)],
     )
-    with pytest.raises(CloudsegError, match=r"2 pages.*data.bands=\[0,1,2\]"):
+    with pytest.raises(CloudsegError, match=r"(?s)2 pages.*data.bands=\[0,1,2\]"):
         prepare(tmp_path)
     assert np.array_equal(prepare(tmp_path, bands=[0, 1, 2])[2][0], PICTURE)

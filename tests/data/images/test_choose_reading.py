@@ -134,7 +134,7 @@ def test_a_turned_tiff_whose_mask_fits_it_as_stored(tmp_path):
 
 def test_a_turn_that_sizes_cannot_show_is_not_passed_over(tmp_path):
     draw(tmp_path, image=lambda p: turned(3, np.rot90(p, 2)))
-    with pytest.raises(CloudsegError, match="EXIF orientation.*data.orientation=upright"):
+    with pytest.raises(CloudsegError, match="(?s)EXIF orientation.*data.orientation=upright"):
         prepare(tmp_path)
     assert np.array_equal(prepare(tmp_path, orientation="upright")[0][0], photo(0))
 

@@ -290,7 +290,7 @@ def test_circles_rectangles_lines_and_masks_in_via_and_cvat():
 
 def test_boxes_alone_are_refused_until_they_are_asked_for():
     coco([[(0, SQUARE)]] * 3, segmentation=[], bbox=[2, 1, 7, 3])
-    with pytest.raises(CloudsegError, match="3 COCO bounding boxes.*fill_boxes"):
+    with pytest.raises(CloudsegError, match="(?s)3 COCO bounding boxes.*fill_boxes"):
         read()
     assert np.array_equal(read(fill_boxes=True)[0][1][0], box(SIZE, 1, 2, 4, 9))
 

@@ -155,7 +155,7 @@ def test_ignored_pixels(void, dtype, tmp_path):
 def test_names_may_start_with_the_background(tmp_path):
     store = prepare(draw(tmp_path), classes=["_background_", "a", "b"])
     assert (store.classes, areas(store)) == (["a", "b"], TWO)
-    with pytest.raises(CloudsegError, match="starts at index 1, so 'sky' is the value 1.*data.values={1:sky,2:a}"):
+    with pytest.raises(CloudsegError, match="(?s)starts at index 1, so 'sky' is the value 1.*data.values={1:sky,2:a}"):
         prepare(tmp_path, classes=["sky", "a", "b"])
     assert prepare(tmp_path, classes=["sky", "a", "b"], values={"1": "sky", "2": "a"}).classes == ["sky", "a", "b"]
 

@@ -90,6 +90,7 @@ class AnnotationFiles(PairedFiles):
         "rename",
         "fill_boxes",
     )
+    is_found = True
     suffixes: ClassVar[tuple[str, ...]]
     unlisted: ClassVar[Unlisted] = Unlisted.SKIP
     is_stacked: ClassVar[bool] = False

@@ -2,28 +2,28 @@
 
 import re
 
+_PICKLES = "pickles, which are never loaded; save their arrays with np.save"
 _BY_SUFFIX = {
-    ".mat": "MATLAB files",
+    **dict.fromkeys((".pkl", ".pickle", ".pt", ".pth"), _PICKLES),
+    "_seg.npy": "Cellpose's _seg.npy, which are pickles and are never loaded; have Cellpose save its masks as PNG",
+    ".ppm.gz": "compressed images, which have to be unpacked",
     ".nii": "NIfTI volumes",
     ".nrrd": "NRRD volumes",
     ".mha": "MetaImage volumes",
     ".mhd": "MetaImage volumes",
-    ".h5": "HDF5 files",
-    ".hdf5": "HDF5 files",
     ".shp": "shapefiles, which ogr2ogr turns into GeoJSON",
     ".gpkg": "GeoPackages, which ogr2ogr turns into GeoJSON",
     ".tfrecord": "TFRecords",
     ".tfrec": "TFRecords",
     ".parquet": "Parquet tables",
     ".roi": "ImageJ regions",
-    ".ppm": "Netpbm images",
-    ".pgm": "Netpbm images",
     ".zip": "archives, which have to be unzipped",
     ".tar": "archives, which have to be unpacked",
     ".7z": "archives, which have to be unpacked",
     ".rar": "archives, which have to be unpacked",
 }
 _BY_TEXT = {
+    r"^.?NUMPY.{0,20}'descr': '\|O'": _PICKLES,
     r"<bndbox>": "Pascal VOC's bounding boxes, which have no outlines",
     r"<ASAP_Annotations": "ASAP's XML",
     r"<polygon>\s*(<username>.*?)?<pt>": "the XML of MIT's LabelMe",
@@ -39,5 +39,5 @@ _BY_TEXT = {
 
 def unread_kind(name: str, text: str) -> str | None:
     """What a file is, from its name and the text at its ends."""
-    by_suffix = (kind for suffix, kind in _BY_SUFFIX.items() if name.lower().removesuffix(".gz").endswith(suffix))
+    by_suffix = (kind for suffix, kind in _BY_SUFFIX.items() if name.lower().endswith((suffix, f"{suffix}.gz")))
     return next(by_suffix, None) or next((kind for mark, kind in _BY_TEXT.items() if re.search(mark, text)), None)

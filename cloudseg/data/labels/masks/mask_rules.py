@@ -7,6 +7,7 @@ it, or passes. The first rule that does not pass decides.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from cloudseg.config.mask_values import (
     number,
     parse_value,
     show_value,
-    values_setting,
 )
 from cloudseg.data.cases.catalog import MAX_CLASSES
 from cloudseg.data.labels.masks.meaning import MaskFacts, Meaning
@@ -32,11 +32,12 @@ from cloudseg.system.errors import CloudsegError, some
 WHITE = number(255)
 _FULL_STRENGTH = {number(1), number(254), WHITE, number(65535)}
 """What programs write for "yes" in a mask of one class."""
+_ONE_CLASS: dict[str, Any] = {"values": {OTHER: "object"}}
 Rule = Callable[[MaskFacts], Meaning | None]
 
 
 def inherited(facts: MaskFacts) -> Meaning | None:
-    """These masks go with a run whose values have their meaning already."""
+    """The values have their meaning already: from a run that these masks go with, or from a file of names."""
     if not facts.data.legend:
         return None
     named = {parse_value(text): name for text, name in facts.data.legend.items()}
@@ -45,8 +46,9 @@ def inherited(facts: MaskFacts) -> Meaning | None:
         value for value in facts.drawn if value not in named and value not in survey.soft and not survey.lossy
     ]:
         raise facts.ambiguous(
-            f"The run's own masks do not hold {some(map(show_value, unknown))}.",
-            "Say what the values of both mean with data.values.",
+            f"Neither the run's own masks nor a file of names has {some(map(show_value, unknown))}.",
+            *([facts.ignoring(unknown[0])] if len(unknown) == 1 and not facts.data.split else []),
+            otherwise="Say what all the values mean with data.values.",
         )
     return facts.meaning(named)
 
@@ -78,7 +80,9 @@ def told(facts: MaskFacts) -> Meaning | None:
     if unlisted and not other:
         raise facts.ambiguous(
             f"data.values does not name {some(map(show_value, unlisted))}.",
-            f"Add each with its class, or {OTHER}:{BACKGROUND} for all the rest, or leave one out with data.ignore.",
+            otherwise=(
+                f"Add each with its class, or {OTHER}:{BACKGROUND} for all the rest, or leave one out with data.ignore."
+            ),
         )
     classes = [name for name in [*given.values(), other] if name and name not in (BACKGROUND, IGNORE)]
     if not classes or (facts.data.classes and set(classes) - set(facts.names)):
@@ -94,9 +98,8 @@ def not_a_class(facts: MaskFacts) -> None:
     """A negative number or NaN marks pixels without a label, or else the background."""
     for value in facts.drawn:
         if value == NAN or value[0] < 0:
-            text = show_value(value)
-            cure = f"Add data.ignore={text} to leave it out, or say what it is with {facts.setting(facts.drawn, value)}"
-            raise facts.ambiguous(f"{text} is not a class's number.", cure)
+            cause = f"{show_value(value)} is not a class's number, so it is to be ignored or is the background."
+            raise facts.ambiguous(cause, facts.ignoring(value), facts.setting(facts.drawn, value))
 
 
 def white_palette(facts: MaskFacts) -> None:
@@ -106,7 +109,8 @@ def white_palette(facts: MaskFacts) -> None:
         raise facts.ambiguous(
             f"Their palette shows index 0 as {show_value(colours[ZERO])} and {show_value(facts.found[1])} as black, so "
             "index and colour disagree on which is the object.",
-            f"Say which with {facts.setting(facts.drawn, ZERO)} or {facts.setting([ZERO], facts.found[1])}",
+            facts.setting(facts.drawn, ZERO),
+            facts.setting([ZERO], facts.found[1]),
         )
 
 
@@ -125,12 +129,14 @@ def one_class_saved_in_several_ways(facts: MaskFacts) -> Meaning | None:
 
 
 def _is_a_ramp(values: set[Value], facts: MaskFacts) -> bool:
-    """Whether these are many grey levels below white, which lie mostly along the edges of each other."""
+    """Whether these are grey levels below white, many or in few files, which lie mostly along each other."""
     survey = facts.survey
     pixels, solid, beside = (
         sum(each[value] for value in values) for each in (survey.pixels, survey.solid, survey.beside_others)
     )
-    greys = bool(facts.numbers) and not survey.colours and len(values) >= 6 and 32 <= max(values)[0] < 255
+    is_rare = 2 * sum(not values.isdisjoint(each - _FULL_STRENGTH) for each in survey.files) < len(survey.files)
+    has_many = len(values) >= 6 or (is_rare and not solid)
+    greys = bool(facts.numbers) and not survey.colours and has_many and 32 <= max(values)[0] < 255
     return greys and 4 * solid < pixels < 2 * beside
 
 
@@ -152,8 +158,10 @@ def soft_edges(facts: MaskFacts) -> Meaning | None:
     if len(solid) > 40 or (facts.numbers and len(facts.numbers) >= facts.numbers[-1] - 1 and len(solid) > 2):
         return None  # These are indices, of which some are thin.
     raise facts.ambiguous(
-        "Some values lie only along edges, so the masks seem to have soft edges.",
-        f"Name the true ones, and each pixel takes the nearest: {facts.setting(solid)}",
+        "Some values lie only along edges, so the masks seem to have soft edges. Once the true values are named, "
+        "each pixel takes the nearest.",
+        {"values": dict.fromkeys(map(show_value, facts.drawn), "class1")} if halfway else facts.setting(solid),
+        *([facts.ignoring(ramp[0]), facts.setting(facts.drawn)] if len(ramp) < 4 and ramp else []),
     )
 
 
@@ -175,7 +183,8 @@ def no_background(facts: MaskFacts) -> None:
         commonest = max(facts.drawn, key=facts.survey.share, default=None)
         raise facts.ambiguous(
             "No mask holds 0 or black, so the background is not known.",
-            f"If it is the commonest value, add {facts.setting(facts.drawn, commonest)}",
+            facts.setting(facts.drawn, commonest),
+            {"task": "multiclass"},
         )
 
 
@@ -184,7 +193,8 @@ def black_on_clear(facts: MaskFacts) -> None:
     if ZERO in facts.grounds and any({CLEAR, ZERO} <= values for values in facts.survey.files):
         raise facts.ambiguous(
             "Black could be a class or the background.",
-            f"Say which with {facts.setting([ZERO, *facts.drawn])} or {facts.setting(facts.drawn, ZERO)}",
+            facts.setting([ZERO, *facts.drawn]),
+            facts.setting(facts.drawn, ZERO),
         )
 
 
@@ -212,10 +222,12 @@ def object_numbers(facts: MaskFacts) -> Meaning | None:
     counting |= mostly_one and sum(map(len, several)) > 0.9 * sum(max(each)[0] for each in several)
     unshared = len(sets) > 2 and 2 * len(sets) <= len(facts.drawn) >= 0.9 * sum(map(len, sets))
     if len(facts.drawn) > MAX_CLASSES or ((counting or unshared) and not facts.names):
+        void = dict(facts.ignoring(WHITE)) if facts.numbers[-2:-1] < [200] and WHITE in facts.drawn else {}
         raise facts.ambiguous(
             "They look like object numbers, not classes.",
-            f"For one class, add {values_setting({OTHER: 'object'})}, and task=instances to keep the objects apart. "
-            "If they are classes, name them in data.classes.",
+            _ONE_CLASS | void,
+            {"task": "instances"} | void,
+            otherwise="If they are classes, name them in data.classes.",
         )
     return None
 
@@ -227,7 +239,7 @@ def colours(facts: MaskFacts) -> Meaning | None:
     drawn = facts.drawn[::-1]  # Red, green, blue.
     if facts.survey.lossy or facts.own_names or WHITE in drawn or max(map(max, drawn)) == 1:
         cause = "JPEG has blurred these colours." if facts.survey.lossy else "Each of these colours needs its class."
-        raise facts.ambiguous(cause, f"Add {facts.setting(drawn)}, with data.ignore for any that is left out.")
+        raise facts.ambiguous(cause, facts.setting(drawn), otherwise="Any class may be renamed, or be named ignore.")
     return facts.meaning({value: "#" + "".join(f"{int(part):02x}" for part in value) for value in drawn})
 
 
@@ -237,13 +249,15 @@ def beside_255(facts: MaskFacts) -> None:
         if all(len(values.intersection(facts.drawn)) < 2 for values in facts.survey.files):
             raise facts.ambiguous(
                 "No mask holds two of these beside the background, so they could be one class or several.",
-                f"For one, add {values_setting({OTHER: 'object'})}. "
-                f"Else name the classes: {facts.setting(facts.drawn)}",
+                _ONE_CLASS,
+                facts.setting(facts.drawn),
             )
+        is_more_than_edges = facts.numbers[-2] < 32 or any(facts.survey.solid[value] for value in facts.drawn[:-1])
+        offers = [facts.ignoring(WHITE), facts.setting(facts.drawn)][not is_more_than_edges :]
         raise facts.ambiguous(
             f"They have 255 beside {some(f'{each:g}' for each in facts.numbers[:-1])}, so it could mean a class or "
             "pixels to ignore.",
-            f"Add data.ignore=255 to leave it out of loss and score, or name the classes: {facts.setting(facts.drawn)}",
+            *(offers if facts.numbers[-2] < 64 else offers[::-1]),
         )
 
 
@@ -259,13 +273,15 @@ def indices(facts: MaskFacts) -> Meaning:
     if unnamed := [value for value in facts.drawn if value not in by_value]:
         raise facts.ambiguous(
             f"They have the index {show_value(unnamed[-1])}, but data.classes names only {len(names)}.",
-            f"Name every class in order, or leave one out with data.ignore, or use {facts.setting(facts.drawn)}",
+            *([facts.ignoring(unnamed[0])] if len(unnamed) == 1 else []),
+            otherwise="Or name every class, in order.",
         )
     if facts.data.classes and not multiclass and names == facts.names and len(names) == facts.numbers[-1] + 1:
         raise facts.ambiguous(
             f"data.classes starts at index 1, so '{names[0]}' is the value 1 and no mask has '{names[-1]}'.",
-            f"If '{names[0]}' is the value 0, take it off the list, or add task=multiclass to make it a class. If "
-            f"not, add {values_setting({show_value(value): by_value[value] for value in facts.drawn})}",
+            {"task": "multiclass"},
+            {"values": {show_value(value): by_value[value] for value in facts.drawn}},
+            otherwise=f"If '{names[0]}' is the background, take it off the list.",
         )
     return facts.meaning(by_value, [name for value, name in by_value.items() if value not in facts.ignored])
 
@@ -287,9 +303,12 @@ RULES: list[Rule] = [
 ]
 
 
-def meaning_of(survey: Survey, data: DataConfig, names: Sequence[str], one_class: bool = False) -> Meaning:
-    facts = MaskFacts(survey, data, names, one_class)
+def meaning_of(
+    survey: Survey, data: DataConfig, names: Sequence[str], one_class: bool = False, remarks: Sequence[str] = ()
+) -> Meaning:
+    facts = MaskFacts(survey, data, names, one_class, remarks)
     meaning = next(filter(None, (rule(facts) for rule in RULES)))
+    meaning.strays = frozenset(facts.strays)
     if (absent := facts.ignored - set(survey.pixels)) and not (survey.lossy or one_class):
         meaning.warnings.append(f"No mask holds {some(map(show_value, sorted(absent)))}, which data.ignore names.")
     classes = {value: meaning.classes[label] for value, label in meaning.labels.items() if label >= 0}
@@ -297,7 +316,7 @@ def meaning_of(survey: Survey, data: DataConfig, names: Sequence[str], one_class
         quoted = dict.fromkeys(repr(name) for value, name in classes.items() if value in speckled | survey.soft)
         cause = f"The classes {some(quoted, 12)} are speckled, as colours are after dithering into a palette."
         if survey.colours and not (data.values or data.legend):
-            cure = "Save the masks again without it, or give the values that belong together one class:"
-            raise facts.ambiguous(cause, f"{cure} {facts.setting(facts.drawn)}")
+            cure = "Save the masks again without it, or give the values that belong together one class."
+            raise facts.ambiguous(cause, facts.setting(facts.drawn), otherwise=cure)
         meaning.warnings.append(cause)
     return meaning

@@ -1,5 +1,6 @@
 """The MaskFacts that each rule in `mask_rules` is given, and the Meaning that one of them answers with."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -16,8 +17,8 @@ from cloudseg.config.mask_values import (
     is_number,
     parse_value,
     show_value,
-    values_setting,
 )
+from cloudseg.config.questions import Offer, ask
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.formats.tables import plain
 from cloudseg.data.labels.masks.survey import Survey, as_values
@@ -26,7 +27,8 @@ from cloudseg.system.errors import CloudsegError, some
 NO_CLASS = -1
 IGNORED = -2
 _MOST_IN_A_LEGEND = 16
-_BACKGROUND_NAMES = (BACKGROUND, "bg", "backgrounds", "unlabeled", "unlabelled", "none", "nothing")
+_SPECK = 16
+BACKGROUND_NAMES = (BACKGROUND, "bg", "backgrounds", "unlabeled", "unlabelled", "none", "nothing", "null")
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Meaning:
     warnings: list[str] = field(default_factory=list)
     alone: frozenset[Value] = frozenset()
     """Values that stand for the first class in a file that has no other drawn value, as 1 does in a 1-bit file."""
+    strays: frozenset[Value] = frozenset()
 
     @property
     def numbers_objects(self) -> bool:
@@ -47,9 +50,11 @@ class Meaning:
         """The label of each of (n, 3) values."""
         known = np.array([self.labels.get(value, IGNORED - 1) for value in as_values(values)], np.int16)
         rest = np.flatnonzero(known < IGNORED)
-        if len(rest) == 1 and known.max() < 0 and as_values(values[rest])[0] in self.alone:
-            known[rest] = 0
-        elif len(rest):
+        drawn = [at for at, value in zip(rest, as_values(values[rest])) if value not in self.strays]
+        if len(drawn) == 1 and known.max() < 0 and as_values(values[drawn])[0] in self.alone:
+            known[drawn] = 0
+            rest = rest[rest != drawn[0]]
+        if len(rest):
             anchors = sorted(self.labels)  # A value halfway between two goes to the lower.
             distances = [np.square(values[rest] - anchor).sum(axis=1) for anchor in anchors]
             known[rest] = np.array([self.labels[anchor] for anchor in anchors])[np.argmin(distances, axis=0)]
@@ -69,7 +74,10 @@ class Meaning:
         values: dict[int, list[str]] = {}
         for value, label in sorted(labels.items(), key=lambda item: (item[1] == IGNORED, item[1], item[0])):
             values.setdefault(label, []).append(show_value(value))
-        return "; ".join(f"{some(each, 4)} = {names[label]}" for label, each in values.items())
+        strays = [f"a few stray pixels of {some(map(show_value, sorted(self.strays)), 4)} take the nearest"]
+        return "; ".join(
+            [*(f"{some(each, 4)} = {names[label]}" for label, each in values.items()), *strays[: len(self.strays)]]
+        )
 
 
 @dataclass
@@ -82,12 +90,16 @@ class MaskFacts:
     """`data.classes`, or the names in a file beside the masks."""
     one_class: bool
     """Whether these masks are a class's own folder or page."""
+    remarks: Sequence[str] = ()
+    """What else a question should say."""
 
     def __post_init__(self) -> None:
         self.target = self.data.target
         self.ignored = {parse_value(text) for text in self.data.ignore or ()}
-        self.ignored |= self._unmeasured
-        self.found = sorted(set(self.survey.pixels) - self.ignored)
+        self.named = {parse_value(text) for text in (*(self.data.values or ()), *self.data.legend) if text != OTHER}
+        self.ignored |= self._unmeasured()
+        self.strays = self._strays()
+        self.found = sorted(set(self.survey.pixels) - self.ignored - self.strays)
         # Where black is painted on a clear ground, it is the object.
         black_is_paint = any({CLEAR, ZERO} <= values for values in self.survey.files) and len(self.found) == 2
         self.grounds = ({CLEAR} if black_is_paint else {CLEAR, ZERO}) - self.ignored
@@ -98,18 +110,40 @@ class MaskFacts:
         self.numbers = [value[0] for value in self.drawn] if all(map(is_number, self.drawn)) else []
         """The drawn values as plain numbers. It is empty if any of them is a colour."""
 
-    @property
     def _unmeasured(self) -> set[Value]:
         """The files' no-data values, unless a setting names them, or they must be the background or the one class.
 
         `gdal_rasterize` often declares the background as no data, and a mask may have been saved with its image's tags.
         """
-        survey, data = self.survey, self.data
-        named = {parse_value(text) for text in (*(data.values or ()), *data.legend) if text != OTHER}
+        survey, named = self.survey, self.named
         marks = survey.no_data - named
         is_ground = ZERO in marks and survey.share(ZERO) > 0.5
         has_enough = len(survey.pixels.keys() - marks) > 1 or bool(named)
         return marks - {ZERO} if is_ground else marks if has_enough else set()
+
+    def _strays(self) -> set[Value]:
+        """Values that only a few specks in a few files have. The next index of a sequence may be a rare class."""
+        survey, named = self.survey, self.named
+        files = Counter(value for values in survey.files for value in values)
+        specks = {
+            value
+            for value, pixels in survey.pixels.items()
+            if not survey.solid[value]
+            and pixels <= _SPECK * files[value]
+            and files[value] <= max(1, len(survey.files) / 10)
+        } - {ZERO, CLEAR, *named, *self.ignored}
+        kept = {
+            value: pixels
+            for value, pixels in survey.pixels.items()
+            if value not in {ZERO, CLEAR, *specks, *self.ignored}
+        }
+        if not kept or survey.lossy or len(kept) > _MOST_IN_A_LEGEND:
+            return set()
+        if all(map(is_number, kept)) and (top := max(kept)[0]) < 32:
+            specks = {
+                value for value in specks if not (is_number(value) and 0 < value[0] <= max(top + 8, len(self.names)))
+            }
+        return specks if 100 * sum(survey.pixels[value] for value in specks) < sum(kept.values()) else set()
 
     def meaning(self, named: Mapping[Value, str], classes: Iterable[str] = ()) -> Meaning:
         """The meaning in which these values have these classes. The background and `data.ignore` are added."""
@@ -129,15 +163,19 @@ class MaskFacts:
     @property
     def own_names(self) -> Sequence[str]:
         """The names, less a first one that stands for the background."""
-        return self.names[1:] if self.names and plain(self.names[0]) in _BACKGROUND_NAMES else self.names
+        return self.names[1:] if self.names and plain(self.names[0]) in BACKGROUND_NAMES else self.names
 
-    def ambiguous(self, cause: str, cure: str) -> CloudsegError:
+    def ambiguous(self, cause: str, *offers: Offer, otherwise: str = "") -> CloudsegError:
         """The error for masks that could mean several things."""
-        return CloudsegError(f"The masks in {self.survey.place} hold {self.survey}. {cause} {cure}")
+        causes = [f"The masks in {self.survey.place} hold {self.survey}.", cause, *self.remarks]
+        return ask(self.data, " ".join(causes), *offers, otherwise=otherwise)
 
-    def setting(self, values: Sequence[Value], background: Value | None = None) -> str:
-        """A `data.values` to paste, which gives each of these values a class."""
+    def ignoring(self, value: Value) -> Offer:
+        return {"ignore": [*self.data.ignore, show_value(value)] if self.data.ignore else show_value(value)}
+
+    def setting(self, values: Sequence[Value], background: Value | None = None) -> Offer:
+        """The `data.values` which gives each of these values a class."""
         classes = [value for value in values if value != background]
         names = self.own_names if len(self.own_names) == len(classes) else [f"class{n + 1}" for n in range(len(values))]
         ground = {show_value(background): BACKGROUND} if background else {}
-        return values_setting(ground | dict(zip(map(show_value, classes[:40]), names)))
+        return {"values": ground | dict(zip(map(show_value, classes[:40]), names))}

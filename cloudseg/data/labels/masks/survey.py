@@ -14,7 +14,7 @@ from cloudseg.config.mask_values import CLEAR, NAN, ZERO, Value, number, show_va
 from cloudseg.data.formats.masks import Layer
 from cloudseg.system.errors import CloudsegError, some
 
-_JPEG_SPREAD = 64
+JPEG_SPREAD = 64
 """Flat areas of a JPEG that are nearer than this were drawn in one colour."""
 _PICTURE_VALUES = 64
 _SOLID_SHARE = 0.02
@@ -36,6 +36,7 @@ class Counted(NamedTuple):
     neighbour. They are counted only in a layer where some value is nowhere solid."""
     no_data: float | None = None
     """The value that its file declares as no data."""
+    shows_its_image: bool = False
 
     @staticmethod
     def of(layer: Layer, path: Path) -> "Counted":
@@ -48,14 +49,14 @@ class Counted(NamedTuple):
         if len(pixels) > _PICTURE_VALUES and solid.sum() < codes.size / 4 and not stand_apart:
             raise CloudsegError(f"{path}: it has {len(pixels):,} grey levels or colours, like a picture; threshold it")
         if not layer.lossy:
-            return Counted(layer.values, layer.palette, pixels, solid, False, mingling)
+            return Counted(layer.values, layer.palette, pixels, solid, False, mingling, None, layer.shows_its_image)
         # A JPEG has a cloud of values round each true one. Its flat areas tell those, or its peak if it has thin lines.
         peak = layer.values.sum(axis=1).argmax()
         flat = layer.values[solid > 0]
         if not len(flat) or np.abs(flat - layer.values[peak]).max(axis=1).min() > 127:
             solid[peak] = pixels[peak]
         anchors, counts = _clusters(layer.values[solid > 0], solid[solid > 0])
-        if 0 < layer.values.max() < _JPEG_SPREAD / 2:
+        if 0 < layer.values.max() < JPEG_SPREAD / 2:
             raise CloudsegError(f"{path}: JPEG cannot keep small mask values; save masks as PNG")
         return Counted(anchors, None, counts, counts, True, np.zeros((2, len(counts)), int))
 
@@ -70,7 +71,7 @@ class Counted(NamedTuple):
         sums = np.array([np.bincount(places.ravel(), row) for row in counts], np.int64)
         palettes = [each.palette for each in parts if each.palette is not None]
         palette = np.concatenate(palettes)[firsts] if palettes else None
-        return Counted(distinct, palette, sums[0], sums[1], parts[0].lossy, sums[2:], parts[0].no_data)
+        return Counted(distinct, palette, sums[0], sums[1], parts[0].lossy, sums[2:], *parts[0][-2:])
 
 
 def _mingling(layer: Layer) -> np.ndarray:
@@ -93,8 +94,8 @@ def _clusters(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nd
     totals = []
     while len(values):
         anchor = values[counts.argmax()]
-        near = np.abs(values - anchor).max(axis=1) < _JPEG_SPREAD
-        anchors.append(np.select([anchor < _JPEG_SPREAD / 4, anchor > 255 - _JPEG_SPREAD / 2], [0, 255], anchor))
+        near = np.abs(values - anchor).max(axis=1) < JPEG_SPREAD
+        anchors.append(np.select([anchor < JPEG_SPREAD / 4, anchor > 255 - JPEG_SPREAD / 2], [0, 255], anchor))
         totals.append(counts[near].sum())
         values, counts = values[~near], counts[~near]
     return np.array(anchors), np.array(totals)
@@ -143,7 +144,7 @@ class Survey:
 
     def _known(self, value: Value) -> Value:
         """The value that an earlier file has for the same cloud."""
-        return next((each for each in self.pixels if np.abs(np.subtract(each, value)).max() < _JPEG_SPREAD), value)
+        return next((each for each in self.pixels if np.abs(np.subtract(each, value)).max() < JPEG_SPREAD), value)
 
     @cached_property
     def soft(self) -> set[Value]:

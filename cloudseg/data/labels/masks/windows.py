@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from cloudseg.data.formats import maps
+from cloudseg.data.formats.arrays import is_array_file
 from cloudseg.data.formats.images import grid_of, is_tiff, read_header
 from cloudseg.data.formats.masks import Layer, layers_of, read_mask
 from cloudseg.data.formats.stored import Header, decoding, upright
+from cloudseg.data.labels.masks.painted import paint_alone
 from cloudseg.geometry.map_grid import MapGrid
 from cloudseg.geometry.regions import Box
 from cloudseg.geometry.resize import Size
@@ -38,9 +40,12 @@ class MaskFile:
     Args:
         grid: the grid that it is to be reprojected onto, if it has to be.
         turned: whether it is turned as its EXIF orientation says.
+        image: its image's file.
+        array: `data.mask_array`.
     """
 
-    def __init__(self, path: Path, grid: MapGrid | None, turned: bool) -> None:
+    def __init__(self, path: Path, grid: MapGrid | None, turned: bool, image: Path, array: str | None) -> None:
+        self.image, self.array = image, array
         self.path = path
         self.grid = grid
         self.turned = turned
@@ -48,11 +53,14 @@ class MaskFile:
 
     @cached_property
     def header(self) -> Header:
-        return read_header(self.path)
+        return Header((0, 0)) if is_array_file(self.path) else read_header(self.path)
 
     @cached_property
     def _whole(self) -> list[Layer]:
-        layers = read_mask(self.path)
+        layers = [
+            paint_alone(each, self.image) if self.image != self.path else each
+            for each in read_mask(self.path, self.array)
+        ]
         orientation = self.header.orientation if self.turned else 1
         return [replace(layer, codes=upright(layer.codes, orientation)) for layer in layers]
 

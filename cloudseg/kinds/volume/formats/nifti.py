@@ -89,6 +89,7 @@ def _volume_of(place: Path | str, image: Any, load: Callable[[], np.ndarray]) ->
         affine,
         columns_first=True,
         nifti_header=header,
+        forms=[form for form, code in (header.get_sform(True), header.get_qform(True)) if code],
     )
 
 

@@ -1,13 +1,15 @@
 """NRRD files, through pynrrd."""
 
 import math
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cloudseg.geometry.spacing import in_metres
-from cloudseg.kinds.volume.formats.stored import EXTRA, StoredVolume, check_length, millimetres, spacing_in
+from cloudseg.kinds.volume.formats.stored import EXTRA, Segment, StoredVolume, check_length, millimetres, spacing_in
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.extras import require
 
@@ -41,9 +43,23 @@ def open_file(path: Path) -> StoredVolume:
         return np.asarray(nrrd.read(str(path))[0].transpose(order).reshape(slices, rows, columns, -1))
 
     volume = StoredVolume(path, (slices, rows, columns), math.prod(rest), header["type"], load, spacing, affine, True)
+    volume = replace(volume, segments=_segments(header))
     if header["encoding"] in ("raw", "gzip", "gz"):
         check_length(path, math.prod(sizes), header["encoding"] != "raw")
     return volume
+
+
+def _segments(header: dict[str, Any]) -> list[Segment]:
+    """3D Slicer's. Before version 4.11, each had a layer of its own, and no value."""
+    numbers = sorted(int(found[1]) for key in header if (found := re.fullmatch(r"Segment(\d+)_Name", key)))
+    return [
+        Segment(
+            header[f"Segment{at}_Name"],
+            int(header.get(f"Segment{at}_Layer", at)),
+            int(header.get(f"Segment{at}_LabelValue", 1)),
+        )
+        for at in numbers
+    ]
 
 
 def _axes_in_space(header: dict[str, Any], count: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -11,18 +12,21 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.data.formats.images import VOLUME_SUFFIXES
+from cloudseg.data.formats import dicom
+from cloudseg.data.formats.arrays import ARRAY_SUFFIXES, is_array_file
+from cloudseg.data.formats.images import DICOM_SUFFIXES, VOLUME_SUFFIXES, is_dicom, is_volume_file
 from cloudseg.data.formats.reading import Range, Reading, levels_of, range_of
 from cloudseg.data.formats.stored import decoding
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.resize import show_size
 from cloudseg.geometry.tiles import bands_of
-from cloudseg.kinds.volume.formats import nifti, nrrd
+from cloudseg.kinds.volume.formats import array_stacks, dicom_series, nifti, nrrd
 from cloudseg.kinds.volume.formats.series import Slices, open_slices
 from cloudseg.kinds.volume.formats.stored import StoredVolume, millimetres
 from cloudseg.system.errors import CloudsegError, counted, some
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+_SUFFIXES = (*VOLUME_SUFFIXES, *TIFF_SUFFIXES, *ARRAY_SUFFIXES, *DICOM_SUFFIXES)
 _SAMPLED = 2_000_000
 
 Part = Path | Slices | StoredVolume
@@ -31,20 +35,37 @@ Part = Path | Slices | StoredVolume
 
 def suffix_of(name: str) -> str:
     """The extension of a file that may hold a whole volume, as it is spelt. Other files have none."""
-    return next((name[-len(each) :] for each in (*VOLUME_SUFFIXES, *TIFF_SUFFIXES) if name.lower().endswith(each)), "")
+    return next((name[-len(each) :] for each in _SUFFIXES if name.lower().endswith(each)), "")
 
 
 def without_suffix(name: str) -> str:
     return name.removesuffix(suffix_of(name))
 
 
-def open_file(path: Path) -> StoredVolume:
+def open_file(path: Path, array: str | None = None, is_mask: bool = False) -> StoredVolume:
+    """`array` and `is_mask` choose among a file's arrays."""
     suffix = suffix_of(path.name).lower()
     with decoding(path):
+        if suffix in ARRAY_SUFFIXES:
+            return array_stacks.open_file(path, array, is_mask)
+        if not is_volume_file(path.name) and is_dicom(path):
+            return dicom_series.open_file(path)
         if suffix in TIFF_SUFFIXES:  # tifffile takes a while to import.
             volume: StoredVolume = import_module("cloudseg.kinds.volume.formats.tiff_stacks").open_file(path)
             return volume
         return (nrrd if suffix in nrrd.SUFFIXES else nifti).open_file(path)
+
+
+def depth_of(path: Path, is_mask: bool = False) -> int:
+    """The pages, frames or slices of a TIFF, DICOM or array file. It is 0 or 1 for one that holds a flat image."""
+    with suppress(CloudsegError):
+        if is_array_file(path):
+            return array_stacks.depth_of(path, is_mask)
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            return int(import_module("cloudseg.kinds.volume.formats.tiff_stacks").pages_of(path).depth)
+        if is_dicom(path) and dicom.is_a_slice(tags := dicom_series.tags_of(path)):
+            return int(tags.get("NumberOfFrames") or 1)
+    return 0
 
 
 def loaded(volume: StoredVolume) -> np.ndarray:
@@ -99,7 +120,7 @@ class Scan:
         opened = [
             open_slices(self.name, each)
             if isinstance(each, dict)
-            else (open_file(each) if isinstance(each, Path) else each, [])
+            else (open_file(each, self.data.image_array) if isinstance(each, Path) else each, [])
             for each in self.parts
         ]
         first = opened[0][0]

@@ -4,27 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cloudseg.data.files.listing import natural, stem
-from cloudseg.data.formats import dicom
-from cloudseg.data.formats.dicom import patient_in
 from cloudseg.data.formats.images import is_dicom, read_header, read_image
-from cloudseg.data.formats.stored import decoding
 from cloudseg.geometry.resize import show_size
-from cloudseg.kinds.volume.formats.stored import FROM_LPS, StoredVolume, spacing_in
+from cloudseg.kinds.volume.formats import dicom_series
+from cloudseg.kinds.volume.formats.stored import StoredVolume
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.threads import parallel_map
 
 Slices = dict[str, Path]
 """Files by their ids."""
-_UNEVEN = 0.2
-"""How far a step between slices may be from the usual one, as a share of it."""
 _FEWEST = 5
 _SLICE = re.compile(r"(slice|(?<![a-z])z)[-_ ]?$", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d{1,18})")
@@ -77,10 +71,15 @@ def _by_name(files: Slices) -> dict[str, Slices]:
 
 def open_slices(name: str, files: Slices) -> tuple[StoredVolume, list[str]]:
     """The volume, and its slices' ids in their order."""
-    first = next(iter(files.values()))
+    first, tags, passed_over = next(iter(files.values())), {}, []
+    if is_dicom(first):
+        tags = dicom_series.main_series(
+            {each: dicom_series.tags_of(path) for each, path in files.items()}, first.parent
+        )
+        passed_over = [path for each, path in files.items() if each not in tags]
+        files = {each: files[each] for each in tags}
+        first = next(iter(files.values()))
     headers = {path: read_header(path) for path in files.values()}
-    if is_dicom(first) and headers[first].pages > 1:
-        raise CloudsegError(f"{first}: it is one DICOM file of many frames; convert it to NIfTI, as dcm2niix does")
     if len(files) < 2:
         raise CloudsegError(f"{first}: it is one image, and no file beside it is a further slice of its volume")
     size, bands = headers[first][:2]
@@ -101,10 +100,9 @@ def open_slices(name: str, files: Slices) -> tuple[StoredVolume, list[str]]:
             values[index] = image[..., :bands]
         return values
 
-    volume = StoredVolume(first.parent, (len(ids), *size), bands, dtype.name, load)
-    if is_dicom(first):
-        tags = {each: _tags(path) for each, path in files.items()}
-        volume, ids[:] = _placed(volume, tags, headers[first].spacing)
+    volume = StoredVolume(first.parent, (len(ids), *size), bands, dtype.name, load, passed_over=passed_over)
+    if tags:
+        volume, ids[:] = dicom_series.placed_series(volume, tags, headers[first].spacing)
     elif gaps := _gaps(ids):
         volume.warnings.append(
             f"The slices of {name} are numbered with gaps, as after {some(gaps, 3)}. They are stacked as they are."
@@ -116,42 +114,3 @@ def _gaps(ids: list[str]) -> list[str]:
     numbers = [list(map(int, _NUMBER.findall(each.rpartition("/")[2]))) for each in ids]
     steps = [max(np.subtract(after, before), default=0) for before, after in pairwise(numbers)]
     return [name for name, step in zip(ids, steps) if step > min(steps)]
-
-
-def _tags(path: Path) -> Any:
-    with decoding(path):
-        return dicom.read_tags(path)
-
-
-def _placed(
-    volume: StoredVolume, tags: dict[str, Any], pixel: tuple[float, float] | None
-) -> tuple[StoredVolume, list[str]]:
-    """A DICOM series with its place in space, and its slices from the lowest position to the highest."""
-    first = next(iter(tags.values()))
-    if len({each.get("SeriesInstanceUID") for each in tags.values()}) > 1:
-        raise CloudsegError(f"{volume.place}: it holds several DICOM series; give each a folder of its own")
-    volume = replace(volume, modality=first.get("Modality"), patient=patient_in(first))
-    if not (
-        pixel
-        and first.get("ImageOrientationPatient")
-        and all(each.get("ImagePositionPatient") for each in tags.values())
-    ):
-        volume.warnings.append(f"The DICOM files in {volume.place} have no positions, so their numbers order them.")
-        return volume, sorted(tags, key=lambda name: int(tags[name].get("InstanceNumber") or 0))
-    along_a_row, down_a_column = np.array(first.ImageOrientationPatient, float).reshape(2, 3)
-    normal = np.cross(along_a_row, down_a_column)
-    positions = {name: np.array(each.ImagePositionPatient, float) for name, each in tags.items()}
-    ids = sorted(tags, key=lambda name: positions[name] @ normal)
-    steps = np.diff([positions[name] @ normal for name in ids])
-    usual = np.median(steps)
-    if len(odd := np.flatnonzero((np.abs(steps - usual) > _UNEVEN * usual) | (steps < 1e-6))):
-        raise CloudsegError(
-            f"{volume.place}: {ids[odd[0]]} and {ids[odd[0] + 1]} lie {steps[odd[0]]:.3g} mm apart, and most slices "
-            f"{usual:.3g} mm; a slice is missing or repeated, or the series has to be resampled"
-        )
-    affine = np.eye(4)
-    across = (positions[ids[-1]] - positions[ids[0]]) / (len(ids) - 1)
-    affine[:3] = np.transpose(
-        [across, down_a_column * pixel[0] * 1000, along_a_row * pixel[1] * 1000, positions[ids[0]]]
-    )
-    return replace(volume, affine=FROM_LPS @ affine, spacing=spacing_in(affine)), ids

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,14 @@ FROM_LPS = np.diag([-1, -1, 1, 1])
 _MOST_DEFLATION = 1040
 _DIRECTIONS = np.array([(0, 0, 1), (0, -1, 0), (-1, 0, 0)])
 """Those of `ORIENTATION`."""
+
+
+class Segment(NamedTuple):
+    """A class that a label file names."""
+
+    name: str
+    channel: int
+    value: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,11 @@ class StoredVolume:
     modality: str | None = None
     patient: str | None = None
     warnings: list[str] = field(default_factory=list)
+    passed_over: Sequence[Path] = ()
+    """The files of its folder that are no slices of it."""
+    forms: Sequence[np.ndarray] = ()
+    """Each affine that its header has. NIfTI may have two."""
+    segments: Sequence[Segment] = ()
     thick_goal: int | None = None
     """The axis that its slices are turned to lie along, if they are thick, whichever way they were taken."""
 

@@ -1,65 +1,141 @@
-"""What the values in label volumes mean: from the settings, from `dataset.json`, or else a class for each."""
+"""What label volumes hold: classes that their files name, or values, which settings or a file beside them name."""
 
-import json
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import BACKGROUND, IGNORE, OTHER, parse_value, values_setting
+from cloudseg.config.mask_values import BACKGROUND, IGNORE, OTHER, number, parse_value
+from cloudseg.config.questions import Offer, ask
+from cloudseg.data.cases.packed import pack, united, unpack
+from cloudseg.data.cases.problems import Problems
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
+from cloudseg.data.labels.annotations.classes import ClassNames
+from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
+from cloudseg.data.labels.name_files import Naming, naming_of
+from cloudseg.data.labels.regions import as_regions
+from cloudseg.geometry import rle
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.solids import edges_of_values
+from cloudseg.kinds.volume.formats.stored import StoredVolume
 from cloudseg.system.errors import CloudsegError, some
-from cloudseg.system.files import reading
+
+Key = int | str
+"""A value, or the name of a class."""
+Drawn = dict[Key, bytes]
+"""One case's masks, as packed RLE."""
 
 
-class Description(NamedTuple):
-    """The `dataset.json` of the Medical Segmentation Decathlon, or of nnU-Net."""
+def drawn_in(label: StoredVolume, values: np.ndarray, data: DataConfig) -> Drawn:
+    """The masks in (slices, rows, columns, layers): by the label's own names, unless settings name its values."""
+    layers = [edges_of_values(layer) for layer in np.moveaxis(values, 3, 0)]
+    if not label.segments or (label.channels == 1 and (data.values or data.legend)):
+        return {value: pack(edges) for value, edges in layers[0].items()}
+    parts = defaultdict(list)
+    for name, channel, value in label.segments:
+        if channel >= len(layers):
+            raise CloudsegError(f"{label.place}: its segment {name} is in a layer that it lacks; save it again")
+        parts[name].append(layers[channel].pop(value, rle.NO_EDGES))
+    if unnamed := {value for layer in layers for value in layer} - {0}:
+        raise CloudsegError(
+            f"{label.place}: it has values that none of its segments names: {some(sorted(unnamed))}; save it again"
+        )
+    return {name: pack(rle.union(each)) for name, each in parts.items()}
 
-    names: dict[int, str]
-    """Each value's class. There are none if the classes are regions, which share values."""
-    channels: list[str]
 
-    @staticmethod
-    def read(path: Path | None) -> "Description":
-        if not path:
-            return Description({}, [])
-        with reading(path, "Mend it, or remove it and name the classes with data.values."):
-            content = json.loads(path.read_bytes())
-            labels: dict[str, Any] = content.get("labels", {})
-            channels = content.get("channel_names") or content.get("modality") or {}
-            if any(isinstance(each, list) and len(each) > 1 for each in labels.values()):
-                labels = {}
-            if all(key.isdecimal() for key in labels) and not all(isinstance(each, int) for each in labels.values()):
-                names = {int(value): str(name) for value, name in labels.items()}
-            else:
-                names = {int(value[0] if isinstance(value, list) else value): name for name, value in labels.items()}
-            names = {
-                value: name.lower() if name.lower() in (BACKGROUND, IGNORE) else name for value, name in names.items()
-            }
-            return Description(
-                names and names | {0: BACKGROUND}, [str(channels[key]) for key in sorted(channels, key=int)]
+def one_class_in(label: StoredVolume, values: np.ndarray) -> bytes:
+    masks = [edges for value, edges in edges_of_values(values[..., 0]).items() if value]
+    if len(masks) > 1:
+        raise CloudsegError(f"{label.place}: it is one class's file, and has several values beside 0; threshold it")
+    return pack(rle.union(masks))
+
+
+def labels_from(
+    drawn: Mapping[str, Drawn],
+    shapes: Mapping[str, Size],
+    data: DataConfig,
+    files: Sequence[Path],
+    place: object,
+    problems: Problems,
+) -> Labels:
+    """`files` are those that may name the values."""
+    keys = {key for each in drawn.values() for key in each}
+    values = {key for key in keys if isinstance(key, int)}
+    labels = Labels([], {}, Unlisted.SKIP, "label volume", order="rows")
+    naming = Naming({})
+    names: Any
+    if keys - values:
+        if values - {0}:
+            raise CloudsegError(
+                f"Some labels of {place} name their classes, and others have only values. Save them alike, or name "
+                "the values with data.values."
             )
+        names, labels.classes = _by_names(
+            [key for each in drawn.values() for key in each if isinstance(key, str)], data, place
+        )
+    else:
+        ignored = {parse_value(each) for each in data.ignore or ()}
+        naming = naming_of(
+            [] if data.values or data.classes or data.legend else files, set(map(number, values)) - ignored
+        )
+        problems.warn(*naming.unused)
+        named = naming.legend(naming.names, data) if naming.file else data.legend
+        names = meanings(values, replace(data, legend=named), place)
+        labels.classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
+        labels.legend = {str(value): name for value, name in names.items()}
+        origin = f", as {naming.file.name} names them" if naming.file else ""
+        labels.notes.append(f"Label values{origin}: {some((f'{v} = {n}' for v, n in names.items()), 30)}.")
+    for case, own in drawn.items():
+        parts = defaultdict(list)
+        for key, packed in own.items():
+            parts[names.get(key, BACKGROUND)].append(packed)
+        masks = {label: united(parts[name]) for label, name in enumerate(labels.classes) if name in parts}
+        labels.images[case] = ImageLabels(
+            shapes[case], masks, ignored=united(parts[IGNORE]) if IGNORE in parts else None
+        )
+    if keys - values and not any(map(_overlap, labels.images.values())):
+        labels.legend = {str(value): name for value, name in enumerate([BACKGROUND, *labels.classes])}
+    regions = naming.regions(data)
+    return as_regions(labels, regions) if regions else labels
 
 
-def meanings(found: Collection[int], data: DataConfig, described: dict[int, str], place: object) -> dict[int, str]:
+def _overlap(labels: ImageLabels) -> bool:
+    masks = list(map(unpack, labels.masks.values()))
+    return sum(map(rle.area, masks)) > rle.area(rle.union(masks))
+
+
+def _by_names(found: Sequence[str], data: DataConfig, place: object) -> tuple[dict[str, str], list[str]]:
+    """The class of each name that the files have, and the classes in their order."""
+    names = ClassNames(data)
+    keys = {name: names.key(name) for name in found}
+    classes = names.settle([], place)
+    return {name: classes.get(key, key) for name, key in keys.items()}, list(classes.values())
+
+
+def meanings(found: Collection[int], data: DataConfig, place: object) -> dict[int, str]:
     """Each value's class, or "background" or "ignore". `found` are the values that the labels have."""
     ignored = {int(parse_value(each, "data.ignore")[0]): IGNORE for each in data.ignore or ()}
     drawn = sorted(set(found) - {0, *ignored})
-    if typed := data.values or (not described and data.legend):
+    if typed := data.values or data.legend:
         names = {int(parse_value(value)[0]): name for value, name in typed.items() if value != OTHER}
         names |= {value: typed[OTHER] for value in drawn if value not in names and OTHER in typed}
     elif data.classes:
         classes = [name for name in data.classes if name != BACKGROUND]
         names = dict(zip(drawn if len(drawn) == len(classes) else range(1, len(classes) + 1), classes))
     else:
-        names = (
-            described or {value: ONLY_CLASS if len(drawn) == 1 else str(value) for value in drawn} or {1: ONLY_CLASS}
-        )
+        names = {value: ONLY_CLASS if len(drawn) == 1 else str(value) for value in drawn} or {1: ONLY_CLASS}
     names = {0: BACKGROUND} | names | ignored
     if unnamed := [value for value in drawn if value not in names]:
-        setting = values_setting({str(value): names.get(value, "NAME") for value in sorted({*names, *drawn})})
-        raise CloudsegError(
-            f"The labels of {place} have values that no class is named for: {some(unnamed)}. Name every value with "
-            f"{setting}, where a name may also be background or ignore."
+        cause = f"The labels of {place} have values that no class is named for: {some(unnamed)}."
+        ignoring: Offer = {"ignore": [*(data.ignore or ()), *map(str, unnamed)]}
+        naming: Offer = {
+            "values": {str(value): names.get(value, f"class{value}") for value in sorted({*names, *drawn})}
+        }
+        raise ask(
+            data, cause, *[ignoring, naming][len(unnamed) > 1 :], otherwise="A name may also be background or ignore."
         )
     return dict(sorted(names.items()))

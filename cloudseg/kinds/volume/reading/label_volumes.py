@@ -1,44 +1,49 @@
 """Labels that are volumes of whole numbers, each with its image: the Decathlon's layout, nnU-Net's, and the like."""
 
+import copy
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 
-from cloudseg.config.mask_values import BACKGROUND, IGNORE
-from cloudseg.data.cases.packed import pack, united
+from cloudseg.config.questions import ask
 from cloudseg.data.cases.problems import ProblemKind, Problems
 from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.nnunet import Description
 from cloudseg.data.files.patterns import is_within
-from cloudseg.data.files.split_names import TEST
+from cloudseg.data.files.split_names import TEST, TRAIN
 from cloudseg.data.finding.search import Search
+from cloudseg.data.formats.arrays import holds_a_mask_too, is_array_file, notes_on_arrays
 from cloudseg.data.formats.images import is_volume_file
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
-from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
+from cloudseg.data.labels.base import LabelFormat, Labels
 from cloudseg.data.labels.mask_files import MaskFiles
-from cloudseg.geometry.solids import edges_of_values
-from cloudseg.kinds.volume.formats.scan import TIFF_SUFFIXES, Scan, open_file
+from cloudseg.data.labels.name_files import name_files
+from cloudseg.data.labels.object_arrays import ObjectArrays
+from cloudseg.kinds.volume.formats.scan import TIFF_SUFFIXES, Scan, depth_of, open_file, suffix_of
 from cloudseg.kinds.volume.reading.label_grids import on_the_grid_of
-from cloudseg.kinds.volume.reading.label_values import Description, meanings
+from cloudseg.kinds.volume.reading.label_values import Drawn, drawn_in, labels_from, one_class_in
 from cloudseg.kinds.volume.reading.pairing import (
     Case,
     FoundVolume,
     as_volumes,
+    by_class,
     by_modality,
     modalities_of,
     of_another_kind,
     pair,
     scans_of,
 )
-from cloudseg.kinds.volume.reading.unlabelled import is_a_stack, volumes_among
+from cloudseg.kinds.volume.reading.unlabelled import volumes_by_form
 from cloudseg.kinds.volume.reading.volume_set import VolumeSet
 from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
 from cloudseg.system.names import folded
+from cloudseg.system.sampling import spread
 from cloudseg.system.threads import bounded_map
 
 _LOOKED_AT = 8
@@ -47,15 +52,18 @@ _LOOKED_AT = 8
 class LabelVolumes(LabelFormat):
     key_name = "LabelVolumes"
     name = "masks"
-    settings = ("masks", "labels", "values", "ignore", "classes")
+    settings = ("masks", "labels", "values", "ignore", "classes", "rename", "mask_array", "label_grid")
     kind_name = "volume"
+    is_found = True
 
     def __init__(self, search: Search, images: Sequence[FoundVolume], labels: Sequence[FoundVolume]) -> None:
         super().__init__(search.root, search.data)
         self._search, self._images, self._labels = search, images, labels
         self.cases, self.unlabelled, orphans = pair(images, labels)
+        if not self.cases and (joined := by_class(images, labels)):
+            self.cases, self.unlabelled, orphans = pair(images, joined)
         self.passed_over = of_another_kind(orphans, self.cases)
-        self.orphans = sorted(set(orphans) - set(self.passed_over), key=str)
+        self.orphans = sorted((each for each in orphans if each not in self.passed_over), key=str)
         self.modalities = modalities_of(self.cases)
         above = {folder for case in self.cases if case.label for folder in case.label.parents}
         described = [
@@ -71,34 +79,40 @@ class LabelVolumes(LabelFormat):
         """The labels in a download, if they are volumes."""
         data = search.data
         named = set(locate.typed_places(data, search.labels_key)) if search.labels_key else set()
-        whole = [file for file in search.files if is_volume_file(file.name) or file.suffix in TIFF_SUFFIXES]
+        whole = [
+            file for file in search.files if is_volume_file(file.name) or (file.is_picture and suffix_of(file.name))
+        ]
         is_label = {
             file: is_within(file.path, named) if named else each.is_named_as_a_label
             for file, each in zip(whole, as_volumes(whole))
         }
         chosen = [file for file in whole if is_label[file]]
         files = [file for file in chosen if is_volume_file(file.name)] or chosen
-        are_tiffs = bool(files) and not is_volume_file(files[0].name)
-        if not files or (are_tiffs and not any(is_a_stack(file.path) for file in files[:_LOOKED_AT])):
+        if not files or data.mask_array:
+            both = [file for file in whole if is_array_file(file.path) and holds_a_mask_too(file.path)]
+            files, is_label = (both, {}) if both else (files, is_label)
+        may_be_images = bool(files) and not is_volume_file(files[0].name)
+        if not files or (
+            may_be_images and not any(depth_of(file.path, True) > 1 for file in spread(files, _LOOKED_AT))
+        ):
             return None
         rest = [
             file
             for file in search.files
             if not is_label.get(file) and (not data.pattern or file.path.match(data.pattern))
+            if not search.image_places or is_within(file.path, search.image_places)
         ]
-        images = volumes_among(
-            [file for file in rest if not search.image_places or is_within(file.path, search.image_places)]
-        )
+        images = next(filter(None, volumes_by_form(rest)), [])
         if not search.image_places:
             images = [each for each in images if not each.is_named_as_a_label] or images
             images = [each for each in images if not each.is_named_as_an_output] or images
         try:
             found = cls(search, images, as_volumes(files))
         except CloudsegError:
-            if are_tiffs and not data.volumes:  # They may well be images, which have their own messages.
+            if may_be_images and not data.volumes:  # They may well be images, which have their own messages.
                 return None
             raise
-        if are_tiffs and not (found.cases and (data.volumes or found._pages_are_slices())):
+        if may_be_images and not (found.cases and (data.volumes or found._pages_are_slices())):
             return None
         if not found.cases:
             such = f", such as {images[0]}" if images else ""
@@ -117,17 +131,21 @@ class LabelVolumes(LabelFormat):
             [each._replace(folders=(*below, *each.folders)) for each in found]
             for found in (other._images, other._labels)
         )
-        return LabelVolumes(self._search, [*self._images, *images], [*self._labels, *labels])
+        images = list({str(each.part): each for each in [*images, *self._images]}.values())
+        return LabelVolumes(self._search, images, [*self._labels, *labels])
 
     def _pages_are_slices(self) -> bool:
         stacks = import_module("cloudseg.kinds.volume.formats.tiff_stacks")
         images = []
         for case in self.cases[:_LOOKED_AT]:
             part = next(iter(case.images.values())).part
+            assert case.label
             if isinstance(part, dict):
-                return len(part) == stacks.pages_of(case.label).depth
+                return len(part) == depth_of(case.label, True)
             if not isinstance(part, Path) or is_volume_file(part.name):
                 return True
+            if {part.suffix.lower(), case.label.suffix.lower()} - {*TIFF_SUFFIXES}:
+                return depth_of(part) == depth_of(case.label, True)
             with suppress(CloudsegError):  # It is reported when it is read.
                 images.append((stacks.pages_of(part), stacks.pages_of(case.label)))
         # A label with another count of pages is a fault if most agree, and else its pages are classes.
@@ -139,10 +157,11 @@ class LabelVolumes(LabelFormat):
         if self.data.bands or 2 * len(alike) <= len(images):
             return False
         if not (are_slices := stacks.are_slices(alike, len(self.data.classes or ()))) and not self.data.classes:
-            raise CloudsegError(
-                f"The images and masks in {self.path} have as many pages as each other. If those are the slices of "
-                "volumes, add data.volumes=true; if they are bands and classes, data.volumes=false."
+            cause = (
+                f"The images and masks in {self.path} have as many pages as each other. Those may be slices, or bands "
+                "and classes."
             )
+            raise ask(self.data, cause, {"volumes": True}, {"volumes": False})
         return bool(are_slices)
 
     @property
@@ -159,24 +178,44 @@ class LabelVolumes(LabelFormat):
 
     @property
     def has_bare_values(self) -> bool:
-        return not self._described.names
+        return not (
+            self._name_files or self.cases[0].class_files or folded(str(self.cases[0].label)).endswith(".seg.nrrd")
+        )
 
     @property
     def description(self) -> str:
-        names = f", with class names from {self.description_file}" if self._described.names else ""
-        return f"Label volumes such as {self.cases[0].label}{names}"
+        case = min(self.cases, key=lambda case: next(iter(case.images.values())).split != TRAIN)
+        return f"Label volumes such as {case.label}{', a file for each class' * bool(case.class_files)}"
 
     @property
     def files(self) -> list[Path]:
-        return [*filter(None, [*(case.label for case in self.cases), self.description_file])]
+        return [*(file for case in self.cases for file in case.labels), *self._name_files]
+
+    @cached_property
+    def _name_files(self) -> list[Path]:
+        return name_files(self.cases[0].labels[0].parent, self.path)
+
+    @property
+    def listed_files(self) -> Mapping[str, Path]:
+        return {scan.name: scan.files[0] for scan in self._training}
+
+    def sampled(self, count: int) -> LabelFormat:
+        few = copy.copy(self)
+        few._training = dict(spread(list(self._training.items()), count))
+        return few
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
-        return [super().contents(images, hashes, ()), [each.stem for each in self.orphans]]
+        return [
+            super().contents(images, hashes, ()),
+            [each.stem for each in self.orphans],
+            [list(case.class_files or ()) for case in self.cases],
+        ]
 
     @cached_property
     def _training(self) -> dict[Scan, Case]:
-        """The labelled cases, and the unlabelled ones outside the test split."""
-        cases = [*self.cases, *by_modality([each for each in self.unlabelled if each.split != TEST], self.modalities)]
+        """The labelled cases, and the unlabelled ones of their splits, but for the test split."""
+        splits = {each.split for case in self.cases for each in case.images.values()} - {TEST}
+        cases = [*self.cases, *by_modality([each for each in self.unlabelled if each.split in splits], self.modalities)]
         scans = scans_of(cases, self.modalities, self.data)
         if len({scan.name for scan in scans}) < len(scans):
             twice = next(scan for scan in scans if sum(scan.name == other.name for other in scans) > 1)
@@ -203,59 +242,44 @@ class LabelVolumes(LabelFormat):
             problems.add(
                 ProblemKind.IMAGE,
                 orphan.stem,
-                f"{orphan.part}: it has no image of its own (data.masks=PATTERN chooses among labels)",
+                f"{self.path / str(orphan)}: it has no image of its own (data.masks=PATTERN chooses among labels)",
             )
         labelled = {
             scan: case for scan, case in self._training.items() if case.label and self.size_of(images, scan.name)
         }
-        labels = Labels([], {}, Unlisted.SKIP, "label volume", order="rows")
-        labels.unreadable = {scan.name for scan, case in self._training.items() if case.label and scan not in labelled}
-
-        def encode(scan: Scan) -> tuple[dict[int, bytes], str | None] | CloudsegError:
-            return result_or_error(partial(self._encoded, scan, labelled[scan]))
-
-        by_value, moved = {}, defaultdict(list)
+        unreadable = {scan.name for scan, case in self._training.items() if case.label and scan not in labelled}
+        drawn, moved = {}, defaultdict(list)
         most = max((math.prod(scan.grid.shape) for scan in labelled), default=0)
-        for scan, result in zip(labelled, bounded_map(encode, labelled, most)):
+        results = bounded_map(lambda scan: result_or_error(partial(self._drawn, scan, labelled[scan])), labelled, most)
+        for scan, result in zip(labelled, results):
             if isinstance(result, CloudsegError):
                 problems.add(ProblemKind.IMAGE, scan.name, result)
-                labels.unreadable.add(scan.name)
+                unreadable.add(scan.name)
             else:
-                by_value[scan] = result[0]
+                drawn[scan.name] = result[0]
                 moved[result[1]].append(scan.name)
-        problems.warn(
-            *(
-                f"The labels of {counted(len(ids), 'volume')} ({some(ids, 3)}) {how}."
-                for how, ids in moved.items()
-                if how
-            )
-        )
-        names = meanings(
-            {value for each in by_value.values() for value in each}, self.data, self._described.names, self.path
-        )
-        labels.classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
-        labels.legend = {str(value): name for value, name in names.items()}
-        labels.notes.append(f"Label values: {some((f'{v} = {n}' for v, n in names.items()), 30)}.")
+        for how in filter(None, moved):
+            problems.warn(f"The labels of {counted(len(moved[how]), 'volume')} ({some(moved[how], 3)}) {how}.")
+        shapes = {scan.name: scan.grid.shape for scan in labelled}
+        labels = labels_from(drawn, shapes, self.data, self._name_files, self.path, problems)
+        labels.unreadable = unreadable
         if self.passed_over:
             labels.notes.append(f"Passed over, as labels of another kind: {some(self.passed_over, 3)}.")
-        for scan, own in by_value.items():
-            parts = defaultdict(list)
-            for value, packed in own.items():
-                parts[names[value]].append(packed)
-            masks = {label: united(parts[name]) for label, name in enumerate(labels.classes) if name in parts}
-            labels.images[scan.name] = ImageLabels(
-                scan.grid.shape, masks, ignored=united(parts[IGNORE]) if IGNORE in parts else None
-            )
+        labels.notes += notes_on_arrays(self.cases[0].labels[0], self.data)
         return labels
 
-    def _encoded(self, scan: Scan, case: Case) -> tuple[dict[int, bytes], str | None]:
+    def _drawn(self, scan: Scan, case: Case) -> tuple[Drawn, str | None]:
         if not self.modalities and len(case.images) > 1:
             raise CloudsegError(
                 f"{case.label}: it fits several images ({some(each.stem for each in case.images.values())}); keep one"
             )
-        assert case.label
-        values, how = on_the_grid_of(scan.stored[0], open_file(case.label))
-        return {value: pack(edges) for value, edges in edges_of_values(values).items()}, how
+        drawn, how = Drawn(), None
+        for name, file in (case.class_files or {"": case.labels[0]}).items():
+            label = open_file(file, self.data.mask_array, is_mask=True)
+            values, done = on_the_grid_of(scan.stored[0], label, self.data.label_grid == "voxels")
+            drawn |= {name: one_class_in(label, values)} if name else drawn_in(label, values, self.data)
+            how = how or done
+        return drawn, how
 
 
 def may_be_volumes(search: Search, found: LabelFormat | CloudsegError | None) -> bool:
@@ -263,7 +287,12 @@ def may_be_volumes(search: Search, found: LabelFormat | CloudsegError | None) ->
     data = search.data
     if data.volumes is False or data.format not in ("auto", "masks") or search.root.is_file():
         return False
-    if not isinstance(found, MaskFiles):
+    if not isinstance(found, MaskFiles | ObjectArrays):
         return not isinstance(found, LabelFormat)
     files = result_or_error(lambda: found.files)
-    return bool(data.volumes) or not isinstance(files, list) or not files or any(map(is_a_stack, files[:3]))
+    return (
+        bool(data.volumes)
+        or not isinstance(files, list)
+        or not files
+        or any(depth_of(each, True) > 1 for each in files[:3])
+    )

@@ -6,19 +6,20 @@ image's path has the same words, and any further ones name its modality: `_0000`
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.listing import natural, with_ids
 from cloudseg.data.files.patterns import shared_start
-from cloudseg.data.files.split_names import TRAIN, split_of_folders, split_of_name, words_of
+from cloudseg.data.files.split_names import TRAIN, shared_by_all, split_of_folders, split_of_name, words_of
 from cloudseg.data.finding.inventory import File
-from cloudseg.data.finding.roles import OUTPUT, is_named_as_a_label, is_role_word, says
+from cloudseg.data.finding.roles import OUTPUT, READER, is_named_as_a_label, is_role_word, says
 from cloudseg.kinds.volume.formats.scan import Part, Scan, without_suffix
-from cloudseg.kinds.volume.formats.series import series_among
+from cloudseg.kinds.volume.formats.series import Slices, series_among
 from cloudseg.system.errors import CloudsegError
+from cloudseg.system.names import folded
 
 Words = tuple[str, ...]
 _NO_PART_OF_A_NAME = re.compile(r"tr|ts|va|imaging|volumes?|vols?|scans?|nifti|nii|dicom")
@@ -52,6 +53,12 @@ class Case(NamedTuple):
     images: dict[str, FoundVolume]
     """By modality."""
     label: Path | None = None
+    class_files: Mapping[str, Path] | None = None
+    """By their classes, if each has a label file. `label` is then the first."""
+
+    @property
+    def labels(self) -> list[Path]:
+        return list(self.class_files.values() if self.class_files else filter(None, [self.label]))
 
 
 def as_volumes(files: Iterable[File]) -> list[FoundVolume]:
@@ -76,14 +83,17 @@ def pair(
     """The labelled cases, the images without a label, and the labels without an image."""
     of_images = {word for each in images for word in _words(*each.folders, each.stem)}
     of_labels = [_words(*each.folders, each.stem) for each in labels]
-    marks = set.intersection(*map(set, of_labels)) - of_images if len(labels) > 1 else set()  # Such as `final`.
+    in_split = Counter(label.split for label in labels)
+    marks = set[str]()  # The words that all of a split's labels have, such as `final` or `scribble`.
+    for split in in_split:
+        shared = shared_by_all(words for label, words in zip(labels, of_labels) if label.split == split) - of_images
+        marks |= shared if in_split[split] > 1 or len(in_split) > 1 else set()
     known = set[str]().union(*of_labels)
     by_name = defaultdict(list)
     for label, words in zip(labels, of_labels):
         by_name[label.split, tuple(word for word in words if word not in marks)].append(label)
     cases: dict[tuple[str, Words], Case] = {}
     unlabelled = []
-    in_split = Counter(label.split for label in labels)
     for image in images:
         of_the_case = [folder for folder in image.folders if known.issuperset(_words(folder))]
         further = _words(*(folder for folder in image.folders if folder not in of_the_case))
@@ -98,9 +108,9 @@ def pair(
                 f"{twin} and {image} could each be the image of {cases[key].label}. Choose with data.images=PATTERN."
             )
         if key:
-            file = by_name[key][0].part
-            assert isinstance(file, Path)
-            cases.setdefault(key, Case({}, file)).images[modality] = image
+            own: Any = by_name[key][0].part
+            case = Case({}, own) if isinstance(own, Path) else Case({}, next(iter(own.values())), own)
+            cases.setdefault(key, case).images[modality] = image
         else:
             unlabelled.append(image)
     for case in () if modalities_of(list(cases.values())) else cases.values():
@@ -108,6 +118,37 @@ def pair(
             unlabelled += [case.images.pop(name) for name in list(case.images) if name]
     orphans = [label for key, own in by_name.items() if key not in cases for label in own]
     return list(cases.values()), unlabelled, orphans
+
+
+def by_class(images: Sequence[FoundVolume], labels: Sequence[FoundVolume]) -> list[FoundVolume]:
+    """Labels that have a file for each class, joined by case. There are none if they seem to be several readers'.
+
+    A class is one folder of a label's path, or the start or the end of its name. The rest has to name an image.
+    """
+    starts = set[Words]()
+    for each in images:
+        for words in (_words(*each.folders, each.stem), _words(each.stem)):
+            starts.update(words[:length] for length in range(1, len(words) + 1))
+    cases: dict[tuple[tuple[str, ...], str], Slices] = defaultdict(dict)
+    for label in labels:
+        folders, stem = label.folders, label.stem
+        ways = [
+            (folders, "", stem),
+            *(((*folders[:at], *folders[at + 1 :]), stem, each) for at, each in enumerate(folders)),
+        ]
+        for cut in re.finditer(r"[\W_]+", stem):
+            first, second = stem[: cut.start()], stem[cut.end() :]
+            ways += [(folders, first, second), (folders, second, first)]
+        fitting = [way for way in ways if _words(*way[0], way[1]) in starts and _words(way[2])]
+        folders, stem, name = max(
+            fitting, key=lambda way: (len(_words(*way[0], way[1])), len(way[2])), default=(folders, stem, "")
+        )
+        name = "_".join(word for word in re.split("_", name) if not is_role_word(folded(word)))
+        cases[folders, stem][name] = cast(Path, label.part)
+    names = {name for own in cases.values() for name in own if name}
+    if not names or any(says(READER, words_of(name)) for name in names):
+        return []
+    return [FoundVolume(*key, own.get("") or own) for key, own in cases.items()]
 
 
 def of_another_kind(orphans: Sequence[FoundVolume], cases: Sequence[Case]) -> list[FoundVolume]:

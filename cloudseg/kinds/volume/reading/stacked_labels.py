@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cloudseg.data.cases.packed import EMPTY_RLE, pack, united, unpack
-from cloudseg.data.cases.problems import ProblemKind, Problems
+from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
@@ -69,8 +69,7 @@ class StackedLabels(LabelFormat):
             if not any(drawn) and len(bare) == len(drawn):
                 continue
             for each in bare if policy is Unlisted.MISSING else ():
-                fault = f"it has no {flat.unit} (data.unlisted=empty or skip allows that)"
-                problems.add(ProblemKind.IMAGE, each, f"{self.slices.file(each)}: {fault}")
+                problems.add_unlisted(each, f"{self.slices.file(each)}: it has no {flat.unit}")
             unknown = set(grid.slice_ids) - set(flat.images) - set(bare if policy is Unlisted.EMPTY else ())
             passed_over += len(unknown)
             labels.images[name] = _stacked(drawn, [each in unknown for each in grid.slice_ids], grid, flat.order)

@@ -3,36 +3,31 @@
 import glob
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
+from typing import cast
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.files.listing import NoImages
 from cloudseg.data.files.patterns import is_within
-from cloudseg.data.finding.inventory import File, files_at
+from cloudseg.data.finding.inventory import File, by_series, files_at
 from cloudseg.data.formats.images import is_dicom, is_volume_file
-from cloudseg.kinds.volume.formats.scan import TIFF_SUFFIXES, Scan
+from cloudseg.kinds.volume.formats.scan import Scan, depth_of
+from cloudseg.kinds.volume.formats.series import Slices
 from cloudseg.kinds.volume.reading.pairing import FoundVolume, as_series, as_volumes, by_modality, scans_of
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import CloudsegError, some, warn
+from cloudseg.system.sampling import spread
 
 
-def is_a_stack(path: Path) -> bool:
-    """Whether it is a TIFF file of several pages."""
-    if path.suffix.lower() in TIFF_SUFFIXES:
-        with suppress(CloudsegError):
-            return bool(import_module("cloudseg.kinds.volume.formats.tiff_stacks").pages_of(path).depth > 1)
-    return False
-
-
-def volumes_among(files: Sequence[File], id_pattern: str | None = None) -> list[FoundVolume]:
-    """NIfTI and NRRD files if there are any, or else TIFF stacks, or else series of slices."""
-    if volumes := [file for file in files if is_volume_file(file.name)]:
-        return as_volumes(volumes)
-    tiffs = [file for file in files if file.suffix in TIFF_SUFFIXES]
-    if any(is_a_stack(file.path) for file in tiffs[:: len(tiffs) // 3 + 1]):
-        return as_volumes(tiffs)
-    return as_series((file for file in files if file.is_picture or is_dicom(file.path)), id_pattern)
+def volumes_by_form(files: Sequence[File], id_pattern: str | None = None) -> list[list[FoundVolume]]:
+    """The volumes among some files: NIfTI and NRRD, other files that hold whole ones, and series of slices."""
+    whole = [file for file in files if is_volume_file(file.name)]
+    stacks, slices = [], []
+    for series in by_series(file for file in files if not is_volume_file(file.name)).values():
+        if any(depth_of(file.path) > 1 for file in spread(series, 3)):
+            stacks += series
+        else:
+            slices += [file for file in series if file.is_picture or is_dicom(file.path)]
+    return [as_volumes(whole), as_volumes(stacks), as_series(slices, id_pattern)]
 
 
 def find_scans(
@@ -44,11 +39,21 @@ def find_scans(
     outputs = {each.absolute() for each in leave_out if each.absolute() != top}
     files = [file for file in files_at(top, paths) if not is_within(file.path, outputs)]
     files = [file for file in files if data.pattern and file.path.match(data.pattern)] or files
-    found = volumes_among(files, data.id_pattern)
+    whole, stacks, series = volumes_by_form(files, data.id_pattern)
+    loose = [each for each in series if (whole or stacks) and not _is_a_series(each)]
+    if loose:
+        warn(f"Passed over, as no volumes: {some(loose, 3)}.")
+    found = [*whole, *stacks, *(each for each in series if each not in loose)]
     found = [each for each in found if each.part in paths or not each.is_named_as_a_label] or found
     if not found:
-        raise NoImages(f"{some(places)} holds no volumes. Give NIfTI or NRRD files, TIFF stacks, or folders of slices.")
+        raise NoImages(f"{some(places)} holds no volumes. Give files of volumes, such as NIfTI, or folders of slices.")
     return scans_of(by_modality(found, modalities), modalities, data)
+
+
+def _is_a_series(volume: FoundVolume) -> bool:
+    """Beside files of whole volumes, a few pictures are previews."""
+    files = list(cast(Slices, volume.part).values())
+    return len(files) > 1 and (is_dicom(files[0]) or (len(files) > 4 and bool(volume.folders)))
 
 
 def _matches(place: str | Path) -> list[Path]:

@@ -39,7 +39,7 @@ class VolumeSet(ImageSet):
     """
 
     key_name = "Volumes"
-    settings = ("bands", "window", "spacing", "unlisted", "images", "test_images")
+    settings = ("bands", "window", "spacing", "image_array", "unlisted", "images", "test_images")
     kind_name = "volume"
 
     def __init__(
@@ -155,6 +155,8 @@ class VolumeSet(ImageSet):
         notes = list(self._chosen[1])
         if len(self.modalities) > 1:
             notes.append(f"Modalities, in the order of the channels: {some(map(repr, self.modalities), 20)}.")
+        if others := [path for scan in self._readable for each in scan.stored for path in each.passed_over]:
+            notes.append(f"Passed over, as DICOM files that are no slices of their series: {some(others, 3)}.")
         if unknown := [scan.name for scan in self._readable if not scan.grid.spacing]:
             notes.append(
                 f"The spacing of {counted(len(unknown), 'volume')} ({some(unknown, 3)}) is not known, so a voxel "
