@@ -1,6 +1,8 @@
 """Independent, slow and obvious versions of what the package does, and small data sets."""
 
 import csv
+import re
+import shlex
 import subprocess
 import sys
 import time
@@ -144,3 +146,8 @@ def held_out_dice(run):
 def slow(*values):
     """A case of a parametrised test that runs only under CLOUDSEG_TEST_SLOW."""
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def offers(error):
+    """Each line of settings that an error offers, as a shell would read it."""
+    return [shlex.split(line) for line in re.findall(r"^  ('?(?:data\.\w+|task)=.*)", str(error), re.MULTILINE)]

@@ -179,6 +179,14 @@ class Levels(nn.Module):
         return torch.stack(planes[self.classes], 1) + 0 * self.idle
 
 
+class Nested(Levels):
+    """The same for two classes, of which the first has the second in it."""
+
+    def forward(self, images):
+        grey, bright = super().forward(images).unbind(1)
+        return torch.stack([torch.maximum(grey, bright), bright], 1)
+
+
 class Near(nn.Module):
     """Finds red from the 7x7 pixels around each one, so a tile's border shows. Later outputs want stronger red."""
 

@@ -17,7 +17,7 @@ from cloudseg.data.groups.assignment import assign_folds
 from cloudseg.data.groups.traces import traces_of
 from cloudseg.data.inspection.contact_sheet import draw_sheet
 from cloudseg.data.labels.plausibility import refuse_odd_labels
-from cloudseg.data.sources.acceptance import refuse_problems
+from cloudseg.data.sources.acceptance import refuse_problems, stopping_problems
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.sources.unused_settings import name_added_data, name_unused_data_settings
 from cloudseg.data.stores.decoding import decode_all
@@ -120,7 +120,10 @@ def _read_all(source: Source, cache: CacheConfig) -> tuple[Catalog, list[str]]:
     faults: list[Problem] = []
     catalog = source.catalog.take(index for index, _ in decode_all(source, [], cache, faults))
     of_kind = source.problems.of
-    problems = of_kind(ProblemKind.LABEL) + of_kind(ProblemKind.IMAGE) + faults + of_kind(ProblemKind.DUPLICATE)
+    problems = stopping_problems(source, faults)
+    if excused := sorted({*of_kind(ProblemKind.IMAGE), *faults} - set(problems), key=str):
+        warn(f"Skipped {counted(len(excused), 'bad image')}: {some(excused, LISTED)}.")
+    problems += of_kind(ProblemKind.DUPLICATE)
     return catalog, [problem.text for problem in problems]
 
 

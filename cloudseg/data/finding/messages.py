@@ -148,7 +148,9 @@ def nothing_found(search: Search) -> CloudsegError:
     found = f" It has files that cloudseg does not read: {kinds}." if kinds else ""
     if not search.photos:
         holds = some(_summary(search.files)) or "nothing"
-        cause = f"Found no {'' if labels else 'labels and no '}images in {root}, which holds: {holds}.{found}"
+        are_scans = any(is_volume_file(file.name) for file in search.files)
+        lacking = "images" if labels else "labels" if are_scans else "labels and no images"
+        cause = f"Found no {lacking} in {root}, which holds: {holds}.{found}"
         cure = "Name the download's folder with data.root=FOLDER, or that of its images with data.images=PATH."
         return ask(data, cause, *_guesses(search), otherwise=cure)
     image = "/".join(search.photos[0].parts)

@@ -55,7 +55,7 @@ def _likely(arrays: dict[str, StoredArray], is_mask: bool) -> list[str]:
     names = [name for name in arrays if not folded(name).startswith("test")] or list(arrays)
     masks = [name for name in names if _OF_A_MASK.search(folded(name))]
     rest = [name for name in names if name not in masks and not _OF_NEITHER.search(folded(name))]
-    images = [name for name in rest if _OF_AN_IMAGE.search(folded(name))]
+    images = [name for name in rest if _OF_AN_IMAGE.search(folded(name).rpartition("/")[2])]
     if not (masks or images) and len(names) == 2:  # A mask has fewer axes or bands, or else whole numbers.
         ranks = {name: (math.prod(arrays[name].shape), arrays[name].dtype.kind == "f") for name in names}
         if len(set(ranks.values())) == 2:
@@ -90,6 +90,12 @@ def array_of(path: Path, typed: str | None, is_mask: bool = False) -> StoredArra
     held = some((f"{name} ({show_size(each.shape)})" for name, each in arrays.items()), 12)
     cause = f"{path} holds {held}, and {f'none is {typed}' if typed and not names else f'several may be its {role}'}."
     raise ask(None, cause, *({key: name} for name in (names or list(arrays))[:8]), kind=NotTheImagesFault)
+
+
+def check_apart(path: Path, data: DataConfig) -> None:
+    """For a file that has both an image and its mask."""
+    if array_of(path, data.image_array) is array_of(path, data.mask_array, is_mask=True):
+        raise CloudsegError(f"{path}: its image and its mask would be one array; name two that differ")
 
 
 def loaded_array(path: Path, array: StoredArray) -> np.ndarray:

@@ -19,7 +19,7 @@ from cloudseg.data.cases.problems import ProblemKind, Problems
 from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.listing import natural
-from cloudseg.data.formats.arrays import notes_on_arrays
+from cloudseg.data.formats.arrays import check_apart, is_array_file, notes_on_arrays
 from cloudseg.data.formats.images import read_header
 from cloudseg.data.formats.masks import Layer
 from cloudseg.data.formats.reading import Reading
@@ -231,6 +231,8 @@ class MaskFiles(PairedFiles):
         opened = []
         photo = self.pairs.images[image.id]
         for path, folder, _ in self.masks.get(image.id, ()):
+            if path == photo and is_array_file(path):
+                check_apart(path, self.data)
             file = MaskFile(
                 path,
                 None if self.data.label_size else other_grid(path, photo),

@@ -6,6 +6,7 @@ Whatever its format, each is rows of a name with an index, a colour, both or nei
 import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, CLEAR, IGNORE, ZERO, Value, is_number, number, show_value
+from cloudseg.data.files.listing import stem
 from cloudseg.data.files.nnunet import DESCRIPTION, Description
 from cloudseg.data.formats import matlab
 from cloudseg.data.formats.stored import decoding
@@ -50,13 +52,15 @@ def namings_in(path: Path, highest: float) -> list[Names]:
     if folded(path.name) == DESCRIPTION:
         return [{number(value): name for value, name in Description.read(path).names.items()}]
     lines = expecting(partial(_lines_of, path))
+    is_reversed = any(re.search("bgr|bluegreenred", plain(line)) for line in lines[:3])
     rows = [row for row in map(_row, lines) if row[0] and row[0] != "__ignore__"]
-    is_reversed = bool(rows) and bool(re.search("bgr|bluegreenred", plain(lines[0])))
-    rows = rows[1:] if len(rows) > 1 and rows[1][1] and not rows[0][1] else rows  # A header.
+    if any(numbers for _, numbers in rows[-1:]):
+        rows = list(dropwhile(lambda row: not row[1], rows))  # A title, and a header.
     counts = {len(numbers) for _, numbers in rows}
-    if len(counts) != 1 or len({name for name, _ in rows}) < len(rows):  # Then any digits are part of the names.
-        rows, counts = [(line.strip(), []) for line in lines if "ignore__" not in line], {0}
-        if any(re.search("[,;\t]", name) for name, _ in rows):
+    if counts == {0} or len(counts) != 1 or len(dict(rows)) < len(rows):  # Then any digits are part of the names.
+        rows, counts = [(line, []) for line in lines if line != "__ignore__"], {0}
+        rows = rows[1:] if rows and re.fullmatch("(class|label)?(e?s|names?)?", plain(rows[0][0])) else rows
+        if any(re.search("[,;\t]", name) or stem(name) != name for name, _ in rows):
             return []
     names, (count,) = [_special(name) for name, _ in rows], counts
     ways = []
@@ -65,7 +69,7 @@ def namings_in(path: Path, highest: float) -> list[Names]:
         ways.append({(red, green, blue): name for (red, green, blue), name in zip(colours, names)})
     if count == 1 or count > 3:
         ways.append({number(numbers[0]): name for (_, numbers), name in zip(rows, names)})
-    elif count != 2 and names and (names[0] == BACKGROUND or len(names) in (highest, highest + 1)):
+    elif count != 2 and names and (names[0] == BACKGROUND or (not count and len(names) in (highest, highest + 1))):
         first = int(names[0] != BACKGROUND and len(names) == highest)
         ways.append({number(index): name for index, name in enumerate(names, first)})
     return [way | {number(255): IGNORE} if "__ignore__" in lines and number(255) not in way else way for way in ways]

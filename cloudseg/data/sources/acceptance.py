@@ -32,7 +32,8 @@ def stopping_problems(source: Source, faults: Sequence[Problem]) -> list[Problem
 def refuse_problems(source: Source, problems: Sequence[object], *remarks: str) -> None:
     """Raise an error that lists any problems, and offers the settings that may get round them."""
     if problems:
-        offers = source.problems.offers + [{"skip_bad": True}] * (not source.problems.of(ProblemKind.LABEL))
+        can_skip = not (source.data.skip_bad or source.problems.of(ProblemKind.LABEL))
+        offers = source.problems.offers + [{"skip_bad": True}] * can_skip
         cure = f"Mend or replace them{', or leave the bad images out' * bool(offers)}."
         cause = " ".join([f"{listing(problems, source.place)}\n{cure}", *remarks])
         raise ask(source.data, cause, *offers)

@@ -97,6 +97,8 @@ class _Trials:
         if _with_masks(catalog):
             refuse_odd_labels(catalog, data)
         check_splits_are_followed(layout.splits)
+        if _is_a_picture(catalog):
+            raise CloudsegError("The masks vary from pixel to pixel, as a picture does.")
         if len(catalog.skipped) > 2 * len(catalog.cases):
             raise CloudsegError("Most of the images would be left out.")
         return catalog
@@ -114,6 +116,11 @@ def _shares(catalog: Catalog) -> np.ndarray:
 
 def _with_masks(catalog: Catalog) -> int:
     return int(catalog.presence[:, catalog.target.foreground].any(axis=1).sum())
+
+
+def _is_a_picture(catalog: Catalog) -> bool:
+    masks = [unpack(packed) for each in spread(catalog.entries, 3) for packed in each.rles.values()]
+    return _shares(catalog).sum() > 0.5 and sum(map(rle.area, masks)) < 1.5 * sum(map(len, masks))
 
 
 def _is_nearly_empty(catalog: Catalog, most: int) -> bool:

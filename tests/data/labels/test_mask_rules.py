@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,11 +10,13 @@ import pytest
 import tifffile
 from PIL import Image
 
+import cloudseg
 from cloudseg import CloudsegError, prepare
 from cloudseg.config.mask_values import values_from
 from cloudseg.overrides.compose import expand, to_config
 from cloudseg.system.errors import CloudsegWarning
 from tests.data.drawn import INDICES, ONE, TWO, areas, draw, painted
+from tests.helpers import noise, save
 
 BLACK, WHITE, RED, GREEN, BLUE = (0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 255, 0), (0, 0, 255)
 
@@ -183,3 +186,47 @@ def test_with_instances_each_value_is_an_object(tmp_path):
 def test_masks_that_are_almost_surely_wrong(mask, message, tmp_path):
     with pytest.warns(CloudsegWarning, match=message):
         prepare(draw(tmp_path, mask))
+
+
+def _discs(count=20):
+    rows, columns = np.mgrid[:48, :48]
+    return [np.hypot(rows - 20 - number % 5, columns - 24) - 10 for number in range(count)]
+
+
+def _read_back(masks, images=None):
+    for number, mask in enumerate(masks):
+        save(Path(f"discs/images/{number}.png"), noise((48, 48), number) if images is None else images[number])
+        save(Path(f"discs/masks/{number}.png"), mask)
+    store = cloudseg.prepare("discs")
+    assert len(store.classes) == 1
+    return np.array([each[0] > 0 for _, each in store])
+
+
+@pytest.mark.parametrize(
+    ("top", "stray", "joins"), [(255, 32, False), (255, 1, False), (255, 250, True), (1, 255, True)]
+)
+def test_a_stray_pixel_takes_the_nearest_value(top, stray, joins):
+    right = np.array(_discs()) < 0
+    masks = np.uint8(right * top)
+    masks[3, 0, 0], right[3, 0, 0] = stray, joins
+    assert np.array_equal(_read_back(masks), right)
+
+
+@pytest.mark.parametrize("levels", [2, 4, 255])
+def test_one_bit_masks_beside_a_few_with_grey_edges(levels):
+    soft = [np.uint8(np.ceil(np.rint(np.clip(0.5 - each / 2, 0, 1) * levels) * 255 / levels)) for each in _discs()]
+    masks = [
+        each if number < 3 else each > 127 if number < 12 else np.uint8(each > 127) * 255
+        for number, each in enumerate(soft)
+    ]
+    assert np.array_equal(_read_back(masks), np.array(soft) > 127)
+
+
+@pytest.mark.parametrize("paint", [(255, 0, 0), (255, 255, 255)])
+def test_masks_that_were_painted_over_their_images(paint):
+    right = np.array(_discs(6)) < 0
+    right[2] = False
+    greys = [noise((48, 48), number, 1).clip(0, 250).repeat(3, 2) for number in range(6)]
+    assert np.array_equal(
+        _read_back([np.where(a[..., None], np.uint8(paint), b) for a, b in zip(right, greys)], greys), right
+    )

@@ -17,7 +17,8 @@ from cloudseg.data.files.nnunet import Description
 from cloudseg.data.files.patterns import is_within
 from cloudseg.data.files.split_names import TEST, TRAIN
 from cloudseg.data.finding.search import Search
-from cloudseg.data.formats.arrays import holds_a_mask_too, is_array_file, notes_on_arrays
+from cloudseg.data.finding.splits import Splits
+from cloudseg.data.formats.arrays import check_apart, holds_a_mask_too, is_array_file, notes_on_arrays
 from cloudseg.data.formats.images import is_volume_file
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
@@ -229,9 +230,12 @@ class LabelVolumes(LabelFormat):
             self.path, list(self._training), self.data, hashes, scaled_like, self.modalities, self._described.channels
         )
 
-    @cached_property
-    def test_scans(self) -> list[Scan]:
+    def test_scans(self, splits: Splits) -> list[Scan]:
         """The volumes of the test split, with labels or without."""
+        if splits.has_lists:
+            listed = set(splits.members(TEST, [scan.name for scan in self._training]))
+            if scans := [scan for scan in self._training if scan.name in listed]:
+                return scans
         images = [*(each for case in self.cases for each in case.images.values()), *self.unlabelled]
         tests = [each for each in images if each.split == TEST]
         cases = by_modality(tests, self.modalities) if len(tests) < len(images) else []
@@ -275,6 +279,8 @@ class LabelVolumes(LabelFormat):
             )
         drawn, how = Drawn(), None
         for name, file in (case.class_files or {"": case.labels[0]}).items():
+            if file in scan.files and is_array_file(file):
+                check_apart(file, self.data)
             label = open_file(file, self.data.mask_array, is_mask=True)
             values, done = on_the_grid_of(scan.stored[0], label, self.data.label_grid == "voxels")
             drawn |= {name: one_class_in(label, values)} if name else drawn_in(label, values, self.data)

@@ -20,7 +20,7 @@ def scans_of_the_test_split(layout: Layout) -> list[Scan]:
     """Those that lie among the labelled volumes' files."""
     data = layout.data
     found = layout.splits.found if layout.kind.axes == 3 and not data.test_images else None
-    return found.test_scans if isinstance(found, LabelVolumes) and data.test != NO_TEST else []
+    return found.test_scans(layout.splits) if isinstance(found, LabelVolumes) and data.test != NO_TEST else []
 
 
 def folder_of_test_volumes(layout: Layout) -> Path | None:

@@ -42,7 +42,7 @@ def find_scans(
     whole, stacks, series = volumes_by_form(files, data.id_pattern)
     loose = [each for each in series if (whole or stacks) and not _is_a_series(each)]
     if loose:
-        warn(f"Passed over, as no volumes: {some(loose, 3)}.")
+        warn(f"Passed over, as no volumes: {some((name for each in loose for name in cast(Slices, each.part)), 3)}.")
     found = [*whole, *stacks, *(each for each in series if each not in loose)]
     found = [each for each in found if each.part in paths or not each.is_named_as_a_label] or found
     if not found:
