@@ -39,6 +39,19 @@ class MapGrid(NamedTuple):
         with _by_control_points(self.placing) as transformer:
             return np.column_stack(transformer.rowcol(*points.T, op=float)[::-1])
 
+    def wrapped(self, points: np.ndarray) -> np.ndarray:
+        """Points of its own system, with any longitudes brought as near to it as whole turns bring them."""
+        if not self.passes_the_date_line:
+            return points
+        middle = self.to_map(self.lattice(3)[[4]])[0, 0]
+        return np.column_stack([(points[:, 0] - middle + 180) % 360 + middle - 180, points[:, 1]])
+
+    @property
+    def passes_the_date_line(self) -> bool:
+        return bool(
+            self.crs and _system(self.crs).is_geographic and np.abs(self.to_map(self.lattice(2))[:, 0]).max() > 180.001
+        )
+
     def lattice(self, count: int) -> np.ndarray:
         """Pixels all over it, from corner to corner: `count` along each side."""
         return np.asarray(np.indices((count, count)).reshape(2, -1).T / (count - 1) * self.size[::-1])
@@ -122,6 +135,8 @@ def _applied(transform: Any, points: np.ndarray) -> np.ndarray:
 
 
 def _by_control_points(points: list[Any]) -> Any:
-    from rasterio.transform import GCPTransformer
+    """GDAL fits a curve to six points or more, and fails if they lie in two rows. Those get a plane."""
+    from rasterio.transform import AffineTransformer, GCPTransformer, from_gcps
 
-    return GCPTransformer(points)
+    lines = min(len({each.row for each in points}), len({each.col for each in points}))
+    return GCPTransformer(points) if lines > 2 else AffineTransformer(from_gcps(points))

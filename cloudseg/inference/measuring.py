@@ -132,7 +132,7 @@ def measure(
 
 
 def objects_in_image(
-    model: SavedModel, evidence: Evidence, sizes: PixelSizes | None
+    model: SavedModel, evidence: Evidence, sizes: PixelSizes | None = None
 ) -> Iterator[tuple[int, MeasuredObject]]:
     for label, (name, numbers) in enumerate(zip(model.classes, model.rule.objects(evidence))):
         if name == BACKGROUND:

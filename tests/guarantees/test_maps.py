@@ -179,3 +179,20 @@ def test_a_spacing_that_is_typed_once(command):
     assert read_header(Path("out/plain.tif")).spacing == (5e-9, 5e-9)
     shutil.copytree("new", "other/images", ignore=lambda *_: ["plain.png"]), write("other/masks/own.png", scene(1)[1])
     assert cloudseg.prepare("other", spacing="7nm").catalog.entries[0].spacing == (7e-9, 7e-9)
+
+
+@pytest.mark.parametrize("by_points", [False, True])
+def test_degrees_across_the_date_line(by_points, run, command):
+    transform = Affine(0.01, 0, 179.95, 0, -0.01, -17)
+    points = [
+        GroundControlPoint(y, x, (359.95 + x / 100) % 360 - 180, -17 - y / 100) for y in (0, 32) for x in (0, 16, 32)
+    ]
+    file = save_map(
+        "new/a.tif", scene(0)[0], crs="EPSG:4326", **{"gcps": points} if by_points else {"transform": transform}
+    )
+    command("predict", run.path, "--images", "new", "--table", "sizes.csv", "--format", "geojson", "--out", "new")
+    mask = cloudseg.load(run).predict(file)[0]
+    assert float(rows_of("sizes.csv")[0][3]) == pytest.approx(ground_of(mask, "EPSG:4326", transform), rel=0.006)
+    written = shapely.from_geojson(Path("new/a.geojson").read_text())
+    assert shapely.bounds(written)[[0, 2]].tolist() == [-180, 180] and written.area == pytest.approx(mask.sum() / 1e4)
+    assert np.array_equal(cloudseg.prepare("new")[0][1][0], mask)

@@ -1,6 +1,7 @@
 """What the headers of volumes say: units, shear, forms, frames and segments."""
 
 import json
+import shutil
 from pathlib import Path
 
 import nibabel
@@ -143,6 +144,33 @@ def test_slicers_segments_go_by_name():
         )
     for at in range(3):
         assert_is_volume(prepare(), at, ("head", "tail"))
+    with pytest.raises(CloudsegError, match="values cannot stand for classes"):
+        prepare(values={1: "a", 2: "b", 5: "a"})
+
+
+def test_slicers_names_keep_their_letters():
+    nifti("set/images/1.nii.gz", volume(1)[0])
+    slicer(file := Path("set/labels/1.seg.nrrd"), [volume(1)[1]], [("LEFT", 0, 3), ("RIGHT", 0, 7)])
+    names = "\u5de6\u80be", "\u53f3\u80be"
+    file.write_bytes(file.read_bytes().replace(b"LEFT", names[0].encode()).replace(b"RIGHT", names[1].encode()))
+    nifti("set/images/0.nii.gz", volume(1)[0]), shutil.copy(file, "set/labels/0.seg.nrrd")
+    assert_is_volume(prepare(), 1, names)
+
+
+def test_a_table_of_splits_may_name_each_cases_folder():
+    for number in range(3):
+        nifti(f"set/s{number}/ct.nii.gz", volume(number)[0]), nifti(f"set/s{number}/seg.nii.gz", volume(number)[1])
+    Path("set/meta.csv").write_text("image_id;split\ns0;train\ns1;test\ns2;train\n")
+    assert prepare().ids == ["s0/ct", "s2/ct"]
+
+
+def test_two_readers_are_not_two_classes():
+    for number in range(3):
+        nifti(f"set/c{number}/image.nii.gz", volume(number)[0])
+        for reader in (1, 2):
+            nifti(f"set/c{number}/task_seg{reader}.nii.gz", np.uint8(volume(number)[1] > 0))
+    with pytest.raises(CloudsegError, match="data.masks="):
+        prepare()
 
 
 @pytest.mark.parametrize(

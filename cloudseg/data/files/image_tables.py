@@ -1,6 +1,7 @@
 """Tables that describe the images: their groups, their patients and their splits."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -92,11 +93,16 @@ def _column_of(path: Path, data: DataConfig, ids: Callable[[], Sequence[str]], c
     at = next(place for place, name in enumerate(header) if re.fullmatch(column, name))
     finder = Finder(ids())
 
+    by_folder = defaultdict(list)
+    for name in finder.ids:
+        by_folder[folded(name.rpartition("/")[0].rpartition("/")[2])].append(name)
+
     @cache
-    def image(cell: str) -> str | None:
+    def images(cell: str) -> tuple[str, ...]:
+        """A cell may name a case's folder."""
         with suppress(CloudsegError):
-            return finder(composed(cell))
-        return None
+            return (finder(composed(cell)),)
+        return tuple(by_folder.get(folded(cell), ())) if cell and not split_of_name(cell) else ()
 
     # The column of images is the one that names the most. A column of row numbers may name some by chance.
     first_rows = [cells for _, cells in islice(table.rows([]), _ROWS_TRIED)]
@@ -104,5 +110,5 @@ def _column_of(path: Path, data: DataConfig, ids: Callable[[], Sequence[str]], c
     others = [place for place, name in enumerate(header) if place != at and name not in ("", "index", "unnamed0")]
     if not others:
         return {}
-    id_at = max(others, key=lambda place: (len({image(cells[place]) for cells in first_rows}), header[place] in usual))
-    return {name: cells[at].strip() for _, cells in table.rows([]) if (name := image(cells[id_at]))}
+    id_at = max(others, key=lambda place: (len({images(cells[place]) for cells in first_rows}), header[place] in usual))
+    return {name: cells[at].strip() for _, cells in table.rows([]) for name in images(cells[id_at])}

@@ -58,7 +58,7 @@ def channel_count(image: Path) -> int:
     if not re.search(r"_0\d{3}$", image.stem):
         return 0
     count = len(Description.read(find_path(image.absolute().parent.parent, DESCRIPTION)).channels)
-    return count if count > 1 else 0
+    return count if count > 1 and image.with_stem(f"{image.stem[:-4]}0001").exists() else 0  # RGB is one file.
 
 
 def is_a_further_channel(image: Path) -> bool:

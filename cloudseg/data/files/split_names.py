@@ -14,7 +14,10 @@ DECATHLON_ENDINGS = {VAL: "Va", TEST: "Ts"}
 """What stands for the `Tr` of `imagesTr`."""
 
 _WORD = re.compile(r"\d+|[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
-_TAIL = r"(?:sets?|data|dataset|annot|images?|imgs?|masks?|labels?|gt|crops?|patch(?:es)?|tiles?|frames?|split)?"
+_TAIL = (
+    r"(?:sets?|data|dataset|annot|images?|imgs?|masks?|labels?|gt|crops?|patch(?:es)?|tiles?|frames?|split|lists?"
+    r"|files|ids)?"
+)
 _SPELLINGS = re.compile(
     rf"(?:(?P<train>train(?:ing|val)?|trn)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?|holdout)){_TAIL}"
 )

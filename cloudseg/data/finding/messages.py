@@ -13,7 +13,7 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files import locate, patterns
 from cloudseg.data.files.hashes import FileHashes
-from cloudseg.data.files.split_names import TRAIN
+from cloudseg.data.files.split_names import TRAIN, words_of
 from cloudseg.data.finding.candidates import Candidate, may_be_classes, united
 from cloudseg.data.finding.glance import Glance, ends_of, glance_at
 from cloudseg.data.finding.inventory import File, by_series
@@ -65,15 +65,22 @@ def settings_for(candidate: Candidate, rivals: Sequence[Candidate], search: Sear
     return offer
 
 
+def each_series(key: str, files: Sequence[File], search: Search) -> list[Offer]:
+    """For each large series of some training files, the setting that names just that one."""
+    files = [file for file in files if (file.is_picture or is_volume_file(file.name)) and file.split in (None, TRAIN)]
+    by_kind = defaultdict(list)
+    for own in by_series(files).values():
+        lasts = {words_of(file.stem)[-1:] for file in own}  # As `a_seg1` and `a_seg2` differ.
+        for file in own:
+            by_kind[file.series, 3 * len(lasts) <= len(own) and words_of(file.stem)[-1:]].append(file)
+    series = sorted(by_kind.values(), key=len, reverse=True)[:6]
+    return [{key: _pattern(own, list(set(search.files) - set(own)), search)} for own in series]
+
+
 def _guesses(search: Search) -> list[Offer]:
-    """Settings to try where nothing was found: the folder above, and each large series of files as the masks."""
-    files = [file for file in search.files if file.is_picture or is_volume_file(file.name)]
-    series = sorted(by_series(file for file in files if file.split in (None, TRAIN)).values(), key=len, reverse=True)[
-        :6
-    ]
-    offers: list[Offer] = []
-    for own in series if len(series) > 1 and not search.labels_key else ():
-        offers.append({"masks": _pattern(own, [file for each in series if each is not own for file in each], search)})
+    """Settings to try where nothing was found: the folder above, and each series of files as the masks."""
+    offers = [] if search.labels_key else each_series("masks", search.files, search)
+    offers = offers if len(offers) > 1 else []
     above = DataConfig(root=str(search.root.absolute().parent))
     if not search.labels_key and (locate.find(above, "labels") or locate.find(above, "masks")):
         offers.insert(0, {"root": above.root})

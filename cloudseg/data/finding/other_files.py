@@ -7,14 +7,16 @@ from cloudseg.config.data_schema import NO_TEST, DataConfig
 from cloudseg.config.questions import advice_for, ask
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files import locate
+from cloudseg.data.files.nnunet import channel_count, is_a_further_channel
 from cloudseg.data.files.patterns import is_within
 from cloudseg.data.files.split_names import TEST, TRAIN, VAL, words_of
 from cloudseg.data.finding.inventory import by_series, common_folders
 from cloudseg.data.finding.messages import holdings, passed_over, settings_for
 from cloudseg.data.finding.roles import OUTPUT, says
 from cloudseg.data.finding.search import Search
-from cloudseg.data.finding.split_lists import split_files
+from cloudseg.data.finding.split_lists import split_files, split_listed_by, unfollowed_lists
 from cloudseg.data.finding.splits import Splits, ids_of
+from cloudseg.data.formats.maps import sidecars_of
 from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_folders import MaskFolders
@@ -94,6 +96,9 @@ def report_the_rest(splits: Splits, problems: Problems) -> list[str]:
     rest = [
         file for file in search.files if not (file.is_picture and (file.split == TEST or is_within(file.path, tests)))
     ]
+    known.update(file for path in used for file in sidecars_of(path))
+    known.update(file.path for file in rest if splits.has_lists and split_listed_by(file.path))
+    known.update(file.path for file in rest if is_a_further_channel(file.path) and channel_count(file.path))
     return [*notes, *passed_over(rest, known)]
 
 
@@ -107,6 +112,8 @@ def check_splits_are_followed(splits: Splits) -> None:
         for each in split_files(root)
         if each.suffix.lower() == ".mat" or "test" in f"{each.stem} {read_text(each)}".casefold()
     ]
+    if not locate.find(data, "test_images"):
+        files += unfollowed_lists(root, splits.found.listed_files)
     if files and not (splits.members(TEST, ids_of(splits.pooled)) or splits.apart(TEST)):
         cause = (
             f"{files[0]} may name test images, and cloudseg cannot follow it. List the training images in train.txt "

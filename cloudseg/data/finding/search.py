@@ -196,9 +196,9 @@ class Search:
         for kind, files in formats.items():
             if files and self.data.format in ("auto", kind.name):
                 found += candidates_of(kind, list(self._links(kind, files, index)))
-        if self.data.format in ("auto", FoundMasks.name) and (
-            self.data.mask_array or not any(each.pairs for each in found)
-        ):
+        labels = [label for each in found for label, _ in each.pairs]
+        is_inside = not labels or (self.data.mask_array and not any(is_array_file(each.path) for each in labels))
+        if self.data.format in ("auto", FoundMasks.name) and is_inside:
             both = [file for file in self._possible_images if is_array_file(file.path) and holds_a_mask_too(file.path)]
             found = list(candidates_of(FoundMasks, [Link(file, [file]) for file in both])) or found
         return [each for each in found if each.pairs]

@@ -59,7 +59,8 @@ class Splits:
         found = self.found
         if not self.data.root or self.data.source or self.search.root.is_file():
             return {}
-        listed = listed_splits(self.search.root, files) if (files := found.listed_files) else {}
+        has_test_folder = bool(locate.find(self.data, "test_images"))
+        listed = listed_splits(self.search.root, files, has_test_folder) if (files := found.listed_files) else {}
         return listed or described_splits(self.data, lambda: self._found_ids)
 
     @property

@@ -27,6 +27,7 @@ _OF_A_MASK = re.compile(r"mask|label|seg|truth|annot|target|(^|[\W_])(gt|y|lab|l
 _OF_AN_IMAGE = re.compile(r"image|img|raw|input|volume|rgb|(^|[\W_])(x|im|data|vol)([\W_]|$)")
 _OF_NEITHER = re.compile(r"scribble|weight|pred|depth|boundar|_map$")
 _LEAST_SIDE = 8
+_MOST_GROUPS = 3
 
 
 def is_array_file(path: Path) -> bool:
@@ -86,6 +87,8 @@ def array_of(path: Path, typed: str | None, is_mask: bool = False) -> StoredArra
         names = [name for name in arrays if f"/{folded(name)}".endswith(f"/{folded(typed).lstrip('/')}")]
     if len(names) == 1 or typed == ANY_ARRAY:
         return arrays[names[0]]
+    if len({name.rpartition("/")[0] for name in names}) > _MOST_GROUPS:
+        raise NotTheImagesFault(f"{path} has a group for each case, as {names[0]}. Save each in a file of its own.")
     key, role = ("mask_array", "mask") if is_mask else ("image_array", "image")
     held = some((f"{name} ({show_size(each.shape)})" for name, each in arrays.items()), 12)
     cause = f"{path} holds {held}, and {f'none is {typed}' if typed and not names else f'several may be its {role}'}."
@@ -105,13 +108,14 @@ def loaded_array(path: Path, array: StoredArray) -> np.ndarray:
 
 
 def picture_shape(path: Path, array: StoredArray) -> tuple[tuple[int, ...], bool]:
-    """Its (height, width, bands), and whether the bands come first. They lie along the shortest outer axis."""
+    """Its (height, width, bands), and whether the bands come first. If nothing else tells, they are the fewer."""
     shape = [length for length in array.shape if length != 1] if len(array.shape) > 2 else array.shape
     if len(shape) not in (2, 3) or 0 in shape:
         raise CloudsegError(
             f"{path}: its array is {show_size(array.shape)}, and an image is height x width x any bands"
         )
-    are_first = len(shape) == 3 and shape[0] < shape[2]
+    planes = {each.shape for each in arrays_in(path).values()}  # A mask beside it shows its height and width.
+    are_first = len(shape) == 3 and shape[0] < shape[2] and shape[0] != shape[1] and tuple(shape[:2]) not in planes
     height, width, bands = (*shape[1:], shape[0]) if are_first else (*shape, 1)[:3]
     check_size(path, (height, width), bands)
     return (height, width, bands), are_first

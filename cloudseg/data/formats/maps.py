@@ -52,6 +52,9 @@ def completed(header: Header, image: Path) -> Header:
     """A header with the image's place on the map, its spacing on the ground, and its no-data."""
     with _opened(image) as file:
         points, their_crs = file.gcps
+        if points and their_crs and their_crs.is_geographic:  # As GDAL does, where they cross the date line.
+            for point in points:
+                point.x += 360 * round((points[0].x - point.x) / 360)
         crs, placing = (file.crs, file.transform) if not file.transform.is_identity else (their_crs, points)
         is_placed = len(placing) > 2 and (placing is points or 0 < abs(placing.determinant) < np.inf)
         grid = MapGrid(crs.to_wkt() if crs else None, placing, file.shape) if is_placed else None

@@ -36,6 +36,8 @@ class ImageArray(ImageSet):
     def from_file(path: Path, data: DataConfig, hashes: FileHashes, is_test: bool = False) -> "ImageArray":
         name = TEST_ARRAY if is_test and TEST_ARRAY in arrays_in(path) else data.image_array
         images = loaded_array(path, array_of(path, name))
+        if path.suffix.lower() == ".mat" and images.ndim == 4 and images.shape[2] <= 4:  # MATLAB counts images last.
+            images = np.moveaxis(images, 3, 0)
         return ImageArray(images[..., None] if images.ndim == 3 else images, path, [name, hashes.of([path])[path]])
 
     @property

@@ -1,5 +1,6 @@
 """The contact sheet that `inspect` draws."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,10 @@ def _to_show(store: Store, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
     kind = catalog.kind
     (ignored,) = kind.pictured(catalog, index, store.ignored(index)[None], [""])
     return kind.picture(catalog, index, pixels), kind.pictured(catalog, index, masks), ignored
+
+
+# A class's name may have letters that the font lacks.
+warnings.filterwarnings("ignore", "Glyph .* missing")
 
 
 def draw_sheet(store: Store, path: Path) -> None:

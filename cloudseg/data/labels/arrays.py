@@ -62,8 +62,13 @@ class MaskArray(LabelFormat):
         return found
 
     @property
+    def _beside(self) -> list[Path]:
+        is_in_a_folder = self.given is None and self.path != locate.root_of(self.data)
+        return files_in(self.path.parent, self.path.suffix.lower()) if is_in_a_folder else []
+
+    @property
     def test_file(self) -> Path | None:
-        beside = files_in(self.path.parent, self.path.suffix.lower()) if self.path != locate.root_of(self.data) else []
+        beside = self._beside
         tests = [
             each for each in beside if split_of_name(each.stem) == TEST and not re.search(MASK_WORDS, folded(each.stem))
         ]
@@ -90,6 +95,12 @@ class MaskArray(LabelFormat):
         self._checked = self._checked or self._load(images)
         return self._checked
 
+    def _name_the_rest(self, problems: Problems) -> None:
+        if rest := [each.name for each in self._beside if split_of_name(each.stem) == VAL]:
+            problems.warn(
+                f"{some(rest)} is neither trained on nor scored. `cloudseg evaluate --data` scores a run on it."
+            )
+
     def _stored(self) -> np.ndarray:
         return loaded_array(self.files[0], array_of(self.files[0], self.data.mask_array, is_mask=True))
 
@@ -105,6 +116,7 @@ class MaskArray(LabelFormat):
         return classes, masks
 
     def read(self, images: ImageSet, problems: Problems) -> Labels:
+        self._name_the_rest(problems)
         classes, masks = self.masks_for(images)
         encoded = parallel_map(partial(ImageLabels.from_arrays, masks.shape[2:]), masks)
         return Labels(classes, dict(zip(images.ids, encoded)))
@@ -121,7 +133,10 @@ class ClassArray(MaskArray):
 
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         assert isinstance(images, ImageArray)
+        self._name_the_rest(problems)
         masks, data = self._stored(), self.data
+        if masks.shape != images.pixels.shape[:3] and masks.shape == (*images.size, len(images.ids)):
+            masks = np.moveaxis(masks, 2, 0)
         if masks.shape != images.pixels.shape[:3]:
             raise CloudsegError(
                 f"The masks of {self.place} are {masks.shape}, and its images {images.pixels.shape}. Give each image "

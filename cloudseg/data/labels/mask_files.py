@@ -1,6 +1,5 @@
 """What the formats of mask files share. Every mask is read twice: to survey its values, and then to encode it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,8 +10,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.mask_values import Value, is_colour, is_number, show_value
+from cloudseg.config.mask_values import Value, is_colour, show_value
 from cloudseg.config.questions import offering
 from cloudseg.data.cases.catalog import check_class_count
 from cloudseg.data.cases.problems import ProblemKind, Problems
@@ -28,19 +26,20 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.images.files import ImageFiles
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.mask_encoding import LabelledLayer, encoded_layers
-from cloudseg.data.labels.masks.legend import LEGEND, class_names, meanings_in, read_legend
+from cloudseg.data.labels.mask_names import MaskNames, plain_values
 from cloudseg.data.labels.masks.mask_rules import meaning_of
-from cloudseg.data.labels.masks.meaning import MaskFacts, Meaning
-from cloudseg.data.labels.masks.survey import JPEG_SPREAD, Counted, Survey
+from cloudseg.data.labels.masks.meaning import Meaning
+from cloudseg.data.labels.masks.survey import Counted, Survey
 from cloudseg.data.labels.masks.windows import MaskFile, other_grid
-from cloudseg.data.labels.name_files import Naming, name_files, naming_of
+from cloudseg.data.labels.name_files import Naming
+from cloudseg.data.labels.pages import as_pages
 from cloudseg.data.labels.paired import PairedFiles
 from cloudseg.data.labels.pairs import LabelFile
 from cloudseg.data.labels.regions import as_regions
 from cloudseg.geometry.regions import Box, Region
 from cloudseg.geometry.resize import Size, show_size
 from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
-from cloudseg.system.names import find_path, folded, one_spelling
+from cloudseg.system.names import one_spelling
 from cloudseg.system.threads import parallel_map
 
 T = TypeVar("T")
@@ -89,7 +88,12 @@ class MaskFiles(PairedFiles):
 
     @property
     def has_bare_values(self) -> bool:
-        return not (self.names_file or self._name_files)
+        return not self.names.files
+
+    @cached_property
+    def names(self) -> MaskNames:
+        root = locate.root_of(self.data) if self.data.root and not self.by_folder else None
+        return MaskNames(self.data, self.path, [files[0].path for files in self.masks.values() if files], root)
 
     @cached_property
     def masks(self) -> dict[str, list[LabelFile]]:
@@ -116,32 +120,13 @@ class MaskFiles(PairedFiles):
         return self.path if self.path == self.image_folder else self.path.parent
 
     @property
-    def names_file(self) -> Path | None:
-        return None if self.data.classes else find_path(self.path, LEGEND)
-
-    @cached_property
-    def _name_files(self) -> list[Path]:
-        """Other files that may name the values, unless something else has."""
-        data = self.data
-        if data.classes or data.values or data.legend or self.names_file or self.by_folder or not data.root:
-            return []
-        first = next((files[0].path for files in self.masks.values() if files), self.path)
-        if re.search("object|instance", folded(first.parent.name)):  # Such masks number objects, whatever lies beside.
-            return []
-        return [each for each in name_files(first.parent, locate.root_of(data)) if each != self.path]
-
-    @property
     def files(self) -> list[Path]:
-        return [
-            *(file.path for files in self.masks.values() for file in files),
-            *filter(None, [self.names_file]),
-            *self._name_files,
-        ]
+        return [*(file.path for files in self.masks.values() for file in files), *self.names.files]
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
         digests = hashes.of(self.files)
         masks = [(name, folder, digests[path]) for name, files in self.masks.items() for path, folder, _ in files]
-        names = [digests[file] for file in (self.names_file, *self._name_files) if file]
+        names = [digests[file] for file in self.names.files]
         return images.contents(), masks, len(self.pairs.orphans), test_ids, names, self.pairs.groups
 
     def open_images(self, hashes: FileHashes, scaled_like: Reading | None) -> ImageSet:
@@ -157,21 +142,6 @@ class MaskFiles(PairedFiles):
         with suppress(CloudsegError, LookupError):
             return read_header(self.masks[name][0].path)
         return None
-
-    @cached_property
-    def _named(self) -> dict[Value, str]:
-        return read_legend(self.names_file) if self.names_file else {}
-
-    @cached_property
-    def names(self) -> list[str]:
-        """`data.classes`, or else the names in `_classes.csv`, in the order of their values."""
-        return list(self.data.classes or class_names(self._named, self.data.target.task.exclusive))
-
-    @property
-    def _values(self) -> DataConfig:
-        """The settings that bear on mask values, with what a `_classes.csv` adds to them."""
-        data, legend = self.data, meanings_in(self._named, self.data.target.task.exclusive)
-        return replace(data, legend=legend) if legend and not (data.values or data.legend) else data
 
     def read_regions(self, images: ImageSet, problems: Problems, regions: Mapping[str, list[Region]]) -> Labels:
         return self.read(images, problems, regions)
@@ -209,9 +179,8 @@ class MaskFiles(PairedFiles):
         if None in meanings:
             origin = f", as {naming.file.name} names them" if naming.file else ""
             notes.append(f"Mask values{origin}: {meanings[None].meaning}.")
-        elif meanings:
-            where = "page" if None in folders else "folder"
-            notes.append(f"The masks have a class in each {where}: {some(classes, 20)}.")
+        elif self.by_folder:
+            notes.append(f"The masks have a class in each folder: {some(classes, 20)}.")
         # With a folder for each class, it is usual to have no file for an absent class.
         unlisted = self.unlisted if None in folders or self.folder_classes else Unlisted.EMPTY
         legend = meanings[None].meaning.legend if None in meanings else {}
@@ -224,6 +193,8 @@ class MaskFiles(PairedFiles):
         labels = Labels(
             classes, by_id, unlisted, "mask", unreadable, groups, notes=notes, legend=legend, palette=palette
         )
+        if meanings and None not in meanings and not self.by_folder:
+            return as_pages(labels, self.names, problems)
         regions_in = naming.regions(self.data)
         return as_regions(labels, regions_in) if regions_in else labels
 
@@ -242,7 +213,7 @@ class MaskFiles(PairedFiles):
             )
             if (size := file.size(bool(image.boxes))) != image.label_size:
                 error = CloudsegError(f"{path}: {self._misfit(size, image, path)}")
-                raise offering(error, {"label_size": show_size(size)})
+                raise error if is_array_file(photo) else offering(error, {"label_size": show_size(size)})
             opened.append((folder, file))
         return opened
 
@@ -289,7 +260,7 @@ class MaskFiles(PairedFiles):
         by_owner = defaultdict(list)
         for owner, layer in (each for layers in by_image for each in layers):
             by_owner[owner].append(layer)
-        data = self._values
+        data = self.names.settings
         paged = not self.by_folder and set(by_owner) - {None}
         if paged and len(pages := {len(layers) for layers in by_image if layers}) > 1:
             raise CloudsegError(
@@ -300,10 +271,11 @@ class MaskFiles(PairedFiles):
         meanings = {}
         for owner, layers in by_owner.items():
             survey = Survey.of(self.place, layers, colours_named)
-            naming = Naming({}) if owner else self._naming(survey, problems)
+            naming = Naming({}) if owner else self.names.of_values(survey)
+            problems.warn(*naming.unused)
             survey = Survey.of(self.place, layers, True) if naming.by_colour else survey
-            named = replace(data, legend=naming.legend(_plain_values(survey, data), data)) if naming.file else data
-            meaning = meaning_of(survey, named, () if owner else self.names, bool(owner), naming.unused)
+            named = replace(data, legend=naming.legend(plain_values(survey, data), data)) if naming.file else data
+            meaning = meaning_of(survey, named, () if owner else self.names.listed, bool(owner), naming.unused)
             if owner and len(meaning.classes) > 1:
                 raise CloudsegError(
                     f"Each {'page' if paged else 'folder'} of the masks in {self.place} is taken as a class, but "
@@ -313,13 +285,6 @@ class MaskFiles(PairedFiles):
             meanings[owner] = _Interpretation(meaning, survey.by_colour, survey.colours, naming)
         return meanings
 
-    def _naming(self, survey: Survey, problems: Problems) -> Naming:
-        values = _plain_values(survey, self.data) if self._name_files else []
-        colours = [survey.colours[value] for value in values if value in survey.colours]
-        naming = naming_of(self._name_files, values, colours, JPEG_SPREAD if survey.lossy else 0)
-        problems.warn(*naming.unused)
-        return naming
-
     def _classes(self, meanings: dict[Owner, _Interpretation]) -> list[str]:
         if None in meanings:
             classes = meanings[None].meaning.classes
@@ -327,7 +292,7 @@ class MaskFiles(PairedFiles):
             found = sorted(map(str, meanings), key=natural)
             if self.folder_classes:  # A folder of healthy cases has empty masks, and is no class.
                 found = [name for name in found if max(meanings[name].meaning.labels.values()) >= 0] or found
-            classes = self.names or found
+            classes = self.names.listed or found
             if extra := set(found) - set(classes) if self.by_folder else found[len(classes) :]:
                 kind = "class folders" if self.by_folder else "pages"
                 raise CloudsegError(f"{self.place} has {kind} that data.classes lacks: {some(extra)}. Add them.")
@@ -356,16 +321,6 @@ class FoundMasks(MaskFiles):
     settings = (*MaskFiles.settings, "labels", "empty_images")
     unlisted = Unlisted.SKIP
     files_are_objects = is_found = True
-
-
-def _plain_values(survey: Survey, data: DataConfig) -> list[Value]:
-    """Those that need a name: all but the ignored ones, strays, and the many shades of a soft edge."""
-    shades = (
-        {value for value in survey.soft if not is_number(value) or value[0] > len(survey.pixels)}
-        if len(survey.soft) > 5
-        else ()
-    )
-    return [value for value in MaskFacts(survey, data, (), False).found if value not in shades]
 
 
 def _each(work: Callable[[_Masked], T], images: list[_Masked], problems: Problems) -> Iterator[tuple[_Masked, T]]:

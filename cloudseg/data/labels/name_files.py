@@ -1,12 +1,8 @@
-"""The files in which downloads name their masks' values: CVAT's `labelmap.txt`, `class_dict.csv`, and the like.
-
-Whatever its format, each is rows of a name with an index, a colour, both or neither.
-"""
+"""The files in which downloads name their masks' values: CVAT's `labelmap.txt`, `class_dict.csv`, and the like."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,11 +12,9 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, CLEAR, IGNORE, ZERO, Value, is_number, number, show_value
 from cloudseg.data.files.listing import stem
 from cloudseg.data.files.nnunet import DESCRIPTION, Description
-from cloudseg.data.formats import matlab
-from cloudseg.data.formats.stored import decoding
-from cloudseg.data.formats.tables import plain, read_list
-from cloudseg.data.labels.annotations.documents import expecting, read_json, read_yaml
+from cloudseg.data.formats.tables import plain
 from cloudseg.data.labels.masks.meaning import BACKGROUND_NAMES
+from cloudseg.data.labels.name_rows import rows_in
 from cloudseg.data.labels.regions import legend_of_values
 from cloudseg.system.errors import CloudsegError, result_or_error, some
 from cloudseg.system.names import composed, files_in, folded
@@ -28,14 +22,11 @@ from cloudseg.system.names import composed, files_in, folded
 _SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".yaml", ".yml", ".mat", ".names", ".ctbl")
 _ITS_NAME = re.compile(
     r"(?=.*(class|label|legend|palette|colou?r|categor))(class(es)?|labels?|legend|palette|colou?rs?|categor(y|ies)"
-    r"|map(ping)?|list|names?|dict|seg|ids?|index|info|rgb|mask|values?|2|to)+"
+    r"|map(ping)?|list|names?|dict|seg|ids?|index|info|rgb|mask|descriptions?|values?|2|to)+"
 )
 _MOST_BYTES = 1 << 20
-_OF_THE_ROWS = ("labels", "classes", "categories", "id2label", "names")
-_OF_A_ROW = ("name", "title", "label", "class", "id", "index", "value", "color", "colour", "rgb")
 _IGNORED = (IGNORE, "void", "ignored")
 Names = dict[Value, str]
-_Row = tuple[str, list[float]]
 
 
 def name_files(folder: Path, root: Path) -> list[Path]:
@@ -47,62 +38,34 @@ def name_files(folder: Path, root: Path) -> list[Path]:
     return [file for file in named if file.stat().st_size < _MOST_BYTES]
 
 
-def namings_in(path: Path, highest: float) -> list[Names]:
-    """The ways to read a file: by its colours, and by its indices. `highest` is the masks' highest index."""
+def namings_in(path: Path, highest: float, names_0: bool = False) -> list[Names]:
+    """The ways to read a file: by its colours, and by its indices.
+
+    Args:
+        highest: the masks' highest index.
+        names_0: whether the value 0 may be a class.
+    """
     if folded(path.name) == DESCRIPTION:
         return [{number(value): name for value, name in Description.read(path).names.items()}]
-    lines = expecting(partial(_lines_of, path))
-    is_reversed = any(re.search("bgr|bluegreenred", plain(line)) for line in lines[:3])
-    rows = [row for row in map(_row, lines) if row[0] and row[0] != "__ignore__"]
-    if any(numbers for _, numbers in rows[-1:]):
-        rows = list(dropwhile(lambda row: not row[1], rows))  # A title, and a header.
-    counts = {len(numbers) for _, numbers in rows}
-    if counts == {0} or len(counts) != 1 or len(dict(rows)) < len(rows):  # Then any digits are part of the names.
-        rows, counts = [(line, []) for line in lines if line != "__ignore__"], {0}
-        rows = rows[1:] if rows and re.fullmatch("(class|label)?(e?s|names?)?", plain(rows[0][0])) else rows
-        if any(re.search("[,;\t]", name) or stem(name) != name for name, _ in rows):
-            return []
-    names, (count,) = [_special(name) for name, _ in rows], counts
-    ways = []
+    every = rows_in(path)
+    rows = [row for row in every if row.name != "__ignore__"]
+    if not rows or any(stem(row.name) != row.name for row in rows):  # It is a table of images.
+        return []
+    names, count = [_special(row.name) for row in rows], len(rows[0].numbers)
+    ways: list[list[Any]] = []
     if count >= 3:
-        colours = (numbers[count > 3 :][:3][:: -1 if is_reversed else 1] for _, numbers in rows)
-        ways.append({(red, green, blue): name for (red, green, blue), name in zip(colours, names)})
+        ways.append([tuple(row.numbers[count > 3 :][:3]) for row in rows])
     if count == 1 or count > 3:
-        ways.append({number(numbers[0]): name for (_, numbers), name in zip(rows, names)})
-    elif count != 2 and names and (names[0] == BACKGROUND or (not count and len(names) in (highest, highest + 1))):
+        ways.append([number(row.numbers[0]) for row in rows])
+    elif count != 2 and (names[0] == BACKGROUND or (not count and len(names) in (highest, highest + names_0))):
         first = int(names[0] != BACKGROUND and len(names) == highest)
-        ways.append({number(index): name for index, name in enumerate(names, first)})
-    return [way | {number(255): IGNORE} if "__ignore__" in lines and number(255) not in way else way for way in ways]
+        ways.append([number(first + at) for at in range(len(names))])
+    void = {number(255): IGNORE} if len(rows) < len(every) else {}  # LabelMe's.
+    return [void | dict(zip(values, names)) for values in ways if len(set(values)) == len(values)]
 
 
 def _special(name: str) -> str:
     return BACKGROUND if plain(name) in BACKGROUND_NAMES else IGNORE if plain(name) in _IGNORED else composed(name)
-
-
-def _lines_of(path: Path) -> list[str]:
-    suffix = path.suffix.lower()
-    if suffix == ".mat":
-        with decoding(path):
-            return matlab.texts_in(path)
-    if suffix not in (".json", ".yaml", ".yml"):
-        return [line for _, line in read_list(path)]
-    content = read_json(path) if suffix == ".json" else read_yaml(path)
-    content = next((content[key] for key in _OF_THE_ROWS if isinstance(content, dict) and key in content), content)
-
-    def cells(value: Any) -> Iterable[str]:
-        if isinstance(value, dict):
-            value = [value[key] for key in _OF_A_ROW if key in value]
-        return (cell for each in value for cell in cells(each)) if isinstance(value, list | tuple) else [str(value)]
-
-    return ["\t".join(cells(row)) for row in (content.items() if isinstance(content, dict) else content)]
-
-
-def _row(line: str) -> _Row:
-    """A line's first words, and its numbers. A colour such as #ff8000 is three."""
-    line = re.sub(r"#([0-9a-fA-F]{6})\b", lambda found: ",".join(map(str, bytes.fromhex(found[1]))), line)
-    pieces = re.split(r"(?<![^\s,;:=|(\[\"'])(\d+)(?:\.0)?(?![^\s,;:=|)\]\"'])", line)
-    texts = (cell.strip(" \"'=") for piece in pieces[::2] for cell in re.split("[,;:|\t]", piece))
-    return next((text for text in texts if re.search(r"\w", text)), ""), list(map(float, pieces[1::2]))
 
 
 class Naming(NamedTuple):
@@ -132,7 +95,11 @@ class Naming(NamedTuple):
 
 
 def naming_of(
-    files: Sequence[Path], indices: Collection[Value], colours: Collection[Value] = (), within: float = 0
+    files: Sequence[Path],
+    indices: Collection[Value],
+    colours: Collection[Value] = (),
+    within: float = 0,
+    names_0: bool = False,
 ) -> Naming:
     """The first file that names all that the masks hold: their `indices`, or else the `colours` of those.
 
@@ -141,7 +108,7 @@ def naming_of(
     unused = []
     highest = max((value[0] for value in indices if is_number(value) and value[0] != 255), default=0)
     for file in files:
-        ways = result_or_error(partial(namings_in, file, highest))
+        ways = result_or_error(partial(namings_in, file, highest, names_0))
         lacking: list[Value] = []
         for names in filter(None, [] if isinstance(ways, CloudsegError) else ways):
             is_of_colours = not all(map(is_number, names))

@@ -35,7 +35,7 @@ def refuse_problems(source: Source, problems: Sequence[object], *remarks: str) -
         can_skip = not (source.data.skip_bad or source.problems.of(ProblemKind.LABEL))
         offers = source.problems.offers + [{"skip_bad": True}] * can_skip
         cure = f"Mend or replace them{', or leave the bad images out' * bool(offers)}."
-        cause = " ".join([f"{listing(problems, source.place)}\n{cure}", *remarks])
+        cause = f"{listing(problems, source.place)}\n{' '.join([*remarks, cure])}"
         raise ask(source.data, cause, *offers)
 
 

@@ -40,7 +40,9 @@ def tried_advice() -> Iterator[None]:
     try:
         yield
     except CloudsegError as error:
-        if not (error.question and error.question.data and error.question.offers):
+        if not (
+            error.question and error.question.offers and (data := error.question.data) and (data.root or data.images)
+        ):
             raise
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -97,6 +99,8 @@ class _Trials:
         if _with_masks(catalog):
             refuse_odd_labels(catalog, data)
         check_splits_are_followed(layout.splits)
+        if not catalog.target.foreground:
+            raise CloudsegError("No class would be left.")
         if _is_a_picture(catalog):
             raise CloudsegError("The masks vary from pixel to pixel, as a picture does.")
         if len(catalog.skipped) > 2 * len(catalog.cases):

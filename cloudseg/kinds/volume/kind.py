@@ -27,7 +27,7 @@ from cloudseg.geometry.spacing import lengths_from
 from cloudseg.kinds.base import Kind
 from cloudseg.kinds.volume.entry import Volume, volumes_of
 from cloudseg.kinds.volume.planes import ThreePlanes
-from cloudseg.kinds.volume.reading.label_volumes import LabelVolumes, may_be_volumes
+from cloudseg.kinds.volume.reading.search import label_volumes_in, may_be_volumes
 from cloudseg.kinds.volume.reading.stacked_labels import StackedLabels
 from cloudseg.kinds.volume.reading.testing import folder_of_test_volumes, open_test_volumes, scans_of_the_test_split
 from cloudseg.kinds.volume.rule import Argmax3D, Thresholds3D, family_from
@@ -118,7 +118,7 @@ class Volumes(Kind):
         return StackedLabels(labels) if is_asked and labels.kind != self else labels
 
     def labels_in(self, search: Search) -> LabelFormat | None:
-        return LabelVolumes.search_for(search)
+        return label_volumes_in(search)
 
     def has_test_cases(self, layout: Layout) -> bool:
         return bool(scans_of_the_test_split(layout) or folder_of_test_volumes(layout))

@@ -42,7 +42,9 @@ def holds_volumes(folder: Path, metric: Metric, settings: dict[str, Any]) -> boo
 
 def volumes_in(folder: Path) -> dict[str, Path]:
     return {
-        without_suffix("/".join(file.parts)): file.path for file in files_at(folder, [folder]) if suffix_of(file.name)
+        without_suffix("/".join(file.parts)).removesuffix(".seg"): file.path
+        for file in files_at(folder, [folder])
+        if suffix_of(file.name)
     }
 
 

@@ -23,6 +23,7 @@ from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import Metric
 from cloudseg.scoring.scorer import CaseScore, warn_of_no_confidences
 from cloudseg.system.errors import CloudsegError, CloudsegWarning, counted, some, warn
+from cloudseg.system.names import find_path
 from cloudseg.system.threads import parallel_map
 
 
@@ -84,8 +85,10 @@ def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings
     if not labels.by_folder and (unscored := len(images) - len(pairs.files)):
         warn(f"{counted(unscored, 'image')} of {folder} had no truth and went unscored.")
         labels.data = replace(labels.data, unlisted="skip")
-    if has_legend and not (labels.names_file or settings.keys() & {"values", "classes"}):
+    if has_legend and not (find_path(truth_folder, LEGEND) or settings.keys() & {"values", "classes"}):
         labels.data = replace(labels.data, legend=ours.legend)
+    if not (labels.by_folder or labels.data.root or all(map(str.isdecimal, set(ours.classes) - {BACKGROUND}))):
+        labels.names.root = truth_folder.absolute().parent
     theirs = _catalog_of(labels)
     ours, theirs = _with_shared_classes(ours, theirs, folder, truth_folder)
     rows = {name: row for row, name in enumerate(ours.ids)}

@@ -14,7 +14,7 @@ import cloudseg
 from cloudseg.data.formats.images import read_header, read_image
 from cloudseg.system.errors import CloudsegError
 from tests.guarantees.conftest import scene, train, write
-from tests.helpers import offers, rows_of
+from tests.helpers import noise, offers, rows_of
 from tests.volumes.conftest import made, volume
 from tests.volumes.conftest import train as train_on_volumes
 
@@ -70,7 +70,7 @@ def test_images_and_masks(form, layout):
     assert_is_the_scenes(cloudseg.prepare("set"))
 
 
-@pytest.mark.parametrize("form", ["indices", "planes", "bands first", "ppm", "pgm of three levels"])
+@pytest.mark.parametrize("form", ["indices", "planes", "one-hot", "bands first", "ppm", "pgm of three levels"])
 def test_npy_and_netpbm(form):
     for number in range(4):
         image, mask = scene(number, 2, SIZE)
@@ -80,6 +80,8 @@ def test_npy_and_netpbm(form):
             write(f"set/images/{number}.ppm", image)
         if form == "ppm":
             write(f"set/masks/{number}.ppm", mask)
+        elif form == "one-hot":
+            np.save(made(f"set/masks/{number}.npy"), np.eye(3)[mask])
         elif form.startswith("pgm"):
             made(f"set/masks/{number}.pgm").write_bytes(b"P5 40 32 2\n" + mask.tobytes())
         else:
@@ -192,3 +194,32 @@ def test_hdf5_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(CloudsegError, match=r"cloudseg\[hdf5\]"):
         cloudseg.prepare("set")
+
+
+def test_a_label_file_of_two_arrays_is_never_its_own_image():
+    for number in range(4):
+        image, mask = scene(number, 2, SIZE)
+        write(f"set/Images/{number}.png", image)
+        savemat(made(f"set/Labels/{number}.mat"), {"inst_map": mask[::-1], "type_map": mask})
+    with pytest.raises(CloudsegError) as error:
+        cloudseg.prepare("set")
+    assert offers(error.value) == [["data.mask_array=inst_map"], ["data.mask_array=type_map"]]
+    assert_is_the_scenes(cloudseg.prepare("set", mask_array="type_map"))
+
+
+def test_volumes_in_a_folder_that_is_named_like_labels():
+    for number in range(3):
+        hdf5(f"set/LA_Seg/{number}/mri.h5", **dict(zip(("image", "label"), volume(number))))
+    assert np.array_equal(cloudseg.prepare("set")[1][1][0], volume(1)[1] == 3)
+
+
+def test_the_mask_shows_which_axis_has_the_bands():
+    for number in range(3):
+        np.savez(made(f"set/{number}.npz"), image=noise(SIZE, number, 50), mask=scene(number, 1, SIZE)[1])
+    assert np.array_equal(cloudseg.prepare("set")[1][0], noise(SIZE, 1, 50))
+
+
+def test_matlab_counts_images_last():
+    images, masks = (np.stack(each, axis=-1) for each in zip(*(scene(number, 2, SIZE) for number in range(4))))
+    savemat(made("set/all.mat"), {"images": images, "labels": masks})
+    assert_is_the_scenes(cloudseg.prepare("set"))

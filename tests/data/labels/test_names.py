@@ -36,6 +36,7 @@ BY_COLOUR = {
     "class_dict.csv": "name,r,g,b\nunknown,0,0,0\nparked car,0,128,64\nroad,128,0,0\nsky,1,2,3\n",
     "Class_Dict.CSV": "My classes\n\nname; r; g; b\r\nroad; 128; 0; 0\r\n\r\nparked car; 0; 128; 64;\r\n",
     "label_colors.txt": "128 0 0\troad\n0 128 64\tparked car\n",
+    "colors.csv": "name,r,g,b,id\nroad,128,0,0,7\nparked car,0,128,64,9\n",
     "palette.csv": "name,b,g,r\nroad,0,0,128\nparked car,64,128,0\n",
     "classes.json": json.dumps(
         {"classes": [{"title": "road", "color": "#800000"}, {"title": "parked car", "color": "#008040"}]}
@@ -48,6 +49,8 @@ BY_INDEX = {
     "classes.txt": "road\nparked car\n",
     "classes.csv": "id,name\n2,parked car\n1,road\n",
     "id2label.json": json.dumps({"0": "other", "1": "road", "2": "parked car"}),
+    "labels.csv": "id,category,name\n0,void,background\n1,flat,road\n2,vehicle,parked car\n",
+    "label_descriptions.txt": '0 0 0 0 0 0 0 "Clear Label"\n1 9 0 0 1 1 1 "road"\n2 0 9 0 1 1 1 "parked car"\n',
     "classes.yaml": "names:\n  1: road\n  2: parked car\n",
     "dataset.json": json.dumps({"labels": {"background": 0, "road": 1, "parked car": 2}}),
 }
@@ -62,11 +65,20 @@ def test_files_of_names(files, name):
 
 def test_a_matlab_list_and_digits_in_names():
     draw()
-    savemat("set/label_list.mat", {"label_list": np.array(["null", "grade 3", "grade 4"], object)})
-    assert_has(cloudseg.prepare("set"), ("grade 3", "grade 4"))
+    savemat("set/label_list.mat", {"label_list": np.array(["null", "Gleason 2", "grade 1"], object)})
+    assert_has(cloudseg.prepare("set"), ("Gleason 2", "grade 1"))
 
 
-@pytest.mark.parametrize("text", ["a\nb\nc\nd\ne\n", "name,r,g,b\nroad,9,9,9\ncar,7,7,1\n", "image,label\n0.png,cat\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a\nb\nc\nd\ne\n",
+        "name,r,g,b\nroad,9,9,9\ncar,7,7,1\n",
+        "image,label\n0.png,cat\n",
+        "image,label\n0.png,1\n1.png,2\n",
+        "cat\ndog\nbird\n",
+    ],
+)
 def test_a_file_that_does_not_fit_is_named_and_not_used(text):
     draw()
     Path("set/labels.csv").write_text(text)
@@ -197,3 +209,37 @@ def test_a_table_without_labels_does_not_block_masks(table, header):
     draw(masks="tumour/{}.png")
     made(f"set/{table}").write_text(header + "".join(f"\n{n}.png" + ",north" * header.count(",") for n in range(4)))
     assert_has(cloudseg.prepare("set"), ("1", "2"))
+
+
+def test_splits_that_name_a_value_differently_are_refused():
+    for split, text in {"train": "road\ncar\n", "val": "car\nroad\n"}.items():
+        draw(images=split + "/images/{}.png", masks=split + "/masks/{}.png")
+        Path("set", split, "classes.txt").write_text(text)
+    with pytest.raises(CloudsegError, match="give one value different names"):
+        cloudseg.prepare("set")
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [("{}list.txt", "case{n}_slice0.png"), ("meta/{}_file_list.txt", "case{n}"), ("{}.csv", "9{n},case{n}_slice0")],
+)
+def test_lists_in_other_forms(file, line):
+    draw(images="images/case{}_slice0.png", masks="masks/case{}_slice0.png", count=12)
+    for split, numbers in {"train": range(2, 12), "test": range(2)}.items():
+        made("set/" + file.format(split)).write_text("\n".join(line.format(n=number) for number in numbers))
+    store = cloudseg.prepare("set")
+    assert len(store) == 10 and not any("Passed over" in note for note in store.catalog.notes)
+
+
+def test_a_numbered_list_of_test_images_stops_training():
+    draw(count=8)
+    Path("set/test_1.txt").write_text("0.png\n")
+    with pytest.raises(CloudsegError, match="test_1.txt may name test images"):
+        train()
+
+
+def test_nnunets_rgb_is_one_file():
+    draw(images="imagesTr/a_{:03}_0000.png", masks="labelsTr/a_{:03}.png")
+    labels = {"background": 0, "road": 1, "parked car": 2}
+    Path("set/dataset.json").write_text(json.dumps({"channel_names": dict(zip("012", "RGB")), "labels": labels}))
+    assert_has(cloudseg.prepare("set"))

@@ -59,7 +59,7 @@ class MapFeatures:
         import shapely
 
         near = self._near(crs, grid)
-        in_its_system = _transformed(self.geometries[near], lambda points: moved(points, crs, grid.crs))
+        in_its_system = _transformed(self.geometries[near], lambda points: grid.wrapped(moved(points, crs, grid.crs)))
         scale = np.divide(canvas.size, grid.size)[::-1]
         placed = _transformed(in_its_system, lambda points: grid.to_pixels(points) * scale)
         touches = shapely.intersects(shapely.envelope(placed), shapely.box(0, 0, *canvas.size[::-1]))
@@ -69,6 +69,8 @@ class MapFeatures:
         """The positions of the geometries that may touch an image, even one with a pole or the date line on it."""
         import shapely
 
+        if grid.passes_the_date_line:
+            return np.arange(len(self.geometries))
         points = grid.to_map(grid.lattice(9))
         (west, south), (east, north) = points.min(axis=0), points.max(axis=0)
         if way := transformer(grid.crs, crs):
@@ -87,12 +89,23 @@ def onto_the_map(geometries: Sequence[Any], grid: MapGrid, crs: str) -> list[Any
 
     own = _transformed(geometries, grid.to_map)
     placed = _transformed(own, lambda points: moved(points, grid.crs, crs))
-    if crs == DEGREES and transformer(grid.crs, crs):
+    if crs == DEGREES and grid.passes_the_date_line:
+        placed = np.array(list(map(_within_180, own)), object)
+    elif crs == DEGREES and transformer(grid.crs, crs):
         west, _, east, _ = shapely.bounds(placed).T
         for at in np.flatnonzero(east - west > 180):  # GDAL cuts them at the date line, and closes them round a pole.
             if np.isfinite(moved(shapely.get_coordinates(own[at]), grid.crs, crs)).all():
                 placed[at] = shapely.geometry.shape(transform_geom(grid.crs, crs, own[at].__geo_interface__))
     return list(map(orient, placed))
+
+
+def _within_180(geometry: Any) -> Any:
+    import shapely
+    from shapely.affinity import translate
+
+    sides = (translate(geometry, turn).intersection(shapely.box(-180, -90, 180, 90)) for turn in (-360, 0, 360))
+    parts = [part for side in sides for part in shapely.get_parts(side) if part.area]
+    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
 def _transformed(geometries: Any, move: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -253,11 +253,13 @@ def beside_255(facts: MaskFacts) -> None:
                 facts.setting(facts.drawn),
             )
         is_more_than_edges = facts.numbers[-2] < 32 or any(facts.survey.solid[value] for value in facts.drawn[:-1])
-        offers = [facts.ignoring(WHITE), facts.setting(facts.drawn)][not is_more_than_edges :]
+        offers = [facts.ignoring(WHITE), facts.setting(facts.drawn)]
+        if not is_more_than_edges:
+            offers = [{"values": {"255": "class1", OTHER: BACKGROUND}}, offers[1]]
         raise facts.ambiguous(
             f"They have 255 beside {some(f'{each:g}' for each in facts.numbers[:-1])}, so it could mean a class or "
             "pixels to ignore.",
-            *(offers if facts.numbers[-2] < 64 else offers[::-1]),
+            *(offers[::-1] if is_more_than_edges and facts.numbers[-2] >= 64 else offers),
         )
 
 

@@ -130,7 +130,7 @@ class MaskFacts:
             for value, pixels in survey.pixels.items()
             if not survey.solid[value]
             and pixels <= _SPECK * files[value]
-            and files[value] <= max(1, len(survey.files) / 10)
+            and files[value] <= max(min(3, len(survey.files) / 3), len(survey.files) / 10, 1)
         } - {ZERO, CLEAR, *named, *self.ignored}
         kept = {
             value: pixels

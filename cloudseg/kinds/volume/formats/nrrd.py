@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,10 @@ _SIGNS = {"r": 1, "a": 1, "s": 1, "l": -1, "p": -1}
 
 def open_file(path: Path) -> StoredVolume:
     nrrd = require("nrrd", f"{path}: NRRD", EXTRA)
-    header = nrrd.read_header(str(path))
+    with path.open("rb") as file:  # Given bytes, pynrrd would drop each letter that is not ASCII.
+        header = nrrd.read_header(
+            line.decode(errors="backslashreplace") for line in iter(partial(file.readline, 1 << 20), b"")
+        )
     if header.keys() & {"data file", "datafile"}:
         raise CloudsegError(f"{path}: its voxels are in another file; save it as one .nrrd file")
     sizes = list(map(int, header["sizes"]))

@@ -69,14 +69,16 @@ def labels_from(
     naming = Naming({})
     names: Any
     if keys - values:
-        if values - {0}:
+        listed = dict(enumerate((name for name in data.classes or () if name != BACKGROUND), 1))
+        if values - {0, *listed}:
             raise CloudsegError(
-                f"Some labels of {place} name their classes, and others have only values. Save them alike, or name "
-                "the values with data.values."
+                f"Some labels of {place} name their classes, and others have only values. Save them alike, or name the "
+                "values from 1, in order, with data.classes."
             )
         names, labels.classes = _by_names(
             [key for each in drawn.values() for key in each if isinstance(key, str)], data, place
         )
+        names |= listed
     else:
         ignored = {parse_value(each) for each in data.ignore or ()}
         naming = naming_of(

@@ -2,37 +2,31 @@
 
 import copy
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
 
 from cloudseg.config.questions import ask
 from cloudseg.data.cases.problems import ProblemKind, Problems
-from cloudseg.data.files import locate
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.nnunet import Description
-from cloudseg.data.files.patterns import is_within
 from cloudseg.data.files.split_names import TEST, TRAIN
+from cloudseg.data.finding.messages import each_series
 from cloudseg.data.finding.search import Search
 from cloudseg.data.finding.splits import Splits
-from cloudseg.data.formats.arrays import check_apart, holds_a_mask_too, is_array_file, notes_on_arrays
-from cloudseg.data.formats.images import is_volume_file
+from cloudseg.data.formats.arrays import check_apart, is_array_file, notes_on_arrays
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.base import LabelFormat, Labels
-from cloudseg.data.labels.mask_files import MaskFiles
 from cloudseg.data.labels.name_files import name_files
-from cloudseg.data.labels.object_arrays import ObjectArrays
-from cloudseg.kinds.volume.formats.scan import TIFF_SUFFIXES, Scan, depth_of, open_file, suffix_of
+from cloudseg.kinds.volume.formats.scan import Scan, open_file
 from cloudseg.kinds.volume.reading.label_grids import on_the_grid_of
 from cloudseg.kinds.volume.reading.label_values import Drawn, drawn_in, labels_from, one_class_in
 from cloudseg.kinds.volume.reading.pairing import (
     Case,
     FoundVolume,
-    as_volumes,
     by_class,
     by_modality,
     modalities_of,
@@ -40,14 +34,11 @@ from cloudseg.kinds.volume.reading.pairing import (
     pair,
     scans_of,
 )
-from cloudseg.kinds.volume.reading.unlabelled import volumes_by_form
 from cloudseg.kinds.volume.reading.volume_set import VolumeSet
-from cloudseg.system.errors import CloudsegError, counted, result_or_error, some
+from cloudseg.system.errors import CloudsegError, NotTheImagesFault, counted, result_or_error, some
 from cloudseg.system.names import folded
 from cloudseg.system.sampling import spread
 from cloudseg.system.threads import bounded_map
-
-_LOOKED_AT = 8
 
 
 class LabelVolumes(LabelFormat):
@@ -65,6 +56,7 @@ class LabelVolumes(LabelFormat):
             self.cases, self.unlabelled, orphans = pair(images, joined)
         self.passed_over = of_another_kind(orphans, self.cases)
         self.orphans = sorted((each for each in orphans if each not in self.passed_over), key=str)
+        self._segments: dict[int, str] = {}
         self.modalities = modalities_of(self.cases)
         above = {folder for case in self.cases if case.label for folder in case.label.parents}
         described = [
@@ -74,55 +66,6 @@ class LabelVolumes(LabelFormat):
             folders = some(each.parent for each in described)
             raise CloudsegError(f"{search.root} holds several data sets: {folders}. Name one with data.root.")
         self.description_file = described[0] if described else None
-
-    @classmethod
-    def search_for(cls, search: Search) -> "LabelVolumes | None":
-        """The labels in a download, if they are volumes."""
-        data = search.data
-        named = set(locate.typed_places(data, search.labels_key)) if search.labels_key else set()
-        whole = [
-            file for file in search.files if is_volume_file(file.name) or (file.is_picture and suffix_of(file.name))
-        ]
-        is_label = {
-            file: is_within(file.path, named) if named else each.is_named_as_a_label
-            for file, each in zip(whole, as_volumes(whole))
-        }
-        chosen = [file for file in whole if is_label[file]]
-        files = [file for file in chosen if is_volume_file(file.name)] or chosen
-        if not files or data.mask_array:
-            both = [file for file in whole if is_array_file(file.path) and holds_a_mask_too(file.path)]
-            files, is_label = (both, {}) if both else (files, is_label)
-        may_be_images = bool(files) and not is_volume_file(files[0].name)
-        if not files or (
-            may_be_images and not any(depth_of(file.path, True) > 1 for file in spread(files, _LOOKED_AT))
-        ):
-            return None
-        rest = [
-            file
-            for file in search.files
-            if not is_label.get(file) and (not data.pattern or file.path.match(data.pattern))
-            if not search.image_places or is_within(file.path, search.image_places)
-        ]
-        images = next(filter(None, volumes_by_form(rest)), [])
-        if not search.image_places:
-            images = [each for each in images if not each.is_named_as_a_label] or images
-            images = [each for each in images if not each.is_named_as_an_output] or images
-        try:
-            found = cls(search, images, as_volumes(files))
-        except CloudsegError:
-            if may_be_images and not data.volumes:  # They may well be images, which have their own messages.
-                return None
-            raise
-        if may_be_images and not (found.cases and (data.volumes or found._pages_are_slices())):
-            return None
-        if not found.cases:
-            such = f", such as {images[0]}" if images else ""
-            raise CloudsegError(
-                f"{search.root} has label volumes such as {files[0].path}, but none is the one label of an image here"
-                f"{such}. Give each label its image's name, or choose among them with data.masks=PATTERN and "
-                "data.images=PATTERN."
-            )
-        return found
 
     def plus(self, other: LabelFormat, split: str) -> LabelFormat | None:
         if not isinstance(other, LabelVolumes):
@@ -134,36 +77,6 @@ class LabelVolumes(LabelFormat):
         )
         images = list({str(each.part): each for each in [*images, *self._images]}.values())
         return LabelVolumes(self._search, images, [*self._labels, *labels])
-
-    def _pages_are_slices(self) -> bool:
-        stacks = import_module("cloudseg.kinds.volume.formats.tiff_stacks")
-        images = []
-        for case in self.cases[:_LOOKED_AT]:
-            part = next(iter(case.images.values())).part
-            assert case.label
-            if isinstance(part, dict):
-                return len(part) == depth_of(case.label, True)
-            if not isinstance(part, Path) or is_volume_file(part.name):
-                return True
-            if {part.suffix.lower(), case.label.suffix.lower()} - {*TIFF_SUFFIXES}:
-                return depth_of(part) == depth_of(case.label, True)
-            with suppress(CloudsegError):  # It is reported when it is read.
-                images.append((stacks.pages_of(part), stacks.pages_of(case.label)))
-        # A label with another count of pages is a fault if most agree, and else its pages are classes.
-        alike = [
-            image
-            for image, label in images
-            if image.depth == label.depth and (image.bands == label.bands or not image.bands)
-        ]
-        if self.data.bands or 2 * len(alike) <= len(images):
-            return False
-        if not (are_slices := stacks.are_slices(alike, len(self.data.classes or ()))) and not self.data.classes:
-            cause = (
-                f"The images and masks in {self.path} have as many pages as each other. Those may be slices, or bands "
-                "and classes."
-            )
-            raise ask(self.data, cause, {"volumes": True}, {"volumes": False})
-        return bool(are_slices)
 
     @property
     def place(self) -> object:
@@ -267,6 +180,15 @@ class LabelVolumes(LabelFormat):
         shapes = {scan.name: scan.grid.shape for scan in labelled}
         labels = labels_from(drawn, shapes, self.data, self._name_files, self.path, problems)
         labels.unreadable = unreadable
+        if (
+            self.cases[0].class_files
+            and not labels.legend
+            and len({re.sub(r"\d", "", each) for each in labels.classes}) == 1
+        ):
+            files = set(self.files)
+            offers = each_series("masks", [file for file in self._search.files if file.path in files], self._search)
+            cause = f"The labels {some(labels.classes)} overlap and differ in a number alone, as several readers' do."
+            raise ask(self.data, cause, *offers, otherwise="data.masks=PATTERN chooses among them.")
         if self.passed_over:
             labels.notes.append(f"Passed over, as labels of another kind: {some(self.passed_over, 3)}.")
         labels.notes += notes_on_arrays(self.cases[0].labels[0], self.data)
@@ -282,23 +204,14 @@ class LabelVolumes(LabelFormat):
             if file in scan.files and is_array_file(file):
                 check_apart(file, self.data)
             label = open_file(file, self.data.mask_array, is_mask=True)
+            for segment in label.segments if self.data.values or self.data.legend else ():
+                if folded(self._segments.setdefault(segment.value, segment.name)) != folded(segment.name):
+                    raise NotTheImagesFault(
+                        f"The value {segment.value} is {segment.name} in {file}, and {self._segments[segment.value]} "
+                        "in "
+                        "another file, so values cannot stand for classes. Name those with data.rename."
+                    )
             values, done = on_the_grid_of(scan.stored[0], label, self.data.label_grid == "voxels")
             drawn |= {name: one_class_in(label, values)} if name else drawn_in(label, values, self.data)
             how = how or done
         return drawn, how
-
-
-def may_be_volumes(search: Search, found: LabelFormat | CloudsegError | None) -> bool:
-    """Slices that have been saved as images, with their labels, come before any volumes that they were cut from."""
-    data = search.data
-    if data.volumes is False or data.format not in ("auto", "masks") or search.root.is_file():
-        return False
-    if not isinstance(found, MaskFiles | ObjectArrays):
-        return not isinstance(found, LabelFormat)
-    files = result_or_error(lambda: found.files)
-    return (
-        bool(data.volumes)
-        or not isinstance(files, list)
-        or not files
-        or any(depth_of(each, True) > 1 for each in files[:3])
-    )

@@ -146,7 +146,7 @@ def by_class(images: Sequence[FoundVolume], labels: Sequence[FoundVolume]) -> li
         name = "_".join(word for word in re.split("_", name) if not is_role_word(folded(word)))
         cases[folders, stem][name] = cast(Path, label.part)
     names = {name for own in cases.values() for name in own if name}
-    if not names or any(says(READER, words_of(name)) for name in names):
+    if not names or any(says(READER, words_of(name)) or "".join(_words(name)).isdecimal() for name in names):
         return []
     return [FoundVolume(*key, own.get("") or own) for key, own in cases.items()]
 
