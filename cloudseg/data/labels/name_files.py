@@ -109,6 +109,9 @@ def naming_of(
     highest = max((value[0] for value in indices if is_number(value) and value[0] != 255), default=0)
     for file in files:
         ways = result_or_error(partial(namings_in, file, highest, names_0))
+        is_its_own = folded(file.name) == DESCRIPTION  # That belongs to the format, so it has to name all.
+        if is_its_own and isinstance(ways, CloudsegError):
+            raise ways
         lacking: list[Value] = []
         for names in filter(None, [] if isinstance(ways, CloudsegError) else ways):
             is_of_colours = not all(map(is_number, names))
@@ -119,7 +122,7 @@ def naming_of(
             lacking = [
                 each for each in values - {ZERO} if np.abs(np.subtract(list(names), each)).max(axis=1).min() > within
             ]
-            if not lacking or folded(file.name) == DESCRIPTION:  # That is the format's own, so it has to name all.
+            if not lacking or is_its_own:
                 return Naming(names, file, is_of_colours and bool(colours))
         why = (
             f"it has no name for {some(map(show_value, sorted(lacking)))}"
