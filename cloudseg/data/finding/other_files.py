@@ -16,7 +16,7 @@ from cloudseg.data.finding.roles import OUTPUT, says
 from cloudseg.data.finding.search import Search
 from cloudseg.data.finding.split_lists import split_files, split_listed_by, unfollowed_lists
 from cloudseg.data.finding.splits import Splits, ids_of
-from cloudseg.data.formats.maps import sidecars_of
+from cloudseg.data.formats.maps import SIDECARS
 from cloudseg.data.formats.tables import read_text
 from cloudseg.data.labels.base import LabelFormat
 from cloudseg.data.labels.mask_folders import MaskFolders
@@ -96,7 +96,7 @@ def report_the_rest(splits: Splits, problems: Problems) -> list[str]:
     rest = [
         file for file in search.files if not (file.is_picture and (file.split == TEST or is_within(file.path, tests)))
     ]
-    known.update(file for path in used for file in sidecars_of(path))
+    rest = [file for file in rest if file.path not in known and not file.name.lower().endswith(SIDECARS)]
     known.update(file.path for file in rest if splits.has_lists and split_listed_by(file.path))
     known.update(file.path for file in rest if is_a_further_channel(file.path) and channel_count(file.path))
     return [*notes, *passed_over(rest, known)]

@@ -56,9 +56,14 @@ def _with_gdal(path: Path, header: Header, stamps: object) -> Header:
     return maps.completed(header, path)
 
 
+def may_be_a_map(path: Path) -> bool:
+    """This is quicker to tell than a header is to read."""
+    return path.suffix.lower() in TIFF_SUFFIXES or (not is_array_file(path) and bool(maps.sidecars_of(path)))
+
+
 def grid_of(path: Path) -> MapGrid | None:
     """Where an image lies on the map, if it is georeferenced and can be read."""
-    header = result_or_error(partial(read_header, path)) if path.is_file() and not is_array_file(path) else None
+    header = result_or_error(partial(read_header, path)) if may_be_a_map(path) else None
     return header.map if isinstance(header, Header) else None
 
 

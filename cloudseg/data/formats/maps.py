@@ -21,7 +21,7 @@ from cloudseg.system.extras import require
 from cloudseg.system.names import files_in, folded, state_of
 
 GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
-_SIDECARS = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpw", ".jpgw", ".bpw", ".wld", ".aux.xml", ".msk")
+SIDECARS = (".tfw", ".tifw", ".pgw", ".pngw", ".jgw", ".jpw", ".jpgw", ".bpw", ".wld", ".aux.xml", ".msk")
 Tag = tuple[int, int, int, Any, bool]
 """A TIFF tag, as tifffile writes it."""
 
@@ -35,7 +35,7 @@ def sidecars_of(image: Path) -> list[Path]:
 @lru_cache(maxsize=256)
 def _sidecars_in(folder: Path, state: object) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
-    for file in files_in(folder, *_SIDECARS):
+    for file in files_in(folder, *SIDECARS):
         found.setdefault(folded(file.stem).removesuffix(".aux"), []).append(file)
     return found
 

@@ -39,7 +39,7 @@ def draw_sheet(store: Store, path: Path) -> None:
     for place, index in enumerate(chosen, 1):
         axes = figure.add_subplot(-(-len(chosen) // columns), columns, place)
         image, masks, ignored = _to_show(store, index)
-        image = np.where(ignored[..., None], np.uint8(_IGNORED[0]), image[..., :3])
+        image = np.where(ignored[..., None], image[..., :3] // 2 + _IGNORED[0] // 2, image[..., :3])  # A grey veil.
         axes.imshow(overlay(image, masks, masks, fitted(image.shape[:2], 1600 // columns), store.catalog.colours))
         axes.set_title(printable(store.ids[index][-36:]), fontsize=9, parse_math=False)
         axes.set_axis_off()

@@ -10,7 +10,7 @@ import numpy as np
 
 from cloudseg.data.formats import maps
 from cloudseg.data.formats.arrays import is_array_file
-from cloudseg.data.formats.images import grid_of, is_tiff, read_header
+from cloudseg.data.formats.images import grid_of, is_tiff, may_be_a_map, read_header
 from cloudseg.data.formats.masks import Layer, layers_of, read_mask
 from cloudseg.data.formats.stored import Header, decoding, upright
 from cloudseg.data.labels.masks.painted import paint_alone
@@ -53,7 +53,9 @@ class MaskFile:
 
     @cached_property
     def header(self) -> Header:
-        return Header((0, 0)) if is_array_file(self.path) else read_header(self.path)
+        """It is blank where it could say nothing that matters."""
+        matters = may_be_a_map(self.path) or (self.turned and not is_array_file(self.path))
+        return read_header(self.path) if matters else Header((0, 0))
 
     @cached_property
     def _whole(self) -> list[Layer]:
