@@ -1,7 +1,6 @@
 """Mask values as users write them in `data.values` and `data.ignore`, and as messages show them."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -96,8 +95,3 @@ def ignored_from(given: Any) -> list[str]:
     for text in texts:
         parse_value(text, "data.ignore")
     return texts
-
-
-def values_setting(classes: Mapping[str, str]) -> str:
-    """`data.values=...` as one word of a shell command."""
-    return shlex.quote("data.values={" + ",".join(f"{value}:{name}" for value, name in classes.items()) + "}")

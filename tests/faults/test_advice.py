@@ -16,7 +16,7 @@ from cloudseg.pipeline import planned
 from cloudseg.system.errors import CloudsegWarning
 from cloudseg.training.inputs import PixelInputs
 from tests.faults.conftest import TRAIN
-from tests.helpers import data_set, noise, only_run, save
+from tests.helpers import data_set, noise, offers, only_run, save
 
 
 def test_submit_takes_a_folder_of_images_and_names_its_own_flags(data, run, cli, refused):
@@ -52,7 +52,7 @@ def test_a_cell_at_excels_limit_may_be_the_original(refused, cli):
     data_set(Path("long"), "id,rle\na," + "1 1 " * 8191 + "1 1\n")
     printed = refused("prepare", *TRAIN, "data.root=long")
     assert "may have cut it" in printed
-    assert cli("prepare", *TRAIN, "data.root=long", re.search(r"add (\S+)", printed)[1])[0] == 0
+    assert cli("prepare", *TRAIN, "data.root=long", *offers(printed)[0])[0] == 0
 
 
 def test_a_cache_that_cannot_be_written(refused, cli, monkeypatch):

@@ -317,7 +317,7 @@ def test_other_masks_never_become_channels():
             nifti(f"set/instances/organ_{number:03}/{name}.nii.gz", volume(number)[1])
     assert prepare().channels == 1
     Path("set/predicted").rename("set/roi")
-    with pytest.raises(CloudsegError, match=r"roi/organ_000.*looks like a mask.*data\.bands=\[0\]"):
+    with pytest.raises(CloudsegError, match=r"(?s)roi/organ_000.*looks like a mask.*data\.bands=\[0\]"):
         prepare()
     assert prepare(bands=[0]).channels == 1
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.questions import ask
 from cloudseg.data.files import patterns
 from cloudseg.data.formats.arrays import is_array_file
 from cloudseg.system.errors import Advice, CloudsegError, some
@@ -103,8 +104,8 @@ def require(data: DataConfig, part: str) -> Path:
         return path
     root = root_of(data)
     holds = some(sorted(child.name for child in root.iterdir()), 10) if root.is_dir() else root.name
-    if part == "labels" and find(DataConfig(root=str(root.absolute().parent)), part):
-        holds += f". The folder above it has some: try data.root={root.absolute().parent}"
+    if part == "labels" and find(above := DataConfig(root=str(root.absolute().parent)), part):
+        raise ask(data, f"Found no labels in {root}, and the folder above it has some.", {"root": above.root})
     setting = Advice(f"data.{part}", "PATH")
     if packed := next((root / f"{name}.zip" for name in USUAL[part] if (root / f"{name}.zip").exists()), None):
         raise CloudsegError(f"{packed} is packed. Unzip it, and name the folder that it gives with ", setting, ".")

@@ -135,10 +135,11 @@ class RleLabels(LabelFormat):
                 continue
             longest = max(longest, len(row.rle))
             if len(row.rle) in rle.EXCEL_CELLS:
-                at_excel_limit.append(f"{row.place}: {rle.EXCEL_CUT}; if this is it, add data.trust_long_cells=true")
+                at_excel_limit.append(f"{row.place}: {rle.EXCEL_CUT}, unless this is it")
         # A longer cell would show that the table never went through Excel.
         if longest in rle.EXCEL_CELLS and not self.data.trust_long_cells:
             bad_rows += at_excel_limit
+            problems.offers.append({"trust_long_cells": True})
         if not listed and not bad_rows:
             raise CloudsegError(f"{self.path} has a header but no rows. Give the table of labels.")
         for text in bad_rows:

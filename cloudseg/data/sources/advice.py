@@ -30,7 +30,7 @@ _MOST_QUESTIONS = 3
 _MOST_CASES, _MOST_BYTES = 2000, 300_000_000
 """A larger data set is tried on a part."""
 _ALTERNATIVES = {"values", "ignore"}
-_OF_IMAGES = {"bands", "orientation", "image_array", "skip_bad", "test", "root"}
+_OF_IMAGES = {"bands", "orientation", "image_array", "skip_bad", "test", "root", "trust_long_cells"}
 """These keys do not say what is labelled, so they are not to blame if little is."""
 
 

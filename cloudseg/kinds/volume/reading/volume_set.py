@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
-from cloudseg.config.overrides import spelt
+from cloudseg.config.questions import ask
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.formats.reading import Reading
@@ -136,11 +136,12 @@ class VolumeSet(ImageSet):
         values = result_or_error(lambda: [len(np.unique(sample_of(each))) for each in scan.values()])
         if isinstance(values, list) and min(values) <= _MASK_VALUES < max(values) and len(values) == len(scan.parts):
             rest = [band for band, count in enumerate(values) if count > _MASK_VALUES]
-            raise NotTheImagesFault(
+            cause = (
                 f"{scan.stored[int(np.argmin(values))].place} would be a channel of {scan.name}, but with "
                 f"{min(values)} values it looks like a mask. Choose the images with data.images=PATTERN, or the "
-                f"channels with 'data.bands={spelt(rest)}'."
+                "channels."
             )
+            raise ask(self.data, cause, {"bands": rest}, kind=NotTheImagesFault)
 
     @property
     def reading(self) -> Reading:
