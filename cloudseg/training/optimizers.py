@@ -14,6 +14,7 @@ from cloudseg.config.schema import TrainerConfig
 from cloudseg.models.network import Network
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
+from cloudseg.training.soap import Soap
 
 Curve = Callable[[int], float]
 """The share of the peak rate at each step."""
@@ -44,14 +45,16 @@ def _optimizer_of(groups: list[dict[str, Any]], trainer: TrainerConfig, fused: b
     try:
         if name == "adamw":
             return torch.optim.AdamW(groups, trainer.lr, fused=fused, **trainer.optimizer_args)
+        if name == "soap":
+            return Soap(groups, trainer.lr, **trainer.optimizer_args)
         factory = (
             import_path(name, "trainer.optimizer") if is_import_path(name) else partial(create_optimizer_v2, opt=name)
         )
         return factory(groups, lr=trainer.lr, **trainer.optimizer_args)
     except (AssertionError, ImportError, TypeError, ValueError) as error:
         raise CloudsegError(
-            f"Cannot make trainer.optimizer={name} ({error}). Give one of timm's, such as sgd, lion or lamb, or your "
-            "own as module.Class, and check trainer.optimizer_args."
+            f"Cannot make trainer.optimizer={name} ({error}). Give soap, one of timm's such as sgd or lamb, or "
+            "your own as module.Class, and check trainer.optimizer_args."
         ) from error
 
 
