@@ -21,9 +21,8 @@ from cloudseg.runtime.ranks import Ranks
 from cloudseg.system.console import table
 from cloudseg.system.threads import cores
 from cloudseg.training.feed import Feed
-from cloudseg.training.fold import make_state
 from cloudseg.training.loop import train_step
-from cloudseg.training.state import Schedule
+from cloudseg.training.state import Schedule, make_state
 
 Step = Callable[[Batch], object]
 

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
-from cloudseg.data.finding.layout import Discovery
 from cloudseg.data.stores.shared import Stores
 from cloudseg.overrides.compose import expand, is_launcher_setting
 from cloudseg.overrides.presets import configure, is_auto, unplanned
 from cloudseg.overrides.resume import remember, resumed
+from cloudseg.planning.auto import Planning
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
 from cloudseg.scoring.metrics import metric_named
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import CloudsegError, Diverged, counted
 from cloudseg.system.threads import importing
 
 if TYPE_CHECKING:
@@ -37,24 +37,42 @@ def train(
 ) -> "Outcome":
     """Run the job for one arm, for each arm of a sweep, or for the run that `resume` names."""
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # Read as torch loads. What mps lacks runs on the CPU.
-    began, discover, arms = time.time(), Discovery(), expand(overrides, multirun)
+    began, arms = time.time(), expand(overrides, multirun)
     if resume and (multirun or drop):
         raise CloudsegError("--resume goes on with one run. For a sweep, run its command again.")
+    for_launcher = [each for each in next(iter(arms.values())) if is_launcher_setting(each)]
+    on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
+    # The arms of a sweep must not differ by the luck of their trials, nor may the nodes of one run.
+    planning = Planning(runs_trials=not (multirun or on_cluster or "RANK" in os.environ), began=began)
+    while True:
+        try:
+            return _job(overrides, arms, planning, for_launcher if on_cluster else (), multirun, drop, resume)
+        except Diverged as error:
+            if not planning.take_next(error):
+                raise
 
+
+def _job(
+    overrides: Sequence[str],
+    arms: Mapping[str, Sequence[str]],
+    planning: Planning,
+    for_cluster: Sequence[str],
+    multirun: bool,
+    drop: bool,
+    resume: str | os.PathLike[str] | None,
+) -> "Outcome":
     # Open the data, and plan. A run that goes on has its settings and its labels on record.
     if resume:
         config, run = resumed(resume, overrides)
-        stores, configs = Stores([config], run.catalog, discover), {"": config}
+        stores, configs = Stores([config], run.catalog), {"": config}
     else:
-        configs = {name: planned(each, discover) for name, each in arms.items()}
-        stores = Stores(configs.values(), None, discover)
+        configs = {name: planned(each, planning) for name, each in arms.items()}
+        stores = planning.stores.for_arms(configs.values())
     first = next(iter(configs.values()))
-    stop = Stop.after(first.trainer.max_minutes, began)
+    stop = Stop.after(first.trainer.max_minutes, planning.began)
 
     # Prepare. A cluster's jobs do that for themselves.
-    for_launcher = [each for each in next(iter(arms.values())) if is_launcher_setting(each)]
-    on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
-    prepare(configs, stores, on_cluster)
+    prepare(configs, stores, only_check=bool(for_cluster))
 
     from cloudseg.experiments import conclusion, final_score
 
@@ -64,7 +82,7 @@ def train(
     tests = {name: final_score.read_test_split(each, stores) for name, each in configs.items()}  # So faults show now.
 
     # Fit each fold. As an arm ends, its rule is fitted, it is scored out of fold, and its submission is written.
-    outcome = fit(configs, stores, stop, for_launcher if on_cluster else (), drop)
+    outcome = fit(configs, stores, stop, for_cluster, drop)
     if resume and not outcome.failed:
         remember(run, overrides)
         outcome = replace(outcome, by_arm={name: Run(each.path) for name, each in outcome.by_arm.items()})
@@ -80,7 +98,7 @@ def train(
             final_score.score_test_split(each, configs[name].data.test or "", test, f"{name}: " if name else "")
 
     # Report.
-    for name, each in ended.items() if not on_cluster else ():
+    for name, each in ended.items() if not for_cluster else ():
         typed = None if multirun or outcome.stopped or resume else overrides
         conclusion.conclude(each, configs[name], stores, not multirun, typed)
     if outcome.stopped:
@@ -92,17 +110,19 @@ def train(
     return outcome
 
 
-def planned(overrides: Sequence[str], discover: Discovery | None = None, keep_plan: bool = True) -> Config:
+def planned(overrides: Sequence[str], planning: Planning | None = None) -> Config:
     """One arm's configuration, with its data found. Under `experiment=auto`, a plan fills in what was not typed."""
-    discover = discover or Discovery()
+    planning = planning or Planning()
+    discover = planning.stores.discover
     if not is_auto(overrides):
         return configure(overrides, discover)
-    from cloudseg.planning.auto import planned_settings
-
     config, settled, scored_by = unplanned(overrides, discover)
-    plan = planned_settings(config, settled, discover, keep_plan)
     own = [each for each in overrides if key_of(each) != "experiment"]
-    return configure([*scored_by, *plan, *own], discover, typed=overrides)
+
+    def under(plan: list[str]) -> Config:
+        return configure([*scored_by, *plan, *own], discover, typed=overrides)
+
+    return under(planning.overrides(config, settled, under))
 
 
 def prepare(configs: Mapping[str, Config], stores: Stores, only_check: bool) -> None:

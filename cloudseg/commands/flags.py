@@ -46,11 +46,11 @@ def configs_of(arguments: Namespace, keep_plan: bool = True) -> list["Config"]:
     """The configuration of each arm that the overrides give."""
     from cloudseg.overrides.compose import expand
     from cloudseg.pipeline import planned
+    from cloudseg.planning.auto import Planning
 
-    return [
-        planned(arm, keep_plan=keep_plan)
-        for arm in expand(arguments.overrides, getattr(arguments, "multirun", False)).values()
-    ]
+    multirun = getattr(arguments, "multirun", False)
+    planning = Planning(keeps=keep_plan, runs_trials=not multirun)
+    return [planned(arm, planning) for arm in expand(arguments.overrides, multirun).values()]
 
 
 def print_configs(arguments: Namespace) -> None:

@@ -23,10 +23,11 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from cloudseg.overrides.search_space import split_overrides
     from cloudseg.pipeline import planned
+    from cloudseg.planning.auto import Planning
 
     if arguments.trials < 1:
         raise CloudsegError(f"--trials must be at least 1; got {arguments.trials}.")
     fixed, space = split_overrides(arguments.overrides)
     from cloudseg.experiments.tune import Tuning
 
-    Tuning(fixed, space, planned).run(arguments.trials)
+    Tuning(fixed, space, lambda overrides: planned(overrides, Planning(runs_trials=False))).run(arguments.trials)

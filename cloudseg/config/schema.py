@@ -158,6 +158,8 @@ class TrainerConfig(Section):
     with_mask: float = key(0.0, least=0, most=1)
     warmup: float = key(0.05, least=0, most=1)
     sharp_finish: float = key(0.25, least=0, most=1)
+    head_start: int = key(0, least=0)
+    head_start_images: int = key(64, least=1)
     final_stretch: float = key(0.0, least=0, most=1)
     ema: float = key(0.0, least=0, most=0.99999)
     exclude: list[str] = key(list)
@@ -215,6 +217,7 @@ class TrainerConfig(Section):
             lr=_STRETCH_RATE * self.lr,
             schedule="cosine",
             schedule_args={},
+            head_start=0,
             warmup=0.1,
             validate_every=self.epoch_count + 1,
         )
@@ -282,6 +285,7 @@ class Config(Section):
     export: ExportConfig = key(ExportConfig)
     folds: int = key(5, hashed=False, least=2)
     fold: str = key("0", hashed=False)
+    max_held_out: int | None = key(None, hashed=False, least=1)
     seed: int = key(0, least=0)
     name: str | None = key(None, hashed=False, form=Form.TEXT)
     report: bool | None = key(None, hashed=False)
@@ -298,6 +302,8 @@ class Config(Section):
             raise unknown("downsample", self.downsample, [*METHODS, "or your own as module.Class"])
         if self.fold not in ("all", "full") and not self.fold.isdecimal():
             raise CloudsegError(f"fold must be 'all', 'full' or a number from 0; got {self.fold}.")
+        if self.max_held_out and not self.fold.isdecimal():
+            raise CloudsegError(f"max_held_out is for one fold, and this is fold={self.fold}. Remove one of them.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
         enforce([FIXED_INPUTS, *self.data.target.task.limits], self)

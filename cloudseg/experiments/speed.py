@@ -2,43 +2,43 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
+
+import numpy as np
+import torch
 
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
+from cloudseg.data.stores.batch import InputBatch
 from cloudseg.data.stores.store import Store
-from cloudseg.inference.torch_backend import InferenceOptions, TorchBackend
+from cloudseg.geometry.flips import NO_FLIP
+from cloudseg.inference.torch_backend import Forward, InferenceOptions, TorchBackend
+from cloudseg.models.network import Network
 from cloudseg.runs.fold import Fold
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
+from cloudseg.runtime.speed import Speed
 from cloudseg.training.feed import Feed
-from cloudseg.training.fold import make_state
+from cloudseg.training.head_start import identity_of
 from cloudseg.training.initial_state import new_network
 from cloudseg.training.inputs import Inputs, inputs_for, kind_of_inputs
 from cloudseg.training.loop import train_step
-from cloudseg.training.state import Schedule
+from cloudseg.training.state import Schedule, make_state
 from cloudseg.training.validation import Validator
 
 _SELDOM = 100
 """Validation that comes no more often than after so many epochs is not worth timing."""
-_WARM_UP_STEPS = 3  # A GPU tunes its kernels in the first, and records its graph in the third.
+WARM_UP_STEPS = 3  # A GPU tunes its kernels in the first, and records its graph in the third.
+
+_known: dict[str, Speed] = {}
 
 
-@dataclass(frozen=True)
-class Speed:
-    """Seconds. All but `start` are for one image."""
-
-    start: float
-    """Building the model, and its first steps."""
-    training: float
-    validation: float
-    """Scoring one held-out image between epochs."""
-    prediction: float
-    """Predicting one image with a finished fold, with any flips, and with scoring."""
-    features: float
-    """Computing the output of stored layers."""
+def remember_speed(config: Config, speed: Speed) -> None:
+    """Spare the run of a plan that has just been timed, on one view, from being timed again."""
+    _known.clear()
+    _known[identity_of(config)] = speed
 
 
 def each_takes(work: Iterable[int], seconds: float, wait: Callable[[], None] = lambda: None, warm_up: int = 1) -> float:
@@ -57,6 +57,59 @@ def each_takes(work: Iterable[int], seconds: float, wait: Callable[[], None] = l
     return (time.perf_counter() - began) / done
 
 
+@dataclass
+class TimedForward:
+    """Times a network on one view. After `patience` seconds it repeats its last answer, and only counts the pixels.
+
+    So the rest of a large volume's prediction is timed in full, and its network on a few slices.
+    """
+
+    forward: Forward
+    hardware: Hardware
+    patience: float
+
+    def __post_init__(self) -> None:
+        self.calls: list[tuple[float, int]] = []
+        """The seconds and the pixels of each batch that was predicted."""
+        self.pixels = 0
+        self.last: dict[tuple[int, ...], tuple[torch.Tensor, torch.Tensor | None]] = {}
+
+    def __call__(self, batch: InputBatch, flips: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor | None]:
+        shape = len(batch.records), *batch.size
+        self.pixels += math.prod(shape)
+        if shape not in self.last or len(self.calls) < 2 or self.spent < self.patience:
+            began = time.perf_counter()
+            self.last[shape] = self.forward(batch, NO_FLIP)
+            self.hardware.synchronize()
+            self.calls.append((time.perf_counter() - began, math.prod(shape)))
+        maps, head = self.last[shape]
+        return maps.clone(), head  # The back end rounds in place.
+
+    @property
+    def spent(self) -> float:
+        return sum(seconds for seconds, _ in self.calls)
+
+    @property
+    def in_full(self) -> float:
+        """The seconds for all the pixels. The first batch of each shape is slow, so the fastest one counts."""
+        return self.pixels * min((seconds / pixels for seconds, pixels in self.calls), default=0)
+
+
+def time_scoring(validation: Validator, network: Network, patience: float) -> tuple[float, float]:
+    """The seconds for a finished fold to predict and score one case on one view, and the network's part of them."""
+    usual = validation.forward
+    for _ in range(2):  # What is quick is timed again, with everything loaded.
+        clock = TimedForward(usual(network), validation.hardware, patience)
+        validation.forward = lambda network, clock=clock: clock  # type: ignore[misc]
+        began = time.perf_counter()
+        validation.final(network, sink=lambda held_out: None)
+        seconds = time.perf_counter() - began
+        if seconds > patience / 2:
+            break
+    validation.forward = usual
+    return (seconds - clock.spent + clock.in_full) / validation.count, clock.in_full / validation.count
+
+
 def trial_inputs(config: Config, store: Store, hardware: Hardware) -> Inputs:
     """The inputs of a model that is trained only to be timed. Any features are the real ones, and are kept."""
     pretrained = kind_of_inputs(config).computes_features and not config.model.init_from
@@ -69,6 +122,8 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
     hardware = Hardware.of(config.trainer)
     with memory_advice(config.trainer):
         trial_inputs(config, store, hardware).prepare(data.added)  # What is paid once stays out of a fold's time.
+        if known := _known.pop(identity_of(config), None):
+            return known.with_more_views(len(config.predict.views) - 1)
         began = time.perf_counter()
         inputs = trial_inputs(config, store, hardware)
         feed = Feed(inputs.loader(store, 0), config.trainer, Ranks())
@@ -82,21 +137,20 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
                     yield feed.batch_size
 
         work = iter(steps())
-        for _ in range(_WARM_UP_STEPS):
+        for _ in range(WARM_UP_STEPS):
             next(work)
         start = time.perf_counter() - began
-        training = each_takes(work, seconds / 2, warm_up=0) * len(feed.loader.store) / len(store)
+        training = each_takes(work, seconds / 2, warm_up=0)
 
         backend = TorchBackend(inputs.forward(state.result), InferenceOptions(config.trainer, hardware))
         tiles = math.prod(store.sizes[0]) / math.prod(feed.loader.size)
-        batch = max(1, min(len(store), int(backend.batch_size(feed.loader.size) / tiles)))
-        rows = store.catalog.kind.typical_rows(store, batch)
+        batch = max(1, min(len(store), int(2 * backend.batch_size(feed.loader.size) / tiles)))
+        rows = np.asarray(store.catalog.kind.typical_rows(store, batch))
         validation = Validator(config, inputs, store, rows, Ranks())
-
-        def scoring(score: Callable[[], object]) -> float:
-            return each_takes((len(rows) for _ in iter(score, None)), seconds / 4)
-
+        prediction, view = time_scoring(validation, state.result, seconds / 4)
+        speed = Speed(start, training, prediction, prediction, inputs.feature_seconds / len(store), view)
         every = config.trainer.validate_every
-        between = scoring(lambda: validation.between_epochs(state.result, every - 1)) if every < _SELDOM else 0
-        final = scoring(lambda: validation.final(state.result, sink=lambda held_out: None))
-    return Speed(start, training, between, final, inputs.feature_seconds / len(store))
+        if every < _SELDOM and prediction * len(rows) < seconds:
+            between = iter(lambda: validation.between_epochs(state.result, every - 1), None)
+            speed = replace(speed, validation=each_takes((len(rows) for _ in between), seconds / 4))
+    return speed.with_more_views(len(config.predict.views) - 1)

@@ -11,9 +11,10 @@ from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.arm import Arm
-from cloudseg.experiments.speed import Speed, measure
+from cloudseg.experiments.speed import measure
 from cloudseg.loading.training import training_items
 from cloudseg.runs.validation import Borrowed
+from cloudseg.runtime.speed import Speed
 from cloudseg.system.console import duration, say
 from cloudseg.system.errors import counted, warn
 from cloudseg.system.files import locked
@@ -40,7 +41,7 @@ class Cost:
 
 
 def cost_of(speed: Speed, trained_on: int, held_out: int, test: int, folds: int, validate_every: int) -> Cost:
-    """The counts of training and held-out images are sums over the folds."""
+    """The counts of the items that are trained on, and of the held-out images, are sums over the folds."""
     return Cost(
         fixed=folds * speed.start + held_out * speed.prediction,
         each_epoch=trained_on * speed.training + held_out * speed.validation / validate_every,
@@ -66,7 +67,7 @@ def estimate(arm: Arm, stores: Stores, arms: int, ranks: int) -> Cost:
     held_out = sum(int(fold.holds_out(arm.run.folds).sum()) for fold in arm.pending)
     images = arm.data.most_images(arm.config.data) - held_out / len(arm.pending)
     items = len(training_items(arm.config, arm.data.own)) / len(arm.data.own)
-    trained_on = math.ceil(len(arm.pending) * items_in_an_epoch(math.ceil(images * items), trainer) / items)
+    trained_on = len(arm.pending) * items_in_an_epoch(math.ceil(images * items), trainer)
     test = 0
     if stores.layout(arm.config.data).has_test_images:
         sizes = [entry.size for entry in stores(arm.config, "test").catalog.entries]
@@ -75,7 +76,9 @@ def estimate(arm: Arm, stores: Stores, arms: int, ranks: int) -> Cost:
         test *= 2
     trained_on = round(trained_on * (1 + _stretch_of(arm)))
     cost = cost_of(speed, trained_on // ranks, held_out // ranks, test, len(arm.pending), trainer.validate_every)
-    return replace(cost, fixed=cost.fixed + len(arm.pending) * speed.start) if _stretch_of(arm) else cost
+    head_starts = (len(arm.pending) - 1) * trainer.head_start * trainer.batch_size * speed.training
+    stretches = len(arm.pending) * speed.start if _stretch_of(arm) else 0
+    return replace(cost, fixed=cost.fixed + head_starts + stretches)
 
 
 def _stretch_of(arm: Arm) -> float:

@@ -43,20 +43,19 @@ class FrozenRunner:
     @cached_property
     def allowed(self) -> list[str]:
         """The back ends whose features would do. The last is the one to fall back on."""
-        asked = self.trainer.allowed_backends
-        if asked == ["torch"] or self.hardware.device.type != "cpu":
+        if self.trainer.allowed_backends == ["torch"] or self.hardware.device.type != "cpu":
             return ["torch"]
         if not self.blocks:
             if self.trainer.backend != "auto":
                 warn(f"trainer.backend={self.trainer.backend} has no effect: it is for transformers such as DINOv2.")
             return ["torch"]
-        is_installed = find_spec("onnx") and find_spec("onnxruntime")  # An offline notebook may lack them.
-        return asked if is_installed or self.trainer.backend != "auto" else ["torch"]
+        return _available(self.trainer)
 
     def choose(self, images: torch.Tensor) -> str:
         """The fastest of the allowed back ends that gives nearly what fp32 does on these images."""
         if self.chosen is None:
-            *faster, self.chosen = self._by_speed() if len(self.allowed) > 2 else self.allowed
+            is_open = len(self.allowed) > 2
+            *faster, self.chosen = by_speed(self.blocks[0], self.hardware) if is_open else self.allowed
             few = images[:_CHECKED_IMAGES]
             exact = self.frozen(few) if faster else []
             for name in faster:
@@ -76,24 +75,6 @@ class FrozenRunner:
         names = {"onnx": "ONNX Runtime in fp32", "int8": "ONNX Runtime in int8"}
         return names.get(self.chosen or "", str(self.hardware))
 
-    def _by_speed(self) -> list[str]:
-        """One block stands for all, and a usual number of tokens for any."""
-        block: Any = self.blocks[0]
-        width = block.attn.qkv.in_features
-        tokens = torch.randn(4 * min(cores(), 4), 256, width, generator=torch.Generator().manual_seed(0))
-
-        @torch.no_grad()
-        def run(layer: Callable[[torch.Tensor], torch.Tensor]) -> None:
-            with self.hardware.autocast():
-                for _ in range(3):  # Torch's threads spin for a while after its turn, and slow the first.
-                    layer(tokens)
-
-        with self.hardware.autocast():
-            choose_attention(block, tokens.is_cpu, tokens.shape[1])
-        layers = {"torch": block, "onnx": OnnxBlock(block, int8=False), "int8": OnnxBlock(block, int8=True)}
-        job = width, self.hardware.precision, str(torch.__version__)
-        return fastest_first(job, {name: partial(run, layer) for name, layer in layers.items()})
-
     def _opened(self, name: str) -> Encode:
         stand_ins = {block: OnnxBlock(block, name == "int8") for block in self.blocks} if name != "torch" else {}
 
@@ -110,6 +91,43 @@ class FrozenRunner:
         if name == "int8":  # With a drawn image for the scales, no image's features depend on another's.
             encode(drawn_image(self.frozen.shape))
         return encode
+
+
+def _ways_to_run(block: Any, hardware: Hardware) -> tuple[dict[str, Callable[[], None]], int]:
+    """For each back end, some work for a block, and how many tokens that is. A usual number stands for any."""
+    images = 4 * min(cores(), 4) if hardware.device.type == "cpu" else 64
+    tokens = torch.randn(images, 256, block.attn.qkv.in_features, generator=torch.Generator().manual_seed(0))
+    tokens = tokens.to(hardware.device)
+
+    @torch.no_grad()
+    def run(layer: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        with hardware.autocast():
+            for _ in range(3):  # Torch's threads spin for a while after its turn, and slow the first.
+                layer(tokens)
+
+    with hardware.autocast():
+        choose_attention(block, tokens.is_cpu, tokens.shape[1])
+    layers = {"torch": block, "onnx": OnnxBlock(block, int8=False), "int8": OnnxBlock(block, int8=True)}
+    return {name: partial(run, layer) for name, layer in layers.items()}, 3 * images * 256
+
+
+def by_speed(block: Any, hardware: Hardware) -> list[str]:
+    """The back ends that are worth trying on a CPU, from the fastest to torch. One block stands for all."""
+    job = block.attn.qkv.in_features, hardware.precision, str(torch.__version__)
+    return fastest_first(job, _ways_to_run(block, hardware)[0])
+
+
+def fastest_way(block: Any, trainer: TrainerConfig, hardware: Hardware) -> tuple[Callable[[], None], int]:
+    """Some work for a block on the back end that would probably be chosen, and how many tokens that is."""
+    allowed = _available(trainer) if hardware.device.type == "cpu" else ["torch"]
+    ways, tokens = _ways_to_run(block, hardware)
+    return ways[by_speed(block, hardware)[0] if len(allowed) > 2 else allowed[0]], tokens
+
+
+def _available(trainer: TrainerConfig) -> list[str]:
+    """An offline notebook may lack ONNX. That is an error only if it was asked for by name."""
+    has_onnx = find_spec("onnx") and find_spec("onnxruntime")
+    return trainer.allowed_backends if has_onnx or trainer.backend != "auto" else ["torch"]
 
 
 def _similarity(ours: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:

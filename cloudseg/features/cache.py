@@ -7,8 +7,10 @@ from pathlib import Path
 import torch
 
 from cloudseg.config.schema import Config
+from cloudseg.data.stores.sample import Sample
 from cloudseg.data.stores.store import Store
 from cloudseg.features.backends import FrozenRunner
+from cloudseg.features.lending import lend, with_lent
 from cloudseg.features.maps import MapLayout
 from cloudseg.features.split import FrozenLayers
 from cloudseg.features.store import VERSION as FEATURES_VERSION
@@ -30,6 +32,7 @@ _BATCH_PIXELS = {
     "mps": 2_000_000,
     "cuda": 5_000_000,
 }  # A CPU is fastest while a layer's output fits in its cache.
+_CPU = torch.device("cpu")
 
 
 class FeatureCache:
@@ -49,6 +52,8 @@ class FeatureCache:
         self.images, _ = store.without_subsets()
         self.items = self.images.catalog.kind.all_items(config, self.images)
         self.index = {place: row for row, place in enumerate(self.items.places)}
+        self.lend: Callable[[], None] = lambda: None
+        """Leaves the last features that it opened to the next store that has the same items among its own."""
 
     def of(self, store: Store) -> "FeatureCache":
         """The cache that covers `store`: this one if it does, and else another with the same settings."""
@@ -62,18 +67,22 @@ class FeatureCache:
         contents = FeatureShapes(len(self.items), [slot.layout for slot in frozen.cut.stored], hardware.dtype)
         encoder = FrozenRunner(frozen, self.config.trainer, hardware)
 
-        def loader() -> Loader:
-            return self._loader(hardware.device, **frozen.network.place(hardware.device).normalisation)
+        def loader(items: Store = self.items) -> Loader:
+            return self._loader(hardware.device, items, **frozen.network.place(hardware.device).normalisation)
 
-        def batches() -> Iterator[list[torch.Tensor]]:
-            what = f"{counted(len(self.images), self.images.catalog.noun)} at {self.images.tier}"
-            say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {encoder})")
-            inputs = loader()
+        def encoded(items: Store) -> Iterator[list[torch.Tensor]]:
+            inputs = loader(items)
             for images, _ in progress(inputs, len(inputs), "Encoding"):
                 maps = encoder(images)
                 if not all(each.isfinite().all() for each in maps):
                     raise CloudsegError("The frozen layers' output is not finite. Use trainer.precision=fp32.")
                 yield maps
+
+        def batches() -> Iterator[list[torch.Tensor]]:
+            if not isinstance(self.images, Sample):
+                what = f"{counted(len(self.images), self.images.catalog.noun)} at {self.images.tier}"
+                say(f"Storing the frozen layers' output for {what} ({byte_size(contents.bytes)}; {encoder})")
+            yield from with_lent(self._maker(frozen, name), self.items, encoded)
             frozen.network.cpu()
 
         pixels = [(entry.digest, entry.size) for entry in self.images.catalog.entries]
@@ -87,14 +96,20 @@ class FeatureCache:
         if len(folders) > 1 and not folders[name].exists():
             name = encoder.choose(next(iter(loader()))[0])
         encoder.chosen = name
+        self.lend = lambda: lend(self._maker(frozen, name), self.items, Features(folders[name], contents, _CPU, False))
         return self._opened("features", folders[name], contents, batches)
+
+    def _maker(self, frozen: FrozenLayers, backend: str) -> str:
+        """A hash of all that decides an item's maps, but for its pixels."""
+        reading = self.config.cache.codec, self.images.catalog.reading.choices
+        return digest_of([str(self.images.tier), reading, frozen.digest, self.hardware.precision, backend])
 
     def masks(self, size: Size) -> Features:
         """Every item's masks, averaged down to the size of the logits, as the loss would do at each step."""
         layout = MapLayout(size[0] * size[1], self.items.target.planes, size)
 
         def batches() -> Iterator[list[torch.Tensor]]:
-            for _, masks in self._loader(self.hardware.device, normalize=False, extra_masks=True):
+            for _, masks in self._loader(self.hardware.device, self.items, normalize=False, extra_masks=True):
                 yield [averaged_to(masks.float(), size).permute(0, 2, 3, 1)]
 
         contents = FeatureShapes(len(self.items), [layout], torch.float16)
@@ -104,14 +119,14 @@ class FeatureCache:
         empty = ["ignored"] if catalog.target.ignores and not any(entry.ignored for entry in catalog.entries) else []
         return self._opened("masks", self._folder("masks", [catalog.digest, size, *objects, *empty]), contents, batches)
 
-    def _loader(self, device: torch.device, **options: object) -> Loader:
+    def _loader(self, device: torch.device, items: Store, **options: object) -> Loader:
         height, width = self.items.size
         count = min(max(1, _BATCH_PIXELS[device.type] // (height * width)), 64)
         threads = None
         if device.type == "cpu":
             count += -count % min(cores(), 4 * count)  # ONNX Runtime gives each core whole images.
             threads = 1  # The cores are needed for the layers.
-        return Loader(self.items, count, device=device, shuffle=False, resident=False, threads=threads, **options)  # type: ignore[arg-type]
+        return Loader(items, count, device=device, shuffle=False, resident=False, threads=threads, **options)  # type: ignore[arg-type]
 
     def _folder(self, kind: str, key: list[object]) -> Path:
         config = self.config

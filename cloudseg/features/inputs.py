@@ -84,6 +84,9 @@ class StoredInputs:
         for store in added:
             self._features_of(store)
 
+    def lend(self) -> None:
+        self.cache.lend()
+
     def record(self, run: RunFolder, fold: Fold) -> None:
         path = run.note_stored(fold, self.frozen.digest, self.feature_seconds)
         if not path.exists():

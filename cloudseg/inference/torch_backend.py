@@ -17,7 +17,7 @@ from cloudseg.loading.host import Scratch
 from cloudseg.loading.normalised import normalised
 from cloudseg.models.network import Network, at_size
 from cloudseg.runtime.hardware import Hardware, in_fp32
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import Diverged
 
 _LARGEST_BATCH = 32  # trainer.batch_size may have been meant for many GPUs together.
 # With fewer pixels in a batch, a GPU waits for Python, and a CPU for the weights to come from memory.
@@ -109,7 +109,7 @@ class TorchBackend:
                     levels, head = self.forward(batch, options.flips)
             if not _are_finite(levels, head):
                 overflow = ", or with trainer.precision=fp32" if options.hardware.mixed else ""
-                raise CloudsegError(
+                raise Diverged(
                     "The model's predictions are not finite: training diverged. Train again with a lower trainer.lr "
                     f"(now {options.trainer.lr:g}){overflow}."
                 )

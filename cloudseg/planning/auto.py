@@ -1,52 +1,117 @@
 """`experiment=auto` as a step of the job. A plan is made once, and is then kept in `output`."""
 
-from collections.abc import Collection
-from dataclasses import replace
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cloudseg.config.hashing import HASH_VERSION, hashed_settings
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
-from cloudseg.data.finding.layout import Discovery, Layout
+from cloudseg.data.finding.layout import Layout
 from cloudseg.data.sources.source import Source, open_source
+from cloudseg.data.stores.shared import Stores
 from cloudseg.kinds import all_kinds
+from cloudseg.planning.budget import Budget
 from cloudseg.planning.plan import MINUTES, Choice, Plan, load_plan, overrides_of, save_plan, show_plan
-from cloudseg.planning.planner import plan_for
+from cloudseg.planning.planner import Brief, brief_for
+from cloudseg.planning.recipes.base import Candidate
+from cloudseg.planning.schedule import scheduled
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.files import advising, locked
 
-_OF_THE_FOLDS = ("folds", "fold", "data.validation", "data.groups", "data.group_pattern", "data.test")
+_OF_THE_FOLDS = (
+    *("folds", "fold", "max_held_out"),
+    *("data.validation", "data.groups", "data.group_pattern", "data.test"),
+)
+_WORTH_ANOTHER_RUN = 0.25
+"""The share of the time that has to be left."""
+
+Compose = Callable[[list[str]], Config]
+"""Gives the configuration that a command has under a plan's overrides."""
 
 
-def planned_settings(config: Config, typed: Collection[str], discover: Discovery, keep: bool) -> list[str]:
-    """`config` has the typed settings alone. Without `keep`, a new plan is only shown."""
-    layout = discover(replace(config.data.without_added(), objects=True))
-    source = open_source(layout, "train", config.cache.folder)
-    path = Path(config.output) / "plans" / f"{digest_of([HASH_VERSION, source.key, _request(config, typed)])[:16]}.json"
-    is_new = not path.exists()
-    choices = _new_plan(config, typed, layout, source, discover) if is_new else load_plan(path)
-    if is_new and keep:
-        with advising("Name it with output=FOLDER."), locked(path):
-            if not path.exists():  # Another copy of the command may have planned meanwhile.
-                save_plan(path, choices)
-        choices = load_plan(path)
-    say(f"The plan{f', kept in {path}' if path.exists() else ''}:\n{show_plan(choices)}\n")
-    return overrides_of(choices)
+@dataclass
+class Planning:
+    """How one command plans."""
+
+    stores: Stores = field(default_factory=Stores)
+    """Trials open the data here, so that training finds it read."""
+    keeps: bool = True
+    """Whether a new plan is kept. If not, it is only shown, and has no trials."""
+    runs_trials: bool = True
+    began: float = field(default_factory=time.time)
+    _runners_up: tuple[Path, Brief, list[Candidate]] | None = None
+
+    def overrides(self, config: Config, typed: Collection[str], compose: Compose) -> list[str]:
+        """The plan for a `config` that has the typed settings alone."""
+        layout = self.stores.discover(replace(config.data.without_added(), objects=True))
+        source = open_source(layout, "train", config.cache.folder)
+        name = digest_of([HASH_VERSION, source.key, _request(config, typed)])[:16]
+        path = Path(config.output) / "plans" / f"{name}.json"
+        if self.keeps and not path.exists():
+            with ExitStack() as stack:
+                with advising("Name it with output=FOLDER."):
+                    stack.enter_context(locked(path))
+                if not path.exists():  # Another copy of the command may have planned meanwhile.
+                    self._keep_new(path, self._brief(config, typed, layout, source), compose)
+        choices = load_plan(path) if path.exists() else _guess(self._brief(config, typed, layout, source))
+        say(f"The plan{f', kept in {path}' if path.exists() else ''}:\n{show_plan(choices)}\n")
+        return overrides_of(choices)
+
+    def take_next(self, error: Exception) -> bool:
+        """After a plan's training has failed, keep the next candidate's in its place, if there is time for it."""
+        if not self._runners_up:
+            return False
+        path, brief, (failed, *rest) = self._runners_up
+        budget = self._left_of(brief)
+        if not rest or budget.spent > (1 - _WORTH_ANOTHER_RUN) * 60 * budget.minutes:
+            return False
+        say(f"\n{error}\nThere is time for the next candidate.")
+        rest[0].plan.note(f"The run of '{failed.name}' diverged, so '{rest[0].name}' takes its place.")
+        self._keep(path, brief, rest, budget)
+        return True
+
+    def _brief(self, config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:
+        """The first choice may be to read the data as another kind. It turns on one key of `data`."""
+        claims = (kind.planner().claim(Plan(config, typed), layout, source) for kind in all_kinds())
+        if not (claim := next(filter(None, claims), None)):
+            return brief_for(config, typed, layout, source)
+        turned_on: dict[str, Any] = {key_of(claim.settings[0]).removeprefix("data."): True}
+        config = replace(config, data=replace(config.data, **turned_on))
+        layout = self.stores.discover(replace(layout.data, **turned_on))
+        brief = brief_for(config, typed, layout, open_source(layout, "train", config.cache.folder))
+        brief.plan.choices.insert(0, claim)
+        return brief
+
+    def _keep_new(self, path: Path, brief: Brief, compose: Compose) -> None:
+        if not self.runs_trials:
+            return self._keep(path, brief, brief.candidates(brief.budget)[:1], brief.budget)
+        from cloudseg.planning.checking import checked
+
+        def config_of(candidate: Candidate) -> Config:
+            return compose(overrides_of(scheduled(candidate, brief.budget).choices))
+
+        candidates = checked(brief, lambda: self._left_of(brief), config_of, self.stores)
+        self._keep(path, brief, candidates, self._left_of(brief))
+
+    def _keep(self, path: Path, brief: Brief, candidates: list[Candidate], budget: Budget) -> None:
+        save_plan(path, scheduled(candidates[0], budget).with_warning())
+        self._runners_up = path, brief, candidates
+
+    def _left_of(self, brief: Brief) -> Budget:
+        return brief.budget._replace(spent=time.time() - self.began)
 
 
-def _new_plan(
-    config: Config, typed: Collection[str], layout: Layout, source: Source, discover: Discovery
-) -> list[Choice]:
-    """The first choice may be to read the data as another kind. It turns on one key of `data`."""
-    claims = (kind.planner().claim(Plan(config, typed), layout, source) for kind in all_kinds())
-    if not (claim := next(filter(None, claims), None)):
-        return plan_for(config, typed, layout, source)
-    turned_on: dict[str, Any] = {key_of(claim.settings[0]).removeprefix("data."): True}
-    config = replace(config, data=replace(config.data, **turned_on))
-    layout = discover(replace(layout.data, **turned_on))
-    return [claim, *plan_for(config, typed, layout, open_source(layout, "train", config.cache.folder))]
+def _guess(brief: Brief) -> list[Choice]:
+    first, *others = brief.candidates(brief.budget)
+    if others:
+        names = "".join(f"\n  {each.name}" for each in others)
+        first.plan.note(f"This is the first guess, {first.name}. Training may try these too:{names}")
+    return scheduled(first, brief.budget).with_warning()
 
 
 def _request(config: Config, typed: Collection[str]) -> object:
@@ -63,6 +128,7 @@ def _request(config: Config, typed: Collection[str]) -> object:
         data.group_pattern,
         bool(data.test),
         bool(data.folds_file),
+        *filter(None, [config.max_held_out]),
     )
     own = sorted(
         key

@@ -1,4 +1,4 @@
-"""The Budget: the work that fits the time limit, and the images that it has to cover."""
+"""The Budget: the time that there is for the work, and the images that the work has to cover."""
 
 from typing import NamedTuple
 
@@ -6,22 +6,40 @@ from cloudseg.geometry.resize import Size
 from cloudseg.planning.machine import Machine
 
 _OVERHEAD = 20
-"""Seconds for starting, reading the data and scoring."""
+"""Seconds for starting, reading the data and writing the report."""
+SCORING_SHARE = 0.2
+"""The most of the time that predicting the held-out and the test cases may take."""
 
 
 class Budget(NamedTuple):
     machine: Machine
     minutes: float
+    images: int
     held_out: int
     """The images in one fold."""
     test: int
     """How many more images are predicted."""
     folds: int
     """How many could be trained."""
+    spent: float = 0
+    """The seconds of the limit that have gone."""
+    slowness: float = 1
+    """How many times longer than reckoned a prediction has been found to take."""
+
+    @property
+    def seconds(self) -> float:
+        usual = max(60 * self.minutes - _OVERHEAD, 15 * self.minutes)
+        return max(min(usual, 60 * self.minutes - self.spent), 0.1 * usual)
 
     @property
     def flops(self) -> float:
-        return self.machine.flops * max(60 * self.minutes - _OVERHEAD, 15 * self.minutes)
+        """The work of a CNN that fits, on all the devices."""
+        return self.machine.flops * self.machine.devices * self.seconds
+
+    @property
+    def flops_to_predict(self) -> float:
+        """The work that predicting one case may take."""
+        return SCORING_SHARE * self.machine.flops * self.seconds / (self.held_out + self.test) / self.slowness
 
 
 def scaled(size: Size, scale: float, multiple: int) -> Size:

@@ -1,8 +1,8 @@
 """The Fingerprint: what a planner needs to know of a data set. It is taken from a sample, in seconds, without torch."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import METHODS, Size, Tier
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.scoring.metrics import Metric
 from cloudseg.system.sampling import spread
 from cloudseg.system.threads import parallel_map
 
@@ -24,6 +25,7 @@ _MASK_PIXELS = 15 * 10**7
 _SAMPLE = (8, 200)
 """The fewest and the most images whose masks are measured."""
 _COARSE = 12
+_WIDE_RANGE = 6
 _SAME_SPACING = 1.25
 """Spacings within this ratio are left to the augmentation."""
 
@@ -69,6 +71,28 @@ class Fingerprint:
     """Those of `hflip`, `vflip` and `turn` that would change what a label means."""
     needs_tiles: bool = False
     """Whether the images are the blocks of scenes."""
+    extremes: tuple[float, float] | None = None
+    """A tenth of the masks are thinner than the first width, and a tenth of the score comes from beyond the second."""
+    masks: "_Masks | None" = field(default=None, repr=False, compare=False)
+    """What `weighed_by` needs."""
+
+    def weighed_by(self, metric: Metric) -> "Fingerprint":
+        """With the widths and the ceilings of the masks that make the score: under a pooled metric, the large ones."""
+        if self.masks is None:
+            return self
+        areas = self.masks.dice_parts[..., 0, 0] / 2
+        possible = 1 if metric.by_objects or metric.by_volume else metric.count(areas, areas, areas)[1]
+        weights = np.where(areas > 0, np.maximum(possible, 1e-9), 0)
+        return replace(self, **self.masks.summed_up(self.classes, weights))
+
+    @property
+    def widest(self) -> float:
+        return max([*self.widths.values(), *(self.extremes or ())[1:]], default=self.width)
+
+    @property
+    def sizes_vary(self) -> bool:
+        """Whether no one scale suits all the masks."""
+        return bool(self.extremes and self.extremes[1] > _WIDE_RANGE * self.extremes[0])
 
     @property
     def width(self) -> float:
@@ -98,6 +122,33 @@ class Fingerprint:
         return float(np.interp(np.log2(max(stride, 1)), np.log2(STRIDES), self.ceilings))
 
 
+class _Masks(NamedTuple):
+    """Two of the `_Measures`, for all the images of the sample."""
+
+    widths: np.ndarray
+    dice_parts: np.ndarray
+
+    def summed_up(self, classes: Sequence[str], weights: np.ndarray) -> dict[str, Any]:
+        """The fields of a Fingerprint that depend on each mask's weight, (images, classes)."""
+        present = np.flatnonzero(weights.any(axis=0))
+        if not len(present):
+            return {"widths": {}, "ceilings": [1.0] * len(STRIDES)}
+        shares = weights[:, present] / weights[:, present].sum(axis=0)
+        widths, parts = self.widths[:, present], self.dice_parts[:, present]
+        dice = parts[..., 0] / np.maximum(parts[..., 1], 1)
+        return {
+            "widths": {classes[at]: _quantile(a, b, 0.5) for at, a, b in zip(present.tolist(), widths.T, shares.T)},
+            "ceilings": np.einsum("ic,ics->s", shares / len(present), dice).tolist(),
+            "extremes": (_quantile(widths, shares > 0, 0.1), _quantile(widths, shares, 0.9)),
+        }
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    values, weights = values[weights > 0], weights[weights > 0]
+    order = values.argsort()
+    return float(values[order][np.searchsorted(weights[order].cumsum(), share * weights.sum())])
+
+
 class _Measures(NamedTuple):
     """Of one image."""
 
@@ -125,7 +176,7 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
         sizes = np.maximum(sizes * factors, 1)
         found = found._replace(widths=found.widths * factors[rows].mean(axis=1, keepdims=True))
     present = ~np.isnan(found.widths).all(axis=0)
-    overlaps, areas = found.dice_parts.sum(axis=0)[present].T
+    masks = _Masks(found.widths, found.dice_parts)
     none, one, several = found.pixels.mean(axis=0)
     height, width = np.median(sizes, axis=0).astype(int).tolist()
     return Fingerprint(
@@ -135,11 +186,9 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
         bands=images.channels,
         is_colour=images.channels == 3 and _has_colour(catalog, images),
         classes=catalog.classes,
-        widths={
-            name: float(np.nanmedian(own)) for name, own, has in zip(catalog.classes, found.widths.T, present) if has
-        },
+        **masks.summed_up(catalog.classes, ~np.isnan(found.widths)),
+        masks=masks,
         shares=catalog.shares.tolist(),
-        ceilings=(overlaps / areas).mean(axis=1).tolist() if present.any() else [1.0] * len(STRIDES),
         empty=1 - len(labelled) / len(catalog),
         overlap=float(several / max(one + several, 1e-9)),
         unlabelled=float(none),

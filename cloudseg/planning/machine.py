@@ -1,46 +1,77 @@
-"""How much arithmetic this machine does in a second. It is rough, and only has to choose the size of the work."""
+"""How fast this machine runs a network. It sizes the candidates, whose own steps are then timed in their trials."""
 
 import math
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from cloudseg.config.schema import TrainerConfig
+from cloudseg.config.schema import BackboneConfig, ModelConfig, TrainerConfig
 
-_SECONDS = 1.5
-"""A shared machine is often half as fast for a second, so the measure is longer, and takes the fastest quarter."""
+CNN_FLOPS = {3: 50e3, 4: 68e3, 5: 85e3}
+"""For predicting one pixel with `model=slim` on a resnet18 of this depth. Training takes three times as many."""
+CNN_CHANNELS = {3: [64, 48, 32], 4: [96, 64, 48, 32], 5: [128, 96, 64, 48, 32]}
+_SECONDS = 0.5
 
 
 class Machine(NamedTuple):
     flops: float
-    """The floating-point operations that a network gets done in a second, on all the devices."""
+    """The floating-point operations that training a CNN gets done in a second, on one device."""
+    encoder_flops: float
+    """The same for a frozen transformer, on the fastest back end that is allowed."""
     has_gpu: bool
+    devices: int = 1
+
+
+def block_flops(tokens: float, width: int) -> float:
+    """The work of one block of a transformer, for one image."""
+    return tokens * width * (24 * width + 4 * tokens)
 
 
 def measure_machine(trainer: TrainerConfig) -> Machine:
-    return _measured(trainer.accelerator, trainer.precision, trainer.cpu_bf16, trainer.devices)
+    return _measured(trainer.accelerator, trainer.precision, trainer.cpu_bf16, trainer.devices, trainer.backend)
 
 
 @cache
-def _measured(accelerator: str, precision: str, cpu_bf16: bool, devices: str) -> Machine:
+def _measured(accelerator: str, precision: str, cpu_bf16: bool, devices: str, backend: str) -> Machine:
     import torch
-    from torch.nn import functional as F
+    from timm.models.vision_transformer import Block
 
+    from cloudseg.features.backends import fastest_way
+    from cloudseg.models.build import build
     from cloudseg.runtime.hardware import Hardware, device_count
 
-    trainer = TrainerConfig(accelerator=accelerator, precision=precision, cpu_bf16=cpu_bf16, devices=devices)
+    trainer = TrainerConfig(
+        accelerator=accelerator, precision=precision, cpu_bf16=cpu_bf16, devices=devices, backend=backend
+    )
     hardware = Hardware.of(trainer)
     has_gpu = hardware.device.type != "cpu"
-    maps = torch.ones(64 if has_gpu else 8, 64, 32, 32, device=hardware.device).to(memory_format=torch.channels_last)
-    kernel = torch.ones(64, 64, 3, 3, device=hardware.device).to(memory_format=torch.channels_last)
-    seconds = list[float]()
-    while len(seconds) < 5 or sum(seconds[1:]) < _SECONDS:
-        began = time.perf_counter()
+    count, side = (16, 256) if has_gpu else (4, 128)
+    images = torch.ones(count, 3, side, side, device=hardware.device).to(memory_format=torch.channels_last)
+    slim = ModelConfig("Slim", {"encoder_depth": 4, "channels": CNN_CHANNELS[4]})
+    network = build(slim, BackboneConfig(), 3, 1, pretrained=False).place(hardware.device)
+
+    def step() -> None:
         with hardware.autocast():
-            F.conv2d(maps, kernel, padding=1)
-        hardware.synchronize()
+            logits = network(images).logits
+        logits.mean().backward()
+
+    block = Block(384, 6, qkv_bias=True).to(hardware.device).eval()
+    encode, tokens = fastest_way(block, trainer, hardware)
+    return Machine(
+        _rate(step, 3 * CNN_FLOPS[4] * count * side**2, hardware.synchronize),
+        _rate(encode, tokens / 256 * block_flops(256, 384), hardware.synchronize),
+        has_gpu,
+        device_count(trainer) if has_gpu else 1,
+    )
+
+
+def _rate(work: Callable[[], None], flops: float, wait: Callable[[], None]) -> float:
+    """The first call builds things, and a shared machine has slow spells. So the fastest call counts."""
+    seconds = list[float]()
+    while len(seconds) < 3 or sum(seconds[1:]) < _SECONDS:
+        began = time.perf_counter()
+        work()
+        wait()
         seconds.append(time.perf_counter() - began)
-    peak = 2 * maps.numel() * kernel[0].numel() / sorted(seconds)[len(seconds) // 4]
-    # Whole networks also move memory, which low precision speeds up far less than it does a convolution.
-    flops = peak * (0.3 if hardware.mixed else 0.6) * (device_count(trainer) if has_gpu else 1)
-    return Machine(2 ** (round(4 * math.log2(flops)) / 4), has_gpu)  # In steps, so that noise seldom moves a plan.
+    return float(2 ** (math.floor(4 * math.log2(flops / min(seconds))) / 4))  # In steps, so noise seldom moves a plan.

@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from textwrap import indent
 from typing import Any, NamedTuple
 
 from cloudseg.config.keys import settings
@@ -20,6 +21,7 @@ _SAME_CHOICE = {
     "backbone": ("backbone.name", "backbone.weights"),
     "tiles": ("tiles.mode",),
     "tiles.mode": ("tiles",),
+    "trainer.optimizer_args": ("trainer.optimizer",),
     "folds": ("data.validation", "data.folds_file"),
 }
 """Keys by which a user may have made a choice under another name."""
@@ -52,14 +54,36 @@ class Plan:
         """What a key will be: as typed, or else as planned."""
         return settings(self.given)[key].value if self.is_typed(key) else planned
 
+    def planned(self, key: str) -> str | None:
+        """The value that has been chosen for a key, as it would be typed."""
+        return next((each.partition("=")[2] for each in overrides_of(self.choices) if key_of(each) == key), None)
+
     @property
     def tiles(self) -> str:
         """The way to cut tiles, where they are needed. Stored layers need the same ones in each epoch."""
         return "grid" if self.given.backbone.stored else "random"
 
+    @property
+    def typed_epochs(self) -> int | None:
+        """The number of epochs, if the user has typed one."""
+        epochs = self.value("trainer.epochs", None)
+        return epochs if isinstance(epochs, int) else None
+
     def choose(self, reason: str, values: dict[str, Any]) -> None:
         if own := [f"{key}={spelt(value)}" for key, value in values.items() if not self.is_typed(key)]:
             self.choices.append(Choice(own, reason))
+
+    def note(self, text: str) -> None:
+        """Keep something that was found out, and that sets nothing."""
+        self.choices.append(Choice([], text))
+
+    def without(self, keys: Collection[str] = ()) -> "Plan":
+        """A fork of the plan, in which these keys are open again."""
+        kept = [Choice([each for each in own if key_of(each) not in keys], why) for own, why in self.choices]
+        return replace(self, choices=[new for new, old in zip(kept, self.choices) if new.settings or not old.settings])
+
+    def fork(self) -> "Plan":
+        return self.without()
 
 
 def overrides_of(choices: list[Choice]) -> list[str]:
@@ -68,7 +92,7 @@ def overrides_of(choices: list[Choice]) -> list[str]:
 
 
 def show_plan(choices: list[Choice]) -> str:
-    lines = [f"  {reason}\n      {shlex.join(own)}" for own, reason in choices]
+    lines = [indent(f"{reason}\n    {shlex.join(own)}".rstrip(), "  ") for own, reason in choices]
     return "\n".join(
         [
             *lines,

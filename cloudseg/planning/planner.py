@@ -1,10 +1,10 @@
-"""The planner: from a data set, a machine and some minutes to settings. docs/auto.md gives its rules."""
+"""The planner: from a data set, a machine and some minutes to candidates. docs/auto.md gives its rules."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import Config
@@ -22,7 +22,7 @@ from cloudseg.planning.budget import Budget
 from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import plan_folds
-from cloudseg.planning.schedule import plan_stretch
+from cloudseg.planning.recipes.base import Candidate, Recipe, Standing
 from cloudseg.system.threads import importing
 
 
@@ -37,6 +37,8 @@ F = TypeVar("F", bound=HasCount)
 class Planner(ABC, Generic[F]):
     """The choices that depend on the kind of data. `F` is its fingerprint."""
 
+    recipes: Sequence[Recipe[F]]
+    """Among candidates of one standing, those of an earlier recipe come first."""
     chooses_folds = True
     """Whether the number of folds follows from the number of cases."""
 
@@ -52,38 +54,64 @@ class Planner(ABC, Generic[F]):
         return len(test.ids)
 
     @abstractmethod
-    def plan_task(self, plan: Plan, data: F, has_sample: bool) -> Target: ...
+    def plan_tasks(self, plan: Plan, data: F, has_sample: bool) -> list[tuple[Plan, Target]]:
+        """A fork of the plan for each task that may suit the metric, the likelier first, with its loss and its rule."""
 
-    @abstractmethod
-    def plan_recipe(self, plan: Plan, data: F, target: Target, budget: Budget) -> float:
-        """Choose the size, the model and the schedule. Returns how many passes over the data fit."""
+    def as_scored(self, data: F, plan: Plan) -> F:
+        """The fingerprint with its objects weighed as the plan's metric weighs them."""
+        return data
 
-    @abstractmethod
-    def plan_loss_and_rule(self, plan: Plan, data: F, target: Target) -> None: ...
 
-    def choices(
-        self, plan: Plan, data: F, assign: Callable[[Config], Assignment], machine: Machine, test: int, has_sample: bool
-    ) -> list[Choice]:
-        given, images = plan.given, data.images
-        target = self.plan_task(plan, data, has_sample)
-        assignment = plan_folds(plan, assign, self.chooses_folds)
+@dataclass(frozen=True)
+class Brief:
+    """All that is known before any trial."""
+
+    planner: Planner[Any]
+    data: Any
+    plan: Plan
+    """It has the folds."""
+    budget: Budget
+    has_sample: bool
+
+    @staticmethod
+    def of(
+        planner: Planner[F],
+        plan: Plan,
+        data: F,
+        assign: Callable[[Config], Assignment],
+        machine: Machine,
+        test: int,
+        has_sample: bool,
+    ) -> "Brief":
+        given = plan.given
+        assignment = plan_folds(plan, assign, planner.chooses_folds)
         folds = assignment.count
         predicted = test * (int(given.predict.submit) + int(given.data.test not in (None, NO_TEST)))
-        held_out = images // folds if folds > 1 else assignment.held_out
-        budget = Budget(machine, given.trainer.max_minutes or MINUTES, max(held_out, 1), predicted, folds)
-        plan_stretch(plan, 1 / folds if folds > 1 else held_out / images, self.plan_recipe(plan, data, target, budget))
-        self.plan_loss_and_rule(plan, data, target)
+        held_out = max(data.images // folds if folds > 1 else assignment.held_out, 1)
         plan.choose(
             "No time goes on scores between epochs, and bf16 is used where it is faster.",
             {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
         )
-        return plan.choices
+        budget = Budget(machine, given.trainer.max_minutes or MINUTES, data.images, held_out, predicted, folds)
+        return Brief(planner, data, plan, budget, has_sample)
+
+    def candidates(self, budget: Budget) -> list[Candidate]:
+        """The likelier come first. A second task adds its likeliest candidate as a rival."""
+        found = []
+        for place, (plan, target) in enumerate(self.planner.plan_tasks(self.plan, self.data, self.has_sample)):
+            data = self.planner.as_scored(self.data, plan)
+            own = [each for recipe in self.planner.recipes for each in recipe.candidates(plan, data, target, budget)]
+            if place:
+                best = min(own, key=lambda each: each.standing)
+                own = [replace(best, name=f"{best.name}, {target.task.name}", standing=Standing.RIVAL)]
+            found += own
+        return sorted(found, key=lambda each: each.standing)
 
 
-def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> list[Choice]:
+def brief_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:
     """`source` keeps single objects where the labels have them."""
     planner = source.kind.planner()
-    with importing("torch"):
+    with importing("cloudseg.experiments.sweep"):
         catalog = accepted(source, source.catalog, [])
         refuse_odd_labels(catalog, config.data)
         test = layout.open_test_images(source.hashes, catalog.reading) if layout.has_test_images else None
@@ -96,4 +124,4 @@ def plan_for(config: Config, typed: Collection[str], layout: Layout, source: Sou
         replace(config.trainer, cpu_bf16=config.trainer.cpu_bf16 or "trainer.cpu_bf16" not in typed)
     )
     tests = planner.test_load(catalog, test) if test else 0
-    return planner.choices(Plan(config, typed), data, assign, machine, tests, bool(layout.sample))
+    return Brief.of(planner, Plan(config, typed), data, assign, machine, tests, bool(layout.sample))

@@ -12,36 +12,49 @@ from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
 from cloudseg.system.errors import counted
 
+_TOUCHING = 0.2
 _ALL_FOLDS = 5
 _PLENTY = 1000
 """With this many images, time limits what is learned, and holding out a fifth costs nothing."""
 
 
-def flips_for(plan: Plan, data: Fingerprint) -> tuple[bool, bool]:
-    """Whether training will mirror images, and whether it will flip them upside down."""
-    return bool(plan.value("augment.hflip", not data.has_sides)), bool(plan.value("augment.vflip", not data.has_a_top))
+def plan_tasks(plan: Plan, data: Fingerprint, has_sample: bool) -> list[tuple[Plan, Target]]:
+    """A fork of the plan for each task. A competition's preset may have settled the task, as typing would."""
+    given, forks = plan.given, []
+    for task, reason in _tasks(plan, data, has_sample):
+        fork, target = plan.fork(), Target.of(task)
+        if reason:
+            fork.choose(reason, {"task": task})
+        if not _has_metric(plan) and target.task.metric != given.metric:
+            fork.choose("That task's usual metric.", {"metric": target.task.metric})
+        forks.append((fork, target))
+    return forks
 
 
-def plan_task(plan: Plan, data: Fingerprint, has_sample: bool) -> Target:
-    """The target that the run will have. A competition's preset may have settled it, as typing would."""
-    given = plan.given
-    has_metric = plan.is_typed("metric") or given.metric != Config().metric
+def _has_metric(plan: Plan) -> bool:
+    return plan.is_typed("metric") or plan.given.metric != Config().metric
+
+
+def _tasks(plan: Plan, data: Fingerprint, has_sample: bool) -> list[tuple[str, str | None]]:
+    """The likelier comes first. Each has a reason, unless it is as given."""
+    given, has_metric = plan.given, _has_metric(plan)
     needs_thresholds = given.rule.relative or given.rule.parts or given.rule.one_object
-    task, reason = given.task, None
-    if plan.is_typed("task") or task != Config().task or needs_thresholds:
-        pass
-    elif given.metric.partition(":")[0] in OBJECT_METRICS:
-        task, reason = "instances", "The metric counts objects, so they are kept apart."
-    elif not has_metric and data.touching > 0.2 and data.objects >= 10 and len(data.classes) == 1:
-        task, reason = "instances", f"{data.touching:.0%} of the objects touch, so they are kept apart."
-    elif _suits_one_class_a_pixel(data, given.metric if has_metric else None, has_sample):
-        task, reason = "multiclass", f"No pixel has two of the {len(data.classes)} classes."
-    if reason:
-        plan.choose(reason, {"task": task})
-    target = Target.of(task)
-    if not has_metric and target.task.metric != given.metric:
-        plan.choose("That task's usual metric.", {"metric": target.task.metric})
-    return target
+    if plan.is_typed("task") or given.task != Config().task or needs_thresholds:
+        return [(given.task, None)]
+    if given.metric.partition(":")[0] in OBJECT_METRICS:
+        apart = "instances", "The metric counts objects, so they are kept apart."
+        as_parts = (
+            given.task,
+            f"Only {data.touching:.0%} of the objects touch, so each part of a mask is taken for one.",
+        )
+        return (
+            [apart] if data.touching > _TOUCHING else [apart, as_parts] if len(data.classes) == 1 else [as_parts, apart]
+        )
+    if not has_metric and data.touching > _TOUCHING and data.objects >= 10 and len(data.classes) == 1:
+        return [("instances", f"{data.touching:.0%} of the objects touch, so they are kept apart.")]
+    if _suits_one_class_a_pixel(data, given.metric if has_metric else None, has_sample):
+        return [("multiclass", f"No pixel has two of the {len(data.classes)} classes.")]
+    return [(given.task, None)]
 
 
 def _suits_one_class_a_pixel(data: Fingerprint, metric: str | None, has_sample: bool) -> bool:

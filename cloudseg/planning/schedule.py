@@ -1,19 +1,76 @@
-"""Planning how the training is spread over the time: the folds to train, the batch, the epochs and a final stretch."""
+"""Sharing out a candidate's time: scoring and its views, the folds to train, the epochs and a final stretch."""
 
-from cloudseg.planning.budget import Budget
-from cloudseg.planning.plan import MINUTES, Plan
+import math
+from typing import NamedTuple
+
+from cloudseg.planning.budget import SCORING_SHARE, Budget
+from cloudseg.planning.plan import MINUTES, Choice, Plan
+from cloudseg.planning.recipes.base import Candidate
+from cloudseg.planning.views import plan_views
 from cloudseg.system.errors import counted, warn
 
 _EPOCHS = 40
 _FEW_STEPS = 100
+_LEAST_HELD_OUT_SHARE = 0.08
+"""Of the time. The held-out cases get this much, however long the test cases take."""
+LEAST_HELD_OUT = 2
+_VIEWS_SHARE = 0.12
+"""Further views are averaged while scoring takes at most this share of the time."""
 _WORTH_A_STRETCH = 0.2
 """The least share of the images that has to be held out."""
 _MANY_PASSES = 20
 
 
-def plan_trained_folds(plan: Plan, budget: Budget, has_time_for_all: bool) -> int:
+class Scheduled(NamedTuple):
+    choices: list[Choice]
+    warning: str | None
+
+    def with_warning(self) -> list[Choice]:
+        """The choices, once they are settled on."""
+        if self.warning:
+            warn(self.warning)
+        return self.choices
+
+
+def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
+    """The candidate's whole plan, at its speed and in the time that is left."""
+    plan, speed = candidate.plan.fork(), candidate.speed
+    step = candidate.batch * speed.training
+    seconds = budget.seconds - speed.features * (budget.images + budget.test)
+    one_fold = speed.start + (budget.held_out + budget.test) * speed.prediction
+    is_scoring_quick = budget.folds * one_fold <= SCORING_SHARE * budget.seconds
+    has_time_for_all = seconds * budget.machine.devices > budget.folds * (one_fold + candidate.enough * step)
+    folds = _plan_trained_folds(plan, budget, is_scoring_quick and has_time_for_all)
+
+    held_out = _plan_held_out(plan, budget, speed.prediction) if folds == 1 else budget.held_out
+    cases = folds * (held_out + budget.test)
+    spare = _VIEWS_SHARE * budget.seconds / cases - speed.prediction
+    views = plan_views(plan, candidate.views, 1 + spare / max(speed.view, 1e-9))
+    seconds -= folds * speed.start + cases * speed.with_more_views(views - 1).prediction
+
+    steps = max(seconds, 0) * budget.machine.devices / folds / step
+    fit = f"About {counted(round(steps), 'step')} of a fold fit in {budget.minutes:g} min"
+    epoch_steps = max(5, round(steps / _EPOCHS))
+    _plan_epochs(plan, fit, epoch_steps)
+    if candidate.cropped:
+        crops = math.ceil(1.3 * epoch_steps * candidate.batch / candidate.cropped)
+        plan.choose("Enough crops to fill an epoch.", {"tiles.per_image": crops})
+    share = 1 / budget.folds if budget.folds > 1 else budget.held_out / budget.images
+    is_scarce = share >= _WORTH_A_STRETCH and steps * candidate.batch / candidate.items >= _MANY_PASSES
+    if is_scarce and folds == 1 and plan.given.fold.isdecimal():
+        plan.choose(
+            "Images are scarcer than time, so the held-out ones are trained on too, once they are scored.",
+            {"trainer.final_stretch": 0.15},
+        )
+    too_few = steps < _FEW_STEPS and not plan.typed_epochs
+    return Scheduled(
+        plan.choices, f"{fit}, which is too few to learn much. Raise trainer.max_minutes." if too_few else None
+    )
+
+
+def _plan_trained_folds(plan: Plan, budget: Budget, has_time_for_all: bool) -> int:
     """Returns how many folds are trained."""
-    if plan.is_typed("fold"):
+    if plan.is_typed("fold") or plan.given.max_held_out:
         return budget.folds if plan.given.fold == "all" else 1
     if has_time_for_all and budget.folds > 1:
         plan.choose("There is time for every fold, and their mean predicts better than one.", {"fold": "all"})
@@ -21,17 +78,21 @@ def plan_trained_folds(plan: Plan, budget: Budget, has_time_for_all: bool) -> in
     return 1
 
 
-def plan_steps(plan: Plan, budget: Budget, steps: float, settings: dict[str, float]) -> int:
-    """`steps` is for one fold, and `settings` are the batch and the rates that suit it. Returns an epoch's steps."""
-    fit = f"About {counted(round(steps), 'step')} of a fold fit in {budget.minutes:g} min"
-    plan.choose(f"{fit}, with this batch.", settings)
-    epoch_steps = max(5, round(steps / _EPOCHS))
-    if plan.is_typed("trainer.epochs") and plan.given.trainer.epochs != "auto":
-        return epoch_steps
-    if steps < _FEW_STEPS:
-        warn(f"{fit}, which is too few to learn much. Raise trainer.max_minutes.")
+def _plan_held_out(plan: Plan, budget: Budget, prediction: float) -> int:
+    """Returns how many of the held-out cases are scored, if each takes `prediction` seconds."""
+    seconds = max(SCORING_SHARE * budget.seconds - budget.test * prediction, _LEAST_HELD_OUT_SHARE * budget.seconds)
+    most = max(int(seconds / prediction), LEAST_HELD_OUT)
+    if most < budget.held_out and plan.given.fold.isdecimal():
+        reason = f"Scoring takes {prediction:.2g} s a case, so only a part of the held-out cases is scored."
+        plan.choose(reason, {"max_held_out": most})
+    return min(plan.value("max_held_out", most) or budget.held_out, budget.held_out)
+
+
+def _plan_epochs(plan: Plan, fit: str, epoch_steps: int) -> None:
+    if plan.typed_epochs:
+        return
     plan.choose(
-        "Epochs are short, and their number is corrected while training, to end just within the limit.",
+        f"{fit}. Epochs are short, and their number is corrected while training, to end just within the limit.",
         {
             "trainer.epochs": "auto",
             "trainer.epoch_steps": epoch_steps,
@@ -39,14 +100,3 @@ def plan_steps(plan: Plan, budget: Budget, steps: float, settings: dict[str, flo
             "trainer.schedule": "hold",
         },
     )
-    return epoch_steps
-
-
-def plan_stretch(plan: Plan, held_out: float, passes: float) -> None:
-    """`held_out` is a share of the images, and `passes` is how often training will see each of the others."""
-    is_one_fold = plan.given.fold.isdecimal() and not any("fold=all" in each.settings for each in plan.choices)
-    if is_one_fold and held_out >= _WORTH_A_STRETCH and passes >= _MANY_PASSES:
-        plan.choose(
-            "Images are scarcer than time, so the held-out ones are trained on too, once they are scored.",
-            {"trainer.final_stretch": 0.15},
-        )

@@ -57,6 +57,10 @@ class NotTheImagesFault(CloudsegError):
     """A fault that showed while one image was read, and that skipping the image would only hide."""
 
 
+class Diverged(CloudsegError):
+    """Training has led to numbers that are not finite."""
+
+
 def result_or_error(work: Callable[[], T]) -> T | CloudsegError:
     """The result of some work on one image, or else the error that is the image's own fault."""
     try:

@@ -5,15 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from cloudseg.added.training_data import TrainingData
 from cloudseg.config.schema import Config
 from cloudseg.data.groups.folds import excluded
-from cloudseg.models import surgery
-from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network
-from cloudseg.models.sync_norm import synchronise
 from cloudseg.models.weights import give_weights, on_host, save_model
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import FoldFolder
@@ -30,6 +26,7 @@ from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import Interrupted, locked, remove_leftovers
 from cloudseg.training.checkpoint import Checkpointer
 from cloudseg.training.feed import Feed
+from cloudseg.training.head_start import head_start_weights, rows_for
 from cloudseg.training.initial_state import InitialState, find_initial_state, find_stretch_state, new_network
 from cloudseg.training.inputs import inputs_for
 from cloudseg.training.loop import Loop
@@ -37,7 +34,7 @@ from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
 from cloudseg.training.optimizers import make_curve
 from cloudseg.training.pacing import Pace, Pacer
-from cloudseg.training.state import Schedule, TrainState
+from cloudseg.training.state import Schedule, TrainState, make_state
 from cloudseg.training.validation import HeldOutImage, Validator
 
 
@@ -125,6 +122,10 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
             return False
         if run and not job.is_stretch:
             inputs.record(run, job.fold)
+        is_new = not (initial.trained or initial.train_state or left_out.all())
+        if run and is_new and config.trainer.head_start:  # DDP gives the leader's weights to the other ranks.
+            part = store.subset(rows_for(run.catalog, ~left_out, config.trainer.head_start_images))
+            inputs.network.load_state_dict(head_start_weights(config, network, part, job.fold, hardware))
 
         monitor = stack.enter_context(Monitor(job.label, metric_named(config.metric).name, config.trainer, folder))
         validation = Validator(config, inputs, store, np.flatnonzero(held_out), ranks)
@@ -149,22 +150,6 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
 def _needs_a_model(run: RunFolder, fold: Fold) -> bool:
     """Beside a complete fold, one that has had a few steps would only lower the score and spoil the mean."""
     return fold in run.finished or not any(run.fold(each).is_complete for each in run.finished)
-
-
-def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
-    """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
-    target = feed.loader.store.target
-    criterion = Criterion(config.loss, target, class_weights(config.loss, feed.loader.store.catalog))
-    if ranks.exchange_gradients:
-        example = network.example(feed.loader.store.channels, feed.loader.size)
-        masks = torch.zeros(1, target.planes, *feed.loader.size)
-        masks[:, : target.outputs] = 1
-        surgery.freeze_unused(network, lambda: criterion(network(example), masks))
-    if ranks.size > 1 and config.trainer.sync_batchnorm:
-        synchronise(network, hardware.device)
-    elif feed.has_single_images:
-        surgery.allow_single_images(network)
-    return TrainState(network, criterion, config.trainer, hardware, ranks)
 
 
 def _make_loop(job: Job, state: TrainState, feed: Feed, initial: InitialState, monitor: Monitor) -> Loop:

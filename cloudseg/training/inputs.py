@@ -53,6 +53,9 @@ class Inputs(Protocol):
     def prepare(self, added: Sequence[Store]) -> None:
         """Do now whatever is done once for the images of `data.extra` and `data.pseudo`."""
 
+    def lend(self) -> None:
+        """Leave what was computed for a trial's images, so that it is not computed again along with the others."""
+
     def record(self, run: RunFolder, fold: Fold) -> None:
         """Write into the run folder whatever prediction needs besides the trained weights."""
 
@@ -90,6 +93,9 @@ class PixelInputs:
 
     def prepare(self, added: Sequence[Store]) -> None:
         """Pixels need nothing but their stores."""
+
+    def lend(self) -> None:
+        """Nothing was computed."""
 
     def record(self, run: RunFolder, fold: Fold) -> None:
         """The trained weights are the whole network."""

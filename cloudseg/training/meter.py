@@ -11,7 +11,7 @@ import torch
 from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runtime.hardware import Backlog, Hardware
 from cloudseg.runtime.ranks import Ranks
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import Diverged
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Meter:
         self._lap()
         if not math.isfinite(self.progress.loss):
             overflow = ", use trainer.precision=fp32" if self.hardware.mixed else ""
-            raise CloudsegError(
+            raise Diverged(
                 f"The loss is not finite by step {self.progress.step:,}: training diverged. No checkpoint was "
                 f"overwritten. Lower trainer.lr (now {self.learning_rate:g}){overflow}, or check a custom loss."
             )

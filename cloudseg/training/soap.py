@@ -26,7 +26,7 @@ class Soap(torch.optim.Optimizer):
         betas: Sequence[float] = (0.9, 0.99),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
-        widest: int = 1200,
+        widest: int = 256,
         largest: int = 300_000,
     ) -> None:
         super().__init__(params, {"lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay})

@@ -12,15 +12,18 @@ from timm.utils import ModelEmaV3
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from cloudseg.config.schema import TrainerConfig
+from cloudseg.config.schema import Config, TrainerConfig
 from cloudseg.loading.host import Batch
 from cloudseg.loading.streams import Stream, generator
-from cloudseg.models.losses import Criterion
+from cloudseg.models import surgery
+from cloudseg.models.losses import Criterion, class_weights
 from cloudseg.models.network import Network
+from cloudseg.models.sync_norm import synchronise
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks
-from cloudseg.system.errors import CloudsegError, some
+from cloudseg.system.errors import Diverged, some
 from cloudseg.training.cuda_graph import CudaGraphStep, wants_cuda_graph
+from cloudseg.training.feed import Feed
 from cloudseg.training.optimizers import Curve, make_optimizer
 
 
@@ -113,7 +116,7 @@ class TrainState:
     def check_finite(self) -> None:
         """Raise an error if a weight or a buffer has diverged. The loss shows neither the last step nor the buffers."""
         if diverged := sorted(self._not_finite() - self.never_finite):
-            raise CloudsegError(
+            raise Diverged(
                 f"The weights are not finite ({some(diverged, 2)}): training diverged, and they were not saved. "
                 f"Lower trainer.lr (now {self.learning_rate:g})."
             )
@@ -130,6 +133,22 @@ class TrainState:
         for name, part in self._saved_parts().items():
             if state[name]:  # The scaler has no state if the checkpoint was made in another precision.
                 part.load_state_dict(state[name])
+
+
+def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
+    """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
+    target = feed.loader.store.target
+    criterion = Criterion(config.loss, target, class_weights(config.loss, feed.loader.store.catalog))
+    if ranks.exchange_gradients:
+        example = network.example(feed.loader.store.channels, feed.loader.size)
+        masks = torch.zeros(1, target.planes, *feed.loader.size)
+        masks[:, : target.outputs] = 1
+        surgery.freeze_unused(network, lambda: criterion(network(example), masks))
+    if ranks.size > 1 and config.trainer.sync_batchnorm:
+        synchronise(network, hardware.device)
+    elif feed.has_single_images:
+        surgery.allow_single_images(network)
+    return TrainState(network, criterion, config.trainer, hardware, ranks)
 
 
 def result_in(state: dict[str, Any]) -> dict[str, torch.Tensor]:

@@ -1,6 +1,6 @@
 """Validation: scoring the held-out fold at a threshold of 0.5. Each image counts once, however many ranks there are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -49,7 +49,6 @@ class Validator:
 
     def __init__(self, config: Config, inputs: Inputs, store: Store, rows: np.ndarray, ranks: Ranks) -> None:
         self.config = config
-        self.inputs = inputs
         self.hardware = inputs.hardware
         self.ranks = ranks
         self.count = len(rows)
@@ -58,6 +57,8 @@ class Validator:
         self.gathered = store.catalog.take(np.concatenate(shares).tolist())
         """The entries of all ranks, in the order in which their results are gathered."""
         self.store = store.subset(self.rows)
+        self.forward = inputs.forward
+        """What predicts with a network. Whoever times that puts a clock round it."""
         self.method = config.tier.method
         self.scoring_size = config.data.scoring_size
         self.metric = metric_named(config.metric)
@@ -76,17 +77,15 @@ class Validator:
         """The scores of the finished fold. The leader's `sink` gets every prediction."""
         return self.score_on_host(self.segmenter(network, final=True), sink) if self.count else {}
 
-    def segmenter(self, network: Network, final: bool) -> Segmenter:
-        """The network as a model with no rule. Before the end it has no flips, and predictions may be NaN.
+    def segmenter(self, network: Network, final: bool, flips: Sequence[int] = NO_FLIP) -> Segmenter:
+        """The network as a model with no rule. Before the end it has only these `flips`, and predictions may be NaN.
 
         That is allowed since BatchNorm's early statistics can overflow, and recover.
         """
         config = self.config
         self.ranks.copy_leader(network)
-        flips = config.predict.views if final else NO_FLIP
-        backend = TorchBackend(
-            self.inputs.forward(network), InferenceOptions(config.trainer, self.hardware, flips, final)
-        )
+        flips = config.predict.views if final else flips
+        backend = TorchBackend(self.forward(network), InferenceOptions(config.trainer, self.hardware, flips, final))
         return Segmenter(
             self.store.classes,
             [self.store.catalog.kind.predictor(backend, config, find_black=final and config.rule.skip_black)],
@@ -127,6 +126,11 @@ class Validator:
         return plain, HeldOutImage(row, smaller.to_bytes(), counts)
 
     def score_on_host(self, segmenter: Segmenter, sink: PredictionSink | None = None) -> dict[str, float]:
+        return self._scores(self.case_scores(segmenter, sink))
+
+    def case_scores(self, segmenter: Segmenter, sink: PredictionSink | None = None) -> list[CaseScore]:
+        """The result for each of this rank's images."""
+
         def score(item: tuple[int, tuple[Prediction, ...]]) -> tuple[CaseScore, HeldOutImage | None]:
             index, (prediction,) = item
             return self._score(index, prediction, segmenter.blend if sink else None)
@@ -141,7 +145,7 @@ class Validator:
                 for _, held_out in (result for each in self.ranks.gather(part) for result in each):
                     assert held_out
                     sink(held_out)
-        return self._scores(plains)
+        return plains
 
     def score_on_device(self, segmenter: Segmenter) -> dict[str, float]:
         return self._scores(

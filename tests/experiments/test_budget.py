@@ -6,10 +6,11 @@ import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.added.training_data import TrainingData
 from cloudseg.experiments import time_limit as budget
-from cloudseg.experiments.speed import Speed, measure
+from cloudseg.experiments.speed import measure
 from cloudseg.experiments.time_limit import Cost, cost_of, epochs_within
 from cloudseg.pipeline import planned
 from cloudseg.runs.find import find_runs
+from cloudseg.runtime.speed import Speed
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import same_weights
 

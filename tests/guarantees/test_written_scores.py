@@ -11,8 +11,8 @@ from PIL import Image
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments import time_limit as budget_module
 from cloudseg.experiments.arm import set_up_arm
-from cloudseg.experiments.speed import Speed
 from cloudseg.pipeline import planned
+from cloudseg.runtime.speed import Speed
 from cloudseg.scoring.metrics import METRICS, ranked_together, score_of
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import draw, scene, settings, train

@@ -15,10 +15,9 @@ from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.stopping import Stop
 from cloudseg.training import optimizers
 from cloudseg.training.feed import Feed
-from cloudseg.training.fold import make_state
 from cloudseg.training.loop import Loop
 from cloudseg.training.meter import Meter, Progress
-from cloudseg.training.state import Schedule
+from cloudseg.training.state import Schedule, make_state
 from tests.training.test_step import PLAIN, flat
 
 SETTINGS = "loss=bce trainer.epochs=3 trainer.weight_decay=0 trainer.encoder_lr_scale=1 trainer.sharp_finish=0"

@@ -138,6 +138,11 @@ class Catalog:
         return present
 
     @cached_property
+    def has_mask(self) -> np.ndarray:
+        """For each image, whether it has any class but the background."""
+        return np.asarray(self.presence[:, self.target.foreground].any(axis=1))
+
+    @cached_property
     def shares(self) -> np.ndarray:
         """Each class's share of an image's pixels, averaged over the images."""
         total = np.zeros(len(self.classes))

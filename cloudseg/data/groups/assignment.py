@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from cloudseg.config.data_schema import OWN_SPLIT
 from cloudseg.config.schema import Config
 from cloudseg.data.cases.catalog import Catalog
@@ -9,16 +11,33 @@ from cloudseg.data.files.split_names import VAL
 from cloudseg.data.finding.layout import Layout
 from cloudseg.data.finding.other_files import check_splits_are_followed
 from cloudseg.data.groups.folds import grouped_by, read_folds, validation_folds
+from cloudseg.data.groups.holdout import UNUSED
 from cloudseg.data.groups.keys import GIVEN, bonds_by_keys
 from cloudseg.data.groups.kin import Assignment, Kin
 from cloudseg.data.groups.search import Related, related_within
 from cloudseg.data.groups.traces import Traces
 from cloudseg.system.errors import counted
+from cloudseg.system.sampling import spread
 
 
 def assign_folds(config: Config, layout: Layout, catalog: Catalog, traces: Traces) -> Assignment:
     check_splits_are_followed(layout.splits)
-    return catalog.kind.assign_folds(config, layout, catalog, traces)
+    found = catalog.kind.assign_folds(config, layout, catalog, traces)
+    return _with_at_most(found, int(config.fold), config.max_held_out) if config.max_held_out else found
+
+
+def _with_at_most(found: Assignment, fold: int, most: int) -> Assignment:
+    """The rest of the fold is not used. It may hold relatives of those that are scored, so it is not trained on."""
+    holdout, catalog = found.holdout, found.catalog
+    rows = np.flatnonzero(holdout.folds == fold)
+    if len(rows) <= most:
+        return found
+    kept = spread(sorted(rows, key=lambda row: not catalog.has_mask[row]), most)
+    folds = holdout.folds.copy()
+    folds[np.setdiff1d(rows, kept)] = UNUSED
+    leaked = [row for row in holdout.leaked if folds[row] != UNUSED]
+    note = f"Of the {counted(len(rows), catalog.noun)} that are held out, max_held_out scores {most}."
+    return replace(found, holdout=replace(holdout, folds=folds, leaked=leaked), notes=[*found.notes, note])
 
 
 def assign_cases(config: Config, layout: Layout, catalog: Catalog, traces: Traces) -> Assignment:

@@ -51,7 +51,7 @@ def _by_name(names: Sequence[str]) -> Iterator[tuple[str, tuple[str, str]]]:
 def _by_shape(catalog: Catalog) -> dict[str, str]:
     """Two classes of about one size that lean opposite ways, in nearly every image, are each other's mirror image."""
     shapes = defaultdict(list)
-    for row in spread(np.flatnonzero(catalog.presence[:, catalog.target.foreground].any(axis=1)).tolist(), _IMAGES):
+    for row in spread(np.flatnonzero(catalog.has_mask).tolist(), _IMAGES):
         masks = catalog.masks(row, fitted(catalog.entries[row].size, min(_SIDE, max(catalog.entries[row].size))))
         for label in catalog.target.foreground:
             if cv2.countNonZero(masks[label]) > 12:

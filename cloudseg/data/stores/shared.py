@@ -31,6 +31,12 @@ class Stores:
         self.opened: dict[tuple[int, str], Store | Exception] = {}
         """What `open_all` found, by the arm's identity and the split."""
 
+    def for_arms(self, arms: Iterable[Config]) -> "Stores":
+        """The stores of these arms. The sources that have been opened so far are shared with them."""
+        stores = Stores(arms, self.recorded, self.discover)
+        stores.layouts, stores.sources = self.layouts, self.sources
+        return stores
+
     def layout(self, data: DataConfig) -> Layout:
         """A data set's layout, which is discovered once."""
         data = data.without_added()

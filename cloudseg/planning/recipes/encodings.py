@@ -1,0 +1,94 @@
+"""The sizes and depths at which a frozen DINOv2 gets through a data set in time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cloudseg.geometry.resize import Size, side_of
+from cloudseg.planning.budget import Budget, scaled
+from cloudseg.planning.fingerprint import Fingerprint
+from cloudseg.planning.machine import block_flops
+from cloudseg.planning.plan import Plan
+
+PATCH = 14
+_SHARE = 0.45
+"""The share of the time that the encoder may take."""
+_HURRIED_SHARE = 0.6
+"""Its share if even that leaves the images small. With little time, a larger input gains more than a finer output."""
+_SPARE_SHARE = 0.15
+"""Within this share, images are encoded larger than their objects need."""
+_SIDES = (154, 224, 448)
+"""The least side of an image, the least that is wanted, and the most that is encoded in one piece."""
+_WIDTH = 4 * PATCH
+"""A typical object should be about this many pixels wide."""
+_MOST_BYTES = 6e9
+
+
+class Encoding(NamedTuple):
+    size: Size
+    blocks: int
+    is_base: bool = False
+    is_hurried: bool = False
+    """Whether there is time for no more than a small head."""
+
+    @property
+    def stages(self) -> list[int]:
+        """The blocks that the head reads."""
+        parts = 3 if self.blocks > 6 else 2
+        return [self.blocks * part // parts for part in range(1, parts + 1)]
+
+    @property
+    def block_flops(self) -> float:
+        return block_flops(math.prod(self.size) / PATCH**2, 768 if self.is_base else 384)
+
+    def seconds(self, budget: Budget) -> float:
+        """For one image."""
+        return self.blocks * self.block_flops / budget.machine.encoder_flops
+
+    def share(self, budget: Budget) -> float:
+        return (budget.images + budget.test) * self.seconds(budget) / budget.seconds
+
+    def scale(self, data: Fingerprint) -> float:
+        return side_of(self.size) / side_of(data.size)
+
+    def fits(self, budget: Budget) -> bool:
+        return self.share(budget) <= _HURRIED_SHARE
+
+
+def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encoding]:
+    """The likelier comes first. If time is too short for all the blocks at the wanted size, one of each is given up."""
+    least, usual, most = _SIDES
+    own = side_of(data.size)
+    wanted = np.clip(own * min(_WIDTH / data.width, 1), usual, most)
+    largest = np.clip(own, wanted, min(most, 1.5 * wanted))
+
+    def largest_within(share: float, longest: float, like: Encoding) -> Encoding:
+        sizes = [scaled(data.size, side / own, PATCH) for side in np.arange(longest, least - 1, -PATCH)]
+        if plan.is_typed("resize"):
+            sizes = [data.size_at(plan.given.tier)]
+        bytes_a_pixel = (16 if like.is_hurried else 22) * (2 if like.is_base else 1)
+        options = [like._replace(size=size) for size in sizes]
+        has_room = [each for each in options if budget.images * math.prod(each.size) * bytes_a_pixel < _MOST_BYTES]
+        return next((each for each in has_room if each.share(budget) <= share), options[-1])
+
+    def best(like: Encoding) -> Encoding:
+        within = (largest_within(*each, like) for each in ((_SHARE, wanted), (_SPARE_SHARE, largest)))
+        return max(within, key=lambda each: side_of(each.size))
+
+    def reaches(encoding: Encoding, side: float) -> bool:
+        return encoding.share(budget) <= _SHARE and (side_of(encoding.size) >= side - PATCH or plan.is_typed("resize"))
+
+    deep, shallow = best(Encoding(data.size, 12)), best(Encoding(data.size, 6))
+    if plan.is_typed("backbone"):
+        deep, shallow = (best(each._replace(is_base="base" in plan.given.backbone.name)) for each in (deep, shallow))
+    elif budget.minutes >= 30 and (base := best(deep._replace(is_base=True))).share(budget) <= _SHARE / 2:
+        return [base if reaches(base, wanted) else deep]
+    if reaches(deep, 0.85 * wanted):
+        return [deep]
+    if reaches(deep, usual):
+        return [deep, shallow]
+    if reaches(shallow, usual):
+        return [shallow, deep] if deep.share(budget) <= _SHARE else [shallow]
+    is_chosen = plan.is_typed("resize") or (plan.is_typed("model") and plan.given.model.arch != "Probe")
+    return [shallow if is_chosen else largest_within(_HURRIED_SHARE, wanted, shallow._replace(is_hurried=True))]

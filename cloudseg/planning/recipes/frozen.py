@@ -1,0 +1,165 @@
+"""The recipe that trains a head on a frozen DINOv2. It suits objects that are not much smaller than a patch."""
+
+import math
+
+import numpy as np
+
+from cloudseg.config.target import Target
+from cloudseg.geometry.resize import show_size, side_of
+from cloudseg.planning.budget import Budget
+from cloudseg.planning.fingerprint import Fingerprint
+from cloudseg.planning.plan import Plan
+from cloudseg.planning.recipes.base import Candidate, Recipe, Standing, plan_optimizer, wants_a_transformer
+from cloudseg.planning.recipes.encodings import PATCH, Encoding, encodings_for
+from cloudseg.planning.views import Views
+from cloudseg.runtime.speed import Speed
+
+_COARSEST = 0.95
+"""In a hurry, the head's grid is as coarse as still allows this Dice."""
+_HYBRID_FLOPS, _PROBE_FLOPS = 18e3, 5e3
+"""Training each head on one pixel takes as long as this many of a CNN's operations."""
+_BLOCK_SPEED = 1.4
+"""A transformer's block gets this many times a CNN's operations done in a second."""
+_RATE = 0.004
+_MOST_DECAY = 3
+_LEAST_PASSES = 4
+"""The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
+_ENOUGH_IMAGES = 8000
+"""Once a head has seen this many, further folds gain more than further steps."""
+_MANY_CLASSES = 12
+_TUNED_BLOCKS = 4
+_TO_TUNE = (150, 5)
+"""The least images, and passes over them, with which training the last blocks too gains more than it costs."""
+_TUNING_LEAD = 0.1
+
+
+class Frozen(Recipe[Fingerprint]):
+    def candidates(self, plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> list[Candidate]:
+        is_asked_for = wants_a_transformer(plan)
+        if data.needs_tiles or is_asked_for is False or (not is_asked_for and _is_ruled_out(plan, data)):
+            return []
+        encodings = encodings_for(plan, data, budget)
+        # A CNN traces thin objects better. Telling many classes apart is what the transformer does better.
+        patches = data.width * encodings[0].scale(data) / PATCH * (2 if len(data.classes) > 2 else 1)
+        if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
+            return []
+        is_photo = data.is_colour and side_of(data.size) >= 160
+        standing = Standing.FAVOURITE if is_photo and patches >= 1 else Standing.RIVAL
+        found = [
+            _candidate(plan.fork(), data, each, budget, max(standing, Standing(min(place, 1))))
+            for place, each in enumerate(encodings)
+        ]
+        if target.task.exclusive and len(data.classes) <= _MANY_CLASSES:
+            lovasz = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5, "loss.class_weights": "balanced"}
+            reason = "Lovász's loss stands in for IoU, and rare classes weigh more."
+            found += found[0].but("Lovász", reason, lovasz, Standing.RIVAL)
+        return found
+
+
+def _is_ruled_out(plan: Plan, data: Fingerprint) -> bool:
+    """Stored features need whole images of one size, in the channels and from the weights that DINOv2 has."""
+    given = plan.given
+    return bool(
+        plan.value("tiles.mode", "none") != "none"
+        or plan.is_typed("tiles.size")
+        or not plan.value("backbone.stored", "all")
+        or not given.backbone.pretrained
+        or given.model.init_from
+        or (not (given.tier.size or data.is_one_size) if plan.is_typed("resize") else data.spacing)
+        or data.bands not in (1, 3)
+        or given.data.frames > 1
+    )
+
+
+def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget, standing: Standing) -> Candidate:
+    backbone = {"backbone": "dinov2_base" if encoding.is_base else "dinov2_small"}
+    plan.choose("DINOv2 runs once over the images, and its output is stored.", backbone)
+    plan.choose("Stored maps can be flipped and mixed, and no more.", {"augment": "flips", "augment.cutmix": 0.3})
+    plan.choose(
+        f"{'At this size' if data.is_one_size else 'All images get the median shape. At this size'}, "
+        f"objects are {data.width * encoding.scale(data):.0f} pixels wide, and the encoder takes up to "
+        f"{encoding.share(budget):.0%} of the time.",
+        {"resize": show_size(encoding.size)},
+    )
+    flops = max(1 - encoding.share(budget), 0.1) * budget.flops
+    head, an_image = _plan_head(plan, data, encoding, flops / data.images)
+    tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
+    least_images, least_passes = _TO_TUNE
+    tuned = _TUNED_BLOCKS * (
+        encoding.blocks == 12
+        and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
+        and data.images >= least_images
+        and len(data.classes) <= _MANY_CLASSES
+        and flops / (an_image + tuning) >= least_passes * (data.images - budget.held_out)
+    )
+    if tuned:
+        an_image += tuning
+        settings = {"backbone.stored": encoding.blocks - tuned, "trainer.encoder_lr_scale": 0.025}
+        plan.choose(f"There are the images and the time to train its last {tuned} blocks too, at a low rate.", settings)
+    else:
+        plan.choose("Only a head is trained.", {"backbone.stored": "all"})
+    batch = _plan_steps(plan, data, encoding, budget, flops / an_image)
+
+    training = an_image / budget.machine.flops
+    features = encoding.seconds(budget) * (1 - tuned / encoding.blocks)
+    return Candidate(
+        f"{head} on {encoding.blocks} blocks{f' ({tuned} trained)' if tuned else ''} at {show_size(encoding.size)}",
+        plan,
+        Speed(2, training, training / 2, training / 2, features, training / 3),
+        batch,
+        items=data.images,
+        enough=max(_ENOUGH_IMAGES, (30 if tuned else 8) * data.images) / batch,
+        views=Views(not data.has_sides, not data.has_a_top, turn=False),
+        standing=standing,
+        lead=_TUNING_LEAD if tuned else 0,
+    )
+
+
+def _plan_head(plan: Plan, data: Fingerprint, encoding: Encoding, affordable: float) -> tuple[str, float]:
+    """Returns its name, and the work of training it on one image. `affordable` is the work there is time for."""
+    scale, classes = encoding.scale(data), len(data.classes)
+    pixels = math.prod(encoding.size) * (1 + classes / 40)
+    ceiling = data.ceiling(PATCH / scale)
+    has_time = not encoding.is_hurried and affordable > _LEAST_PASSES * _HYBRID_FLOPS * pixels
+    if plan.given.model.arch == "Hybrid" if plan.is_typed("model") else has_time and ceiling < 0.985:
+        channels = [128, 64] if classes > _MANY_CLASSES else [96, 32, 16] if data.ceiling(4 / scale) < 0.9 else [96, 32]
+        plan.choose(
+            f"The encoder's grid allows a Dice of {ceiling:.2f}, so a thin CNN adds the edges.",
+            {"model": "hybrid", "model.args.stages": encoding.stages, "model.args.channels": channels},
+        )
+        return "hybrid", _HYBRID_FLOPS * pixels * (1.8 if len(channels) > 2 else 1)
+    if plan.is_typed("model") and plan.given.model.arch != "Probe":
+        return plan.given.model.arch, _HYBRID_FLOPS * pixels
+    why = "The encoder's grid is fine enough" if ceiling >= 0.985 else "There is no time for a CNN that adds the edges"
+    wide = {"model.args.channels": 128} if classes > _MANY_CLASSES else {}
+    plan.choose(f"{why}, so the head is a small one.", {"model": "probe", "model.args.stages": encoding.stages} | wide)
+    return "probe", _PROBE_FLOPS * pixels / (_plan_cells(plan, data, encoding) if encoding.is_hurried else 1)
+
+
+def _plan_cells(plan: Plan, data: Fingerprint, encoding: Encoding) -> float:
+    """Average the encoder's maps to a coarser grid, if the objects allow. Returns how much faster the head is then."""
+    patches = max(encoding.size) // PATCH
+    ceilings = {cells: data.ceiling(max(data.size) / cells) for cells in range(patches // 2, patches)}
+    cells = next((cells for cells, ceiling in ceilings.items() if ceiling >= _COARSEST), None)
+    if not cells:
+        return 1
+    reason = f"A coarser head, {cells} cells across, still allows a Dice of {ceilings[cells]:.2f}, and trains faster."
+    plan.choose(reason, {"model.args.cells": cells})
+    return (patches / cells) ** 2
+
+
+def _plan_steps(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget, seen: float) -> int:
+    """`seen` is how many images there is time to train on. Returns the batch."""
+    batch = plan.value("trainer.batch_size", int(np.clip(min(seen / 1500, data.images / 40), 4, 32)) // 2 * 2)
+    rates = {"trainer.batch_size": batch, "trainer.lr": _RATE}
+    if encoding.is_hurried and seen > _LEAST_PASSES * data.images:
+        steps_a_pass = max(data.images - budget.held_out, 1) / batch
+        decay = min(1 / (plan.value("trainer.lr", _RATE) or _RATE) / steps_a_pass, _MOST_DECAY)
+        reason = "A head would learn the images by heart, so its weight decay is 1 / (rate * steps in a pass)."
+        plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
+    else:
+        rates["trainer.weight_decay"] = 0.05
+    plan.choose("The batch and the rate suit the steps that fit.", rates)
+    if not encoding.is_hurried:
+        plan_optimizer(plan, budget)
+    return int(batch)

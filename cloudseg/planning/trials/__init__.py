@@ -1,0 +1,1 @@
+"""Checking the candidates on the user's own images and machine."""
