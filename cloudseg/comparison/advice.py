@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ import numpy as np
 from cloudseg.comparison.errors import Errors
 from cloudseg.config.overrides import key_of
 from cloudseg.geometry.resize import show_size
+from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.names import resolved
 from cloudseg.runs.run import Run
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.scoring.metrics import score_of
+from cloudseg.system.errors import CloudsegError, counted, some
 from cloudseg.system.files import is_whole
 
 _NEAR_CEILING = 0.5
@@ -23,7 +26,10 @@ _LARGER = 1.5
 _RISING = 0.003
 _FALLING = 0.1
 _FEW_STEPS = 100
-"""A run that its time limit has held to fewer steps has hardly begun, whatever its loss does."""
+_BY_HEART = 0.3
+"""The last loss, as a share of the first."""
+_MUCH_OF_THE_LOSS = 0.25
+_FEW_EXAMPLES = 20
 _MANY_PASSES = 60
 """After so many passes over its images, a falling training loss says little about the held-out score."""
 _SUSPECT_SHARE = 0.02
@@ -43,7 +49,15 @@ def next_step(errors: Errors, typed: Sequence[str]) -> NextStep:
         replaced = {"name", *map(key_of, changes)}
         return shlex.join(["cloudseg", name, *(each for each in typed if key_of(each) not in replaced), *changes])
 
-    rules = _nothing_learned, _near_the_ceiling, _suspect_labels, _still_rising, _one_fold
+    rules = (
+        _too_few_steps,
+        _nothing_learned,
+        _near_the_ceiling,
+        _never_predicted,
+        _suspect_labels,
+        _still_rising,
+        _one_fold,
+    )
     found = (rule(errors, command) for rule in rules)
     return next(filter(None, found), None) or to_predict(errors.run, "To use the model:")
 
@@ -63,13 +77,59 @@ def to_predict(run: Run, reason: str) -> NextStep:
     )
 
 
+def _log_of(run: Run) -> list[LogRow]:
+    fold = run.folder.fold(run.scored_folds[0])
+    return fold.read_log() if is_whole(fold.read_log) else []
+
+
+def _for_longer(run: Run, why: str, command: Callable[..., str]) -> NextStep:
+    trainer = run.config.trainer
+    minutes = trainer.max_minutes if trainer.epochs == "auto" else None
+    longer = f"trainer.max_minutes={3 * minutes:g}" if minutes else f"trainer.epochs={2 * len(_log_of(run))}"
+    return NextStep(f"{why} Train for longer:", command("train", longer))
+
+
+def _too_few_steps(errors: Errors, command: Callable[..., str]) -> NextStep | None:
+    """A run that has hardly begun says nothing of its labels or its size."""
+    run, log = errors.run, _log_of(errors.run)
+    if not log or (steps := int(log[-1]["step"]) + run.config.trainer.head_start) >= _FEW_STEPS:
+        return None
+    if run.config.trainer.epochs == "auto":
+        return _for_longer(run, f"Only {counted(steps, 'step')} fitted in the time.", command)
+    if errors.scores.score <= errors.scores.empty_score:
+        return _for_longer(run, f"The model has learned nothing in its {counted(steps, 'step')}.", command)
+    return None
+
+
 def _nothing_learned(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     if errors.scores.score > errors.scores.empty_score:
         return None
+    losses = [row["loss"] for row in _log_of(errors.run)]
+    if losses and losses[-1] > (1 + _FALLING) * min(losses):
+        lower = f"trainer.lr={errors.run.config.trainer.lr / 4:.2g}"
+        return NextStep("The loss rose again, so the rate is too high:", command("train", lower))
+    is_by_heart = losses and losses[-1] < _BY_HEART * losses[0]
+    learned = f"its training {errors.noun}s by heart, and nothing that holds for others" if is_by_heart else "nothing"
     settings = [each for each in shlex.split(command("inspect")) if each != "experiment=auto"]
     return NextStep(
-        "The model has learned nothing yet. First see whether the labels lie on their images:", shlex.join(settings)
+        f"The model has learned {learned}. See whether the labels lie on their images:", shlex.join(settings)
     )
+
+
+def _never_predicted(errors: Errors, command: Callable[..., str]) -> NextStep | None:
+    never, catalog = errors.scores.never_predicted, errors.run.catalog
+    cost = errors.lost[:, never].sum()
+    if not never.any() or cost < _MUCH_OF_THE_LOSS * errors.lost.sum():
+        return None
+    examples = int(np.median(catalog.presence[:, never].sum(axis=0)))
+    what = f"Never predicting {some(compress(catalog.classes, never), 3)} costs {cost:.4f}."
+    if examples < _FEW_EXAMPLES:
+        reason = f"{what} Such a class is in only about {counted(examples, errors.noun)}, so add more of them:"
+        return NextStep(reason, command("train", "data.extra=FOLDER"))
+    if errors.run.config.loss.class_weights or len(catalog.classes) == 1:
+        return None
+    reason = f"{what} Such a class has too few pixels to count in the loss. Give it more weight:"
+    return NextStep(reason, command("train", "loss.class_weights=balanced"))
 
 
 def _near_the_ceiling(errors: Errors, command: Callable[..., str]) -> NextStep | None:
@@ -90,7 +150,8 @@ def _suspect_labels(errors: Errors, command: Callable[..., str]) -> NextStep | N
     """A good model that is sure, and wholly wrong, on some images. A hard image would leave it unsure."""
     scores = errors.scores
     by_image, brier = scores.metric.score(scores.points), scores.counts.brier
-    if scores.metric.perfect != 1 or np.median(by_image) < 0.7 or np.isnan(brier).any():
+    with_mask = by_image[scores.catalog.has_mask].tolist() or [0]  # An empty image is right under any lazy model.
+    if scores.metric.perfect != 1 or np.median(with_mask) < 0.7 or np.isnan(brier).any():
         return None
     usual = np.median(brier[(scores.areas.true + scores.areas.predicted).any(axis=1)].tolist() or [1])
     count = int(((by_image < 0.3 * np.median(by_image)) & (brier > 4 * usual)).sum())
@@ -101,12 +162,11 @@ def _suspect_labels(errors: Errors, command: Callable[..., str]) -> NextStep | N
 
 
 def _still_rising(errors: Errors, command: Callable[..., str]) -> NextStep | None:
-    run, trainer = errors.run, errors.run.config.trainer
-    fold = run.folder.fold(run.scored_folds[0])
-    log = fold.read_log() if is_whole(fold.read_log) else []
+    run, trainer, scores, log = errors.run, errors.run.config.trainer, errors.scores, _log_of(errors.run)
     scored = [row["score"] for row in log if row["score"] is not None]
-    if log and trainer.epochs == "auto" and log[-1]["step"] < _FEW_STEPS:
-        why: str | None = f"Only {counted(int(log[-1]['step']), 'step')} fitted in the time."
+    plain = score_of(scores.metric, scores.plain_points)
+    if log and scores.empty_score <= plain < (scores.empty_score + scores.score) / 2 - _WIDE_ERROR:
+        why: str | None = f"The model is not yet sure of what it finds: with nothing tuned it scores {plain:.4f}."
     elif len(scored) >= 4:
         earlier, later = np.array_split(scored[len(scored) // 2 :], 2)
         why = "The score was still rising at the end." if later.max() - earlier.max() > _RISING else None
@@ -118,11 +178,7 @@ def _still_rising(errors: Errors, command: Callable[..., str]) -> NextStep | Non
         halfway = (len(losses) - 1) // 2
         is_falling = len(losses) < 4 or np.mean(losses[-len(losses) // 5 :]) < (1 - _FALLING) * losses[halfway]
         why = "The loss was still falling at the end." if log and is_falling and passes < _MANY_PASSES else None
-    if not why:
-        return None
-    minutes = trainer.max_minutes if trainer.epochs == "auto" else None
-    longer = f"trainer.max_minutes={3 * minutes:g}" if minutes else f"trainer.epochs={2 * len(log)}"
-    return NextStep(f"{why} Train for longer:", command("train", longer))
+    return _for_longer(run, why, command) if why else None
 
 
 def _one_fold(errors: Errors, command: Callable[..., str]) -> NextStep | None:

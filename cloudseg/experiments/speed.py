@@ -28,8 +28,6 @@ from cloudseg.training.loop import train_step
 from cloudseg.training.state import Schedule, make_state
 from cloudseg.training.validation import Validator
 
-_SELDOM = 100
-"""Validation that comes no more often than after so many epochs is not worth timing."""
 WARM_UP_STEPS = 3  # A GPU tunes its kernels in the first, and records its graph in the third.
 
 _known: dict[str, Speed] = {}
@@ -95,19 +93,26 @@ class TimedForward:
         return self.pixels * min((seconds / pixels for seconds, pixels in self.calls), default=0)
 
 
-def time_scoring(validation: Validator, network: Network, patience: float) -> tuple[float, float]:
-    """The seconds for a finished fold to predict and score one case on one view, and the network's part of them."""
-    usual = validation.forward
-    for _ in range(2):  # What is quick is timed again, with everything loaded.
-        clock = TimedForward(usual(network), validation.hardware, patience)
-        validation.forward = lambda network, clock=clock: clock  # type: ignore[misc]
-        began = time.perf_counter()
-        validation.final(network, sink=lambda held_out: None)
-        seconds = time.perf_counter() - began
-        if seconds > patience / 2:
-            break
-    validation.forward = usual
-    return (seconds - clock.spent + clock.in_full) / validation.count, clock.in_full / validation.count
+def with_scoring(speed: Speed, validation: Validator, network: Network, patience: float) -> Speed:
+    """The speed with that of scoring on one view, from about `patience` seconds of the network's work."""
+
+    def timed(score: Callable[[], object]) -> tuple[float, float, float]:
+        """The seconds that it took, and for one case those that it would in full, and the network's part of them."""
+        usual, began = validation.forward, time.perf_counter()
+        clock = TimedForward(usual(network), validation.hardware, patience / 2)
+        validation.forward = lambda network: clock
+        score()
+        validation.forward, took = usual, time.perf_counter() - began
+        return took, (took - clock.spent + clock.in_full) / validation.count, clock.in_full / validation.count
+
+    def plain() -> object:
+        return validation.case_scores(validation.segmenter(network, final=False))
+
+    took, prediction, view = timed(lambda: validation.final(network, sink=lambda held_out: None))
+    if took < patience / 2:  # What is quick is timed again, with everything loaded.
+        took, prediction, view = timed(lambda: validation.final(network, sink=lambda held_out: None))
+    plainly = min(timed(plain)[1], prediction) if took < 4 * patience else prediction
+    return replace(speed, validation=plainly, prediction=prediction, view=view)
 
 
 def trial_inputs(config: Config, store: Store, hardware: Hardware) -> Inputs:
@@ -123,7 +128,7 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
     with memory_advice(config.trainer):
         trial_inputs(config, store, hardware).prepare(data.added)  # What is paid once stays out of a fold's time.
         if known := _known.pop(identity_of(config), None):
-            return known.with_more_views(len(config.predict.views) - 1)
+            return known.with_views(len(config.predict.views))
         began = time.perf_counter()
         inputs = trial_inputs(config, store, hardware)
         feed = Feed(inputs.loader(store, 0), config.trainer, Ranks())
@@ -147,10 +152,6 @@ def measure(config: Config, data: TrainingData, seconds: float) -> Speed:
         batch = max(1, min(len(store), int(2 * backend.batch_size(feed.loader.size) / tiles)))
         rows = np.asarray(store.catalog.kind.typical_rows(store, batch))
         validation = Validator(config, inputs, store, rows, Ranks())
-        prediction, view = time_scoring(validation, state.result, seconds / 4)
-        speed = Speed(start, training, prediction, prediction, inputs.feature_seconds / len(store), view)
-        every = config.trainer.validate_every
-        if every < _SELDOM and prediction * len(rows) < seconds:
-            between = iter(lambda: validation.between_epochs(state.result, every - 1), None)
-            speed = replace(speed, validation=each_takes((len(rows) for _ in between), seconds / 4))
-    return speed.with_more_views(len(config.predict.views) - 1)
+        speed = Speed(start, training, 0, 0, inputs.feature_seconds / len(store))
+        speed = with_scoring(speed, validation, state.result, seconds / 2)
+    return speed.with_views(len(config.predict.views))

@@ -40,12 +40,14 @@ class Cost:
     submission: float
 
 
-def cost_of(speed: Speed, trained_on: int, held_out: int, test: int, folds: int, validate_every: int) -> Cost:
+def cost_of(
+    speed: Speed, trained_on: int, held_out: int, test: int, folds: int, validate_every: int, test_passes: int = 1
+) -> Cost:
     """The counts of the items that are trained on, and of the held-out images, are sums over the folds."""
     return Cost(
         fixed=folds * speed.start + held_out * speed.prediction,
         each_epoch=trained_on * speed.training + held_out * speed.validation / validate_every,
-        submission=_SCORING_SECONDS + test * (speed.features + folds * speed.prediction),
+        submission=_SCORING_SECONDS + test * (speed.features + test_passes * speed.test(folds)),
     )
 
 
@@ -72,10 +74,11 @@ def estimate(arm: Arm, stores: Stores, arms: int, ranks: int) -> Cost:
     if stores.layout(arm.config.data).has_test_images:
         sizes = [entry.size for entry in stores(arm.config, "test").catalog.entries]
         test = arm.data.own.catalog.kind.entries_like(arm.data.own.catalog, sizes)
-    if arm.config.data.test not in (None, NO_TEST):  # They are predicted once more, to be scored.
-        test *= 2
+    passes = 1 if arm.config.data.test in (None, NO_TEST) else 2  # They are predicted once more, to be scored.
     trained_on = round(trained_on * (1 + _stretch_of(arm)))
-    cost = cost_of(speed, trained_on // ranks, held_out // ranks, test, len(arm.pending), trainer.validate_every)
+    cost = cost_of(
+        speed, trained_on // ranks, held_out // ranks, test, len(arm.pending), trainer.validate_every, passes
+    )
     head_starts = (len(arm.pending) - 1) * trainer.head_start * trainer.batch_size * speed.training
     stretches = len(arm.pending) * speed.start if _stretch_of(arm) else 0
     return replace(cost, fixed=cost.fixed + head_starts + stretches)

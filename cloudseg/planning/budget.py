@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from cloudseg.geometry.resize import Size
 from cloudseg.planning.machine import Machine
+from cloudseg.runtime.speed import Speed
 
 _OVERHEAD = 20
 """Seconds for starting, reading the data and writing the report."""
@@ -19,6 +20,8 @@ class Budget(NamedTuple):
     """The images in one fold."""
     test: int
     """How many more images are predicted."""
+    test_passes: int
+    """How often: once for the submission, and once for a score."""
     folds: int
     """How many could be trained."""
     spent: float = 0
@@ -37,9 +40,18 @@ class Budget(NamedTuple):
         return self.machine.flops * self.machine.devices * self.seconds
 
     @property
+    def predictions(self) -> int:
+        """For one fold."""
+        return self.held_out + self.test * self.test_passes
+
+    def scoring(self, speed: Speed, folds: int = 1) -> float:
+        """The seconds for so many folds to predict the held-out and the test cases."""
+        return folds * self.held_out * speed.prediction + self.test * self.test_passes * speed.test(folds)
+
+    @property
     def flops_to_predict(self) -> float:
         """The work that predicting one case may take."""
-        return SCORING_SHARE * self.machine.flops * self.seconds / (self.held_out + self.test) / self.slowness
+        return SCORING_SHARE * self.machine.flops * self.seconds / self.predictions / self.slowness
 
 
 def scaled(size: Size, scale: float, multiple: int) -> Size:

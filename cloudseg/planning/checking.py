@@ -26,7 +26,7 @@ def checked(
     """The candidates in the order in which to run them. `budget` gives what is left at any moment."""
     found = _checked(brief.candidates(budget()), budget(), config_of, stores)
     first, left = found[0], budget()
-    least_scoring = (min(left.held_out, LEAST_HELD_OUT) + left.test) * first.speed.prediction
+    least_scoring = left._replace(held_out=min(left.held_out, LEAST_HELD_OUT)).scoring(first.speed)
     if least_scoring > 1.5 * SCORING_SHARE * left.seconds:
         smaller = brief.candidates(left._replace(slowness=least_scoring / (SCORING_SHARE * left.seconds)))
         if config_of(smaller[0]).tier != config_of(first).tier or smaller[0].name != first.name:

@@ -13,7 +13,7 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.inspection.profile import is_one_scale
 from cloudseg.data.inspection.symmetry import unsafe_views
 from cloudseg.geometry.objects import Objects
-from cloudseg.geometry.resize import METHODS, Size, Tier
+from cloudseg.geometry.resize import METHODS, Size, Tier, side_of
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.scoring.metrics import Metric
@@ -84,6 +84,11 @@ class Fingerprint:
         possible = 1 if metric.by_objects or metric.by_volume else metric.count(areas, areas, areas)[1]
         weights = np.where(areas > 0, np.maximum(possible, 1e-9), 0)
         return replace(self, **self.masks.summed_up(self.classes, weights))
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether its images are too small for a transformer's patches."""
+        return side_of(self.size) < 160
 
     @property
     def widest(self) -> float:

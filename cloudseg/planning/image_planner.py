@@ -16,7 +16,7 @@ from cloudseg.scoring.metrics import metric_named
 
 
 class ImagePlanner(Planner[Fingerprint]):
-    recipes = FineTuning(), Frozen()
+    recipes = Frozen(), FineTuning()
 
     def fingerprint(self, catalog: Catalog, images: ImageSet, test: ImageSet | None) -> Fingerprint:
         tests = catalog_of_images(test, Problems()).entries if test and catalog.entries[0].spacing else []

@@ -11,7 +11,7 @@ from cloudseg.config.schema import BackboneConfig, ModelConfig, TrainerConfig
 CNN_FLOPS = {3: 50e3, 4: 68e3, 5: 85e3}
 """For predicting one pixel with `model=slim` on a resnet18 of this depth. Training takes three times as many."""
 CNN_CHANNELS = {3: [64, 48, 32], 4: [96, 64, 48, 32], 5: [128, 96, 64, 48, 32]}
-_SECONDS = 0.5
+_SECONDS = 0.3
 
 
 class Machine(NamedTuple):
@@ -24,8 +24,8 @@ class Machine(NamedTuple):
 
 
 def block_flops(tokens: float, width: int) -> float:
-    """The work of one block of a transformer, for one image."""
-    return tokens * width * (24 * width + 4 * tokens)
+    """The work of one block of a transformer, for one image. Attention counts thrice, since it runs so much slower."""
+    return tokens * width * (24 * width + 3 * 4 * tokens)
 
 
 def measure_machine(trainer: TrainerConfig) -> Machine:

@@ -86,13 +86,15 @@ class Brief:
         given = plan.given
         assignment = plan_folds(plan, assign, planner.chooses_folds)
         folds = assignment.count
-        predicted = test * (int(given.predict.submit) + int(given.data.test not in (None, NO_TEST)))
+        passes = int(given.predict.submit) + int(given.data.test not in (None, NO_TEST))
         held_out = max(data.images // folds if folds > 1 else assignment.held_out, 1)
         plan.choose(
             "No time goes on scores between epochs, and bf16 is used where it is faster.",
             {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
         )
-        budget = Budget(machine, given.trainer.max_minutes or MINUTES, data.images, held_out, predicted, folds)
+        budget = Budget(
+            machine, given.trainer.max_minutes or MINUTES, data.images, held_out, test * bool(passes), passes, folds
+        )
         return Brief(planner, data, plan, budget, has_sample)
 
     def candidates(self, budget: Budget) -> list[Candidate]:

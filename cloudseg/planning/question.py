@@ -13,7 +13,7 @@ from cloudseg.planning.plan import Plan
 from cloudseg.system.errors import counted
 
 _TOUCHING = 0.2
-_ALL_FOLDS = 5
+ALL_FOLDS = 5
 _PLENTY = 1000
 """With this many images, time limits what is learned, and holding out a fifth costs nothing."""
 
@@ -74,7 +74,7 @@ def plan_folds(plan: Plan, assign: Callable[[Config], Assignment], chooses_count
     if found.validation or plan.is_typed("folds") or not chooses_count:
         return found
     labelled = sum(bool(entry.rles) for entry in catalog.entries) or len(catalog)
-    wanted = _ALL_FOLDS if len(catalog) >= _PLENTY else int(np.clip(labelled // 3, _ALL_FOLDS, 10))
+    wanted = ALL_FOLDS if len(catalog) >= _PLENTY else int(np.clip(labelled // 3, ALL_FOLDS, 10))
     # Each fold needs a mask, or its score would say nothing.
     found = assign(replace(given, folds=plan.value("folds", max(2, min(wanted, labelled)))))
     having = f", {labelled:,} of them with a mask" if labelled < len(catalog) else ""

@@ -1,12 +1,15 @@
 """Sharing out a candidate's time: scoring and its views, the folds to train, the epochs and a final stretch."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cloudseg.planning.budget import SCORING_SHARE, Budget
 from cloudseg.planning.plan import MINUTES, Choice, Plan
+from cloudseg.planning.question import ALL_FOLDS
 from cloudseg.planning.recipes.base import Candidate
 from cloudseg.planning.views import plan_views
+from cloudseg.runtime.speed import Speed
 from cloudseg.system.errors import counted, warn
 
 _EPOCHS = 40
@@ -37,16 +40,17 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
     plan, speed = candidate.plan.fork(), candidate.speed
     step = candidate.batch * speed.training
     seconds = budget.seconds - speed.features * (budget.images + budget.test)
-    one_fold = speed.start + (budget.held_out + budget.test) * speed.prediction
-    is_scoring_quick = budget.folds * one_fold <= SCORING_SHARE * budget.seconds
-    has_time_for_all = seconds * budget.machine.devices > budget.folds * (one_fold + candidate.enough * step)
-    folds = _plan_trained_folds(plan, budget, is_scoring_quick and has_time_for_all)
 
-    held_out = _plan_held_out(plan, budget, speed.prediction) if folds == 1 else budget.held_out
-    cases = folds * (held_out + budget.test)
-    spare = _VIEWS_SHARE * budget.seconds / cases - speed.prediction
-    views = plan_views(plan, candidate.views, 1 + spare / max(speed.view, 1e-9))
-    seconds -= folds * speed.start + cases * speed.with_more_views(views - 1).prediction
+    def has_time_for_all(budget: Budget) -> bool:
+        scoring = budget.scoring(speed, budget.folds)
+        training = budget.folds * (speed.start + candidate.enough * step) / budget.machine.devices
+        return scoring <= SCORING_SHARE * budget.seconds and scoring + training <= seconds
+
+    budget, folds = _plan_trained_folds(plan, budget, has_time_for_all)
+    scored = budget._replace(held_out=_plan_held_out(plan, budget, speed)) if folds == 1 else budget
+    spare = _VIEWS_SHARE * budget.seconds - scored.scoring(speed, folds)
+    views = plan_views(plan, candidate.views, 1 + spare / (folds * scored.predictions * max(speed.view, 1e-9)))
+    seconds -= folds * speed.start + scored.scoring(speed.with_views(views), folds)
 
     steps = max(seconds, 0) * budget.machine.devices / folds / step
     fit = f"About {counted(round(steps), 'step')} of a fold fit in {budget.minutes:g} min"
@@ -68,19 +72,26 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
     )
 
 
-def _plan_trained_folds(plan: Plan, budget: Budget, has_time_for_all: bool) -> int:
-    """Returns how many folds are trained."""
-    if plan.is_typed("fold") or plan.given.max_held_out:
-        return budget.folds if plan.given.fold == "all" else 1
-    if has_time_for_all and budget.folds > 1:
+def _plan_trained_folds(plan: Plan, budget: Budget, has_time_for_all: Callable[[Budget], bool]) -> tuple[Budget, int]:
+    """Returns the budget under any new number of folds, and how many of those are trained."""
+    if plan.is_typed("fold") or plan.given.max_held_out or budget.folds == 1:
+        return budget, budget.folds if plan.given.fold == "all" else 1
+    if has_time_for_all(budget):
         plan.choose("There is time for every fold, and their mean predicts better than one.", {"fold": "all"})
-        return budget.folds
-    return 1
+        return budget, budget.folds
+    fewer = budget._replace(folds=ALL_FOLDS, held_out=budget.images // ALL_FOLDS)
+    if plan.planned("folds") and budget.folds > fewer.folds and has_time_for_all(fewer):
+        plan.choices = plan.without(["folds"]).choices
+        reason = f"There is time for {fewer.folds} folds, and their mean predicts better than one."
+        plan.choose(reason, {"folds": fewer.folds, "fold": "all"})
+        return fewer, fewer.folds
+    return budget, 1
 
 
-def _plan_held_out(plan: Plan, budget: Budget, prediction: float) -> int:
-    """Returns how many of the held-out cases are scored, if each takes `prediction` seconds."""
-    seconds = max(SCORING_SHARE * budget.seconds - budget.test * prediction, _LEAST_HELD_OUT_SHARE * budget.seconds)
+def _plan_held_out(plan: Plan, budget: Budget, speed: Speed) -> int:
+    """Returns how many of the held-out cases are scored."""
+    prediction, for_the_test = speed.prediction, budget._replace(held_out=0).scoring(speed)
+    seconds = max(SCORING_SHARE * budget.seconds - for_the_test, _LEAST_HELD_OUT_SHARE * budget.seconds)
     most = max(int(seconds / prediction), LEAST_HELD_OUT)
     if most < budget.held_out and plan.given.fold.isdecimal():
         reason = f"Scoring takes {prediction:.2g} s a case, so only a part of the held-out cases is scored."

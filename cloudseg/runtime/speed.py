@@ -12,13 +12,19 @@ class Speed:
     training: float
     """Training on one of a batch's images, tiles or slices."""
     validation: float
-    """Scoring one held-out image between epochs."""
+    """Predicting and scoring one image on one view, as between epochs."""
     prediction: float
-    """Predicting one image with a finished fold, with any flips, and with scoring."""
+    """Predicting one held-out image with a finished fold, with any flips, and counting what the rule is fitted on."""
     features: float
     """Computing the output of stored layers."""
     view: float = 0
-    """What each further flip adds to `prediction`."""
+    """The network's part in predicting one view."""
 
-    def with_more_views(self, count: int) -> "Speed":
-        return replace(self, prediction=self.prediction + count * self.view)
+    views: int = 1
+
+    def test(self, folds: int) -> float:
+        """Predicting one test image with so many folds."""
+        return self.validation + (folds * self.views - 1) * self.view
+
+    def with_views(self, count: int) -> "Speed":
+        return replace(self, prediction=self.prediction + (count - self.views) * self.view, views=count)

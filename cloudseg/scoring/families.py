@@ -87,6 +87,9 @@ class RuleFamily(ABC):
             masks = self.masks(evidence, [choice] * len(truth.masks))
             areas.append(truth.areas(masks))
             for label, true in enumerate(truth.objects or ()):
+                if not masks[label].any():  # So it is with most of many classes.
+                    matches[label].append(Matches.none(true))
+                    continue
                 found = self.objects_in(masks[label])
                 confidences = self.written_confidences(evidence, label, found) if metric.ranks_at else None
                 matches[label].append(Matches.of(found, true, confidences))

@@ -29,8 +29,7 @@ class Matches(NamedTuple):
     @staticmethod
     def of(labels: np.ndarray, true: Objects, confidences: np.ndarray | None = None) -> "Matches":
         """`labels` holds each pixel's predicted object, and 0 for none. Without `confidences`, all are equal."""
-        areas = np.bincount(labels.ravel())
-        areas[0] = 0
+        areas = np.bincount(labels[labels > 0], minlength=1)
         numbers = labels.ravel()[true.pixels]
         pairs, shared = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
         owners, predicted = np.divmod(pairs, len(areas))

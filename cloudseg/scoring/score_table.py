@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -107,7 +108,9 @@ def show_scores(summary: Summary, scores: Scores, split: str | None, caveats: Se
     if summary.overall.score_empty == 1:
         lines.append("These images have no masks, so the score says little. Use fewer folds, or fold=all.")
     elif summary.score <= summary.overall.score_empty:
+        lines.append("This has failed: it is no better than predicting nothing.")
+    elif never := list(compress(scores.catalog.classes, scores.never_predicted)):
         lines.append(
-            "That is no better than predicting nothing. Train for longer or on more images, or lower trainer.lr."
+            f"Never predicted, though held-out {noun}s have {'them' if never[1:] else 'it'}: {some(never, 8)}."
         )
     return "\n".join(lines)

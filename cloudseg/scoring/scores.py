@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.groups.folds import make_folds
 from cloudseg.data.groups.sets import Sets
@@ -80,6 +81,12 @@ class Scores:
     def absent(self) -> list[str]:
         """The classes that none of these images has. They earn nothing."""
         return absent_from(self.catalog.classes, self.counts.true)
+
+    @property
+    def never_predicted(self) -> np.ndarray:
+        """For each class, whether some of these images have it and none is given it."""
+        found = (self.areas.true.sum(axis=0) > 0) & (self.areas.predicted.sum(axis=0) == 0)
+        return np.asarray(found & (np.array(self.catalog.classes) != BACKGROUND))
 
     @property
     def unrelated(self) -> dict[str, Any] | None:

@@ -143,10 +143,14 @@ class Search:
         shared = len(common_folders(many or pictures))  # A folder that holds them all tells none apart.
         named = [is_named_as_a_label(files[0].folders[shared:], files[0].stem) for files in series]
         with_photos = {file.folders for files, look in zip(series, looks) if look is False for file in files}
+        suffixes = {
+            look: {files[0].suffix for files, own in zip(series, looks) if own is look} for look in (True, False)
+        }
+        of_masks = suffixes[True] - suffixes[False]  # A folder of faultless samples has only blank masks.
         masks = [
             file
             for files, look, name in zip(series, looks, named)
-            if (look if look is not None else name is not False)
+            if (look if look is not None else name is not False or files[0].suffix in of_masks)
             and (name is not False or files[0].folders in with_photos)
             for file in files
         ]

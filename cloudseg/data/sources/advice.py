@@ -119,7 +119,7 @@ def _shares(catalog: Catalog) -> np.ndarray:
 
 
 def _with_masks(catalog: Catalog) -> int:
-    return int(catalog.presence[:, catalog.target.foreground].any(axis=1).sum())
+    return int(catalog.has_mask.sum())
 
 
 def _is_a_picture(catalog: Catalog) -> bool:

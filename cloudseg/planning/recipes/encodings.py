@@ -23,6 +23,8 @@ _SIDES = (154, 224, 448)
 _WIDTH = 4 * PATCH
 """A typical object should be about this many pixels wide."""
 _MOST_BYTES = 6e9
+_AROUND_THE_BLOCKS = 1.15
+"""Reading the pixels and writing the maps add this to the blocks' time."""
 
 
 class Encoding(NamedTuple):
@@ -44,7 +46,7 @@ class Encoding(NamedTuple):
 
     def seconds(self, budget: Budget) -> float:
         """For one image."""
-        return self.blocks * self.block_flops / budget.machine.encoder_flops
+        return _AROUND_THE_BLOCKS * self.blocks * self.block_flops / budget.machine.encoder_flops
 
     def share(self, budget: Budget) -> float:
         return (budget.images + budget.test) * self.seconds(budget) / budget.seconds

@@ -21,6 +21,8 @@ _CONTEXT = 12
 _LEAST_SIDE = 128
 _OVERLAP = 1.8
 """Overlapping tiles predict a pixel this many times."""
+_WIDE, _THIN = 14, 32
+"""How many objects fit across an image."""
 _LEAD = 0.1
 """Its decoder starts from nothing and its encoder adapts, so it goes on gaining after a frozen head has stopped."""
 
@@ -58,7 +60,6 @@ class FineTuning(Recipe[Fingerprint]):
         plan.choose("Scale and light vary a little.", {f"augment.{name}": value for name, value in changes.items()})
 
         may_turn = data.upright < 0.1 and "turn" not in data.unsafe and window[0] == window[1]
-        is_photo = data.is_colour and data.width > side_of(data.size) / 14 and side_of(data.size) >= 160
         return [
             Candidate(
                 f"CNN at {show_size(size)}" + (f" in tiles of {show_size(window)}" if window != size else ""),
@@ -68,11 +69,19 @@ class FineTuning(Recipe[Fingerprint]):
                 items=data.images * math.prod(size) / math.prod(window),
                 enough=ENOUGH_STEPS,
                 views=Views(not data.has_sides, not data.has_a_top, may_turn),
-                standing=Standing.RESERVE if is_photo else Standing.RIVAL,
+                standing=_standing(data),
                 cropped=data.images * (not is_whole and plan.value("tiles.mode", plan.tiles) == "random"),
                 lead=_LEAD,
             )
         ]
+
+
+def _standing(data: Fingerprint) -> Standing:
+    """A CNN traces thin objects better than a transformer does, and tells many classes apart less well."""
+    across = side_of(data.size) / data.width
+    if data.is_tiny or across > _THIN * (2 if len(data.classes) > 2 else 1):
+        return Standing.FAVOURITE
+    return Standing.RESERVE if data.is_colour and (across < _WIDE or len(data.classes) > 2) else Standing.RIVAL
 
 
 def _has_rare_masks(data: Fingerprint) -> bool:

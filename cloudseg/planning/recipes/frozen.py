@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cloudseg.config.target import Target
-from cloudseg.geometry.resize import show_size, side_of
+from cloudseg.geometry.resize import show_size
 from cloudseg.planning.budget import Budget
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
@@ -18,7 +18,7 @@ _COARSEST = 0.95
 """In a hurry, the head's grid is as coarse as still allows this Dice."""
 _HYBRID_FLOPS, _PROBE_FLOPS = 18e3, 5e3
 """Training each head on one pixel takes as long as this many of a CNN's operations."""
-_BLOCK_SPEED = 1.4
+_BLOCK_SPEED = 1.7
 """A transformer's block gets this many times a CNN's operations done in a second."""
 _RATE = 0.004
 _MOST_DECAY = 3
@@ -39,17 +39,16 @@ class Frozen(Recipe[Fingerprint]):
         if data.needs_tiles or is_asked_for is False or (not is_asked_for and _is_ruled_out(plan, data)):
             return []
         encodings = encodings_for(plan, data, budget)
-        # A CNN traces thin objects better. Telling many classes apart is what the transformer does better.
+        # Where many classes have to be told apart, the transformer is worth a coarser outline.
         patches = data.width * encodings[0].scale(data) / PATCH * (2 if len(data.classes) > 2 else 1)
         if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
             return []
-        is_photo = data.is_colour and side_of(data.size) >= 160
-        standing = Standing.FAVOURITE if is_photo and patches >= 1 else Standing.RIVAL
+        standing = Standing.FAVOURITE if data.is_colour and not data.is_tiny and patches >= 1 else Standing.RIVAL
         found = [
             _candidate(plan.fork(), data, each, budget, max(standing, Standing(min(place, 1))))
             for place, each in enumerate(encodings)
         ]
-        if target.task.exclusive and len(data.classes) <= _MANY_CLASSES:
+        if target.task.exclusive and len(data.classes) <= _MANY_CLASSES and not found[0].lead:
             lovasz = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5, "loss.class_weights": "balanced"}
             reason = "Lovász's loss stands in for IoU, and rare classes weigh more."
             found += found[0].but("Lovász", reason, lovasz, Standing.RIVAL)
@@ -86,7 +85,8 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
     tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
     least_images, least_passes = _TO_TUNE
     tuned = _TUNED_BLOCKS * (
-        encoding.blocks == 12
+        standing is Standing.FAVOURITE  # Its trial makes so few steps that it would say little in a close race.
+        and encoding.blocks == 12
         and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
         and data.images >= least_images
         and len(data.classes) <= _MANY_CLASSES
@@ -151,15 +151,14 @@ def _plan_cells(plan: Plan, data: Fingerprint, encoding: Encoding) -> float:
 def _plan_steps(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget, seen: float) -> int:
     """`seen` is how many images there is time to train on. Returns the batch."""
     batch = plan.value("trainer.batch_size", int(np.clip(min(seen / 1500, data.images / 40), 4, 32)) // 2 * 2)
-    rates = {"trainer.batch_size": batch, "trainer.lr": _RATE}
-    if encoding.is_hurried and seen > _LEAST_PASSES * data.images:
-        steps_a_pass = max(data.images - budget.held_out, 1) / batch
-        decay = min(1 / (plan.value("trainer.lr", _RATE) or _RATE) / steps_a_pass, _MOST_DECAY)
-        reason = "A head would learn the images by heart, so its weight decay is 1 / (rate * steps in a pass)."
-        plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
-    else:
-        rates["trainer.weight_decay"] = 0.05
-    plan.choose("The batch and the rate suit the steps that fit.", rates)
+    plan.choose("The batch and the rate suit the steps that fit.", {"trainer.batch_size": batch, "trainer.lr": _RATE})
+    # Under a weight decay, the weights forget a step after 1 / (rate * decay) others.
+    a_pass = max(data.images - budget.held_out, 1)
+    is_hurried = encoding.is_hurried and seen > _LEAST_PASSES * data.images
+    memory = a_pass if is_hurried else 1.2 * math.sqrt(a_pass * max(seen, _LEAST_PASSES * a_pass))
+    decay = min(batch / memory / (plan.value("trainer.lr", _RATE) or _RATE), _MOST_DECAY)
+    reason = f"A head would learn the images by heart, so weight decay makes it forget after {memory:,.0f} images."
+    plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
     if not encoding.is_hurried:
         plan_optimizer(plan, budget)
     return int(batch)

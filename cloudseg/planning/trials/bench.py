@@ -30,8 +30,8 @@ _IMAGES = (24, 256)
 _PIXELS_A_SECOND = 2e6
 _MOST_PIXELS = 5e8
 """These two bound the time and the memory that large images take to decode."""
-_JUDGING = 0.02
-"""The share of the time that a finished fold would need to score the judges."""
+_JUDGING = 0.008
+"""The share of the time that scoring the judges once may take."""
 _LEAST_JUDGES = 2
 
 
@@ -62,7 +62,9 @@ class Bench:
 
     def raced(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The candidates that had a trial, the winner first, each with its measured speed and its head start."""
-        say(f"Trying {counted(len(candidates), 'plan')} on {counted(len(self.part), 'image')}")
+        say(
+            f"Trying {'up to ' * (len(candidates) > 1)}{counted(len(candidates), 'plan')} on {counted(len(self.part), 'image')}"
+        )
         with tempfile.TemporaryDirectory(prefix="cloudseg-trials-", ignore_cleanup_errors=True) as self.scratch:
             race = Race(self.seconds, self._start, self._cost_of)
             winner, *others = race.run(candidates)
@@ -92,14 +94,14 @@ class Bench:
         in_scratch = replace(config, cache=replace(config.cache, dir=self.scratch))
         trial = Trial(candidate, in_scratch, self.samples[source, config.tier], self.part, self.judges, self.fold)
         if is_first:  # Scoring takes a time that only doing it shows.
-            count = max(_LEAST_JUDGES, int(_JUDGING * self.seconds / trial.timed().prediction))
+            count = max(_LEAST_JUDGES, int(_JUDGING * self.seconds / trial.timed().validation))
             trial.judges = self.judges = dict(list(self.judges.items())[:count])
         return trial
 
     def _cost_of(self, candidate: Candidate) -> float:
         speed, judges = candidate.speed, len(self.judges)
         is_read = self.config_of(candidate).tier in (tier for _, tier in self.samples)
-        return speed.start + judges * speed.prediction + (0 if is_read else (len(self.part) + judges) * speed.features)
+        return speed.start + judges * speed.validation + (0 if is_read else (len(self.part) + judges) * speed.features)
 
     def _note(self, race: Race[Trial], winner: Trial, candidates: Sequence[Candidate]) -> str:
         rows = {each.name: ["", "", "", "not tried"] for each in candidates}

@@ -24,6 +24,10 @@ class Runner(Protocol):
     seconds: float
     """How long it has trained."""
 
+    @property
+    def is_telling(self) -> bool:
+        """Whether it has made enough steps for a low score to count against it."""
+
     def go_on(self, seconds: float) -> None:
         """Train for longer, and be judged again."""
 
@@ -50,6 +54,8 @@ class Race(Generic[R]):
             return self.clock() - began + seconds <= (share if self._has_learned else _FOR_A_RESCUE) * self.seconds
 
         for candidate in candidates:
+            if self.trials and not self.trials[0].is_telling:  # It would lose to whatever learns sooner.
+                break
             is_wanted = candidate.standing < Standing.RESERVE or not self._has_learned
             if not self.trials or (is_wanted and fits(each + self.cost_of(candidate), _FOR_RIVALS)):
                 self._train(candidate, None, each)
@@ -94,6 +100,7 @@ class Race(Generic[R]):
         return list(by_lead.values())
 
     def _ranked(self) -> list[R]:
-        """An earlier candidate is the likelier, so a later one has to beat it by a standard error."""
-        winner = self._near_the_best(1)[0]
+        """A favourite has to be beaten by a standard error."""
+        near = self._near_the_best(1)
+        winner = near[0] if near[0].candidate.standing is Standing.FAVOURITE else max(near, key=self.forecast)
         return [winner, *sorted((each for each in self.trials if each is not winner), key=self.forecast, reverse=True)]

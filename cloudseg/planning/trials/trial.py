@@ -1,5 +1,6 @@
 """The Trial: one candidate's head start on a few images, timed and judged."""
 
+import time
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.sample import Sample
-from cloudseg.experiments.speed import WARM_UP_STEPS, each_takes, remember_speed, time_scoring
+from cloudseg.experiments.speed import WARM_UP_STEPS, each_takes, remember_speed, with_scoring
 from cloudseg.planning.recipes.base import Candidate
 from cloudseg.planning.trials.result import Result
 from cloudseg.planning.views import FLIP_OF, Views
@@ -23,6 +24,7 @@ from cloudseg.training.inputs import inputs_for
 from cloudseg.training.validation import Validator
 
 _TIMING_SECONDS = 0.4
+_TELLING_STEPS = 50
 _COSTLY_VIEW = 0.25
 """A view changes what the labels mean if it costs this share of what the trial has won over predicting nothing."""
 
@@ -51,13 +53,21 @@ class Trial:
         self.seconds = 0.0
         self.result: Result
 
+    @property
+    def is_telling(self) -> bool:
+        return self.head_start.done >= _TELLING_STEPS
+
     def go_on(self, seconds: float) -> None:
-        batch = self.head_start.feed.batch_size
+        """It takes up to twice as long, if that makes it telling."""
+        batch, began = self.head_start.feed.batch_size, time.perf_counter()
         with memory_advice(self.config.trainer):
             each = each_takes((batch for _ in self.steps), seconds, self.inputs.hardware.synchronize, warm_up=0)
+            lacking = _TELLING_STEPS - self.head_start.done
+            for _ in range(lacking if lacking * batch * each <= seconds else 0):
+                next(self.steps)
             self.head_start.state.check_finite()
             self.speed = replace(self.speed, training=each)
-            self.seconds += seconds
+            self.seconds += time.perf_counter() - began
             self.result = self.judged()
 
     def judged(self, flip: int = 0) -> Result:
@@ -75,17 +85,17 @@ class Trial:
         """Its speed, with that of scoring as a finished fold does, on as many judges as that takes to time."""
         for count in (2, 8, 32):
             validator = self._validator(list(self.judges)[:count])
-            prediction, view = time_scoring(validator, self.head_start.state.result, _TIMING_SECONDS)
-            if count * prediction > _TIMING_SECONDS / 2:
+            speed = with_scoring(self.speed, validator, self.head_start.state.result, _TIMING_SECONDS)
+            if count * speed.prediction > _TIMING_SECONDS / 2:
                 break
-        return replace(self.speed, validation=prediction, prediction=prediction, view=view)
+        return speed
 
     def safe_views(self) -> Views:
         """The candidate's flips and turns, less those that cost much. A head start has seen none of them."""
-        views, plain, scores = self.candidate.views, self.result, {}
-        for name in (
-            views.as_typed(self.candidate.plan).open_in(self.candidate.plan) if plain.score > plain.empty else ()
-        ):
+        views, plan, plain, scores = self.candidate.views, self.candidate.plan, self.result, {}
+        if not self.is_telling or plain.score <= plain.empty:
+            return views
+        for name in views.as_typed(plan).open_in(plan):
             seen = self.judged(FLIP_OF[name])
             if plain.score - seen.score > max(_COSTLY_VIEW * (plain.score - plain.empty), plain.error_against(seen)):
                 scores[name] = seen.score

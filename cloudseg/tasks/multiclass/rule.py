@@ -27,7 +27,11 @@ class Argmax(RuleFamily):
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
         shares = np.maximum(self.shares, 1e-4, dtype=np.float32)
         weights = shares ** -np.float32(self.candidates[choices[0]]["balance"])
-        masks = likeliest(evidence.maps * weights[:, None, None])
+        maps = evidence.maps
+        # Of many classes, most are so unlikely all over an image that they cannot win anywhere.
+        rivals = maps.max(axis=(1, 2)) * weights >= maps.max(axis=0).min() * weights.min()
+        masks = np.zeros(maps.shape, bool)
+        masks[rivals] = likeliest(maps[rivals] * weights[rivals, None, None])
         return masks if evidence.allowed is None else masks & (evidence.allowed > 0)
 
     def to_dict(self) -> dict[str, Any]:
