@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+MINUTES = 5
+
 
 def _hashed(text: str) -> int:
     return int(hashlib.sha256(text.encode()).hexdigest(), 16) % 100
@@ -26,10 +28,16 @@ def _split_of_a_retina(path: Path) -> str | None:
     return "train" if names.index(path.name) < 10 else "test"
 
 
+def _split_of_a_street(path: Path) -> str | None:
+    if not path.name.startswith(("Fudan", "Penn")):
+        return None
+    return "test" if _hashed(path.stem.removesuffix("_mask")) < 25 else "train"
+
+
 class DataSet(NamedTuple):
     settings: str = ""
     """They say only what the labels are, and how they are scored."""
-    minutes: float = 5
+    minutes: float = MINUTES
     split_of: Callable[[Path], str | None] | None = None
     """For a set that comes without test images: the split that a file goes to, or None if it is for both."""
 
@@ -57,9 +65,10 @@ SETS = {
         "data.rename={00ff40:mask,00ff80:mask,80ff00:mask,80ff80:mask}"
     ),
     "facades": DataSet("data.test=test"),
-    "pennfudan": DataSet("data.values={other:object}"),
+    "pennfudan": DataSet("data.test=test data.values={other:object}", split_of=_split_of_a_street),
     "lanes": DataSet("data.labels=datasets/before"),
-    **dict.fromkeys(["dubai", "membranes", "potholes", "water-bands", "clouds-small"], DataSet()),
+    **dict.fromkeys(["dubai", "membranes", "potholes", "water-bands"], DataSet()),
+    "clouds-small": DataSet("fold=all"),
     "camvid": DataSet("data.ignore=11 metric=iou", 15),
     "tgs-salt": DataSet("metric=iou_thresholds", 15),
     "nuclei-objects": DataSet("metric=object_ap", 15),

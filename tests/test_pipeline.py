@@ -22,5 +22,5 @@ def test_a_job_searches_its_folder_once(kind, monkeypatch):
 
 def test_composing_makes_no_plan(monkeypatch):
     draw_kind("masks")
-    monkeypatch.setattr("cloudseg.planning.auto.plan_for", None)
+    monkeypatch.setattr("cloudseg.planning.auto.brief_for", None)
     assert configure(["data.root=set", "experiment=auto"]).trainer.epochs == 20

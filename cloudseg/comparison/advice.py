@@ -26,6 +26,7 @@ _LARGER = 1.5
 _RISING = 0.003
 _FALLING = 0.1
 _FEW_STEPS = 100
+_RISEN = 1.25
 _BY_HEART = 0.3
 """The last loss, as a share of the first."""
 _MUCH_OF_THE_LOSS = 0.25
@@ -104,8 +105,9 @@ def _too_few_steps(errors: Errors, command: Callable[..., str]) -> NextStep | No
 def _nothing_learned(errors: Errors, command: Callable[..., str]) -> NextStep | None:
     if errors.scores.score > errors.scores.empty_score:
         return None
-    losses = [row["loss"] for row in _log_of(errors.run)]
-    if losses and losses[-1] > (1 + _FALLING) * min(losses):
+    by_epoch = np.array([row["loss"] for row in _log_of(errors.run)])
+    losses = [part.mean() for part in np.array_split(by_epoch, 4) if len(part)]  # One short epoch's loss is noisy.
+    if losses and losses[-1] > _RISEN * min(losses):
         lower = f"trainer.lr={errors.run.config.trainer.lr / 4:.2g}"
         return NextStep("The loss rose again, so the rate is too high:", command("train", lower))
     is_by_heart = losses and losses[-1] < _BY_HEART * losses[0]

@@ -47,7 +47,7 @@ def cost_of(
     return Cost(
         fixed=folds * speed.start + held_out * speed.prediction,
         each_epoch=trained_on * speed.training + held_out * speed.validation / validate_every,
-        submission=_SCORING_SECONDS + test * (speed.features + test_passes * speed.test(folds)),
+        submission=_SCORING_SECONDS + test * test_passes * (speed.features + speed.test(folds)),
     )
 
 

@@ -1,11 +1,13 @@
 """Trying both scales on an image whose size leaves open what it shows, and taking the one that looks right."""
 
+import math
 from collections import Counter, defaultdict
 from functools import cache
 
 import numpy as np
 
 from cloudseg.data.stores.live import resized
+from cloudseg.geometry.resize import side_of
 from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.intake import Intake
 from cloudseg.inference.scale import Way
@@ -18,14 +20,15 @@ _WINDOWS = 4
 _BENEFIT_OF_THE_DOUBT = 3.0
 """How much nearer to the held-out predictions the second way has to come."""
 _TRIED, _AGREED = 8, 0.75
-"""Of more images of one size, so many are tried. If this share of them go one way, all do."""
+"""Of more images of about one size, so many are tried. If this share of them go one way, all do."""
 
 
 def best_ways(images: dict[int, Decoder], predictor: SlidingPredictor, intake: Intake) -> dict[int, Way]:
     """The way for each of some images, by its position."""
     by_size = defaultdict(list)
     for position, image in images.items():
-        by_size[image.size(intake.reading)].append(position)
+        octave = round(math.log2(side_of(image.size(intake.reading))))
+        by_size[octave, tuple(intake.ways(image))].append(position)
 
     @cache
     def tried(position: int) -> Way:
@@ -58,4 +61,5 @@ def _best_way(image: Decoder, predictor: SlidingPredictor, intake: Intake) -> Wa
         maps = np.concatenate(list(predictor.slide([pixels], slide))).transpose(1, 0, 2)
         return look.distance(maps[scale.target.foreground])
 
-    return second if distance(second) + _BENEFIT_OF_THE_DOUBT < distance(first) else first
+    to_beat = distance(first) - _BENEFIT_OF_THE_DOUBT
+    return second if to_beat > 0 and distance(second) < to_beat else first

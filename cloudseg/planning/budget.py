@@ -40,6 +40,11 @@ class Budget(NamedTuple):
         return self.machine.flops * self.machine.devices * self.seconds
 
     @property
+    def encoded(self) -> int:
+        """How many images go through any frozen layers. The output for test images is not stored."""
+        return self.images + self.test * self.test_passes
+
+    @property
     def predictions(self) -> int:
         """For one fold."""
         return self.held_out + self.test * self.test_passes

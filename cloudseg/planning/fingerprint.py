@@ -143,7 +143,7 @@ class _Masks(NamedTuple):
         dice = parts[..., 0] / np.maximum(parts[..., 1], 1)
         return {
             "widths": {classes[at]: _quantile(a, b, 0.5) for at, a, b in zip(present.tolist(), widths.T, shares.T)},
-            "ceilings": np.einsum("ic,ics->s", shares / len(present), dice).tolist(),
+            "ceilings": (1 - np.einsum("ic,ics->s", shares / len(present), 1 - dice)).tolist(),
             "extremes": (_quantile(widths, shares > 0, 0.1), _quantile(widths, shares, 0.9)),
         }
 

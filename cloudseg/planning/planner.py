@@ -22,7 +22,7 @@ from cloudseg.planning.budget import Budget
 from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import plan_folds
-from cloudseg.planning.recipes.base import Candidate, Recipe, Standing
+from cloudseg.planning.recipes.base import Candidate, Odds, Recipe
 from cloudseg.system.threads import importing
 
 
@@ -38,7 +38,7 @@ class Planner(ABC, Generic[F]):
     """The choices that depend on the kind of data. `F` is its fingerprint."""
 
     recipes: Sequence[Recipe[F]]
-    """Among candidates of one standing, those of an earlier recipe come first."""
+    """Among candidates with the same odds, those of an earlier recipe come first."""
     chooses_folds = True
     """Whether the number of folds follows from the number of cases."""
 
@@ -104,10 +104,10 @@ class Brief:
             data = self.planner.as_scored(self.data, plan)
             own = [each for recipe in self.planner.recipes for each in recipe.candidates(plan, data, target, budget)]
             if place:
-                best = min(own, key=lambda each: each.standing)
-                own = [replace(best, name=f"{best.name}, {target.task.name}", standing=Standing.RIVAL)]
+                best = min(own, key=lambda each: each.odds)
+                own = [replace(best, name=f"{best.name}, {target.task.name}", odds=Odds.RIVAL)]
             found += own
-        return sorted(found, key=lambda each: each.standing)
+        return sorted(found, key=lambda each: each.odds)
 
 
 def brief_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:

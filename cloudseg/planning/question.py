@@ -43,10 +43,7 @@ def _tasks(plan: Plan, data: Fingerprint, has_sample: bool) -> list[tuple[str, s
         return [(given.task, None)]
     if given.metric.partition(":")[0] in OBJECT_METRICS:
         apart = "instances", "The metric counts objects, so they are kept apart."
-        as_parts = (
-            given.task,
-            f"Only {data.touching:.0%} of the objects touch, so each part of a mask is taken for one.",
-        )
+        as_parts = given.task, f"{data.touching:.0%} of the objects touch, so each part of a mask is taken for one."
         return (
             [apart] if data.touching > _TOUCHING else [apart, as_parts] if len(data.classes) == 1 else [as_parts, apart]
         )

@@ -39,7 +39,7 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
     """The candidate's whole plan, at its speed and in the time that is left."""
     plan, speed = candidate.plan.fork(), candidate.speed
     step = candidate.batch * speed.training
-    seconds = budget.seconds - speed.features * (budget.images + budget.test)
+    seconds = budget.seconds - speed.features * budget.encoded
 
     def has_time_for_all(budget: Budget) -> bool:
         scoring = budget.scoring(speed, budget.folds)

@@ -26,10 +26,9 @@ def seconds_an_image(monkeypatch):
 
 
 def test_the_cost_and_the_epochs_by_hand():
-    cost = cost_of(
-        Speed(2, 0.01, 0.004, 0.02, 0.1), trained_on=4000, held_out=1000, test=100, folds=5, validate_every=2
-    )
-    assert cost == Cost(fixed=10 + 20, each_epoch=40 + 2, submission=3 + 10 + 10)
+    speed = Speed(start=2, training=0.01, validation=0.004, prediction=0.02, features=0.03, view=0.004)
+    cost = cost_of(speed, trained_on=4000, held_out=1000, test=200, folds=5, validate_every=2, test_passes=2)
+    assert cost == Cost(fixed=10 + 20, each_epoch=40 + 2, submission=3 + 2 * (6 + 4))
     assert epochs_within(600, [cost], [None], at_once=1) == (510 - 53) // 42
     assert epochs_within(600, [cost], [None], at_once=2) == (510 - 38) // 21
     assert epochs_within(600, [cost, cost], [None, 3], at_once=1) == (510 - 106 - 126) // 42

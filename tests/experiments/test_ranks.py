@@ -37,6 +37,7 @@ def test_two_ranks_make_the_updates_of_one(tiny, cli):
         "trainer.batch_size=5",
         "trainer.sync_batchnorm=true",
         "model.args.norm=false,true",
+        "trainer.head_start=3",
     ]
     assert cli("train", *sweep, "output=one")[0] == 0
     status, printed = cli("train", *sweep, *TWO, "output=two")

@@ -17,6 +17,7 @@ from cloudseg.data.inspection.symmetry import unsafe_views
 from cloudseg.loading.loader import Loader
 from cloudseg.loading.training import training_items
 from cloudseg.packs.onnx_check import mask_agreement
+from cloudseg.planning.auto import Planning
 from cloudseg.system.errors import CloudsegError, CloudsegWarning
 from tests.guarantees.conftest import _on_the_cpu, draw, scene, settings, train, write  # noqa: F401
 from tests.guarantees.kinds import KINDS, SETTINGS, add, draw_kind, picture
@@ -27,7 +28,7 @@ from tests.volumes.conftest import nifti, volume
 
 def planned(*changes):
     typed = ["experiment=auto", "data.root=set", "cache.dir=cache", "backbone.pretrained=false", *changes]
-    return pipeline.planned(typed, keep_plan=False)
+    return pipeline.planned(typed, Planning(keeps=False))
 
 
 # Views that change a label's meaning.

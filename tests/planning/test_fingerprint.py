@@ -7,6 +7,7 @@ from cloudseg.config.data_schema import DataConfig
 from cloudseg.data.finding.layout import discover
 from cloudseg.data.sources.source import open_source
 from cloudseg.planning.fingerprint import fingerprint
+from cloudseg.scoring.metrics import metric_named
 from tests.guarantees.conftest import write
 from tests.helpers import box, noise, without_torch
 
@@ -84,3 +85,12 @@ def test_portrait_and_landscape_images_are_not_given_one_shape(other, is_one_sca
 
 def test_it_needs_no_torch():
     assert without_torch("import cloudseg.planning.fingerprint; print('imported')") == "imported\n"
+
+
+def test_masks_weigh_as_they_do_in_the_metric():
+    """Three masks in four are specks, but the others have nearly all the pixels."""
+    found = taken(lambda random: 255 * box(SIZE, 9, 9, *[9 + random.choice([4, 4, 4, 60])] * 2))
+    by_image, pooled = (found.weighed_by(metric_named(name)) for name in ("dice", "global_dice"))
+    assert (by_image.width, pooled.width) == pytest.approx((4 * 2 / np.pi, 60 * 2 / np.pi))
+    assert by_image.ceiling(16) < 0.4 and pooled.ceiling(16) > 0.85 and pooled.sizes_vary
+    assert not taken(lambda random: 255 * ring(random, 5)).sizes_vary

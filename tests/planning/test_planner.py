@@ -21,11 +21,15 @@ from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.image_planner import ImagePlanner
 from cloudseg.planning.machine import Machine
 from cloudseg.planning.plan import Plan, overrides_of
+from cloudseg.planning.planner import Brief
+from cloudseg.planning.recipes.base import Odds
+from cloudseg.planning.schedule import scheduled
+from cloudseg.runtime.speed import Speed
 from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import draw
 from tests.helpers import slow
 
-LAPTOP, GPU = Machine(1.5e11, False), Machine(2e13, True)
+LAPTOP, GPU = Machine(1.5e11, 4e11, has_gpu=False), Machine(2e13, 4e13, has_gpu=True)
 BLOBS = Fingerprint(
     **{"images": 600, "size": (300, 400), "is_one_size": True, "bands": 3, "is_colour": True, "classes": ["a"]},
     **{
@@ -46,11 +50,7 @@ SCANS = replace(BLOBS, images=20_000, size=(1024, 1024), is_colour=False, empty=
 KINDS = {"blobs": BLOBS, "threads": THREADS, "cells": CELLS, "scenes": SCENES, "scans": SCANS}
 
 
-def planned(
-    data,
-    *typed,
-    machine=LAPTOP,
-):
+def brief_of(data, *typed, machine=LAPTOP):
     typed = ["data=generic", *typed]
     labelled = round(data.images * (1 - data.empty))
     entries = [Entry(str(row), data.size, "", data.size) for row in range(data.images)]
@@ -60,9 +60,20 @@ def planned(
         return Assignment(catalog, Holdout(np.arange(data.images) % min(config.folds, data.images)))
 
     plan = Plan(to_config(typed), list(map(key_of, typed)))
-    choices = ImagePlanner().choices(plan, data, assign, machine, test=20, has_sample=False)
+    return Brief.of(ImagePlanner(), plan, data, assign, machine, test=20, has_sample=False)
+
+
+def candidates(data, *typed, machine=LAPTOP):
+    brief = brief_of(data, *typed, machine=machine)
+    return brief.candidates(brief.budget)
+
+
+def planned(data, *typed, machine=LAPTOP, place=0):
+    """The configuration of the first guess, or of a later candidate."""
+    brief = brief_of(data, *typed, machine=machine)
+    choices = scheduled(brief.candidates(brief.budget)[place], brief.budget).with_warning()
     assert all(reason.endswith(".") for _, reason in choices)
-    return to_config([*overrides_of(choices), *typed])
+    return to_config([*overrides_of(choices), "data=generic", *typed])
 
 
 def test_the_data_decides_the_recipe():
@@ -131,13 +142,46 @@ def test_small_images_that_often_lack_their_wide_mask_get_a_classifier_and_a_fro
 
 
 def test_in_a_hurry_the_time_goes_to_the_encoder_and_not_to_edges():
-    many = replace(BLOBS, images=5000, ceilings=[1, 1, 1, 1, 0.99, 0.96, 0.9, 0.7, 0.3])
-    hurried, in_fp32, at_leisure = (planned(many, *each) for each in ([], ["trainer.precision=fp32"], ["model=hybrid"]))
+    many = replace(BLOBS, images=8000, ceilings=[1, 1, 1, 1, 0.99, 0.96, 0.9, 0.7, 0.3])
+    hurried, at_leisure = planned(many), planned(many, "model=hybrid")
+    in_fp32 = planned(many, machine=LAPTOP._replace(encoder_flops=3e11))
     assert (hurried.model.arch, hurried.model.args["cells"]) == ("Probe", 12)  # That is a stride of 33.
-    batches = 4000 / hurried.trainer.batch_size
+    batches = 6400 / hurried.trainer.batch_size
     assert hurried.trainer.lr * hurried.trainer.weight_decay * batches == pytest.approx(1, abs=0.01)
     assert hurried.tier.size > in_fp32.tier.size and "cells" not in at_leisure.model.args
     assert "cells" not in planned(replace(many, ceilings=[1, 1, 1, 1, 0.9, 0.8, 0.5, 0.2, 0])).model.args
+
+
+def test_grey_images_and_thin_objects_leave_it_to_the_trials():
+    def odds(data):
+        return {each.name.split()[0]: each.odds for each in reversed(candidates(data))}
+
+    assert odds(BLOBS) == {"hybrid": Odds.FAVOURITE, "CNN": Odds.RESERVE}
+    assert odds(replace(BLOBS, is_colour=False)) == {"hybrid": Odds.RIVAL, "CNN": Odds.RIVAL}
+    assert odds(CELLS) == {"CNN": Odds.FAVOURITE, "hybrid": Odds.RIVAL}
+    assert odds(THREADS) == {"CNN": Odds.FAVOURITE}
+
+
+def test_objects_that_seldom_touch_are_tried_under_both_tasks():
+    def tasks(data):
+        count = len(candidates(data, "metric=mask_ap"))
+        return list(dict.fromkeys(planned(data, "metric=mask_ap", place=place).task for place in range(count)))
+
+    assert tasks(SCENES) == ["multilabel", "instances"] and tasks(BLOBS) == ["instances", "multilabel"]
+    assert tasks(CELLS) == ["instances"]
+
+
+@pytest.mark.parametrize("seconds_a_case", [0.01, 0.3, 2, 9, 25])
+def test_scoring_takes_at_most_a_fifth_of_the_time(seconds_a_case):
+    brief = brief_of(replace(THREADS, images=200))
+    budget = brief.budget._replace(test=0)
+    speed = Speed(1, 0.01, seconds_a_case, seconds_a_case, 0, view=seconds_a_case)
+    choices = scheduled(replace(brief.candidates(budget)[0], speed=speed), budget).choices
+    config = to_config([*overrides_of(choices), "data=generic"])
+    scored = (config.max_held_out or 20) * len(config.predict.views)
+    assert scored * seconds_a_case <= 60 and (config.max_held_out or 20) >= 2
+    assert (config.max_held_out is None) == (20 * seconds_a_case <= 56)
+    assert (len(config.predict.views) == 8) == (seconds_a_case == 0.01)
 
 
 def test_more_time_buys_more():

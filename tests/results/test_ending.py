@@ -67,10 +67,11 @@ def test_a_log_has_no_bar_and_ends_with_the_score_a_report_and_a_command(command
     [
         (["resize=12x16"], [], "resize=32x32"),
         ([], [1, 4, 7], "--labels"),
-        ([], range(1, 20), "cloudseg inspect"),
+        (["trainer.epochs=34", "trainer.epoch_steps=3", "trainer.batch_size=3"], range(1, 20), "cloudseg inspect"),
+        (["trainer.epochs=2"], range(1, 20), "trainer.epochs=4"),
         ([*LEARNING, "trainer.epochs=3"], [], "trainer.epochs=6"),
     ],
-    ids=["near the ceiling", "suspect labels", "nothing learned", "still rising"],
+    ids=["near the ceiling", "suspect labels", "nothing learned", "too few steps", "still rising"],
 )
 def test_the_next_command_suits_the_result_and_runs(settings, erased, words, command):
     discs(20, lambda number, mask: mask * (number not in erased))

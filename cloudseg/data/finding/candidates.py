@@ -27,7 +27,7 @@ _MANY_PARTS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class CandidateLabels:
     format: type[PairedFiles]
     links: Sequence[Link]
     """Each has one image, or none if that is missing."""
@@ -49,7 +49,7 @@ class Candidate:
     def images(self) -> list[File]:
         return list(dict.fromkeys(image for _, image in self.pairs))
 
-    def where(self, kept: Iterable[bool]) -> "Candidate":
+    def where(self, kept: Iterable[bool]) -> "CandidateLabels":
         rows = [(link, mark) for link, mark, is_kept in zip(self.links, self.marks, kept) if is_kept]
         return replace(self, links=[link for link, _ in rows], marks=[mark for _, mark in rows])
 
@@ -67,12 +67,12 @@ def _size(file: File) -> Size:
     return 0, 0
 
 
-def united(candidates: Sequence[Candidate]) -> Candidate:
+def united(candidates: Sequence[CandidateLabels]) -> CandidateLabels:
     links = [link for each in candidates for link in each.links]
     return replace(candidates[0], links=links, marks=[mark for each in candidates for mark in each.marks])
 
 
-def candidates_of(kind: type[PairedFiles], links: Sequence[Link]) -> Iterator[Candidate]:
+def candidates_of(kind: type[PairedFiles], links: Sequence[Link]) -> Iterator[CandidateLabels]:
     """The candidates among one format's links: one for each mark, and for each set of images that it fits."""
     by_mark: dict[Mark, list[Link]] = defaultdict(list)
     for link, mark in _marked(links):
@@ -86,7 +86,7 @@ def candidates_of(kind: type[PairedFiles], links: Sequence[Link]) -> Iterator[Ca
                 link._replace(images=[found[image_mark]] if image_mark in found else link.images[:1])
                 for link, found in zip(own, choices)
             ]
-            yield Candidate(kind, chosen, [mark] * len(own), image_mark)
+            yield CandidateLabels(kind, chosen, [mark] * len(own), image_mark)
 
 
 def _image_mark(link: Link, image: File) -> Mark:
@@ -138,7 +138,7 @@ def _is_a_namesake(link: Link, common: Mark, taken: dict[tuple[File, Mark | None
     return theirs != link.label.folders and list(map(pieces_of, theirs)) == list(map(pieces_of, link.label.folders))
 
 
-def merged(candidates: Sequence[Candidate]) -> list[Candidate]:
+def merged(candidates: Sequence[CandidateLabels]) -> list[CandidateLabels]:
     """The candidates, with those joined that are parts of one reading: objects, classes, or different images."""
     result = []
     for _, alike in _grouped(candidates, lambda each: (each.format, each.image_mark)):
@@ -150,8 +150,8 @@ def merged(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def _grouped(
-    candidates: Sequence[Candidate], key: Callable[[Candidate], Hashable]
-) -> Iterable[tuple[Hashable, list[Candidate]]]:
+    candidates: Sequence[CandidateLabels], key: Callable[[CandidateLabels], Hashable]
+) -> Iterable[tuple[Hashable, list[CandidateLabels]]]:
     groups = defaultdict(list)
     for each in candidates:
         groups[key(each)].append(each)
@@ -159,34 +159,36 @@ def _grouped(
 
 
 def _joined_where(
-    candidates: Sequence[Candidate], key: Callable[[Candidate], Hashable], belong: Callable[[list[Candidate]], bool]
-) -> list[Candidate]:
+    candidates: Sequence[CandidateLabels],
+    key: Callable[[CandidateLabels], Hashable],
+    belong: Callable[[list[CandidateLabels]], bool],
+) -> list[CandidateLabels]:
     groups = (group for _, group in _grouped(candidates, key))
     return [each for group in groups for each in ([united(group)] if len(group) > 1 and belong(group) else group)]
 
 
-def _without_numbers(candidate: Candidate) -> Hashable:
+def _without_numbers(candidate: CandidateLabels) -> Hashable:
     return frozenset(word for word in candidate.marks[0] if not word.isdigit())
 
 
-def _are_numbered_objects(group: list[Candidate]) -> bool:
+def _are_numbered_objects(group: list[CandidateLabels]) -> bool:
     """Many numbered masks of an image are its objects. Two or three, or those of one shape, are readings."""
     return len(group) >= _MANY_PARTS and not says(READER, group[0].marks[0]) and _lie_apart(group[:_MANY_PARTS])
 
 
-def _parent_folder(candidate: Candidate) -> Hashable:
+def _parent_folder(candidate: CandidateLabels) -> Hashable:
     """The first folder on the way to its labels that does not lead to its images."""
     labels, images = common_folders(candidate.labels), common_folders(candidate.images)
     depth = next((at for at, (ours, theirs) in enumerate(zip(labels, (*images, ""))) if ours != theirs), None)
     return candidate if depth is None else labels[: depth + 1]
 
 
-def _are_classes(group: list[Candidate]) -> bool:
+def _are_classes(group: list[CandidateLabels]) -> bool:
     """Masks in one folder of their own are classes if they are black and white, and cover different pixels."""
     return may_be_classes(group) and _lie_apart(group)
 
 
-def may_be_classes(group: Sequence[Candidate]) -> bool:
+def may_be_classes(group: Sequence[CandidateLabels]) -> bool:
     """Whether these masks are all black and white, and their names do not tell them apart as readers'."""
     seen = [each for candidate in group for label in spread(candidate.labels, 2) if (each := glance_at(label.path))]
     shared = shared_by_all(each.marks[0] for each in group)
@@ -194,7 +196,7 @@ def may_be_classes(group: Sequence[Candidate]) -> bool:
     return all(each.levels <= 2 or each.levels > 16 for each in seen) and not are_readings
 
 
-def _lie_apart(group: list[Candidate]) -> bool:
+def _lie_apart(group: list[CandidateLabels]) -> bool:
     by_image = defaultdict(list)
     for label, image in (pair for each in group for pair in each.pairs):
         by_image[image].append(label)
@@ -207,7 +209,7 @@ def _lie_apart(group: list[Candidate]) -> bool:
     return shared <= 0.3 * smaller
 
 
-def _with_others_images(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _with_others_images(candidates: Sequence[CandidateLabels]) -> list[CandidateLabels]:
     """Candidates whose images all have different names are one. A copy in another folder has the same names."""
     names = [name for each in candidates for name in {(image.split, image.stem) for image in each.images}]
     return [united(candidates)] if len(set(names)) == len(names) else list(candidates)

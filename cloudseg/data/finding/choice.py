@@ -6,7 +6,7 @@ from contextlib import suppress
 from cloudseg.config.questions import ask
 from cloudseg.data.files import locate
 from cloudseg.data.files.split_names import TEST, TRAIN, VAL
-from cloudseg.data.finding.candidates import Candidate, united
+from cloudseg.data.finding.candidates import CandidateLabels, united
 from cloudseg.data.finding.messages import ambiguity, sample_of, settings_for
 from cloudseg.data.finding.reading import labels_of
 from cloudseg.data.finding.search import Search
@@ -44,7 +44,7 @@ def _names_a_table(search: Search) -> bool:
     return search.labels_key == "labels" and bool(locate.table_of(search.data))
 
 
-def _training_options(search: Search) -> list[Candidate]:
+def _training_options(search: Search) -> list[CandidateLabels]:
     """Those for the training split. If only another split has labels, it has to have been named, or be all there is."""
     if options := search.options([None, TRAIN]):
         return options
@@ -60,7 +60,7 @@ def _training_options(search: Search) -> list[Candidate]:
     return options
 
 
-def _agree(usual: MaskFolders, candidate: Candidate) -> bool:
+def _agree(usual: MaskFolders, candidate: CandidateLabels) -> bool:
     """Whether the usual names lead to most of what the search has found."""
     with suppress(CloudsegError):
         pairs = usual.pairs
@@ -73,7 +73,7 @@ def _agree(usual: MaskFolders, candidate: Candidate) -> bool:
     return False
 
 
-def only(options: Sequence[Candidate], search: Search) -> PairedFiles:
+def only(options: Sequence[CandidateLabels], search: Search) -> PairedFiles:
     """The labels of the one candidate that is left once those for detection are set aside."""
     if len(options) > 1:
         options = [each for each in options if not _has_boxes_alone(each, search)] or options[:1]
@@ -82,7 +82,7 @@ def only(options: Sequence[Candidate], search: Search) -> PairedFiles:
     return labels_of(options[0], search)
 
 
-def _has_boxes_alone(candidate: Candidate, search: Search) -> bool:
+def _has_boxes_alone(candidate: CandidateLabels, search: Search) -> bool:
     if candidate.format is FoundMasks:
         return False
     return isinstance(result_or_error(lambda: sample_of(labels_of(candidate, search))), BoxesAlone)

@@ -14,7 +14,7 @@ from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files import locate, patterns
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.files.split_names import TRAIN, words_of
-from cloudseg.data.finding.candidates import Candidate, may_be_classes, united
+from cloudseg.data.finding.candidates import CandidateLabels, may_be_classes, united
 from cloudseg.data.finding.glance import Glance, ends_of, glance_at
 from cloudseg.data.finding.inventory import File, by_series
 from cloudseg.data.finding.reading import classes_of, labels_of
@@ -34,7 +34,7 @@ _LOOKED_AT = 8
 _NOT_WORTH_NAMING = (".cache", ".db", ".ini", ".pyc")
 
 
-def ambiguity(options: Sequence[Candidate], search: Search) -> CloudsegError:
+def ambiguity(options: Sequence[CandidateLabels], search: Search) -> CloudsegError:
     """The error that offers the settings for each candidate. A field of view comes last."""
     listed = sorted(options, key=lambda each: (_is_a_field_of_view(each), -len(each.images)))
     offers = [settings_for(each, options, search) for each in listed]
@@ -50,7 +50,7 @@ def ambiguity(options: Sequence[Candidate], search: Search) -> CloudsegError:
     return ask(search.data, cause, *offers[:12])
 
 
-def settings_for(candidate: Candidate, rivals: Sequence[Candidate], search: Search) -> Offer:
+def settings_for(candidate: CandidateLabels, rivals: Sequence[CandidateLabels], search: Search) -> Offer:
     """The settings that choose one candidate among others."""
     own = {file.path for file in candidate.labels}
     others = [file for each in rivals for file in each.labels if file.path not in own]
@@ -99,7 +99,7 @@ def _pattern(wanted: Sequence[File], unwanted: Sequence[File], search: Search) -
     return tried[-1]
 
 
-def holdings(candidate: Candidate, search: Search) -> str:
+def holdings(candidate: CandidateLabels, search: Search) -> str:
     """What a candidate holds, from a few of its files."""
     labels = labels_of(candidate, search)
     total = len(labels.pairs.images)
@@ -132,11 +132,11 @@ def sample_of(labels: PairedFiles) -> Catalog:
     return build_catalog(images, some_labels.read(images, problems), labels.data, (), labels.place, problems)
 
 
-def _glances(candidate: Candidate) -> list[Glance]:
+def _glances(candidate: CandidateLabels) -> list[Glance]:
     return [each for label in spread(candidate.labels, _LOOKED_AT) if (each := glance_at(label.path))]
 
 
-def _is_a_field_of_view(candidate: Candidate) -> bool:
+def _is_a_field_of_view(candidate: CandidateLabels) -> bool:
     maps = [each.drawn for each in _glances(candidate)] if candidate.format is FoundMasks else []
     return len(maps) > 1 and np.all(maps, axis=0).mean() > max(0.3, 0.8 * np.any(maps, axis=0).mean())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from cloudseg.data.cases.problems import Problem, ProblemKind
 from cloudseg.data.files.listing import natural, with_ids
 from cloudseg.data.files.split_names import TRAIN, shared_by_all, words_of
-from cloudseg.data.finding.candidates import Candidate, Mark
+from cloudseg.data.finding.candidates import CandidateLabels, Mark
 from cloudseg.data.finding.inventory import File, common_folders
 from cloudseg.data.finding.links import Link
 from cloudseg.data.finding.roles import LABEL, OUTPUT, is_role_word, says
@@ -20,7 +20,7 @@ from cloudseg.system.names import folded, one_spelling
 _NOTES = {"classes.txt", "labels.txt", "readme.txt"}
 
 
-def labels_of(candidate: Candidate, search: Search) -> PairedFiles:
+def labels_of(candidate: CandidateLabels, search: Search) -> PairedFiles:
     data = search.data
     splits = {link.split for link in candidate.links}
     empty = [
@@ -60,7 +60,7 @@ def _folder(files: Sequence[File]) -> Path:
     return files[0].path.parents[len(files[0].folders) - len(common_folders(files))]
 
 
-def _without_labels(candidate: Candidate, search: Search) -> list[File]:
+def _without_labels(candidate: CandidateLabels, search: Search) -> list[File]:
     """The images that belong with the candidate's and have no label, here or in another split."""
     linked = {image for each in search.candidates if set(each.marks) & set(candidate.marks) for image in each.images}
     series = {image.series for image in candidate.images}
@@ -83,7 +83,7 @@ def _without_labels(candidate: Candidate, search: Search) -> list[File]:
     ]
 
 
-def classes_of(candidate: Candidate) -> dict[Mark, str]:
+def classes_of(candidate: CandidateLabels) -> dict[Mark, str]:
     """The class of each mark, if the masks of each class have a folder or a word of their own."""
     examples = {mark: link for link, mark in zip(candidate.links, candidate.marks) if link.images}
     words = {mark: {word for word in mark if word.isalpha() and not is_role_word(word)} for mark in examples}

@@ -13,7 +13,7 @@ from cloudseg.data.files import locate
 from cloudseg.data.files.nnunet import channel_count, is_a_further_channel
 from cloudseg.data.files.patterns import is_within
 from cloudseg.data.files.split_names import split_of_name
-from cloudseg.data.finding.candidates import Candidate, candidates_of, merged, united
+from cloudseg.data.finding.candidates import CandidateLabels, candidates_of, merged, united
 from cloudseg.data.finding.glance import are_masks, ends_of, fullest
 from cloudseg.data.finding.inventory import File, by_series, common_folders, files_at
 from cloudseg.data.finding.links import ImageIndex, Link, what_varies
@@ -193,9 +193,9 @@ class Search:
         return found
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[CandidateLabels]:
         index = ImageIndex(self.photos)
-        found = list[Candidate]()
+        found = list[CandidateLabels]()
         formats: dict[type[PairedFiles], list[File]] = {FoundMasks: self.masks, **self.annotations}  # type: ignore[dict-item]
         for kind, files in formats.items():
             if files and self.data.format in ("auto", kind.name):
@@ -234,7 +234,7 @@ class Search:
             fitting = (tile for tile in tiles if tile.split == label.split or not (tile.split and label.split))
             yield from (Link(label, [tile], "") for tile in fitting)
 
-    def options(self, splits: Sequence[str | None]) -> list[Candidate]:
+    def options(self, splits: Sequence[str | None]) -> list[CandidateLabels]:
         """The likely candidates for some splits. None stands for files that lie in no split."""
         within = (each.where(link.split in splits for link in each.links) for each in self.candidates)
         options = [each for each in within if each.pairs]
@@ -250,7 +250,7 @@ class Search:
         return [each for each in options if len(each.images) > min(2, most / 10) or len(each.images) == most]
 
 
-def _unless(options: list[Candidate], is_unlikely: Callable[[Candidate], bool]) -> list[Candidate]:
+def _unless(options: list[CandidateLabels], is_unlikely: Callable[[CandidateLabels], bool]) -> list[CandidateLabels]:
     return [each for each in options if not is_unlikely(each)] or options
 
 

@@ -14,7 +14,7 @@ from cloudseg.runtime.speed import Speed
 F = TypeVar("F")
 
 
-class Standing(IntEnum):
+class Odds(IntEnum):
     """What the fingerprint says of a candidate's chances."""
 
     FAVOURITE = 0
@@ -37,19 +37,19 @@ class Candidate:
     enough: float
     """The steps after which further folds gain more than further steps."""
     views: Views
-    standing: Standing = Standing.FAVOURITE
+    odds: Odds = Odds.FAVOURITE
     cropped: float = 0
     """How many images or slices its random crops are cut from, if it has any."""
     lead: float = 0
     """How much more than a head on frozen features it gains after its trial, in log-odds of its skill."""
 
-    def but(self, name: str, reason: str, changes: dict[str, Any], standing: Standing) -> list["Candidate"]:
+    def but(self, name: str, reason: str, changes: dict[str, Any], odds: Odds) -> list["Candidate"]:
         """The candidate with some other settings, unless the user has typed one of them."""
         if any(map(self.plan.is_typed, changes)):
             return []
         plan = self.plan.without(changes)
         plan.choose(reason, changes)
-        return [replace(self, name=f"{self.name}, {name}", plan=plan, standing=max(standing, self.standing))]
+        return [replace(self, name=f"{self.name}, {name}", plan=plan, odds=max(odds, self.odds))]
 
 
 class Recipe(ABC, Generic[F]):

@@ -49,7 +49,7 @@ class Encoding(NamedTuple):
         return _AROUND_THE_BLOCKS * self.blocks * self.block_flops / budget.machine.encoder_flops
 
     def share(self, budget: Budget) -> float:
-        return (budget.images + budget.test) * self.seconds(budget) / budget.seconds
+        return budget.encoded * self.seconds(budget) / budget.seconds
 
     def scale(self, data: Fingerprint) -> float:
         return side_of(self.size) / side_of(data.size)

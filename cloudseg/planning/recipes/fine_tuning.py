@@ -11,7 +11,7 @@ from cloudseg.planning.budget import Budget, scaled
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.machine import CNN_FLOPS
 from cloudseg.planning.plan import Plan
-from cloudseg.planning.recipes.base import Candidate, Recipe, Standing, wants_a_transformer
+from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, wants_a_transformer
 from cloudseg.planning.recipes.slim import ENOUGH_STEPS, LEAST_CROPS, WIDTH, is_ample, plan_cnn
 from cloudseg.planning.views import Views
 from cloudseg.system.errors import warn
@@ -69,19 +69,19 @@ class FineTuning(Recipe[Fingerprint]):
                 items=data.images * math.prod(size) / math.prod(window),
                 enough=ENOUGH_STEPS,
                 views=Views(not data.has_sides, not data.has_a_top, may_turn),
-                standing=_standing(data),
+                odds=_odds(data),
                 cropped=data.images * (not is_whole and plan.value("tiles.mode", plan.tiles) == "random"),
                 lead=_LEAD,
             )
         ]
 
 
-def _standing(data: Fingerprint) -> Standing:
+def _odds(data: Fingerprint) -> Odds:
     """A CNN traces thin objects better than a transformer does, and tells many classes apart less well."""
     across = side_of(data.size) / data.width
     if data.is_tiny or across > _THIN * (2 if len(data.classes) > 2 else 1):
-        return Standing.FAVOURITE
-    return Standing.RESERVE if data.is_colour and (across < _WIDE or len(data.classes) > 2) else Standing.RIVAL
+        return Odds.FAVOURITE
+    return Odds.RESERVE if data.is_colour and (across < _WIDE or len(data.classes) > 2) else Odds.RIVAL
 
 
 def _has_rare_masks(data: Fingerprint) -> bool:

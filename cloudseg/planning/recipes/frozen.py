@@ -9,7 +9,7 @@ from cloudseg.geometry.resize import show_size
 from cloudseg.planning.budget import Budget
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
-from cloudseg.planning.recipes.base import Candidate, Recipe, Standing, plan_optimizer, wants_a_transformer
+from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, plan_optimizer, wants_a_transformer
 from cloudseg.planning.recipes.encodings import PATCH, Encoding, encodings_for
 from cloudseg.planning.views import Views
 from cloudseg.runtime.speed import Speed
@@ -43,15 +43,15 @@ class Frozen(Recipe[Fingerprint]):
         patches = data.width * encodings[0].scale(data) / PATCH * (2 if len(data.classes) > 2 else 1)
         if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
             return []
-        standing = Standing.FAVOURITE if data.is_colour and not data.is_tiny and patches >= 1 else Standing.RIVAL
+        odds = Odds.FAVOURITE if data.is_colour and not data.is_tiny and patches >= 1 else Odds.RIVAL
         found = [
-            _candidate(plan.fork(), data, each, budget, max(standing, Standing(min(place, 1))))
+            _candidate(plan.fork(), data, each, budget, max(odds, Odds(min(place, 1))))
             for place, each in enumerate(encodings)
         ]
         if target.task.exclusive and len(data.classes) <= _MANY_CLASSES and not found[0].lead:
             lovasz = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5, "loss.class_weights": "balanced"}
             reason = "Lovász's loss stands in for IoU, and rare classes weigh more."
-            found += found[0].but("Lovász", reason, lovasz, Standing.RIVAL)
+            found += found[0].but("Lovász", reason, lovasz, Odds.RIVAL)
         return found
 
 
@@ -70,7 +70,7 @@ def _is_ruled_out(plan: Plan, data: Fingerprint) -> bool:
     )
 
 
-def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget, standing: Standing) -> Candidate:
+def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget, odds: Odds) -> Candidate:
     backbone = {"backbone": "dinov2_base" if encoding.is_base else "dinov2_small"}
     plan.choose("DINOv2 runs once over the images, and its output is stored.", backbone)
     plan.choose("Stored maps can be flipped and mixed, and no more.", {"augment": "flips", "augment.cutmix": 0.3})
@@ -85,7 +85,7 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
     tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
     least_images, least_passes = _TO_TUNE
     tuned = _TUNED_BLOCKS * (
-        standing is Standing.FAVOURITE  # Its trial makes so few steps that it would say little in a close race.
+        odds is Odds.FAVOURITE  # Its trial makes so few steps that it would say little in a close race.
         and encoding.blocks == 12
         and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
         and data.images >= least_images
@@ -110,7 +110,7 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         items=data.images,
         enough=max(_ENOUGH_IMAGES, (30 if tuned else 8) * data.images) / batch,
         views=Views(not data.has_sides, not data.has_a_top, turn=False),
-        standing=standing,
+        odds=odds,
         lead=_TUNING_LEAD if tuned else 0,
     )
 

@@ -62,9 +62,8 @@ class Bench:
 
     def raced(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The candidates that had a trial, the winner first, each with its measured speed and its head start."""
-        say(
-            f"Trying {'up to ' * (len(candidates) > 1)}{counted(len(candidates), 'plan')} on {counted(len(self.part), 'image')}"
-        )
+        plans = "up to " * (len(candidates) > 1) + counted(len(candidates), "plan")
+        say(f"Trying {plans} on {counted(len(self.part), 'image')}")
         with tempfile.TemporaryDirectory(prefix="cloudseg-trials-", ignore_cleanup_errors=True) as self.scratch:
             race = Race(self.seconds, self._start, self._cost_of)
             winner, *others = race.run(candidates)

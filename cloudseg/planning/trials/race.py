@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-from cloudseg.planning.recipes.base import Candidate, Standing
+from cloudseg.planning.recipes.base import Candidate, Odds
 from cloudseg.planning.trials.result import Result
 
 ROUND = 0.02
@@ -56,7 +56,7 @@ class Race(Generic[R]):
         for candidate in candidates:
             if self.trials and not self.trials[0].is_telling:  # It would lose to whatever learns sooner.
                 break
-            is_wanted = candidate.standing < Standing.RESERVE or not self._has_learned
+            is_wanted = candidate.odds < Odds.RESERVE or not self._has_learned
             if not self.trials or (is_wanted and fits(each + self.cost_of(candidate), _FOR_RIVALS)):
                 self._train(candidate, None, each)
         if len(finalists := self._finalists()) > 1 and fits(2 * each * len(finalists), _FOR_A_FINAL):
@@ -102,5 +102,5 @@ class Race(Generic[R]):
     def _ranked(self) -> list[R]:
         """A favourite has to be beaten by a standard error."""
         near = self._near_the_best(1)
-        winner = near[0] if near[0].candidate.standing is Standing.FAVOURITE else max(near, key=self.forecast)
+        winner = near[0] if near[0].candidate.odds is Odds.FAVOURITE else max(near, key=self.forecast)
         return [winner, *sorted((each for each in self.trials if each is not winner), key=self.forecast, reverse=True)]

@@ -212,3 +212,13 @@ def test_a_list_of_splits_that_is_not_followed_is_refused():
     with pytest.raises(cloudseg.CloudsegError, match="(?s)train_test_split.txt may name test images.*data.test=none"):
         train("trainer.epochs=1")
     assert train("trainer.epochs=1", "data.test=none").score is not None
+
+
+def test_a_folder_whose_masks_are_all_blank_is_read_like_the_others():
+    for number in range(12):
+        image, mask = scene(number)
+        folder = "set/cracked" if number < 6 else "set/sound"
+        write(f"{folder}/Imgs/{number}.jpg", image)
+        write(f"{folder}/Imgs/{number}.png", 255 * mask * (number < 6))
+    store = cloudseg.prepare("set", resize="native")
+    assert len(store) == 12 and sum(bool(masks.any()) for _, masks in store) == 6
