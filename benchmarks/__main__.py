@@ -11,6 +11,7 @@ from benchmarks import (
     auto,
     backends,
     constants,
+    curves,
     fitting,
     gpu_decoding,
     host,
@@ -28,6 +29,7 @@ from benchmarks import (
     volumes,
     whole,
 )
+from benchmarks.attempts import Attempts
 from benchmarks.timing import DEVICE, linked, machine
 from cloudseg.data.sources.demo import write_demo
 from cloudseg.overrides.compose import to_config
@@ -45,6 +47,7 @@ ON_THE_DATA_ITSELF = [
     "study",
     "smooth",
     "auto",
+    "curves",
     "constants",
     "rivals",
     "nnunet",
@@ -84,6 +87,7 @@ def main() -> None:
             write_demo(source, 16, 1, FULL_SIZE)
         root = source if set(parts) <= set(ON_THE_DATA_ITSELF) else linked(source, scratch / "data", arguments.images)
         models = [["resize=320x480"], ["resize=64x96"], ["experiment=quick"]]
+        attempts = Attempts(source, arguments.out.absolute() / "attempts")
         jobs = {
             "loaders": lambda: loaders.measure(root, arguments.tiers, scratch, arguments.out),
             "stores": lambda: stores.stores(linked(source, scratch / "fewer", 128), scratch),
@@ -110,7 +114,8 @@ def main() -> None:
             "host": lambda: host.host(source, scratch, arguments.share),
             "study": lambda: answer.study(source, scratch, arguments.set),
             "smooth": lambda: smooth.smooth(source, scratch, arguments.set),
-            "auto": lambda: auto.auto(source, scratch, arguments.set),
+            "auto": lambda: auto.auto(attempts),
+            "curves": lambda: curves.curves(attempts, arguments.out / "curves.svg"),
             "constants": lambda: constants.constants(source, arguments.out.absolute() / "constants"),
             "nnunet": lambda: rivals.on_volumes(
                 source, scratch, arguments.out.absolute() / "environments", arguments.set

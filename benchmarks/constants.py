@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.auto import SETS
+from benchmarks.sets import SETS
 from benchmarks.whole import CLOUDSEG
 from cloudseg.runs.run import Run
 from cloudseg.system.console import table
@@ -51,9 +51,10 @@ def _changes(plan: dict[str, str]) -> dict[tuple[str, str], dict[str, object]]:
     changes: dict[tuple[str, str], dict[str, object]] = {
         (f"{recipe}: rate", "half"): {"trainer.lr": rate / 2},
         (f"{recipe}: rate", "twice"): {"trainer.lr": rate * 2},
+        (f"{recipe}: loss", "Lovász"): {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5},
     }
-    if plan.get("loss") != "lovasz":
-        changes[f"{recipe}: loss", "Lovász"] = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5}
+    if plan.get("trainer.optimizer") == "soap":
+        changes[f"{recipe}: optimiser", "AdamW"] = {"trainer.optimizer": "adamw"}
     if "augment.cutmix" in plan:
         changes[f"{recipe}: CutMix", "none"] = {"augment.cutmix": 0}
     return changes
@@ -87,8 +88,8 @@ def constants(sets: Path, folder: Path) -> str:
     """The runs stay in `folder`, so that the same command goes on where it stopped."""
     arms = dict[Arm, list[str]]()
     for name in (name for name in SETS if (sets / name).is_dir()):
-        labels = [each for each in SETS[name].split() if not each.startswith("data.test=")]
-        given = [f"data.root={sets / name}", *labels, f"cache.dir={folder / 'cache'}"]
+        labels = [each for each in SETS[name].settings.split() if not each.startswith(("data.test=", "fold="))]
+        given = [f"data.root={SETS[name].root(sets / name, folder)}", *labels, f"cache.dir={folder / 'cache'}"]
         plan = _plan(given, folder / f"{name}-plan.txt") | _SHORTENED
         for change, values in {(PLANNED, PLANNED): {}, **_changes(plan)}.items():
             arms[(name, *change)] = [*given, *(f"{key}={value}" for key, value in (plan | values).items())]

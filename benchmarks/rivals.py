@@ -11,7 +11,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from benchmarks.auto import MINUTES, SETS
+from benchmarks.attempts import Attempt
+from benchmarks.sets import MINUTES, SETS
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import Config
 from cloudseg.data.finding.layout import discover
@@ -20,7 +21,8 @@ from cloudseg.data.sources.source import open_source
 from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
 from cloudseg.overrides.compose import to_config
-from cloudseg.scoring.metrics import Areas, metric_named, points_of, score_of
+from cloudseg.scoring.metrics import Areas, influences, metric_named, points_of, score_of
+from cloudseg.submission.score import score as score_files
 from cloudseg.system.console import table
 
 PACKAGES = {"cleanlab": "cleanlab==2.9.0", "nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
@@ -63,17 +65,19 @@ def _export(data: DataConfig, side: int | None, folder: Path, split: str) -> lis
     return masks
 
 
-def _dice(folder: Path, truths: list[np.ndarray], config: Config) -> float:
+def _dice(folder: Path, truths: list[np.ndarray], config: Config) -> tuple[float, float]:
+    """With its standard error."""
     metric, points = metric_named(config.metric), []
     for row, truth in enumerate(truths):
         small = cv2.imread(str(folder / f"{row}.png"), cv2.IMREAD_GRAYSCALE)
         mask = METHODS["area"].restore(255 * small, truth.shape, truth.shape) > 127
         points.append(points_of(metric, Areas.of(mask[None], truth[None] > 0)))
-    return score_of(metric, np.array(points))
+    spread = influences(metric, np.array(points)).std(ddof=1)
+    return score_of(metric, np.array(points)), float(spread * len(points) ** 0.5)
 
 
-def score(setup: Setup, sets: Path, folder: Path, python: Path, minutes: float) -> list[str]:
-    config = to_config(["data=generic", f"data.root={sets / setup.data}", *SETS[setup.data].split()])
+def score(setup: Setup, root: Path, python: Path, minutes: float, folder: Path) -> Attempt:
+    config = to_config(["data=generic", f"data.root={root}", *SETS[setup.data].settings.split()])
     _export(config.data, setup.side, folder, "train")
     truths = _export(replace(config.data, split="test"), setup.side, folder, "test")
     (folder / "predicted").mkdir()
@@ -82,7 +86,7 @@ def score(setup: Setup, sets: Path, folder: Path, python: Path, minutes: float) 
     command = [python, "-I", script, folder, str(minutes), *setup.arguments.split()]
     subprocess.run(command, check=True, cwd=folder, stdout=sys.__stderr__)
     seconds = time.perf_counter() - began
-    return [f"{_dice(folder / 'predicted', truths, config):.3f}", f"{seconds / 60:.1f} min"]
+    return Attempt(*_dice(folder / "predicted", truths, config), seconds / 60)
 
 
 def on_volumes(root: Path, scratch: Path, environments: Path, configurations: Sequence[str] = ()) -> str:
@@ -108,7 +112,7 @@ def on_volumes(root: Path, scratch: Path, environments: Path, configurations: Se
             stdout=sys.__stderr__,
         )
         minutes = (time.perf_counter() - began) / 60
-        dice = score(folder / "predicted", folder / "masks/test", metric_named("volume_dice"))
+        dice = score_files(folder / "predicted", folder / "masks/test", metric_named("volume_dice"))
         rows.append([f"{PACKAGES['nnunet']}, {configuration}", f"{dice:.3f}", f"{minutes:.1f} min"])
     return table(["rival", "held-out volume Dice", "its time"], rows)
 
@@ -117,6 +121,6 @@ def rivals(sets: Path, scratch: Path, environments: Path) -> str:
     rows = []
     for setup in (each for each in SETUPS if (sets / each.data).is_dir()):
         python = python_of(setup.rival, environments)
-        cells = score(setup, sets, scratch / f"{setup.rival}-{setup.data}", python, MINUTES)
-        rows.append([setup.data, PACKAGES[setup.rival], *cells])
-    return table(["data", "rival", "test Dice", "its time"], rows)
+        attempt = score(setup, sets / setup.data, python, MINUTES, scratch / f"{setup.rival}-{setup.data}")
+        rows.append([setup.data, PACKAGES[setup.rival], str(attempt)])
+    return table(["data", "rival", "test Dice"], rows)

@@ -6,6 +6,7 @@ or command gets the same by training them again.
 
 import copy
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -47,9 +48,12 @@ def sides_of(catalog: Catalog) -> np.ndarray:
 
 
 def drawn_from(catalog: Catalog, allowed: np.ndarray, count: int) -> list[int]:
-    """The rows of up to `count` allowed images. However few are taken from the front, two thirds have a mask."""
+    """Up to `count` allowed rows, from as many groups as can be. Two thirds of any first few have a mask."""
     rows = np.random.default_rng(0).permutation(len(catalog))
     rows = rows[allowed[rows]]
+    seen = defaultdict[tuple[int, bool], Iterator[int]](itertools.count)
+    repeats = [next(seen[each]) for each in zip(catalog.units[rows], catalog.has_mask[rows])]
+    rows = rows[np.argsort(repeats, kind="stable")]
     has_mask = catalog.has_mask[rows]
     share = max(has_mask.mean(), 2 / 3) if len(rows) else 1
     turns = np.where(has_mask, has_mask.cumsum() * (1 - share), (~has_mask).cumsum() * share)

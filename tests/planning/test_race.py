@@ -24,7 +24,7 @@ def entrant(score, odds=RIVAL, lead=0, cost=1, noise=0.01, steps_a_second=100):
     return SimpleNamespace(**locals())
 
 
-def raced(seconds=300, **entrants):
+def raced(seconds=300, share=1, **entrants):
     """The names of those that had a trial, the winner first, and the race."""
     now = SimpleNamespace(seconds=0)
 
@@ -45,7 +45,7 @@ def raced(seconds=300, **entrants):
 
     for name, each in entrants.items():
         each.name = name
-    race = Race(seconds, Runner, lambda candidate: candidate.cost, lambda: now.seconds)
+    race = Race(seconds, Runner, lambda candidate: candidate.cost, share, lambda: now.seconds)
     return [each.candidate.name for each in race.run(list(entrants.values()))], race
 
 
@@ -61,6 +61,10 @@ def test_a_slow_learner_has_a_lead_and_a_longer_trial_if_that_brings_it_near():
     rising = entrant(lambda seconds: 0.55 if seconds < 10 else 0.75, lead=0.1, noise=0.1)
     order, race = raced(head=entrant(0.7, FAVOURITE), cnn=rising)
     assert order[0] == "cnn" and [each.seconds for each in race.trials] == [18, 18]
+
+
+def test_it_has_no_lead_if_the_run_makes_no_more_passes_over_its_images_than_the_trial_did():
+    assert raced(share=0.02, head=entrant(0.7), cnn=entrant(0.66, lead=0.1))[0][0] == "head"
 
 
 def test_a_reserve_is_tried_only_if_nothing_has_learned():
@@ -100,3 +104,13 @@ def test_a_lead_adds_to_the_log_odds_of_the_skill():
 def test_the_error_is_that_of_the_paired_differences():
     first, second = np.random.default_rng(0).uniform(size=(2, 30))
     assert result(first).error_against(result(second)) == pytest.approx((first - second).std(ddof=1) / 30**0.5)
+
+
+def test_a_win_that_rests_on_one_large_mask_is_within_the_error():
+    def pooled(large):
+        areas = np.array([1000.0, *[10.0] * 19])
+        points = np.stack([areas * [large, *[0.5] * 19], areas], axis=1)[:, None]
+        return Result(metric_named("global_dice"), points, 0, dice=0)
+
+    lucky, other = pooled(0.9), pooled(0.1)
+    assert 0.9 * (lucky.score - other.score) < lucky.error_against(other)

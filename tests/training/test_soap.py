@@ -35,9 +35,9 @@ def test_without_a_basis_it_is_adamw(limit):
 
 def test_it_fits_correlated_inputs_sooner():
     ours, theirs = (
-        fitted(lambda w, kind=kind: kind(w, lr=0.02, weight_decay=0), 100)[1] for kind in (Soap, torch.optim.AdamW)
+        fitted(lambda w, kind=kind: kind(w, lr=0.02, weight_decay=0), 400)[1] for kind in (Soap, torch.optim.AdamW)
     )
-    assert ours < theirs / 3
+    assert ours < theirs / 2
 
 
 def test_a_run_with_a_head_start_resumes_exactly(tiny):

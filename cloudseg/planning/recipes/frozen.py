@@ -43,7 +43,7 @@ class Frozen(Recipe[Fingerprint]):
         patches = data.width * encodings[0].scale(data) / PATCH * (2 if len(data.classes) > 2 else 1)
         if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
             return []
-        odds = Odds.FAVOURITE if data.is_colour and not data.is_tiny and patches >= 1 else Odds.RIVAL
+        odds = Odds.FAVOURITE if not data.is_tiny and patches >= 1 else Odds.RIVAL
         found = [
             _candidate(plan.fork(), data, each, budget, max(odds, Odds(min(place, 1))))
             for place, each in enumerate(encodings)
@@ -85,7 +85,8 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
     tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
     least_images, least_passes = _TO_TUNE
     tuned = _TUNED_BLOCKS * (
-        odds is Odds.FAVOURITE  # Its trial makes so few steps that it would say little in a close race.
+        odds is Odds.FAVOURITE
+        and data.is_colour  # Else a CNN is its rival, and its trial would make too few steps to say which is better.
         and encoding.blocks == 12
         and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
         and data.images >= least_images

@@ -51,6 +51,7 @@ class Bench:
         most = max(8, int(min(_PIXELS_A_SECOND * seconds, _MOST_PIXELS) / pixels))
         self.images = min(int(np.clip(seconds / 4, *_IMAGES)), most)
         self.part = [catalog.ids[row] for row in rows_for(catalog, trained_on, self.images)]
+        self.share = len(self.part) / max(trained_on.sum(), 1)
         judges = drawn_from(catalog, trained_on & sides_of(catalog), self.images // 2)
         units = catalog.units
         self.judges = {catalog.ids[row]: int(units[row]) for row in judges if catalog.ids[row] not in self.part}
@@ -65,7 +66,7 @@ class Bench:
         plans = "up to " * (len(candidates) > 1) + counted(len(candidates), "plan")
         say(f"Trying {plans} on {counted(len(self.part), 'image')}")
         with tempfile.TemporaryDirectory(prefix="cloudseg-trials-", ignore_cleanup_errors=True) as self.scratch:
-            race = Race(self.seconds, self._start, self._cost_of)
+            race = Race(self.seconds, self._start, self._cost_of, self.share)
             winner, *others = race.run(candidates)
             speed, views = winner.timed(), winner.safe_views()
             winner.hand_over(speed)

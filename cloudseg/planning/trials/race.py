@@ -42,6 +42,8 @@ class Race(Generic[R]):
     start: Callable[[Candidate], R]
     cost_of: Callable[[Candidate], float]
     """The seconds that a trial is reckoned to need, besides its training."""
+    share: float = 1
+    """Of the run's images, those that a trial trains on."""
     clock: Callable[[], float] = time.perf_counter
     trials: list[R] = field(default_factory=list)
     failures: list[tuple[Candidate, Exception]] = field(default_factory=list)
@@ -67,8 +69,9 @@ class Race(Generic[R]):
         return self._ranked()
 
     def forecast(self, trial: R) -> float:
-        """Its score, with the lead that its recipe is given for each doubling of its time that is still to come."""
-        return trial.result.after(trial.candidate.lead * max(math.log2(self.seconds / trial.seconds), 0))
+        """Its score, with the lead that its recipe is given for each doubling of its passes over the images."""
+        doublings = math.log2(self.share * self.seconds / trial.seconds)
+        return trial.result.after(trial.candidate.lead * max(doublings, 0))
 
     @property
     def _has_learned(self) -> bool:

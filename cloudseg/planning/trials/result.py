@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cloudseg.scoring.metrics import Metric, influences, score_of
+from cloudseg.scoring.metrics import Metric, score_of
 
 _SOME_OVERLAP = 0.25
 
@@ -39,6 +39,10 @@ class Result:
         return self.empty + (won + left) / (1 + left / won * math.exp(-gain))
 
     def error_against(self, other: "Result") -> float:
-        """The standard error of the difference between the two scores."""
-        paired = influences(self.metric, self.points) - influences(other.metric, other.points)
-        return float(paired.std(ddof=1) * math.sqrt(len(paired))) if len(paired) > 1 else math.inf
+        """The standard error of the difference, by the jackknife: it is large if one group makes most of the score."""
+        if (count := len(self.points)) < 2:
+            return math.inf
+        return float(np.std(self._without_each() - other._without_each()) * math.sqrt(count - 1))
+
+    def _without_each(self) -> np.ndarray:
+        return np.array([score_of(self.metric, np.delete(self.points, group, 0)) for group in range(len(self.points))])
