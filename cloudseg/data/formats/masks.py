@@ -1,6 +1,7 @@
 """Mask files to the values that they store. What those values mean is decided for a whole data set at once."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import cv2
@@ -45,8 +46,9 @@ class Layer:
     def solid(self) -> np.ndarray:
         """(H, W) booleans: the pixels that are like all their neighbours. Soft edges and JPEG's ringing are not."""
         if self.lossy:
-            pixels = self.values.astype(np.uint8)[self.codes]
-            return np.asarray(cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, _BLOCK).max(axis=2) <= _JPEG_NOISE)
+            bands = np.unique(self.values.T.astype(np.uint8), axis=0)  # One, if it is grey.
+            spreads = (cv2.morphologyEx(each.take(self.codes), cv2.MORPH_GRADIENT, _BLOCK) for each in bands)
+            return np.asarray(reduce(np.maximum, spreads) <= _JPEG_NOISE)
         codes = self.codes if self.codes.dtype == np.uint8 else self.codes.astype(np.float32)
         return np.asarray(cv2.morphologyEx(codes, cv2.MORPH_GRADIENT, _BLOCK) == 0)
 
@@ -111,7 +113,7 @@ def _colours(pixels: np.ndarray) -> Layer:
             return _numbers(alpha)
         if alpha.any() or one_colour:  # Else the alpha was never filled in.
             clear = alpha <= alpha.max() // 2
-    if clear is None and (colours[..., 1:] == colours[..., :1]).all():
+    if clear is None and all(np.array_equal(colours[..., band], colours[..., 0]) for band in (1, 2)):
         return _numbers(colours[..., 0])
     levels = np.rint(colours * 255) if colours.dtype.kind == "f" and colours.max() <= 1 else colours
     red, green, blue = (levels[..., band].astype(np.int64) for band in range(3))

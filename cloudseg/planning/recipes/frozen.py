@@ -31,6 +31,8 @@ _TUNED_BLOCKS = 4
 _TO_TUNE = (150, 5)
 """The least images, and passes over them, with which training the last blocks too gains more than it costs."""
 _TUNING_LEAD = 0.1
+_FOR_VARIANTS = 150
+"""In fewer seconds, trials have too few judges to tell two heads apart."""
 
 
 class Frozen(Recipe[Fingerprint]):
@@ -44,14 +46,15 @@ class Frozen(Recipe[Fingerprint]):
         if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
             return []
         odds = Odds.FAVOURITE if not data.is_tiny and patches >= 1 else Odds.RIVAL
+        variants = Odds.RIVAL if budget.seconds >= _FOR_VARIANTS else Odds.RESERVE
         found = [
-            _candidate(plan.fork(), data, each, budget, max(odds, Odds(min(place, 1))))
+            _candidate(plan.fork(), data, each, budget, variants if place else odds)
             for place, each in enumerate(encodings)
         ]
         if target.task.exclusive and len(data.classes) <= _MANY_CLASSES and not found[0].lead:
             lovasz = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5, "loss.class_weights": "balanced"}
             reason = "Lovász's loss stands in for IoU, and rare classes weigh more."
-            found += found[0].but("Lovász", reason, lovasz, Odds.RIVAL)
+            found += found[0].but("Lovász", reason, lovasz, variants)
         return found
 
 
