@@ -157,7 +157,7 @@ def test_grey_images_and_thin_objects_leave_it_to_the_trials():
         return {each.name.split()[0]: each.odds for each in reversed(candidates(data))}
 
     assert odds(BLOBS) == {"hybrid": Odds.FAVOURITE, "CNN": Odds.RESERVE}
-    assert odds(replace(BLOBS, is_colour=False)) == {"hybrid": Odds.RIVAL, "CNN": Odds.RIVAL}
+    assert odds(replace(BLOBS, is_colour=False)) == {"hybrid": Odds.FAVOURITE, "CNN": Odds.RIVAL}
     assert odds(CELLS) == {"CNN": Odds.FAVOURITE, "hybrid": Odds.RIVAL}
     assert odds(THREADS) == {"CNN": Odds.FAVOURITE}
 

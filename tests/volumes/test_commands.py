@@ -311,3 +311,14 @@ def test_other_splits_have_the_kind_of_label_that_was_typed(place, chosen):
     images, masks = (place.format(split="train", kind=kind) for kind in ("images", chosen))
     run = train(f"data.images={images}", f"data.masks={masks}", "data.validation=val", "data.test=test")
     assert run.score == run.test_score == 1
+
+
+def test_auto_keeps_every_thick_slice_of_volumes_without_a_spacing(command):
+    label = np.zeros((8, 300, 260), np.uint8)
+    label[2:6, 80:200, 70:190] = 1
+    for number in range(5):
+        noise = np.random.default_rng(number).integers(0, 50, label.shape, np.uint8)
+        stack(f"set/images/{number}.tif", 200 * label + noise)
+        stack(f"set/masks/{number}.tif", label)
+    plan = command("inspect", "experiment=auto", "data.root=set", "data.volumes=true", "cache.dir=cache")
+    assert "resize=144x128 " in plan.splitlines()[-2]

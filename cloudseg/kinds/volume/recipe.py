@@ -9,7 +9,7 @@ from cloudseg.geometry.grid import thick_axis
 from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.geometry.spacing import show_voxel
 from cloudseg.kinds.volume.fingerprint import SAME_SPACING, VolumeFingerprint
-from cloudseg.planning.budget import Budget
+from cloudseg.planning.budget import Budget, scaled
 from cloudseg.planning.machine import CNN_FLOPS
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.recipes.base import Candidate, Recipe
@@ -76,7 +76,7 @@ def _plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget) -> tuple[lis
     if plan.is_typed("resize"):
         return axes, usual.shape_at(plan.given.tier)
 
-    keeps_slices = is_thick and axes == [coarse] and bool(usual.spacing)
+    keeps_slices = is_thick and axes == [coarse]
     affordable = (1 / (len(axes) * load)) ** (1 / 2 if keeps_slices else 1 / 3)
     why = (
         "A finer grid would take too long to predict"
@@ -88,7 +88,8 @@ def _plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget) -> tuple[lis
         np.where(np.arange(3) == coarse, steps, steps / scale) if keeps_slices else np.full(3, np.median(steps) / scale)
     )
     if not usual.spacing:
-        resize = "native" if scale == 1 else f"{scale:.2g}x"
+        of_a_slice = show_size(scaled((usual.shape[1], usual.shape[2]), scale, 8))
+        resize = "native" if scale == 1 else of_a_slice if keeps_slices else f"{scale:.2g}x"
     elif data.is_one_spacing and np.abs(np.log(voxel / steps)).max() <= math.log(SAME_SPACING):
         resize = "native"
     else:

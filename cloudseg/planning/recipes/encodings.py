@@ -93,4 +93,4 @@ def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encodin
     if reaches(shallow, usual):
         return [shallow, deep] if deep.share(budget) <= _SHARE else [shallow]
     is_chosen = plan.is_typed("resize") or (plan.is_typed("model") and plan.given.model.arch != "Probe")
-    return [shallow if is_chosen else largest_within(_HURRIED_SHARE, wanted, shallow._replace(is_hurried=True))]
+    return [shallow if is_chosen else largest_within(_HURRIED_SHARE, largest, shallow._replace(is_hurried=True))]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from cloudseg.training.validation import Validator
 
 _TIMING_SECONDS = 0.4
 _TELLING_STEPS = 50
+_MOST_PASSES = 30
+"""After so many passes in one round, it would only learn its few images by heart."""
 _COSTLY_VIEW = 0.25
 """A view changes what the labels mean if it costs this share of what the trial has won over predicting nothing."""
 
@@ -60,8 +63,9 @@ class Trial:
     def go_on(self, seconds: float) -> None:
         """It takes up to twice as long, if that makes it telling."""
         batch, began = self.head_start.feed.batch_size, time.perf_counter()
+        steps = islice(self.steps, max(_MOST_PASSES * self.head_start.feed.steps, _TELLING_STEPS))
         with memory_advice(self.config.trainer):
-            each = each_takes((batch for _ in self.steps), seconds, self.inputs.hardware.synchronize, warm_up=0)
+            each = each_takes((batch for _ in steps), seconds, self.inputs.hardware.synchronize, warm_up=0)
             lacking = _TELLING_STEPS - self.head_start.done
             for _ in range(lacking if lacking * batch * each <= seconds else 0):
                 next(self.steps)
