@@ -38,8 +38,11 @@ def card_size(size: Size, cards: int) -> Size:
 
 def as_runs(masks: np.ndarray, size: Size) -> list[list[int]]:
     """Each of some masks at `size`, as the lengths of its gaps and runs by turns, along the rows."""
-    small = (METHODS["nearest"].shrink(mask, size) > 0 for mask in masks)
-    return [np.diff(rle.encode(mask, "rows"), prepend=0).tolist() for mask in small]
+
+    def runs(mask: np.ndarray) -> list[int]:
+        return list(np.diff(rle.encode(METHODS["nearest"].shrink(mask, size) > 0, "rows"), prepend=0).tolist())
+
+    return [runs(mask) if mask.any() else [] for mask in masks]
 
 
 def new_card(catalog: Catalog, row: int, predicted: list[list[int]], size: Size, pixels: np.ndarray | None) -> Card:

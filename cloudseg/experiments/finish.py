@@ -9,6 +9,7 @@ from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.experiments.arm import Arm
+from cloudseg.experiments.final_score import scored_as_predicted
 from cloudseg.inference.submitting import write_submission
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.runs.run import Run
@@ -74,7 +75,7 @@ def _submit(run: Run, config: Config, stores: Stores) -> None:
     if run.folder.has_submission(wanted):
         say(f"{title_for(layout.sample, config.data)}: {run.submission}")
     else:
-        with in_place_of_ours(run.submission):
+        with scored_as_predicted(run, config, stores) as watch, in_place_of_ours(run.submission):
             model = choose([run]).model.as_asked(any_values=config.predict.any_values)
-            write_submission(model, run, [config], stores, run.submission, run.folder.predictions)
+            write_submission(model, run, [config], stores, run.submission, run.folder.predictions, watch)
         run.folder.note_submission(wanted)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import TrainerConfig
 from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.arm import Arm
@@ -74,7 +73,7 @@ def estimate(arm: Arm, stores: Stores, arms: int, ranks: int) -> Cost:
     if stores.layout(arm.config.data).has_test_images:
         sizes = [entry.size for entry in stores(arm.config, "test").catalog.entries]
         test = arm.data.own.catalog.kind.entries_like(arm.data.own.catalog, sizes)
-    passes = 1 if arm.config.data.test in (None, NO_TEST) else 2  # They are predicted once more, to be scored.
+    passes = arm.data.own.catalog.kind.test_passes(arm.config)
     trained_on = round(trained_on * (1 + _stretch_of(arm)))
     cost = cost_of(
         speed, trained_on // ranks, held_out // ranks, test, len(arm.pending), trainer.validate_every, passes

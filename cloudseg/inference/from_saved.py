@@ -31,7 +31,8 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
             backend, channels = backend_for(member, model.target, device)
             predictor = member.reading.kind.predictor(backend, config, config.rule.skip_black)
         predictors.append(predictor)
-        members.append(Member(tier.method, config.rule, member.mask_weight, member.presence_weight))
+        options = config.rule if model.rule.reads_presence else replace(config.rule, gate="none")
+        members.append(Member(tier.method, options, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // member.stack_size)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
         data, spacing = config.data, TypedSpacing.of(config.data)

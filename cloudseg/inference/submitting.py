@@ -1,7 +1,7 @@
 """Predicting the test images with one run or a blend, and writing a checked submission."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from pathlib import Path
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.entry import Entry
 from cloudseg.data.files.hashes import FileHashes
 from cloudseg.data.finding.layout import Layout
 from cloudseg.data.formats.rle_forms import form_of
@@ -36,9 +37,21 @@ from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.progress import progress
 from cloudseg.system.threads import few_cores, parallel_map
 
+Watch = Callable[[Entry, Evidence], None]
+
+
+def unwatched(entry: Entry, evidence: Evidence) -> None:
+    """The `Watch` that does nothing."""
+
 
 def write_submission(
-    model: SavedModel, lead: Run, configs: Sequence[Config], stores: Stores, out: Path, masks: Path | None = None
+    model: SavedModel,
+    lead: Run,
+    configs: Sequence[Config],
+    stores: Stores,
+    out: Path,
+    masks: Path | None = None,
+    watch: Watch = unwatched,
 ) -> None:
     """Predict the test images, write the file and check it.
 
@@ -46,6 +59,7 @@ def write_submission(
         lead: the run whose labels the rows follow.
         configs: for each member of the model, where its test images are.
         masks: a folder for mask files, which some kinds write too unless there is a sample.
+        watch: it is shown each case that is predicted whole, from any thread.
     """
     data = configs[0].data
     layout = stores.layout(data)
@@ -63,9 +77,10 @@ def write_submission(
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(model, trust_code=lead.trust_code)
         if model.kind.is_large or _has_unusual_images(segmenter, tests[0], layout):
-            rles, refused = _of_files(segmenter, model, catalog, layout, rows, None if layout.sample else masks)
+            rles, refused = _of_files(segmenter, model, catalog, layout, rows, None if layout.sample else masks, watch)
         else:
-            rles, refused = _of_images(segmenter, tests, rows.images, model.target, data.order_or(model.order)), []
+            order = data.order_or(model.order)
+            rles, refused = _of_images(segmenter, tests, rows.images, model.target, order, watch), []
     rles = defaultdict(lambda: [Encoded()] * len(model.classes), rles)
     count = rows.write(out, lambda image, label: rles[image][label], form_of(data))
 
@@ -82,11 +97,12 @@ def write_submission(
 
 
 def _of_images(
-    segmenter: Segmenter, tests: Sequence[Store], images: list[int], target: Target, order: str
+    segmenter: Segmenter, tests: Sequence[Store], images: list[int], target: Target, order: str, watch: Watch
 ) -> dict[int, list[Encoded]]:
     def rles_of(item: tuple[int, Evidence]) -> list[Encoded]:
         image, evidence = item
         measured = evidence.within(tests[0].catalog.counted(image, evidence.maps.shape[1:]))
+        watch(tests[0].catalog.entries[image], measured)
         return encoded(target, Decision(segmenter.rule, measured), order)
 
     evidence = segmenter.evidence([test.subset(images) for test in tests])
@@ -95,7 +111,13 @@ def _of_images(
 
 
 def _of_files(
-    segmenter: Segmenter, model: SavedModel, test: Catalog, layout: Layout, rows: SubmissionRows, masks: Path | None
+    segmenter: Segmenter,
+    model: SavedModel,
+    test: Catalog,
+    layout: Layout,
+    rows: SubmissionRows,
+    masks: Path | None,
+    watch: Watch,
 ) -> tuple[dict[int, list[Encoded]], list[str]]:
     """Large or unusual cases are read from their files, as `cloudseg predict` reads them. Also gives their faults."""
     images = layout.open_test_images(FileHashes(None), segmenter.intakes[0].reading)
@@ -104,9 +126,12 @@ def _of_files(
     subjects = files.subjects(ids, map(images.to_predict, ids))
     writer = files.writer(masks, model, None, True, lambda: None) if masks and files.writes_test_masks else None
     order, refused = model.config.data.order_or(model.order), list[str]()
+    entries = [test.entries[at] for at in chosen]
 
     def encode(position: int, found: Evidence | Bands) -> dict[int, list[Encoded]]:
         subject = subjects[position]
+        if isinstance(found, Evidence):
+            watch(entries[position], found)
         if writer and isinstance(found, Evidence):
             with ExitStack() as stack:
                 for file in writer.files(subject):

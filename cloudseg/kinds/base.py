@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
+from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.limits import AS_VOLUMES, Limit, enforce, no_effect
 from cloudseg.config.schema import CacheConfig, Config, needs_volumes
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files.hashes import FileHashes
+from cloudseg.data.files.split_names import TEST, split_of_name
 from cloudseg.data.finding.choice import training_labels
 from cloudseg.data.finding.layout import Layout
 from cloudseg.data.finding.search import Search
@@ -75,6 +77,8 @@ class Kind(ABC):
     axes: ClassVar[int] = 2
     is_large: ClassVar[bool] = False
     """Whether one case takes so long to decode that it is read just once, and is predicted from its own files."""
+    scores_whole_cases: ClassVar[bool] = True
+    """Whether an entry that is scored is all of a case that is predicted."""
     requirements: ClassVar[Sequence[str]] = ()
     """The packages that reading it needs, and that Kaggle lacks."""
 
@@ -208,6 +212,13 @@ class Kind(ABC):
     def typical_rows(self, store: Store, count: int) -> np.ndarray:
         """Up to so many entries whose prediction takes the usual time."""
         return np.argsort([np.prod(entry.size) for entry in store.catalog.entries])[(len(store) - count) // 2 :][:count]
+
+    def test_passes(self, config: Config) -> int:
+        """How often a run predicts its test cases. `data.test` is scored from the submission's pass where it can be."""
+        data, submits = config.data, config.predict.submit
+        if not data.test or data.test == NO_TEST:
+            return int(submits)
+        return 1 + (submits and not (self.scores_whole_cases and data.frames == 1 and split_of_name(data.test) == TEST))
 
     def entries_like(self, catalog: Catalog, sizes: Sequence[Size]) -> int:
         """How many of a catalog's entries take as long to predict as cases of these sizes."""

@@ -21,7 +21,7 @@ class Budget(NamedTuple):
     test: int
     """How many more images are predicted."""
     test_passes: int
-    """How often: once for the submission, and once for a score."""
+    """How often each of them is."""
     folds: int
     """How many could be trained."""
     spent: float = 0

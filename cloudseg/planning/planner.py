@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
-from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.schema import Config
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
@@ -86,7 +85,7 @@ class Brief:
         given = plan.given
         assignment = plan_folds(plan, assign, planner.chooses_folds)
         folds = assignment.count
-        passes = int(given.predict.submit) + int(given.data.test not in (None, NO_TEST))
+        passes = assignment.catalog.kind.test_passes(given)
         held_out = max(data.images // folds if folds > 1 else assignment.held_out, 1)
         plan.choose(
             "No time goes on scores between epochs, and bf16 is used where it is faster.",

@@ -51,12 +51,10 @@ class Prediction:
         if self.restored and self.black.shape == target:
             return self
         way_back = METHODS["linear"] if self.restored else method
-        maps = np.empty((len(self.maps), *target), np.uint8)
-        for out, plane in zip(maps, self.maps):
-            out[:] = way_back.restore(plane, source, target)
-        black = np.zeros(target, np.uint8)
-        if cv2.hasNonZero(self.black):
-            black[:] = way_back.restore(self.black, source, target)
+        maps, black = np.zeros((len(self.maps), *target), np.uint8), np.zeros(target, np.uint8)
+        for out, plane in zip([*maps, black], [*self.maps, self.black]):
+            if cv2.hasNonZero(plane):
+                out[:] = way_back.restore(plane, source, target)
         return Prediction(maps, black, self.head, restored=True)
 
     def to_bytes(self) -> bytes:

@@ -1,7 +1,8 @@
 """The decision rule, which turns probabilities into masks: for each class a threshold, a gate and a minimum area."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,10 @@ class Rule:
             gates=np.mean([rule.gates for rule in rules], axis=0),
             min_areas=np.mean([rule.min_areas for rule in rules], axis=0),
         )
+
+    @property
+    def reads_presence(self) -> bool:
+        return bool(self.gates.any() or self.at_least_one or any(step.reads_presence for step in self.family.steps))
 
     def masks(self, evidence: Evidence) -> np.ndarray:
         """One image's masks, as booleans (classes, H, W)."""
@@ -116,13 +121,18 @@ class Rule:
         )
 
 
-class Decision(NamedTuple):
+@dataclass(frozen=True)
+class Decision:
     """A rule, and the evidence for one image that it is applied to. It is a `Drawing`."""
 
     rule: Rule
     evidence: Evidence
 
     def masks(self) -> np.ndarray:
+        return self._masks
+
+    @cached_property
+    def _masks(self) -> np.ndarray:
         return self.rule.masks(self.evidence)
 
     def objects(self) -> np.ndarray:

@@ -23,6 +23,7 @@ class Step:
     """What a stored rule calls the threshold, if this step changes its meaning."""
     needs_fitting: ClassVar[bool] = True
     """Whether it is left out where no rule is fitted."""
+    reads_presence: ClassVar[bool] = False
 
     def scaled(self, thresholds: np.ndarray, evidence: Evidence) -> np.ndarray:
         """The thresholds, (classes, n), for one case."""
@@ -52,6 +53,7 @@ class Relative(Step):
 
     name = "relative"
     threshold_name = "relative_threshold"
+    reads_presence = True
 
     def scaled(self, thresholds: np.ndarray, evidence: Evidence) -> np.ndarray:
         return np.asarray(evidence.presence[:, None] * thresholds)

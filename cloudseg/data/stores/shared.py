@@ -1,6 +1,7 @@
 """The stores of one command, which its arms share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.schema import CacheConfig, Config
@@ -13,6 +14,8 @@ from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.store import Store
+
+T = TypeVar("T")
 
 
 class Stores:
@@ -27,14 +30,14 @@ class Stores:
         self._recorded_source: Source | None = None
         self.discover = discover or Discovery()
         self.layouts: list[Layout] = []
-        self.sources: list[tuple[object, Source]] = []
+        self.read: list[tuple[object, Any]] = []
         self.opened: dict[tuple[int, str], Store | Exception] = {}
         """What `open_all` found, by the arm's identity and the split."""
 
     def for_arms(self, arms: Iterable[Config]) -> "Stores":
         """The stores of these arms. The sources that have been opened so far are shared with them."""
         stores = Stores(arms, self.recorded, self.discover)
-        stores.layouts, stores.sources = self.layouts, self.sources
+        stores.layouts, stores.read = self.layouts, self.read
         return stores
 
     def layout(self, data: DataConfig) -> Layout:
@@ -97,11 +100,15 @@ class Stores:
 
     def _source(self, data: DataConfig, split: str, cache: CacheConfig, reading: Reading | None) -> Source:
         wanted = data, split, cache, reading
-        source = next((source for key, source in self.sources if key == wanted), None)
-        if source is None:
-            source = open_source(self.layout(data), split, cache.folder, reading)
-            self.sources.append((wanted, source))
-        return source
+        return self.once(wanted, lambda: open_source(self.layout(data), split, cache.folder, reading))
+
+    def once(self, wanted: object, read: Callable[[], T]) -> T:
+        """What `read` gives. It is kept for any later request that is equal to this one."""
+        found: T | None = next((each for key, each in self.read if key == wanted), None)
+        if found is None:
+            found = read()
+            self.read.append((wanted, found))
+        return found
 
 
 def _decoding(config: Config) -> object:

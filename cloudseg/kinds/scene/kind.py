@@ -52,6 +52,7 @@ class Scenes(Kind):
     name = "scene"
     noun = "block"
     is_large = True
+    scores_whole_cases = False
     limits = (
         *OF_TWO_AXES,
         Limit("data.frames", _NEEDS_WHOLE, "Set it to 1"),

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
+from cloudseg.geometry.resize import as_rows
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.families import RuleFamily, likeliest
+from cloudseg.scoring.families import RuleFamily
 
 
 class Argmax(RuleFamily):
@@ -29,10 +31,30 @@ class Argmax(RuleFamily):
         weights = shares ** -np.float32(self.candidates[choices[0]]["balance"])
         maps = evidence.maps
         # Of many classes, most are so unlikely all over an image that they cannot win anywhere.
-        rivals = maps.max(axis=(1, 2)) * weights >= maps.max(axis=0).min() * weights.min()
+        peaks = maps.reshape(len(maps), -1).max(axis=1)
+        rivals = np.flatnonzero(peaks * weights >= maps.max(axis=0).min() * weights.min())
+        winners = _winners([maps[label] for label in rivals], weights[rivals])
+        if evidence.allowed is not None:
+            winners[evidence.allowed == 0] = -1
         masks = np.zeros(maps.shape, bool)
-        masks[rivals] = likeliest(maps[rivals] * weights[rivals, None, None])
-        return masks if evidence.allowed is None else masks & (evidence.allowed > 0)
+        for place, label in enumerate(rivals):
+            np.equal(winners, place, out=masks[label])
+        return masks
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"shares": self.shares}
+
+
+def _winners(maps: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """For each pixel, which of some uint8 maps is highest once they are weighted. The first wins a tie.
+
+    A map has only 256 scores. So all are ranked beforehand, and a pixel's highest rank tells its map.
+    """
+    scores = np.arange(256, dtype=np.float32) * weights[:, None]
+    owners = np.arange(len(maps), dtype=np.int16).repeat(256)
+    order = np.lexsort((-owners, scores.ravel()))
+    ranks = np.argsort(order).astype(np.uint16 if len(maps) <= 256 else np.int32).reshape(-1, 256)
+    highest = np.zeros(as_rows(maps[0]).shape, ranks.dtype)
+    for plane, own in zip(maps, ranks):
+        np.maximum(highest, cv2.LUT(as_rows(plane), own), out=highest)
+    return owners[order].take(highest).reshape(maps[0].shape)

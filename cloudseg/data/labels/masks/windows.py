@@ -11,8 +11,9 @@ import numpy as np
 from cloudseg.data.formats import maps
 from cloudseg.data.formats.arrays import is_array_file
 from cloudseg.data.formats.images import grid_of, is_tiff, may_be_a_map, read_header
-from cloudseg.data.formats.masks import Layer, layers_of, read_mask
+from cloudseg.data.formats.masks import Layer, layers_of
 from cloudseg.data.formats.stored import Header, decoding, upright
+from cloudseg.data.labels.masks.decoded import DECODED
 from cloudseg.data.labels.masks.painted import paint_alone
 from cloudseg.geometry.map_grid import MapGrid
 from cloudseg.geometry.regions import Box
@@ -61,7 +62,7 @@ class MaskFile:
     def _whole(self) -> list[Layer]:
         layers = [
             paint_alone(each, self.image) if self.image != self.path else each
-            for each in read_mask(self.path, self.array)
+            for each in DECODED.read(self.path, self.array)
         ]
         orientation = self.header.orientation if self.turned else 1
         return [replace(layer, codes=upright(layer.codes, orientation)) for layer in layers]
