@@ -8,6 +8,10 @@ from cloudseg.runtime.speed import Speed
 
 _OVERHEAD = 20
 """Seconds for starting, reading the data and writing the report."""
+_SETTING_UP = 10
+"""Seconds more for building the networks of the trial, the run and the submission."""
+_TO_STORE, _TO_SCORE = 6e-9, 3e-9
+"""Seconds for one pixel of an image, and for one of a class's predicted map."""
 SCORING_SHARE = 0.2
 """The most of the time that predicting the held-out and the test cases may take."""
 
@@ -24,6 +28,9 @@ class Budget(NamedTuple):
     """How often each of them is."""
     folds: int
     """How many could be trained."""
+    pixels: float
+    """Of a typical case, at its own size."""
+    classes: int
     spent: float = 0
     """The seconds of the limit that have gone."""
     slowness: float = 1
@@ -33,6 +40,12 @@ class Budget(NamedTuple):
     def seconds(self) -> float:
         usual = max(60 * self.minutes - _OVERHEAD, 15 * self.minutes)
         return max(min(usual, 60 * self.minutes - self.spent), 0.1 * usual)
+
+    @property
+    def for_networks(self) -> float:
+        """The seconds that are left once images have been stored and masks drawn. In a short run, those take half."""
+        handling = (self.images + self.test) * _TO_STORE + self.predictions * self.classes * _TO_SCORE
+        return max(self.seconds - _SETTING_UP - self.pixels * handling, self.seconds / 2)
 
     @property
     def flops(self) -> float:

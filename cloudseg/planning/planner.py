@@ -1,9 +1,11 @@
 """The planner: from a data set, a machine and some minutes to candidates. docs/auto.md gives its rules."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 from typing import Any, Generic, Protocol, TypeVar
 
 from cloudseg.config.schema import Config
@@ -91,9 +93,9 @@ class Brief:
             "No time goes on scores between epochs, and bf16 is used where it is faster.",
             {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
         )
-        budget = Budget(
-            machine, given.trainer.max_minutes or MINUTES, data.images, held_out, test * bool(passes), passes, folds
-        )
+        minutes, catalog = given.trainer.max_minutes or MINUTES, assignment.catalog
+        each = median(math.prod(entry.size) for entry in catalog.entries), len(catalog.classes)
+        budget = Budget(machine, minutes, data.images, held_out, test * bool(passes), passes, folds, *each)
         return Brief(planner, data, plan, budget, has_sample)
 
     def candidates(self, budget: Budget) -> list[Candidate]:

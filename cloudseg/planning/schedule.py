@@ -18,7 +18,7 @@ _LEAST_HELD_OUT_SHARE = 0.08
 """Of the time. The held-out cases get this much, however long the test cases take."""
 LEAST_HELD_OUT = 2
 _VIEWS_SHARE = 0.12
-"""Further views are averaged while scoring takes at most this share of the time."""
+"""Further views are averaged while scoring takes at most this share of the time, and they of training's."""
 _WORTH_A_STRETCH = 0.2
 """The least share of the images that has to be held out."""
 _MANY_PASSES = 20
@@ -48,7 +48,8 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
 
     budget, folds = _plan_trained_folds(plan, budget, has_time_for_all)
     scored = budget._replace(held_out=_plan_held_out(plan, budget, speed)) if folds == 1 else budget
-    spare = _VIEWS_SHARE * budget.seconds - scored.scoring(speed, folds)
+    scoring = scored.scoring(speed, folds)
+    spare = min(_VIEWS_SHARE * budget.seconds - scoring, _VIEWS_SHARE * (seconds - scoring))
     views = plan_views(plan, candidate.views, 1 + spare / (folds * scored.predictions * max(speed.view, 1e-9)))
     seconds -= folds * speed.start + scored.scoring(speed.with_views(views), folds)
 

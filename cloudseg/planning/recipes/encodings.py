@@ -12,11 +12,11 @@ from cloudseg.planning.machine import block_flops
 from cloudseg.planning.plan import Plan
 
 PATCH = 14
-_SHARE = 0.45
-"""The share of the time that the encoder may take."""
-_HURRIED_SHARE = 0.6
+_SHARE = 0.5
+"""The share of the networks' time that the encoder may take."""
+_HURRIED_SHARE = 0.67
 """Its share if even that leaves the images small. With little time, a larger input gains more than a finer output."""
-_SPARE_SHARE = 0.15
+_SPARE_SHARE = 0.16
 """Within this share, images are encoded larger than their objects need."""
 _SIDES = (154, 224, 448)
 """The least side of an image, the least that is wanted, and the most that is encoded in one piece."""
@@ -49,7 +49,7 @@ class Encoding(NamedTuple):
         return _AROUND_THE_BLOCKS * self.blocks * self.block_flops / budget.machine.encoder_flops
 
     def share(self, budget: Budget) -> float:
-        return budget.encoded * self.seconds(budget) / budget.seconds
+        return budget.encoded * self.seconds(budget) / budget.for_networks
 
     def scale(self, data: Fingerprint) -> float:
         return side_of(self.size) / side_of(data.size)

@@ -80,7 +80,7 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
     plan.choose(
         f"{'At this size' if data.is_one_size else 'All images get the median shape. At this size'}, "
         f"objects are {data.width * encoding.scale(data):.0f} pixels wide, and the encoder takes up to "
-        f"{encoding.share(budget):.0%} of the time.",
+        f"{encoding.share(budget) * budget.for_networks / (60 * budget.minutes):.0%} of the time.",
         {"resize": show_size(encoding.size)},
     )
     flops = max(1 - encoding.share(budget), 0.1) * budget.flops
