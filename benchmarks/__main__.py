@@ -21,6 +21,7 @@ from benchmarks import (
     objects,
     predicting,
     reading,
+    regret,
     rivals,
     scenes,
     smooth,
@@ -48,6 +49,7 @@ ON_THE_DATA_ITSELF = [
     "smooth",
     "auto",
     "curves",
+    "regret",
     "constants",
     "rivals",
     "nnunet",
@@ -116,6 +118,7 @@ def main() -> None:
             "smooth": lambda: smooth.smooth(source, scratch, arguments.set),
             "auto": lambda: auto.auto(attempts),
             "curves": lambda: curves.curves(attempts, arguments.out / "curves.svg"),
+            "regret": lambda: regret.regret(attempts),
             "constants": lambda: constants.constants(source, arguments.out.absolute() / "constants"),
             "nnunet": lambda: rivals.on_volumes(
                 source, scratch, arguments.out.absolute() / "environments", arguments.set

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ class Attempt(NamedTuple):
     minutes: float
     """What the command took."""
     model: str = ""
+    plan: str = ""
+    """The name of the candidate that the trials chose."""
 
     def __str__(self) -> str:
         return f"{self.score:.3f} in {self.minutes:.1f} min"
@@ -41,7 +44,7 @@ class Attempts(NamedTuple):
 
     def kept(self, label: str, measure: Callable[[Path], Attempt]) -> Attempt | None:
         """None if the command failed. `measure` gets an empty folder."""
-        path = self._file(label, "json")
+        path = self.file(label, "json")
         if not path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
@@ -53,28 +56,42 @@ class Attempts(NamedTuple):
             print(f"| {label} | {attempt}", file=sys.stderr, flush=True)
         return Attempt(**json.loads(path.read_text()))
 
-    def today(self, name: str, minutes: float, *settings: str) -> Attempt | None:
-        return self._trained("today", name, minutes, settings, lambda scratch: PROJECT)
+    def today(self, name: str, minutes: float) -> Attempt | None:
+        return self._trained(f"{name} today {minutes:g}", name, minutes, ["experiment=auto"])
+
+    def pasted(self, name: str, minutes: float, label: str, plan: Sequence[str]) -> Attempt | None:
+        """Other settings in place of `experiment=auto`."""
+        return self._trained(f"{name} {minutes:g} {label}", name, minutes, plan)
 
     def released(self, name: str, minutes: float) -> Attempt | None:
-        return self._trained(LAST, name, minutes, (), lambda scratch: code_of(LAST, scratch))
+        """Without test images, it holds out what today's run did. It still trains on their neighbours."""
+        settings = ["experiment=auto", *self.same_folds(name)]
+        return self._trained(f"{name} {LAST} {minutes:g}", name, minutes, settings, is_released=True)
 
-    def _file(self, label: str, suffix: str) -> Path:
+    def same_folds(self, name: str) -> list[str]:
+        """The setting that gives another command the folds of today's, if it has been scored on one of them."""
+        folds = self.file(f"{name} folds", "csv")
+        return [f"data.folds_file={folds}"] if folds.exists() else []
+
+    def file(self, label: str, suffix: str) -> Path:
         return self.folder / re.sub(r"[^\w.]+", "-", f"{label}.{suffix}")
 
     def _trained(
-        self, version: str, name: str, minutes: float, settings: Sequence[str], code: Callable[[Path], Path]
+        self, label: str, name: str, minutes: float, settings: Sequence[str], is_released: bool = False
     ) -> Attempt | None:
-        label = " ".join([name, version, f"{minutes:g}", *settings])
-
         def measure(scratch: Path) -> Attempt:
             places = f"data.root={self.root(name)}", f"cache.dir={scratch / 'cache'}", f"output={scratch / 'runs'}"
-            recipe = [] if any(each.startswith("experiment=") for each in settings) else ["experiment=auto"]
-            given = [*recipe, *SETS[name].settings.split(), f"trainer.max_minutes={minutes:g}", *settings]
-            lines = timed(["train", *places, *given], code(scratch))
-            self._file(label, "log").write_text("".join(f"{seconds:6.1f} {line}" for seconds, line in lines))
+            given = [*settings, *SETS[name].settings.split(), f"trainer.max_minutes={minutes:g}"]
+            lines = timed(["train", *places, *given], code_of(LAST, scratch) if is_released else PROJECT)
+            log = "".join(f"{seconds:6.1f} {line}" for seconds, line in lines)
+            self.file(label, "log").write_text(log)
             run = Run(next((scratch / "runs").glob("*/run.json")).parent)
-            return Attempt(*_score_of(run, self.root(name), version == LAST), lines[-1][0] / 60, run.config.model.arch)
+            if not (self.same_folds(name) or is_released or run.config.data.test or run.config.data.validation):
+                shutil.copy(run.path / "folds.csv", self.file(f"{name} folds", "csv"))
+            plan = "".join(re.findall(r"\| (\S.*?) +\|.* chosen \|", log))
+            return Attempt(
+                *_score_of(run, self.root(name), is_released), lines[-1][0] / 60, run.config.model.arch, plan
+            )
 
         return self.kept(label, measure)
 

@@ -2,23 +2,24 @@
 
 from benchmarks.attempts import Attempts
 from benchmarks.releases import LAST_VERSION
-from benchmarks.sets import SETS
+from benchmarks.sets import MINUTES, SETS
 from cloudseg.system.console import table
 
-PRESETS = {"clouds-small": "instant", "camvid": "camvid", "tgs-salt": "tgs_salt", "nuclei-objects": "dsb2018"}
+PRESETS = {"clouds-small": "instant", "tgs-salt": "tgs_salt", "nuclei-objects": "dsb2018"}
 
 
 def _row(attempts: Attempts, name: str) -> list[str]:
-    minutes, preset = SETS[name].minutes, PRESETS.get(name)
+    minutes, preset = MINUTES, PRESETS.get(name)
     today, released = attempts.today(name, minutes), attempts.released(name, minutes)
     cells = [today.model.lower(), str(today), f"{today.error:.3f}"] if today else ["", "failed", ""]
-    by_hand = f"{attempts.today(name, minutes, f'experiment={preset}') or 'failed'}, by {preset}" if preset else ""
+    given = [f"experiment={preset}", *attempts.same_folds(name)]
+    by_hand = preset and f"{attempts.pasted(name, minutes, preset, given) or 'failed'}, by {preset}"
     return [
         name,
         "test" if "data.test" in SETS[name].settings else "held out",
         *cells,
         str(released or "failed"),
-        by_hand,
+        by_hand or "",
     ]
 
 

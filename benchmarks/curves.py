@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from benchmarks import rivals
 from benchmarks.attempts import Attempt, Attempts
 from benchmarks.releases import LAST_VERSION
-from benchmarks.sets import MINUTES, SETS
+from benchmarks.sets import MINUTES
 from cloudseg.system.console import table
 
 NAMES = "kvasir", "drive", "monuseg", "potholes", "pennfudan", "facades"
@@ -34,7 +34,7 @@ def _plain(attempts: Attempts, name: str, minutes: float) -> Attempt | None:
 def _curves(attempts: Attempts, name: str) -> Curves:
     found = {
         "experiment=auto": [attempts.today(name, minutes) for minutes in _LIMITS],
-        f"that of {LAST_VERSION}": [attempts.released(name, SETS[name].minutes)],
+        f"that of {LAST_VERSION}": [attempts.released(name, MINUTES)],
         "a plain U-Net script": [_plain(attempts, name, minutes) for minutes in _PLAIN_LIMITS if name in _PLAIN],
     }
     return {label: list(filter(None, each)) for label, each in found.items()}

@@ -37,7 +37,6 @@ def _split_of_a_street(path: Path) -> str | None:
 class DataSet(NamedTuple):
     settings: str = ""
     """They say only what the labels are, and how they are scored."""
-    minutes: float = MINUTES
     split_of: Callable[[Path], str | None] | None = None
     """For a set that comes without test images: the split that a file goes to, or None if it is for both."""
 
@@ -69,8 +68,8 @@ SETS = {
     "lanes": DataSet("data.labels=datasets/before"),
     **dict.fromkeys(["dubai", "membranes", "potholes", "water-bands"], DataSet()),
     "clouds-small": DataSet("fold=all"),
-    "camvid": DataSet("data.ignore=11 metric=iou", 15),
-    "tgs-salt": DataSet("metric=iou_thresholds", 15),
-    "nuclei-objects": DataSet("metric=object_ap", 15),
+    "camvid": DataSet("data.ignore=11 metric=iou"),
+    "tgs-salt": DataSet("metric=iou_thresholds"),
+    "nuclei-objects": DataSet("metric=object_ap"),
 }
 """By the name of the folder that is looked for."""

@@ -116,13 +116,13 @@ def planned(overrides: Sequence[str], planning: Planning | None = None) -> Confi
     discover = planning.stores.discover
     if not is_auto(overrides):
         return configure(overrides, discover)
-    config, settled, scored_by = unplanned(overrides, discover)
+    config, settled, implied = unplanned(overrides, discover)
     own = [each for each in overrides if key_of(each) != "experiment"]
 
     def under(plan: list[str]) -> Config:
-        return configure([*scored_by, *plan, *own], discover, typed=overrides)
+        return configure([*implied, *plan, *own], discover, typed=overrides)
 
-    return under(planning.overrides(config, settled, under))
+    return under(planning.overrides(config, settled, under, implied))
 
 
 def prepare(configs: Mapping[str, Config], stores: Stores, only_check: bool) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cloudseg.comparison.errors import Errors
 from cloudseg.config.overrides import key_of
+from cloudseg.config.presets import beside_auto
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.names import resolved
@@ -112,10 +113,16 @@ def _nothing_learned(errors: Errors, command: Callable[..., str]) -> NextStep | 
         return NextStep("The loss rose again, so the rate is too high:", command("train", lower))
     is_by_heart = losses and losses[-1] < _BY_HEART * losses[0]
     learned = f"its training {errors.noun}s by heart, and nothing that holds for others" if is_by_heart else "nothing"
-    settings = [each for each in shlex.split(command("inspect")) if each != "experiment=auto"]
+    settings = [own for each in shlex.split(command("inspect")) for own in _without_a_plan(each)]
     return NextStep(
         f"The model has learned {learned}. See whether the labels lie on their images:", shlex.join(settings)
     )
+
+
+def _without_a_plan(setting: str) -> list[str]:
+    """Under an experiment that is planned, `inspect` would show the plan and not the data."""
+    beside = beside_auto(setting.partition("=")[2]) if key_of(setting) == "experiment" else None
+    return [setting] if beside is None else [f"data={beside['data']}"] if "data" in beside else []
 
 
 def _never_predicted(errors: Errors, command: Callable[..., str]) -> NextStep | None:

@@ -72,9 +72,26 @@ def known_headers() -> list[KnownHeader]:
     )
 
 
+def _experiment(name: str) -> tuple[list[Any], dict[str, Any]]:
+    """The `defaults` of a built-in experiment, and the values that it sets, by their keys."""
+    path = CONF / "experiment" / f"{name}.yaml"
+    preset = (yaml.safe_load(path.read_bytes()) if path in (CONF / "experiment").iterdir() else None) or {}
+    defaults, values = preset.pop("defaults", []), {}
+    for key, value in preset.items():
+        values |= {f"{key}.{inner}": each for inner, each in value.items()} if isinstance(value, dict) else {key: value}
+    return defaults, values
+
+
 def competition_settings(name: str) -> dict[str, Any]:
     """The keys that say how a competition is scored, from the experiment that has the name of its data preset."""
-    path = CONF / "experiment" / f"{name}.yaml"
-    preset = yaml.safe_load(path.read_bytes()) if path in path.parent.iterdir() else {}
-    values = preset | {f"data.{key}": value for key, value in preset.get("data", {}).items()}
+    _, values = _experiment(name)
     return {key: values[key] for key in ("task", "metric", "data.volumes", "data.voxel_size") if key in values}
+
+
+def beside_auto(experiment: str) -> dict[str, Any] | None:
+    """What an experiment that builds on `auto` sets beside it. It is None for one that is not planned."""
+    defaults, values = _experiment(experiment)
+    if "auto" not in (experiment, *defaults):
+        return None
+    groups = [item for each in defaults if isinstance(each, dict) for item in each.items()]
+    return {group.removeprefix("override /"): choice for group, choice in groups} | values

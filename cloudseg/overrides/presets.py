@@ -13,7 +13,7 @@ from cloudseg.config.data_schema import OWN_SPLIT, DataConfig
 from cloudseg.config.keys import settings
 from cloudseg.config.limits import OF_OTHER_SETTINGS, enforce
 from cloudseg.config.overrides import key_of, quote, spelt
-from cloudseg.config.presets import competition_settings, default_data_preset, known_headers
+from cloudseg.config.presets import beside_auto, competition_settings, default_data_preset, known_headers
 from cloudseg.config.schema import Config
 from cloudseg.data.files import locate
 from cloudseg.data.finding.layout import Discovery
@@ -32,8 +32,12 @@ or name their folder with data.root=FOLDER. Using the drawn demo data instead, w
 """
 
 
+def _experiment_of(overrides: Sequence[str]) -> str:
+    return next((each.partition("=")[2].strip("'\"") for each in overrides[::-1] if key_of(each) == "experiment"), "")
+
+
 def is_auto(overrides: Sequence[str]) -> bool:
-    return [each.partition("=")[2].strip("'\"") for each in overrides if key_of(each) == "experiment"][-1:] == ["auto"]
+    return beside_auto(_experiment_of(overrides)) is not None
 
 
 def configure(
@@ -56,19 +60,28 @@ class Unplanned(NamedTuple):
     config: Config
     settled: list[str]
     """The keys that the plan has to leave as they are."""
-    scored_by: list[str]
-    """The overrides for the task and the metric of a competition that is known."""
+    implied: list[str]
+    """The overrides that its experiment stands for, and those for the task and metric of a known competition."""
 
 
 def unplanned(overrides: Sequence[str], discover: Discovery) -> Unplanned:
-    typed = list(map(key_of, overrides))
-    overrides = [each for each in overrides if each != "trainer.epochs=auto"]  # That needs the plan's minutes.
-    given = _as_typed(to_config(overrides), overrides, discover)
+    typed, experiment = list(map(key_of, overrides)), _experiment_of(overrides)
+    # trainer.epochs=auto needs the plan's minutes.
+    own = [each for each in overrides if each != "trainer.epochs=auto" and key_of(each) != "experiment"]
+
+    def untyped(settings: dict[str, Any]) -> list[str]:
+        return [f"{key}={spelt(value)}" for key, value in settings.items() if key not in typed]
+
+    if implied := untyped(beside_auto(experiment) or {}):
+        say(f"experiment={experiment} stands for experiment=auto {shlex.join(implied)}")
+        typed += map(key_of, implied)
+    given = _as_typed(to_config([*implied, *own]), [*implied, *own], discover)
     known = {} if {"task", "metric", "data.volumes"} & set(typed) else competition_settings(given.data.name)
-    if scored_by := [f"{key}={spelt(value)}" for key, value in known.items() if key not in typed]:
+    if scored_by := untyped(known):
         say(f"This is the competition {given.data.name}: {shlex.join(scored_by)}")
-        given = _as_typed(to_config([*scored_by, *overrides]), [*scored_by, *overrides], discover)
-    return Unplanned(given, [*typed, *known], scored_by)
+        implied += scored_by
+        given = _as_typed(to_config([*implied, *own]), [*implied, *own], discover)
+    return Unplanned(given, [*typed, *known], implied)
 
 
 def _as_typed(config: Config, overrides: Sequence[str], discover: Discovery) -> Config:

@@ -46,10 +46,9 @@ class Planning:
     began: float = field(default_factory=time.time)
     _runners_up: tuple[Path, Brief, list[Candidate]] | None = None
 
-    def overrides(self, config: Config, typed: Collection[str], compose: Compose) -> list[str]:
-        """The plan for a `config` that has the typed settings alone."""
-        layout = self.stores.discover(replace(config.data.without_added(), objects=True))
-        source = open_source(layout, "train", config.cache.folder)
+    def overrides(self, config: Config, typed: Collection[str], compose: Compose, implied: list[str]) -> list[str]:
+        """The plan for a `config` that has the typed settings alone, and those that its command `implied`."""
+        layout, source = self._opened(config)
         name = digest_of([HASH_VERSION, source.key, _request(config, typed)])[:16]
         path = Path(config.output) / "plans" / f"{name}.json"
         if self.keeps and not path.exists():
@@ -59,8 +58,12 @@ class Planning:
                 if not path.exists():  # Another copy of the command may have planned meanwhile.
                     self._keep_new(path, self._brief(config, typed, layout, source), compose)
         choices = load_plan(path) if path.exists() else _guess(self._brief(config, typed, layout, source))
-        say(f"The plan{f', kept in {path}' if path.exists() else ''}:\n{show_plan(choices)}\n")
+        say(f"The plan{f', kept in {path}' if path.exists() else ''}:\n{show_plan(choices, implied)}\n")
         return overrides_of(choices)
+
+    def brief(self, config: Config, typed: Collection[str]) -> Brief:
+        """What a new plan would start from."""
+        return self._brief(config, typed, *self._opened(config))
 
     def take_next(self, error: Exception) -> bool:
         """After a plan's training has failed, keep the next candidate's in its place, if there is time for it."""
@@ -74,6 +77,10 @@ class Planning:
         rest[0].plan.note(f"The run of '{failed.name}' diverged, so '{rest[0].name}' takes its place.")
         self._keep(path, brief, rest, budget)
         return True
+
+    def _opened(self, config: Config) -> tuple[Layout, Source]:
+        layout = self.stores.discover(replace(config.data.without_added(), objects=True))
+        return layout, open_source(layout, "train", config.cache.folder)
 
     def _brief(self, config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:
         """The first choice may be to read the data as another kind. It turns on one key of `data`."""

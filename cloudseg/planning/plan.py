@@ -91,13 +91,13 @@ def overrides_of(choices: list[Choice]) -> list[str]:
     return sorted((each for choice in choices for each in choice.settings), key=lambda each: "." in key_of(each))
 
 
-def show_plan(choices: list[Choice]) -> str:
+def show_plan(choices: list[Choice], implied: list[str]) -> str:
     lines = [indent(f"{reason}\n    {shlex.join(own)}".rstrip(), "  ") for own, reason in choices]
     return "\n".join(
         [
             *lines,
             "To change it or sweep from it, type these in place of experiment=auto:",
-            f"  {shlex.join(overrides_of(choices))}",
+            f"  {shlex.join([*implied, *overrides_of(choices)])}",
         ]
     )
 

@@ -26,7 +26,7 @@ from cloudseg.planning.recipes.base import Odds
 from cloudseg.planning.schedule import scheduled
 from cloudseg.runtime.speed import Speed
 from cloudseg.system.errors import CloudsegWarning
-from tests.guarantees.conftest import draw
+from tests.guarantees.conftest import draw, scene, write
 from tests.helpers import slow
 
 LAPTOP, GPU = Machine(1.5e11, 4e11, has_gpu=False), Machine(2e13, 4e13, has_gpu=True)
@@ -247,3 +247,26 @@ def test_a_plain_command_names_auto_and_its_few_updates(capsys):
     with pytest.warns(CloudsegWarning, match="only 20 updates"):
         cloudseg.train("data.root=set", "resize=32x32", "model.arch=tests.plugins.Tiny", "trainer.accelerator=cpu")
     assert "experiment=auto" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore::cloudseg.system.errors.CloudsegWarning")
+@pytest.mark.parametrize(
+    ("typed", "wanted"),
+    [
+        ("experiment=camvid", ("camvid", "multiclass", "iou", 15)),
+        ("experiment=camvid trainer.max_minutes=2", ("camvid", "multiclass", "iou", 2)),
+        ("experiment=auto data=dsb2018", ("dsb2018", "instances", "object_ap", 5)),
+    ],
+)
+def test_a_competitions_plan_can_be_pasted_with_its_data_and_task(typed, wanted, command):
+    for number in range(12):
+        for folder, pixels in zip(("images", "masks"), scene(number)):
+            write(
+                f"set/{'val' if number > 8 else 'train'}/{folder}/{number}.png",
+                pixels * (10 if pixels.ndim == 2 else 1),
+            )
+    experiment, *rest = [*typed.split(), "data.root=set", "cache.dir=cache"]
+    printed = command("inspect", experiment, *rest).partition("in place of experiment=auto:\n")[2]
+    config = to_config([*shlex.split(printed.splitlines()[0]), *rest])
+    assert (config.data.name, config.task, config.metric, config.trainer.max_minutes) == wanted
+    assert config.trainer.schedule == "hold"
