@@ -31,6 +31,8 @@ class Budget(NamedTuple):
     pixels: float
     """Of a typical case, at its own size."""
     classes: int
+    trained: int = 1
+    """How many folds the command asks for."""
     spent: float = 0
     """The seconds of the limit that have gone."""
     slowness: float = 1
@@ -44,13 +46,14 @@ class Budget(NamedTuple):
     @property
     def for_networks(self) -> float:
         """The seconds that are left once images have been stored and masks drawn. In a short run, those take half."""
-        handling = (self.images + self.test) * _TO_STORE + self.predictions * self.classes * _TO_SCORE
+        predictions = self.predictions + (self.trained - 1) * self.held_out
+        handling = (self.images + self.test) * _TO_STORE + predictions * self.classes * _TO_SCORE
         return max(self.seconds - _SETTING_UP - self.pixels * handling, self.seconds / 2)
 
     @property
     def flops(self) -> float:
-        """The work of a CNN that fits, on all the devices."""
-        return self.machine.flops * self.machine.devices * self.seconds
+        """The work of a CNN that fits for one fold, on all the devices."""
+        return self.machine.flops * self.machine.devices * self.seconds / self.trained
 
     @property
     def encoded(self) -> int:

@@ -94,8 +94,9 @@ class Brief:
             {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
         )
         minutes, catalog = given.trainer.max_minutes or MINUTES, assignment.catalog
+        trained = folds if given.fold == "all" else 1
         each = median(math.prod(entry.size) for entry in catalog.entries), len(catalog.classes)
-        budget = Budget(machine, minutes, data.images, held_out, test * bool(passes), passes, folds, *each)
+        budget = Budget(machine, minutes, data.images, held_out, test * bool(passes), passes, folds, *each, trained)
         return Brief(planner, data, plan, budget, has_sample)
 
     def candidates(self, budget: Budget) -> list[Candidate]:

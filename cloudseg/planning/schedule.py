@@ -47,6 +47,8 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
         return scoring <= SCORING_SHARE * budget.seconds and scoring + training <= seconds
 
     budget, folds = _plan_trained_folds(plan, budget, has_time_for_all)
+    if folds > 1:  # Each further fold would have to repeat the trial's steps, on its few images.
+        plan = plan.without(["trainer.head_start", "trainer.head_start_images"])
     scored = budget._replace(held_out=_plan_held_out(plan, budget, speed)) if folds == 1 else budget
     scoring = scored.scoring(speed, folds)
     spare = min(_VIEWS_SHARE * budget.seconds - scoring, _VIEWS_SHARE * (seconds - scoring))

@@ -270,3 +270,17 @@ def test_a_competitions_plan_can_be_pasted_with_its_data_and_task(typed, wanted,
     config = to_config([*shlex.split(printed.splitlines()[0]), *rest])
     assert (config.data.name, config.task, config.metric, config.trainer.max_minutes) == wanted
     assert config.trainer.schedule == "hold"
+
+
+def test_folds_that_are_asked_for_share_the_time():
+    many, quick = replace(BLOBS, images=4000), Machine(2.8e11, 5e11, has_gpu=False)
+    assert planned(many, machine=quick).model.arch == "Hybrid"
+    assert planned(many, "fold=all", machine=quick).model.arch == "Probe"
+
+
+@pytest.mark.parametrize(("fold", "steps"), [("0", 50), ("all", 0)])
+def test_only_a_lone_fold_goes_on_from_its_trial(fold, steps):
+    brief = brief_of(BLOBS, f"fold={fold}")
+    first = brief.candidates(brief.budget)[0]
+    first.plan.choose("It has had a trial.", {"trainer.head_start": 50})
+    assert to_config(overrides_of(scheduled(first, brief.budget).choices)).trainer.head_start == steps

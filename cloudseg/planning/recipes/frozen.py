@@ -24,6 +24,8 @@ _RATE = 0.004
 _MOST_DECAY = 3
 _LEAST_PASSES = 4
 """The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
+_UNHURRIED_PASSES = 10
+"""With fewer passes of a probe over the images, its grid is made coarser."""
 _ENOUGH_IMAGES = 8000
 """Once a head has seen this many, further folds gain more than further steps."""
 _MANY_CLASSES = 12
@@ -84,6 +86,8 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         {"resize": show_size(encoding.size)},
     )
     flops = max(1 - encoding.share(budget), 0.1) * budget.flops
+    if flops / data.images < _UNHURRIED_PASSES * _PROBE_FLOPS * math.prod(encoding.size):
+        encoding = encoding._replace(is_hurried=True)
     head, an_image = _plan_head(plan, data, encoding, flops / data.images)
     tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
     least_images, least_passes = _TO_TUNE

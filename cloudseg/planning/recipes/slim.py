@@ -39,7 +39,7 @@ def plan_cnn(
 
     a_pixel = CNN_FLOPS.get(depth, CNN_FLOPS[3]) * (_RESNET34 if ample else 1) / budget.machine.flops
     training, prediction = 3 * a_pixel * math.prod(window), a_pixel * predicted
-    crops = budget.machine.devices * budget.seconds / training
+    crops = budget.machine.devices * budget.seconds / budget.trained / training
     fitting = int(np.clip(crops / 1500, 4, most_in_a_batch)) // 2 * 2
     batch = plan.value("trainer.batch_size", most_in_a_batch if budget.machine.has_gpu else fitting)
     rates = {"trainer.lr": 0.003 if crops / batch < 4000 else 0.0015, "trainer.encoder_lr_scale": 0.4}
