@@ -275,7 +275,8 @@ def test_a_competitions_plan_can_be_pasted_with_its_data_and_task(typed, wanted,
 def test_folds_that_are_asked_for_share_the_time():
     many, quick = replace(BLOBS, images=4000), Machine(2.8e11, 5e11, has_gpu=False)
     assert planned(many, machine=quick).model.arch == "Hybrid"
-    assert planned(many, "fold=all", machine=quick).model.arch == "Probe"
+    for_all = planned(many, "fold=all", machine=quick)
+    assert for_all.model.arch == "Probe" and for_all.model.args["stages"] == [3, 6] and min(for_all.tier.size) >= 224
 
 
 @pytest.mark.parametrize(("fold", "steps"), [("0", 50), ("all", 0)])

@@ -12,6 +12,10 @@ from cloudseg.planning.machine import block_flops
 from cloudseg.planning.plan import Plan
 
 PATCH = 14
+HYBRID_FLOPS, PROBE_FLOPS = 18e3, 5e3
+"""Training each head on one pixel takes as long as this many of a CNN's operations."""
+LEAST_PASSES = 4
+"""The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
 _SHARE = 0.5
 """The share of the networks' time that the encoder may take."""
 _HURRIED_SHARE = 0.67
@@ -86,11 +90,13 @@ def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encodin
         deep, shallow = (best(each._replace(is_base="base" in plan.given.backbone.name)) for each in (deep, shallow))
     elif budget.minutes >= 30 and (base := best(deep._replace(is_base=True))).share(budget) <= _SHARE / 2:
         return [base if reaches(base, wanted) else deep]
-    if reaches(deep, 0.85 * wanted):
+    # With so many images that only a probe can be trained, the encoder's grid is all the detail that there is.
+    is_crowded = budget.images * LEAST_PASSES * HYBRID_FLOPS * usual**2 > (1 - _SHARE) * budget.flops
+    if reaches(deep, max(0.85 * wanted, usual * is_crowded)):
         return [deep]
     if reaches(deep, usual):
         return [deep, shallow]
-    if reaches(shallow, usual):
+    if reaches(shallow, usual) and not is_crowded:
         return [shallow, deep] if deep.share(budget) <= _SHARE else [shallow]
     is_chosen = plan.is_typed("resize") or (plan.is_typed("model") and plan.given.model.arch != "Probe")
     return [shallow if is_chosen else largest_within(_HURRIED_SHARE, largest, shallow._replace(is_hurried=True))]

@@ -10,22 +10,16 @@ from cloudseg.planning.budget import Budget
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, plan_optimizer, wants_a_transformer
-from cloudseg.planning.recipes.encodings import PATCH, Encoding, encodings_for
+from cloudseg.planning.recipes.encodings import HYBRID_FLOPS, LEAST_PASSES, PATCH, PROBE_FLOPS, Encoding, encodings_for
 from cloudseg.planning.views import Views
 from cloudseg.runtime.speed import Speed
 
 _COARSEST = 0.95
 """In a hurry, the head's grid is as coarse as still allows this Dice."""
-_HYBRID_FLOPS, _PROBE_FLOPS = 18e3, 5e3
-"""Training each head on one pixel takes as long as this many of a CNN's operations."""
 _BLOCK_SPEED = 1.7
 """A transformer's block gets this many times a CNN's operations done in a second."""
 _RATE = 0.004
 _MOST_DECAY = 3
-_LEAST_PASSES = 4
-"""The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
-_UNHURRIED_PASSES = 10
-"""With fewer passes of a probe over the images, its grid is made coarser."""
 _ENOUGH_IMAGES = 8000
 """Once a head has seen this many, further folds gain more than further steps."""
 _MANY_CLASSES = 12
@@ -86,8 +80,6 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         {"resize": show_size(encoding.size)},
     )
     flops = max(1 - encoding.share(budget), 0.1) * budget.flops
-    if flops / data.images < _UNHURRIED_PASSES * _PROBE_FLOPS * math.prod(encoding.size):
-        encoding = encoding._replace(is_hurried=True)
     head, an_image = _plan_head(plan, data, encoding, flops / data.images)
     tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
     least_images, least_passes = _TO_TUNE
@@ -128,20 +120,20 @@ def _plan_head(plan: Plan, data: Fingerprint, encoding: Encoding, affordable: fl
     scale, classes = encoding.scale(data), len(data.classes)
     pixels = math.prod(encoding.size) * (1 + classes / 40)
     ceiling = data.ceiling(PATCH / scale)
-    has_time = not encoding.is_hurried and affordable > _LEAST_PASSES * _HYBRID_FLOPS * pixels
+    has_time = not encoding.is_hurried and affordable > LEAST_PASSES * HYBRID_FLOPS * pixels
     if plan.given.model.arch == "Hybrid" if plan.is_typed("model") else has_time and ceiling < 0.985:
         channels = [128, 64] if classes > _MANY_CLASSES else [96, 32, 16] if data.ceiling(4 / scale) < 0.9 else [96, 32]
         plan.choose(
             f"The encoder's grid allows a Dice of {ceiling:.2f}, so a thin CNN adds the edges.",
             {"model": "hybrid", "model.args.stages": encoding.stages, "model.args.channels": channels},
         )
-        return "hybrid", _HYBRID_FLOPS * pixels * (1.8 if len(channels) > 2 else 1)
+        return "hybrid", HYBRID_FLOPS * pixels * (1.8 if len(channels) > 2 else 1)
     if plan.is_typed("model") and plan.given.model.arch != "Probe":
-        return plan.given.model.arch, _HYBRID_FLOPS * pixels
+        return plan.given.model.arch, HYBRID_FLOPS * pixels
     why = "The encoder's grid is fine enough" if ceiling >= 0.985 else "There is no time for a CNN that adds the edges"
     wide = {"model.args.channels": 128} if classes > _MANY_CLASSES else {}
     plan.choose(f"{why}, so the head is a small one.", {"model": "probe", "model.args.stages": encoding.stages} | wide)
-    return "probe", _PROBE_FLOPS * pixels / (_plan_cells(plan, data, encoding) if encoding.is_hurried else 1)
+    return "probe", PROBE_FLOPS * pixels / (_plan_cells(plan, data, encoding) if encoding.is_hurried else 1)
 
 
 def _plan_cells(plan: Plan, data: Fingerprint, encoding: Encoding) -> float:
@@ -162,8 +154,8 @@ def _plan_steps(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     plan.choose("The batch and the rate suit the steps that fit.", {"trainer.batch_size": batch, "trainer.lr": _RATE})
     # Under a weight decay, the weights forget a step after 1 / (rate * decay) others.
     a_pass = max(data.images - budget.held_out, 1)
-    is_hurried = encoding.is_hurried and seen > _LEAST_PASSES * data.images
-    memory = a_pass if is_hurried else 1.2 * math.sqrt(a_pass * max(seen, _LEAST_PASSES * a_pass))
+    is_hurried = encoding.is_hurried and seen > LEAST_PASSES * data.images
+    memory = a_pass if is_hurried else 1.2 * math.sqrt(a_pass * max(seen, LEAST_PASSES * a_pass))
     decay = min(batch / memory / (plan.value("trainer.lr", _RATE) or _RATE), _MOST_DECAY)
     reason = f"A head would learn the images by heart, so weight decay makes it forget after {memory:,.0f} images."
     plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
