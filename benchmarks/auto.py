@@ -11,7 +11,8 @@ PRESETS = {"clouds-small": "instant", "tgs-salt": "tgs_salt", "nuclei-objects": 
 def _row(attempts: Attempts, name: str) -> list[str]:
     minutes, preset = MINUTES, PRESETS.get(name)
     today, released = attempts.today(name, minutes), attempts.released(name, minutes)
-    cells = [today.model.lower(), str(today), f"{today.error:.3f}"] if today else ["", "failed", ""]
+    error = f"{today.error:.3f}" if today and today.error else ""  # One group has no spread.
+    cells = [today.model.lower(), str(today), error] if today else ["", "failed", ""]
     given = [f"experiment={preset}", *attempts.same_folds(name)]
     by_hand = preset and f"{attempts.pasted(name, minutes, preset, given) or 'failed'}, by {preset}"
     return [
