@@ -33,7 +33,8 @@ def spelt(value: object) -> str:
 
 def list_setting(key: str, values: Iterable[str]) -> str:
     """`key=[a,b]`, as one word of a shell command."""
-    return shlex.quote(f"{key}={spelt([int(each) if re.fullmatch('[1-9][0-9]*', each) else each for each in values])}")
+    items = [int(each) if re.fullmatch("0|[1-9][0-9]*", each) else each for each in values]
+    return shlex.quote(f"{key}={spelt(items)}")
 
 
 def in_short(images: Sequence[object]) -> Sequence[object] | str:

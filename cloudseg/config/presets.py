@@ -76,7 +76,8 @@ def _experiment(name: str) -> tuple[list[Any], dict[str, Any]]:
     """The `defaults` of a built-in experiment, and the values that it sets, by their keys."""
     path = CONF / "experiment" / f"{name}.yaml"
     preset = (yaml.safe_load(path.read_bytes()) if path in (CONF / "experiment").iterdir() else None) or {}
-    defaults, values = preset.pop("defaults", []), {}
+    defaults = preset.pop("defaults", [])
+    values: dict[str, Any] = {}
     for key, value in preset.items():
         values |= {f"{key}.{inner}": each for inner, each in value.items()} if isinstance(value, dict) else {key: value}
     return defaults, values

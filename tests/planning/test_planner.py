@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import cloudseg
+from cloudseg.config.limits import OF_OTHER_SETTINGS, enforce
 from cloudseg.config.overrides import key_of
 from cloudseg.data.cases.catalog import Catalog, Entry
 from cloudseg.data.groups.holdout import Holdout
@@ -90,6 +91,15 @@ def test_the_data_decides_the_recipe():
     assert (scenes.task, scenes.metric, scenes.augment.vflip, scenes.predict.vflip) == ("multiclass", "iou", 0, False)
     assert (scans.loss.dice_on, scans.trainer.with_mask, threads.loss.dice_on) == ("present", 0.33, "all")
     assert scans.model.arch == "Slim" and scans.trainer.epoch_steps * scans.trainer.batch_size < 2000
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_candidate_has_a_setting_without_effect(kind, recwarn):
+    brief = brief_of(KINDS[kind])
+    for candidate in brief.candidates(brief.budget):
+        pasted = overrides_of(scheduled(candidate, brief.budget).choices)
+        enforce(OF_OTHER_SETTINGS, to_config([*pasted, "data=generic"]), list(map(key_of, pasted)))
+    assert [str(each.message) for each in recwarn if each.category is CloudsegWarning] == []
 
 
 def test_images_get_one_spacing_or_one_scale():

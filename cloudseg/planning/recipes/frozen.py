@@ -1,6 +1,7 @@
 """The recipe that trains a head on a frozen DINOv2. It suits objects that are not much smaller than a patch."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,7 +51,8 @@ class Frozen(Recipe[Fingerprint]):
         if target.task.exclusive and len(data.classes) <= _MANY_CLASSES and not found[0].lead:
             lovasz = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5, "loss.class_weights": "balanced"}
             reason = "Lovász's loss stands in for IoU, and rare classes weigh more."
-            found += found[0].but("Lovász", reason, lovasz, variants)
+            no_dice = replace(found[0], plan=found[0].plan.without(["loss.dice_on"]))
+            found += no_dice.but("Lovász", reason, lovasz, variants)
         return found
 
 
