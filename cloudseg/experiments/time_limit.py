@@ -12,6 +12,7 @@ from cloudseg.data.stores.shared import Stores
 from cloudseg.experiments.arm import Arm
 from cloudseg.experiments.speed import measure
 from cloudseg.loading.training import training_items
+from cloudseg.runs.siblings import twins
 from cloudseg.runs.validation import Borrowed
 from cloudseg.runtime.speed import Speed
 from cloudseg.system.console import duration, say
@@ -105,7 +106,7 @@ def epochs_within(seconds: float, costs: Sequence[Cost], known: Sequence[int | N
 def inherit_schedule(arm: Arm) -> None:
     """Take the schedule of a run that trains the same weights, so that they are trained once."""
     if arm.run.folder.epochs is None and (
-        epochs := next(filter(None, (twin.epochs for twin in arm.run.folder.twins())), None)
+        epochs := next(filter(None, (twin.epochs for twin in twins(arm.run.folder))), None)
     ):
         _record(arm, epochs)
 

@@ -28,6 +28,7 @@ from cloudseg.experiments.dropping import one_fold
 from cloudseg.experiments.study import ended_trials, is_behind, open_study
 from cloudseg.runs.comparable import check_comparable
 from cloudseg.runs.run import Run
+from cloudseg.runs.siblings import same_experiment
 from cloudseg.scoring.bootstrap import bootstrap
 from cloudseg.scoring.scores import paired_totals
 from cloudseg.system.console import duration, say
@@ -96,7 +97,7 @@ class Tuning:
     def _journal(self, start: Run) -> Path:
         """The study's file. It is named for the starting point's run, or for another of that experiment and folds."""
         alike = [
-            each for each in start.folder.same_experiment() if each.identity.split_hash == start.identity.split_hash
+            each for each in same_experiment(start.folder) if each.identity.split_hash == start.identity.split_hash
         ]
         space = {key: repr(kind) for key, kind in self.space.items()}
         names = (digest_of([each.identity.hash, space])[:10] for each in (start.folder, *alike))

@@ -1,9 +1,9 @@
 """The RunFolder: the files of one run, read as typed records and checked against the run's hashes."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,16 +64,6 @@ def write_definition(path: Path, identity: Identity, catalog: Catalog, holdout: 
 
 def write_settings(path: Path, values: dict[str, Any]) -> None:
     write_text(path / "config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-
-
-def whole_folders(output: Path) -> Iterator["RunFolder"]:
-    """The runs in `output` that can be opened."""
-    for file in sorted(output.glob("*/run.json")):
-        try:
-            folder = RunFolder(file.parent)
-        except CloudsegError:
-            continue
-        yield folder
 
 
 def _epochs_in(schedule: dict[str, Any]) -> int:
@@ -170,18 +160,6 @@ class RunFolder:
     def folds(self) -> np.ndarray:
         """The fold of each image in the catalog."""
         return self.holdout.folds
-
-    def same_experiment(self) -> Iterator["RunFolder"]:
-        """The other runs beside this one with its settings and data. They may hold out other images, or none."""
-
-        def data_of(run: RunFolder) -> object:
-            return run.identity.data_hash, replace(run.identity.contents, full=False)
-
-        for other in whole_folders(self.path.absolute().parent):
-            if other.identity.hash != self.identity.hash and data_of(other) == data_of(self):
-                with suppress(CloudsegError):
-                    if hashed_settings(other.config) == hashed_settings(self.config):
-                        yield other
 
     @cached_property
     def family(self) -> RuleFamily:
@@ -280,21 +258,6 @@ class RunFolder:
         """How long the output of its stored layers took to compute."""
         records = [read_json(path, VERSION, RESTORE) for path in self.path.glob("fold-*/stored.json")]
         return sum({record["weights"]: record["seconds"] for record in records}.values())
-
-    def twins(self) -> Iterator["RunFolder"]:
-        """The runs beside this one that train the same weights, this one included."""
-        wanted = self.identity.training_hash
-        return (other for other in whole_folders(self.path.parent) if other.identity.training_hash == wanted)
-
-    def trained_alike(self, fold: Fold) -> "RunFolder | None":
-        """A run beside this one that has already trained the same weights for `fold`."""
-        for twin in self.twins():
-            with suppress(Damaged):
-                if twin.fold(fold).is_complete and twin.epochs == self.epochs:
-                    twin.fold(fold).verify_model()
-                    twin.fold(fold).final.verify_model()
-                    return twin
-        return None
 
     # Its results.
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.records import KeptRule
+from cloudseg.runs.siblings import same_experiment
 from cloudseg.system.errors import CloudsegError, counted, warn
 
 
@@ -57,7 +58,7 @@ Validation = HeldOut | Borrowed | NotValidated
 def validation_of(run: RunFolder) -> Validation:
     if not run.identity.contents.full:
         return HeldOut(run)
-    for other in sorted(run.same_experiment(), key=lambda each: each.identity.split_hash != run.identity.split_hash):
+    for other in sorted(same_experiment(run), key=lambda each: each.identity.split_hash != run.identity.split_hash):
         with suppress(CloudsegError):
             if other.summary:
                 return Borrowed(other)

@@ -21,6 +21,7 @@ from cloudseg.runs.fold import Fold
 from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.run import Run
+from cloudseg.runs.siblings import trained_alike
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import Damaged
 from cloudseg.training import checkpoint
@@ -73,7 +74,7 @@ def find_initial_state(config: Config, run: RunFolder, fold: Fold, data: Trainin
     init_from = config.model.init_from
     trained = run if run.fold(fold).has_its_weights else None  # It is saved last, so only its predictions are lost.
     saved = None if trained else checkpoint.load(run.fold(fold))
-    trained = trained or (None if saved else run.trained_alike(fold))
+    trained = trained or (None if saved else trained_alike(run, fold))
     network = new_network(config, fold, data.own, pretrained=not (saved or trained or init_from))
     initial = InitialState(run.catalog.digest, run.holdout, network.state_dict(), data.recorded_shares(run, fold))
     if saved:
@@ -99,7 +100,7 @@ def find_stretch_state(config: Config, run: RunFolder, fold: Fold, data: Trainin
     """As `find_initial_state`, for a fold's final stretch. It starts from the weights that were scored."""
     network = new_network(config, fold, data.own, pretrained=False)
     initial = InitialState(run.catalog.digest, run.holdout, load_fold(run, fold), data.recorded_shares(run, fold))
-    if trained := run if run.fold(fold).final.has_its_weights else run.trained_alike(fold):
+    if trained := run if run.fold(fold).final.has_its_weights else trained_alike(run, fold):
         initial.weights |= load_model(trained.fold(fold).final.model)
         initial.trained = True
         initial.note = "its weights are trained already"
