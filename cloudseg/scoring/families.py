@@ -116,14 +116,19 @@ class RuleFamily(ABC):
         return {"task": self.name}
 
 
-def likeliest(scores: np.ndarray) -> np.ndarray:
-    """(classes, H, W) booleans: which class scores highest at each pixel. The first wins a tie."""
-    masks = np.asarray(scores == scores.max(axis=0))
-    taken = masks[0].copy()
-    for mask in masks[1:]:
-        mask &= ~taken
-        taken |= mask
-    return masks
+def likeliest(maps: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """For each pixel, which of some uint8 maps is highest once they are weighted. The first wins a tie.
+
+    A map has only 256 scores. So all are ranked beforehand, and a pixel's highest rank tells its map.
+    """
+    scores = np.arange(256, dtype=np.float32) * weights[:, None]
+    owners = np.arange(len(maps), dtype=np.int16).repeat(256)
+    order = np.lexsort((-owners, scores.ravel()))
+    ranks = np.argsort(order).astype(np.uint16 if len(maps) <= 256 else np.int32).reshape(-1, 256)
+    highest = np.zeros(as_rows(maps[0]).shape, ranks.dtype)
+    for plane, own in zip(maps, ranks):
+        np.maximum(highest, cv2.LUT(as_rows(plane), own), out=highest)
+    return owners[order].take(highest).reshape(maps[0].shape)
 
 
 def histogram(plane: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:

@@ -33,7 +33,7 @@ class Watershed(RuleFamily):
     def _labels(self, evidence: Evidence, label: int, candidates: Sequence[dict[str, float]]) -> Iterator[np.ndarray]:
         """One class's objects under each candidate, before small ones are dropped. Candidates share their work."""
         *maps, cores = evidence.allowed_maps
-        plane = maps[label] if len(maps) == 1 else maps[label] * likeliest(np.stack(maps))[label]
+        plane = maps[label] if len(maps) == 1 else maps[label] * (likeliest(maps, np.ones(len(maps))) == label)
         grown = cache(lambda seed: grow(cores, int(seed * 255), plane > int(min(self._THRESHOLDS) * 255)))
         return (grown(each["seed"]) * (plane > int(each["threshold"] * 255)) for each in candidates)
 

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
-from cloudseg.geometry.resize import as_rows
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.families import RuleFamily
+from cloudseg.scoring.families import RuleFamily, likeliest
 
 
 class Argmax(RuleFamily):
@@ -33,7 +31,7 @@ class Argmax(RuleFamily):
         # Of many classes, most are so unlikely all over an image that they cannot win anywhere.
         peaks = maps.reshape(len(maps), -1).max(axis=1)
         rivals = np.flatnonzero(peaks * weights >= maps.max(axis=0).min() * weights.min())
-        winners = _winners([maps[label] for label in rivals], weights[rivals])
+        winners = likeliest([maps[label] for label in rivals], weights[rivals])
         if evidence.allowed is not None:
             winners[evidence.allowed == 0] = -1
         masks = np.zeros(maps.shape, bool)
@@ -43,18 +41,3 @@ class Argmax(RuleFamily):
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"shares": self.shares}
-
-
-def _winners(maps: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """For each pixel, which of some uint8 maps is highest once they are weighted. The first wins a tie.
-
-    A map has only 256 scores. So all are ranked beforehand, and a pixel's highest rank tells its map.
-    """
-    scores = np.arange(256, dtype=np.float32) * weights[:, None]
-    owners = np.arange(len(maps), dtype=np.int16).repeat(256)
-    order = np.lexsort((-owners, scores.ravel()))
-    ranks = np.argsort(order).astype(np.uint16 if len(maps) <= 256 else np.int32).reshape(-1, 256)
-    highest = np.zeros(as_rows(maps[0]).shape, ranks.dtype)
-    for plane, own in zip(maps, ranks):
-        np.maximum(highest, cv2.LUT(as_rows(plane), own), out=highest)
-    return owners[order].take(highest).reshape(maps[0].shape)
