@@ -9,18 +9,18 @@ PRESETS = {"clouds-small": "instant", "tgs-salt": "tgs_salt", "nuclei-objects": 
 
 
 def _row(attempts: Attempts, name: str) -> list[str]:
-    minutes, preset = MINUTES, PRESETS.get(name)
-    today, released = attempts.today(name, minutes), attempts.released(name, minutes)
+    preset = PRESETS.get(name)
+    today, released = attempts.today(name, MINUTES), attempts.released(name, MINUTES)
     error = f"{today.error:.3f}" if today and today.error else ""  # One group has no spread.
     cells = [today.model.lower(), str(today), error] if today else ["", "failed", ""]
     given = [f"experiment={preset}", *attempts.same_folds(name)]
-    by_hand = preset and f"{attempts.pasted(name, minutes, preset, given) or 'failed'}, by {preset}"
+    by_hand = f"{attempts.pasted(name, MINUTES, preset, given) or 'failed'}, by {preset}" if preset else ""
     return [
         name,
         "test" if "data.test" in SETS[name].settings else "held out",
         *cells,
         str(released or "failed"),
-        by_hand or "",
+        by_hand,
     ]
 
 

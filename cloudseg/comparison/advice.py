@@ -122,7 +122,9 @@ def _nothing_learned(errors: Errors, command: Callable[..., str]) -> NextStep | 
 def _without_a_plan(setting: str) -> list[str]:
     """Under an experiment that is planned, `inspect` would show the plan and not the data."""
     beside = beside_auto(setting.partition("=")[2]) if key_of(setting) == "experiment" else None
-    return [setting] if beside is None else [f"data={beside['data']}"] if "data" in beside else []
+    if beside is None:
+        return [setting]
+    return [f"data={beside['data']}"] if "data" in beside else []
 
 
 def _never_predicted(errors: Errors, command: Callable[..., str]) -> NextStep | None:

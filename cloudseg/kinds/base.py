@@ -218,7 +218,8 @@ class Kind(ABC):
         data, submits = config.data, config.predict.submit
         if not data.test or data.test == NO_TEST:
             return int(submits)
-        return 1 + (submits and not (self.scores_whole_cases and data.frames == 1 and split_of_name(data.test) == TEST))
+        is_shared = self.scores_whole_cases and data.frames == 1 and split_of_name(data.test) == TEST
+        return 2 if submits and not is_shared else 1
 
     def entries_like(self, catalog: Catalog, sizes: Sequence[Size]) -> int:
         """How many of a catalog's entries take as long to predict as cases of these sizes."""

@@ -93,10 +93,18 @@ class Brief:
             "No time goes on scores between epochs, and bf16 is used where it is faster.",
             {"trainer.validate_every": 1000, "trainer.cpu_bf16": True},
         )
-        minutes, catalog = given.trainer.max_minutes or MINUTES, assignment.catalog
-        trained = folds if given.fold == "all" else 1
-        each = median(math.prod(entry.size) for entry in catalog.entries), len(catalog.classes)
-        budget = Budget(machine, minutes, data.images, held_out, test * bool(passes), passes, folds, *each, trained)
+        budget = Budget(
+            machine,
+            minutes=given.trainer.max_minutes or MINUTES,
+            images=data.images,
+            held_out=held_out,
+            test=test * bool(passes),
+            test_passes=passes,
+            folds=folds,
+            pixels=median(math.prod(entry.size) for entry in assignment.catalog.entries),
+            classes=len(assignment.catalog.classes),
+            trained=folds if given.fold == "all" else 1,
+        )
         return Brief(planner, data, plan, budget, has_sample)
 
     def candidates(self, budget: Budget) -> list[Candidate]:

@@ -18,7 +18,7 @@ _LEAST_HELD_OUT_SHARE = 0.08
 """Of the time. The held-out cases get this much, however long the test cases take."""
 LEAST_HELD_OUT = 2
 _VIEWS_SHARE = 0.12
-"""Further views are averaged while scoring takes at most this share of the time, and they of training's."""
+"""Further views are averaged while scoring takes at most this share of the time, and they cost training no more."""
 _WORTH_A_STRETCH = 0.2
 """The least share of the images that has to be held out."""
 _MANY_PASSES = 20
