@@ -10,6 +10,7 @@ from torch import nn
 from cloudseg.config.schema import BackboneConfig, Config, ModelConfig
 from cloudseg.config.target import Target
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
+from cloudseg.models.decoders.guided import Guided
 from cloudseg.models.decoders.hybrid import Hybrid
 from cloudseg.models.decoders.light import Light
 from cloudseg.models.decoders.multi_probe import MultiProbe
@@ -23,7 +24,7 @@ from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
 from cloudseg.system.user_code import code_digest
 
-_OWN = (Hybrid, Light, MultiProbe, Probe, Slim)
+_OWN = (Guided, Hybrid, Light, MultiProbe, Probe, Slim)
 ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
 
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}

@@ -8,7 +8,7 @@ from cloudseg.planning.budget import SCORING_SHARE, Budget
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import ALL_FOLDS
 from cloudseg.planning.recipes.base import Candidate
-from cloudseg.planning.views import plan_views
+from cloudseg.planning.views import Views, plan_views
 from cloudseg.runtime.speed import Speed
 from cloudseg.system.errors import counted, warn
 
@@ -22,6 +22,7 @@ _VIEWS_SHARE = 0.12
 _WORTH_A_STRETCH = 0.2
 """The least share of the images that has to be held out."""
 _MANY_PASSES = 20
+_UNFLIPPED = Views(False, False, False, "With so few passes over the images, flips would cost more than they gain.")
 
 
 class Scheduled(NamedTuple):
@@ -52,7 +53,9 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
     scored = budget._replace(held_out=_plan_held_out(plan, budget, speed)) if folds == 1 else budget
     scoring = scored.scoring(speed, folds)
     spare = min(_VIEWS_SHARE * budget.seconds - scoring, _VIEWS_SHARE * (seconds - scoring))
-    views = plan_views(plan, candidate.views, 1 + spare / (folds * scored.predictions * max(speed.view, 1e-9)))
+    passes = max(seconds - scoring, 0) * budget.machine.devices / folds / speed.training / candidate.items
+    wanted = candidate.views if passes >= candidate.passes_to_flip else _UNFLIPPED
+    views = plan_views(plan, wanted, 1 + spare / (folds * scored.predictions * max(speed.view, 1e-9)))
     seconds -= folds * speed.start + scored.scoring(speed.with_views(views), folds)
 
     steps = max(seconds, 0) * budget.machine.devices / folds / step

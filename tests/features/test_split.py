@@ -122,7 +122,7 @@ def test_mistakes(settings, message):
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize("depth", [2, "all"])
 @pytest.mark.parametrize("encoder", ["tu-test_vit", "tu-test_convnext", "tu-test_resnet"])
-@pytest.mark.parametrize("arch", ["Light", "Unet", "FPN", "Hybrid", "Probe", "PSPNet", "DeepLabV3Plus"])
+@pytest.mark.parametrize("arch", ["Light", "Unet", "FPN", "Hybrid", "Guided", "Probe", "PSPNet", "DeepLabV3Plus"])
 def test_any_pair_trains_on_stored_layers(arch, encoder, depth):
     settings = ModelConfig(arch), BackboneConfig(encoder, stored=depth)
     frozen = FrozenLayers(build(*settings, 3, 2, pretrained=False), *settings, 3, (64, 96))

@@ -39,10 +39,10 @@ def test_every_decoder_trains_on_every_encoder_with_one_image_of_any_size(arch, 
     surgery.allow_single_images(model)
     logits, head = model.train()(torch.randn(1, 3, 70, 105))
     (logits.square().sum() + (head.sum() if has_head else 0)).backward()
-    is_coarse = arch in ("Light", "Probe", "MultiProbe", "Hybrid")
+    is_coarse = arch in ("Light", "Probe", "MultiProbe", "Hybrid", "Guided")
     assert logits.shape[1] == 4 and (is_coarse or logits.shape[2:] == (70, 105) or arch == "Slim")
     assert logits.shape[3] / logits.shape[2] == pytest.approx(1.5, abs=0.3) or encoder == "a fixed size"
-    assert not has_head or head.shape == (1, 4)
+    assert not has_head or head.shape == (len(logits), 4)
     assert any(each.grad is not None and each.grad.any() for each in model.encoder.parameters())
     assert all(each.grad.isfinite().all() for each in model.parameters() if each.grad is not None)
 
@@ -61,12 +61,12 @@ def test_a_transformers_pyramid_trains_at_the_decoders_rate_and_is_cut_at_a_bloc
     [f"{path.parent.name}={path.stem}" for group in ("backbone", "model") for path in sorted((CONF / group).iterdir())],
 )
 def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
-    needs_a_transformer = preset in ("model=multi_probe", "model=hybrid")
+    needs_a_transformer = preset in ("model=multi_probe", "model=hybrid", "model=guided")
     with torch.device("meta"):
         model = network(*(["backbone=dinov2_small"] if needs_a_transformer else []), preset).eval()
         logits = model(torch.empty(2, 3, 280, 420)).logits
     coarse = {"model=light": (18, 27), "model=probe": (18, 27), "model=multi": (40, 60), "backbone=dinov2": (20, 30)}
-    coarse["model=hybrid"] = (280 // 4, 420 // 4)
+    coarse["model=hybrid"] = coarse["model=guided"] = (280 // 4, 420 // 4)
     assert logits.shape == (2, 4, *coarse.get(preset.partition("_")[0], (280, 420)))
 
 
@@ -130,7 +130,7 @@ def test_freezing_stops_at_the_stage_asked_for():
     assert frozen == {"conv1", "bn1", "layer1", "layer2"}
 
 
-@pytest.mark.parametrize("arch", ["Slim", "Light", "Probe", "Hybrid"])
+@pytest.mark.parametrize("arch", ["Slim", "Light", "Probe", "Hybrid", "Guided"])
 def test_an_encoder_that_does_not_pad_takes_a_small_image(arch):
     model = build(ModelConfig(arch), BackboneConfig("tu-test_convnext"), 3, 4, pretrained=False).eval()
     assert model(torch.randn(1, 3, 17, 33)).logits.shape == (1, 4, 17, 33)

@@ -1,18 +1,25 @@
-"""`model=hybrid` and quarter turns, from training to a pack's predictions."""
+"""`model=hybrid`, `model=guided` and quarter turns, from training to a pack's predictions."""
 
 import numpy as np
 import pytest
+import torch
 
 import cloudseg
 from cloudseg import Loader, Store
+from cloudseg.config.schema import BackboneConfig, LossConfig, ModelConfig
+from cloudseg.config.target import Target
+from cloudseg.models.build import build
+from cloudseg.models.losses import Criterion
+from cloudseg.models.network import Output
 from tests.guarantees.conftest import draw, scene, train
 from tests.helpers import noise, slow
 
 
 @pytest.mark.parametrize("task", ["multilabel", slow("multiclass"), slow("instances")])
-def test_a_stored_hybrid_predicts_new_images_as_it_did_the_held_out_ones(task):
+@pytest.mark.parametrize("arch", ["Guided", "Hybrid"])
+def test_a_stored_head_predicts_new_images_as_it_did_the_held_out_ones(arch, task, command):
     draw(classes=2)
-    model = "model.arch=Hybrid", "backbone=dinov2_small", "backbone.pretrained=false", "model.args.stages=[1]"
+    model = f"model.arch={arch}", "backbone=dinov2_small", "backbone.pretrained=false", "model.args.stages=[1]"
     run = train(
         *model,
         "backbone.stored=all",
@@ -26,6 +33,20 @@ def test_a_stored_hybrid_predicts_new_images_as_it_did_the_held_out_ones(task):
     name = next(iter(run.oof))
     found = cloudseg.load(run).probabilities(f"set/images/{name}")
     assert np.abs(found - run.oof[name]).max() < 0.01 < found.std()
+    if (arch, task) == ("Guided", "multiclass"):
+        command("pack", run.path, "--out", "pack", "--onnx")
+        assert np.abs(cloudseg.load("pack").probabilities(f"set/images/{name}") - found).max() < 0.02
+
+
+def test_the_guided_heads_coarse_logits_have_a_loss_of_their_own():
+    model = ModelConfig("Guided", {"dropout": 0}, head=True)
+    network = build(model, BackboneConfig("tu-test_resnet"), 3, 2, pretrained=False).train()
+    images, masks = torch.randn(3, 3, 50, 70), torch.rand(3, 2, 50, 70).round()
+    criterion, both = Criterion(LossConfig(bce=0.5, dice=0.5), Target(["a", "b"])), network(images)
+    alone = [criterion(Output(*each), masks) for each in zip(both.logits.chunk(2), both.head.chunk(2))]
+    assert both.logits.shape == (6, 2, 13, 18) and network.eval()(images).logits.shape == (3, 2, 13, 18)
+    assert criterion(both, masks).item() == pytest.approx(sum(alone).item() / 2)
+    assert torch.autograd.grad(both.logits[3:].sum(), network.body.detail[0].weight)[0].abs().max() == 0
 
 
 @pytest.mark.parametrize("resident", [False, True])

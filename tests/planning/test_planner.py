@@ -79,7 +79,7 @@ def planned(data, *typed, machine=LAPTOP, place=0):
 
 def test_the_data_decides_the_recipe():
     blobs, threads, cells, scenes, scans = map(planned, KINDS.values())
-    assert (blobs.model.arch, blobs.backbone.stored, blobs.task) == ("Hybrid", "all", "multilabel")
+    assert (blobs.model.arch, blobs.backbone.stored, blobs.task) == ("Guided", "all", "multilabel")
     assert blobs.tier.size[1] / blobs.tier.size[0] == pytest.approx(4 / 3, abs=0.06)
     assert (threads.model.arch, threads.resize, threads.tiles.mode, threads.augment.turn) == (
         "Slim",
@@ -162,12 +162,22 @@ def test_in_a_hurry_the_time_goes_to_the_encoder_and_not_to_edges():
     assert "cells" not in planned(replace(many, ceilings=[1, 1, 1, 1, 0.9, 0.8, 0.5, 0.2, 0])).model.args
 
 
+def test_stored_maps_are_flipped_only_over_many_passes():
+    many = replace(BLOBS, images=2000, ceilings=[1, 1, 0.99, 0.97, 0.92, 0.8, 0.6, 0.3, 0])
+    brief_run, long_run = (planned(many, f"trainer.max_minutes={minutes}") for minutes in (2, 10))
+    assert brief_run.model.arch == long_run.model.arch == "Guided"
+    assert (brief_run.augment.hflip, brief_run.augment.vflip, brief_run.predict.flips) == (0, 0, False)
+    assert (long_run.augment.hflip, long_run.augment.vflip) == (0.5, 0.5)
+    assert planned(many, "trainer.max_minutes=2", "augment.hflip=0.5").augment.hflip == 0.5
+    assert planned(THREADS, "trainer.max_minutes=0.5").augment.hflip == 0.5
+
+
 def test_grey_images_and_thin_objects_leave_it_to_the_trials():
     def odds(data):
         return {each.name.split()[0]: each.odds for each in reversed(candidates(data))}
 
-    assert odds(BLOBS) == {"hybrid": Odds.FAVOURITE, "CNN": Odds.RESERVE}
-    assert odds(replace(BLOBS, is_colour=False)) == {"hybrid": Odds.FAVOURITE, "CNN": Odds.RIVAL}
+    assert odds(BLOBS) == {"guided": Odds.FAVOURITE, "CNN": Odds.RESERVE}
+    assert odds(replace(BLOBS, is_colour=False)) == {"guided": Odds.FAVOURITE, "CNN": Odds.RIVAL}
     assert odds(CELLS) == {"CNN": Odds.FAVOURITE, "hybrid": Odds.RIVAL}
     assert odds(THREADS) == {"CNN": Odds.FAVOURITE}
 
@@ -201,7 +211,15 @@ def test_more_time_buys_more():
 
 
 TYPED = [
-    *("resize=160x160", "resize=native", "model=unet", "model=probe", "backbone=resnet34", "backbone=dinov2_small"),
+    *(
+        "resize=160x160",
+        "resize=native",
+        "model=unet",
+        "model=probe",
+        "model=guided",
+        "backbone=resnet34",
+        "backbone=dinov2_small",
+    ),
     *(
         "tiles=random",
         "tiles=grid",
@@ -226,7 +244,7 @@ def test_a_typed_setting_wins_and_the_rest_fits_it(kind, typed):
     key = key_of(typed)
     own = {"model": "model.arch", "backbone": "backbone.name", "tiles": "tiles.mode"}.get(key, key)
     assert attrgetter(own)(config) == attrgetter(own)(alone)
-    assert ("dinov2" in config.backbone.name) == (config.model.arch in ("Hybrid", "Probe"))
+    assert ("dinov2" in config.backbone.name) == (config.model.arch in ("Guided", "Hybrid", "Probe"))
     assert not (config.backbone.stored and config.tiles.mode == "random")
     assert config.tier.size or config.tiles.mode != "none" or KINDS[kind].is_one_size
 
@@ -284,7 +302,7 @@ def test_a_competitions_plan_can_be_pasted_with_its_data_and_task(typed, wanted,
 
 def test_folds_that_are_asked_for_share_the_time():
     many, quick = replace(BLOBS, images=4000), Machine(2.8e11, 5e11, has_gpu=False)
-    assert planned(many, machine=quick).model.arch == "Hybrid"
+    assert planned(many, machine=quick).model.arch == "Guided"
     for_all = planned(many, "fold=all", machine=quick)
     assert for_all.model.arch == "Probe" and for_all.model.args["stages"] == [3, 6] and min(for_all.tier.size) >= 224
 

@@ -13,6 +13,8 @@ from cloudseg.runtime.speed import Speed
 
 F = TypeVar("F")
 
+_HEADS = ("Guided", "Hybrid", "Probe", "MultiProbe")
+
 
 class Odds(IntEnum):
     """What the fingerprint says of a candidate's chances."""
@@ -42,6 +44,8 @@ class Candidate:
     """How many images or slices its random crops are cut from, if it has any."""
     lead: float = 0
     """How much more than a head on frozen features it gains after its trial, in log-odds of its skill."""
+    passes_to_flip: float = 0
+    """With fewer passes over the data, flips cost it more than they gain."""
 
     def but(self, name: str, reason: str, changes: dict[str, Any], odds: Odds) -> list["Candidate"]:
         """The candidate with some other settings, unless the user has typed one of them."""
@@ -64,7 +68,7 @@ def wants_a_transformer(plan: Plan) -> bool | None:
     """Whether the backbone or the model that the user has typed asks for DINOv2. None if they have typed neither."""
     if plan.is_typed("backbone"):
         return "dinov2" in plan.given.backbone.name
-    return plan.given.model.arch in ("Hybrid", "Probe", "MultiProbe") if plan.is_typed("model") else None
+    return plan.given.model.arch in _HEADS if plan.is_typed("model") else None
 
 
 def plan_optimizer(plan: Plan, budget: Budget) -> None:

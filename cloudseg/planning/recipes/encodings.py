@@ -12,16 +12,16 @@ from cloudseg.planning.machine import block_flops
 from cloudseg.planning.plan import Plan
 
 PATCH = 14
-HYBRID_FLOPS, PROBE_FLOPS = 18e3, 5e3
+HEAD_FLOPS = {"Probe": 5e3, "Guided": 14e3, "Hybrid": 32e3}
 """Training each head on one pixel takes as long as this many of a CNN's operations."""
-LEAST_PASSES = 4
-"""The thin CNN starts from nothing. With two or three passes over the images, it only draws level with the probe."""
-_SHARE = 0.5
-"""The share of the networks' time that the encoder may take."""
-_HURRIED_SHARE = 0.67
-"""Its share if even that leaves the images small. With little time, a larger input gains more than a finer output."""
+_SHARE = 0.67
+"""The share of the networks' time that the encoder may take. A larger input gains more than further steps do."""
+_CROWDED_SHARE = 0.5
+"""Its share where the head has so many images that it is short of passes too."""
 _SPARE_SHARE = 0.16
 """Within this share, images are encoded larger than their objects need."""
+_BASE_SHARE = 0.25
+"""Within this share, DINOv2-base takes the place of the small one."""
 _SIDES = (154, 224, 448)
 """The least side of an image, the least that is wanted, and the most that is encoded in one piece."""
 _WIDTH = 4 * PATCH
@@ -38,11 +38,9 @@ class Encoding(NamedTuple):
     is_hurried: bool = False
     """Whether there is time for no more than a small head."""
 
-    @property
-    def stages(self) -> list[int]:
-        """The blocks that the head reads."""
-        parts = 3 if self.blocks > 6 else 2
-        return [self.blocks * part // parts for part in range(1, parts + 1)]
+    def stages(self, is_colour: bool) -> list[int]:
+        """The blocks that the head reads. The later ones know the most about photos, and less about other images."""
+        return [3, 6] if self.blocks == 6 else [6, 9, 12] if is_colour else [4, 8, 12]
 
     @property
     def block_flops(self) -> float:
@@ -59,7 +57,12 @@ class Encoding(NamedTuple):
         return side_of(self.size) / side_of(data.size)
 
     def fits(self, budget: Budget) -> bool:
-        return self.share(budget) <= _HURRIED_SHARE
+        return self.share(budget) <= _SHARE
+
+
+def least_passes(ceiling: float) -> float:
+    """The passes over the images with which a head that adds edges is ahead of a probe, whose Dice has this ceiling."""
+    return 4 if ceiling >= 0.95 else 1.5
 
 
 def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encoding]:
@@ -68,35 +71,37 @@ def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encodin
     own = side_of(data.size)
     wanted = np.clip(own * min(_WIDTH / data.width, 1), usual, most)
     largest = np.clip(own, wanted, min(most, 1.5 * wanted))
+    # With so many images that only a probe can be trained, the encoder's grid is all the detail that there is.
+    a_pass = budget.images * HEAD_FLOPS["Guided"] * usual**2
+    is_crowded = least_passes(data.ceiling(PATCH * own / usual)) * a_pass > (1 - _SHARE) * budget.flops
+    share = _CROWDED_SHARE if is_crowded else _SHARE
 
-    def largest_within(share: float, longest: float, like: Encoding) -> Encoding:
+    def largest_within(limit: float, longest: float, like: Encoding) -> Encoding:
         sizes = [scaled(data.size, side / own, PATCH) for side in np.arange(longest, least - 1, -PATCH)]
         if plan.is_typed("resize"):
             sizes = [data.size_at(plan.given.tier)]
         bytes_a_pixel = (16 if like.is_hurried else 22) * (2 if like.is_base else 1)
         options = [like._replace(size=size) for size in sizes]
         has_room = [each for each in options if budget.images * math.prod(each.size) * bytes_a_pixel < _MOST_BYTES]
-        return next((each for each in has_room if each.share(budget) <= share), options[-1])
+        return next((each for each in has_room if each.share(budget) <= limit), options[-1])
 
     def best(like: Encoding) -> Encoding:
-        within = (largest_within(*each, like) for each in ((_SHARE, wanted), (_SPARE_SHARE, largest)))
+        within = (largest_within(*each, like) for each in ((share, wanted), (_SPARE_SHARE, largest)))
         return max(within, key=lambda each: side_of(each.size))
 
     def reaches(encoding: Encoding, side: float) -> bool:
-        return encoding.share(budget) <= _SHARE and (side_of(encoding.size) >= side - PATCH or plan.is_typed("resize"))
+        return encoding.share(budget) <= share and (side_of(encoding.size) >= side - PATCH or plan.is_typed("resize"))
 
     deep, shallow = best(Encoding(data.size, 12)), best(Encoding(data.size, 6))
     if plan.is_typed("backbone"):
         deep, shallow = (best(each._replace(is_base="base" in plan.given.backbone.name)) for each in (deep, shallow))
-    elif budget.minutes >= 30 and (base := best(deep._replace(is_base=True))).share(budget) <= _SHARE / 2:
+    elif budget.minutes >= 30 and (base := best(deep._replace(is_base=True))).share(budget) <= _BASE_SHARE:
         return [base if reaches(base, wanted) else deep]
-    # With so many images that only a probe can be trained, the encoder's grid is all the detail that there is.
-    is_crowded = budget.images * LEAST_PASSES * HYBRID_FLOPS * usual**2 > (1 - _SHARE) * budget.flops
     if reaches(deep, max(0.85 * wanted, usual * is_crowded)):
         return [deep]
     if reaches(deep, usual):
         return [deep, shallow]
     if reaches(shallow, usual) and not is_crowded:
-        return [shallow, deep] if deep.share(budget) <= _SHARE else [shallow]
+        return [shallow, deep] if deep.fits(budget) else [shallow]
     is_chosen = plan.is_typed("resize") or (plan.is_typed("model") and plan.given.model.arch != "Probe")
-    return [shallow if is_chosen else largest_within(_HURRIED_SHARE, largest, shallow._replace(is_hurried=True))]
+    return [shallow if is_chosen else largest_within(_SHARE, largest, shallow._replace(is_hurried=True))]

@@ -11,7 +11,7 @@ from cloudseg.planning.budget import Budget
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, plan_optimizer, wants_a_transformer
-from cloudseg.planning.recipes.encodings import HYBRID_FLOPS, LEAST_PASSES, PATCH, PROBE_FLOPS, Encoding, encodings_for
+from cloudseg.planning.recipes.encodings import HEAD_FLOPS, PATCH, Encoding, encodings_for, least_passes
 from cloudseg.planning.views import Views
 from cloudseg.runtime.speed import Speed
 
@@ -23,6 +23,9 @@ _RATE = 0.004
 _MOST_DECAY = 3
 _ENOUGH_IMAGES = 8000
 """Once a head has seen this many, further folds gain more than further steps."""
+_FEW_PASSES = 4
+_PASSES_TO_FLIP = 5
+"""A token knows where in its patch an edge lies, and a flip of the stored maps makes that untrue."""
 _MANY_CLASSES = 12
 _TUNED_BLOCKS = 4
 _TO_TUNE = (150, 5)
@@ -105,7 +108,7 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
     training = an_image / budget.machine.flops
     features = encoding.seconds(budget) * (1 - tuned / encoding.blocks)
     return Candidate(
-        f"{head} on {encoding.blocks} blocks{f' ({tuned} trained)' if tuned else ''} at {show_size(encoding.size)}",
+        f"{head.lower()} on {encoding.blocks} blocks{f' ({tuned} trained)' if tuned else ''} at {show_size(encoding.size)}",
         plan,
         Speed(2, training, training / 2, training / 2, features, training / 3),
         batch,
@@ -114,6 +117,7 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         views=Views(not data.has_sides, not data.has_a_top, turn=False),
         odds=odds,
         lead=_TUNING_LEAD if tuned else 0,
+        passes_to_flip=0 if head == "Probe" else _PASSES_TO_FLIP,
     )
 
 
@@ -122,20 +126,22 @@ def _plan_head(plan: Plan, data: Fingerprint, encoding: Encoding, affordable: fl
     scale, classes = encoding.scale(data), len(data.classes)
     pixels = math.prod(encoding.size) * (1 + classes / 40)
     ceiling = data.ceiling(PATCH / scale)
-    has_time = not encoding.is_hurried and affordable > LEAST_PASSES * HYBRID_FLOPS * pixels
-    if plan.given.model.arch == "Hybrid" if plan.is_typed("model") else has_time and ceiling < 0.985:
-        channels = [128, 64] if classes > _MANY_CLASSES else [96, 32, 16] if data.ceiling(4 / scale) < 0.9 else [96, 32]
-        plan.choose(
-            f"The encoder's grid allows a Dice of {ceiling:.2f}, so a thin CNN adds the edges.",
-            {"model": "hybrid", "model.args.stages": encoding.stages, "model.args.channels": channels},
-        )
-        return "hybrid", HYBRID_FLOPS * pixels * (1.8 if len(channels) > 2 else 1)
-    if plan.is_typed("model") and plan.given.model.arch != "Probe":
-        return plan.given.model.arch, HYBRID_FLOPS * pixels
-    why = "The encoder's grid is fine enough" if ceiling >= 0.985 else "There is no time for a CNN that adds the edges"
-    wide = {"model.args.channels": 128} if classes > _MANY_CLASSES else {}
-    plan.choose(f"{why}, so the head is a small one.", {"model": "probe", "model.args.stages": encoding.stages} | wide)
-    return "probe", PROBE_FLOPS * pixels / (_plan_cells(plan, data, encoding) if encoding.is_hurried else 1)
+    has_time = not encoding.is_hurried and affordable > least_passes(ceiling) * HEAD_FLOPS["Guided"] * pixels
+    is_thin, is_many = data.ceiling(4 / scale) < 0.9, classes > _MANY_CLASSES
+    suited = "Probe" if not has_time or ceiling >= 0.985 else "Hybrid" if is_thin and not is_many else "Guided"
+    head = plan.given.model.arch if plan.is_typed("model") else suited
+    if head not in HEAD_FLOPS:
+        return head, HEAD_FLOPS["Guided"] * pixels
+    settings: dict[str, object] = {"model": head.lower(), "model.args.stages": encoding.stages(data.is_colour)}
+    if head == "Probe":
+        why = "The encoder's grid is fine enough" if ceiling >= 0.985 else "There is no time to learn finer edges"
+        plan.choose(f"{why}, so the head is a small one.", settings | ({"model.args.channels": 128} if is_many else {}))
+        pixels /= _plan_cells(plan, data, encoding) if encoding.is_hurried else 1
+    else:
+        channels = [128, 64] if is_many else [96, 32, 16] if head == "Hybrid" else [96, 32]
+        reason = f"The encoder's grid allows a Dice of {ceiling:.2f}, so the edges are taken from the pixels."
+        plan.choose(reason, settings | {"model.args.channels": channels})
+    return head, HEAD_FLOPS[head] * pixels
 
 
 def _plan_cells(plan: Plan, data: Fingerprint, encoding: Encoding) -> float:
@@ -156,8 +162,8 @@ def _plan_steps(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budge
     plan.choose("The batch and the rate suit the steps that fit.", {"trainer.batch_size": batch, "trainer.lr": _RATE})
     # Under a weight decay, the weights forget a step after 1 / (rate * decay) others.
     a_pass = max(data.images - budget.held_out, 1)
-    is_hurried = encoding.is_hurried and seen > LEAST_PASSES * data.images
-    memory = a_pass if is_hurried else 1.2 * math.sqrt(a_pass * max(seen, LEAST_PASSES * a_pass))
+    is_hurried = encoding.is_hurried and seen > _FEW_PASSES * data.images
+    memory = a_pass if is_hurried else 1.2 * math.sqrt(a_pass * max(seen, _FEW_PASSES * a_pass))
     decay = min(batch / memory / (plan.value("trainer.lr", _RATE) or _RATE), _MOST_DECAY)
     reason = f"A head would learn the images by heart, so weight decay makes it forget after {memory:,.0f} images."
     plan.choose(reason, {"trainer.weight_decay": round(decay, 2)})
