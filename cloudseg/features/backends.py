@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from cloudseg.config.schema import TrainerConfig
+from cloudseg.features.maps import MapLayout
 from cloudseg.features.onnx_block import OnnxBlock, is_plain_block
 from cloudseg.features.split import FrozenLayers
 from cloudseg.models.encoders.vit import choose_attention
@@ -23,6 +24,8 @@ Encode = Callable[[torch.Tensor], list[torch.Tensor]]
 _CHECKED_IMAGES = 3
 _LEAST_COSINE = 0.98
 """The mean similarity of each position's features to those in fp32, under which a back end is not used."""
+_FLAT = 0.1
+"""A patch is flat if its normalised values lie within this range, which is about six grey levels."""
 
 
 class FrozenRunner:
@@ -57,7 +60,8 @@ class FrozenRunner:
             is_open = len(self.allowed) > 2
             *faster, self.chosen = by_speed(self.blocks[0], self.hardware) if is_open else self.allowed
             few = images[:_CHECKED_IMAGES]
-            exact = self.frozen(few) if faster else []
+            layouts = [slot.layout for slot in self.frozen.cut.stored]
+            exact = [_without_flat(*each, few) for each in zip(self.frozen(few), layouts)] if faster else []
             for name in faster:
                 pairs = zip(self._on(name)(few), exact)
                 cosine = torch.stack([_similarity(*each) for each in pairs]).min()
@@ -128,6 +132,18 @@ def _available(trainer: TrainerConfig) -> list[str]:
     """An offline notebook may lack ONNX. That is an error only if it was asked for by name."""
     has_onnx = find_spec("onnx") and find_spec("onnxruntime")
     return trainer.allowed_backends if has_onnx or trainer.backend != "auto" else ["torch"]
+
+
+def _without_flat(maps: torch.Tensor, layout: MapLayout, images: torch.Tensor) -> torch.Tensor:
+    """The maps with zeros at the images' flat patches, unless all are flat.
+
+    Padding or a plain backdrop gives features that hold little but their position. Any rounding moves those.
+    """
+    if not layout.grid:
+        return maps
+    ranges = F.adaptive_max_pool2d(images, layout.grid) + F.adaptive_max_pool2d(-images, layout.grid)
+    is_kept = ranges.amax(1).flatten(1) > _FLAT
+    return maps * F.pad(is_kept, (layout.positions - is_kept.shape[1], 0))[..., None] if is_kept.any() else maps
 
 
 def _similarity(ours: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,19 @@ import torch
 from timm.models.vision_transformer import Block
 
 import cloudseg
+from cloudseg.config.schema import BackboneConfig, ModelConfig, TrainerConfig
 from cloudseg.features import backends
 from cloudseg.features.onnx_block import OnnxBlock, is_plain_block
+from cloudseg.features.split import FrozenLayers
+from cloudseg.models.build import build
 from cloudseg.runtime import race
+from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.int8 import in_int8
 from cloudseg.runtime.onnx_sessions import open_session
 from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import noise
 
+DINO = "tu-vit_small_patch14_dinov2"
 VIT = ["model.arch=Probe", "backbone=dinov2_small", "backbone.pretrained=false", "model.args.stages=[1]"]
 
 
@@ -140,6 +146,24 @@ def test_features_that_int8_would_spoil_get_the_next_back_end(vit, command, monk
     monkeypatch.setattr(backends, "_LEAST_COSINE", 1 - 1e-6)
     monkeypatch.setattr(backends, "_similarity", lambda ours, exact: 1 - (ours - exact).abs().max() / 1000)
     assert "ONNX Runtime in fp32" in command("train", *vit, "backbone.name=tu-vit_small_patch16_224")
+
+
+@pytest.mark.parametrize(("spoilt", "chosen"), [("padding", "int8"), ("picture", "torch")])
+def test_a_back_end_is_judged_on_the_patches_that_show_something(spoilt, chosen):
+    model, backbone = ModelConfig("Probe", {"stages": [1]}), BackboneConfig(DINO, pretrained=False, stored="all")
+    frozen = FrozenLayers(build(model, backbone, 3, 1, pretrained=False), model, backbone, 3, (28, 56))
+    trainer = TrainerConfig(accelerator="cpu", backend="int8")
+    runner, images = backends.FrozenRunner(frozen, trainer, Hardware.of(trainer)), torch.randn(2, 3, 28, 56)
+    images[:, :, :14] = torch.tensor([2.2, 2.4, 2.6])[:, None, None]
+
+    def rounded(images):
+        (maps,) = frozen(images)
+        maps[:, np.s_[:4] if spoilt == "padding" else np.s_[4:]] *= -1
+        return [maps]
+
+    runner._on, runner.allowed = lambda name: rounded, ["int8", "torch"]
+    with pytest.warns(CloudsegWarning, match="too much") if chosen == "torch" else nullcontext():
+        assert runner.choose(images) == chosen
 
 
 def test_auto_needs_no_onnx_runtime(vit, command, monkeypatch):

@@ -107,8 +107,9 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
 
     training = an_image / budget.machine.flops
     features = encoding.seconds(budget) * (1 - tuned / encoding.blocks)
+    blocks = f"{encoding.blocks} blocks" + f" ({tuned} trained)" * bool(tuned)
     return Candidate(
-        f"{head.lower()} on {encoding.blocks} blocks{f' ({tuned} trained)' if tuned else ''} at {show_size(encoding.size)}",
+        f"{head.lower()} on {blocks} at {show_size(encoding.size)}",
         plan,
         Speed(2, training, training / 2, training / 2, features, training / 3),
         batch,
