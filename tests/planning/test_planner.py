@@ -162,6 +162,15 @@ def test_in_a_hurry_the_time_goes_to_the_encoder_and_not_to_edges():
     assert "cells" not in planned(replace(many, ceilings=[1, 1, 1, 1, 0.9, 0.8, 0.5, 0.2, 0])).model.args
 
 
+def test_many_classes_keep_all_the_blocks_and_get_more_of_the_time_to_train():
+    few = replace(BLOBS, images=1200, size=(900, 600), widths={"a": 30})
+    many = replace(few, classes=list("abcdefghijklmnopqrst"), shares=[0.04] * 20)
+    assert planned(many).tier.size < planned(few).tier.size
+    assert (
+        planned(many).model.args["stages"] == planned(many, "trainer.max_minutes=2").model.args["stages"] == [6, 9, 12]
+    )
+
+
 def test_stored_maps_are_flipped_only_over_many_passes():
     many = replace(BLOBS, images=2000, ceilings=[1, 1, 0.99, 0.97, 0.92, 0.8, 0.6, 0.3, 0])
     brief_run, long_run = (planned(many, f"trainer.max_minutes={minutes}") for minutes in (2, 10))

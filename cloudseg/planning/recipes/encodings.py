@@ -18,6 +18,9 @@ _SHARE = 0.67
 """The share of the networks' time that the encoder may take. A larger input gains more than further steps do."""
 _CROWDED_SHARE = 0.5
 """Its share where the head has so many images that it is short of passes too."""
+MANY_CLASSES = 12
+_SHARE_WITH_MANY = 0.33
+"""Its share for more than the usual size, with many classes. Steps then cost more, and rare classes need many."""
 _SPARE_SHARE = 0.16
 """Within this share, images are encoded larger than their objects need."""
 _BASE_SHARE = 0.25
@@ -92,6 +95,9 @@ def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encodin
     def reaches(encoding: Encoding, side: float) -> bool:
         return encoding.share(budget) <= share and (side_of(encoding.size) >= side - PATCH or plan.is_typed("resize"))
 
+    if len(data.classes) > MANY_CLASSES:
+        affordable = largest_within(_SHARE_WITH_MANY, wanted, Encoding(data.size, 12))
+        wanted = np.clip(side_of(affordable.size), usual, wanted)
     deep, shallow = best(Encoding(data.size, 12)), best(Encoding(data.size, 6))
     if plan.is_typed("backbone"):
         deep, shallow = (best(each._replace(is_base="base" in plan.given.backbone.name)) for each in (deep, shallow))

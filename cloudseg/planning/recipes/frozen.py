@@ -11,7 +11,7 @@ from cloudseg.planning.budget import Budget
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, plan_optimizer, wants_a_transformer
-from cloudseg.planning.recipes.encodings import HEAD_FLOPS, PATCH, Encoding, encodings_for, least_passes
+from cloudseg.planning.recipes.encodings import HEAD_FLOPS, MANY_CLASSES, PATCH, Encoding, encodings_for, least_passes
 from cloudseg.planning.views import Views
 from cloudseg.runtime.speed import Speed
 
@@ -26,7 +26,6 @@ _ENOUGH_IMAGES = 8000
 _FEW_PASSES = 4
 _PASSES_TO_FLIP = 5
 """A token knows where in its patch an edge lies, and a flip of the stored maps makes that untrue."""
-_MANY_CLASSES = 12
 _TUNED_BLOCKS = 4
 _TO_TUNE = (150, 5)
 """The least images, and passes over them, with which training the last blocks too gains more than it costs."""
@@ -51,7 +50,7 @@ class Frozen(Recipe[Fingerprint]):
             _candidate(plan.fork(), data, each, budget, variants if place else odds)
             for place, each in enumerate(encodings)
         ]
-        if target.task.exclusive and len(data.classes) <= _MANY_CLASSES and not found[0].lead:
+        if target.task.exclusive and len(data.classes) <= MANY_CLASSES and not found[0].lead:
             lovasz = {"loss.bce": 0.5, "loss.dice": 0, "loss.lovasz": 0.5, "loss.class_weights": "balanced"}
             reason = "Lovász's loss stands in for IoU, and rare classes weigh more."
             no_dice = replace(found[0], plan=found[0].plan.without(["loss.dice_on"]))
@@ -94,7 +93,7 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         and encoding.blocks == 12
         and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
         and data.images >= least_images
-        and len(data.classes) <= _MANY_CLASSES
+        and len(data.classes) <= MANY_CLASSES
         and flops / (an_image + tuning) >= least_passes * (data.images - budget.held_out)
     )
     if tuned:
@@ -128,7 +127,7 @@ def _plan_head(plan: Plan, data: Fingerprint, encoding: Encoding, affordable: fl
     pixels = math.prod(encoding.size) * (1 + classes / 40)
     ceiling = data.ceiling(PATCH / scale)
     has_time = not encoding.is_hurried and affordable > least_passes(ceiling) * HEAD_FLOPS["Guided"] * pixels
-    is_thin, is_many = data.ceiling(4 / scale) < 0.9, classes > _MANY_CLASSES
+    is_thin, is_many = data.ceiling(4 / scale) < 0.9, classes > MANY_CLASSES
     suited = "Probe" if not has_time or ceiling >= 0.985 else "Hybrid" if is_thin and not is_many else "Guided"
     head = plan.given.model.arch if plan.is_typed("model") else suited
     if head not in HEAD_FLOPS:
