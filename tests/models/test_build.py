@@ -42,7 +42,7 @@ def test_every_decoder_trains_on_every_encoder_with_one_image_of_any_size(arch, 
     is_coarse = arch in ("Light", "Probe", "MultiProbe", "Hybrid", "Guided")
     assert logits.shape[1] == 4 and (is_coarse or logits.shape[2:] == (70, 105) or arch == "Slim")
     assert logits.shape[3] / logits.shape[2] == pytest.approx(1.5, abs=0.3) or encoder == "a fixed size"
-    assert not has_head or head.shape == (len(logits), 4)
+    assert not has_head or head.shape == (2 if arch == "Guided" else 1, 4)
     assert any(each.grad is not None and each.grad.any() for each in model.encoder.parameters())
     assert all(each.grad.isfinite().all() for each in model.parameters() if each.grad is not None)
 

@@ -86,15 +86,15 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
     flops = max(1 - encoding.share(budget), 0.1) * budget.flops
     head, an_image = _plan_head(plan, data, encoding, flops / data.images)
     tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
-    least_images, least_passes = _TO_TUNE
+    images_to_tune, passes_to_tune = _TO_TUNE
     tuned = _TUNED_BLOCKS * (
         odds is Odds.FAVOURITE
         and data.is_colour  # Else a CNN is its rival, and its trial would make too few steps to say which is better.
         and encoding.blocks == 12
         and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
-        and data.images >= least_images
+        and data.images >= images_to_tune
         and len(data.classes) <= MANY_CLASSES
-        and flops / (an_image + tuning) >= least_passes * (data.images - budget.held_out)
+        and flops / (an_image + tuning) >= passes_to_tune * (data.images - budget.held_out)
     )
     if tuned:
         an_image += tuning
