@@ -15,11 +15,11 @@ from benchmarks.sets import MINUTES
 from cloudseg.system.console import table
 
 NAMES = "kvasir", "drive", "monuseg", "potholes", "pennfudan", "facades"
-_LIMITS = 1, 1.6, 2.5, MINUTES
 _WITHIN = 0.005
-_PLAIN_LIMITS = 1, MINUTES
-_PLAIN = {"kvasir": "192", "drive": "0", "monuseg": "0", "pennfudan": "192"}
-"""The sets that have one class and test images, with the side that the script resizes them to."""
+_RIVAL_LIMITS = 1, MINUTES
+_PLAIN = {"kvasir": "192", "drive": "0"}
+"""A set of large objects and one of thin ones, with the side that the script resizes them to."""
+_LIGHTLY = {"kvasir": 154}
 
 Curves = dict[str, list[Attempt]]
 
@@ -31,11 +31,27 @@ def _plain(attempts: Attempts, name: str, minutes: float) -> Attempt | None:
     )
 
 
+def _lightly(attempts: Attempts, name: str, minutes: float) -> Attempt | None:
+    def measure(folder: Path) -> Attempt:
+        python = rivals.python_of("lightly", attempts.folder.with_name("environments"))
+        rivals.save_dinov2(folder)
+        setup = rivals.Setup("lightly", name, _LIGHTLY[name], str(_LIGHTLY[name]))
+        return rivals.score(setup, attempts.root(name), python, minutes, folder)
+
+    return attempts.kept(f"{name} lightly {minutes:g}", measure)
+
+
 def _curves(attempts: Attempts, name: str) -> Curves:
+    """Two and a half minutes are tried only where less has not been enough."""
+    ours = [attempts.today(name, minutes) for minutes in (1, 1.6, MINUTES)]
+    released = attempts.released(name, MINUTES)
+    if released and not lead_of(list(filter(None, ours[:2])), released):
+        ours.insert(2, attempts.today(name, 2.5))
     found = {
-        "experiment=auto": [attempts.today(name, minutes) for minutes in _LIMITS],
-        f"that of {LAST_VERSION}": [attempts.released(name, MINUTES)],
-        "a plain U-Net script": [_plain(attempts, name, minutes) for minutes in _PLAIN_LIMITS if name in _PLAIN],
+        "experiment=auto": ours,
+        f"that of {LAST_VERSION}": [released],
+        "a plain U-Net script": [_plain(attempts, name, minutes) for minutes in _RIVAL_LIMITS if name in _PLAIN],
+        "LightlyTrain": [_lightly(attempts, name, minutes) for minutes in _RIVAL_LIMITS if name in _LIGHTLY],
     }
     return {label: list(filter(None, each)) for label, each in found.items()}
 
@@ -48,7 +64,7 @@ def _draw(found: dict[str, Curves], path: Path) -> None:
             minutes, scores = [each.minutes for each in curve], [each.score for each in curve]
             axes.plot(minutes, scores, marker="o", label=label if place == 1 else None)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, metadata={"Creator": None, "Date": None})
 
 
@@ -63,12 +79,13 @@ def curves(attempts: Attempts, chart: Path) -> str:
     _draw(found, chart)
     rows, leads = [], []
     for name, own in found.items():
-        ours, (released,), plain = own.values()
+        ours, (released,), *others = own.values()
         leads.append(lead := lead_of(ours, released))
-        scores = ("; ".join(map(str, each)) for each in (ours, [released], plain))
+        scores = ("; ".join(map(str, each)) for each in (ours, [released], *others))
         rows.append([name, *scores, f"{lead:.1f}x" if lead else "not reached"])
     reached = list(filter(None, leads))
     mean = (
         f"{geometric_mean(reached):.1f}x over the {len(reached)} of {len(leads)} that reach it" if reached else "none"
     )
-    return table(["data", "auto", LAST_VERSION, "a plain script", "sooner by"], rows) + f"\n\nGeometric mean: {mean}."
+    header = ["data", "auto", LAST_VERSION, "a plain script", "LightlyTrain", "sooner by"]
+    return table(header, rows) + f"\n\nGeometric mean: {mean}."

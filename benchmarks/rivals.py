@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
+from safetensors.torch import load_file
 
 from benchmarks.attempts import Attempt
 from benchmarks.sets import MINUTES, SETS
@@ -20,12 +22,18 @@ from cloudseg.data.groups.folds import make_folds
 from cloudseg.data.sources.source import open_source
 from cloudseg.geometry.resize import METHODS
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.models.encoders import dinov2
 from cloudseg.overrides.compose import to_config
 from cloudseg.scoring.metrics import Areas, influences, metric_named, points_of, score_of
 from cloudseg.submission.score import score as score_files
 from cloudseg.system.console import table
 
-PACKAGES = {"cleanlab": "cleanlab==2.9.0", "nnunet": "nnunetv2==2.8.1", "ultralytics": "ultralytics==8.4.190"}
+PACKAGES = {
+    "cleanlab": "cleanlab==2.9.0",
+    "lightly": "lightly-train==0.18.0",
+    "nnunet": "nnunetv2==2.8.1",
+    "ultralytics": "ultralytics==8.4.190",
+}
 
 
 class Setup(NamedTuple):
@@ -50,6 +58,12 @@ def python_of(rival: str, environments: Path) -> Path:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", PACKAGES[rival]], check=True)
     return folder / "bin/python"
+
+
+def save_dinov2(folder: Path) -> None:
+    """Our DINOv2-small, as the file that its makers' own code loads."""
+    state = dinov2.with_timm_names(load_file(dinov2.download("tu-vit_small_patch14_dinov2")))
+    torch.save(state | {"mask_token": torch.zeros(1, 384)}, folder / "dinov2_vits14_pretrain.pth")
 
 
 def _export(data: DataConfig, side: int | None, folder: Path, split: str) -> list[np.ndarray]:
