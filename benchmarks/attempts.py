@@ -37,10 +37,13 @@ class Attempts(NamedTuple):
     folder: Path
 
     def root(self, name: str) -> Path:
-        return SETS[name].root(self.sets.absolute() / name, self.folder)
+        return SETS[name].root(self._download(name), self.folder)
 
     def found(self, names: Sequence[str]) -> list[str]:
-        return [name for name in names if (self.sets / name).is_dir()]
+        return [name for name in names if self._download(name).is_dir()]
+
+    def _download(self, name: str) -> Path:
+        return self.sets.absolute() / (SETS[name].folder or name)
 
     def kept(self, label: str, measure: Callable[[Path], Attempt]) -> Attempt | None:
         """None if the command failed. `measure` gets an empty folder."""

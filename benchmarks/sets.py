@@ -39,6 +39,8 @@ class DataSet(NamedTuple):
     """They say only what the labels are, and how they are scored."""
     split_of: Callable[[Path], str | None] | None = None
     """For a set that comes without test images: the split that a file goes to, or None if it is for both."""
+    folder: str | None = None
+    """The folder that is looked for, if it has another name than the set."""
 
     def root(self, folder: Path, scratch: Path) -> Path:
         """The set as it lies in `folder`, or links to its files under `train` and `test`."""
@@ -71,5 +73,7 @@ SETS = {
     "camvid": DataSet("data.ignore=11 metric=iou"),
     "tgs-salt": DataSet("metric=iou_thresholds"),
     "nuclei-objects": DataSet("metric=object_ap"),
+    "pennfudan-objects": DataSet("data.test=test metric=mask_ap", _split_of_a_street, "pennfudan"),
+    "potholes-objects": DataSet("metric=mask_ap", folder="potholes"),
+    "facades-objects": DataSet("data.test=test metric=mask_ap", folder="facades"),
 }
-"""By the name of the folder that is looked for."""

@@ -207,6 +207,33 @@ class Near(nn.Module):
         return torch.cat([4 * (near - 1 - 0.6 * label) for label in range(self.classes)], 1) + 0 * self.idle
 
 
+class ByColour(nn.Module):
+    """A perfect model for `task=objects` with one class, where each bright channel of an image is one object."""
+
+    def __init__(self, in_channels, classes):
+        super().__init__()
+        self.idle = nn.Parameter(torch.zeros(()))
+
+    def forward(self, images):
+        own = (images > 0.3).float()
+        count = own.sum(1, keepdim=True)
+        rows, columns = (torch.arange(length, dtype=images.dtype) for length in images.shape[2:])
+        maps = [
+            (count > 0).float(),
+            (count > 0).float(),
+            (count > 1).float(),
+            0.9 - 0.1 * own[:, :1] - 0.2 * own[:, 1:2],
+        ]
+        for down, right in [(y, x) for y in (-1, 0, 1) for x in (-1, 0, 1) if y or x]:
+            along = (down * rows[:, None] + right * columns) / (down**2 + right**2) ** 0.5
+            reach = (along - 1e4 * (1 - own)).amax((2, 3), keepdim=True) + 0.5 - along
+            maps.append(
+                (1 + ((reach * own).sum(1, keepdim=True) + 8 * (count == 0)) / (count + (count == 0)) / 4).log() / 5.3
+            )
+        shares = torch.cat(maps, 1).clamp(1e-3, 1 - 1e-3)
+        return (shares / (1 - shares)).log() + 0 * self.idle
+
+
 class NearOrGround(Near):
     """For `task=multiclass`, whose first class is the background."""
 

@@ -16,7 +16,6 @@ from cloudseg.data.cases.catalog import Catalog, Entry
 from cloudseg.data.cases.packed import pack
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
@@ -112,8 +111,8 @@ def _labelled(entry: Entry, evidence: Evidence, rule: Rule, own: Catalog, soft: 
         masks = own.target.task.soft_labels(probabilities, masks, even_noise(masks.shape[1:]))
     rles = {label: pack(entry.encoded(mask, own.order)) for label, mask in enumerate(masks) if mask.any()}
     objects = {
-        label: [pack(edges) for number, edges in rle.encode_labels(numbers, own.order).items() if number]
-        for label, numbers in enumerate(rule.objects(evidence) if own.target.task.learns_objects else ())
+        label: list(map(pack, found.encoded(own.order).values()))
+        for label, found in enumerate(rule.objects(evidence) if own.target.task.learns_objects else ())
         if label in rles
     }
     return sureness, replace(entry, label_size=masks.shape[1:], rles=rles, objects=objects, labelled=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cloudseg.config.schema import RuleConfig
 from cloudseg.geometry.resize import DownsampleMethod, Size
+from cloudseg.geometry.zoom import mean_zoom
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.families import histogram
 from cloudseg.scoring.predictions import HALF, Prediction
@@ -70,9 +71,9 @@ class Blend:
         if size and size != scoring_size:
             pairs = restored_to(size)
         maps = rounded_mean([(member.mask_weight, each.maps) for member, each in pairs if member.mask_weight])
-        if not self.members[0].rule.skip_black:
-            return Evidence(maps, presence)
-        return Evidence(maps, presence, allowed=(pairs[0][1].black <= HALF) * np.uint8(255))
+        zoom = mean_zoom([each.zoom for _, each in pairs], [member.mask_weight for member, _ in pairs])
+        allowed = (pairs[0][1].black <= HALF) * np.uint8(255) if self.members[0].rule.skip_black else None
+        return Evidence(maps, presence, allowed, zoom=zoom)
 
 
 def rounded_mean(weighted: list[tuple[int, np.ndarray]]) -> np.ndarray:

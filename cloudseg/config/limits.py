@@ -35,6 +35,11 @@ def only_for_thresholds(task: str) -> list[Limit]:
     return [Limit("rule.relative rule.parts rule.one_object", why, "Set it to false")]
 
 
+def only_whole_objects(task: str) -> Limit:
+    why = f"gives soft labels, and task={task} needs whole objects"
+    return Limit("data.pseudo", why, "Add data.pseudo_labels=confident", lambda c: c.data.pseudo_labels == "soft")
+
+
 def enforce(limits: Sequence[Limit], config: Section, typed: Collection[str] = (), prefix: str = "") -> None:
     """Check a configuration, or one section of it whose keys start with `prefix`."""
     known = settings(config, prefix) if limits else {}
@@ -88,6 +93,7 @@ OF_OTHER_SETTINGS = [
     no_effect("predict.vflip", "without predict.flips=true", lambda c: not c.predict.flips),
     no_effect("predict.vflip", "with predict.turns=true, which takes every flip", lambda c: c.predict.turns),
     no_effect("predict.turns", "beyond the four flips with backbone.stored", lambda c: c.backbone.stored),
+    Limit("rule.overlaps", "is for task=objects", "Set it to false", lambda c: c.task != "objects"),
     no_effect("rule.peak_share", "unless the gate looks at the peak", lambda c: c.rule.gate in ("head", "none")),
     no_effect(
         "folds data.folds_file", "with data.validation, which is held out instead", lambda c: c.data.named_validation

@@ -254,6 +254,7 @@ class RuleConfig(Section):
     parts: bool = key(False, after_training=True)
     caution: float = key(0.0, least=0, after_training=True)
     one_object: bool = key(False, after_training=True)
+    overlaps: bool = key(False, after_training=True)
     at_least_one: bool = key(False, after_training=True)
     skip_black: bool = key(False, after_training=True)
 

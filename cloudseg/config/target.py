@@ -12,7 +12,7 @@ from cloudseg.tasks.base import Task
 class Target:
     """A store holds a mask for each class, then any that the task adds, and then one of any ignored pixels.
 
-    A network gives a map for all but the last kind.
+    A network gives a map for each class, and then any that the task adds.
     """
 
     classes: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Target:
     @property
     def planes(self) -> int:
         """How many masks a store holds for a case."""
-        return self.outputs + (1 if self.ignores else 0)
+        return len(self.classes) + self.task.extra_masks + (1 if self.ignores else 0)
 
     @property
     def foreground(self) -> list[int]:

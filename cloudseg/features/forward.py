@@ -69,8 +69,11 @@ def mean_of(groups: Iterable[Heads]) -> tuple[torch.Tensor, torch.Tensor | None]
     def run(heads: Heads, flip: int) -> Iterator[tuple[torch.Tensor, torch.Tensor | None]]:
         return (network(heads.views[flip]).with_head_probabilities() for network in heads.networks)
 
-    models = [Flippable(partial(run, each), list(each.views), each.networks[0].probabilities) for each in groups]
-    total = sum_over_flips(models)
+    def flippable(heads: Heads) -> Flippable:
+        task = heads.networks[0].task
+        return Flippable(partial(run, heads), list(heads.views), task.probabilities, 1, task.has_directions)
+
+    total = sum_over_flips(map(flippable, groups))
     return total.maps / total.terms, total.head
 
 

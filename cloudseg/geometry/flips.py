@@ -32,6 +32,12 @@ def unflipped(maps: Any, flip: int) -> Any:
     return flipped(maps.swapaxes(-2, -1) if flip >= len(FLIPS) else maps, flip % len(FLIPS))
 
 
+def direction_order(maps: int, flip: int) -> list[int]:
+    """Where each of some maps is after a flip. The last eight are by direction, so left trades places with right."""
+    places = unflipped(np.array([[0, 1, 2], [3, -1, 4], [5, 6, 7]]), flip)
+    return [*range(maps - 8), *(maps - 8 + places[places >= 0]).tolist()]
+
+
 class Flippable(NamedTuple):
     """One or more networks that can be run on a batch under some flips."""
 
@@ -41,6 +47,8 @@ class Flippable(NamedTuple):
     to_probabilities: Callable[[Any], Any] | None = None
     """Takes the maps once they are flipped back, unless they are probabilities already."""
     weight: int = 1
+    has_directions: bool = False
+    """Whether the last maps are by direction, row by row through a pixel's eight neighbours."""
 
 
 class FlipTotal(NamedTuple):
@@ -56,10 +64,12 @@ def sum_over_flips(models: Iterable[Flippable]) -> FlipTotal:
     total: Any = 0
     heads = []
     count = 0
-    for run, flips, to_probabilities, weight in models:
+    for run, flips, to_probabilities, weight, has_directions in models:
         for flip in flips:
             for maps, head in run(flip):
                 upright = unflipped(maps, flip)
+                if has_directions and flip:
+                    upright = upright[:, direction_order(maps.shape[1], flip)]
                 probabilities = to_probabilities(upright) if to_probabilities else upright
                 total = total + (probabilities if weight == 1 else probabilities * weight)
                 count += weight

@@ -73,20 +73,3 @@ def without_small(mask: np.ndarray, share: float) -> np.ndarray:
     labels = components(mask)
     areas = np.bincount(labels[mask], minlength=1)
     return np.asarray(mask & (areas >= share * areas.max())[labels])
-
-
-def confidences_of(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Each object's confidence, by its number: its mean in a uint8 map of probabilities, from 0 to 1."""
-    inside = labels > 0
-    sums = np.bincount(labels[inside], probabilities[inside], minlength=1)
-    return np.asarray(sums / np.maximum(np.bincount(labels[inside], minlength=1), 1) / 255)
-
-
-def numbered(by_class: np.ndarray) -> np.ndarray:
-    """One image of numbers from 1 on, for the objects in (classes, H, W) such images. Later classes lie on top."""
-    merged = np.zeros(by_class.shape[1:], np.int32)
-    for labels in by_class:
-        merged = np.where(labels > 0, labels + merged.max(), merged)
-    used = np.bincount(merged.ravel()) > 0
-    used[0] = False
-    return np.asarray(used.cumsum(dtype=np.int32)[merged])

@@ -1,6 +1,8 @@
 """Tracing objects' outlines, so that filling them gives the same pixels again. Points are (x, y)."""
 
 from collections.abc import Iterator
+from functools import reduce
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import cv2
@@ -16,13 +18,15 @@ class Patch(NamedTuple):
     top: int
 
 
-def patches(labels: np.ndarray) -> Iterator[Patch]:
-    """The objects of an image of their numbers, where 0 is the background."""
+def patches(*layers: np.ndarray) -> Iterator[Patch]:
+    """The objects in one or more images of their numbers, where 0 is the background."""
     from scipy.ndimage import find_objects
 
-    for number, box in enumerate(find_objects(labels), 1):
-        if box:
-            yield Patch(number, np.ascontiguousarray(labels[box] == number, np.uint8), box[1].start, box[0].start)
+    for number, found in enumerate(zip_longest(*map(find_objects, layers)), 1):
+        if boxes := list(filter(None, found)):
+            box = tuple(slice(min(each.start for each in own), max(each.stop for each in own)) for own in zip(*boxes))
+            mask = reduce(np.logical_or, (layer[box] == number for layer in layers))
+            yield Patch(number, np.ascontiguousarray(mask, np.uint8), box[1].start, box[0].start)
 
 
 def along_edges(patch: Patch) -> Any:

@@ -4,7 +4,7 @@ As text, runs are 1-based `start length` pairs. In memory they are *edges*: one 
 `[start, stop, start, stop, ...]` of 0-based half-open spans that neither touch nor overlap.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -145,6 +145,17 @@ def without(edges: np.ndarray, removed: np.ndarray) -> np.ndarray:
     """The edges of what the first mask covers and the second does not."""
     # Where one mask lies inside another, their difference has the edges that only one of them has.
     return np.setxor1d(union([edges, removed]), removed)
+
+
+def apart(masks: Sequence[np.ndarray], order: Iterable[int]) -> list[np.ndarray]:
+    """The edges of masks that are drawn over each other, in the order of these positions."""
+    bounds = np.unique(np.concatenate([NO_EDGES, *masks]))
+    pieces = [pixels(np.searchsorted(bounds, edges)) for edges in masks]
+    owners = np.zeros(len(bounds), int)
+    for position in order:
+        owners[pieces[position]] = position
+    kept = (own[owners[own] == position] for position, own in enumerate(pieces))
+    return [union([np.column_stack([bounds[own], bounds[own + 1]]).ravel()]) for own in kept]
 
 
 def pixels(edges: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ class BackendKind(NamedTuple):
 
 
 def _onnx(member: SavedMember, target: Target, device: str) -> Opened:
-    backend = OnnxBackend(member.graphs, device, member.config.trainer.allowed_backends)
+    backend = OnnxBackend(member.graphs, device, member.config.trainer.allowed_backends, target.task.has_directions)
     return backend, member.reading.channels * member.stack_size
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,11 +12,11 @@ from cloudseg.config.target import Target
 from cloudseg.data.cases.packed import pack, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.bands import BAND_PIXELS, Rows
+from cloudseg.geometry.numbered import DIGITS, Numbered
 from cloudseg.geometry.outlines import Patch, patches
 from cloudseg.geometry.tiles import bands_of
-from cloudseg.inference.bands import Bands, from_planes
+from cloudseg.inference.bands import Bands
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.families import DIGITS
 from cloudseg.scoring.rule import Decision, Rule
 from cloudseg.submission.rows import Encoded, encoded
 
@@ -29,39 +30,41 @@ class Numbering:
         self.may_touch = may_touch
         self.count = 0
         self.below: np.ndarray | None = None
-        """The numbers in the next band's first row, as the last band saw them."""
+        """The numbers in the next band's first rows, as the last band saw them."""
         self.merged: dict[int, int] = {}
         """The numbers that the last band has shown to be parts of one object, each with the one that stays."""
 
-    def table(self, labels: np.ndarray, below: np.ndarray | None) -> np.ndarray:
-        """The number for each of a band's own labels. `below` has its labels for the row after its last."""
+    def table(self, own: Numbered, below: np.ndarray | None) -> np.ndarray:
+        """The number for each of a band's own labels. `below` has its labels for the next band's first rows."""
         from scipy.cluster.hierarchy import DisjointSet
 
-        links = self._links(labels[0]).T.tolist()
+        links = self._links(own.labels).T.tolist()
         same = DisjointSet([each for ours, earlier in links for each in (-ours, earlier)])
         for ours, earlier in links:
             same.merge(-ours, earlier)
-        table = np.zeros(max(labels.max(), 0 if below is None else below.max()) + 1, np.int64)
+        table = np.zeros(len(own.confidences), np.int64)
         self.merged = {}
         for group in same.subsets():
             first, *others = sorted(each for each in group if each > 0)
             table[[-each for each in group if each < 0]] = first
             self.merged |= dict.fromkeys(others, first)
-        new = np.flatnonzero((np.bincount(labels.ravel(), minlength=len(table)) > 0) & (table == 0))
-        new = new[new > 0]
+        new = np.flatnonzero((own.areas > 0) & (table == 0))
         table[new] = self.count + 1 + np.arange(len(new))
         self.count += len(new)
         self.below = None if below is None else table[below]
         return table
 
-    def _links(self, row: np.ndarray) -> np.ndarray:
-        """(2, n): labels in a band's first row, each with an earlier number for the same pixels."""
-        if self.below is None or not (both := (row > 0) & (self.below > 0)).any():
+    def _links(self, labels: np.ndarray) -> np.ndarray:
+        """(2, n): labels in a band's first rows, each with an earlier number for the same pixels."""
+        if self.below is None:
             return np.zeros((2, 0), int)
-        pairs, shared = np.unique([row[both], self.below[both]], axis=1, return_counts=True)
+        rows = labels[: len(self.below)]
+        both = (rows > 0) & (self.below > 0)
+        codes, shared = np.unique(rows[both].astype(np.int64) * (self.count + 1) + self.below[both], return_counts=True)
+        pairs = np.array(np.divmod(codes, self.count + 1))
         if not self.may_touch:
             return pairs
-        # Two watersheds may differ by a pixel where objects touch, and that must not join them.
+        # Two bands may differ by a pixel where objects touch, and that must not join them.
         totals = [
             np.bincount(places, shared)[places]
             for places in (np.unique(side, return_inverse=True)[1] for side in pairs)
@@ -72,8 +75,8 @@ class Numbering:
 class NumberedBand(NamedTuple):
     top: int
     evidence: Evidence
-    labels: np.ndarray
-    """(classes, rows, W), numbered within the band."""
+    objects: list[Numbered]
+    """By class, numbered within the band."""
     tables: list[np.ndarray]
     """For each class, the number in the whole image for each of those."""
     numberings: list[Numbering]
@@ -81,19 +84,22 @@ class NumberedBand(NamedTuple):
 
 def numbered_bands(bands: Bands, rule: Rule, target: Target) -> Iterator[NumberedBand]:
     rows, (height, width) = Rows(bands.planes()), bands.size
-    above, below = rule.family.context, max(rule.family.context, 1)
-    numberings = [Numbering(may_touch=above > 0) for _ in target.classes]
-    for band in bands_of(bands.size, max(BAND_PIXELS, 2 * above * width)):
+    context = rule.family.context
+    numberings = [Numbering(may_touch=context > 0) for _ in target.classes]
+    for band in bands_of(bands.size, max(BAND_PIXELS, 2 * context * width)):
         top, bottom, _ = band.indices(height)
-        first = max(top - above, 0)
-        planes = rows.between(first, min(bottom + below, height)).swapaxes(0, 1)
-        labels = rule.objects(from_planes(planes))
+        first = max(top - context, 0)
+        planes = rows.between(first, min(bottom + context, height)).swapaxes(0, 1)
+        seen = rule.objects(bands.from_planes(planes))
         own = slice(top - first, bottom - first)
+        objects = [each.mapped(itemgetter(own)) for each in seen]
+        # A connected part goes on wherever the next row has a mask under its last one.
+        below = slice(own.stop, own.stop + context // 2) if context else slice(-1, None)
         tables = [
-            numbering.table(each[own], each[own.stop] if bottom < height else None)
-            for numbering, each in zip(numberings, labels)
+            numbering.table(each, whole.labels[below] if bottom < height else None)
+            for numbering, each, whole in zip(numberings, objects, seen)
         ]
-        yield NumberedBand(top, from_planes(planes[:, own]), labels[:, own], tables, numberings)
+        yield NumberedBand(top, bands.from_planes(planes[:, own]), objects, tables, numberings)
 
 
 @dataclass
@@ -128,15 +134,15 @@ def whole_objects(
     The classes in `skipped` have none.
     """
     unfinished: list[dict[int, Pieces[T]]] = [defaultdict(Pieces) for _ in target.classes]
-    for top, evidence, labels, tables, numberings in numbered_bands(bands, rule, target):
+    for top, evidence, by_class, tables, numberings in numbered_bands(bands, rule, target):
         ended = []
         for label, (objects, table, numbering) in enumerate(zip(unfinished, tables, numberings)):
             if target.classes[label] in skipped:
                 continue
             for number, stays in numbering.merged.items():
                 objects[stays].take_in(objects.pop(number))
-            confidences = rule.family.confidences(evidence, label, labels[label]).tolist()
-            for patch in patches(labels[label]):
+            confidences = by_class[label].confidences.tolist()
+            for patch in patches(*by_class[label].layers):
                 height, width = patch.mask.shape
                 levels = evidence.maps[label, patch.top : patch.top + height, patch.left : patch.left + width][
                     patch.mask > 0

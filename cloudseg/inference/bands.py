@@ -18,6 +18,7 @@ from cloudseg.geometry.regions import Box
 from cloudseg.geometry.resampling import WayBack
 from cloudseg.geometry.resize import MAX_PIXELS, DownsampleMethod, Size, centres, show_size
 from cloudseg.geometry.tiles import bands_of
+from cloudseg.geometry.zoom import NO_ZOOM, Zoom, mean_zoom, zoom_of
 from cloudseg.inference.sliding import Slide, SlidingPredictor
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.system.errors import CloudsegError
@@ -31,6 +32,7 @@ class Bands:
     name: str
     size: Size
     parts: Iterable[Evidence]
+    zoom: Zoom = NO_ZOOM
     small_size: Size | None = None
     """If this is set first, `small` has the maps at that size once the bands have passed."""
     _small: list[np.ndarray] = field(default_factory=list)
@@ -38,7 +40,7 @@ class Bands:
     @staticmethod
     def of(name: str, evidence: Evidence) -> "Bands":
         """An image that was predicted whole, as one band."""
-        return Bands(name, evidence.maps.shape[1:], [evidence])
+        return Bands(name, evidence.maps.shape[1:], [evidence], evidence.zoom)
 
     def __iter__(self) -> Iterator[tuple[int, Evidence]]:
         """Each band with its first row."""
@@ -53,7 +55,8 @@ class Bands:
 
     @property
     def small(self) -> Evidence:
-        return scene_evidence(np.concatenate(self._small, axis=1))
+        maps = np.concatenate(self._small, axis=1)
+        return scene_evidence(maps, None, zoom_of(self.size, maps.shape, self.zoom))
 
     def planes(self) -> Iterator[np.ndarray]:
         """Each band as (rows, planes, W): its maps, and then where a mask may be."""
@@ -61,9 +64,14 @@ class Bands:
             allowed = np.full(each.maps.shape[1:], 255, np.uint8) if each.allowed is None else each.allowed
             yield np.concatenate([each.maps, allowed[None]]).swapaxes(0, 1)
 
+    def from_planes(self, planes: np.ndarray) -> Evidence:
+        """The inverse of `planes`, for (planes, rows, columns)."""
+        allowed = None if planes[-1].all() else np.ascontiguousarray(planes[-1])
+        return scene_evidence(np.ascontiguousarray(planes[:-1]), allowed, self.zoom)
+
     def boxes(self, boxes: Sequence[Box]) -> Iterator[Evidence]:
         """The evidence for each of some boxes, which go down the image."""
-        return map(from_planes, cut_out(self.planes(), boxes))
+        return map(self.from_planes, cut_out(self.planes(), boxes))
 
     @contextmanager
     def again(self) -> Iterator["Bands"]:
@@ -83,7 +91,7 @@ class Bands:
                 yield from (pickle.loads(zstandard.decompress(pickle.load(file))) for _ in range(count))
 
             self.parts = kept()
-            yield Bands(self.name, self.size, repeated())
+            yield Bands(self.name, self.size, repeated(), self.zoom)
 
     def whole(self) -> Evidence:
         if math.prod(self.size) > MAX_PIXELS:
@@ -95,15 +103,8 @@ class Bands:
         return evidence
 
 
-def scene_evidence(maps: np.ndarray, allowed: np.ndarray | None = None) -> Evidence:
-    return Evidence(maps, np.ones(len(maps)), allowed, in_bands=True)
-
-
-def from_planes(planes: np.ndarray) -> Evidence:
-    """The inverse of `Bands.planes`, for (planes, rows, columns)."""
-    return scene_evidence(
-        np.ascontiguousarray(planes[:-1]), None if planes[-1].all() else np.ascontiguousarray(planes[-1])
-    )
+def scene_evidence(maps: np.ndarray, allowed: np.ndarray | None, zoom: Zoom) -> Evidence:
+    return Evidence(maps, np.ones(len(maps)), allowed, in_bands=True, zoom=zoom)
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ def blended(name: str, members: Sequence[SlidMember], size: Size) -> Bands:
     """The members' weighted mean at `size`. Pixels without data get no mask."""
     scene = members[0].scene
     boxes = [Box.of((rows, slice(None)), size) for rows in bands_of(size, BAND_PIXELS)]
+    zoom = mean_zoom([zoom_of(each.slide.size, size) for each in members], [each.weight for each in members])
 
     def parts() -> Iterator[Evidence]:
         with pixel_progress(math.prod(size), f"Predicting {name}") as advance:
@@ -146,9 +148,9 @@ def blended(name: str, members: Sequence[SlidMember], size: Size) -> Bands:
                 mean = rounded_mean([(member.weight, each) for member, each in zip(members, maps)])
                 measured = _measured(scene, size, box)
                 advance(mean[0].size)
-                yield scene_evidence(mean if measured is None else mean & measured, measured)
+                yield scene_evidence(mean if measured is None else mean & measured, measured, zoom)
 
-    return Bands(name, size, parts())
+    return Bands(name, size, parts(), zoom)
 
 
 def _measured(scene: Scene, size: Size, band: Box) -> np.ndarray | None:

@@ -134,11 +134,11 @@ def measure(
 def objects_in_image(
     model: SavedModel, evidence: Evidence, sizes: PixelSizes | None = None
 ) -> Iterator[tuple[int, MeasuredObject]]:
-    for label, (name, numbers) in enumerate(zip(model.classes, model.rule.objects(evidence))):
+    for label, (name, found) in enumerate(zip(model.classes, model.rule.objects(evidence))):
         if name == BACKGROUND:
             continue
-        confidences = model.rule.family.confidences(evidence, label, numbers).tolist()
-        for patch in patches(numbers):
+        confidences = found.confidences.tolist()
+        for patch in patches(*found.layers):
             height, width = patch.mask.shape
             levels = evidence.maps[label, patch.top :, patch.left :][:height, :width][patch.mask > 0]
             yield (

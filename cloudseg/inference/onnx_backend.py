@@ -37,7 +37,7 @@ class OnnxBackend:
     `backends` are those that `trainer.backend` allows.
     """
 
-    def __init__(self, graphs: Sequence[Graph], device: str, backends: Sequence[str] = ()) -> None:
+    def __init__(self, graphs: Sequence[Graph], device: str, backends: Sequence[str], has_directions: bool) -> None:
         has_cuda = "CUDAExecutionProvider" in onnx_runtime().get_available_providers()
         if device not in ("auto", "cpu") and not (has_cuda and device.startswith("cuda")):
             raise CloudsegError(
@@ -47,6 +47,7 @@ class OnnxBackend:
         if has_cuda and device != "cpu":
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(device.partition(":")[2] or 0)}))
         self.graphs = graphs
+        self.has_directions = has_directions
         session = cache(lambda file: open_session(file, cores(), providers))
         self.on_cpu = len(providers) == 1
         may_round = "int8" in backends and self.on_cpu
@@ -71,7 +72,8 @@ class OnnxBackend:
 
         graphs = zip(self.graphs, self.sessions)
         total = sum_over_flips(
-            Flippable(partial(run, session), each.flips, weight=each.folds) for each, session in graphs
+            Flippable(partial(run, session), each.flips, None, each.folds, self.has_directions)
+            for each, session in graphs
         )
         if not np.isfinite(total.maps.sum()):
             raise CloudsegError("The model's predictions are not finite. Pack the run again.")

@@ -15,7 +15,7 @@ from cloudseg.blending.blend import Blend
 from cloudseg.data.images.base import BadImage
 from cloudseg.data.inspection.profile import Oddities, Oddity
 from cloudseg.data.stores.store import Store
-from cloudseg.geometry.objects import numbered
+from cloudseg.geometry.numbered import in_one_image
 from cloudseg.geometry.resampling import check_by_window
 from cloudseg.geometry.resize import METHODS, Size, parse_tier
 from cloudseg.inference.bands import Bands, SlidMember, blended
@@ -80,12 +80,13 @@ class Segmenter:
     def objects(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
         """An image's objects: int32 (H, W), numbered from 1 with 0 for the background. A list gives a list.
 
-        Objects that touch are told apart by a model of `task=instances`. For others, an object is a connected part.
+        A model of `task=objects` or `instances` tells objects that touch apart. For others, an object is a connected
+        part. Where two overlap, the surer one has the pixel.
 
         Args:
             images, size: as for `predict`.
         """
-        return self._for_each(images, size, lambda evidence: numbered(self.rule.objects(evidence)))
+        return self._for_each(images, size, lambda evidence: in_one_image(self.rule.objects(evidence)))
 
     def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
         several = isinstance(images, list | tuple | Iterator)

@@ -65,7 +65,9 @@ class PixelForward:
         def probabilities(logits: torch.Tensor) -> torch.Tensor:
             return self.networks[0].probabilities(at_size(logits, batch.size))
 
-        total = sum_over_flips(Flippable(partial(run, each), flips, probabilities) for each in self.networks)
+        total = sum_over_flips(
+            Flippable(partial(run, each), flips, probabilities, 1, each.task.has_directions) for each in self.networks
+        )
         return total.maps * (255 / total.terms), total.head
 
 

@@ -13,12 +13,15 @@ from torch.nn import functional as F
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
+from cloudseg.geometry.resize import Size
 from cloudseg.models.network import Output
 from cloudseg.models.pooling import averaged_to
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.plugins import call, import_path
 
 Term = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+ExtraLoss = Callable[[torch.Tensor, torch.Tensor, Sequence[float]], torch.Tensor]
+"""A task's own term. It takes all the logits and masks, and the height and width of their cells in pixels."""
 
 _CERTAIN = 30.0
 """A logit at which a probability is 0 or 1, as far as float32 can tell."""
@@ -87,16 +90,19 @@ class Criterion(nn.Module):
     """The weighted sum of the terms that the config asks for.
 
     It takes masks with all of the target's planes. A model with several heads gives their logits one batch after
-    another, and each is judged alone.
+    another, and each is judged alone. `size` is that of the input, if the masks come at another.
     """
 
-    def __init__(self, config: LossConfig, target: Target, class_weights: Sequence[float] = ()) -> None:
+    def __init__(
+        self, config: LossConfig, target: Target, class_weights: Sequence[float] = (), size: Size | None = None
+    ) -> None:
         super().__init__()
+        self.extra, self.classes, self.size = target.task.extra_loss(), len(target.classes), size
         self.custom: Any = config.custom and call(
             import_path(config.custom, "loss.custom"), config.custom, **config.args
         )
         weights = torch.tensor(class_weights, dtype=torch.float32) if class_weights else None
-        self.by_name = target.task.loss_terms(config, weights)
+        self.by_name = target.task.loss_terms(config, weights) or LossTerms(config, weights)
         names = "bce", "dice", "focal", "lovasz"
         self.terms: list[tuple[float, Term]] = [
             (getattr(config, name), getattr(self.by_name, name)) for name in names if getattr(config, name)
@@ -110,17 +116,21 @@ class Criterion(nn.Module):
         """Whether a term may make the host wait for the GPU. A CUDA graph cannot hold such a loss."""
 
     def forward(self, output: Output, masks: torch.Tensor) -> torch.Tensor:
-        logits = output.logits
+        (logits, head), size = output, self.size or masks.shape[2:]
         if logits.shape[2:] != masks.shape[2:]:  # A coarse head is judged at its own stride.
             masks = averaged_to(masks, logits.shape[2:])
         if len(logits) > len(masks):
             masks = torch.cat([masks] * (len(logits) // len(masks)))
         if self.ignores:
             logits, masks = _without_ignored(logits, masks[:, :-1], masks[:, -1:])
-        losses = [weight * term(logits, masks) for weight, term in self.terms]
-        if output.head is not None and self.head_weight:
+        losses = []
+        if self.extra:
+            losses.append(self.extra(logits, masks, [whole / cells for whole, cells in zip(size, logits.shape[2:])]))
+            logits, masks = logits[:, : self.classes], masks[:, : self.classes]
+        losses += [weight * term(logits, masks) for weight, term in self.terms]
+        if head is not None and self.head_weight:
             present = (masks.amax(_pixel_axes(masks)) > 0).float()
-            losses.append(self.head_weight * F.binary_cross_entropy_with_logits(output.head, present))
+            losses.append(self.head_weight * F.binary_cross_entropy_with_logits(head[:, : masks.shape[1]], present))
         return torch.stack(losses).sum()
 
 
@@ -134,7 +144,7 @@ def _without_ignored(logits: torch.Tensor, masks: torch.Tensor, ignored: torch.T
 
 
 def class_weights(config: LossConfig, catalog: Catalog) -> list[float]:
-    """`loss.class_weights` as a number for each of the network's maps, or none."""
+    """`loss.class_weights` as a number for each map that the terms judge, or none."""
     given = config.class_weights
     if given is None:
         return []
@@ -146,4 +156,5 @@ def class_weights(config: LossConfig, catalog: Catalog) -> list[float]:
         raise CloudsegError(
             f"loss.class_weights is balanced, or a number for each of {some(catalog.classes, 20)}; got {given}."
         )
-    return [*given, *[1.0] * catalog.target.task.extra_maps]
+    task = catalog.target.task
+    return given if task.extra_loss() else [*given, *[1.0] * task.extra_maps]

@@ -103,6 +103,7 @@ def program_for(model: SavedModel) -> str:
     has_gates = bool(rule.gates.any() or rule.at_least_one) and not reading.by_window
     return _PROGRAMS.get_template("program.py.jinja").render(
         task=task,
+        decoding=model.target.task.decoding_source,
         from_arrays=bool(reading.bands or reading.band_files or reading.channel_files) or reading.channels != 3,
         has_window=bool(reading.window),
         reading=reading,

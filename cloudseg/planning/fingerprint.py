@@ -12,10 +12,10 @@ from cloudseg.data.formats.images import is_dicom
 from cloudseg.data.images.base import ImageSet
 from cloudseg.data.inspection.profile import is_one_scale
 from cloudseg.data.inspection.symmetry import unsafe_views
-from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import METHODS, Size, Tier, side_of
 from cloudseg.geometry.spacing import Spacing
 from cloudseg.geometry.tiles import WHOLE
+from cloudseg.planning.object_counts import object_counts
 from cloudseg.scoring.metrics import Metric
 from cloudseg.system.sampling import spread
 from cloudseg.system.threads import parallel_map
@@ -61,6 +61,10 @@ class Fingerprint:
     left_right: float
     upright: float
     """How far the masks' edges favour one direction: 0 if horizontal and vertical ones are as common, and 1 at most."""
+    overlapping: float = 0
+    """The share of objects that share pixels with another of their class."""
+    in_parts: float = 0
+    """The share of objects that lie in several parts of their class's mask."""
     spacing: float | None = None
     """The metres that a median pixel covers, if that is known for all images and differs between them."""
     even_spacing: Spacing | None = None
@@ -89,6 +93,11 @@ class Fingerprint:
     def is_tiny(self) -> bool:
         """Whether its images are too small for a transformer's patches."""
         return side_of(self.size) < 160
+
+    @property
+    def tangled(self) -> float:
+        """The share of objects that no watershed could give back whole."""
+        return max(self.overlapping, self.in_parts)
 
     @property
     def widest(self) -> float:
@@ -166,7 +175,7 @@ class _Measures(NamedTuple):
     pixels: np.ndarray
     """The shares that have no class, one and several."""
     objects: np.ndarray
-    """How many there are, and how many of them touch another."""
+    """How many there are, and how many of them touch another, overlap another, and lie in parts."""
     coarse: np.ndarray
 
 
@@ -183,6 +192,7 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
     present = ~np.isnan(found.widths).all(axis=0)
     masks = _Masks(found.widths, found.dice_parts)
     none, one, several = found.pixels.mean(axis=0)
+    touching, overlapping, in_parts = (found.objects[:, 1:].sum(axis=0) / max(found.objects[:, 0].sum(), 1)).tolist()
     height, width = np.median(sizes, axis=0).astype(int).tolist()
     return Fingerprint(
         images=len(catalog),
@@ -198,7 +208,9 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
         overlap=float(several / max(one + several, 1e-9)),
         unlabelled=float(none),
         objects=float(np.median(found.objects[:, 0])),
-        touching=float(found.objects[:, 1].sum() / max(found.objects[:, 0].sum(), 1)),
+        touching=touching,
+        overlapping=overlapping,
+        in_parts=in_parts,
         up_down=_asymmetry(found.coarse, -2),
         left_right=_asymmetry(found.coarse, -1),
         upright=float(abs(np.subtract(*found.edges.sum(axis=0))) / max(found.edges.sum(), 1)),
@@ -248,7 +260,7 @@ def _measure(catalog: Catalog, row: int) -> _Measures:
     coarse = (
         np.array([cv2.resize(mask * 255, (_COARSE, _COARSE), interpolation=cv2.INTER_AREA) for mask in masks]) / 255
     )
-    counts = np.sum([(0, 0), *((len(each.areas), _touching(each, masks.shape[1:])) for each in objects)], axis=0)
+    counts = np.sum([(0, 0, 0, 0), *map(object_counts, objects, masks)], axis=0)
     return _Measures(widths, dice_parts, edges, pixels / max(pixels.sum(), 1), counts, coarse)
 
 
@@ -257,18 +269,6 @@ def _there_and_back(mask: np.ndarray, stride: int) -> tuple[int, int]:
     small = cv2.resize(mask * 255, (max(width // stride, 1), max(height // stride, 1)), interpolation=cv2.INTER_AREA)
     back = cv2.resize(small, (width, height)) > 127
     return 2 * int(np.count_nonzero(back & (mask > 0))), int(np.count_nonzero(back)) + cv2.countNonZero(mask)
-
-
-def _touching(objects: Objects, size: Size) -> int:
-    if len(objects.areas) < 2:
-        return 0
-    numbers = np.zeros(size, np.int32)
-    numbers.flat[objects.pixels] = objects.owners + 1
-    found = set[int]()
-    for first, second in ((numbers[1:], numbers[:-1]), (numbers[:, 1:], numbers[:, :-1])):
-        meet = (first != second) & (first > 0) & (second > 0)
-        found.update(first[meet].tolist(), second[meet].tolist())
-    return len(found)
 
 
 def _asymmetry(coarse: np.ndarray, axis: int) -> float:

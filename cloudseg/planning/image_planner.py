@@ -27,6 +27,7 @@ class ImagePlanner(Planner[Fingerprint]):
         for fork, target in forks:
             _plan_loss(fork, data, target)
             _plan_rule(fork, data, target)
+            _plan_overlaps(fork, data, has_sample)
         return forks
 
     def as_scored(self, data: Fingerprint, plan: Plan) -> Fingerprint:
@@ -55,3 +56,11 @@ def _plan_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
         plan.choose(
             "Objects are large for their images, so holes may be filled and specks dropped.", {"rule.parts": True}
         )
+
+
+def _plan_overlaps(plan: Plan, data: Fingerprint, has_sample: bool) -> None:
+    """Kaggle's usual table forbids them, and panoptic quality is defined without them."""
+    given = plan.given
+    are_allowed = given.metric != "panoptic" and not (has_sample and given.data.rle_form == "pairs")
+    if (plan.planned("task") or given.task) == "objects" and are_allowed and max(data.overlapping, data.overlap) > 0.01:
+        plan.choose("The labelled objects overlap, so the predicted ones may too.", {"rule.overlaps": True})

@@ -55,8 +55,9 @@ class Plan:
         return settings(self.given)[key].value if self.is_typed(key) else planned
 
     def planned(self, key: str) -> str | None:
-        """The value that has been chosen for a key, as it would be typed."""
-        return next((each.partition("=")[2] for each in overrides_of(self.choices) if key_of(each) == key), None)
+        """The value that has been chosen for a key, as text."""
+        values = (each.partition("=")[2] for each in overrides_of(self.choices) if key_of(each) == key)
+        return next((each.strip("'") for each in values), None)
 
     @property
     def tiles(self) -> str:

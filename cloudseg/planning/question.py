@@ -13,6 +13,7 @@ from cloudseg.planning.plan import Plan
 from cloudseg.system.errors import counted
 
 _TOUCHING = 0.2
+_CROWD = 10
 ALL_FOLDS = 5
 _PLENTY = 1000
 """With this many images, time limits what is learned, and holding out a fifth costs nothing."""
@@ -42,16 +43,27 @@ def _tasks(plan: Plan, data: Fingerprint, has_sample: bool) -> list[tuple[str, s
     if plan.is_typed("task") or given.task != Config().task or needs_thresholds:
         return [(given.task, None)]
     if given.metric.partition(":")[0] in OBJECT_METRICS:
-        apart = "instances", "The metric counts objects, so they are kept apart."
-        as_parts = given.task, f"{data.touching:.0%} of the objects touch, so each part of a mask is taken for one."
-        return (
-            [apart] if data.touching > _TOUCHING else [apart, as_parts] if len(data.classes) == 1 else [as_parts, apart]
-        )
-    if not has_metric and data.touching > _TOUCHING and data.objects >= 10 and len(data.classes) == 1:
-        return [("instances", f"{data.touching:.0%} of the objects touch, so they are kept apart.")]
+        return _tasks_for_objects(data, given.task)
+    is_crowd = data.touching > _TOUCHING and data.objects >= _CROWD
+    if not has_metric and len(data.classes) == 1 and (is_crowd or (data.tangled > _TOUCHING and data.objects > 1)):
+        return _tasks_for_objects(data, given.task)[:1]
     if _suits_one_class_a_pixel(data, given.metric if has_metric else None, has_sample):
         return [("multiclass", f"No pixel has two of the {len(data.classes)} classes.")]
     return [(given.task, None)]
+
+
+def _tasks_for_objects(data: Fingerprint, plain: str) -> list[tuple[str, str | None]]:
+    """The watershed learns crowds of compact objects soonest. It cannot join parts, and it merges large objects."""
+    if data.tangled > _TOUCHING:
+        how = "overlap" if data.overlapping > data.in_parts else "lie in several parts"
+        return [("objects", f"{data.tangled:.0%} of the objects {how}, so each pixel learns its object's outline.")]
+    touch = f"{data.touching:.0%} of the objects touch"
+    if data.objects >= _CROWD and len(data.classes) == 1:
+        apart = "instances", f"{touch}, so a watershed keeps them apart."
+    else:
+        apart = "objects", f"{touch}, so each pixel learns its object's outline."
+    as_parts = plain, f"{touch}, so each part of a mask is taken for one."
+    return [apart] if data.touching > _TOUCHING else [apart, as_parts] if len(data.classes) == 1 else [as_parts, apart]
 
 
 def _suits_one_class_a_pixel(data: Fingerprint, metric: str | None, has_sample: bool) -> bool:

@@ -44,6 +44,8 @@ class Metric(ABC):
     """Whether the class `background` of `task=multiclass` has no objects, and so no score."""
     ranks_at: Sequence[float] = ()
     """The IoU thresholds of a metric that ranks the objects of all images by confidence. Others have none."""
+    most_ranked: int | None = None
+    """How many objects of an image and class take part in that, if not all."""
     by_volume = False
     """Whether it is a `VolumeMetric`, which measures the masks of a volume and counts nothing."""
     perfect = 1.0

@@ -5,6 +5,7 @@ import numpy as np
 from cloudseg.config.schema import RuleConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier
+from cloudseg.geometry.zoom import zoom_of
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.family_choice import family_for
 from cloudseg.scoring.metrics import Metric
@@ -28,9 +29,10 @@ def ceiling(
 
     def there_and_back(index: int) -> CaseScore:
         entry = catalog.entries[index]
-        small = catalog.all_masks(index, tier)[: catalog.target.outputs] * np.uint8(255)
+        small = catalog.target.task.perfect_maps(catalog, index, tier)
         back = entry.restored(small, tier.method, scoring_size or entry.size)
-        return family.plain(Evidence(back, np.ones(len(back))), Truth.of(catalog, index, scoring_size, metric), metric)
+        evidence = Evidence(back, np.ones(len(back)), zoom=zoom_of(small.shape, back.shape))
+        return family.plain(evidence, Truth.of(catalog, index, scoring_size, metric), metric)
 
     images = min(images, max(1, _VOXELS // max(catalog.most_pixels, 1)))
     chosen = np.unique(np.linspace(0, len(catalog) - 1, images).astype(int))

@@ -74,11 +74,16 @@ class ThresholdCounts:
         """The counts of one image. `plain` is the result of `family.plain`, if that is known."""
         areas, points, ranked = plain or family.plain(evidence, truth, metric)
         tried = family.candidate_counts(evidence.within(truth.counted), truth, metric, len(family.candidates))
+        distinct = {id(each): each for own in tried.matches for each in own}  # Many candidates find the same objects.
+        earned = {key: object_points(metric, each) for key, each in distinct.items()}
         by_objects = [
-            [object_points(metric, each) for each in (*own, Matches.none(objects))]
+            [*(earned[id(each)] for each in own), object_points(metric, Matches.none(objects))]
             for own, objects in zip(tried.matches, truth.objects or ())
         ]
-        tables = [each for own, last in zip(tried.matches, ranked) for each in (*ranked_objects(metric, own), last)]
+        ranks = dict(zip(distinct, ranked_objects(metric, list(distinct.values()))))
+        tables = [
+            table for own, last in zip(tried.matches, ranked) for table in (*(ranks[id(each)] for each in own), last)
+        ]
         return ThresholdCounts.of_one(
             rows=row,
             pixels=truth.masks[0].size,

@@ -10,6 +10,7 @@ from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size
 from cloudseg.geometry.solids import Mask3D
 from cloudseg.geometry.tiles import WHOLE, Window, cropped
+from cloudseg.geometry.zoom import NO_ZOOM, Zoom
 from cloudseg.scoring.metrics import Areas, Metric
 
 
@@ -24,6 +25,7 @@ class Evidence(NamedTuple):
     """uint8: 255 where a mask may be, and 0 elsewhere."""
     in_bands: bool = False
     """Whether it is of an image that is predicted in bands. No gate applies, being fitted to smaller images."""
+    zoom: Zoom = NO_ZOOM
 
     @property
     def allowed_maps(self) -> np.ndarray:

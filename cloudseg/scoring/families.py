@@ -7,7 +7,8 @@ from typing import Any, ClassVar, NamedTuple
 import cv2
 import numpy as np
 
-from cloudseg.geometry.objects import components, confidences_of
+from cloudseg.geometry.numbered import Numbered
+from cloudseg.geometry.objects import components
 from cloudseg.geometry.resize import as_rows
 from cloudseg.geometry.tiles import bands_of
 from cloudseg.scoring.evidence import Evidence, Truth
@@ -15,9 +16,6 @@ from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.metrics import Areas, Metric
 from cloudseg.scoring.scorer import CaseScore
 from cloudseg.scoring.steps import Step
-
-DIGITS = 6
-"""Of a confidence that is written."""
 
 
 class CandidateCounts(NamedTuple):
@@ -58,26 +56,18 @@ class RuleFamily(ABC):
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
         """(classes, *size) booleans, with each class under the candidate at its position in `choices`."""
 
-    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
-        """For each class, an (H, W) image of its objects' numbers."""
-        return [self.objects_in(mask) for mask in self.masks(evidence, choices)]
+    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[Numbered]:
+        """Each class's objects. Unless a task knows better, they are connected parts, as sure as their pixels."""
+        return list(map(self.objects_in, self.masks(evidence, choices), evidence.maps))
 
-    def objects_in(self, mask: np.ndarray) -> np.ndarray:
-        return self.joined(components(mask))
+    def objects_in(self, mask: np.ndarray, probabilities: np.ndarray) -> Numbered:
+        return Numbered.by_mean(self.joined(components(mask)), probabilities)
 
     def joined(self, parts: np.ndarray) -> np.ndarray:
         """The numbers of a class's objects, from those of its connected parts."""
         for step in self.steps:
             parts = step.numbered(parts)
         return parts
-
-    def confidences(self, evidence: Evidence, label: int, objects: np.ndarray) -> np.ndarray:
-        """The confidence of each of a class's objects, by its number. Unless a task learns one, it is their mean."""
-        return confidences_of(objects, evidence.maps[label])
-
-    def written_confidences(self, evidence: Evidence, label: int, objects: np.ndarray) -> np.ndarray:
-        """The same as a file has them, so that what is written ranks as what was scored."""
-        return self.confidences(evidence, label, objects).round(DIGITS)
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         """The result of each of the first `count` candidates."""
@@ -87,12 +77,8 @@ class RuleFamily(ABC):
             masks = self.masks(evidence, [choice] * len(truth.masks))
             areas.append(truth.areas(masks))
             for label, true in enumerate(truth.objects or ()):
-                if not masks[label].any():  # So it is with most of many classes.
-                    matches[label].append(Matches.none(true))
-                    continue
-                found = self.objects_in(masks[label])
-                confidences = self.written_confidences(evidence, label, found) if metric.ranks_at else None
-                matches[label].append(Matches.of(found, true, confidences))
+                found = self.objects_in(masks[label], evidence.maps[label]) if masks[label].any() else None
+                matches[label].append(Matches.of(found, true) if found else Matches.none(true))
         overlaps, predicted, _ = np.transpose(areas, (1, 2, 0))
         return CandidateCounts(overlaps, predicted, matches)
 

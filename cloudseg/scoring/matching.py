@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.geometry import rle
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.geometry.objects import Objects, lie_in
 
 
@@ -27,15 +28,13 @@ class Matches(NamedTuple):
     """Whether these are the objects that belong to one block of a scene."""
 
     @staticmethod
-    def of(labels: np.ndarray, true: Objects, confidences: np.ndarray | None = None) -> "Matches":
-        """`labels` holds each pixel's predicted object, and 0 for none. Without `confidences`, all are equal."""
-        areas = np.bincount(labels[labels > 0], minlength=1)
-        numbers = labels.ravel()[true.pixels]
+    def of(found: Numbered, true: Objects) -> "Matches":
+        areas = found.areas
+        numbers = np.stack([each.ravel()[true.pixels] for each in found.layers])
         pairs, shared = np.unique((true.owners * len(areas) + numbers)[numbers > 0], return_counts=True)
         owners, predicted = np.divmod(pairs, len(areas))
-        confidences = np.ones(len(areas)) if confidences is None else confidences
-        matches = Matches(areas, confidences, true.areas, predicted, owners, shared, true.is_scored)
-        return matches._of_block(labels, true) if true.core else matches
+        matches = Matches(areas, found.written_confidences, true.areas, predicted, owners, shared, true.is_scored)
+        return matches._of_block(found.labels, true) if true.core else matches
 
     def _of_block(self, labels: np.ndarray, true: Objects) -> "Matches":
         """Only the block's own objects. A predicted one goes with the true one that it matches, wherever it starts."""
@@ -67,9 +66,11 @@ class Matches(NamedTuple):
         matches = Matches.between(Objects.of([]), true, np.zeros(0))
         return matches if true.owned is None else matches._replace(true_areas=true.areas[true.owned], of_block=True)
 
-    def at_least(self, area: int) -> "Matches":
-        """What is left when predicted objects of fewer pixels are dropped."""
-        areas = self.areas * (self.areas >= area)
+    def only(self, numbers: np.ndarray) -> "Matches":
+        """What is left without the predicted objects that have a false in `numbers`."""
+        if numbers[1:].all():
+            return self
+        areas = self.areas * numbers
         kept = areas[self.predicted] > 0
         return self._replace(
             areas=areas, predicted=self.predicted[kept], true=self.true[kept], shared=self.shared[kept]

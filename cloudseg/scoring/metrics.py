@@ -131,13 +131,15 @@ class MaskAP(Metric):
 
     by_objects = skips_background = True
 
-    def __init__(self, threshold: float | None = None) -> None:
+    def __init__(self, threshold: float | None = None, most: int | None = ranking.COCO_LIMIT) -> None:
+        self.most_ranked = most
         self.ranks_at = [threshold] if threshold else ranking.COCO_THRESHOLDS
-        self.name = f"mask AP at {threshold:g}" if threshold else "mask AP"
+        self.name = f"mask AP at {threshold:g}" if threshold else "mask AP" if most else "mask AP of all objects"
 
     def matched_objects(self, matches: Matches) -> np.ndarray:
         count = len(matches.true_areas)
-        return np.array([count * ranking.average_precision(ranking.ranked(matches, self.ranks_at), count)])
+        table = ranking.ranked(matches, self.ranks_at, self.most_ranked)
+        return np.array([count * ranking.average_precision(table, count)])
 
     def count(self, overlap: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
         return overlap, true
@@ -158,6 +160,7 @@ METRICS: dict[str, Metric] = {
     "object_ap": ObjectAP(),
     "object_f2": ObjectF2(),
     "mask_ap": MaskAP(),
+    "mask_ap:all": MaskAP(most=None),
     "panoptic": Panoptic(),
     "matched_f1": MatchedF1(),
     "volume_dice": VolumeDice(),
@@ -223,7 +226,7 @@ def object_points(metric: Metric, matches: Matches) -> np.ndarray:
 
 def ranked_objects(metric: Metric, matches: Sequence[Matches]) -> list[ranking.Ranked]:
     """What a metric that ranks objects keeps of each of these, beside the points. Other metrics keep nothing."""
-    return [ranking.ranked(each, metric.ranks_at) for each in matches] if metric.ranks_at else []
+    return [ranking.ranked(each, metric.ranks_at, metric.most_ranked) for each in matches] if metric.ranks_at else []
 
 
 def ranked_together(points: np.ndarray, ranked: Sequence[Sequence[ranking.Ranked]]) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 import zstandard
 
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, in_rows
+from cloudseg.geometry.zoom import NO_ZOOM, Zoom, zoom_of
 from cloudseg.system.files import check_version, reading, replacing
 
 VERSION = 2
@@ -36,6 +37,7 @@ class Prediction:
     """The few float32 values, from 0 to 255, that `maps` were enlarged from, if they were."""
     histograms: np.ndarray | None = None
     """(classes, 256): those of the maps, if they have been counted already."""
+    zoom: Zoom = NO_ZOOM
 
     @staticmethod
     def on_own_grid(maps: np.ndarray, head: list[float] | None = None) -> "Prediction":
@@ -55,7 +57,8 @@ class Prediction:
         for out, plane in zip([*maps, black], [*self.maps, self.black]):
             if cv2.hasNonZero(plane):
                 out[:] = way_back.restore(plane, source, target)
-        return Prediction(maps, black, self.head, restored=True)
+        zoom = zoom_of(self.black.shape, target, self.zoom)
+        return Prediction(maps, black, self.head, restored=True, zoom=zoom)
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the planes: each row as its difference from the row above, compressed.
@@ -67,6 +70,8 @@ class Prediction:
             "head": self.head,
             "restored": self.restored,
         }
+        if self.zoom != NO_ZOOM:
+            head["zoom"] = self.zoom
         body: Any
         if self.black.ndim == 3:
             head["depth"] = len(self.black)
@@ -92,7 +97,9 @@ class Prediction:
             coarse = coarse.copy().view("<f4").reshape(head["coarse"])
             return Prediction.enlarging(coarse, black.reshape(height, width), head["head"])
         planes = values.reshape(head["shape"]).cumsum(1, np.uint8)
-        return Prediction(planes[:-1], planes[-1], head["head"], head["restored"])
+        return Prediction(
+            planes[:-1], planes[-1], head["head"], head["restored"], zoom=tuple(head.get("zoom", NO_ZOOM))
+        )
 
 
 def enlarged(coarse: np.ndarray, size: Size) -> np.ndarray:

@@ -7,18 +7,18 @@ import numpy as np
 from cloudseg.scoring.matching import Matches
 
 COCO_THRESHOLDS = tuple(np.linspace(0.5, 0.95, 10).tolist())
-MOST_OBJECTS = 100
-"""Only the most confident of an image and class count."""
+COCO_LIMIT = 100
+"""COCO counts only so many objects of an image and class: the most confident."""
 _RECALLS = np.linspace(0, 1, 101)
 
 Ranked = np.ndarray
 """(objects, 1 + thresholds), most confident first: each one's confidence, and 1 for each threshold that it passes."""
 
 
-def ranked(matches: Matches, thresholds: Sequence[float]) -> Ranked:
+def ranked(matches: Matches, thresholds: Sequence[float], limit: int | None) -> Ranked:
     """One image's objects of one class. Each in turn takes the free true object that it overlaps best."""
     numbers = np.flatnonzero(matches.areas)
-    numbers = numbers[np.argsort(-matches.confidences[numbers], kind="stable")][:MOST_OBJECTS]
+    numbers = numbers[np.argsort(-matches.confidences[numbers], kind="stable")][:limit]
     ranks = np.full(len(matches.areas), -1)
     ranks[numbers] = np.arange(len(numbers))
     ranks, ious = ranks[matches.predicted], matches.shared / matches.unions

@@ -1,11 +1,13 @@
 """The decision rule, which turns probabilities into masks: for each class a threshold, a gate and a minimum area."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.families import RuleFamily
@@ -56,18 +58,22 @@ class Rule:
 
     def masks(self, evidence: Evidence) -> np.ndarray:
         """One image's masks, as booleans (classes, H, W)."""
-        return self._gated(self.family.masks(evidence, self.choices.tolist()), evidence)
+        masks = self.family.masks(evidence, self.choices.tolist())
+        masks[~self._passes(masks, evidence)] = False
+        return masks
 
-    def objects(self, evidence: Evidence) -> np.ndarray:
-        """One image's objects, as (classes, H, W) numbers with 0 for the background."""
-        return self._gated(np.stack(self.family.objects(evidence, self.choices.tolist())), evidence)
+    def objects(self, evidence: Evidence) -> list[Numbered]:
+        """One image's objects, by class."""
+        found = self.family.objects(evidence, self.choices.tolist())
+        passes = self._passes([each.labels for each in found], evidence)
+        return [each if is_kept else Numbered.none(each.labels.shape) for each, is_kept in zip(found, passes)]
 
-    def _gated(self, planes: np.ndarray, evidence: Evidence) -> np.ndarray:
+    def _passes(self, planes: Iterable[np.ndarray], evidence: Evidence) -> np.ndarray:
+        """For each class, whether it gets through its gate and its minimum area."""
         if evidence.in_bands:
-            return planes
+            return np.ones(len(self.gates), bool)
         shares = np.array([np.count_nonzero(plane) / plane.size for plane in planes])
-        planes[~self._keeps(evidence.presence[None, : len(planes)], shares[None])[0]] = 0
-        return planes
+        return np.asarray(self._keeps(evidence.presence[None, : len(shares)], shares[None])[0])
 
     def areas(self, counts: ThresholdCounts) -> Areas:
         """The areas, (images, classes), of the masks that this rule gives."""
@@ -135,11 +141,8 @@ class Decision:
     def _masks(self) -> np.ndarray:
         return self.rule.masks(self.evidence)
 
-    def objects(self) -> np.ndarray:
+    def objects(self) -> list[Numbered]:
         return self.rule.objects(self.evidence)
-
-    def confidences(self, label: int, objects: np.ndarray) -> np.ndarray:
-        return self.rule.family.written_confidences(self.evidence, label, objects)
 
 
 def fit(counts: ThresholdCounts, metric: Metric, family: RuleFamily, at_least_one: bool = False) -> Rule:

@@ -13,6 +13,7 @@ import numpy as np
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry import rle
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.solids import Mask3D, shared
 from cloudseg.scoring.evidence import Truth
@@ -40,11 +41,8 @@ class Drawing(Protocol):
     def masks(self) -> np.ndarray:
         """(classes, H, W) booleans."""
 
-    def objects(self) -> np.ndarray:
-        """(classes, H, W) numbers of the objects, with 0 for the background."""
-
-    def confidences(self, label: int, objects: np.ndarray) -> np.ndarray | None:
-        """That of each of a class's objects, by its number. It is None if they have none."""
+    def objects(self) -> list[Numbered]:
+        """By class."""
 
 
 class RleMask(NamedTuple):
@@ -79,15 +77,15 @@ class CaseScore(NamedTuple):
     @staticmethod
     def of(drawing: Drawing, truth: Truth, metric: Metric) -> "CaseScore":
         """Ignored pixels are left out of the drawing."""
-        planes = drawing.objects() if truth.objects else drawing.masks()
-        planes = planes if truth.counted is None else planes * (truth.counted > 0)
+
+        def counted(plane: np.ndarray) -> np.ndarray:
+            return plane if truth.counted is None else plane * (truth.counted > 0)
+
+        found = [each.mapped(counted) for each in drawing.objects()] if truth.objects else []
+        masks = np.stack([each.labels > 0 for each in found]) if found else counted(drawing.masks())
         if metric.by_volume and (true := truth.masks_3d):
-            return CaseScore.in_3d([Mask3D.of(plane, each.grid) for plane, each in zip(planes, true)], true, metric)
-        matches = [
-            Matches.of(planes[label], objects, drawing.confidences(label, planes[label]) if metric.ranks_at else None)
-            for label, objects in enumerate(truth.objects or ())
-        ]
-        return CaseScore.from_counts(truth.areas(planes > 0), matches, metric)
+            return CaseScore.in_3d([Mask3D.of(mask, each.grid) for mask, each in zip(masks, true)], true, metric)
+        return CaseScore.from_counts(truth.areas(masks), list(map(Matches.of, found, truth.objects or ())), metric)
 
     @staticmethod
     def of_runs(predicted: Sequence[RleMask], true: Sequence[RleMask], metric: Metric) -> "CaseScore":

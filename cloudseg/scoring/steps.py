@@ -1,4 +1,4 @@
-"""The optional steps of a rule of thresholds. Each is turned on by a key of `rule`, and they compose."""
+"""The optional steps of a rule. Each is turned on by a key of `rule`, and they compose."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -94,7 +94,14 @@ class OneObject(Step):
         return (objects > 0).astype(np.int32)
 
 
-STEPS: dict[str, Step] = {each.name: each for each in (Relative(), Parts(), OneObject())}
+class Overlaps(Step):
+    """Objects may share pixels. Only the family of `task=objects` can find out where."""
+
+    name = "overlaps"
+    needs_fitting = False
+
+
+STEPS: dict[str, Step] = {each.name: each for each in (Relative(), Parts(), OneObject(), Overlaps())}
 """In the order in which they act."""
 
 

@@ -219,10 +219,10 @@ def encoded(target: Target, decision: Decision, order: str) -> list[Encoded]:
     if not target.keeps_objects:
         return [encoded_mask(mask, order) for mask in decision.masks()]
     found = []
-    for label, objects in enumerate(decision.objects()):
-        parts = {number: pack(edges) for number, edges in rle.encode_labels(objects, order).items() if number}
-        confidences = decision.confidences(label, objects)[list(parts)]
-        found.append(Encoded(list(parts.values()), confidences.tolist(), objects.shape))
+    for objects in decision.objects():
+        parts = objects.encoded(order)
+        confidences = objects.written_confidences[list(parts)].tolist()
+        found.append(Encoded(list(map(pack, parts.values())), confidences, objects.labels.shape))
     return found
 
 

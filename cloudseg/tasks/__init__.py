@@ -5,7 +5,7 @@ from importlib import import_module
 
 from cloudseg.tasks.base import Task
 
-TASKS = ("multilabel", "multiclass", "instances")
+TASKS = ("multilabel", "multiclass", "instances", "objects")
 """The values of the key `task`, which are also the names of the folders. The first is the default."""
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cloudseg.data.cases.catalog import Catalog
     from cloudseg.geometry.resize import Tier
     from cloudseg.inference.outputs.planes import MaskPlanes
-    from cloudseg.models.losses import LossTerms
+    from cloudseg.models.losses import ExtraLoss, LossTerms
     from cloudseg.runs.saved import SavedModel
     from cloudseg.scoring.families import RuleFamily
     from cloudseg.scoring.steps import Step
@@ -43,20 +43,39 @@ class Task(ABC):
     """Whether each class is cut at a threshold of its own, which the steps of `rule` build on."""
     extra_maps: ClassVar[int] = 0
     """How many maps a network gives after those of the classes."""
+    has_directions: ClassVar[bool] = False
+    """Whether the last eight of those are by direction, so that a flip changes their order."""
+    extra_masks: ClassVar[int] = 0
+    """How many masks a store holds after those of the classes. The `extra_maps` learn from them."""
 
     extra_words: ClassVar[str] = ""
-    """What a pack's card says of those."""
+    """What a pack's card says of the extra maps."""
+
+    @property
+    def decoding_source(self) -> str:
+        """Code that an ONNX pack's program needs for this task."""
+        return ""
 
     def completed(self, catalog: "Catalog", place: object) -> "Catalog":
         """The labels of the data set at `place`, with whatever the task derives from them."""
         return catalog
 
     def extra_targets(self, catalog: "Catalog", index: int, tier: "Tier") -> list["np.ndarray"]:
-        """The 0/1 target of each of the `extra_maps`, for one case at a tier."""
+        """The 0/1 `extra_masks` of one case at a tier."""
         return []
 
-    @abstractmethod
-    def loss_terms(self, config: "LossConfig", class_weights: "torch.Tensor | None") -> "LossTerms": ...
+    def perfect_maps(self, catalog: "Catalog", index: int, tier: "Tier") -> "np.ndarray":
+        """The uint8 maps that a network without any error would give for that case."""
+        maps: np.ndarray = catalog.all_masks(index, tier)[: catalog.target.outputs] * 255
+        return maps
+
+    def loss_terms(self, config: "LossConfig", class_weights: "torch.Tensor | None") -> "LossTerms | None":
+        """The terms of `loss`, unless they are the usual ones under a sigmoid."""
+        return None
+
+    def extra_loss(self) -> "ExtraLoss | None":
+        """What judges the extra maps, unless they are judged as further classes."""
+        return None
 
     def probabilities(self, logits: "torch.Tensor") -> "torch.Tensor":
         return logits.sigmoid()

@@ -138,11 +138,12 @@ class TrainState:
 def make_state(config: Config, network: Network, feed: Feed, hardware: Hardware, ranks: Ranks) -> TrainState:
     """Fit a network, which is still on the CPU, to this way of training, and give it an optimiser."""
     target = feed.loader.store.target
-    criterion = Criterion(config.loss, target, class_weights(config.loss, feed.loader.store.catalog))
+    weights = class_weights(config.loss, feed.loader.store.catalog)
+    criterion = Criterion(config.loss, target, weights, feed.loader.size if config.backbone.stored else None)
     if ranks.exchange_gradients:
         example = network.example(feed.loader.store.channels, feed.loader.size)
         masks = torch.zeros(1, target.planes, *feed.loader.size)
-        masks[:, : target.outputs] = 1
+        masks[:, : target.planes - target.ignores] = 1
         surgery.freeze_unused(network, lambda: criterion(network(example), masks))
     if ranks.size > 1 and config.trainer.sync_batchnorm:
         synchronise(network, hardware.device)

@@ -118,7 +118,9 @@ class Validator:
             evidence = blend.evidence([replace(restored, histograms=levels.histograms)], source)
             counts = levels.counts(row, evidence, family, plain)
         else:
-            plain = family.plain(Evidence(restored.maps, np.ones(len(restored.maps))), truth, metric)
+            plain = family.plain(
+                Evidence(restored.maps, np.ones(len(restored.maps)), zoom=restored.zoom), truth, metric
+            )
             if not blend:
                 return plain, None
             counts = ThresholdCounts.of(row, blend.evidence([restored], source), truth, metric, family, plain)

@@ -301,10 +301,11 @@ def test_a_held_out_group_is_left_out_though_the_folds_are_the_users(tiny, teach
     [
         ["task=multiclass"],
         ["task=instances", "data.pseudo_labels=confident", "metric=object_ap"],
+        ["task=objects", "data.pseudo_labels=confident"],
         ["resize=native", "tiles=random", "tiles.size=32x32", "trainer.with_mask=0.5", "cache.format=none"],
         [*STORED, "trainer.devices=2", "fold=all"],
     ],
-    ids=["multiclass", "instances", "crops", "stored on two workers"],
+    ids=["multiclass", "instances", "objects", "crops", "stored on two workers"],
 )
 def test_both_kinds_of_added_data_work_with_every_way_of_training(tiny, way):
     for number in range(9):

@@ -26,7 +26,13 @@ def copy_of(ids, root):
 @pytest.mark.parametrize("ignores", [slow(False), True])
 @pytest.mark.parametrize(
     ("task", "metric"),
-    [("multilabel", "dice"), ("multiclass", "iou"), ("instances", "object_ap"), slow("multilabel", "object_f2")],
+    [
+        ("multilabel", "dice"),
+        ("multiclass", "iou"),
+        ("instances", "object_ap"),
+        slow("multilabel", "object_f2"),
+        slow("objects", "object_ap"),
+    ],
 )
 def test_held_out_images_score_what_validation_reported(task, metric, ignores, command):
     draw(classes=2, test=0)

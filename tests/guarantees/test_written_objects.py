@@ -82,6 +82,7 @@ def test_each_format_holds_what_the_png_files_do(task, command):
     ("task", "metric"),
     [
         ("instances", "mask_ap"),
+        ("objects", "mask_ap"),
         ("multiclass", "mask_ap"),
         slow("multiclass", "matched_f1"),
         slow("multilabel", "mask_ap"),

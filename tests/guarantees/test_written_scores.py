@@ -18,9 +18,9 @@ from cloudseg.system.errors import CloudsegWarning
 from tests.guarantees.conftest import draw, scene, settings, train
 from tests.helpers import rows_of, slow, slow_decode, slow_encode
 
-TASKS = ("multilabel", "multiclass", "instances")
+TASKS = ("multilabel", "multiclass", "instances", "objects")
 METRICS_TRIED = (
-    *(name for name, each in METRICS.items() if name != "mask_ap" and not each.by_volume),
+    *(name for name, each in METRICS.items() if not (each.ranks_at or each.by_volume)),
     "tests.plugins.Matched",
 )
 """These tables have no confidences. test_written_objects.py has the forms that do, and tests/volumes/ the volumes."""
@@ -75,7 +75,7 @@ def test_a_table_scores_what_validation_reported(task, metric, dialect, header, 
     draw(classes=2, test=0)
     if header:
         shutil.rmtree("set/masks")
-        table("set/train.csv", header, range(8), dialect, by_objects=task == "instances")
+        table("set/train.csv", header, range(8), dialect, by_objects=task in ("instances", "objects"))
     else:
         changes.append("data.values={1:car,2:tree}")
     run = train(f"task={task}", f"metric={metric}", *changes)
@@ -85,7 +85,7 @@ def test_a_table_scores_what_validation_reported(task, metric, dialect, header, 
         header or "Image_Label,EncodedPixels",
         [int(name[:-4]) for name in held_out],
         dialect,
-        by_objects=task == "instances",
+        by_objects=task in ("instances", "objects"),
     )
 
     command("predict", run.path, "--images", *(f"set/images/{name}" for name in held_out), "--out", "ours.csv")

@@ -15,7 +15,7 @@ from tests.guarantees.conftest import draw, scene, train
 from tests.helpers import noise, slow
 
 
-@pytest.mark.parametrize("task", ["multilabel", slow("multiclass"), slow("instances")])
+@pytest.mark.parametrize("task", ["multilabel", slow("multiclass"), slow("instances"), slow("objects")])
 @pytest.mark.parametrize("arch", ["Guided", "Hybrid"])
 def test_a_stored_head_predicts_new_images_as_it_did_the_held_out_ones(arch, task, command):
     draw(classes=2)

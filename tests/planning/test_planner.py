@@ -196,8 +196,11 @@ def test_objects_that_seldom_touch_are_tried_under_both_tasks():
         count = len(candidates(data, "metric=mask_ap"))
         return list(dict.fromkeys(planned(data, "metric=mask_ap", place=place).task for place in range(count)))
 
-    assert tasks(SCENES) == ["multilabel", "instances"] and tasks(BLOBS) == ["instances", "multilabel"]
-    assert tasks(CELLS) == ["instances"]
+    assert tasks(SCENES) == ["multilabel", "objects"] and tasks(BLOBS) == ["objects", "multilabel"]
+    assert tasks(CELLS) == ["instances"] and tasks(replace(CELLS, in_parts=0.3)) == ["objects"]
+    fibres = replace(CELLS, overlapping=0.5)
+    assert (planned(fibres).task, planned(fibres).metric) == ("objects", "mask_ap:all")
+    assert planned(fibres).rule.overlaps and not planned(fibres, "metric=panoptic").rule.overlaps
 
 
 @pytest.mark.parametrize("seconds_a_case", [0.01, 0.3, 2, 9, 25])
@@ -234,6 +237,7 @@ TYPED = [
         "tiles=grid",
         "tiles.size=96x96",
         "task=instances",
+        "task=objects",
         "task=multiclass",
         "metric=object_ap",
         "metric=iou",

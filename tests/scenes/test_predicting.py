@@ -55,8 +55,8 @@ def test_bands_give_what_the_whole_image_gives(settings, command):
     for flag in ("--slide", "--no-slide"):
         predict = ("predict", run.path, "--images", "new", flag, "--overwrite")
         command(*predict, "--out", "out.csv")
-        for kind in ("geotiff", "geojson"):
-            command(*predict, "--out", "out", "--format", kind, "--overlay")
+        for kind in (["geotiff"], ["geojson", "--crs", ON_THE_MAP["crs"]]):
+            command(*predict, "--out", "out", "--format", *kind, "--overlay")
         features = json.loads(Path("out/a.geojson").read_text())["features"]
         outlines = [
             rasterio.features.rasterize([each["geometry"]], (530, 610), transform=ON_THE_MAP["transform"])
@@ -67,7 +67,7 @@ def test_bands_give_what_the_whole_image_gives(settings, command):
         )
         found.append((sorted(rows_of("out.csv")), objects, tifffile.imread("out/a.tif")))
     (rows, objects, raster), (whole_rows, whole_objects, whole_raster) = found
-    assert rows == whole_rows and objects == whole_objects and len(objects) > 30
+    assert rows == whole_rows and objects == whole_objects and len(objects) > 30 and all(runs for runs, _ in objects)
     pairs = np.unique([raster.ravel(), whole_raster.ravel()], axis=1)  # Objects may have other numbers.
     assert pairs.shape[1] == len(np.unique(raster)) == len(np.unique(whole_raster)) > 1
     if not settings:

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import cloudseg
 from cloudseg.blending.ensemble import Ensemble
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.geometry.objects import Objects
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
@@ -88,7 +89,8 @@ def test_matching_with_true_objects_that_overlap(name, seed):
     true = [set(range(max(0, min(each) + random.integers(-3, 3)), max(each) + 1)) for each in sets_in(labels)[1:]]
     true += [set(random.choice(80, 9).tolist())]
     points = object_points(
-        metric_named(name), Matches.of(labels, Objects.of(np.array(sorted(each), int) for each in true))
+        metric_named(name),
+        Matches.of(Numbered(labels, np.ones(6)), Objects.of(np.array(sorted(each), int) for each in true)),
     )
     assert points.tolist() == pytest.approx([of_objects(name, sets_in(labels), true), 1])
 

@@ -72,7 +72,7 @@ def test_a_stored_rule_comes_back(task):
 
 
 def test_the_schema_knows_which_metrics_count_objects():
-    assert set(OBJECT_METRICS) == {name for name, metric in METRICS.items() if metric.by_objects}
+    assert set(OBJECT_METRICS) == {name.partition(":")[0] for name, metric in METRICS.items() if metric.by_objects}
 
 
 CHOICES = [names for count in (2, 3) for names in itertools.combinations(("relative", "parts", "one_object"), count)]
@@ -95,15 +95,16 @@ def test_steps_compose(names):
         right = np.isin(numbers, kept)
         rule = Rule.from_dict(Rule(np.array([choice]), np.zeros(1), np.zeros(1), family).to_dict(["a"]))
         assert np.array_equal(rule.masks(evidence)[0], right)
-        assert rule.objects(evidence).max() == (min(len(kept), 1) if "one_object" in names else len(kept))
+        assert rule.objects(evidence)[0].labels.max() == (min(len(kept), 1) if "one_object" in names else len(kept))
         assert (counts.predicted[0, 0, choice], counts.overlaps[0, 0, choice]) == (right.sum(), (right & true).sum())
 
 
 class SmallIsSure(Thresholds):
     """Its confidence has nothing to do with the maps' mean."""
 
-    def confidences(self, evidence, label, objects):
-        return 1 / np.maximum(np.bincount(objects.ravel()), 1)
+    def objects_in(self, mask, probabilities):
+        found = super().objects_in(mask, probabilities)
+        return found._replace(confidences=1 / np.maximum(found.areas, 1))
 
 
 def test_a_familys_own_confidences_rank_the_objects_everywhere():

@@ -13,10 +13,10 @@ import cloudseg
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
+from cloudseg.geometry.cores import draw_cores, grow
 from cloudseg.geometry.objects import Objects
 from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Output
-from cloudseg.tasks.instances.cores import draw_cores, grow
 from tests.data.drawn import INDICES, draw
 from tests.helpers import TINY, box, rows_of, same_weights, save, slow_decode, slow_encode
 from tests.scoring.by_hand import of_objects, pooled_iou, sets_in
@@ -142,7 +142,8 @@ def test_instances(tmp_path, command, capsys):
         scores.part_rules[p].objects(ensemble.out_of_fold(row))[0] for row, p in zip(scores.counts.rows, scores.parts)
     ]
     by_hand = [
-        of_objects("object_ap", sets_in(each), sets_in(cells(row))) for row, each in zip(scores.counts.rows, found)
+        of_objects("object_ap", sets_in(each.labels), sets_in(cells(row)))
+        for row, each in zip(scores.counts.rows, found)
     ]
     assert run.score == pytest.approx(np.mean(by_hand)) and run.score > 0.5
 

@@ -128,6 +128,7 @@ def test_two_ranks_end_with_the_weights_of_one():
     [
         "task=multiclass",
         "task=instances metric=object_ap",
+        "task=objects metric=mask_ap",
         "trainer.epochs=auto trainer.max_minutes=0.2 trainer.schedule=hold",
         "model=probe model.arch=Probe backbone.pretrained=false backbone.stored=all augment=flips",
         "resize=1.5x tiles=random tiles.size=16x16 trainer.ema=0.9",

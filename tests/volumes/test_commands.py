@@ -196,6 +196,7 @@ def test_inspect(command):
     "change",
     [
         "task=instances",
+        "task=objects",
         "metric=object_ap",
         "cache.format=none",
         "data.frames=3",

@@ -68,6 +68,10 @@ class Entry:
     def size_at(self, tier: Tier) -> Size:
         return tier.size_for(self.size, self.spacing)
 
+    def corner_at(self, tier: Tier) -> Size:
+        """Where it starts in its case."""
+        return 0, 0
+
     def size_near(self, wanted: Size) -> Size:
         """The size that its masks and predictions come at where a small picture of them is enough."""
         return wanted

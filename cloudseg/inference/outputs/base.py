@@ -16,7 +16,6 @@ from cloudseg.inference.decoder import Decoder
 from cloudseg.inference.outputs.subject import Subject
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
-from cloudseg.scoring.rule import Decision
 
 
 class MaskWriter(ABC):
@@ -89,12 +88,11 @@ class ObjectWriter(MaskWriter):
         self.write_objects(image, (height, width), list(self._objects(evidence, orientation)))
 
     def _objects(self, evidence: Evidence, orientation: int) -> Iterator[FoundObject]:
-        decision = Decision(self.model.rule, evidence)
-        for label, (name, labels) in enumerate(zip(self.model.classes, decision.objects())):
+        for name, found in zip(self.model.classes, self.model.rule.objects(evidence)):
             if name != BACKGROUND:
-                confidences = decision.confidences(label, labels).tolist()
-                turned = upright(labels, orientation)
-                yield from (FoundObject(name, patch, confidences[patch.number]) for patch in patches(turned))
+                confidences = found.written_confidences.tolist()
+                turned = (upright(each, orientation) for each in found.layers)
+                yield from (FoundObject(name, patch, confidences[patch.number]) for patch in patches(*turned))
 
     @abstractmethod
     def write_objects(self, image: Subject, size: Size, objects: list[FoundObject]) -> None: ...

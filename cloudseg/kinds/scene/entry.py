@@ -40,6 +40,9 @@ class Block(Entry):
     def size_at(self, tier: Tier) -> Size:
         return self.box_at(tier).size
 
+    def corner_at(self, tier: Tier) -> Size:
+        return self.box_at(tier)[:2]
+
     def sampler(self, size: Size | Tier | None, method: DownsampleMethod, order: str) -> rle.Sampler:
         if not isinstance(size, Tier):
             return super().sampler(size, method, order)

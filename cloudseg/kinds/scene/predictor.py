@@ -10,6 +10,7 @@ from cloudseg.geometry import tiles
 from cloudseg.geometry.bands import cut_out
 from cloudseg.geometry.regions import Box
 from cloudseg.geometry.resampling import WayBack
+from cloudseg.geometry.zoom import zoom_of
 from cloudseg.inference.sliding import Slide, SlidingPredictor, StoreOrigin
 from cloudseg.kinds.scene.entry import blocks_of
 from cloudseg.kinds.scene.store import SceneStore
@@ -40,10 +41,11 @@ class BlockPredictor(SlidingPredictor):
                 back = WayBack(store.tier.method, blocks[0].size, size, blocks[0].size)
                 window = size if self.tiles.mode == "none" else self.tiles.window
                 slide = Slide(size, window, self.tiles.step, store.target)
+                zoom = zoom_of(size, blocks[0].size)
                 needed = [back.needs(block.box) for block in blocks]
                 for block, maps in zip(blocks, self._boxes(store, blocks[0].scene, slide, needed)):
                     restored = back.restore(maps, block.box)
-                    yield Prediction(restored, np.zeros(block.box.size, np.uint8), restored=True)
+                    yield Prediction(restored, np.zeros(block.box.size, np.uint8), restored=True, zoom=zoom)
                     advance(restored[0].size)
 
     def _boxes(self, store: SceneStore, name: str, slide: Slide, boxes: Sequence[Box]) -> Iterator[np.ndarray]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.geometry.solids import Mask3D, blocks, booleans_of, edges_where, shared
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
@@ -79,8 +80,9 @@ class Thresholds3D(RuleFamily):
                 out[block] = booleans_of(solid.edges, block.start, min(block.stop, len(out)))
         return masks
 
-    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[np.ndarray]:
-        return [self.joined(each.numbered()) for each in self._chosen(evidence, choices)]
+    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[Numbered]:
+        parts = (self.joined(each.numbered()) for each in self._chosen(evidence, choices))
+        return list(map(Numbered.by_mean, parts, evidence.maps))
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         true = truth.masks_3d

@@ -40,7 +40,7 @@ class FineTuning(Recipe[Fingerprint]):
         tile = 32 * round(min(wanted, max(64, math.sqrt(budget.flops / (3 * CNN_FLOPS[4] * LEAST_CROPS)))) / 32)
         if data.needs_tiles:  # A larger tile would seldom fit between the held-out blocks.
             tile = min(tile, max(64, 32 * (2 * min(size) // 3 // 32)))
-        window = _plan_tiles(plan, size, has_one_size, min(tile, 32 * max(1, min(size) // 32)))
+        window = _plan_tiles(plan, target, size, has_one_size, min(tile, 32 * max(1, min(size) // 32)))
         if _has_rare_masks(data) and (window != size or data.empty > 0.5):
             reason = "A class covers few pixels, so a third of each batch is chosen to have a mask."
             plan.choose(reason, {"trainer.with_mask": 0.33})
@@ -122,13 +122,15 @@ def _plan_size(plan: Plan, data: Fingerprint, target: Target, budget: Budget) ->
     return side_of(size) / side_of(data.size), True
 
 
-def _plan_tiles(plan: Plan, size: Size, has_one_size: bool, tile: int) -> Size:
+def _plan_tiles(plan: Plan, target: Target, size: Size, has_one_size: bool, tile: int) -> Size:
     """Returns the size of what is trained on."""
     given = plan.given
     is_small = has_one_size and side_of(size) <= 1.3 * max(tile, _LEAST_SIDE) and not plan.is_typed("tiles.size")
     if plan.value("tiles.mode", "none" if is_small else "random") == "none":
         return size
     window = given.tiles.window if plan.is_typed("tiles.size") else (tile, tile)
-    settings = {"tiles": plan.tiles, "tiles.size": show_size(window), "tiles.step": max(1, 3 * min(window) // 4)}
+    quarters = 2 if target.task.has_directions else 3  # An outline is right only in a tile that has all of it.
+    step = max(1, quarters * min(window) // 4)
+    settings = {"tiles": plan.tiles, "tiles.size": show_size(window), "tiles.step": step}
     plan.choose("Small crops give more steps, and more varied ones, than whole images.", settings)
     return window

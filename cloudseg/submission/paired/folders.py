@@ -18,6 +18,7 @@ from cloudseg.data.labels.masks.legend import GROUND, LEGEND
 from cloudseg.data.labels.masks.pairing import pair_files
 from cloudseg.data.sources.acceptance import accepted
 from cloudseg.data.sources.source import Source
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.kinds import all_kinds
 from cloudseg.scoring.evidence import Truth
 from cloudseg.scoring.metrics import Metric
@@ -43,14 +44,12 @@ class _Predicted:
     def masks(self) -> np.ndarray:
         return self.catalog.masks(self.row) > 0
 
-    def objects(self) -> np.ndarray:
+    def objects(self) -> list[Numbered]:
+        """Mask files have no confidences."""
         numbers = np.zeros((len(self.catalog.classes), *self.catalog.entries[self.row].size), np.int32)
         for plane, objects in zip(numbers, self.catalog.objects(self.row)):
             plane.flat[objects.pixels] = objects.owners + 1
-        return numbers
-
-    def confidences(self, label: int, objects: np.ndarray) -> None:
-        """Mask files have none."""
+        return [Numbered(plane, np.ones(plane.max() + 1)) for plane in numbers]
 
 
 def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings: dict[str, Any]) -> list[CaseScore]:

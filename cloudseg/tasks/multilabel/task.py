@@ -6,12 +6,8 @@ from typing import TYPE_CHECKING, Any
 from cloudseg.tasks.base import Task
 
 if TYPE_CHECKING:
-    import torch
-
-    from cloudseg.config.schema import LossConfig
     from cloudseg.data.cases.catalog import Catalog
     from cloudseg.inference.outputs.planes import MaskPlanes
-    from cloudseg.models.losses import LossTerms
     from cloudseg.runs.saved import SavedModel
     from cloudseg.scoring.families import RuleFamily
     from cloudseg.scoring.steps import Step
@@ -21,11 +17,6 @@ class Multilabel(Task):
     name = "multilabel"
     metric = "dice"
     has_thresholds = True
-
-    def loss_terms(self, config: "LossConfig", class_weights: "torch.Tensor | None") -> "LossTerms":
-        from cloudseg.models.losses import LossTerms
-
-        return LossTerms(config, class_weights)
 
     def rule_family(self, catalog: "Catalog", steps: Sequence["Step"]) -> "RuleFamily":
         from cloudseg.tasks.multilabel.rule import Thresholds

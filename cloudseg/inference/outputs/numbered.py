@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cloudseg.config.mask_values import Value, number
-from cloudseg.geometry.objects import numbered
+from cloudseg.geometry.numbered import in_one_image
 from cloudseg.inference.band_objects import numbered_bands
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.outputs.planes import MaskPlanes, MaskValues
@@ -24,13 +24,13 @@ class NumberedPlanes(MaskPlanes):
         return number(2**32 - 1)
 
     def draw(self, evidence: Evidence, values: MaskValues) -> list[np.ndarray]:
-        return [numbered(objects[None]) for objects in self.model.rule.objects(evidence)]
+        return [in_one_image([objects]) for objects in self.model.rule.objects(evidence)]
 
     def draw_bands(self, bands: Bands, values: MaskValues) -> Iterator[tuple[Evidence, list[np.ndarray]]]:
         if isinstance(bands.parts, list):  # It was predicted whole, and the gate applies.
             return super().draw_bands(bands, values)
         return (
-            (band.evidence, [table.astype(np.uint32)[own] for table, own in zip(band.tables, band.labels)])
+            (band.evidence, [table.astype(np.uint32)[own.labels] for table, own in zip(band.tables, band.objects)])
             for band in numbered_bands(bands, self.model.rule, self.model.target)
         )
 

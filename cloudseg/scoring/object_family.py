@@ -1,0 +1,76 @@
+"""The base class of rule families that find single objects, and then drop the doubtful ones."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import ClassVar
+
+import numpy as np
+
+from cloudseg.geometry.numbered import Numbered
+from cloudseg.scoring.base import Metric
+from cloudseg.scoring.evidence import Evidence, Truth
+from cloudseg.scoring.families import CandidateCounts, RuleFamily
+from cloudseg.scoring.matching import Matches
+
+Candidate = dict[str, float]
+Finder = Callable[[int, Candidate], Numbered]
+"""Gives the objects of the class at a position, under a candidate, before any is dropped."""
+
+
+class ObjectFamily(RuleFamily):
+    """Candidates that differ only in their `cut` follow each other, so objects are found once for all of those."""
+
+    cut: ClassVar[str]
+    """The setting that an object's `worth` has to reach."""
+    context = 128
+
+    @abstractmethod
+    def finder(self, evidence: Evidence) -> Finder:
+        """It is asked for many classes and candidates, which may share work."""
+
+    @abstractmethod
+    def worth(self, found: Numbered) -> np.ndarray:
+        """By number."""
+
+    def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[Numbered]:
+        find, chosen = self.finder(evidence), [self.candidates[choice] for choice in choices]
+        found = map(find, range(len(chosen)), chosen)
+        return [each.only(self.worth(each) >= candidate[self.cut]) for each, candidate in zip(found, chosen)]
+
+    def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
+        return np.stack([each.labels > 0 for each in self.objects(evidence, choices)])
+
+    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
+        find, core = self.finder(evidence), itemgetter(truth.core)
+        missed = list(map(Matches.none, truth.objects or ()))
+        areas = [list[tuple[int, int]]() for _ in truth.masks]
+        matches = [list[Matches]() for _ in truth.objects or ()]
+        for shared, own in groupby(self.candidates[:count], lambda each: each | {self.cut: 0.0}):
+            cuts = [each[self.cut] for each in own]
+            for label, mask in enumerate(truth.masks):
+                found = find(label, shared)
+                # Most of many classes have no object, and most cuts drop the same ones.
+                kept, same = np.unique(self.worth(found) >= np.array(cuts)[:, None], axis=0, return_inverse=True)
+                is_empty = len(found.confidences) == 1
+                own_areas = [(0, 0)] * len(kept) if is_empty else _areas(found.mapped(core), mask[truth.core], kept)
+                areas[label] += [own_areas[at] for at in same.ravel()]
+                if truth.objects:
+                    whole = missed[label] if is_empty else Matches.of(found, truth.objects[label])
+                    own_matches = [whole.only(each) for each in kept]
+                    matches[label] += [own_matches[at] for at in same.ravel()]
+        overlaps, predicted = np.transpose(areas, (2, 0, 1))
+        return CandidateCounts(overlaps, predicted, matches)
+
+
+def _areas(found: Numbered, true: np.ndarray, kept: np.ndarray) -> list[tuple[int, int]]:
+    """For each row of `kept`: how many true pixels the kept objects cover, and how many pixels in all."""
+    inside = found.labels > 0
+    top, under = found.labels[inside].astype(np.int64), found.layers[-1][inside]
+    owners, pixels = np.unique(
+        (top * kept.shape[1] + np.where(under, under, top)) * 2 + true[inside], return_counts=True
+    )
+    top, under = np.divmod(owners // 2, kept.shape[1])
+    covered = (kept[:, top] | kept[:, under]) * pixels
+    return list(zip(covered @ (owners % 2), covered.sum(axis=1)))
