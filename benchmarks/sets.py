@@ -73,7 +73,9 @@ SETS = {
     "camvid": DataSet("data.ignore=11 metric=iou"),
     "tgs-salt": DataSet("metric=iou_thresholds"),
     "nuclei-objects": DataSet("metric=object_ap"),
-    "pennfudan-objects": DataSet("data.test=test metric=mask_ap", _split_of_a_street, "pennfudan"),
+    "pennfudan-objects": DataSet(
+        "data.test=test data.values={other:object} metric=mask_ap", _split_of_a_street, "pennfudan"
+    ),
     "potholes-objects": DataSet("metric=mask_ap", folder="potholes"),
     "facades-objects": DataSet("data.test=test metric=mask_ap", folder="facades"),
 }

@@ -75,9 +75,16 @@ class Evaluator:
         self.scored: dict[int, _Scored] = {}
         """By the catalog's row."""
         self._rows = defaultdict[object, list[int]](list)
-        if self.data.frames == 1 and all(each.reading.upright == upright for each in model.members):
-            for row, entry in enumerate(catalog.entries):
+        turns_alike = all(each.reading.upright == upright for each in model.members)
+        for row, entry in enumerate(catalog.entries if self.data.frames == 1 else ()):
+            if turns_alike or self._is_stored_upright(entry):
                 self._rows[_pixels_of(entry)].append(row)
+
+    def _is_stored_upright(self, entry: Entry) -> bool:
+        """Then it makes no difference whether its EXIF orientation is heeded."""
+        if self.catalog.kind.is_large:
+            return False
+        return Decoder(self.images.to_predict(entry.id), self.catalog.reading).header.orientation == 1
 
     def watch(self, entry: Entry, evidence: Evidence) -> None:
         """Take the model's evidence for a case that has been predicted for another purpose. Threads may call this."""

@@ -203,6 +203,14 @@ def test_objects_that_seldom_touch_are_tried_under_both_tasks():
     assert planned(fibres).rule.overlaps and not planned(fibres, "metric=panoptic").rule.overlaps
 
 
+@pytest.mark.parametrize("metric", ["object_ap", "panoptic"])
+def test_objects_under_a_patch_wide_go_to_the_cnn_with_no_race_against_a_head(metric):
+    nuclei = replace(BLOBS, size=(256, 256), widths={"a": 10}, is_colour=False, objects=25, touching=0.1)
+    raced = [each.name for each in candidates(nuclei, f"metric={metric}") if each.odds < Odds.RESERVE]
+    assert raced and all(name.startswith("CNN") for name in raced)
+    assert any("blocks" in each.name and each.odds < Odds.RESERVE for each in candidates(nuclei, "metric=dice"))
+
+
 @pytest.mark.parametrize("seconds_a_case", [0.01, 0.3, 2, 9, 25])
 def test_scoring_takes_at_most_a_fifth_of_the_time(seconds_a_case):
     brief = brief_of(replace(THREADS, images=200))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cloudseg.config.schema import counts_objects
 from cloudseg.config.target import Target
 from cloudseg.geometry.resize import show_size
 from cloudseg.planning.budget import Budget
@@ -45,9 +46,12 @@ class Frozen(Recipe[Fingerprint]):
         if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
             return []
         odds = Odds.FAVOURITE if not data.is_tiny and patches >= 1 else Odds.RIVAL
+        if patches < 1 and (target.keeps_objects or counts_objects(plan.given.metric)):
+            # Each small object is judged by its edges. A CNN draws them better, but only after a trial has ended.
+            odds = Odds.RESERVE
         variants = Odds.RIVAL if budget.seconds >= _FOR_VARIANTS else Odds.RESERVE
         found = [
-            _candidate(plan.fork(), data, each, budget, variants if place else odds)
+            _candidate(plan.fork(), data, each, budget, max(odds, variants) if place else odds)
             for place, each in enumerate(encodings)
         ]
         if target.task.exclusive and len(data.classes) <= MANY_CLASSES and not found[0].lead:
