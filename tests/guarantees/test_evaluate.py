@@ -159,3 +159,18 @@ def test_the_test_score_follows_the_rule():
     train("fold=all")
     run = train("fold=full", "data.test=other")
     assert first != run.test_score == cloudseg.evaluate(run, data="other").score
+
+
+def test_a_test_split_with_labels_of_another_format_is_predicted_once(monkeypatch):
+    """YOLO's tools turn photos upright and mask files do not, which matters only if a photo has an orientation."""
+    draw("set/train", test=0)
+    Path("set/test/labels").mkdir(parents=True)
+    for seed in (20, 21):
+        write(f"set/test/images/{seed}.png", scene(seed)[0])
+        Path(f"set/test/labels/{seed}.txt").write_text("0 0.03 0.1 0.28 0.1 0.28 0.4 0.03 0.4\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("cloudseg.packs.evaluator.segmenter_of", None)
+        run = train("data.test=test")
+    assert (
+        run.test_score == pytest.approx(cloudseg.evaluate(run, data="set", split="test").score) and run.test_score > 0
+    )

@@ -187,7 +187,7 @@ def test_grey_images_and_thin_objects_leave_it_to_the_trials():
 
     assert odds(BLOBS) == {"guided": Odds.FAVOURITE, "CNN": Odds.RESERVE}
     assert odds(replace(BLOBS, is_colour=False)) == {"guided": Odds.FAVOURITE, "CNN": Odds.RIVAL}
-    assert odds(CELLS) == {"CNN": Odds.FAVOURITE, "hybrid": Odds.RIVAL}
+    assert odds(replace(CELLS, touching=0)) == {"CNN": Odds.FAVOURITE, "hybrid": Odds.RIVAL}
     assert odds(THREADS) == {"CNN": Odds.FAVOURITE}
 
 
