@@ -59,13 +59,8 @@ class Numbered(NamedTuple):
         return Numbered(change(self.labels), self.confidences, None if self.under is None else change(self.under))
 
     def only(self, kept: np.ndarray) -> "Numbered":
-        """Without the objects whose number has a false in `kept`."""
-        if kept[1:].all():
-            return self
-        labels, confidences, under = self.mapped((np.arange(len(kept), dtype=np.int32) * kept).take)
-        if under is None:
-            return Numbered(labels, confidences)
-        return Numbered(np.where(labels, labels, under), confidences, under * (labels > 0))
+        """Without the objects whose number has a false in `kept`. Whatever lies under them must go too."""
+        return self if kept[1:].all() else self.mapped((np.arange(len(kept), dtype=np.int32) * kept).take)
 
 
 def in_one_image(by_class: Sequence[Numbered]) -> np.ndarray:

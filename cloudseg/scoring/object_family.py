@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from operator import itemgetter
 from typing import ClassVar
 
 import numpy as np
@@ -32,7 +31,7 @@ class ObjectFamily(RuleFamily):
 
     @abstractmethod
     def worth(self, found: Numbered) -> np.ndarray:
-        """By number."""
+        """By number. An object is never worth more than one that lies over it."""
 
     def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[Numbered]:
         find, chosen = self.finder(evidence), [self.candidates[choice] for choice in choices]
@@ -43,7 +42,7 @@ class ObjectFamily(RuleFamily):
         return np.stack([each.labels > 0 for each in self.objects(evidence, choices)])
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
-        find, core = self.finder(evidence), itemgetter(truth.core)
+        find, core = self.finder(evidence), truth.core
         missed = list(map(Matches.none, truth.objects or ()))
         areas = [list[tuple[int, int]]() for _ in truth.masks]
         matches = [list[Matches]() for _ in truth.objects or ()]
@@ -52,25 +51,23 @@ class ObjectFamily(RuleFamily):
             for label, mask in enumerate(truth.masks):
                 found = find(label, shared)
                 # Most of many classes have no object, and most cuts drop the same ones.
-                kept, same = np.unique(self.worth(found) >= np.array(cuts)[:, None], axis=0, return_inverse=True)
+                kept = self.worth(found) >= np.array(cuts)[:, None]
+                _, distinct, same = np.unique(kept.sum(axis=1), return_index=True, return_inverse=True)
+                kept = kept[distinct]
                 is_empty = len(found.confidences) == 1
-                own_areas = [(0, 0)] * len(kept) if is_empty else _areas(found.mapped(core), mask[truth.core], kept)
-                areas[label] += [own_areas[at] for at in same.ravel()]
+                own_areas = [(0, 0)] * len(kept) if is_empty else _areas(found.labels[core], mask[core], kept)
+                areas[label] += [own_areas[at] for at in same]
                 if truth.objects:
                     whole = missed[label] if is_empty else Matches.of(found, truth.objects[label])
                     own_matches = [whole.only(each) for each in kept]
-                    matches[label] += [own_matches[at] for at in same.ravel()]
+                    matches[label] += [own_matches[at] for at in same]
         overlaps, predicted = np.transpose(areas, (2, 0, 1))
         return CandidateCounts(overlaps, predicted, matches)
 
 
-def _areas(found: Numbered, true: np.ndarray, kept: np.ndarray) -> list[tuple[int, int]]:
+def _areas(labels: np.ndarray, true: np.ndarray, kept: np.ndarray) -> list[tuple[int, int]]:
     """For each row of `kept`: how many true pixels the kept objects cover, and how many pixels in all."""
-    inside = found.labels > 0
-    top, under = found.labels[inside].astype(np.int64), found.layers[-1][inside]
-    owners, pixels = np.unique(
-        (top * kept.shape[1] + np.where(under, under, top)) * 2 + true[inside], return_counts=True
-    )
-    top, under = np.divmod(owners // 2, kept.shape[1])
-    covered = (kept[:, top] | kept[:, under]) * pixels
-    return list(zip(covered @ (owners % 2), covered.sum(axis=1)))
+    inside = labels > 0
+    numbers, count = labels[inside], kept.shape[1]
+    pixels = (np.bincount(each, minlength=count) for each in (numbers[true[inside] > 0], numbers))
+    return list(zip(*(kept @ each for each in pixels)))

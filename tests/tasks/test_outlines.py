@@ -86,7 +86,7 @@ def test_an_object_inside_another_keeps_its_class_and_leaves_no_hole():
 def test_counts_of_each_candidate_are_those_of_its_written_objects(metric, overlaps):
     masks, metric, family = fibres(1), metric_named(metric), Outlines(overlaps)
     evidence = perfect(masks)
-    evidence.maps[3] = np.where(masks[0], 110, 200)  # Some cuts drop one fibre, and bare what it hid.
+    evidence.maps[3] = np.where(masks[0], 110, 200)  # Some cuts drop one fibre.
     evidence.maps[0] -= np.uint8(evidence.maps[0] * np.random.default_rng(0).random(SIZE) ** 6)
     truth = Truth(np.uint8([masks.any(axis=0)]), objects=[objects_of(masks)] if metric.by_objects else None)
     counts = family.candidate_counts(evidence, truth, metric, len(family.candidates))
