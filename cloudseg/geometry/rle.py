@@ -147,6 +147,11 @@ def without(edges: np.ndarray, removed: np.ndarray) -> np.ndarray:
     return np.setxor1d(union([edges, removed]), removed)
 
 
+def overlap(masks: Sequence[np.ndarray]) -> bool:
+    """Whether any two of these masks share a pixel."""
+    return len(masks) > 1 and area(union(masks)) < sum(map(area, masks))
+
+
 def apart(masks: Sequence[np.ndarray], order: Iterable[int]) -> list[np.ndarray]:
     """The edges of masks that are drawn over each other, in the order of these positions."""
     bounds = np.unique(np.concatenate([NO_EDGES, *masks]))

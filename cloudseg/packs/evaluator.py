@@ -75,10 +75,9 @@ class Evaluator:
         self.scored: dict[int, _Scored] = {}
         """By the catalog's row."""
         self._rows = defaultdict[object, list[int]](list)
-        turns_alike = all(each.reading.upright == upright for each in model.members)
+        self._turns_alike = all(each.reading.upright == upright for each in model.members)
         for row, entry in enumerate(catalog.entries if self.data.frames == 1 else ()):
-            if turns_alike or self._is_stored_upright(entry):
-                self._rows[_pixels_of(entry)].append(row)
+            self._rows[_pixels_of(entry)].append(row)
 
     def _is_stored_upright(self, entry: Entry) -> bool:
         """Then it makes no difference whether its EXIF orientation is heeded."""
@@ -89,7 +88,8 @@ class Evaluator:
     def watch(self, entry: Entry, evidence: Evidence) -> None:
         """Take the model's evidence for a case that has been predicted for another purpose. Threads may call this."""
         for row in self._rows.get(_pixels_of(entry), ()):
-            self._score(row, evidence)
+            if self._turns_alike or self._is_stored_upright(self.catalog.entries[row]):
+                self._score(row, evidence)
 
     def evaluation(self, device: Any = "auto") -> Evaluation:
         self._predict_the_rest(str(device or "auto"))

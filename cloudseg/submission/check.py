@@ -61,7 +61,9 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
         except CloudsegError as error:
             problems.append(f"{row.place}: {error}")
     problems += [
-        f"{image}: its rows overlap" for (image, _), parts in seen.items() if len(parts) > 1 and _overlap(parts)
+        f"{image}: its rows overlap"
+        for (image, _), parts in seen.items()
+        if len(parts) > 1 and rle.overlap(list(map(unpack, parts)))
     ]
     problems += [f"{place}: the sample has no such row" for place in strangers[:_SHOWN]]
     if len(strangers) > _SHOWN:  # The wrong file has thousands.
@@ -76,11 +78,6 @@ def check(path: Path, sample: Path, size: Size | None, data: DataConfig | None =
             "If this competition does, add --objects."
         )
     return count
-
-
-def _overlap(parts: list[bytes]) -> bool:
-    masks = [unpack(part) for part in parts]
-    return rle.area(rle.union(masks)) < sum(map(rle.area, masks))
 
 
 def _form_problems(file: RleTable, sample: RleTable, columns: list[str] | None) -> list[str]:

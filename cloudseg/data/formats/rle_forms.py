@@ -44,7 +44,7 @@ class RleForm:
 
     def write(self, parts: Sequence[np.ndarray], confidences: Sequence[float], size: Size) -> list[list[str]]:
         """The cells for the edges of a mask's parts, row by row. Rows must not overlap, so the surer object wins."""
-        if len(parts) > 1 and rle.area(rle.union(parts)) < sum(map(rle.area, parts)):
+        if rle.overlap(parts):
             parts = list(filter(len, rle.apart(parts, np.argsort(confidences, kind="stable"))))
         return [[rle.to_text(edges, self.dialect)] for edges in parts or [rle.NO_EDGES]]
 
