@@ -53,7 +53,7 @@ class Attempts(NamedTuple):
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
                 try:
                     attempt = measure(Path(scratch))
-                except subprocess.CalledProcessError:
+                except (subprocess.CalledProcessError, cloudseg.CloudsegError):  # The second: it left no finished fold.
                     return None
             path.write_text(json.dumps(attempt._asdict()))
             print(f"| {label} | {attempt}", file=sys.stderr, flush=True)
@@ -66,10 +66,11 @@ class Attempts(NamedTuple):
         """Other settings in place of `experiment=auto`."""
         return self._trained(f"{name} {minutes:g} {label}", name, minutes, plan)
 
-    def released(self, name: str, minutes: float) -> Attempt | None:
+    def released(self, name: str, minutes: float, experiment: str = "auto") -> Attempt | None:
         """Without test images, it holds out what today's run did. It still trains on their neighbours."""
-        settings = ["experiment=auto", *self.same_folds(name)]
-        return self._trained(f"{name} {LAST} {minutes:g}", name, minutes, settings, is_released=True)
+        settings = [f"experiment={experiment}", *self.same_folds(name)]
+        label = f"{name} {LAST} {minutes:g}{f' {experiment}' * (experiment != 'auto')}"
+        return self._trained(label, name, minutes, settings, is_released=True)
 
     def same_folds(self, name: str) -> list[str]:
         """The setting that gives another command the folds of today's, if it has been scored on one of them."""

@@ -2,7 +2,7 @@
 
 from benchmarks.attempts import Attempts
 from benchmarks.releases import LAST_VERSION
-from benchmarks.sets import MINUTES, SETS
+from benchmarks.sets import AUTO_SETS, MINUTES, SETS
 from cloudseg.system.console import table
 
 PRESETS = {"clouds-small": "instant", "tgs-salt": "tgs_salt", "nuclei-objects": "dsb2018"}
@@ -26,4 +26,4 @@ def _row(attempts: Attempts, name: str) -> list[str]:
 
 def auto(attempts: Attempts) -> str:
     header = ["data", "scored on", "model", "auto", "its standard error", LAST_VERSION, "by hand"]
-    return table(header, [_row(attempts, name) for name in attempts.found(list(SETS))])
+    return table(header, [_row(attempts, name) for name in attempts.found(list(AUTO_SETS))])

@@ -54,6 +54,7 @@ class Checks:
             ),
             "task=multiclass": partial(train, "multiclass", "task=multiclass", "metric=iou"),
             "task=instances": partial(train, "instances", "task=instances", "metric=object_ap", data="objects"),
+            "task=objects": partial(train, "outlines", "task=objects", "metric=object_ap", data="objects"),
             "trainer.jobs=2": partial(train, "jobs", "fold=all", "trainer.jobs=2"),
             "predict": partial(self._predictions, "fp16"),
             "a pack": self._pack,

@@ -54,7 +54,7 @@ class DataSet(NamedTuple):
         return root
 
 
-SETS = {
+AUTO_SETS = {
     "tiles": DataSet("data.test=test metric=global_dice", split_of=_split_of_a_tile),
     "clothes": DataSet("data.test=test metric=iou", split_of=_split_of_a_photo),
     "carparts": DataSet("data.test=test metric=mask_ap"),
@@ -73,9 +73,20 @@ SETS = {
     "camvid": DataSet("data.ignore=11 metric=iou"),
     "tgs-salt": DataSet("metric=iou_thresholds"),
     "nuclei-objects": DataSet("metric=object_ap"),
+}
+"""Those of the table of `auto`."""
+NUCLEI_FOLDS = [f"nuclei-fold-{fold}" for fold in range(5)]
+SETS = AUTO_SETS | {
     "pennfudan-objects": DataSet(
         "data.test=test data.values={other:object} metric=mask_ap", _split_of_a_street, "pennfudan"
     ),
     "potholes-objects": DataSet("metric=mask_ap", folder="potholes"),
     "facades-objects": DataSet("data.test=test metric=mask_ap", folder="facades"),
+    "monuseg-objects": DataSet(
+        "data.test=test data.labels=MoNuSegTrainingData/Annotations metric=panoptic", folder="monuseg"
+    ),
+    **{
+        name: DataSet(f"metric=object_ap folds={len(NUCLEI_FOLDS)} fold={fold}", folder="nuclei-objects")
+        for fold, name in enumerate(NUCLEI_FOLDS)
+    },
 }

@@ -179,6 +179,14 @@ class Levels(nn.Module):
         return torch.stack(planes[self.classes], 1) + 0 * self.idle
 
 
+class Cored(Levels):
+    """The same for `task=instances` with one class: objects are grey, and their cores are bright."""
+
+    def forward(self, images):
+        middle = images[:, images.shape[1] // 2]
+        return torch.stack([10 * (middle + 0.6), 10 * (middle - 1.3)], 1) + 0 * self.idle
+
+
 class Nested(Levels):
     """The same for two classes, of which the first has the second in it."""
 

@@ -34,10 +34,13 @@ def needs_volumes(metric: str) -> bool:
     return metric.partition(":")[0] in VOLUME_METRICS
 
 
+def is_of_objects(metric: str) -> bool:
+    return metric.partition(":")[0] in OBJECT_METRICS
+
+
 def counts_objects(metric: str) -> bool:
     """A user's own metric may count objects, and is not imported here to find out."""
-    name = metric.partition(":")[0]
-    return name in OBJECT_METRICS or is_import_path(name)
+    return is_of_objects(metric) or is_import_path(metric.partition(":")[0])
 
 
 @dataclass
@@ -255,6 +258,7 @@ class RuleConfig(Section):
     caution: float = key(0.0, least=0, after_training=True)
     one_object: bool = key(False, after_training=True)
     overlaps: bool = key(False, after_training=True)
+    confidence: bool = key(False, after_training=True)
     at_least_one: bool = key(False, after_training=True)
     skip_black: bool = key(False, after_training=True)
 

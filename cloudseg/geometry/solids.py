@@ -36,6 +36,13 @@ def edges_of_values(values: np.ndarray) -> dict[Any, np.ndarray]:
     return {value: rle.union(each) for value, each in parts.items()}
 
 
+def numbered_runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (runs, 2) spans of a volume's objects, cut wherever a row ends, and the number that each span holds."""
+    starts = np.flatnonzero(np.diff(labels, prepend=np.int32(-1)))
+    numbers = labels.ravel()[starts]
+    return np.column_stack([starts, np.append(starts[1:], labels.size)])[numbers > 0], numbers[numbers > 0]
+
+
 def booleans_of(edges: np.ndarray, start: int, stop: int) -> np.ndarray:
     """The booleans of the flattened voxels from `start` to `stop`."""
     first, last = np.searchsorted(edges, [start, stop], "right")

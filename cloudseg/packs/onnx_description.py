@@ -99,11 +99,12 @@ def beyond_the_program(model: SavedModel) -> str | None:
 def program_for(model: SavedModel) -> str:
     """It has only those steps that this model needs."""
     rule, reading = model.rule, model.members[0].reading
-    task = rule.family.name
+    task, decoding = rule.family.name, model.target.task.decoding_file
     has_gates = bool(rule.gates.any() or rule.at_least_one) and not reading.by_window
     return _PROGRAMS.get_template("program.py.jinja").render(
         task=task,
-        decoding=model.target.task.decoding_source,
+        decoding=decoding and decoding.read_text("utf-8").partition("import numpy as np\n")[2],
+        cut=getattr(rule.family, "cut", None),
         from_arrays=bool(reading.bands or reading.band_files or reading.channel_files) or reading.channels != 3,
         has_window=bool(reading.window),
         reading=reading,

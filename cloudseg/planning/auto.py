@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from cloudseg.config.hashing import HASH_VERSION, hashed_settings
 from cloudseg.config.overrides import key_of
-from cloudseg.config.schema import Config
+from cloudseg.config.questions import Offer
+from cloudseg.config.schema import Config, is_of_objects
 from cloudseg.data.finding.layout import Layout
+from cloudseg.data.labels.object_numbers import AS_OBJECTS, AS_ONE_CLASS
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.shared import Stores
 from cloudseg.kinds import all_kinds
@@ -21,6 +22,7 @@ from cloudseg.planning.recipes.base import Candidate
 from cloudseg.planning.schedule import scheduled
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import advising, locked
 
 _OF_THE_FOLDS = (
@@ -83,15 +85,28 @@ class Planning:
         return layout, open_source(layout, "train", config.cache.folder)
 
     def _brief(self, config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:
-        """The first choice may be to read the data as another kind. It turns on one key of `data`."""
+        """The first choices may be how to read the data: as another kind, or with its values as objects."""
+        choices: list[Choice] = []
+
+        def read_with(choice: Choice, changes: Offer) -> None:
+            nonlocal config, layout, source
+            choices.append(choice)
+            config = replace(config, data=replace(config.data, **changes))
+            layout = self.stores.discover(replace(layout.data, **changes))
+            source = open_source(layout, "train", config.cache.folder)
+
         claims = (kind.planner().claim(Plan(config, typed), layout, source) for kind in all_kinds())
-        if not (claim := next(filter(None, claims), None)):
-            return brief_for(config, typed, layout, source)
-        turned_on: dict[str, Any] = {key_of(claim.settings[0]).removeprefix("data."): True}
-        config = replace(config, data=replace(config.data, **turned_on))
-        layout = self.stores.discover(replace(layout.data, **turned_on))
-        brief = brief_for(config, typed, layout, open_source(layout, "train", config.cache.folder))
-        brief.plan.choices.insert(0, claim)
+        if claim := next(filter(None, claims), None):
+            read_with(claim, {key_of(claim.settings[0]).removeprefix("data."): True})
+        try:
+            brief = brief_for(config, typed, layout, source)
+        except CloudsegError as error:
+            if not (error.question and AS_OBJECTS in error.question.offers and is_of_objects(config.metric)):
+                raise
+            reason = "The metric counts objects, and the masks' values look like their numbers."
+            read_with(Choice(["data.values={other:object}"], reason), AS_ONE_CLASS)
+            brief = brief_for(config, typed, layout, source)
+        brief.plan.choices[:0] = choices
         return brief
 
     def _keep_new(self, path: Path, brief: Brief, compose: Compose) -> None:

@@ -24,6 +24,7 @@ from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import plan_folds
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe
+from cloudseg.planning.trials.race import ROUND, TELLING_STEPS
 from cloudseg.system.threads import importing
 
 
@@ -108,14 +109,16 @@ class Brief:
         return Brief(planner, data, plan, budget, has_sample)
 
     def candidates(self, budget: Budget) -> list[Candidate]:
-        """The likelier come first. A second task adds its likeliest candidate as a rival."""
+        """The likelier come first. A second task adds its likeliest candidate as a rival, if a trial can judge it."""
         found = []
         for place, (plan, target) in enumerate(self.planner.plan_tasks(self.plan, self.data, self.has_sample)):
             data = self.planner.as_scored(self.data, plan)
             own = [each for recipe in self.planner.recipes for each in recipe.candidates(plan, data, target, budget)]
             if place:
                 best = min(own, key=lambda each: each.odds)
-                own = [replace(best, name=f"{best.name}, {target.task.name}", odds=Odds.RIVAL)]
+                is_fair = ROUND * budget.seconds >= TELLING_STEPS * best.batch * best.speed.training
+                odds = Odds.RIVAL if is_fair else Odds.RESERVE
+                own = [replace(best, name=f"{best.name}, {target.task.name}", odds=odds)]
             found += own
         return sorted(found, key=lambda each: each.odds)
 

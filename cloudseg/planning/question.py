@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cloudseg.config.schema import OBJECT_METRICS, Config
+from cloudseg.config.schema import Config, is_of_objects
 from cloudseg.config.target import Target
 from cloudseg.data.groups.kin import Assignment
 from cloudseg.planning.fingerprint import Fingerprint
@@ -13,7 +13,7 @@ from cloudseg.planning.plan import Plan
 from cloudseg.system.errors import counted
 
 _TOUCHING = 0.2
-_CROWD = 10
+CROWD = 10
 ALL_FOLDS = 5
 _PLENTY = 1000
 """With this many images, time limits what is learned, and holding out a fifth costs nothing."""
@@ -42,9 +42,9 @@ def _tasks(plan: Plan, data: Fingerprint, has_sample: bool) -> list[tuple[str, s
     needs_thresholds = given.rule.relative or given.rule.parts or given.rule.one_object
     if plan.is_typed("task") or given.task != Config().task or needs_thresholds:
         return [(given.task, None)]
-    if given.metric.partition(":")[0] in OBJECT_METRICS:
+    if is_of_objects(given.metric):
         return _tasks_for_objects(data, given.task)
-    is_crowd = data.touching > _TOUCHING and data.objects >= _CROWD
+    is_crowd = data.touching > _TOUCHING and data.objects >= CROWD
     if not has_metric and len(data.classes) == 1 and (is_crowd or (data.tangled > _TOUCHING and data.objects > 1)):
         return _tasks_for_objects(data, given.task)[:1]
     if _suits_one_class_a_pixel(data, given.metric if has_metric else None, has_sample):
@@ -58,7 +58,7 @@ def _tasks_for_objects(data: Fingerprint, plain: str) -> list[tuple[str, str | N
         how = "overlap" if data.overlapping > data.in_parts else "lie in several parts"
         return [("objects", f"{data.tangled:.0%} of the objects {how}, so each pixel learns its object's outline.")]
     touch = f"{data.touching:.0%} of the objects touch"
-    if data.objects >= _CROWD and len(data.classes) == 1:
+    if data.objects >= CROWD and len(data.classes) == 1:
         apart = "instances", f"{touch}, so a watershed keeps them apart."
     else:
         apart = "objects", f"{touch}, so each pixel learns its object's outline."

@@ -29,14 +29,17 @@ class ObjectFamily(RuleFamily):
     def finder(self, evidence: Evidence) -> Finder:
         """It is asked for many classes and candidates, which may share work."""
 
-    @abstractmethod
     def worth(self, found: Numbered) -> np.ndarray:
         """By number. An object is never worth more than one that lies over it."""
+        return found.confidences
+
+    def kept(self, find: Finder, label: int, candidate: Candidate) -> Numbered:
+        found = find(label, candidate)
+        return found.only(self.worth(found) >= candidate[self.cut])
 
     def objects(self, evidence: Evidence, choices: Sequence[int]) -> list[Numbered]:
-        find, chosen = self.finder(evidence), [self.candidates[choice] for choice in choices]
-        found = map(find, range(len(chosen)), chosen)
-        return [each.only(self.worth(each) >= candidate[self.cut]) for each, candidate in zip(found, chosen)]
+        find = self.finder(evidence)
+        return [self.kept(find, label, self.candidates[choice]) for label, choice in enumerate(choices)]
 
     def masks(self, evidence: Evidence, choices: Sequence[int]) -> np.ndarray:
         return np.stack([each.labels > 0 for each in self.objects(evidence, choices)])

@@ -24,6 +24,7 @@ _MEANINGS = {
 """The parts of a rule that are shown only where they are in use."""
 _CHOICES = {
     "min_part": "A part of a mask is dropped if its area is under the min part, as a share of the largest part's.",
+    "min_confidence": "An object is dropped if its confidence is under the min confidence.",
     "balance": "A balance above 0 favours rare classes, where the model wavers between two.",
 }
 _STRAY_SHARE = 0.01

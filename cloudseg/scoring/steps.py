@@ -101,7 +101,14 @@ class Overlaps(Step):
     needs_fitting = False
 
 
-STEPS: dict[str, Step] = {each.name: each for each in (Relative(), Parts(), OneObject(), Overlaps())}
+class Confidence(Step):
+    """The watershed of `task=instances` drops objects by their confidence, and not by their size."""
+
+    name = "confidence"
+    needs_fitting = False
+
+
+STEPS: dict[str, Step] = {each.name: each for each in (Relative(), Parts(), OneObject(), Overlaps(), Confidence())}
 """In the order in which they act."""
 
 

@@ -6,6 +6,7 @@ The configuration names a task, so this file and each `task.py` import only type
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
@@ -50,11 +51,8 @@ class Task(ABC):
 
     extra_words: ClassVar[str] = ""
     """What a pack's card says of the extra maps."""
-
-    @property
-    def decoding_source(self) -> str:
-        """Code that an ONNX pack's program needs for this task."""
-        return ""
+    decoding_file: ClassVar[Path | None] = None
+    """Code that an ONNX pack's program needs for this task. It is taken from after its import of NumPy."""
 
     def completed(self, catalog: "Catalog", place: object) -> "Catalog":
         """The labels of the data set at `place`, with whatever the task derives from them."""

@@ -13,10 +13,11 @@ import cloudseg
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
-from cloudseg.geometry.cores import draw_cores, grow
+from cloudseg.geometry.cores import cores_of
 from cloudseg.geometry.objects import Objects
 from cloudseg.models.losses import Criterion
 from cloudseg.models.network import Output
+from cloudseg.tasks.instances.decoding import grow
 from tests.data.drawn import INDICES, draw
 from tests.helpers import TINY, box, rows_of, same_weights, save, slow_decode, slow_encode
 from tests.scoring.by_hand import of_objects, pooled_iou, sets_in
@@ -119,8 +120,7 @@ def cells(seed):
 
 def test_cores_and_the_watershed_give_touching_objects_back():
     labels = cells(0)
-    cores = np.zeros(labels.shape, np.uint8)
-    draw_cores(Objects.in_labels(labels), cores)
+    cores = cores_of([Objects.in_labels(labels)], labels.shape)
     assert of_objects("object_ap", sets_in(grow(cores * 255, 127, labels > 0)), sets_in(labels)) == 1
 
 

@@ -195,9 +195,7 @@ def test_inspect(command):
 @pytest.mark.parametrize(
     "change",
     [
-        "task=instances",
         "task=objects",
-        "metric=object_ap",
         "cache.format=none",
         "data.frames=3",
         "rule.skip_black=true",

@@ -19,7 +19,7 @@ from cloudseg.data.formats.overlays import Colour, colours_of
 from cloudseg.data.formats.reading import Reading
 from cloudseg.data.formats.stored import PixelFormat
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects, components
+from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import METHODS, DownsampleMethod, Size, Tier, in_rows, show_size
 from cloudseg.kinds import kind_named, kind_of_line
 from cloudseg.system.errors import CloudsegError, some
@@ -245,7 +245,7 @@ class Catalog:
         return [
             Objects(*sample.pixels_of([unpack(part) for part in entry.objects[label]]))
             if label in entry.objects
-            else Objects.in_labels(components(sample(unpack(entry.rles.get(label, EMPTY_RLE)))))
+            else entry.parts_of(sample(unpack(entry.rles.get(label, EMPTY_RLE))))
             for label in range(len(self.classes))
         ]
 

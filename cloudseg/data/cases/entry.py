@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cloudseg.geometry import rle
-from cloudseg.geometry.objects import Objects
+from cloudseg.geometry.cores import cores_of
+from cloudseg.geometry.objects import Objects, components
 from cloudseg.geometry.resize import DownsampleMethod, Size, Tier, centres
 from cloudseg.geometry.solids import Mask3D
 from cloudseg.geometry.spacing import Spacing
@@ -97,6 +98,14 @@ class Entry:
     def restored(self, maps: np.ndarray, method: DownsampleMethod, size: Size) -> np.ndarray:
         """The way back, for some planes on a method's grid."""
         return np.stack([method.restore(plane, self.size, size) for plane in maps])
+
+    def parts_of(self, mask: np.ndarray) -> Objects:
+        """The connected parts of one of its masks."""
+        return Objects.in_labels(components(mask))
+
+    def cores(self, by_class: Sequence[Objects], tier: Tier) -> np.ndarray:
+        """The 0/1 mask of the cores of its objects at a tier."""
+        return cores_of(by_class, self.size_at(tier))
 
     def own_objects(self, objects: Objects) -> Objects:
         """The objects in its masks, with a note of which are its own if it shares some."""

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import Value
 from cloudseg.data.cases.packed import pack
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files.hashes import FileHashes
@@ -43,6 +44,8 @@ class ImageLabels:
     ignored: bytes | None = None
     blocks: list["ImageLabels"] | None = None
     """In place of all those, the labels of each block of a scene, if the format has read them by window."""
+    object_values: dict[int, list[Value]] = field(default_factory=dict)
+    """What a mask file holds for each of `objects`, if they are its values."""
 
     @staticmethod
     def from_arrays(

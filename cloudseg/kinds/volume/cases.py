@@ -14,7 +14,7 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, Millimetres
 from cloudseg.geometry.resize import Size
-from cloudseg.geometry.solids import Mask3D
+from cloudseg.geometry.solids import Mask3D, numbered_runs
 from cloudseg.geometry.spacing import METRES
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.cases import CaseFiles
@@ -25,7 +25,7 @@ from cloudseg.inference.segmenter import Segmenter
 from cloudseg.kinds.volume.entry import slice_ids
 from cloudseg.kinds.volume.planes import ThreePlanes
 from cloudseg.kinds.volume.reading.unlabelled import find_scans
-from cloudseg.kinds.volume.writer import LabelWriter
+from cloudseg.kinds.volume.writer import LabelWriter, NumbersWriter
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded, encoded_mask
@@ -94,25 +94,38 @@ class VolumeFiles(CaseFiles):
     def writer(
         self, out: Path, model: SavedModel, form: str | None, label_values: bool, large: Callable[[], Path | None]
     ) -> MaskWriter:
-        return LabelWriter(out, model, form, label_values)
+        return (NumbersWriter if model.target.task.learns_objects else LabelWriter)(out, model, form, label_values)
 
     def quick(self, images: list[Any], segmenter: Segmenter) -> list[Any]:
         return images
 
 
 def _objects_in(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tuple[int, MeasuredObject]]:
-    """Objects are kept as runs, since a volume of their numbers would take four bytes a voxel."""
-    for label, (name, mask) in enumerate(zip(model.classes, model.rule.masks(evidence))):
-        solid = Mask3D.of(mask, grid)
-        if name == BACKGROUND or not solid.voxels:
+    for label, (mask, all_runs, numbers, confidences) in enumerate(_runs_in(model, evidence, grid)):
+        if model.classes[label] == BACKGROUND or not len(numbers):
             continue
-        by_voxel, lengths = evidence.maps[label][mask], np.diff(solid.runs)[:, 0]
+        by_voxel, lengths = evidence.maps[label][mask], np.diff(all_runs)[:, 0]
         levels = np.add.reduceat(by_voxel, lengths.cumsum() - lengths, dtype=np.int64)
-        ends = np.array([grid.shown_at(np.unravel_index(each, grid.shape)) for each in (solid.runs - [0, 1]).T])
-        parts = model.rule.family.joined(solid.parts + 1)
-        order = np.argsort(parts, kind="stable")
-        for runs in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
+        ends = np.array([grid.shown_at(np.unravel_index(each, grid.shape)) for each in (all_runs - [0, 1]).T])
+        order = np.argsort(numbers, kind="stable")
+        for runs in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
             own = ends[:, :, runs]
             voxels, total = int(lengths[runs].sum()), int(levels[runs].sum())
             extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)), voxels)
-            yield label, MeasuredObject(voxels, total, total / voxels / 255, extent)
+            confidence = float(confidences[numbers[runs[0]]]) if len(confidences) else total / voxels / 255
+            yield label, MeasuredObject(voxels, total, confidence, extent)
+
+
+def _runs_in(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each class's mask, its runs, each run's object, and any confidences by number.
+
+    Connected parts are never drawn as a volume of their numbers, which would take four bytes a voxel.
+    """
+    if model.target.task.learns_objects:
+        for labels, confidences, _ in model.rule.objects(evidence):
+            yield labels > 0, *numbered_runs(labels), confidences
+        return
+    none = np.zeros(0)
+    for mask in model.rule.masks(evidence):
+        solid = Mask3D.of(mask, grid)
+        yield mask, solid.runs, model.rule.family.joined(solid.parts + 1) if solid.voxels else none, none

@@ -12,8 +12,10 @@ from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.packed import EMPTY_RLE, unpack
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, resampled, restored
+from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import DownsampleMethod, Size, Tier, in_rows
 from cloudseg.geometry.solids import Mask3D
+from cloudseg.kinds.volume.cores import solid_cores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,13 @@ class Volume(Entry):
 
     def restored(self, maps: np.ndarray, method: DownsampleMethod, size: Size) -> np.ndarray:
         return restored(maps, size, method)
+
+    def parts_of(self, mask: np.ndarray) -> Objects:
+        return Objects.in_labels(Mask3D.of(mask, Grid(mask.shape)).numbered())
+
+    def cores(self, by_class: Sequence[Objects], tier: Tier) -> np.ndarray:
+        size = self.size_at(tier)
+        return solid_cores(by_class, size, np.multiply(self.grid.steps, self.size) / size)
 
     def masks_3d(self, classes: Sequence[str]) -> list[Mask3D]:
         return [

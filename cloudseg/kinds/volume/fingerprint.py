@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cloudseg.data.cases.catalog import Catalog
+from cloudseg.data.cases.packed import unpack
 from cloudseg.data.images.base import ImageSet
 from cloudseg.geometry.grid import Grid
 from cloudseg.kinds.volume.entry import volumes_of
@@ -35,6 +36,10 @@ class VolumeFingerprint:
     """For each axis, the share of the slices that have a mask."""
     is_oriented: bool
     """Whether the files say which way up they lie, as scans of people do."""
+    objects: float = 1
+    """How many a usual volume has."""
+    touching: float = 0
+    """The share of them that would be lost if connected parts were taken as objects."""
 
     @staticmethod
     def of(catalog: Catalog, images: ImageSet) -> "VolumeFingerprint":
@@ -44,12 +49,18 @@ class VolumeFingerprint:
         steps = np.array([each.steps if is_known else (1, 1, 1) for each in grids])
         spacing = np.median(steps, axis=0)
         extent = np.median(steps * [each.shape for each in grids], axis=0)
-        widths, shares, filled = [], [], []
+        widths, shares, filled, counts = [], [], [], []
         for row in spread(range(len(catalog)), min(_MEASURED, 2 + 10**9 // catalog.most_pixels)):
-            solids = [each for each in volumes[row].masks_3d(catalog.classes) if each.is_scored]
-            widths += [each.voxels / len(each.runs) * steps[row, 2] for each in solids if each.voxels]
-            shares.append([each.voxels / math.prod(each.grid.shape) for each in solids])
+            masks = volumes[row].masks_3d(catalog.classes)
+            own = {label: list(map(unpack, each)) for label, each in volumes[row].objects.items()}
+            for label, each in enumerate(masks):
+                if each.is_scored and each.voxels:
+                    runs = max(len(each.runs), sum(map(len, own.get(label, ()))) / 2)
+                    widths.append(each.voxels / runs * steps[row, 2])
+                    counts += [(len(own[label]), min(each.parts.max() + 1, len(own[label])))] if label in own else []
+            shares.append([each.voxels / math.prod(each.grid.shape) for each in masks if each.is_scored])
             filled.append([np.mean(each > 0) for each in volumes[row].foreground(catalog.classes).profiles])
+        objects, parts = np.mean(counts or [(1, 1)], axis=0).tolist()
         return VolumeFingerprint(
             images=len(catalog),
             usual=Grid(
@@ -62,4 +73,6 @@ class VolumeFingerprint:
             share=float(np.mean(shares, axis=0).min()),
             filled=tuple(np.mean(filled, axis=0).tolist()),
             is_oriented=is_of_a_body(catalog, images) or any(each.columns_first or each.turn.flips for each in grids),
+            objects=objects,
+            touching=1 - parts / objects,
         )

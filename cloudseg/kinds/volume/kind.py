@@ -9,7 +9,7 @@ import numpy as np
 
 from cloudseg.config.limits import ONLY_SINGLE_IMAGES_SLIDE, Limit, no_effect
 from cloudseg.config.mask_values import BACKGROUND
-from cloudseg.config.schema import CACHE_DIR, OBJECT_METRICS, Config, TilesConfig
+from cloudseg.config.schema import CACHE_DIR, Config, TilesConfig
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.files.hashes import FileHashes
@@ -30,7 +30,7 @@ from cloudseg.kinds.volume.planes import ThreePlanes
 from cloudseg.kinds.volume.reading.search import label_volumes_in, may_be_volumes
 from cloudseg.kinds.volume.reading.stacked_labels import StackedLabels
 from cloudseg.kinds.volume.reading.testing import folder_of_test_volumes, open_test_volumes, scans_of_the_test_split
-from cloudseg.kinds.volume.rule import Argmax3D, Thresholds3D, family_from
+from cloudseg.kinds.volume.rule import Argmax3D, Thresholds3D, Watershed3D, family_from
 from cloudseg.kinds.volume.slices import SliceStacks
 from cloudseg.scoring.base import Areas, Metric
 from cloudseg.scoring.families import RuleFamily
@@ -66,9 +66,9 @@ class Volumes(Kind):
     limits = (
         Limit(
             "task",
-            "counts objects in images, and these are volumes",
-            "Use task=multilabel or multiclass",
-            lambda c: c.data.target.task.learns_objects,
+            "learns outlines in images, and these are volumes",
+            "Use task=instances",
+            lambda c: c.data.target.task.has_directions,
         ),
         Limit("data.frames", _FOR_IMAGES, "slices.neighbours sets how many slices are stacked"),
         Limit(
@@ -103,10 +103,7 @@ class Volumes(Kind):
     pictures_across = 2
 
     def check_metric(self, metric: str) -> None:
-        if metric.partition(":")[0] in OBJECT_METRICS:
-            raise CloudsegError(
-                f"The metric {metric} counts objects in images, and these are volumes. Use volume_dice."
-            )
+        """Every metric takes volumes."""
 
     def found_labels(
         self, search: Search, found: LabelFormat | CloudsegError | None
@@ -168,6 +165,8 @@ class Volumes(Kind):
 
     def rule_family(self, catalog: Catalog, steps: Sequence[Step], metric: str) -> RuleFamily:
         by_class = not getattr(METRICS.get(metric), "joins_classes", False)
+        if catalog.target.task.learns_objects:
+            return Watershed3D(by_class)
         if catalog.target.task.exclusive:
             return Argmax3D(True, by_class)
         return Thresholds3D(bool(catalog.legend), by_class, steps)

@@ -4,8 +4,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND
@@ -14,17 +17,18 @@ from cloudseg.data.cases.problems import Problems
 from cloudseg.data.files.listing import natural
 from cloudseg.data.finding.inventory import files_at
 from cloudseg.data.formats.images import is_tiff, is_volume_file
+from cloudseg.data.labels.base import ImageLabels
 from cloudseg.data.labels.name_files import name_files
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
-from cloudseg.geometry.solids import Mask3D
+from cloudseg.geometry.solids import Mask3D, edges_of_values
 from cloudseg.kinds.volume.formats.scan import Scan, depth_of, open_file, suffix_of, without_suffix
 from cloudseg.kinds.volume.formats.stored import millimetres
 from cloudseg.kinds.volume.formats.tiff_stacks import pages_of
 from cloudseg.kinds.volume.reading.label_grids import on_the_grid_of
 from cloudseg.kinds.volume.reading.label_values import drawn_in, labels_from
 from cloudseg.scoring.metrics import Metric
-from cloudseg.scoring.scorer import CaseScore
+from cloudseg.scoring.scorer import CaseScore, RleMask
 from cloudseg.scoring.volume_metrics import VolumeDice
 from cloudseg.submission.paired.tables import PairedTables
 from cloudseg.submission.rows import Pair
@@ -58,7 +62,7 @@ def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings
         )
     if extra := len(set(ours.values())) - len(theirs):
         warn(f"{counted(extra, 'volume')} of {folder} had no truth and went unscored.")
-    data = DataConfig(**settings)
+    data = replace(DataConfig(**settings), task="instances" if metric.by_objects else "multilabel")
     grids, drawn = {}, {}
     for name, path in theirs.items():
         label = open_file(path, data.mask_array, is_mask=True)
@@ -69,9 +73,18 @@ def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings
     files = name_files(truth_folder, truth_folder.absolute().parent)
     labels = labels_from(drawn, shapes, data, files, truth_folder, Problems())
 
+    for side in ("predicted/", "true/"):  # A folder in which no volume has two values of a class holds plain masks.
+        own = [each for name, each in labels.images.items() if name.startswith(side)]
+        if all(len(parts) < 2 for each in own for parts in each.objects.values()):
+            for volume in own:
+                volume.objects.clear()
+
     def score_case(name: str) -> CaseScore:
         sides = [labels.images[f"{side}/{name}"] for side in ("predicted", "true")]
         ignored = unpack(sides[1].ignored or EMPTY_RLE)
+        if metric.by_objects:
+            found, true = (_objects(side, len(labels.classes), ignored, grids[name]) for side in sides)
+            return CaseScore.of_runs(found, true, metric)
         ours, theirs = (
             [
                 Mask3D(rle.without(unpack(side.masks.get(at, EMPTY_RLE)), ignored), grids[name])
@@ -82,6 +95,18 @@ def scores_of_folders(folder: Path, truth_folder: Path, metric: Metric, settings
         return CaseScore.in_3d(ours, theirs, metric)
 
     return list(map(score_case, grids))
+
+
+def _objects(labels: ImageLabels, classes: int, ignored: np.ndarray, grid: Grid) -> list[RleMask]:
+    """Each class's objects: its values if it has several, and else its connected parts."""
+
+    def of_class(label: int) -> list[np.ndarray]:
+        if label in labels.objects:
+            return [rle.without(unpack(each), ignored) for each in labels.objects[label]]
+        parts = Mask3D(rle.without(unpack(labels.masks.get(label, EMPTY_RLE)), ignored), grid).numbered()
+        return [edges for value, edges in edges_of_values(parts).items() if value]
+
+    return [RleMask(of_class(label)) for label in range(classes)]
 
 
 def scores_of_slices(tables: PairedTables, metric: Metric) -> list[CaseScore]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cloudseg.config.schema import Config, needs_volumes
+from cloudseg.config.schema import Config, is_of_objects, needs_volumes
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.finding.layout import Layout
@@ -15,7 +15,11 @@ from cloudseg.kinds.volume.formats.series import are_slices
 from cloudseg.kinds.volume.recipe import Slices
 from cloudseg.planning.plan import Choice, Plan
 from cloudseg.planning.planner import Planner
+from cloudseg.planning.question import CROWD
 from cloudseg.system.errors import result_or_error
+
+_USUAL_METRICS = Config().metric, "volume_dice"
+_TOUCHING = 0.02
 
 
 class VolumePlanner(Planner[VolumeFingerprint]):
@@ -40,9 +44,17 @@ class VolumePlanner(Planner[VolumeFingerprint]):
 
     def plan_tasks(self, plan: Plan, data: VolumeFingerprint, has_sample: bool) -> list[tuple[Plan, Target]]:
         plan = plan.fork()
-        if data.classes > 1 and data.has_one_class_a_voxel and not has_sample:
+        given, has_metric = plan.given, plan.is_typed("metric") or plan.given.metric not in _USUAL_METRICS
+        is_crowd = not has_metric and data.classes == 1 and data.objects >= CROWD
+        if data.touching > _TOUCHING and (is_crowd or is_of_objects(given.metric)):
+            reason = f"Connected parts would lose {data.touching:.0%} of the objects, so a watershed keeps them apart."
+            plan.choose(reason, {"task": "instances"})
+        elif data.classes > 1 and data.has_one_class_a_voxel and not has_sample:
             plan.choose(f"No voxel has two of the {data.classes} classes.", {"task": "multiclass"})
-        if plan.given.metric in (Config().metric, "volume_dice"):
+        task = Target.of(plan.planned("task") or given.task).task
+        if given.metric in _USUAL_METRICS and task.learns_objects:
+            plan.choose("That task's usual metric.", {"metric": task.metric})
+        elif given.metric in _USUAL_METRICS:
             plan.choose("Each volume is scored as a whole.", {"metric": "volume_dice"})
         plan.choose(
             "Masks are small, so Dice weighs as much as cross-entropy.",

@@ -7,6 +7,7 @@ import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND, is_number
 from cloudseg.data.formats.images import is_dicom, is_volume_file
+from cloudseg.geometry.numbered import in_one_image
 from cloudseg.geometry.solids import blocks
 from cloudseg.inference.outputs.base import MaskWriter
 from cloudseg.inference.outputs.png import file_names_of
@@ -38,7 +39,7 @@ class LabelWriter(MaskWriter):
         """Whether any voxel had several classes, of which only the likeliest was written."""
 
     @property
-    def _classes_may_overlap(self) -> bool:
+    def _has_class_files(self) -> bool:
         """Whether no one value could stand for each class in training, and nothing says how to write them as one."""
         model = self.model
         return len(model.classes) > 1 and not (model.legend or model.categories or model.target.task.exclusive)
@@ -52,12 +53,12 @@ class LabelWriter(MaskWriter):
         suffixes = TIFF_SUFFIXES if self.form == "tiff" or (not self.form and is_flat) else nifti.SUFFIXES
         inside = "/".join(part for part in scan.name.split("/") if part not in ("", ".", ".."))
         suffix = own if own.lower() in suffixes else suffixes[0]
-        classes = file_names_of(self.model.classes) if self._classes_may_overlap else []
+        classes = file_names_of(self.model.classes) if self._has_class_files else []
         return [self.out / f"{inside}{suffix}", *(self.out / inside / f"{name}{suffix}" for name in classes)]
 
     def write(self, image: Subject, evidence: Evidence) -> None:
-        scan, masks = image.given, self.model.rule.masks(evidence)
-        for path, plane in zip(self.files(image), [self._labels(masks, evidence.maps), *masks]):
+        scan = image.given
+        for path, plane in zip(self.files(image), self._volumes(evidence)):
             values = scan.grid.as_stored(plane.reshape(scan.grid.shape))
             values = values.view(np.uint8) if values.dtype == bool else values
             with replacing(path) as file:
@@ -65,6 +66,11 @@ class LabelWriter(MaskWriter):
                     import_module("cloudseg.kinds.volume.formats.tiff_stacks").write(file, values, scan.placed)
                 else:
                     nifti.write(file, values, scan.placed, path.suffix.lower() == ".gz")
+
+    def _volumes(self, evidence: Evidence) -> list[np.ndarray]:
+        """One for each of the `files`."""
+        masks = self.model.rule.masks(evidence)
+        return [self._labels(masks, evidence.maps), *masks]
 
     def _labels(self, masks: np.ndarray, maps: np.ndarray) -> np.ndarray:
         masks, maps = (each.reshape(len(masks), -1) for each in (masks, maps))
@@ -86,7 +92,25 @@ class LabelWriter(MaskWriter):
         text = f"Label values: {', '.join(f'{value} = {name}' for name, value in self.values.items())}"
         if self.has_overlaps:
             text += f". Where classes overlap, the {'later' if self._regions else 'likeliest'} is written"
-        say(f"{text}. Each class also has a file of its own" if self._classes_may_overlap else text)
+        say(f"{text}. Each class also has a file of its own" if self._has_class_files else text)
+
+
+class NumbersWriter(LabelWriter):
+    """Writes the objects' numbers. With several classes, each has a file of those beside the one of label values."""
+
+    @property
+    def _has_class_files(self) -> bool:
+        return len(self.model.classes) > 1
+
+    def _volumes(self, evidence: Evidence) -> list[np.ndarray]:
+        found = (in_one_image([each]) for each in self.model.rule.objects(evidence))
+        numbers = [each.astype(np.uint16) if each.max() < 2**16 else each for each in found]
+        return [self._labels(np.stack(numbers) > 0, evidence.maps), *numbers] if self._has_class_files else numbers
+
+    def finish(self) -> None:
+        if self._has_class_files:
+            super().finish()
+        say("Each object has its number, and the background has 0")
 
 
 def _values_of(model: SavedModel) -> dict[str, int]:

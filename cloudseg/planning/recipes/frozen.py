@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from cloudseg.config.schema import counts_objects
 from cloudseg.config.target import Target
 from cloudseg.geometry.resize import show_size
 from cloudseg.planning.budget import Budget
@@ -15,6 +14,7 @@ from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, plan_optimiz
 from cloudseg.planning.recipes.encodings import HEAD_FLOPS, MANY_CLASSES, PATCH, Encoding, encodings_for, least_passes
 from cloudseg.planning.views import Views
 from cloudseg.runtime.speed import Speed
+from cloudseg.scoring.metrics import metric_named
 
 _COARSEST = 0.95
 """In a hurry, the head's grid is as coarse as still allows this Dice."""
@@ -46,7 +46,7 @@ class Frozen(Recipe[Fingerprint]):
         if not is_asked_for and (patches < 0.3 or not encodings[0].fits(budget)):
             return []
         odds = Odds.FAVOURITE if not data.is_tiny and patches >= 1 else Odds.RIVAL
-        if patches < 1 and (target.keeps_objects or counts_objects(plan.given.metric)):
+        if patches < 1 and (target.task.learns_objects or metric_named(plan.given.metric).by_objects):
             # Each small object is judged by its edges. A CNN draws them better, but only after a trial has ended.
             odds = Odds.RESERVE
         variants = Odds.RIVAL if budget.seconds >= _FOR_VARIANTS else Odds.RESERVE

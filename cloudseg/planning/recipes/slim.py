@@ -10,6 +10,7 @@ from cloudseg.planning.machine import CNN_CHANNELS, CNN_FLOPS
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.recipes.base import plan_optimizer
 from cloudseg.runtime.speed import Speed
+from cloudseg.tasks import task_named
 
 WIDTH = 10
 """Images are shrunk until a typical object is about this many pixels wide."""
@@ -44,6 +45,7 @@ def plan_cnn(
     batch = plan.value("trainer.batch_size", most_in_a_batch if budget.machine.has_gpu else fitting)
     rates = {"trainer.lr": 0.003 if crops / batch < 4000 else 0.0015, "trainer.encoder_lr_scale": 0.4}
     plan.choose("The batch and the rates suit the steps that fit.", {"trainer.batch_size": batch} | rates)
-    if depth <= 3:  # In a deeper network, its steps cost as much more as they gain.
+    # In a deeper network its steps cost as much more as they gain, but for cores, which AdamW is slow to learn.
+    if depth <= 3 + task_named(plan.planned("task") or plan.given.task).learns_objects:
         plan_optimizer(plan, budget)
     return Speed(1, training, prediction, prediction, 0, prediction), batch

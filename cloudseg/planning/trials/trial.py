@@ -11,6 +11,7 @@ from cloudseg.config.schema import Config
 from cloudseg.data.stores.sample import Sample
 from cloudseg.experiments.speed import WARM_UP_STEPS, each_takes, remember_speed, with_scoring
 from cloudseg.planning.recipes.base import Candidate
+from cloudseg.planning.trials.race import TELLING_STEPS
 from cloudseg.planning.trials.result import Result
 from cloudseg.planning.views import FLIP_OF, Views
 from cloudseg.runs.fold import Fold
@@ -25,7 +26,6 @@ from cloudseg.training.inputs import inputs_for
 from cloudseg.training.validation import Validator
 
 _TIMING_SECONDS = 0.4
-_TELLING_STEPS = 50
 _MOST_PASSES = 30
 """After so many passes in one round, it would only learn its few images by heart."""
 _COSTLY_VIEW = 0.25
@@ -58,15 +58,15 @@ class Trial:
 
     @property
     def is_telling(self) -> bool:
-        return self.head_start.done >= _TELLING_STEPS
+        return self.head_start.done >= TELLING_STEPS
 
     def go_on(self, seconds: float) -> None:
         """It takes up to twice as long, if that makes it telling."""
         batch, began = self.head_start.feed.batch_size, time.perf_counter()
-        steps = islice(self.steps, max(_MOST_PASSES * self.head_start.feed.steps, _TELLING_STEPS))
+        steps = islice(self.steps, max(_MOST_PASSES * self.head_start.feed.steps, TELLING_STEPS))
         with memory_advice(self.config.trainer):
             each = each_takes((batch for _ in steps), seconds, self.inputs.hardware.synchronize, warm_up=0)
-            lacking = _TELLING_STEPS - self.head_start.done
+            lacking = TELLING_STEPS - self.head_start.done
             for _ in range(lacking if lacking * batch * each <= seconds else 0):
                 next(self.steps)
             self.head_start.state.check_finite()

@@ -16,6 +16,7 @@ SHORT, LONG = 4, 5.3
 _LENGTHS = (SHORT * np.expm1(LONG * np.arange(256) / 255)).astype(np.float32)
 _INSIDE = 102
 """Pixels take part in the grouping where a class's map is over this, which is 0.4."""
+_CORE = 178
 _LEAST_SEED = 25
 _LEAST_IOU = 0.2
 """A pixel whose outline is less like any object's goes to the nearest object."""
@@ -32,7 +33,7 @@ def groups_in(maps: np.ndarray, zoom: tuple[float, ...], iou: float) -> np.ndarr
         iou: outlines that overlap by more are of one object. With 0, each connected core is an object.
     """
     if not iou:
-        return _connected_parts((maps[CORES] > 127) & (maps[:CORES].max(axis=0) > _INSIDE))
+        return _connected_parts((maps[CORES] > _CORE) & (maps[:CORES].max(axis=0) > _INSIDE))
     steps = np.clip(zoom, 1, maps.shape[1:]).astype(int)  # Finer maps than the network's would say no more.
     down, across = steps.tolist()
     groups = _by_outline(maps[:, down // 2 :: down, across // 2 :: across], steps / zoom, iou)
@@ -107,9 +108,9 @@ def objects_of(
         return None
     labels = _grown(groups[box] * (is_own[groups[box]] & mask), mask)
     numbers = labels[mask]
-    areas = 255 * np.maximum(np.bincount(numbers), 1)
-    presence, quality = (np.bincount(numbers, near[at][mask]) / areas for at in (label, EXPECTED_IOU))
-    confidences = presence * quality
+    areas = np.maximum(np.bincount(numbers), 1)
+    presence, quality = (np.bincount(numbers, near[at][mask]) / areas / 255 for at in (label, EXPECTED_IOU))
+    confidences = presence * quality * (1 - 0.5 / np.sqrt(areas))  # An error of half a pixel costs a small one more.
     shared = mask & (near[OVERLAPS] > 127)
     layers = _in_layers(labels, shared, confidences) if overlaps and shared.any() else [labels]
     whole = np.zeros((len(layers), *groups.shape), np.int32)

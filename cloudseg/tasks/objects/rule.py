@@ -42,8 +42,5 @@ class Outlines(ObjectFamily):
 
         return find
 
-    def worth(self, found: Numbered) -> np.ndarray:
-        return found.confidences
-
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"overlaps": self.overlaps}

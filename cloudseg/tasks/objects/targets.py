@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cloudseg.geometry.cores import draw_cores
+from cloudseg.geometry.cores import cores_of
 from cloudseg.geometry.objects import Objects
 from cloudseg.geometry.resize import Size
 from cloudseg.tasks.objects.decoding import DIRECTIONS, LONG, SHORT
@@ -18,9 +18,8 @@ def object_masks(by_class: list[Objects], size: Size, corner: Size) -> list[np.n
     A number follows from where the object begins in its case, in which these masks start at `corner`. So the blocks of
     a scene agree on it, and two objects seldom share one, even when CutMix brings in those of another image.
     """
-    cores, overlaps = np.zeros((2, *size), np.uint8)
+    cores, overlaps = cores_of(by_class, size), np.zeros(size, np.uint8)
     for objects in filter(lambda each: len(each.areas), by_class):
-        draw_cores(objects, cores)
         overlaps |= np.bincount(objects.pixels, minlength=cores.size).reshape(size) > 1
     numbers = np.zeros(size, np.uint16)
     for label, pixels in _largest_first(by_class):

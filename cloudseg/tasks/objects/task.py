@@ -28,10 +28,7 @@ class ObjectsTask(Task):
     has_directions = True
     extra_masks = 16
     extra_words = "The last planes describe each pixel's object. The program's masks hold the objects' numbers."
-
-    @property
-    def decoding_source(self) -> str:
-        return Path(__file__).with_name("decoding.py").read_text("utf-8").partition("import numpy as np\n")[2]
+    decoding_file = Path(__file__).with_name("decoding.py")
 
     def extra_targets(self, catalog: "Catalog", index: int, tier: "Tier") -> list[np.ndarray]:
         from cloudseg.tasks.objects.targets import object_masks

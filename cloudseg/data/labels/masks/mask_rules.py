@@ -4,10 +4,8 @@ Each rule looks at the survey of all the masks. It gives their meaning, or stops
 it, or passes. The first rule that does not pass decides.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -27,12 +25,12 @@ from cloudseg.config.mask_values import (
 from cloudseg.data.cases.catalog import MAX_CLASSES
 from cloudseg.data.labels.masks.meaning import MaskFacts, Meaning
 from cloudseg.data.labels.masks.survey import Survey
+from cloudseg.data.labels.object_numbers import AS_OBJECTS, AS_ONE_CLASS, CAUSE, OTHERWISE, are_unshared, count_up
 from cloudseg.system.errors import CloudsegError, some
 
 WHITE = number(255)
 _FULL_STRENGTH = {number(1), number(254), WHITE, number(65535)}
 """What programs write for "yes" in a mask of one class."""
-_ONE_CLASS: dict[str, Any] = {"values": {OTHER: "object"}}
 Rule = Callable[[MaskFacts], Meaning | None]
 
 
@@ -213,22 +211,10 @@ def object_numbers(facts: MaskFacts) -> Meaning | None:
     if facts.target.task.learns_objects and len(facts.own_names) < 2 and not facts.survey.lossy:
         return facts.single(facts.drawn)
     sets = [drawn for values in facts.survey.files if (drawn := values.intersection(facts.drawn))]
-    lengths = Counter(map(len, sets))
-    counting = len(facts.numbers) > 3 and all(max(each)[0] == len(each) for each in sets)
-    counting = counting and lengths[len(facts.numbers)] <= len(sets) / 2  # Classes may all be in most images.
-    # Where most masks have one object, a number that is skipped here and there changes nothing.
-    several = [each for each in sets if max(each)[0] > 1]
-    mostly_one = len(facts.numbers) > 3 and 2 * len(several) < len(sets)
-    counting |= mostly_one and sum(map(len, several)) > 0.9 * sum(max(each)[0] for each in several)
-    unshared = len(sets) > 2 and 2 * len(sets) <= len(facts.drawn) >= 0.9 * sum(map(len, sets))
-    if len(facts.drawn) > MAX_CLASSES or ((counting or unshared) and not facts.names):
+    counting = bool(facts.numbers) and count_up([{value[0] for value in each} for each in sets])
+    if len(facts.drawn) > MAX_CLASSES or ((counting or are_unshared(sets)) and not facts.names):
         void = dict(facts.ignoring(WHITE)) if facts.numbers[-2:-1] < [200] and WHITE in facts.drawn else {}
-        raise facts.ambiguous(
-            "They look like object numbers, not classes.",
-            _ONE_CLASS | void,
-            {"task": "instances"} | void,
-            otherwise="If they are classes, name them in data.classes.",
-        )
+        raise facts.ambiguous(f"They {CAUSE}", {**AS_ONE_CLASS, **void}, {**AS_OBJECTS, **void}, otherwise=OTHERWISE)
     return None
 
 
@@ -249,7 +235,7 @@ def beside_255(facts: MaskFacts) -> None:
         if all(len(values.intersection(facts.drawn)) < 2 for values in facts.survey.files):
             raise facts.ambiguous(
                 "No mask holds two of these beside the background, so they could be one class or several.",
-                _ONE_CLASS,
+                AS_ONE_CLASS,
                 facts.setting(facts.drawn),
             )
         is_more_than_edges = facts.numbers[-2] < 32 or any(facts.survey.solid[value] for value in facts.drawn[:-1])

@@ -1,7 +1,7 @@
 """What label volumes hold: classes that their files name, or values, which settings or a file beside them name."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ import numpy as np
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.mask_values import BACKGROUND, IGNORE, OTHER, number, parse_value
 from cloudseg.config.questions import Offer, ask
+from cloudseg.data.cases.catalog import MAX_CLASSES
 from cloudseg.data.cases.packed import pack, united, unpack
 from cloudseg.data.cases.problems import Problems
 from cloudseg.data.formats.rle_tables import ONLY_CLASS
 from cloudseg.data.labels.annotations.classes import ClassNames
 from cloudseg.data.labels.base import ImageLabels, Labels, Unlisted
 from cloudseg.data.labels.name_files import Naming, naming_of
+from cloudseg.data.labels.object_numbers import AS_OBJECTS, AS_ONE_CLASS, CAUSE, OTHERWISE, are_unshared, count_up
 from cloudseg.data.labels.regions import as_regions
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import Size
@@ -86,18 +88,24 @@ def labels_from(
         )
         problems.warn(*naming.unused)
         named = naming.legend(naming.names, data) if naming.file else data.legend
-        names = meanings(values, replace(data, legend=named), place)
+        shown = {value for value in values if value and number(value) not in ignored}
+        by_case = [shown.intersection(each) for each in drawn.values()]
+        names = meanings(list(filter(None, by_case)), replace(data, legend=named), place)
         labels.classes = [name for name in dict.fromkeys(names.values()) if name not in (BACKGROUND, IGNORE)]
         labels.legend = {str(value): name for value, name in names.items()}
         origin = f", as {naming.file.name} names them" if naming.file else ""
         labels.notes.append(f"Label values{origin}: {some((f'{v} = {n}' for v, n in names.items()), 30)}.")
+    # Where a class has several values or segments, each is one object.
+    of_classes = [names[key] for key in keys if names.get(key) in labels.classes]
+    keeps_objects = data.target.keeps_objects and len(of_classes) > len(set(of_classes))
     for case, own in drawn.items():
         parts = defaultdict(list)
         for key, packed in own.items():
             parts[names.get(key, BACKGROUND)].append(packed)
         masks = {label: united(parts[name]) for label, name in enumerate(labels.classes) if name in parts}
+        objects = {label: parts[labels.classes[label]] for label in masks if keeps_objects}
         labels.images[case] = ImageLabels(
-            shapes[case], masks, ignored=united(parts[IGNORE]) if IGNORE in parts else None
+            shapes[case], masks, objects, united(parts[IGNORE]) if IGNORE in parts else None
         )
     if keys - values and not any(map(_overlap, labels.images.values())):
         labels.legend = {str(value): name for value, name in enumerate([BACKGROUND, *labels.classes])}
@@ -118,11 +126,11 @@ def _by_names(found: Sequence[str], data: DataConfig, place: object) -> tuple[di
     return {name: classes.get(key, key) for name, key in keys.items()}, list(classes.values())
 
 
-def meanings(found: Collection[int], data: DataConfig, place: object) -> dict[int, str]:
-    """Each value's class, or "background" or "ignore". `found` are the values that the labels have."""
+def meanings(masks: Sequence[set[int]], data: DataConfig, place: object) -> dict[int, str]:
+    """Each value's class, or "background" or "ignore". `masks` has the values that are drawn in each."""
     ignored = {int(parse_value(each, "data.ignore")[0]): IGNORE for each in data.ignore or ()}
-    drawn = sorted(set(found) - {0, *ignored})
-    if typed := data.values or data.legend:
+    drawn = sorted(set[int]().union(*masks))
+    if typed := data.values or _as_objects(masks, data, place) or data.legend:
         names = {int(parse_value(value)[0]): name for value, name in typed.items() if value != OTHER}
         names |= {value: typed[OTHER] for value in drawn if value not in names and OTHER in typed}
     elif data.classes:
@@ -141,3 +149,13 @@ def meanings(found: Collection[int], data: DataConfig, place: object) -> dict[in
             data, cause, *[ignoring, naming][len(unnamed) > 1 :], otherwise="A name may also be background or ignore."
         )
     return dict(sorted(names.items()))
+
+
+def _as_objects(masks: Sequence[set[int]], data: DataConfig, place: object) -> dict[str, str] | None:
+    """What the values mean, if they number the objects of one class."""
+    classes = {*data.legend.values(), *(data.classes or ())} - {BACKGROUND, IGNORE}
+    if data.target.task.learns_objects and len(classes) < 2:
+        return data.legend | {OTHER: next(iter(classes), ONLY_CLASS)}
+    if not classes and (len(set[int]().union(*masks)) > MAX_CLASSES or count_up(masks) or are_unshared(masks)):
+        raise ask(data, f"The values in the labels of {place} {CAUSE}", AS_ONE_CLASS, AS_OBJECTS, otherwise=OTHERWISE)
+    return None

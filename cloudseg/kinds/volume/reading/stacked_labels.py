@@ -1,8 +1,10 @@
 """`data.volumes=true`: labels of any format that were drawn slice by slice, joined into volumes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from cloudseg.data.labels.base import ImageLabels, LabelFormat, Labels, Unlisted
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, Turn
 from cloudseg.geometry.resize import Size, centres
-from cloudseg.geometry.solids import Mask3D, booleans_of
+from cloudseg.geometry.solids import Mask3D, booleans_of, shared
 from cloudseg.kinds.volume.formats.scan import Scan
 from cloudseg.kinds.volume.formats.series import series_among
 from cloudseg.kinds.volume.reading.volume_set import VolumeSet
@@ -75,6 +77,8 @@ class StackedLabels(LabelFormat):
             labels.images[name] = _stacked(drawn, [each in unknown for each in grid.slice_ids], grid, flat.order)
             if group := next(filter(None, map(flat.groups.get, grid.slice_ids)), None):
                 labels.groups[name] = group
+        if any(each.objects and not each.object_values for each in flat.images.values()) and self.data.objects:
+            labels.notes.append("Nothing says which slices' objects are one, so objects are connected parts in 3-D.")
         if passed_over:
             labels.notes.append(
                 f"{counted(passed_over, 'slice')} without a {flat.unit}: ignored in the loss and the score."
@@ -93,13 +97,22 @@ def _stacked(slices: Sequence[ImageLabels | None], unknown: Sequence[bool], grid
         rows, columns = map(centres, drawn_at, size)
         return rle.encode(rle.Sampler(drawn_at, rows, columns, order)(unpack(packed)) > 0, "rows")
 
-    def joined(parts: Iterable[np.ndarray]) -> bytes:
-        edges = rle.union([each + index * area for index, each in enumerate(parts)])
+    def joined(parts: Iterable[tuple[int, np.ndarray]]) -> bytes:
+        edges = rle.union([each + index * area for index, each in parts])
         if grid.turn != Turn():
             edges = Mask3D.of(
                 grid.turn.applied(booleans_of(edges, 0, len(slices) * area).reshape(-1, *size)), grid
             ).edges
         return pack(edges)
+
+    def objects_of(label: int) -> list[bytes]:
+        """A value is one object in all the slices. Objects without values are left to be connected parts."""
+        by_value = defaultdict(list)
+        for index, each in enumerate(slices):
+            for value, packed in zip(each.object_values.get(label, ()), each.objects.get(label, ())) if each else ():
+                by_value[value].append((index, along_rows(packed, each.size if each else size)))
+        _check_numbers(list(by_value.values()), grid)
+        return list(map(joined, by_value.values()))
 
     def of_class(each: ImageLabels | None, label: int) -> np.ndarray:
         if not each:
@@ -115,5 +128,15 @@ def _stacked(slices: Sequence[ImageLabels | None], unknown: Sequence[bool], grid
         else rle.NO_EDGES
         for each, is_unknown in zip(slices, unknown)
     )
-    masks = {label: joined(of_class(each, label) for each in slices) for label in present}
-    return ImageLabels(grid.shape, masks, ignored=joined(ignored))
+    masks = {label: joined(enumerate(of_class(each, label) for each in slices)) for label in present}
+    return ImageLabels(grid.shape, masks, {label: objects_of(label) for label in present}, joined(enumerate(ignored)))
+
+
+def _check_numbers(objects: Sequence[Sequence[tuple[int, np.ndarray]]], grid: Grid) -> None:
+    """Each object has its slices' positions and edges. In neighbouring slices, it should lie over itself."""
+    steps = [(a, b) for own in objects for (first, a), (second, b) in pairwise(own) if second == first + 1]
+    if sum(not shared(*each) for each in steps) > len(steps) / 2:
+        raise CloudsegError(
+            f"The masks of {grid.slice_ids[0]} and the slices after it number their objects anew in each slice, so "
+            "they do not say which are one object. Keep each object's number, or give data.volumes=false."
+        )
