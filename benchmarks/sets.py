@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MINUTES = 5
+_ONE_COLOUR = "data.rename={00ff40:mask,00ff80:mask,80ff00:mask,80ff80:mask}"
 
 
 def _hashed(text: str) -> int:
@@ -61,10 +62,7 @@ AUTO_SETS = {
     "stare": DataSet("data.test=test metric=global_dice", split_of=_split_of_a_retina),
     "kvasir": DataSet("data.test=test"),
     "drive": DataSet("data.test=test data.masks=training/1st_manual metric=global_dice"),
-    "monuseg": DataSet(
-        "data.test=test data.masks=MoNuSegTrainingData/Binary_masks "
-        "data.rename={00ff40:mask,00ff80:mask,80ff00:mask,80ff80:mask}"
-    ),
+    "monuseg": DataSet(f"data.test=test data.masks=MoNuSegTrainingData/Binary_masks {_ONE_COLOUR}"),
     "facades": DataSet("data.test=test"),
     "pennfudan": DataSet("data.test=test data.values={other:object}", split_of=_split_of_a_street),
     "lanes": DataSet("data.labels=datasets/before"),
@@ -83,7 +81,7 @@ SETS = AUTO_SETS | {
     "potholes-objects": DataSet("metric=mask_ap", folder="potholes"),
     "facades-objects": DataSet("data.test=test metric=mask_ap", folder="facades"),
     "monuseg-objects": DataSet(
-        "data.test=test data.labels=MoNuSegTrainingData/Annotations metric=panoptic", folder="monuseg"
+        f"data.test=test data.labels=MoNuSegTrainingData/Annotations {_ONE_COLOUR} metric=panoptic", folder="monuseg"
     ),
     **{
         name: DataSet(f"metric=object_ap folds={len(NUCLEI_FOLDS)} fold={fold}", folder="nuclei-objects")

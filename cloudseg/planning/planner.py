@@ -24,8 +24,11 @@ from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import plan_folds
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe
-from cloudseg.planning.trials.race import ROUND, TELLING_STEPS
+from cloudseg.planning.trials.race import ROUND
 from cloudseg.system.threads import importing
+
+_STEPS_FOR_A_TASK = 200
+"""In a shorter trial, the task that is learned sooner always wins."""
 
 
 class HasCount(Protocol):
@@ -116,7 +119,7 @@ class Brief:
             own = [each for recipe in self.planner.recipes for each in recipe.candidates(plan, data, target, budget)]
             if place:
                 best = min(own, key=lambda each: each.odds)
-                is_fair = ROUND * budget.seconds >= TELLING_STEPS * best.batch * best.speed.training
+                is_fair = ROUND * budget.seconds >= _STEPS_FOR_A_TASK * best.batch * best.speed.training
                 odds = Odds.RIVAL if is_fair else Odds.RESERVE
                 own = [replace(best, name=f"{best.name}, {target.task.name}", odds=odds)]
             found += own

@@ -47,23 +47,24 @@ def _tasks(plan: Plan, data: Fingerprint, has_sample: bool) -> list[tuple[str, s
     is_crowd = data.touching > _TOUCHING and data.objects >= CROWD
     if not has_metric and len(data.classes) == 1 and (is_crowd or (data.tangled > _TOUCHING and data.objects > 1)):
         return _tasks_for_objects(data, given.task)[:1]
+    if not has_metric and max(data.touching, data.tangled) > _TOUCHING:
+        plan.note("Many labelled objects touch or overlap. To find and score each one, add metric=mask_ap:all.")
     if _suits_one_class_a_pixel(data, given.metric if has_metric else None, has_sample):
         return [("multiclass", f"No pixel has two of the {len(data.classes)} classes.")]
     return [(given.task, None)]
 
 
 def _tasks_for_objects(data: Fingerprint, plain: str) -> list[tuple[str, str | None]]:
-    """The watershed learns crowds of compact objects soonest. It cannot join parts, and it merges large objects."""
+    """Masks are learned soonest, then cores, then outlines. Cores cannot join parts, and they merge large objects."""
     if data.tangled > _TOUCHING:
         how = "overlap" if data.overlapping > data.in_parts else "lie in several parts"
         return [("objects", f"{data.tangled:.0%} of the objects {how}, so each pixel learns its object's outline.")]
     touch = f"{data.touching:.0%} of the objects touch"
-    if data.objects >= CROWD and len(data.classes) == 1:
-        apart = "instances", f"{touch}, so a watershed keeps them apart."
-    else:
-        apart = "objects", f"{touch}, so each pixel learns its object's outline."
     as_parts = plain, f"{touch}, so each part of a mask is taken for one."
-    return [apart] if data.touching > _TOUCHING else [apart, as_parts] if len(data.classes) == 1 else [as_parts, apart]
+    if data.objects >= CROWD and len(data.classes) == 1:
+        return [("instances", f"{touch}, so a watershed keeps them apart."), *[as_parts] * (data.touching <= _TOUCHING)]
+    outlines = "objects", f"{touch}, so each pixel learns its object's outline."
+    return [outlines] if data.touching > _TOUCHING else [as_parts, outlines]
 
 
 def _suits_one_class_a_pixel(data: Fingerprint, metric: str | None, has_sample: bool) -> bool:

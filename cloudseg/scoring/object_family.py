@@ -8,10 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from cloudseg.geometry.numbered import Numbered
+from cloudseg.geometry.solids import Mask3D
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import CandidateCounts, RuleFamily
 from cloudseg.scoring.matching import Matches
+from cloudseg.scoring.solid_counts import solid_counts
 
 Candidate = dict[str, float]
 Finder = Callable[[int, Candidate], Numbered]
@@ -46,6 +48,12 @@ class ObjectFamily(RuleFamily):
 
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         find, core = self.finder(evidence), truth.core
+        if metric.by_volume and (true := truth.masks_3d):
+            tried = (
+                [Mask3D.of(self.kept(find, label, candidate).labels, each.grid) for label, each in enumerate(true)]
+                for candidate in self.candidates[:count]
+            )
+            return solid_counts(tried, truth, metric)
         missed = list(map(Matches.none, truth.objects or ()))
         areas = [list[tuple[int, int]]() for _ in truth.masks]
         matches = [list[Matches]() for _ in truth.objects or ()]

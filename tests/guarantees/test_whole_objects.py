@@ -10,7 +10,7 @@ from PIL import Image
 import cloudseg
 from cloudseg.inference import band_objects, bands
 from tests.guarantees.conftest import train
-from tests.helpers import rows_of, save, slow, slow_decode
+from tests.helpers import rows_of, save, slow, slow_decode, slow_encode
 from tests.results.test_onnx_card import run_alone
 from tests.scoring.by_hand import coco_ap, sets_in
 from tests.tasks.fibres import SIZE, fibres, in_colours, in_grey, write_fibres
@@ -90,3 +90,17 @@ def test_a_network_learns_them_from_grey_images(command):
     run = train(*OBJECTS, *model, *steps)
     truth = write_fibres("new", range(200, 220), in_grey)
     assert coco_ap(truth, predicted([run.path], command), 0.9) > 0.8  # Half a fibre, or one part, would have 0.5.
+
+
+@pytest.mark.slow
+def test_the_blocks_of_a_scene_keep_them():
+    """The blocks' borders run through each of them."""
+    shapes = []
+    for number in range(2):
+        masks = np.pad(fibres(number), ((0, 0), (30, 50), (20, 44)))
+        save(Path(f"set/images/{number}.png"), in_colours(masks))
+        shapes += [f"{number}.png,{slow_encode(each)}" for each in masks]
+    Path("set/train.csv").write_text("\n".join(["ImageId,EncodedPixels", *shapes]))
+    blocks = "data.scenes=true", "data.block=64", "data.margin=80", "tiles=random", "tiles.size=160x160", "fold=all"
+    run = train(*OBJECTS, "model.arch=tests.plugins.ByColour", "trainer.epochs=1", "folds=2", *blocks)
+    assert len(run.catalog) == 2 * 4 and run.score == pytest.approx(1)

@@ -196,7 +196,11 @@ def test_objects_that_seldom_touch_are_tried_under_both_tasks():
         count = len(candidates(data, "metric=mask_ap"))
         return list(dict.fromkeys(planned(data, "metric=mask_ap", place=place).task for place in range(count)))
 
-    assert tasks(SCENES) == ["multilabel", "objects"] and tasks(BLOBS) == ["objects", "multilabel"]
+    assert tasks(SCENES) == tasks(BLOBS) == ["multilabel", "objects"]
+    assert tasks(replace(BLOBS, touching=0.3)) == ["objects"]
+    for minutes, odds in ((5, Odds.RESERVE), (120, Odds.RIVAL)):
+        found = candidates(BLOBS, "metric=mask_ap", f"trainer.max_minutes={minutes}")
+        assert [each.odds for each in found if each.name.endswith("objects")] == [odds]
     assert tasks(CELLS) == ["instances"] and tasks(replace(CELLS, in_parts=0.3)) == ["objects"]
     fibres = replace(CELLS, overlapping=0.5)
     assert (planned(fibres).task, planned(fibres).metric) == ("objects", "mask_ap:all")

@@ -16,6 +16,7 @@ from cloudseg.blending.ensemble import Ensemble
 from tests.helpers import save, slow, slow_dice
 from tests.results.conftest import SIZE, discs, train
 from tests.scenes import conftest as scenes
+from tests.scoring.by_hand import sets_in
 from tests.volumes import conftest as volumes
 
 TILES = "tiles=random tiles.size=32x32 tiles.step=24"
@@ -26,7 +27,8 @@ def run_alone(card, *arguments):
     libraries = Path("libraries").absolute()
     if not libraries.exists():
         libraries.mkdir()
-        for pattern in ("numpy*", "cv2", "opencv*", "onnxruntime*", "tifffile"):
+        watershed = ("skimage", "scikit_image*", "scipy*", "lazy_loader", "packaging") * ("scikit-image" in card)
+        for pattern in ("numpy*", "cv2", "opencv*", "onnxruntime*", "tifffile", *watershed):
             for folder in Path(np.__file__).parents[1].glob(pattern):
                 (libraries / folder.name).symlink_to(folder)
     assert "python THIS_FOLDER/predict.py" in card
@@ -78,7 +80,6 @@ def test_a_rule_with_flips_and_a_least_area_is_followed(command, monkeypatch):
         slow(f"{TINY} resize=0.5x predict.turns=true rule.relative=true"),
         slow(f"{TINY} resize=24x32 downsample=stride model.head=true rule.skip_black=true"),
         slow("rule.parts=true resize=32x32 downsample=nearest"),
-        slow("task=instances"),
         *(slow(f"resize=21x27 downsample={name}") for name in ("stride", "linear", "lanczos", "dct")),
     ],
 )
@@ -86,6 +87,17 @@ def test_each_kind_of_model_is_followed(settings, command):
     discs()
     found, _ = check_masks([train(*settings.split(), "fold=0")], new_images(), command)
     assert found[0][-1].any() and not found[0][-1].all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("settings", ["rule.skip_black=true", "rule.confidence=true"])
+def test_the_watershed_is_followed(settings, command):
+    discs()
+    run = train("task=instances", "metric=object_ap", settings, "fold=0", *TINY.split())
+    found, _ = check_masks([run], new_images()[:1], command)
+    numbers = cloudseg.load("pack", backend="onnx").objects("a.png")
+    assert numbers.max() > 1 and found[0].any()
+    assert sorted(map(sorted, sets_in(np.array(Image.open("mask-0.png"))))) == sorted(map(sorted, sets_in(numbers)))
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ from cloudseg.kinds.volume.planes import ThreePlanes
 from cloudseg.kinds.volume.reading.search import label_volumes_in, may_be_volumes
 from cloudseg.kinds.volume.reading.stacked_labels import StackedLabels
 from cloudseg.kinds.volume.reading.testing import folder_of_test_volumes, open_test_volumes, scans_of_the_test_split
-from cloudseg.kinds.volume.rule import Argmax3D, Thresholds3D, Watershed3D, family_from
+from cloudseg.kinds.volume.rule import Argmax3D, Thresholds3D, family_from
 from cloudseg.kinds.volume.slices import SliceStacks
 from cloudseg.scoring.base import Areas, Metric
 from cloudseg.scoring.families import RuleFamily
@@ -166,7 +166,9 @@ class Volumes(Kind):
     def rule_family(self, catalog: Catalog, steps: Sequence[Step], metric: str) -> RuleFamily:
         by_class = not getattr(METRICS.get(metric), "joins_classes", False)
         if catalog.target.task.learns_objects:
-            return Watershed3D(by_class)
+            family = super().rule_family(catalog, steps, metric)
+            family.by_class = by_class
+            return family
         if catalog.target.task.exclusive:
             return Argmax3D(True, by_class)
         return Thresholds3D(bool(catalog.legend), by_class, steps)

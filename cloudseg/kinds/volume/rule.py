@@ -1,23 +1,20 @@
 """The rule families for volumes. Their connected parts are in 3-D."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.numbered import Numbered
-from cloudseg.geometry.solids import Mask3D, blocks, booleans_of, edges_where, shared
+from cloudseg.geometry.solids import Mask3D, blocks, booleans_of, edges_where
 from cloudseg.scoring.base import Metric
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.families import CandidateCounts, RuleFamily
-from cloudseg.scoring.matching import Matches
+from cloudseg.scoring.solid_counts import solid_counts
 from cloudseg.scoring.steps import STEPS, Step, levels_under, threshold_name
-from cloudseg.scoring.volume_metrics import VolumeMetric
-from cloudseg.tasks.instances.rule import SureWatershed, candidates_from
 
 _SHARES = (0.0, 0.01, 0.1, 1.0)
 
@@ -91,7 +88,7 @@ class Thresholds3D(RuleFamily):
     def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
         assert truth.masks_3d
         tried = self._solids(evidence, truth.masks_3d[0].grid, [[choice] * len(truth.masks) for choice in range(count)])
-        return _counts(tried, truth, metric, lambda label, solid: self._numbered(solid, evidence.maps[label]))
+        return solid_counts(tried, truth, metric, lambda label, solid: self._numbered(solid, evidence.maps[label]))
 
     def to_dict(self) -> dict[str, Any]:
         return {"task": self.name, "apart": self.apart, "by_class": self.by_class}
@@ -106,59 +103,7 @@ class Argmax3D(Thresholds3D):
     candidates = tuple({"min_part": share} for share in _SHARES)
 
 
-class Watershed3D(SureWatershed):
-    """Each of its candidates takes passes over a whole volume, so there are fewer."""
-
-    name = "solid_watershed"
-    candidates = candidates_from((0.7, 0.5, 0.85), (0.5, 0.4, 0.6), min_confidence=(0.65, 0, 0.58, 0.72, 0.8))
-
-    def __init__(self, by_class: bool = True) -> None:
-        self.by_class = by_class
-
-    def candidate_counts(self, evidence: Evidence, truth: Truth, metric: Metric, count: int) -> CandidateCounts:
-        if not (metric.by_volume and (true := truth.masks_3d)):
-            return super().candidate_counts(evidence, truth, metric, count)
-        find = self.finder(evidence)
-        tried = (
-            [Mask3D.of(self.kept(find, label, candidate).labels, each.grid) for label, each in enumerate(true)]
-            for candidate in self.candidates[:count]
-        )
-        return _counts(tried, truth, metric)
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"by_class": self.by_class}
-
-
-def _counts(
-    tried: Iterable[list[Mask3D]],
-    truth: Truth,
-    metric: Metric,
-    numbered: Callable[[int, Mask3D], Numbered] | None = None,
-) -> CandidateCounts:
-    """From each class's mask under each candidate. `numbered` gives a mask's objects, for a metric that counts them."""
-    true = truth.masks_3d
-    assert true
-    areas, points, matches = list[list[tuple[int, int]]](), list[np.ndarray](), list[list[Matches]]()
-    before = None
-    for solids in tried:
-        is_new = not (before and all(np.array_equal(a.edges, b.edges) for a, b in zip(solids, before)))
-        areas.append([(shared(a.edges, b.edges), a.voxels) for a, b in zip(solids, true)] if is_new else areas[-1])
-        if isinstance(metric, VolumeMetric):
-            points.append(metric.points(solids, true) if is_new else points[-1])
-        if numbered and truth.objects:
-            found = map(numbered, range(len(solids)), solids)
-            matches.append(list(map(Matches.of, found, truth.objects)) if is_new else matches[-1])
-        before = solids
-    overlaps, predicted = np.transpose(areas, (2, 1, 0))
-    if not isinstance(metric, VolumeMetric):
-        return CandidateCounts(overlaps, predicted, list(map(list, zip(*matches))))
-    nothing = metric.points([Mask3D(rle.NO_EDGES, each.grid) for each in true], true)
-    return CandidateCounts(overlaps, predicted, [], np.stack([*points, nothing], axis=1))
-
-
 def family_from(content: dict[str, Any]) -> RuleFamily | None:
-    if content["task"] == Watershed3D.name:
-        return Watershed3D(content["by_class"])
     name, *steps = content["task"].split("+")
     family = {each.stored_as: each for each in (Thresholds3D, Argmax3D)}.get(name)
     return family(content["apart"], content["by_class"], [STEPS[each] for each in steps]) if family else None

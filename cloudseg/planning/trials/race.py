@@ -11,8 +11,6 @@ from cloudseg.planning.trials.result import Result
 
 ROUND = 0.02
 """The share of the time that a trial first trains for."""
-TELLING_STEPS = 50
-"""After fewer, a low score says little."""
 _FOR_RIVALS = 0.17
 """No rival is begun that would end after this share of the time."""
 _FOR_A_FINAL = 0.25

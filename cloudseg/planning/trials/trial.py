@@ -11,7 +11,6 @@ from cloudseg.config.schema import Config
 from cloudseg.data.stores.sample import Sample
 from cloudseg.experiments.speed import WARM_UP_STEPS, each_takes, remember_speed, with_scoring
 from cloudseg.planning.recipes.base import Candidate
-from cloudseg.planning.trials.race import TELLING_STEPS
 from cloudseg.planning.trials.result import Result
 from cloudseg.planning.views import FLIP_OF, Views
 from cloudseg.runs.fold import Fold
@@ -26,10 +25,13 @@ from cloudseg.training.inputs import inputs_for
 from cloudseg.training.validation import Validator
 
 _TIMING_SECONDS = 0.4
+_TELLING_STEPS = 50
 _MOST_PASSES = 30
 """After so many passes in one round, it would only learn its few images by heart."""
 _COSTLY_VIEW = 0.25
 """A view changes what the labels mean if it costs this share of what the trial has won over predicting nothing."""
+_JUDGES_OF_A_VIEW = 12
+"""So large a loss shows in few images."""
 
 
 class Trial:
@@ -58,15 +60,15 @@ class Trial:
 
     @property
     def is_telling(self) -> bool:
-        return self.head_start.done >= TELLING_STEPS
+        return self.head_start.done >= _TELLING_STEPS
 
     def go_on(self, seconds: float) -> None:
         """It takes up to twice as long, if that makes it telling."""
         batch, began = self.head_start.feed.batch_size, time.perf_counter()
-        steps = islice(self.steps, max(_MOST_PASSES * self.head_start.feed.steps, TELLING_STEPS))
+        steps = islice(self.steps, max(_MOST_PASSES * self.head_start.feed.steps, _TELLING_STEPS))
         with memory_advice(self.config.trainer):
             each = each_takes((batch for _ in steps), seconds, self.inputs.hardware.synchronize, warm_up=0)
-            lacking = TELLING_STEPS - self.head_start.done
+            lacking = _TELLING_STEPS - self.head_start.done
             for _ in range(lacking if lacking * batch * each <= seconds else 0):
                 next(self.steps)
             self.head_start.state.check_finite()
@@ -74,8 +76,8 @@ class Trial:
             self.seconds += time.perf_counter() - began
             self.result = self.judged()
 
-    def judged(self, flip: int = 0) -> Result:
-        validator = self._validator(self.judges)
+    def judged(self, flip: int = 0, count: int | None = None) -> Result:
+        validator = self._validator(list(self.judges)[:count])
         cases = validator.case_scores(validator.segmenter(self.head_start.state.result, final=False, flips=[flip]))
         catalog, metric, areas = validator.store.catalog, validator.metric, areas_of_all(cases)
         groups = np.array([self.judges[name] for name in catalog.ids])
@@ -99,8 +101,12 @@ class Trial:
         views, plan, plain, scores = self.candidate.views, self.candidate.plan, self.result, {}
         if not self.is_telling or plain.score <= plain.empty:
             return views
-        for name in views.as_typed(plan).open_in(plan):
-            seen = self.judged(FLIP_OF[name])
+        names, count = views.as_typed(plan).open_in(plan), None
+        if names and len(self.judges) > 2 * _JUDGES_OF_A_VIEW:
+            few = self.judged(count=_JUDGES_OF_A_VIEW)
+            plain, count = (few, _JUDGES_OF_A_VIEW) if few.score > few.empty else (plain, None)
+        for name in names:
+            seen = self.judged(FLIP_OF[name], count)
             if plain.score - seen.score > max(_COSTLY_VIEW * (plain.score - plain.empty), plain.error_against(seen)):
                 scores[name] = seen.score
         if not scores:

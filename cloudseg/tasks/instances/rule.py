@@ -64,3 +64,13 @@ class SureWatershed(Watershed):
 
     def worth(self, found: Numbered) -> np.ndarray:
         return found.confidences
+
+
+class SolidWatershed(SureWatershed):
+    """For volumes. Each candidate takes passes over all the voxels, so there are fewer."""
+
+    name = "solid_instances"
+    candidates = candidates_from((0.7, 0.5, 0.85), (0.5, 0.4, 0.6), min_confidence=(0.65, 0, 0.58, 0.72, 0.8))
+
+
+FAMILIES = {each.name: each for each in (Watershed, SureWatershed, SolidWatershed)}

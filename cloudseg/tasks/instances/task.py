@@ -24,21 +24,23 @@ class Instances(Task):
     limits = (*only_for_thresholds(name), only_whole_objects(name))
     learns_objects = True
     extra_maps = extra_masks = 1
-    extra_words = "A last plane has the objects' cores. The program's masks hold the objects' numbers."
+    extra_words = "A last plane has the objects' cores. The program numbers the objects, and needs scikit-image."
     decoding_file = Path(__file__).with_name("decoding.py")
 
     def extra_targets(self, catalog: "Catalog", index: int, tier: "Tier") -> list["np.ndarray"]:
         return [catalog.entries[index].cores(catalog.objects(index, tier, tier.method), tier)]
 
     def rule_family(self, catalog: "Catalog", steps: Sequence["Step"]) -> "RuleFamily":
-        from cloudseg.tasks.instances.rule import SureWatershed, Watershed
+        from cloudseg.tasks.instances.rule import SolidWatershed, SureWatershed, Watershed
 
+        if catalog.kind.axes == 3:
+            return SolidWatershed()
         return SureWatershed() if any(step.name == "confidence" for step in steps) else Watershed()
 
     def stored_family(self, content: dict[str, Any]) -> "RuleFamily | None":
-        from cloudseg.tasks.instances.rule import SureWatershed, Watershed
+        from cloudseg.tasks.instances.rule import FAMILIES
 
-        return next((each() for each in (Watershed, SureWatershed) if content.get("task") == each.name), None)
+        return FAMILIES[content["task"]]() if content.get("task") in FAMILIES else None
 
     def planes(self, model: "SavedModel") -> "MaskPlanes":
         from cloudseg.inference.outputs.numbered import NumberedPlanes
