@@ -198,8 +198,8 @@ def test_objects_that_seldom_touch_are_tried_under_both_tasks():
 
     assert tasks(SCENES) == tasks(BLOBS) == ["multilabel", "objects"]
     assert tasks(replace(BLOBS, touching=0.3)) == ["objects"]
-    for minutes, odds in ((5, Odds.RESERVE), (120, Odds.RIVAL)):
-        found = candidates(BLOBS, "metric=mask_ap", f"trainer.max_minutes={minutes}")
+    for machine, odds in ((LAPTOP, Odds.RESERVE), (GPU, Odds.RIVAL)):
+        found = candidates(BLOBS, "metric=mask_ap", "trainer.max_minutes=60", machine=machine)
         assert [each.odds for each in found if each.name.endswith("objects")] == [odds]
     assert tasks(CELLS) == ["instances"] and tasks(replace(CELLS, in_parts=0.3)) == ["objects"]
     fibres = replace(CELLS, overlapping=0.5)
