@@ -14,7 +14,9 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("words", nargs="+", metavar="MODEL", help="a run or a pack; several are blended")
     parser.add_argument("--data", required=True, type=Path, metavar="FOLDER", help="the images and their labels")
     parser.add_argument("--split", metavar="NAME", help="one split of it, such as val or test (default: all of it)")
-    parser.add_argument("--metric", metavar="NAME", help="as the key metric (default: the model's)")
+    parser.add_argument(
+        "--metric", metavar="NAME", help="as the key metric, or several with commas (default: the model's)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
         "--out", type=Path, default=Path("runs/evaluation"), metavar="FOLDER", help="(default: runs/evaluation)"
@@ -33,7 +35,7 @@ def run(arguments: Namespace) -> None:
     from cloudseg.system.files import csv_text, write_text
 
     typed = [word for word in arguments.words if "=" in word and not Path(word).exists()]
-    table, report = files = arguments.out / "images.csv", arguments.out / "report.html"
+    table, cases, report = files = [arguments.out / name for name in ("images.csv", "cases.csv", "report.html")]
     Destination(arguments.overwrite).check(files)
     options = {
         name: getattr(arguments, name)
@@ -52,11 +54,11 @@ def run(arguments: Namespace) -> None:
     result = evaluate([word for word in arguments.words if word not in typed], **options, **data_settings(typed))
     say(json.dumps(result.to_dict(), indent=2) if arguments.json else str(result))
     try:
-        for file, text in zip(files, (csv_text(result.csv_rows()), evaluation_html(result))):
+        for file, text in zip(files, (*map(csv_text, result.csv_tables), evaluation_html(result))):
             write_text(file, text)
             note_written(file)
     except CloudsegError as error:  # The score has been printed, and stands.
         warn(f"{error} --out names another folder.")
     else:
         if not arguments.json:
-            say(f"Every image: {table}\nPictures: {report}")
+            say(f"Every image: {table}\nEvery case and class: {cases}\nPictures: {report}")

@@ -24,6 +24,7 @@ from cloudseg.runs.outputs import Destination, note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import write_header_alone
+from cloudseg.system.archives import as_folder, is_zip
 from cloudseg.system.errors import CloudsegError, refuse
 from cloudseg.system.files import write_bytes
 from cloudseg.system.progress import progress
@@ -33,7 +34,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="a run or a pack; several are blended")
     parser.add_argument("--images", required=True, nargs="+", metavar="PATH", help="files, a folder or a pattern")
     parser.add_argument(
-        "--out", type=Path, metavar="PATH", help="for the masks: a folder, a .csv file, or COCO's .json"
+        "--out", type=Path, metavar="PATH", help="for the masks: a folder, a .zip or .csv file, or COCO's .json"
     )
     parser.add_argument(
         "--table", type=Path, metavar="FILE", help="a .csv of each class's area, objects, confidence and uncertainty"
@@ -115,15 +116,22 @@ class _Job:
     output: Destination
 
     def to_files(self, subjects: list[Subject]) -> Results:
+        out = self.request.out
+        self.output.check([out] if is_zip(out) else [])
+        with as_folder(out) as folder:
+            results = self._to_folder(subjects, folder)
+        if is_zip(out):
+            note_written(out)
+        return results
+
+    def _to_folder(self, subjects: list[Subject], folder: Path) -> Results:
         request, model = self.request, self.model
 
         def large() -> Path | None:
             return None if self.size else first_too_large([each.path for each in subjects], model.members[0].reading)
 
         noun = model.kind.case_files().noun
-        writer = model.kind.case_files().writer(
-            request.out, model, request.format, request.label_values is not False, large
-        )
+        writer = model.kind.case_files().writer(folder, model, request.format, request.label_values is not False, large)
         writer.crs = crs_named(request.crs) if request.crs else writer.crs
         files = [file for each in subjects for file in writer.files(each)]
         if clash := next((file for file in files if file.exists() and file.resolve() in self.output.inputs), None):

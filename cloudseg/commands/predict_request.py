@@ -17,6 +17,7 @@ from cloudseg.runs.outputs import Destination, note_written
 from cloudseg.runs.saved import SavedModel
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import Encoded, SubmissionRows
+from cloudseg.system.archives import is_zip
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, refuse, some, warn
 from cloudseg.system.files import writing
@@ -74,7 +75,7 @@ class Request:
     @property
     def is_one_file(self) -> bool:
         is_coco = self.format == "coco" and self.out.suffix.lower() == ".json" and not self.out.is_dir()
-        return self.as_table or is_coco or self.only_measures
+        return self.as_table or is_coco or is_zip(self.out) or self.only_measures
 
     @property
     def overlays(self) -> Path:
@@ -159,12 +160,12 @@ def check_out(request: Request) -> None:
     elif (
         out.is_dir()
         if request.as_table
-        else out.is_file()
+        else (out.is_file() and not is_zip(out))
         or (out.suffix.lower() in (*SUFFIXES, None if request.format else ".geojson") and not out.is_dir())
         or (is_volume_file(out.name) and not out.is_dir())
     ):
         raise CloudsegError(
-            f"--out is a folder for the masks' files, or a file that ends in .csv, or in .json for COCO; got {out}."
+            f"--out is a folder for the masks' files, or a file that ends in .zip, .csv, or .json for COCO; got {out}."
         )
     if request.sample and out.exists() and request.sample.exists() and out.samefile(request.sample):
         raise CloudsegError(f"--out would overwrite the sample, {out}. Name another file.")

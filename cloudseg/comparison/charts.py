@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cloudseg.comparison.analysis import Analysis
+from cloudseg.comparison.by_case import ByCase
 from cloudseg.comparison.examples import data_uri
 
 ARM_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
@@ -26,16 +27,29 @@ def arm_letter(index: int) -> str:
     return chr(ord("A") + index % 26) + (str(index // 26) if index >= 26 else "")
 
 
-def render(draw: Callable[[Axes, Analysis], None], analysis: Analysis) -> str:
+def render(draw: Callable[[Axes, Any], None], shown: Any) -> str:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(
-            figsize=(4.8, max(3.1, 0.16 * len(analysis.arms)) if draw in (forest, frontier) else 3.1),
+            figsize=(4.8, max(3.1, 0.16 * len(shown.arms)) if draw in (forest, frontier) else 3.1),
             layout="constrained",
         )
-        draw(figure.add_subplot(), analysis)
+        draw(figure.add_subplot(), shown)
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return data_uri(svg.getvalue(), "svg+xml")
+
+
+def sizes(axes: Axes, cases: ByCase) -> None:
+    """Draw each mask's predicted size against its true one."""
+    true, predicted = cases.columns["true"].T, cases.columns["predicted"].T
+    drawn = [
+        axes.plot(ours, theirs, "o", color=arm_colour(label), markersize=4, alpha=0.7, rasterized=true.size > 2000)[0]
+        for label, (ours, theirs) in enumerate(zip(true, predicted))
+    ]
+    axes.axline((0, 0), slope=1, color="#888", linewidth=1)
+    axes.set(xlabel=f"true ({cases.unit})", ylabel=f"predicted ({cases.unit})")
+    if 1 < len(drawn) <= len(ARM_COLOURS):
+        axes.legend(drawn, cases.classes, frameon=False)
 
 
 def forest(axes: Axes, analysis: Analysis) -> None:

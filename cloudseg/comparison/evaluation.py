@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cloudseg.comparison.by_case import ByCase, Scored
 from cloudseg.comparison.errors import KINDS, kinds_of
 from cloudseg.comparison.gallery import Card, how_many, sign_of, with_scores, worth_showing
 from cloudseg.data.cases.catalog import Catalog
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The result of `cloudseg.evaluate`. `score`, `interval`, `image_scores` and `to_dict` are public."""
+    """The result of `cloudseg.evaluate`. `score`, `interval`, `image_scores`, `by_case` and `to_dict` are public."""
 
     metric_name: str
     metric: Metric
@@ -49,6 +50,8 @@ class Evaluation:
     """The images that were not scored for that reason."""
     example: str = ""
     """Of an image that the model has seen, and how."""
+    others: Sequence["Evaluation"] = ()
+    """The same predictions under any further metrics."""
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -114,6 +117,19 @@ class Evaluation:
 
         return pd.DataFrame(self.image_columns).set_index("image")
 
+    @cached_property
+    def cases(self) -> ByCase:
+        scored = [Scored(each.metric_name, each.metric, each.points) for each in (self, *self.others)]
+        return ByCase.of(self.catalog, self.areas, scored)
+
+    @property
+    def by_case(self) -> "pd.DataFrame":
+        """A row for each case and class: its score under each metric, and its true and predicted size."""
+        import pandas as pd
+
+        header, *rows = self.cases.rows
+        return pd.DataFrame(rows, columns=header).set_index(header[:2])
+
     def to_dict(self) -> dict[str, Any]:
         """What `cloudseg evaluate --json` prints."""
         by_class = {name: {key: _or_none(each) for key, each in row.items()} for name, row in self.by_class.items()}
@@ -127,11 +143,23 @@ class Evaluation:
             "absent": self.absent,
             "scoring_size": show_size(self.size),
             "by_class": by_class,
+            "metrics": {
+                each.metric_name: dict(zip(("score", "low", "high"), (each.score, *each.interval)))
+                for each in (self, *self.others)
+            },
+            "over_cases": {
+                name: {column: {key: _or_none(each) for key, each in spread.items()} for column, spread in own.items()}
+                for name, own in self.cases.summary.items()
+            },
+            "unit": self.cases.unit,
         }
 
-    def csv_rows(self) -> list[Sequence[object]]:
+    @property
+    def csv_tables(self) -> list[list[list[object]]]:
+        """The rows by image, and those by case and class."""
         columns = self.image_columns
-        return [list(columns), *([_or_none(cell) for cell in row] for row in zip(*columns.values()))]
+        tables: list[Any] = [[columns, *zip(*columns.values())], self.cases.rows]
+        return [[list(map(_or_none, row)) for row in rows] for rows in tables]
 
     @property
     def headline(self) -> str:
@@ -164,7 +192,10 @@ class Evaluation:
         return header, [[name, *map(show_score, row.values())] for name, row in self.by_class.items()]
 
     def __repr__(self) -> str:
-        return "\n".join([self.headline, table(*self.class_table), *self.caveats])
+        lines = [self.headline, *(each.headline for each in self.others), table(*self.class_table)]
+        if self.others or self.catalog.kind.axes == 3:
+            lines += [f"The mean and the standard deviation over {self.catalog.noun}s:", table(*self.cases.table)]
+        return "\n".join([*lines, *self.caveats])
 
 
 def _or_none(value: object) -> object:

@@ -32,7 +32,8 @@ def summary_html(analysis: Analysis) -> str:
 
 def evaluation_html(evaluation: Evaluation) -> str:
     gallery = gallery_of(evaluation.catalog, evaluation.metric, evaluation.cards(), len(evaluation.catalog))
-    return PAGES.get_template("evaluation.html").render(evaluation=evaluation, gallery=gallery)
+    sizes = charts.render(charts.sizes, evaluation.cases)
+    return PAGES.get_template("evaluation.html").render(evaluation=evaluation, gallery=gallery, sizes=sizes)
 
 
 def write_report(analysis: Analysis, path: Path) -> None:

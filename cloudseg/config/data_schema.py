@@ -75,6 +75,7 @@ class DataConfig(Section):
     rle_empty: str = key("", hashed=False)
     columns: list[str] | None = key(None, hashed=False)
     submission_columns: list[str] | None = key(None, hashed=False)
+    submission_zip: bool = key(False, hashed=False)
     id_pattern: str | None = key(None, hashed=False, form=Form.PATTERN)
     label_size: str | None = key(None, hashed=False)
     unlisted: str = key("auto", hashed=False, choices=("auto", "empty", "skip"))

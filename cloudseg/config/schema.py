@@ -27,7 +27,7 @@ OBJECT_METRICS = ("object_ap", "object_f2", "mask_ap", "panoptic", "matched_f1")
 """The built-in metrics that count objects. The labels are read before any metric is made, so this says it early."""
 
 
-VOLUME_METRICS = ("volume_dice", "surface_dice", "hausdorff95", "uw_madison")
+VOLUME_METRICS = ("volume_dice", "surface_dice", "hausdorff95", "uw_madison", "vesuvius_surface")
 
 
 def needs_volumes(metric: str) -> bool:

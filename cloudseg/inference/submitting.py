@@ -32,6 +32,7 @@ from cloudseg.scoring.evidence import Evidence
 from cloudseg.scoring.rule import Decision
 from cloudseg.submission.check import check
 from cloudseg.submission.rows import Encoded, SubmissionRows, encoded, is_placeholder, title_for, write_header_alone
+from cloudseg.system.archives import as_folder, is_zip
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, warn
 from cloudseg.system.progress import progress
@@ -58,6 +59,7 @@ def write_submission(
     Args:
         lead: the run whose labels the rows follow.
         configs: for each member of the model, where its test images are.
+        out: a table, or a zip file of label volumes.
         masks: a folder for mask files, which some kinds write too unless there is a sample.
         watch: it is shown each case that is predicted whole, from any thread.
     """
@@ -74,10 +76,21 @@ def write_submission(
         raise CloudsegError("These runs were given different test images. Name one set with --data ROOT.")
     catalog = tests[0].catalog
     rows = SubmissionRows.of(layout.sample, data, catalog, lead.catalog)
+    files = model.kind.case_files()
+    if is_zip(out) and not files.writes_test_masks:
+        raise CloudsegError(f"{out}: a submission of {files.noun}s is a .csv file. `cloudseg predict` zips mask files.")
+    masks = masks if files.writes_test_masks and not layout.sample else None
     with memory_advice(configs[0].trainer):
         segmenter = segmenter_of(model, trust_code=lead.trust_code)
+        if is_zip(out):
+            with as_folder(out) as folder:
+                _, refused = _of_files(segmenter, model, catalog, layout, rows, folder, watch)
+            say(f"Submission: {out} ({counted(len(catalog) - len(refused), files.noun)})")
+            return _warn_of(refused, catalog.noun)
         if model.kind.is_large or _has_unusual_images(segmenter, tests[0], layout):
-            rles, refused = _of_files(segmenter, model, catalog, layout, rows, None if layout.sample else masks, watch)
+            rles, refused = _of_files(segmenter, model, catalog, layout, rows, masks, watch)
+            if masks:
+                say(f"Predicted {counted(len(catalog) - len(refused), files.noun)}: {masks}")
         else:
             order = data.order_or(model.order)
             rles, refused = _of_images(segmenter, tests, rows.images, model.target, order, watch), []
@@ -92,8 +105,12 @@ def write_submission(
     filled = count - sum(image is None or not rles[image][label].parts for _, image, label in rows.lines)
     content = f"{counted(count, 'row')} at {show_size(data.scoring_size)} size, {filled:,} with a mask"
     say(f"{title}: {out} ({content}; {checked})")
+    _warn_of(refused, catalog.noun)
+
+
+def _warn_of(refused: Sequence[str], noun: str) -> None:
     if refused:
-        warn(f"{counted(len(refused), f'test {catalog.noun}')} got no masks:\n  " + "\n  ".join(refused))
+        warn(f"{counted(len(refused), f'test {noun}')} got no masks:\n  " + "\n  ".join(refused))
 
 
 def _of_images(
@@ -124,7 +141,7 @@ def _of_files(
     chosen = wanted_cases([len(entry.table_rows) for entry in test.entries], rows, model)
     ids, spans, files = [test.ids[at] for at in chosen], list(chosen.values()), model.kind.case_files()
     subjects = files.subjects(ids, map(images.to_predict, ids))
-    writer = files.writer(masks, model, None, True, lambda: None) if masks and files.writes_test_masks else None
+    writer = files.writer(masks, model, None, True, lambda: None) if masks else None
     order, refused = model.config.data.order_or(model.order), list[str]()
     entries = [test.entries[at] for at in chosen]
 
@@ -143,7 +160,6 @@ def _of_files(
     results = segmenter.stream(given, size, encode, lambda _, error: refused.append(str(error)), encode)
     rles = {row: own for each in progress(results, len(ids), "Predicting") for row, own in each.items()}
     if writer:
-        say(f"Predicted {counted(len(ids) - len(refused), files.noun)}: {writer.out}")
         writer.finish()
     return rles, refused
 

@@ -242,6 +242,10 @@ class Kind(ABC):
         """Each entry's part in the points of its case, from the points that it has by itself."""
         return points
 
+    def pixel_sizes(self, catalog: Catalog) -> tuple[str, np.ndarray]:
+        """The unit in which masks are measured, and how much of that one pixel of each entry is."""
+        return f"{self.pixel_noun}s", np.ones(len(catalog))
+
     def scored_masks(self, classes: Sequence[str], areas: Areas) -> np.ndarray:
         """(entries, classes) booleans: the masks that count in an entry's own Dice."""
         return np.ones(areas.true.shape, bool)

@@ -1,7 +1,7 @@
 """`cloudseg.evaluate`: a model's scores on labelled images. They are predicted just as `predict` would predict them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,7 @@ def evaluate(
     *models: ModelPath | Iterable[ModelPath],
     data: str | os.PathLike[str],
     split: str | None = None,
-    metric: str | None = None,
+    metric: str | Sequence[str] | None = None,
     device: Any = "auto",
     trust_code: bool = False,
     backend: str | None = None,
@@ -59,16 +59,17 @@ def evaluate(
         models, device, trust_code, backend, slide, any_values: as for `cloudseg.load`.
         data: the folder with the images and their labels.
         split: one split of it, such as "val" or "test". By default, all its labelled images are scored.
-        metric: as the key `metric`. By default it is the model's own.
+        metric: as the key `metric`, or several. `score` is that of the first. By default it is the model's own.
         include_seen: whether to score those too, as for a look at the training error.
         settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
     """
     model = open_models(folders_of(models), trust_code).as_asked(backend, slide, any_values)
     keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
-    keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or counts_objects(metric or ""))
+    metrics = (metric.replace(",", " ").split() if isinstance(metric, str) else metric) or ()
+    keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or any(map(counts_objects, metrics)))
     trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)
     labelled = read_labelled(keys, trained, "evaluate")
-    return Evaluator(model, labelled, metric, trust_code, include_seen).evaluation(device)
+    return Evaluator(model, labelled, metrics, trust_code, include_seen).evaluation(device)
 
 
 def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> DataConfig:

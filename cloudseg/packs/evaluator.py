@@ -1,6 +1,7 @@
 """The Evaluator: it scores a model on labelled images, and predicts only those whose evidence it has not been shown."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -37,7 +38,8 @@ class AllSeen(CloudsegError):
 
 
 class _Scored(NamedTuple):
-    case_score: CaseScore
+    case_scores: list[CaseScore]
+    """By metric."""
     small_masks: list[bytes]
     """Its masks at the size of a picture, as packed RLE."""
     small_size: Size
@@ -48,7 +50,7 @@ class Evaluator:
         self,
         model: SavedModel,
         labelled: Labelled,
-        metric: str | None = None,
+        metrics: Sequence[str] = (),
         trust_code: bool = False,
         include_seen: bool = False,
     ) -> None:
@@ -56,10 +58,14 @@ class Evaluator:
         catalog, upright = self.catalog, self.catalog.reading.upright
         members = [replace(each, reading=replace(each.reading, upright=upright)) for each in model.members]
         self.model, self.trust_code = replace(model, members=members), trust_code
-        self.metric_name, lead = metric or model.config.metric, members[0].path
-        is_named = metric or is_pack(lead)
-        self.metric = metric_named(self.metric_name) if is_named else Run(lead, trust_code=trust_code).metric
-        catalog.kind.check_metric(self.metric_name)
+        own, lead = model.config.metric, members[0].path
+        is_named = metrics or is_pack(lead)
+        self.metrics = {
+            name: metric_named(name) if is_named else Run(lead, trust_code=trust_code).metric
+            for name in metrics or [own]
+        }
+        for name in self.metrics:
+            catalog.kind.check_metric(name)
         self.size = catalog.kind.scoring_size(model.config.data.scoring_size)
 
         self.is_seen, self.example = _seen(model, labelled, include_seen)
@@ -94,17 +100,21 @@ class Evaluator:
     def evaluation(self, device: Any = "auto") -> Evaluation:
         self._predict_the_rest(str(device or "auto"))
         catalog, rows = self.catalog, sorted(self.scored)
-        return Evaluation(
-            self.metric_name,
-            self.metric.as_published,
-            catalog.take(rows),
-            [self.scored[row].case_score for row in rows],
-            self.size,
-            self.is_seen[rows].tolist(),
-            lambda place: self._card(rows[place]),
-            list(compress(catalog.ids, self.is_labelled & ~self.wanted)),
-            self.example,
+        first, *others = (
+            Evaluation(
+                name,
+                metric.as_published,
+                catalog.take(rows),
+                [self.scored[row].case_scores[at] for row in rows],
+                self.size,
+                self.is_seen[rows].tolist(),
+                lambda place: self._card(rows[place]),
+                list(compress(catalog.ids, self.is_labelled & ~self.wanted)),
+                self.example,
+            )
+            for at, (name, metric) in enumerate(self.metrics.items())
         )
+        return replace(first, others=others)
 
     def _predict_the_rest(self, device: str) -> None:
         is_left = self.wanted & ~np.isin(np.arange(len(self.catalog)), list(self.scored))
@@ -129,12 +139,14 @@ class Evaluator:
         if not self.wanted[row]:
             return
         catalog, kind = self.catalog, self.catalog.kind
-        truth = Truth.of(catalog, row, self.size, self.metric)
-        decision = Decision(self.model.rule, evidence.within(truth.counted))
+        decision = Decision(self.model.rule, evidence.within(catalog.counted(row, self.size)))
+        scores = [
+            CaseScore.of(decision, Truth.of(catalog, row, self.size, each), each) for each in self.metrics.values()
+        ]
         small = card_size(kind.picture_size(catalog, row), int(self.wanted.sum()))
         runs = as_runs(kind.pictured(catalog, row, decision.masks()), small)
         packed = [pack(np.cumsum(each, dtype=np.int64)) for each in runs]
-        self.scored[row] = _Scored(CaseScore.of(decision, truth, self.metric), packed, small)
+        self.scored[row] = _Scored(scores, packed, small)
 
     def _card(self, row: int) -> Card:
         catalog, reading, (_, packed, small) = self.catalog, self.model.members[0].reading, self.scored[row]

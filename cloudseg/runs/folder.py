@@ -81,7 +81,6 @@ class RunFolder:
         self._version, self._record = read_versioned(path / "run.json", RUN_VERSION, REMAKE)
         with reading(path / "run.json", REMAKE):
             self.identity = Identity.from_dict({"settings": {}} | self._record if self._version == 1 else self._record)
-        self.submission = path / "submission.csv"
         self.predictions = path / "predictions"
         """The labels of test volumes."""
         self.summary_file = path / "summary.json"
@@ -93,6 +92,10 @@ class RunFolder:
         self.folds_file = path / "folds.csv"
         self.test_scores = path / "test.json"
         self.code_folder = path / "code"
+
+    @property
+    def submission(self) -> Path:
+        return self.path / f"submission.{'zip' if self.config.data.submission_zip else 'csv'}"
 
     def read_test_scores(self) -> dict[str, Any]:
         """What `data.test` scored. It is empty if that file is missing or damaged, since it can be made again."""

@@ -44,10 +44,14 @@ class Run:
             raise not_a_run(self.path)
         self.folder = RunFolder(self.path)
         self.identity = self.folder.identity
-        self.submission = self.folder.submission
 
     def __repr__(self) -> str:
         return f"<Run {self.path}, dice={self.dice}>"
+
+    @property
+    def submission(self) -> Path:
+        """The file that its test predictions are written to."""
+        return self.folder.submission
 
     @property
     def config(self) -> Config:

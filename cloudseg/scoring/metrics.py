@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from cloudseg.scoring import ranking
 from cloudseg.scoring.base import IOU_THRESHOLDS, Areas, Metric, mean_of_present, share_of, thresholds_passed
 from cloudseg.scoring.matching import Matches
-from cloudseg.scoring.volume_metrics import Hausdorff95, SurfaceDice, UwMadison, VolumeDice
+from cloudseg.scoring.volume_metrics import Hausdorff95, SurfaceDice, UwMadison, VesuviusSurface, VolumeDice
 from cloudseg.system.errors import CloudsegError, some, unknown
 from cloudseg.system.plugins import call, is_import_path, subclass_of
 
@@ -167,6 +167,7 @@ METRICS: dict[str, Metric] = {
     "surface_dice": SurfaceDice(1),
     "hausdorff95": Hausdorff95(),
     "uw_madison": UwMadison(),
+    "vesuvius_surface": VesuviusSurface(),
 }
 _TRIAL = Areas(overlap=np.array([0, 0, 0, 1]), predicted=np.array([0, 2, 0, 2]), true=np.array([0, 0, 2, 2]))
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cloudseg.config.limits import AS_VOLUMES
 from cloudseg.geometry import rle
+from cloudseg.geometry.grid import Grid
 from cloudseg.geometry.solids import Mask3D, distances, shared
 from cloudseg.scoring.base import Metric, share_of
 from cloudseg.system.errors import CloudsegError
@@ -71,6 +72,41 @@ class SurfaceDice(VolumeMetric):
             for ours, theirs in ((predicted, true), (true, predicted))
         )
         return float(near / (predicted.surface.areas.sum() + true.surface.areas.sum()))
+
+
+class VesuviusSurface(SurfaceDice):
+    """The mean of two of that competition's three terms, which weigh alike in it. The one of topology is left out."""
+
+    def __init__(self) -> None:
+        super().__init__(2)
+        self.name = "Vesuvius score without topology"
+
+    def measure(self, predicted: Mask3D, true: Mask3D) -> float:
+        in_voxels = [
+            Mask3D(each.edges, Grid(each.grid.shape)) if each.grid.spacing else each for each in (predicted, true)
+        ]
+        return (super().measure(*in_voxels) + 1 / (1 + 0.3 * variation_of_information(*in_voxels))) / 2
+
+
+def variation_of_information(first: Mask3D, second: Mask3D) -> float:
+    """In bits, between two masks' connected parts. It counts the voxels of either, and a mask's outside is one part."""
+    cuts = np.union1d(first.runs, second.runs)
+    parts = np.array([_parts_at(each, cuts[:-1]) for each in (first, second)])
+    is_counted = parts.any(axis=0)
+    (ours, theirs), lengths = parts[:, is_counted], np.diff(cuts)[is_counted]
+
+    def entropy(numbers: np.ndarray) -> float:
+        shares = np.bincount(np.unique(numbers, return_inverse=True)[1], lengths) / lengths.sum()
+        return float(-shares @ np.log2(shares))
+
+    return 2 * entropy(ours * (theirs.max() + 1) + theirs) - entropy(ours) - entropy(theirs)
+
+
+def _parts_at(mask: Mask3D, voxels: np.ndarray) -> np.ndarray:
+    """The number of the part that each flat position is in, from 1, and else 0."""
+    numbers = np.zeros(2 * len(mask.runs) + 1, np.int64)
+    numbers[1::2] = mask.parts + 1 if mask.voxels else 0
+    return np.asarray(numbers[np.searchsorted(mask.runs.ravel(), voxels, "right")])
 
 
 class Hausdorff95(VolumeMetric):

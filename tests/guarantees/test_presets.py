@@ -12,7 +12,7 @@ PRESETS = [
     f"{file.parent.name}={file.stem}"
     for group in ("data", "experiment")
     for file in sorted(PROJECT.glob(f"conf/{group}/*.yaml"))
-    if file.stem not in ("volumes", "sennet", "contrails")
+    if file.stem not in ("volumes", "sennet", "contrails", "vesuvius_surface")
     and (group, file.stem) not in (("experiment", "uw_madison"), ("data", "vesuvius"))
 ]
 """The others need layouts of their own, and are in tests/volumes/ and tests/scenes/."""

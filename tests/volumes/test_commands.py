@@ -17,7 +17,7 @@ from cloudseg.added.training_data import TrainingData
 from cloudseg.data.stores.shared import Stores
 from cloudseg.runs.fold import Fold
 from tests.guarantees.conftest import draw
-from tests.helpers import slow
+from tests.helpers import rows_of, slow, slow_dice
 from tests.volumes.conftest import (
     AFFINE,
     ALL_AXES,
@@ -321,3 +321,19 @@ def test_auto_keeps_every_thick_slice_of_volumes_without_a_spacing(command):
         stack(f"set/masks/{number}.tif", label)
     plan = command("inspect", "experiment=auto", "data.root=set", "data.volumes=true", "cache.dir=cache")
     assert "resize=144x128 " in plan.splitlines()[-2]
+
+
+def test_evaluate_gives_the_tables_of_a_paper(run, command):
+    decathlon("new", first=30, count=3, test=0, draw=noisy)
+    printed = command("evaluate", run.path, "--data", "new", "--metric", "volume_dice,hausdorff95,global_dice")
+    pairs = [[volume(seed)[1] == value, noisy(seed)[1] == value] for seed in (30, 31, 32) for value in (3, 7)]
+    dice = np.reshape([slow_dice(*each) for each in pairs], (3, 2))
+    assert f"{dice[:, 1].mean():.4f} ± {dice[:, 1].std(ddof=1):.4f}" in printed and "HD95" in printed
+    rows = rows_of("runs/evaluation/cases.csv")
+    assert [row[1] for row in rows] == ["head", "tail"] * 3
+    assert [float(row[2]) for row in rows] == pytest.approx(dice.ravel())
+    assert [float(row[5]) for row in rows] == pytest.approx([true.sum() / 1000 for _, true in pairs])  # 1 mm³ each.
+    both = cloudseg.evaluate(run, data="new", metric=["volume_dice", "hausdorff95"])
+    alone = cloudseg.evaluate(run, data="new", metric="hausdorff95")
+    assert both.to_dict()["metrics"]["hausdorff95"]["score"] == alone.score > 0
+    assert both.by_case["hausdorff95"].mean() == pytest.approx(alone.score) and "true (mL)" in both.by_case

@@ -7,6 +7,7 @@ import pytest
 import surface_distance
 from scipy import ndimage
 from scipy.spatial.distance import directed_hausdorff
+from skimage.metrics import variation_of_information
 
 from cloudseg.config.schema import VOLUME_METRICS
 from cloudseg.config.target import Target
@@ -132,3 +133,14 @@ def test_every_rule_is_scored_as_its_masks_would_be(name, task):
         assert rule.points(counts, metric)[0] == pytest.approx(
             CaseScore.of(Decision(rule, evidence), truth, metric).points
         )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_vesuvius_score_is_in_voxels_whatever_the_spacing(seed):
+    grid, ours, theirs = pair(seed)
+    ours = ours * bool(seed)
+    parts = [ndimage.label(each, np.ones((3, 3, 3)))[0][ours | theirs] for each in (ours, theirs)]
+    apart = surface_distance.compute_surface_distances(theirs, ours, (1, 1, 1)) if seed else None
+    near = surface_distance.compute_surface_dice_at_tolerance(apart, 2) if seed else 0
+    right = (near + 1 / (1 + 0.3 * variation_of_information(*parts).sum())) / 2
+    assert score("vesuvius_surface", grid, ([ours], [theirs])) == pytest.approx(right, abs=1e-6)

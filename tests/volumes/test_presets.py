@@ -1,10 +1,12 @@
 """The competitions' presets, on drawn files in their layouts, from training to a checked submission."""
 
 import csv
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import cloudseg
@@ -91,6 +93,32 @@ def test_sennet(command):
     assert run.score == 1 and len(run.catalog) == 4 and run.folds[0] == run.folds[1] and run.fold_count == 3
     assert rows_of(run.submission) == [["id", "rle"], *rows["test"]]
     check_the_pack(run, command)
+
+
+def test_vesuvius_surface(command):
+    """Its download has older copies of some cubes too, and tables that are no labels."""
+    for number in range(7):
+        image, labels = volume(number, values=[1])
+        split = "test" if number > 4 else "train" if number else "deprecated_train"
+        stack(f"set/{split}_images/{1000 + number}.tif", np.uint8(image // 4), compression="lzw")
+        labels[:, :, -4:] = 2
+        if split != "test":
+            stack(f"set/{split}_labels/{1000 + number}.tif", labels, compression="lzw")
+    table("set/train.csv", [["id", "scroll_id"], *([1000 + number, 26002] for number in range(1, 5))])
+    table("set/test.csv", [["id", "scroll_id"], [1005, 26002], [1006, 26002]])
+    run = cloudseg.train("experiment=vesuvius_surface", *SMALL, "tiles.size=16x16", "tiles.step=12", "folds=2")
+    assert run.score == 1 and len(run.catalog) == 4 and run.submission.name == "submission.zip"
+    command("submit", run.path, "--out", "again.zip")
+    command("pack", run.path, "--out", "pack")
+    for _ in range(2):
+        command("predict", "pack", "--images", "set/test_images", "--out", "offline.zip")
+    for file in (run.submission, "again.zip", "offline.zip"):
+        with zipfile.ZipFile(file) as archive:
+            assert archive.namelist() == ["1005.tif", "1006.tif"]
+            written = tifffile.imread(archive.open("1006.tif"))
+        assert written.dtype == np.uint8 and np.array_equal(written, volume(6, values=[1])[1])
+    Path("offline.zip").write_text("mine")
+    assert "overwrite" in command("predict", "pack", "--images", "set/test_images", "--out", "offline.zip", status=1)
 
 
 @pytest.mark.slow

@@ -176,6 +176,10 @@ class Volumes(Kind):
     def stored_family(self, content: dict[str, Any]) -> RuleFamily | None:
         return family_from(content)
 
+    def pixel_sizes(self, catalog: Catalog) -> tuple[str, np.ndarray]:
+        spacings = [each.grid.spacing for each in volumes_of(catalog)]
+        return ("mL", np.prod(np.array(spacings), axis=1) / 1000) if all(spacings) else super().pixel_sizes(catalog)
+
     def scored_masks(self, classes: Sequence[str], areas: Areas) -> np.ndarray:
         """The background is never scored, nor is a class that is empty on both sides."""
         return np.asarray((areas.predicted + areas.true > 0) & np.not_equal(classes, BACKGROUND))

@@ -94,4 +94,5 @@ def write(file: Any, values: np.ndarray, like: StoredVolume) -> None:
     if like.spacing:
         metadata |= {"spacing": like.spacing[0], "unit": "mm"}
         resolution = 1 / like.spacing[2], 1 / like.spacing[1]
-    tifffile.imwrite(file, values, imagej=True, compression="zlib", resolution=resolution, metadata=metadata)
+    is_narrow = values.itemsize <= 2  # ImageJ has no type for the numbers of over 65,535 objects.
+    tifffile.imwrite(file, values, imagej=is_narrow, compression="zlib", resolution=resolution, metadata=metadata)
