@@ -35,6 +35,10 @@ def _split_of_a_street(path: Path) -> str | None:
     return "test" if _hashed(path.stem.removesuffix("_mask")) < 25 else "train"
 
 
+def _split_of_a_heart(path: Path) -> str | None:
+    return "train" if int(path.stem.removeprefix("patient")[:3]) % 5 else "test"
+
+
 class DataSet(NamedTuple):
     settings: str = ""
     """They say only what the labels are, and how they are scored."""
@@ -74,17 +78,27 @@ AUTO_SETS = {
 }
 """Those of the table of `auto`."""
 NUCLEI_FOLDS = [f"nuclei-fold-{fold}" for fold in range(5)]
-SETS = AUTO_SETS | {
-    "pennfudan-objects": DataSet(
-        "data.test=test data.values={other:object} metric=mask_ap", _split_of_a_street, "pennfudan"
-    ),
-    "potholes-objects": DataSet("metric=mask_ap", folder="potholes"),
-    "facades-objects": DataSet("data.test=test metric=mask_ap", folder="facades"),
-    "monuseg-objects": DataSet(
-        f"data.test=test data.labels=MoNuSegTrainingData/Annotations {_ONE_COLOUR} metric=panoptic", folder="monuseg"
-    ),
-    **{
-        name: DataSet(f"metric=object_ap folds={len(NUCLEI_FOLDS)} fold={fold}", folder="nuclei-objects")
-        for fold, name in enumerate(NUCLEI_FOLDS)
-    },
+VOLUME_SETS = {
+    "acdc": DataSet("data.test=test data.spacing=10x1.5x1.5mm", _split_of_a_heart),
+    "mscmr": DataSet("data.test=test data.ignore=4"),
+    "hippocampus": DataSet(),
 }
+SETS = (
+    AUTO_SETS
+    | VOLUME_SETS
+    | {
+        "pennfudan-objects": DataSet(
+            "data.test=test data.values={other:object} metric=mask_ap", _split_of_a_street, "pennfudan"
+        ),
+        "potholes-objects": DataSet("metric=mask_ap", folder="potholes"),
+        "facades-objects": DataSet("data.test=test metric=mask_ap", folder="facades"),
+        "monuseg-objects": DataSet(
+            f"data.test=test data.labels=MoNuSegTrainingData/Annotations {_ONE_COLOUR} metric=panoptic",
+            folder="monuseg",
+        ),
+        **{
+            name: DataSet(f"metric=object_ap folds={len(NUCLEI_FOLDS)} fold={fold}", folder="nuclei-objects")
+            for fold, name in enumerate(NUCLEI_FOLDS)
+        },
+    }
+)

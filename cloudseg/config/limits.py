@@ -65,6 +65,20 @@ FIXED_INPUTS = Limit(
     "Use tiles=grid, or backbone.stored=0",
     lambda config: config.tiles.mode == "random",
 )
+OF_PARTIAL_LABELS = (
+    Limit(
+        "trainer.self_training",
+        "changes the pixels, and backbone.stored keeps features in their place",
+        "Set one of them to 0",
+        lambda config: config.backbone.stored,
+    ),
+    Limit(
+        "trainer.self_training",
+        "labels pixels, and this task learns objects",
+        "Use data.pseudo",
+        lambda config: config.data.target.task.learns_objects,
+    ),
+)
 
 
 def _own_model(config: Any) -> bool:
@@ -81,6 +95,12 @@ OF_OTHER_SETTINGS = [
     no_effect("loss.args", "without loss.custom", lambda c: not c.loss.custom),
     no_effect("loss.head", "without model.head=true", lambda c: not (c.model.head or _own_model(c))),
     no_effect("backbone backbone.name backbone.weights", "on your own model, which has its own encoder", _own_model),
+    no_effect(
+        "backbone backbone.name backbone.weights backbone.pretrained",
+        "on Unet3D, which has no backbone",
+        lambda c: c.model.arch.lower() == "unet3d",
+    ),
+    no_effect("augment.dflip augment.tilt", "unless tiles.size has three axes", lambda c: c.tiles.axes != 3),
     no_effect("backbone.weights", "with model.init_from, which gives all the weights", lambda c: c.model.init_from),
     no_effect("trainer.encoder_lr_scale", "on an encoder that is stored whole", lambda c: c.backbone.stored == "all"),
     no_effect("trainer.warmup", "on your own schedule", lambda c: is_import_path(c.trainer.schedule)),

@@ -10,7 +10,7 @@ from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import Form, Section, key, section_from, settings
-from cloudseg.config.limits import FIXED_INPUTS, enforce
+from cloudseg.config.limits import FIXED_INPUTS, OF_PARTIAL_LABELS, enforce
 from cloudseg.config.value_forms import axes_from
 from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size
@@ -71,7 +71,11 @@ class TilesConfig(Section):
     @property
     def window(self) -> Size:
         """It has three axes for a 3-D network."""
-        return parse_size(self.size, "tiles.size", axes=3 if str(self.size).lower().count("x") == 2 else 2)
+        return parse_size(self.size, "tiles.size", axes=3 if self.is_3d else 2)
+
+    @property
+    def is_3d(self) -> bool:
+        return str(self.size).lower().count("x") == 2
 
     @property
     def axes(self) -> int:
@@ -81,11 +85,12 @@ class TilesConfig(Section):
 
 @dataclass
 class SlicesConfig(Section):
-    """How volumes are cut for a 2-D network."""
+    """How volumes are cut for the network."""
 
     axes: Any = key(lambda: [0])
     neighbours: int = key(1, least=0, most=32)
     empty: float = key(0.25, least=0, most=1)
+    scout: int = key(0, least=0, after_training=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +109,10 @@ class AugmentConfig(Section):
     cutmix: float = key(0.0, least=0, most=1)
     albumentations: list[Any] = key(list)
     turn: float = key(0.0, least=0, most=1)
+    gamma: float = key(0.0, least=0, most=3)
+    bias: float = key(0.0, least=0, most=1)
+    dflip: float = key(0.0, least=0, most=1)
+    tilt: float = key(0.0, least=0, most=180)
 
 
 @dataclass
@@ -122,6 +131,11 @@ class ModelConfig(Section):
     head: bool = False
     init_from: str | None = key(None, path=True)
 
+    @property
+    def is_3d(self) -> bool:
+        """Whether it is one of the built-in 3-D networks."""
+        return self.arch.lower() in ("slim3d", "unet3d")
+
 
 @dataclass
 class LossConfig(Section):
@@ -132,6 +146,7 @@ class LossConfig(Section):
     focal: float = key(0.0, least=0)
     gamma: float = key(2.0, least=0)
     lovasz: float = key(0.0, least=0)
+    scribbles: float = key(0.0, least=0)
     class_weights: Any = None
     head: float = key(0.1, least=0)
     custom: str | None = None
@@ -164,6 +179,7 @@ class TrainerConfig(Section):
     head_start: int = key(0, least=0)
     head_start_images: int = key(64, least=1)
     final_stretch: float = key(0.0, least=0, most=1)
+    self_training: int = key(0, least=0)
     ema: float = key(0.0, least=0, most=0.99999)
     exclude: list[str] = key(list)
     sync_batchnorm: bool = False
@@ -221,6 +237,7 @@ class TrainerConfig(Section):
             schedule="cosine",
             schedule_args={},
             head_start=0,
+            self_training=min(self.self_training, 1),
             warmup=0.1,
             validate_every=self.epoch_count + 1,
         )
@@ -311,7 +328,7 @@ class Config(Section):
             raise CloudsegError(f"max_held_out is for one fold, and this is fold={self.fold}. Remove one of them.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        enforce([FIXED_INPUTS, *self.data.target.task.limits], self)
+        enforce([FIXED_INPUTS, *OF_PARTIAL_LABELS, *self.data.target.task.limits], self)
 
     @property
     def tier(self) -> Tier:

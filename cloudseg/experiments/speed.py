@@ -29,6 +29,8 @@ from cloudseg.training.state import Schedule, make_state
 from cloudseg.training.validation import Validator
 
 WARM_UP_STEPS = 3  # A GPU tunes its kernels in the first, and records its graph in the third.
+_FOR_A_SCOUT = 5
+"""Seconds of patience. What a scout finds decides the rest of the work, so its answers have to be real ones."""
 
 _known: dict[str, Speed] = {}
 
@@ -95,11 +97,12 @@ class TimedForward:
 
 def with_scoring(speed: Speed, validation: Validator, network: Network, patience: float) -> Speed:
     """The speed with that of scoring on one view, from about `patience` seconds of the network's work."""
+    is_scouting = validation.config.slices.scout > 1
 
     def timed(score: Callable[[], object]) -> tuple[float, float, float]:
         """The seconds that it took, and for one case those that it would in full, and the network's part of them."""
         usual, began = validation.forward, time.perf_counter()
-        clock = TimedForward(usual(network), validation.hardware, patience / 2)
+        clock = TimedForward(usual(network), validation.hardware, _FOR_A_SCOUT if is_scouting else patience / 2)
         validation.forward = lambda network: clock
         score()
         validation.forward, took = usual, time.perf_counter() - began

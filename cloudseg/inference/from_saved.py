@@ -29,7 +29,7 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         with code_of(member, trust_code):
             tier = config.tier
             backend, channels = backend_for(member, model.target, device)
-            predictor = member.reading.kind.predictor(backend, config, config.rule.skip_black)
+            predictor = member.reading.kind.predictor(backend, config, model.target, config.rule.skip_black)
         predictors.append(predictor)
         options = config.rule if model.rule.reads_presence else replace(config.rule, gate="none")
         members.append(Member(tier.method, options, member.mask_weight, member.presence_weight))

@@ -15,6 +15,7 @@ import numpy as np
 from cloudseg.config.data_schema import NO_TEST
 from cloudseg.config.limits import AS_VOLUMES, Limit, enforce, no_effect
 from cloudseg.config.schema import CacheConfig, Config, needs_volumes
+from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.problems import Problems
@@ -58,7 +59,8 @@ T = TypeVar("T")
 OF_TWO_AXES = (
     Limit("resize", "is a voxel's size, and these are images", AS_VOLUMES, lambda config: config.tier.voxel),
     Limit("tiles.size", "has three axes, and these are images", AS_VOLUMES, lambda config: config.tiles.axes == 3),
-    no_effect("slices.axes slices.neighbours slices.empty data.voxel_size", f"on images. {AS_VOLUMES}"),
+    Limit("model.arch", "is a 3-D network, and these are images", AS_VOLUMES, lambda config: config.model.is_3d),
+    no_effect("slices.axes slices.neighbours slices.empty slices.scout data.voxel_size", f"on images. {AS_VOLUMES}"),
 )
 """The limits that images and scenes share."""
 
@@ -262,7 +264,7 @@ class Kind(ABC):
 
     # Predicting
 
-    def predictor(self, backend: "Backend", config: Config, find_black: bool) -> "Predictor":
+    def predictor(self, backend: "Backend", config: Config, target: Target, find_black: bool) -> "Predictor":
         from cloudseg.inference.sliding import SlidingPredictor
 
         return SlidingPredictor(backend, config.tiles, find_black, config.data.skip_blank)

@@ -32,11 +32,20 @@ class Draws:
     """One epoch's parameters, with a row for each item of the store."""
 
     warps: np.ndarray | None
-    """(items, 2, 3): takes an output pixel's (x, y, 1) to the place in the stored image that it shows."""
+    """(items, 2, 3): takes an output pixel's (x, y, 1) to the place in the stored image that it shows.
+
+    Where patches are tilted or flipped in depth, it is (items, 3, 4), for (x, y, z, 1).
+    """
     colours: np.ndarray | None
-    """(items, 2): pixels become `clip(pixel * gain + offset)`, before the warp."""
+    """(items, 3): pixels become `clip(255 * (pixel / 255) ** power * gain + offset)`, before the warp."""
     seeds: np.ndarray
     """(items,) for albumentations."""
+    shades: list[np.ndarray] | None = None
+    """For each axis, (items, length). Pixels are then multiplied by these, as by an MRI scanner's bias field."""
+
+
+def is_warped_in_depth(policy: AugmentConfig, size: Size) -> bool:
+    return len(size) == 3 and bool(policy.dflip or policy.tilt)
 
 
 def draw(policy: AugmentConfig, random: np.random.Generator, count: int, size: Size) -> Draws:
@@ -45,18 +54,37 @@ def draw(policy: AugmentConfig, random: np.random.Generator, count: int, size: S
     dx, dy, zoom, turn, brightness, contrast = random.uniform(-1, 1, (6, count))
     seeds = random.integers(2**31, size=count)
     quarters = (random.random(count) < policy.turn) * random.choice([-90, 90], count)
+    dflip = random.random(count)
+    gamma, pitch, roll = random.uniform(-1, 1, (3, count))
+    slopes = random.uniform(-1, 1, (len(size), count, 2))
 
-    warps = colours = None
-    if policy.hflip or policy.vflip or policy.shift or policy.scale or policy.rotate or policy.turn:
-        angle = np.deg2rad(turn * policy.rotate + quarters)
-        extent = np.array(size[::-1])
-        rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        mirror = np.where([hflip < policy.hflip, vflip < policy.vflip], -1, 1)
-        linear = (mirror[:, None] * rotation / (1 + zoom * policy.scale)).transpose(2, 0, 1)
+    warps = colours = shades = None
+    axes = 3 if is_warped_in_depth(policy, size) else 2
+    if axes == 3 or policy.hflip or policy.vflip or policy.shift or policy.scale or policy.rotate or policy.turn:
+        rotation = _rotation(turn * policy.rotate + quarters, (0, 1))
+        if axes == 3:
+            rotation = rotation @ _rotation(pitch * policy.tilt, (1, 2)) @ _rotation(roll * policy.tilt, (0, 2))
+        mirror = np.where([hflip < policy.hflip, vflip < policy.vflip, dflip < policy.dflip], -1, 1).T
+        scale = 1 + np.outer(zoom * policy.scale, [1, 1, policy.tilt > 0])  # Thick slices, never tilted, stay whole.
+        linear = (mirror[..., None] * rotation / scale[..., None])[:, :axes, :axes]
+        extent = np.array(size[::-1][:axes])
         centre = (extent - 1) / 2
-        shift = np.column_stack([dx, dy]) * policy.shift * extent
+        shift = np.column_stack([dx, dy, 0 * dx])[:, :axes] * policy.shift * extent
         offset = centre - np.einsum("nij,nj->ni", linear, centre + shift)
         warps = np.concatenate([linear, offset[..., None]], axis=2)
-    if policy.brightness or policy.contrast:
-        colours = np.column_stack([1 + contrast * policy.contrast, 255 * brightness * policy.brightness])
-    return Draws(warps, colours, seeds)
+    if policy.brightness or policy.contrast or policy.gamma:
+        gain, power = 1 + contrast * policy.contrast, 2 ** (gamma * policy.gamma)
+        colours = np.column_stack([gain, 255 * brightness * policy.brightness, power])
+    if policy.bias:
+        places = (np.linspace(-1, 1, length) for length in size)
+        shades = [np.exp(policy.bias * own @ [u, u * u - 1 / 3], dtype=np.float32) for own, u in zip(slopes, places)]
+    return Draws(warps, colours, seeds, shades)
+
+
+def _rotation(degrees: np.ndarray, plane: tuple[int, int]) -> np.ndarray:
+    """(items, 3, 3)"""
+    (first, second), angle = plane, np.deg2rad(degrees)
+    matrices = np.tile(np.eye(3), (len(angle), 1, 1))
+    matrices[:, first, first] = matrices[:, second, second] = np.cos(angle)
+    matrices[:, first, second], matrices[:, second, first] = -np.sin(angle), np.sin(angle)
+    return matrices

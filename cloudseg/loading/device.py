@@ -137,14 +137,20 @@ class DeviceBackend:
     def _finish(self, images: torch.Tensor, bits: torch.Tensor, draws: Draws, indices: np.ndarray) -> Batch:
         images, ones = images.float(), [1] * (images.ndim - 2)
         if draws.colours is not None:
-            gain, offset = self._send(draws.colours[indices].T.astype(np.float32)).view(2, -1, 1, *ones)
+            gain, offset, power = self._send(draws.colours[indices].T.astype(np.float32)).view(3, -1, 1, *ones)
+            images = images if (draws.colours[:, 2] == 1).all() else 255 * (images / 255) ** power
             images = torch.addcmul(offset, images, gain).clamp_(0, 255)
+        if draws.shades:
+            for axis, shade in enumerate(draws.shades):
+                images = images * self._send(shade[indices]).view(len(images), 1, *ones[:axis], -1, *ones[axis + 1 :])
+            images.clamp_(max=255)
         if draws.warps is not None:
-            grid = self._grid(draws.warps[indices], *images.shape[-2:])
+            axes = draws.warps.shape[1]
+            grid = self._grid(draws.warps[indices], images.shape[-axes:])
 
             def warped(maps: torch.Tensor, mode: str) -> torch.Tensor:
-                """Slices are warped as more channels."""
-                return F.grid_sample(maps.flatten(1, -3), grid, mode, align_corners=False).view(maps.shape)
+                """Under a warp with two axes, slices are more channels."""
+                return F.grid_sample(maps.flatten(1, -1 - axes), grid, mode, align_corners=False).view(maps.shape)
 
             images = warped(images, "bilinear")
             if self.classes:
@@ -155,14 +161,16 @@ class DeviceBackend:
         gain, offset = self.scaling.view(2, -1, *ones)
         return torch.addcmul(offset, images, gain).contiguous(), masks.float()
 
-    def _grid(self, warps: np.ndarray, height: int, width: int) -> torch.Tensor:
+    def _grid(self, warps: np.ndarray, size: Sequence[int]) -> torch.Tensor:
         """The coordinates for `grid_sample`.
 
         They are built element-wise, since the matrix product in `affine_grid` loses up to 1.5 pixels under autocast.
         """
-        extent = np.array([width, height])[:, None]
+        extent = np.array(size[::-1])[:, None]
         scaled = 2 * warps / extent
-        scaled[..., 2:] += 1 / extent - 1
-        along_x, along_y, origin = self._send(scaled.transpose(2, 0, 1).astype(np.float32))[:, :, None, None]
-        x, y = (torch.arange(length, dtype=torch.float32, device=self.device) for length in (width, height))
-        return (origin + along_x * x[:, None]) + along_y * y[:, None, None]
+        scaled[..., -1:] += 1 / extent - 1
+        columns = self._send(scaled.transpose(2, 0, 1).astype(np.float32))
+        *steps, grid = columns.view(*columns.shape[:2], *[1] * len(size), len(size))
+        for axis, (step, length) in enumerate(zip(steps, size[::-1]), 1):
+            grid = grid + step * torch.arange(length, dtype=torch.float32, device=self.device).view(-1, *[1] * axis)
+        return grid

@@ -4,6 +4,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -100,6 +101,9 @@ class HostBackend:
             warp = None if draws.warps is None else draws.warps[index]
             if draws.colours is not None:
                 frames = _recoloured(frames, *draws.colours[index])
+            if draws.shades:
+                field = reduce(np.multiply.outer, (each[index] for each in draws.shades))[..., None]
+                frames = [np.minimum(frame * field + 0.5, 255).astype(np.uint8) for frame in frames]
             write_image(frames, warp, self.scaling, image, scratch)
             for plane, first in zip(bits, range(0, self.classes, 8)):
                 _write_masks(plane, warp, mask[first : first + 8], scratch)
@@ -145,8 +149,8 @@ def write_image(
             cv2.addWeighted(plane, gain, plane, 0, offset, place, cv2.CV_32F)  # One vectorised pass.
 
 
-def _recoloured(frames: list[np.ndarray], gain: float, offset: float) -> list[np.ndarray]:
-    levels = np.rint(np.arange(256) * gain + offset).clip(0, 255).astype(np.uint8)
+def _recoloured(frames: list[np.ndarray], gain: float, offset: float, power: float) -> list[np.ndarray]:
+    levels = np.rint(np.arange(256) ** power * 255 ** (1 - power) * gain + offset).clip(0, 255).astype(np.uint8)
     return [cv2.LUT(frame.reshape(-1, *frame.shape[-2:]), levels).reshape(frame.shape) for frame in frames]
 
 

@@ -9,7 +9,7 @@ import torch
 from cloudseg.data.stores.records import Record
 from cloudseg.data.stores.store import Store
 from cloudseg.loading import albumentations
-from cloudseg.loading.augment import Draws, as_policy, draw
+from cloudseg.loading.augment import Draws, as_policy, draw, is_warped_in_depth
 from cloudseg.loading.cutmix import CutMix
 from cloudseg.loading.device import DeviceBackend
 from cloudseg.loading.host import Batch, HostBackend, ReadRecord
@@ -32,7 +32,7 @@ class LoaderBackend(Protocol):
 class Loader:
     """Batches of (images, masks) on `device`: float32, normalised (B, 3, H, W) and 0/1 (B, classes, H, W).
 
-    Items of three axes have (D, H, W), and all their slices get the same warp.
+    Items of three axes have (D, H, W).
 
     Each pass is a new epoch. Order and augmentation depend only on the seed, the epoch and the item.
 
@@ -97,7 +97,7 @@ class Loader:
             device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
         self.backend: LoaderBackend
         masks = store.target.planes if extra_masks else len(store.classes)
-        if device.type == "cpu" and not resident:
+        if device.type == "cpu" and not (resident or is_warped_in_depth(self.policy, self.size)):  # OpenCV cannot.
             self.backend = HostBackend(masks, scaling, threads)
         else:
             self.backend = DeviceBackend(store, device, scaling, threads, False if self.pipeline else resident, masks)
@@ -142,7 +142,7 @@ class Loader:
                     )
             return record
 
-        draws = draw(self.policy, generator(self.seed, Stream.AUGMENT, epoch), len(store), size[-2:])
+        draws = draw(self.policy, generator(self.seed, Stream.AUGMENT, epoch), len(store), size)
         if not self.policy.cutmix:
             return self.backend.load(store, read, draws, batches)
         cutmix = CutMix.draw(self.policy.cutmix, generator(self.seed, Stream.CUTMIX, epoch), len(store))

@@ -20,11 +20,13 @@ from cloudseg.models.decoders.smp import padding_of, smp_model
 from cloudseg.models.encoders.opening import least_side
 from cloudseg.models.encoders.pretrained import normalisation_of, with_weights
 from cloudseg.models.network import Network
+from cloudseg.models.solid.slim import Slim3D
+from cloudseg.models.solid.unet import Unet3D
 from cloudseg.system.errors import CloudsegError, check_names, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
 from cloudseg.system.user_code import code_digest
 
-_OWN = (Guided, Hybrid, Light, MultiProbe, Probe, Slim)
+_OWN = (Guided, Hybrid, Light, MultiProbe, Probe, Slim, Slim3D, Unet3D)
 ARCHITECTURES: dict[str, Any] = {each.__name__: each for each in (*smp.MODEL_ARCHITECTURES_MAPPING.values(), *_OWN)}
 
 _SET_ELSEWHERE = {"self", "encoder_name", "encoder_weights", "in_channels", "classes", "aux_params", "activation"}
@@ -53,17 +55,19 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]
     check_names(f"argument of {model.arch} in model.args", model.args, valid)  # smp would swallow it.
     mean, std = normalisation_of(backbone.name)
+    has_backbone = architecture is not Unet3D
 
     def make(in_channels: int, **weights: Any) -> nn.Module:
         head = {"classes": classes} if model.head else None
         try:
             arguments = {"in_channels": in_channels, "classes": classes, "aux_params": head, **model.args}
             factory: Any = architecture if architecture in _OWN else partial(smp_model, architecture)
-            return factory(encoder_name=backbone.name, **({"encoder_weights": None} | weights), **arguments)
+            encoder = {"encoder_name": backbone.name, "encoder_weights": None} | weights if has_backbone else {}
+            return factory(**encoder, **arguments)
         except (ValueError, TypeError, AssertionError) as error:
             raise CloudsegError(f"Cannot build {model.arch} on {backbone.name}: {error}") from error
 
-    fetch = pretrained and (backbone.pretrained or backbone.weights)
+    fetch = pretrained and has_backbone and (backbone.pretrained or backbone.weights)
     body = with_weights(make, backbone, channels) if fetch else make(channels)
     if fetch and not backbone.weights:
         mean, std = normalisation_of(backbone.name, downloaded=True)

@@ -16,6 +16,7 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size
 from cloudseg.models.network import Output
 from cloudseg.models.pooling import averaged_to
+from cloudseg.models.scribbles import nearest_to_background
 from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.plugins import call, import_path
 
@@ -93,6 +94,9 @@ class Criterion(nn.Module):
     another, and each is judged alone. `size` is that of the input, if the masks come at another.
     """
 
+    nothing: torch.Tensor
+    """The classes' masks at a pixel of the background."""
+
     def __init__(
         self, config: LossConfig, target: Target, class_weights: Sequence[float] = (), size: Size | None = None
     ) -> None:
@@ -111,6 +115,9 @@ class Criterion(nn.Module):
             # Other people's losses often call `view`, which channels-last logits would refuse.
             self.terms.append((1.0, lambda logits, masks: self.custom(logits.contiguous(), masks)))
         self.ignores = target.ignores
+        self.scribbles = config.scribbles * target.ignores
+        is_background = [label not in target.foreground for label in range(self.classes)]
+        self.register_buffer("nothing", torch.tensor(is_background, dtype=torch.float32))
         self.head_weight = config.head
         self.may_wait_for_device = bool(self.custom or config.lovasz)
         """Whether a term may make the host wait for the GPU. A CUDA graph cannot hold such a loss."""
@@ -121,9 +128,9 @@ class Criterion(nn.Module):
             masks = averaged_to(masks, logits.shape[2:])
         if len(logits) > len(masks):
             masks = torch.cat([masks] * (len(logits) // len(masks)))
+        losses = [self.scribbles * self._beyond_scribbles(logits, masks)] if self.scribbles else []
         if self.ignores:
             logits, masks = _without_ignored(logits, masks[:, :-1], masks[:, -1:])
-        losses = []
         if self.extra:
             losses.append(self.extra(logits, masks, [whole / cells for whole, cells in zip(size, logits.shape[2:])]))
             logits, masks = logits[:, : self.classes], masks[:, : self.classes]
@@ -132,6 +139,13 @@ class Criterion(nn.Module):
             present = (masks.amax(_pixel_axes(masks)) > 0).float()
             losses.append(self.head_weight * F.binary_cross_entropy_with_logits(head[:, : masks.shape[1]], present))
         return torch.stack(losses).sum()
+
+    def _beyond_scribbles(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+        """The cross-entropy of the unlabelled pixels that are taken for background."""
+        nothing, ignored = self.nothing.view(-1, *[1] * (masks.ndim - 2)), masks[:, -1:]
+        foreground = (masks[:, : self.classes] * (1 - nothing)).amax(1, keepdim=True)
+        far = ignored * nearest_to_background((1 - ignored - foreground).clamp_min(0), foreground)
+        return self.by_name.bce(*_without_ignored(logits[:, : self.classes], far * nothing, 1 - far))
 
 
 def _without_ignored(logits: torch.Tensor, masks: torch.Tensor, ignored: torch.Tensor) -> tuple[torch.Tensor, ...]:

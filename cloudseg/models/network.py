@@ -1,6 +1,7 @@
 """The Network: any architecture behind one interface, with any input size in and fp32 logits out."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.geometry.resize import Size
+from cloudseg.models.shallow import ShallowInFp32
 from cloudseg.system.errors import CloudsegError
 from cloudseg.tasks import task_named
 
@@ -73,7 +75,10 @@ class Network(nn.Module):
         padded = self.fitting(size)
         if padded != size:
             images = F.pad(images, (0, padded[-1] - size[-1], 0, padded[-2] - size[-2]))
-        output = self.checked(self.body(channels_last(images)), len(size))
+        with ShallowInFp32() if images.ndim == 5 and torch.is_autocast_enabled("cpu") else nullcontext():
+            output = self.checked(
+                self.body(self._laid_out(images) if images.ndim == 5 else channels_last(images)), len(size)
+            )
         return (
             output
             if padded == size
@@ -121,9 +126,14 @@ class Network(nn.Module):
         """Move to `device`, in the channels-last layout that convolutions are fastest in."""
         self.to(device)
         for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.ndim == 4:  # `Module.to` would try it on the weights of 3-D convolutions too, and fail.
-                tensor.data = tensor.data.to(memory_format=torch.channels_last)
+            tensor.data = self._laid_out(tensor.data)
         return self
+
+    def _laid_out(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Other people's 3-D models often call `view`, which that layout would refuse."""
+        if tensor.ndim == 5 and not self.custom:
+            return tensor.to(memory_format=torch.channels_last_3d)
+        return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 
 
 def channels_last(images: torch.Tensor) -> torch.Tensor:

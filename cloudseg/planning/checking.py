@@ -47,7 +47,10 @@ def _checked(
     if seconds < _LEAST_SECONDS:
         return candidates
     config = config_of(first)
-    if _can_be_raced(config, stores) and (bench := Bench(config, config_of, stores, seconds)).has_judges:
+    if (
+        _can_be_raced(config, stores, first.speed.prediction / seconds)
+        and (bench := Bench(config, config_of, stores, seconds)).has_judges
+    ):
         return bench.raced(candidates)
     stores.source(config).kind.check_settings(config)
     one_view = replace(config, predict=replace(config.predict, flips=False, turns=False))
@@ -57,7 +60,11 @@ def _checked(
     return [replace(first, speed=replace(speed, features=0)), *candidates[1:]]
 
 
-def _can_be_raced(config: Config, stores: Stores) -> bool:
-    """A trial needs a few cases that are quick to read and stand alone, and a network that starts anew."""
-    is_own_start = config.model.init_from or "trainer.head_start" in config.typed
-    return not (stores.source(config).kind.is_large or config.data.frames > 1 or is_own_start)
+def _can_be_raced(config: Config, stores: Stores, to_judge: float) -> bool:
+    """A trial needs a few cases that stand alone and are quick to judge, and a network that starts anew.
+
+    `to_judge` is the share of the time that predicting one case takes.
+    """
+    kind, is_own_start = stores.source(config).kind, config.model.init_from or "trainer.head_start" in config.typed
+    is_slow = kind.is_large and (to_judge > ROUND / 2 or not kind.scores_whole_cases)
+    return not (is_slow or config.data.frames > 1 or is_own_start)

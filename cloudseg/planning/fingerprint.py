@@ -75,6 +75,8 @@ class Fingerprint:
     """Those of `hflip`, `vflip` and `turn` that would change what a label means."""
     needs_tiles: bool = False
     """Whether the images are the blocks of scenes."""
+    labelled: float = 1
+    """The share of a usual image's pixels that are not ignored."""
     extremes: tuple[float, float] | None = None
     """A tenth of the masks are thinner than the first width, and a tenth of the score comes from beyond the second."""
     masks: "_Masks | None" = field(default=None, repr=False, compare=False)
@@ -177,6 +179,7 @@ class _Measures(NamedTuple):
     objects: np.ndarray
     """How many there are, and how many of them touch another, overlap another, and lie in parts."""
     coarse: np.ndarray
+    labelled: np.ndarray
 
 
 def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spacing | None] = ()) -> Fingerprint:
@@ -207,6 +210,7 @@ def fingerprint(catalog: Catalog, images: ImageSet, test_spacings: Sequence[Spac
         empty=1 - len(labelled) / len(catalog),
         overlap=float(several / max(one + several, 1e-9)),
         unlabelled=float(none),
+        labelled=float(np.median(found.labelled)),
         objects=float(np.median(found.objects[:, 0])),
         touching=touching,
         overlapping=overlapping,
@@ -261,7 +265,9 @@ def _measure(catalog: Catalog, row: int) -> _Measures:
         np.array([cv2.resize(mask * 255, (_COARSE, _COARSE), interpolation=cv2.INTER_AREA) for mask in masks]) / 255
     )
     counts = np.sum([(0, 0, 0, 0), *map(object_counts, objects, masks)], axis=0)
-    return _Measures(widths, dice_parts, edges, pixels / max(pixels.sum(), 1), counts, coarse)
+    return _Measures(
+        widths, dice_parts, edges, pixels / max(pixels.sum(), 1), counts, coarse, pixels.sum() / depth.size
+    )
 
 
 def _there_and_back(mask: np.ndarray, stride: int) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from cloudseg.data.images.base import ImageSet
 from cloudseg.data.labels.builder import catalog_of_images
 from cloudseg.geometry.resize import side_of
 from cloudseg.planning.fingerprint import Fingerprint, fingerprint
+from cloudseg.planning.partial_labels import plan_scribbles
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.planner import Planner
 from cloudseg.planning.question import plan_tasks
@@ -26,6 +27,7 @@ class ImagePlanner(Planner[Fingerprint]):
         forks = plan_tasks(plan, data, has_sample)
         for fork, target in forks:
             _plan_loss(fork, data, target)
+            plan_scribbles(fork, data.labelled)
             _plan_rule(fork, data, target)
             _plan_overlaps(fork, data, has_sample)
         return forks

@@ -15,7 +15,7 @@ from cloudseg.system.errors import CloudsegError
 
 def policy_for(augment: AugmentConfig, trainer: TrainerConfig, epoch: int) -> AugmentConfig:
     """One epoch's augmentation. The last epochs have no warp and no CutMix: images to predict are sharp and whole."""
-    return replace(augment, shift=0, scale=0, rotate=0, cutmix=0) if trainer.is_sharp(epoch) else augment
+    return replace(augment, shift=0, scale=0, rotate=0, tilt=0, cutmix=0) if trainer.is_sharp(epoch) else augment
 
 
 class Feed:

@@ -76,13 +76,14 @@ def for_head_start(config: Config) -> Config:
         schedule_args={},
         sharp_finish=0.0,
         final_stretch=0.0,
+        self_training=0,
         head_start=0,
         head_start_images=1,
         ema=_EMA,
         compile=False,
     )
     tiles = replace(config.tiles, per_image=_CROPS) if config.tiles.mode == "random" else config.tiles
-    augment = replace(config.augment, hflip=0.0, vflip=0.0, turn=0.0)
+    augment = replace(config.augment, hflip=0.0, vflip=0.0, dflip=0.0, turn=0.0)
     return replace(config, trainer=trainer, tiles=tiles, augment=augment)
 
 

@@ -15,6 +15,7 @@ from cloudseg.training.meter import Meter
 from cloudseg.training.monitor import Monitor
 from cloudseg.training.optimizers import make_curve
 from cloudseg.training.pacing import Pacer
+from cloudseg.training.self_training import with_own_labels
 from cloudseg.training.state import Schedule, TrainState
 from cloudseg.training.validation import Validator
 
@@ -32,6 +33,8 @@ def train_step(
         return loss.detach()
 
     schedule.apply(step, state.optimizer, state.ranks.rank)
+    if 0 < state.self_training <= step:
+        parts = [with_own_labels(part, state.network.train(), state.hardware) for part in parts]
     loss = state.accumulate(forward_backward, parts)
     state.clip_gradients()
     state.scaler.step(state.optimizer)  # The fused optimiser skips an overflow without asking the host.

@@ -77,6 +77,8 @@ class TrainState:
         """The network as the step calls it: inside DDP and compiled, where those apply."""
         self.learning_rate = trainer.lr
         self.largest_norm = trainer.clip
+        self.self_training = trainer.self_training * criterion.ignores
+        """The step from which the network labels the ignored pixels. It is 0 if it never does."""
         self.never_finite = self._not_finite()
         """The weights and buffers that are not finite from the start, such as an attention mask of minus infinity."""
         self.graph = None

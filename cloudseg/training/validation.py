@@ -88,7 +88,7 @@ class Validator:
         backend = TorchBackend(self.forward(network), InferenceOptions(config.trainer, self.hardware, flips, final))
         return Segmenter(
             self.store.classes,
-            [self.store.catalog.kind.predictor(backend, config, find_black=final and config.rule.skip_black)],
+            [self.store.catalog.kind.predictor(backend, config, self.store.target, final and config.rule.skip_black)],
             Blend([Member(self.method, config.rule)], self.scoring_size),
             Rule.plain(len(self.store.classes), self.family),
         )

@@ -61,6 +61,9 @@ class Selection:
         """For each item, whether it has any mask. It is None if that of its whole case is to count."""
         return None
 
+    def mask_point(self, parent: Parent, index: int, random: np.random.Generator) -> np.ndarray | None:
+        return parent.mask_point(self.rows[index], random)
+
     def for_epoch(self, random: np.random.Generator) -> "Selection":
         return self
 
@@ -118,7 +121,7 @@ class RandomCrops(Windows):
         self.room = np.maximum(np.reshape(parent.sizes, (-1, len(size)))[rows] - size, 0)
         super().__init__(parent, rows, self.room // 2, size)
         self.with_mask = with_mask
-        self.mask_point = parent.mask_point
+        self.point_in = parent.mask_point
         self.image_sizes = parent.sizes
 
     def has_mask(self, parent: Parent) -> None:
@@ -130,7 +133,7 @@ class RandomCrops(Windows):
         if self.with_mask:
             for index in np.flatnonzero(random.random(len(self.rows)) < self.with_mask):
                 row = self.rows[index]
-                if (point := self.mask_point(row, random)) is not None:
+                if (point := self.point_in(row, random)) is not None:
                     corner = (point * self.image_sizes[row]).astype(int) - random.integers(self.sizes[index])
                     moved.corners[index] = corner.clip(0, self.room[index])
         return moved

@@ -236,6 +236,9 @@ class View(Store):
         found = self.selection.has_mask(self.parent)
         return super().has_mask() if found is None else found
 
+    def mask_point(self, index: int, random: np.random.Generator) -> np.ndarray | None:
+        return self.selection.mask_point(self.parent, index, random)
+
     def for_epoch(self, random: np.random.Generator) -> Store:
         parent = self.parent.for_epoch(random) if isinstance(self.selection, Subset) else self.parent
         selection = self.selection.for_epoch(random)

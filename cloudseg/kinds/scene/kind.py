@@ -9,6 +9,7 @@ import numpy as np
 
 from cloudseg.config.limits import WITH_TILES, Limit
 from cloudseg.config.schema import CacheConfig, Config
+from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.cases.problems import Problems
@@ -148,7 +149,7 @@ class Scenes(Kind):
             scenes[rows] = number
         return shared_out(metric, tallies_of(metric, areas, points), scenes)
 
-    def predictor(self, backend: "Backend", config: Config, find_black: bool) -> "Predictor":
+    def predictor(self, backend: "Backend", config: Config, target: Target, find_black: bool) -> "Predictor":
         from cloudseg.kinds.scene.predictor import BlockPredictor
 
         return BlockPredictor(backend, config.tiles, find_black, config.data.skip_blank)

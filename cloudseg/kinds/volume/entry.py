@@ -1,5 +1,6 @@
 """A volume in a catalog."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
@@ -62,6 +63,11 @@ class Volume(Entry):
     def foreground(self, classes: Sequence[str]) -> Mask3D:
         """The voxels that have any class but the background."""
         return Mask3D(rle.union([each.edges for each in self.masks_3d(classes) if each.is_scored]), self.grid)
+
+    @property
+    def labelled_voxels(self) -> Mask3D:
+        """Those that are not ignored."""
+        return Mask3D(rle.without(np.array([0, math.prod(self.size)]), unpack(self.ignored or EMPTY_RLE)), self.grid)
 
     def as_shown(self, planes: np.ndarray) -> np.ndarray:
         return self.grid.as_shown(planes)

@@ -10,6 +10,7 @@ import numpy as np
 from cloudseg.config.limits import ONLY_SINGLE_IMAGES_SLIDE, Limit, no_effect
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.schema import CACHE_DIR, Config, TilesConfig
+from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.cases.entry import Entry
 from cloudseg.data.files.hashes import FileHashes
@@ -26,6 +27,7 @@ from cloudseg.geometry.resize import Size, parse_size, show_size
 from cloudseg.geometry.spacing import lengths_from
 from cloudseg.kinds.base import Kind
 from cloudseg.kinds.volume.entry import Volume, volumes_of
+from cloudseg.kinds.volume.patches import AlongAxes
 from cloudseg.kinds.volume.planes import ThreePlanes
 from cloudseg.kinds.volume.reading.search import label_volumes_in, may_be_volumes
 from cloudseg.kinds.volume.reading.stacked_labels import StackedLabels
@@ -88,12 +90,18 @@ class Volumes(Kind):
         no_effect("data.block data.margin data.skip_blank", "on volumes"),
         Limit(
             "tiles.size",
-            "has three axes, and the built-in models take two",
-            "Name a 3-D network of your own with model.arch=module.Class, or give tiles.size=HxW",
-            lambda config: _in_patches(config) and not is_import_path(config.model.arch),
+            "has three axes, and this model takes two",
+            "Use model=slim3d or model=unet3d, or give tiles.size=HxW",
+            lambda config: _in_patches(config) and not (config.model.is_3d or is_import_path(config.model.arch)),
+        ),
+        Limit(
+            "model.arch",
+            "is a 3-D network, and trains on patches",
+            "Add tiles=random tiles.size=DxHxW",
+            lambda config: config.model.is_3d and not _in_patches(config),
         ),
         Limit("backbone.stored augment.albumentations", _FOR_SLICES, "Remove it", _in_patches),
-        no_effect("slices.axes slices.neighbours slices.empty", "when tiles.size has three axes", _in_patches),
+        no_effect("slices.neighbours slices.empty", "when tiles.size has three axes", _in_patches),
     )
     refusals: ClassVar = {
         "export": "export writes images, and these are volumes. To keep a resized copy, use `cloudseg prepare`.",
@@ -148,9 +156,10 @@ class Volumes(Kind):
 
     def training_items(self, config: Config, store: Store) -> Store:
         if _in_patches(config):
-            return super().training_items(config, store)
-        is_fixed = bool(config.backbone.stored)
-        return View(store, SliceStacks(store, config.slices, config.tiles, config.trainer.with_mask, is_fixed))
+            return super().training_items(config, View(store, AlongAxes(store, config.slices.axes)))
+        trainer, is_fixed = config.trainer, bool(config.backbone.stored)
+        stacks = SliceStacks(store, config.slices, config.tiles, trainer.with_mask, is_fixed, trainer.self_training > 0)
+        return View(store, stacks)
 
     def all_items(self, config: Config, store: Store) -> Store:
         return self.training_items(replace(config, slices=replace(config.slices, empty=1)), store)
@@ -196,10 +205,10 @@ class Volumes(Kind):
 
         return scores_of_slices(tables, metric) if metric.by_volume else None
 
-    def predictor(self, backend: "Backend", config: Config, find_black: bool) -> "Predictor":
+    def predictor(self, backend: "Backend", config: Config, target: Target, find_black: bool) -> "Predictor":
         from cloudseg.kinds.volume.predictor import VolumePredictor
 
-        return VolumePredictor(backend, config.tiles, slices=config.slices, tier=config.tier)
+        return VolumePredictor(backend, config.tiles, slices=config.slices, tier=config.tier, target=target)
 
     def segmenter(self, model: "SavedModel", *fields: Any) -> "Segmenter":
         from cloudseg.kinds.volume.segmenter import VolumeSegmenter

@@ -12,7 +12,10 @@ from cloudseg.data.sources.source import Source
 from cloudseg.kinds import kind_named
 from cloudseg.kinds.volume.fingerprint import VolumeFingerprint
 from cloudseg.kinds.volume.formats.series import are_slices
-from cloudseg.kinds.volume.recipe import Slices
+from cloudseg.kinds.volume.recipes.patches import Patches
+from cloudseg.kinds.volume.recipes.slices import Slices
+from cloudseg.kinds.volume.recipes.stored import StoredSlices
+from cloudseg.planning.partial_labels import plan_scribbles
 from cloudseg.planning.plan import Choice, Plan
 from cloudseg.planning.planner import Planner
 from cloudseg.planning.question import CROWD
@@ -23,7 +26,7 @@ _TOUCHING = 0.02
 
 
 class VolumePlanner(Planner[VolumeFingerprint]):
-    recipes = (Slices(),)
+    recipes = Slices(), Patches(), StoredSlices()
 
     def claim(self, plan: Plan, layout: Layout, source: Source) -> Choice | None:
         """Images are joined into volumes if the metric needs that, or their names or format say that they are."""
@@ -60,6 +63,7 @@ class VolumePlanner(Planner[VolumeFingerprint]):
             "Masks are small, so Dice weighs as much as cross-entropy.",
             {"loss.bce": 0.5, "loss.dice": 0.5, "loss.dice_on": "present"},
         )
+        plan_scribbles(plan, data.scribbled)
         plan.choose(
             "The rule is fitted on few volumes, so it is used only where it clearly gains.", {"rule.caution": 1.5}
         )

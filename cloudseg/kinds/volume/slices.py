@@ -22,10 +22,18 @@ class SliceStacks(Selection):
 
     With tiles, each slice gives `per_image` random crops, and the share `with_mask` of those lie over a mask. If they
     are `is_fixed`, as stored layers need, it gives the tiles that cover it.
+
+    Slices that are wholly ignored are left out. With `draws_unlabelled`, they are up to half of each epoch.
     """
 
     def __init__(
-        self, parent: Parent, slices: SlicesConfig, tiles: TilesConfig, with_mask: float = 0.0, is_fixed: bool = False
+        self,
+        parent: Parent,
+        slices: SlicesConfig,
+        tiles: TilesConfig,
+        with_mask: float = 0.0,
+        is_fixed: bool = False,
+        draws_unlabelled: bool = False,
     ) -> None:
         volumes, classes, tier = volumes_of(parent.catalog), parent.catalog.classes, parent.tier
         window = None if tiles.mode == "none" else tiles.window
@@ -37,20 +45,23 @@ class SliceStacks(Selection):
         self.channels = (2 * neighbours + 1) * parent.channels
         self.shapes = np.reshape(parent.sizes, (-1, 3)).astype(int)
         self.size = window or self._one_size()
-        places, filled, points = [], [], [np.zeros((0, 4), int)]
+        places, filled, labelled, points = [], [], [], [np.zeros((0, 4), int)]
         for row, shape in enumerate(self.shapes):
-            solid = volumes[row].foreground(classes)
+            solid, known = volumes[row].foreground(classes), volumes[row].labelled_voxels
             for axis in axes:
                 across = tuple(np.delete(shape, axis).tolist())
                 starts = corners(across, window, tiles.step) if window and is_fixed else [(0, 0)]
                 places += [(row, axis, index, *start) for index in range(shape[axis]) for start in starts]
-                voxels = solid.profiles[axis][tier.method.points(solid.grid.shape[axis], shape[axis])]
-                filled += (voxels > 0).repeat(len(starts)).tolist()
+                shown = tier.method.points(solid.grid.shape[axis], shape[axis])
+                filled += (solid.profiles[axis][shown] > 0).repeat(len(starts)).tolist()
+                labelled += (known.profiles[axis][shown] > 0).repeat(len(starts)).tolist()
             for each in volumes[row].masks_3d(classes) if self.with_mask else ():
                 if each.is_scored and each.voxels:
                     found = np.transpose(np.unravel_index(np.resize(each.sample(_POINTS), _POINTS), each.grid.shape))
                     points.append(np.insert(((found + 0.5) * shape / each.grid.shape).astype(int), 0, row, axis=1))
-        self.filled, self.blank = np.array(places)[filled], np.array(places)[np.logical_not(filled)]
+        table, is_labelled = np.array(places), np.array(labelled) | (not any(labelled))
+        self.filled, self.blank = table[filled], table[is_labelled & np.logical_not(filled)]
+        self.unlabelled = table[~is_labelled & draws_unlabelled]
         self.blanks = round(slices.empty * len(self.blank)) if len(self.filled) else len(self.blank)
         self.points = np.concatenate(points)
         self._draw(np.random.default_rng(0))
@@ -77,6 +88,8 @@ class SliceStacks(Selection):
     def _draw(self, random: np.random.Generator) -> None:
         is_constant = self.is_fixed and self.blanks == len(self.blank)
         chosen = self.blank if is_constant else self.blank[random.permutation(len(self.blank))[: self.blanks]]
+        if len(self.unlabelled):
+            chosen = np.concatenate([chosen, random.permutation(self.unlabelled)[: len(self.filled) + len(chosen)]])
         table = np.concatenate([self.filled, chosen]).repeat(self.per_slice, axis=0)
         self.rows, self.places = table[:, 0].tolist(), table[:, 1:]
         """`places` has each item's axis, slice, top and left."""

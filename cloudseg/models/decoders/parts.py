@@ -1,6 +1,7 @@
 """The layers that the decoders share."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
@@ -28,8 +29,9 @@ def refinement(channels: int) -> nn.Module:
     return nn.Sequential(nn.ReLU(), convolution(channels, channels, 3), nn.ReLU())
 
 
-def logits_layer(inputs: int, outputs: int, kernel: int) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+def logits_layer(inputs: int, outputs: int, kernel: int | Size, kind: Any = nn.Conv2d) -> nn.Conv2d:
+    padding = kernel // 2 if isinstance(kernel, int) else tuple(each // 2 for each in kernel)
+    layer: nn.Conv2d = kind(inputs, outputs, kernel, padding=padding)
     layer.bias = nn.Parameter(torch.full((outputs,), _PRIOR))
     return layer
 

@@ -12,6 +12,7 @@ from torch import nn
 from cloudseg.config.schema import BackboneConfig
 from cloudseg.loading.loader import IMAGENET_MEAN, IMAGENET_STD
 from cloudseg.models.encoders import dinov2
+from cloudseg.models.encoders.over_slices import OverSlices
 from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.weights import load_backbone
 from cloudseg.system.errors import CloudsegError, unknown
@@ -46,10 +47,9 @@ def normalisation_of(name: str, downloaded: bool = False) -> tuple[Iterable[floa
 
 def _encoder_in(body: Any) -> Any:
     """A model's encoder, from within anything that a decoder has put around it."""
-    return next(
-        (getattr(body.encoder, name) for name in ("pretrained_part", "encoder") if hasattr(body.encoder, name)),
-        body.encoder,
-    )
+    if hasattr(body.encoder, "encoder"):
+        return _encoder_in(body.encoder) if isinstance(body.encoder, OverSlices) else body.encoder.encoder
+    return getattr(body.encoder, "pretrained_part", body.encoder)
 
 
 def _check_loaded(encoder: nn.Module, state: dict[str, torch.Tensor]) -> None:
@@ -83,7 +83,7 @@ def with_weights(make: Callable[..., Any], backbone: BackboneConfig, channels: i
             return body
         body = make(3)
         _encoder_in(body).load_state_dict(state)
-        _encoder_in(body).set_in_channels(channels, pretrained=True)
+        _encoder_in(body).set_in_channels(channels * getattr(body.encoder, "stack", 1), pretrained=True)
         return body
     except CloudsegError:
         raise

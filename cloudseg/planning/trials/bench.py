@@ -15,6 +15,7 @@ from cloudseg.data.sources.acceptance import accepted
 from cloudseg.data.sources.source import Source
 from cloudseg.data.stores.sample import Sample
 from cloudseg.data.stores.shared import Stores
+from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Tier
 from cloudseg.planning.recipes.base import Candidate
 from cloudseg.planning.trials.race import Race
@@ -42,7 +43,12 @@ class Bench:
         self.config_of, self.stores, self.seconds = config_of, stores, seconds
         source = stores.source(first)
         catalog = accepted(source, source.catalog, [])
-        traces = traces_of(catalog, source.images, first.data, first.cache.folder)
+        self.is_large = source.kind.is_large
+        """Such cases are decoded just once, so trials read them from the run's own store."""
+        if self.is_large:
+            catalog, traces = stores(first).catalog, stores.traces(first, stores(first))
+        else:
+            traces = traces_of(catalog, source.images, first.data, first.cache.folder)
         found = assign_folds(first, stores.layout(first.data), catalog, traces)
         catalog, self.fold = found.catalog, chosen_folds(first.fold, found.count)[0]
         trained_on = found.holdout.trained_on(self.fold.number) & ~excluded(first.trainer.exclude, catalog)
@@ -55,7 +61,8 @@ class Bench:
         judges = drawn_from(catalog, trained_on & sides_of(catalog), self.images // 2)
         units = catalog.units
         self.judges = {catalog.ids[row]: int(units[row]) for row in judges if catalog.ids[row] not in self.part}
-        self.samples: dict[tuple[Source, Tier], Sample] = {}
+        self.samples: dict[tuple[Source, Tier], Store] = {}
+        self.noun, self.encoded = catalog.noun, set[Tier]()
 
     @property
     def has_judges(self) -> bool:
@@ -64,7 +71,7 @@ class Bench:
     def raced(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """The candidates that had a trial, the winner first, each with its measured speed and its head start."""
         plans = "up to " * (len(candidates) > 1) + counted(len(candidates), "plan")
-        say(f"Trying {plans} on {counted(len(self.part), 'image')}")
+        say(f"Trying {plans} on {counted(len(self.part), self.noun)}")
         with tempfile.TemporaryDirectory(prefix="cloudseg-trials-", ignore_cleanup_errors=True) as self.scratch:
             race = Race(self.seconds, self._start, self._cost_of, self.share)
             winner, *others = race.run(candidates)
@@ -90,7 +97,8 @@ class Bench:
         source.kind.check_settings(config)
         is_first = not self.samples
         if (source, config.tier) not in self.samples:
-            self.samples[source, config.tier] = Sample(source, [*self.part, *self.judges], config.tier)
+            self.samples[source, config.tier] = self._sample(source, config)
+        self.encoded |= {config.tier} if config.backbone.stored else set()
         in_scratch = replace(config, cache=replace(config.cache, dir=self.scratch))
         trial = Trial(candidate, in_scratch, self.samples[source, config.tier], self.part, self.judges, self.fold)
         if is_first:  # Scoring takes a time that only doing it shows.
@@ -98,9 +106,16 @@ class Bench:
             trial.judges = self.judges = dict(list(self.judges.items())[:count])
         return trial
 
+    def _sample(self, source: Source, config: Config) -> Store:
+        ids = [*self.part, *self.judges]
+        if not self.is_large:
+            return Sample(source, ids, config.tier)
+        store = self.stores(config)
+        return store.subset(map(store.ids.index, ids))
+
     def _cost_of(self, candidate: Candidate) -> float:
         speed, judges = candidate.speed, len(self.judges)
-        is_read = self.config_of(candidate).tier in (tier for _, tier in self.samples)
+        is_read = self.config_of(candidate).tier in self.encoded
         return speed.start + judges * speed.validation + (0 if is_read else (len(self.part) + judges) * speed.features)
 
     def _note(self, race: Race[Trial], winner: Trial, candidates: Sequence[Candidate]) -> str:
@@ -113,7 +128,7 @@ class Bench:
         result = winner.result
         return "\n".join(
             [
-                f"Trials trained on {counted(len(self.part), 'image')}, and were scored on {len(self.judges)} others "
+                f"Trials trained on {counted(len(self.part), self.noun)}, and were scored on {len(self.judges)} others "
                 f"that are not held out. Predicting nothing scores {show_score(result.empty)}.",
                 table(["plan", "steps", result.metric.name, "with its lead", ""], [[a, *b] for a, b in rows.items()]),
                 *(f"{candidate.name} failed: {_first_line(error)}" for candidate, error in race.failures),

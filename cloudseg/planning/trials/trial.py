@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from cloudseg.config.schema import Config
-from cloudseg.data.stores.sample import Sample
+from cloudseg.data.stores.store import Store
 from cloudseg.experiments.speed import WARM_UP_STEPS, each_takes, remember_speed, with_scoring
 from cloudseg.planning.recipes.base import Candidate
 from cloudseg.planning.trials.result import Result
@@ -41,7 +41,7 @@ class Trial:
         self,
         candidate: Candidate,
         config: Config,
-        sample: Sample,
+        sample: Store,
         part: Collection[str],
         judges: dict[str, int],
         fold: Fold,
@@ -89,7 +89,7 @@ class Trial:
 
     def timed(self) -> Speed:
         """Its speed, with that of scoring as a finished fold does, on as many judges as that takes to time."""
-        for count in (2, 8, 32):
+        for count in (1, 4, 16) if self.sample.catalog.kind.is_large else (2, 8, 32):
             validator = self._validator(list(self.judges)[:count])
             speed = with_scoring(self.speed, validator, self.head_start.state.result, _TIMING_SECONDS)
             if count * speed.prediction > _TIMING_SECONDS / 2:

@@ -1,0 +1,1 @@
+"""The 3-D networks. They take (B, channels, D, H, W)."""
