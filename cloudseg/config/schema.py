@@ -136,6 +136,10 @@ class ModelConfig(Section):
         """Whether it is one of the built-in 3-D networks."""
         return self.arch.lower() in ("slim3d", "unet3d")
 
+    @property
+    def has_backbone(self) -> bool:
+        return not is_import_path(self.arch) and self.arch.lower() != "unet3d"
+
 
 @dataclass
 class LossConfig(Section):

@@ -55,19 +55,18 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     valid = [each.name for each in parameters if each.name not in _SET_ELSEWHERE and each.kind != each.VAR_KEYWORD]
     check_names(f"argument of {model.arch} in model.args", model.args, valid)  # smp would swallow it.
     mean, std = normalisation_of(backbone.name)
-    has_backbone = architecture is not Unet3D
 
     def make(in_channels: int, **weights: Any) -> nn.Module:
         head = {"classes": classes} if model.head else None
         try:
             arguments = {"in_channels": in_channels, "classes": classes, "aux_params": head, **model.args}
             factory: Any = architecture if architecture in _OWN else partial(smp_model, architecture)
-            encoder = {"encoder_name": backbone.name, "encoder_weights": None} | weights if has_backbone else {}
+            encoder = {"encoder_name": backbone.name, "encoder_weights": None} | weights if model.has_backbone else {}
             return factory(**encoder, **arguments)
         except (ValueError, TypeError, AssertionError) as error:
             raise CloudsegError(f"Cannot build {model.arch} on {backbone.name}: {error}") from error
 
-    fetch = pretrained and has_backbone and (backbone.pretrained or backbone.weights)
+    fetch = pretrained and model.has_backbone and (backbone.pretrained or backbone.weights)
     body = with_weights(make, backbone, channels) if fetch else make(channels)
     if fetch and not backbone.weights:
         mean, std = normalisation_of(backbone.name, downloaded=True)

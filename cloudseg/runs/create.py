@@ -21,7 +21,6 @@ from cloudseg.runs.run import Run
 from cloudseg.system.digests import digest_of, file_digest
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import advising, is_whole, locked
-from cloudseg.system.plugins import is_import_path
 
 
 def find_or_create(config: Config, store: Store, catalog: Catalog, holdout: Holdout, added: Contents) -> Run:
@@ -109,7 +108,7 @@ def _readable_name(config: Config, contents: Contents) -> str:
     backbone = config.backbone.name.removeprefix("tu-").partition(".")[0]
     method, architecture = (name.rpartition(".")[2] for name in (config.downsample, config.model.arch))
     parts = [config.tier.resize, method, architecture]
-    if not is_import_path(config.model.arch):
+    if config.model.has_backbone:
         parts.append(backbone)
     if config.seed:
         parts.append(f"seed{config.seed}")

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from cloudseg.geometry import rle
 from cloudseg.geometry.numbered import Numbered
 from cloudseg.geometry.solids import Mask3D, shared
 from cloudseg.scoring.base import Metric
@@ -37,5 +36,5 @@ def solid_counts(
     overlaps, predicted = np.transpose(areas, (2, 1, 0))
     if not isinstance(metric, VolumeMetric):
         return CandidateCounts(overlaps, predicted, list(map(list, zip(*matches))))
-    nothing = metric.points([Mask3D(rle.NO_EDGES, each.grid) for each in true], true)
+    nothing = metric.points_of_nothing(true)
     return CandidateCounts(overlaps, predicted, [], np.stack([*points, nothing], axis=1))

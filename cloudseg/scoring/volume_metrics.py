@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cloudseg.config.limits import AS_VOLUMES
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid
+from cloudseg.geometry.rle import NO_EDGES
 from cloudseg.geometry.solids import Mask3D, distances, shared
 from cloudseg.scoring.base import Metric, share_of
 from cloudseg.system.errors import CloudsegError
@@ -41,6 +42,9 @@ class VolumeMetric(Metric):
             ],
             float,
         )
+
+    def points_of_nothing(self, true: Sequence[Mask3D]) -> np.ndarray:
+        return self.points([Mask3D(NO_EDGES, each.grid) for each in true], true)
 
 
 class VolumeDice(VolumeMetric):

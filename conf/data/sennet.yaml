@@ -13,8 +13,7 @@ data:
   pattern: images/*.tif
   id_pattern: ([^/]+)/images/(\d+)\.tif$
   group_pattern: .*?(kidney_\d+).*
-  # The first has no images of its own. The second is a close-up of kidney 1, and is over the limit on voxels.
-  known_bad: [kidney_3_dense_*, kidney_1_voi*]
+  known_bad: [kidney_3_dense_*]  # It has no images of its own.
   submission_columns: [id, rle]
   order: rows
   rle_empty: "1 0"

@@ -28,7 +28,7 @@ def body_of(voxels: np.ndarray) -> Window | None:
     return box_of([deep, flat.sum((1, 2)), flat.sum((0, 2))])
 
 
-def grown(box: Window, margins: Sequence[int], least: Sequence[int], shape: Size) -> Window:
+def grown(box: Window, shape: Size, margins: Sequence[int] = (0, 0, 0), least: Sequence[int] = (1, 1, 1)) -> Window:
     """The box with a margin on each side, and at least this long, as far as a volume of this shape allows."""
     sides = []
     for side, margin, shortest, whole in zip(box, margins, least, shape):

@@ -60,8 +60,7 @@ class VolumePredictor(Predictor):
 
     def _where_to_look(self, voxels: np.ndarray, whole: Window) -> Window:
         shape, axis, every = voxels.shape[:3], self.slices.axes[0], self.slices.scout
-        least = np.max([self._window_along(each, shape) for each in self.slices.axes], axis=0).tolist()
-        body = grown(body_of(voxels) or whole, [MARGIN] * 3, least, shape)
+        body = grown(body_of(voxels) or whole, shape, margins=[MARGIN] * 3)
         if every == 1:
             return body
         step = None if self.tiles.mode == "none" else min(self.tiles.window[-2:])
@@ -75,12 +74,7 @@ class VolumePredictor(Predictor):
             across |= found.any((0, 1))
         margins = [MARGIN + every * (each == axis) for each in range(3)]
         # A scout that has found nothing may have passed over something small.
-        return grown(box, margins, least, shape) if (box := box_of(profiles)) else body
-
-    def _window_along(self, axis: int, shape: Size) -> list[int]:
-        """What the network sees at once, by the volume's axes."""
-        within = np.delete(shape, axis) if self.tiles.mode == "none" else self.tiles.window[-2:]
-        return list(np.insert(within, axis, self.tiles.window[0] if self.tiles.axes == 3 else 1))
+        return grown(box, shape, margins) if (box := box_of(profiles)) else body
 
     def _layers(
         self,
@@ -91,18 +85,27 @@ class VolumePredictor(Predictor):
         store: Store | None = None,
         place: Place | None = None,
     ) -> Layers:
-        """The predictions of a box, from every so many slices along an axis. Patches always cover it."""
+        """The predictions of a box, from every so many slices along an axis. Patches always cover it.
+
+        A box that is smaller than a tile is seen with the voxels around it.
+        """
+        shape, is_tiled = voxels.shape[:3], self.tiles.mode != "none"
+        within = self.tiles.window[-2:] if is_tiled else np.delete(shape, axis)
+        seen = grown(
+            box, shape, least=np.insert(within, axis, self.tiles.window[0] if self.tiles.axes == 3 else 1).tolist()
+        )
+        own = tuple(slice(part.start - around.start, part.stop - around.start) for part, around in zip(box, seen))
+        across = own[:axis] + own[axis + 1 :]
         if self.tiles.axes == 3:
-            (found,) = self.stream([self.inputs(Record.without_masks(np.moveaxis(voxels[box], axis, 0)))])
-            yield slice(None), found.maps, found.head
+            (found,) = self.stream([self.inputs(Record.without_masks(np.moveaxis(voxels[seen], axis, 0)))])
+            yield slice(None), cropped(found.maps, (own[axis], *across)), found.head
             return
-        start, stop, window = box[axis].start, box[axis].stop, box[:axis] + box[axis + 1 :]
+        start, stop, window = box[axis].start, box[axis].stop, seen[:axis] + seen[axis + 1 :]
         indices = range(start + min(every, stop - start) // 2, stop, every)
 
         def inputs(index: int) -> list[Input]:
             stack = Record.without_masks(stack_at(voxels, axis, index, self.slices.neighbours, window))
-            corner = (0, 0) if self.tiles.mode == "none" else ()
-            return self.inputs(stack, place and (*place, axis, index, *corner))
+            return self.inputs(stack, place and (*place, axis, index, *(() if is_tiled else (0, 0))))
 
         for index, found in zip(indices, self.stream(map(inputs, indices), store)):
-            yield slice(index - start, index - start + 1), found.maps[:, None], found.head
+            yield slice(index - start, index - start + 1), cropped(found.maps, across)[:, None], found.head

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from cloudseg.config.schema import Config
+from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.stores.store import Store
 from cloudseg.experiments.speed import WARM_UP_STEPS, each_takes, remember_speed, with_scoring
 from cloudseg.planning.recipes.base import Candidate
@@ -17,8 +18,10 @@ from cloudseg.runs.fold import Fold
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
 from cloudseg.runtime.speed import Speed
-from cloudseg.scoring.metrics import Areas, points_of, score_of, totals_by
+from cloudseg.scoring.evidence import Truth
+from cloudseg.scoring.metrics import Areas, Metric, points_of, score_of, totals_by
 from cloudseg.scoring.scorer import areas_of_all, of_entries, points_in
+from cloudseg.scoring.volume_metrics import VolumeMetric
 from cloudseg.training.head_start import HeadStart, for_head_start
 from cloudseg.training.initial_state import new_network
 from cloudseg.training.inputs import inputs_for
@@ -81,8 +84,7 @@ class Trial:
         cases = validator.case_scores(validator.segmenter(self.head_start.state.result, final=False, flips=[flip]))
         catalog, metric, areas = validator.store.catalog, validator.metric, areas_of_all(cases)
         groups = np.array([self.judges[name] for name in catalog.ids])
-        nothing = Areas(0 * areas.true, 0 * areas.true, areas.true)
-        empty = score_of(metric, of_entries(metric, catalog, nothing, points_of(metric, nothing)))
+        empty = _score_of_nothing(metric, catalog, areas.true)
         overlap, predicted, true = (each[:, catalog.target.foreground].sum() for each in areas)
         points = totals_by(groups, points_in(catalog, cases, metric))
         return Result(metric, points, empty, 2 * overlap / max(predicted + true, 1))
@@ -125,3 +127,13 @@ class Trial:
         return Validator(
             self.config, self.inputs, self.sample, np.flatnonzero(np.isin(self.sample.ids, list(ids))), Ranks()
         )
+
+
+def _score_of_nothing(metric: Metric, catalog: Catalog, true: np.ndarray) -> float:
+    areas = Areas(0 * true, 0 * true, true)
+    if isinstance(metric, VolumeMetric):
+        truths = (Truth.of(catalog, row, None, metric) for row in range(len(catalog)))
+        points = np.array([metric.points_of_nothing(each.masks_3d or ()) for each in truths])
+    else:
+        points = points_of(metric, areas)
+    return score_of(metric, of_entries(metric, catalog, areas, points))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -21,9 +22,10 @@ from cloudseg.geometry.grid import Grid, Turn
 from cloudseg.geometry.resize import Size, centres
 from cloudseg.geometry.solids import Mask3D, booleans_of, shared
 from cloudseg.kinds.volume.formats.scan import Scan
-from cloudseg.kinds.volume.formats.series import series_among
+from cloudseg.kinds.volume.formats.series import Slices, series_among
+from cloudseg.kinds.volume.reading.slabs import slabs_of
 from cloudseg.kinds.volume.reading.volume_set import VolumeSet
-from cloudseg.system.errors import CloudsegError, counted
+from cloudseg.system.errors import CloudsegError, counted, some
 
 
 class StackedLabels(LabelFormat):
@@ -47,8 +49,9 @@ class StackedLabels(LabelFormat):
         self.slices = self.flat.open_images(hashes, None)
         if not isinstance(self.slices, ImageFiles):
             raise CloudsegError(f"data.volumes=true joins image files, and {self.place} has none. Remove it.")
-        self.series = series_among(self.slices.paths)
-        scans = [Scan(name, [files], self.data) for name, files in self.series.items()]
+        wholes = [Scan(name, [files], self.data) for name, files in series_among(self.slices.paths).items()]
+        self.whole_of = {slab: whole for whole in wholes for slab in slabs_of(whole)}
+        scans = list(self.whole_of)
         return VolumeSet(self.slices.place, scans, self.data, hashes, scaled_like)
 
     def contents(self, images: ImageSet, hashes: FileHashes, test_ids: Sequence[str]) -> object:
@@ -57,7 +60,7 @@ class StackedLabels(LabelFormat):
     def named_by(self, find: Callable[[ImageSet], list[str]], images: ImageSet) -> list[str]:
         """The volumes that have any slice which the table names."""
         named = set(find(self.slices))
-        return [name for name, files in self.series.items() if not named.isdisjoint(files)]
+        return [scan.name for scan in self.whole_of if not named.isdisjoint(cast(Slices, scan.parts[0]))]
 
     def read(self, images: ImageSet, problems: Problems) -> Labels:
         flat = self.flat.read(self.slices, problems)
@@ -77,6 +80,12 @@ class StackedLabels(LabelFormat):
             labels.images[name] = _stacked(drawn, [each in unknown for each in grid.slice_ids], grid, flat.order)
             if group := next(filter(None, map(flat.groups.get, grid.slice_ids)), None):
                 labels.groups[name] = group
+        slabs = {scan.name: whole.name for scan, whole in self.whole_of.items() if scan is not whole}
+        labels.groups |= {name: labels.groups.get(name, whole) for name, whole in slabs.items()}
+        if slabs:
+            labels.notes.append(
+                f"Cut into slabs, which share a fold, as too large to hold: {some(sorted({*slabs.values()}))}."
+            )
         if any(each.objects and not each.object_values for each in flat.images.values()) and self.data.objects:
             labels.notes.append("Nothing says which slices' objects are one, so objects are connected parts in 3-D.")
         if passed_over:

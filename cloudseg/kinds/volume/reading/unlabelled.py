@@ -14,6 +14,7 @@ from cloudseg.data.formats.images import is_dicom, is_volume_file
 from cloudseg.kinds.volume.formats.scan import Scan, depth_of
 from cloudseg.kinds.volume.formats.series import Slices
 from cloudseg.kinds.volume.reading.pairing import FoundVolume, as_series, as_volumes, by_modality, scans_of
+from cloudseg.kinds.volume.reading.slabs import slabs_of
 from cloudseg.system.errors import CloudsegError, some, warn
 from cloudseg.system.sampling import spread
 
@@ -47,7 +48,7 @@ def find_scans(
     found = [each for each in found if each.part in paths or not each.is_named_as_a_label] or found
     if not found:
         raise NoImages(f"{some(places)} holds no volumes. Give files of volumes, such as NIfTI, or folders of slices.")
-    return scans_of(by_modality(found, modalities), modalities, data)
+    return [slab for scan in scans_of(by_modality(found, modalities), modalities, data) for slab in slabs_of(scan)]
 
 
 def _is_a_series(volume: FoundVolume) -> bool:

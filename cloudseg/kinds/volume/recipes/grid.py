@@ -41,7 +41,8 @@ class Planned(NamedTuple):
     """Predicting it, as a multiple of all its slices along one axis."""
 
 
-def plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget) -> Planned:
+def plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget, one_axis: str = "") -> Planned:
+    """`one_axis` is a reason to use no more than one."""
     usual = data.usual
     steps = np.array(usual.steps, float)
     is_thick = thick_axis(steps) is not None if usual.spacing else _THICK * usual.shape[0] < min(usual.shape[1:])
@@ -56,8 +57,8 @@ def plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget) -> Planned:
     load = math.prod(usual.shape) * OVERLAP * CNN_FLOPS[4] / budget.flops_to_predict
     if is_thick:
         axes, reason = [coarse], f"The slices along axis {coarse} are thick or few, so only those are used."
-    elif _scouting(data, usual.shape, [0, 1, 2])[1] * load * scale**3 > 1:
-        axes, reason = [coarse], "There is no time to predict along three axes, so one is used."
+    elif one_axis or _scouting(data, usual.shape, [0, 1, 2])[1] * load * scale**3 > 1:
+        axes, reason = [coarse], one_axis or "There is no time to predict along three axes, so one is used."
     else:
         axes = [coarse, *(axis for axis in range(3) if axis != coarse)]
         reason = "Voxels are near enough to cubes, so all three axes are learned and averaged."

@@ -38,9 +38,7 @@ class Patches(Recipe[VolumeFingerprint]):
 
 
 def _candidate(plan: Plan, data: VolumeFingerprint, budget: Budget, name: str, is_asked_for: bool) -> Candidate:
-    grid = plan_grid(plan, data, budget)
-    plan.choices = plan.without(["slices.axes"]).choices
-    plan.choose(f"A patch's depth lies along axis {grid.axes[0]}.", {"slices.axes": grid.axes[:1]})
+    grid = plan_grid(plan, data, budget, one_axis="A patch's depth lies along one axis.")
     order = np.argsort(np.arange(3) != grid.axes[0], kind="stable")
     shape, steps = np.take(grid.shape, order), grid.steps[order]
     plan.choose("Air or padding around the body is not predicted.", {"slices.scout": 1})
@@ -58,7 +56,7 @@ def _candidate(plan: Plan, data: VolumeFingerprint, budget: Budget, name: str, i
         plan.choose("Patches are tilted too.", {"augment.tilt": 10})
 
     a_voxel = flops / budget.machine.flops
-    prediction = a_voxel * _OVERLAP * math.prod(shape)
+    prediction = a_voxel * _OVERLAP * len(grid.axes) * math.prod(shape)
     return Candidate(
         f"{name} on {show_size(grid.shape)}, in patches of {show_size(window)}",
         plan,

@@ -32,18 +32,14 @@ class StoredSlices(Recipe[VolumeFingerprint]):
         if not plan.given.backbone.pretrained or plan.given.trainer.self_training:
             return []
         plan = plan.fork()
-        grid = plan_grid(plan, data, budget)
-        grid = grid._replace(axes=grid.axes[:1])
+        grid = plan_grid(plan, data, budget, one_axis="The slices along one axis are encoded.")
         within = np.delete(grid.shape, grid.axes[0])
         window = tuple(PATCH * math.ceil(each / PATCH) for each in np.minimum(1.1 * within, _LONGEST))
         encoding = Encoding(window, blocks=12)
         tiles = grid.shape[grid.axes[0]] * math.prod(np.ceil(within / window))
         if min(window) < 8 * PATCH or tiles * encoding.share(budget) > _SHARE:
             return []
-        plan = plan.without(["slices.axes"])
-        plan.choose(
-            "A slice and its neighbours are a colour image.", {"slices.axes": grid.axes, "slices.neighbours": 1}
-        )
+        plan.choose("A slice and its neighbours are a colour image.", {"slices.neighbours": 1})
         slices = plan_empty_slices(plan, data, grid)
         plan.choose(
             "DINOv2 runs once over the slices, and its output is stored.",
