@@ -112,8 +112,10 @@ OF_OTHER_SETTINGS = [
     no_effect("predict.vflip", "without predict.flips=true", lambda c: not c.predict.flips),
     no_effect("predict.vflip", "with predict.turns=true, which takes every flip", lambda c: c.predict.turns),
     no_effect("predict.turns", "beyond the four flips with backbone.stored", lambda c: c.backbone.stored),
-    Limit("rule.overlaps", "is for task=objects", "Set it to false", lambda c: c.task != "objects"),
-    Limit("rule.confidence", "is for task=instances", "Set it to false", lambda c: c.task != "instances"),
+    Limit("rule.overlaps", "is for task=objects", "Set it to false", lambda c: not c.data.target.task.has_directions),
+    Limit(
+        "rule.confidence", "is for task=instances", "Set it to false", lambda c: not c.data.target.task.uses_a_watershed
+    ),
     no_effect("rule.peak_share", "unless the gate looks at the peak", lambda c: c.rule.gate in ("head", "none")),
     no_effect(
         "folds data.folds_file", "with data.validation, which is held out instead", lambda c: c.data.named_validation

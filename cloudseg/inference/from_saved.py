@@ -35,7 +35,7 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         members.append(Member(tier.method, options, member.mask_weight, member.presence_weight))
         reading = replace(member.reading, channels=channels // member.stack_size)
         quality = config.cache.quality if config.cache.codec == "jpeg" else None
-        data, spacing = config.data, TypedSpacing.of(config.data)
+        data, spacing = config.data, TypedSpacing.of(config.data) if model.kind.axes == 2 else None
         # Masks that are scored at one size are of whole pictures, however many pixels those have.
         asked = next(
             (each for each in (model.slide, config.predict.slide) if each is not None),

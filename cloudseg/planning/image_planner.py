@@ -53,7 +53,7 @@ def _plan_rule(plan: Plan, data: Fingerprint, target: Target) -> None:
     plan.choose(
         "Thresholds are fitted on few images, so they are used only where they clearly gain.", {"rule.caution": 1.5}
     )
-    if target.task.name == "instances":
+    if target.task.uses_a_watershed:
         plan.choose("A false object lowers the score, so doubtful ones are dropped.", {"rule.confidence": True})
     is_blobs = len(data.classes) == 1 and not data.needs_tiles and data.width > 0.05 * side_of(data.size)
     if is_blobs and target.task.has_thresholds and not (rule.relative or rule.one_object or plan.given.data.objects):

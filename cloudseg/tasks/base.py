@@ -42,6 +42,8 @@ class Task(ABC):
 
     has_thresholds: ClassVar[bool] = False
     """Whether each class is cut at a threshold of its own, which the steps of `rule` build on."""
+    uses_a_watershed: ClassVar[bool] = False
+    """Whether its objects are grown from cores."""
     extra_maps: ClassVar[int] = 0
     """How many maps a network gives after those of the classes."""
     has_directions: ClassVar[bool] = False

@@ -69,7 +69,7 @@ def test_a_store_gives_volumes_and_windows_of_them_in_their_true_shape():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        (("model.arch=Unet",), "the built-in models take two"),
+        (("model.arch=Unet",), "this model takes two"),
         (("model.arch=tests.plugins.Small3D", "tiles=grid", "backbone.stored=all"), "is for a 2-D network"),
     ],
 )

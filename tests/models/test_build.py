@@ -32,7 +32,7 @@ ENCODERS = {
 
 
 @pytest.mark.parametrize("encoder", [*list(ENCODERS)[:2], *map(slow, list(ENCODERS)[2:])])
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", [each for each in ARCHITECTURES if not ModelConfig(each).is_3d])
 def test_every_decoder_trains_on_every_encoder_with_one_image_of_any_size(arch, encoder):
     has_head = arch != "MultiProbe"
     model = build(ModelConfig(arch, head=has_head), BackboneConfig(ENCODERS[encoder]), 3, 4, pretrained=False)

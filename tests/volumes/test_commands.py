@@ -337,3 +337,14 @@ def test_evaluate_gives_the_tables_of_a_paper(run, command):
     alone = cloudseg.evaluate(run, data="new", metric="hausdorff95")
     assert both.to_dict()["metrics"]["hausdorff95"]["score"] == alone.score > 0
     assert both.by_case["hausdorff95"].mean() == pytest.approx(alone.score) and "true (mL)" in both.by_case
+
+
+@pytest.mark.parametrize("spacing", ["data.spacing=5x1x1mm", "data.voxel_size=5x1x1mm"])
+def test_a_typed_spacing_of_three_lengths_reaches_the_predictions(spacing, command):
+    for number in range(5):
+        image, labels = volume(number)
+        for folder, values in {"images": image, "labels": labels}.items():
+            stack(f"set/{'test' if number == 4 else 'train'}/{folder}/{number}.tif", values)
+    run = train(spacing, "data.volumes=true", "data.test=test")
+    command("predict", run.path, "--images", "set/test/images", "--out", "out", "--format", "nifti", "--table", "t.csv")
+    assert run.test_score == 1 and nibabel.load("out/4.nii.gz").header.get_zooms() == (1, 1, 5)

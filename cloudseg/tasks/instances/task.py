@@ -22,7 +22,7 @@ class Instances(Task):
     name = "instances"
     metric = "object_ap"
     limits = (*only_for_thresholds(name), only_whole_objects(name))
-    learns_objects = True
+    learns_objects = uses_a_watershed = True
     extra_maps = extra_masks = 1
     extra_words = "A last plane has the objects' cores. The program numbers the objects, and needs scikit-image."
     decoding_file = Path(__file__).with_name("decoding.py")
