@@ -35,6 +35,7 @@ SAMPLES = {
         "margin": "3",
         "skip_blank": "false",
         "label_grid": "voxels",
+        "submission_zip": "true",
     },
 }
 ALWAYS_FOLLOWED = {"root", "name", "note", "kaggle", "search", "places", "headers"}

@@ -62,12 +62,13 @@ def test_a_transformers_pyramid_trains_at_the_decoders_rate_and_is_cut_at_a_bloc
 )
 def test_every_preset_takes_a_fifth_of_a_cloud_image(preset):
     needs_a_transformer = preset in ("model=multi_probe", "model=hybrid", "model=guided")
+    depth = [6] * preset.endswith("3d")
     with torch.device("meta"):
         model = network(*(["backbone=dinov2_small"] if needs_a_transformer else []), preset).eval()
-        logits = model(torch.empty(2, 3, 280, 420)).logits
+        logits = model(torch.empty(2, 3, *depth, 280, 420)).logits
     coarse = {"model=light": (18, 27), "model=probe": (18, 27), "model=multi": (40, 60), "backbone=dinov2": (20, 30)}
     coarse["model=hybrid"] = coarse["model=guided"] = (280 // 4, 420 // 4)
-    assert logits.shape == (2, 4, *coarse.get(preset.partition("_")[0], (280, 420)))
+    assert logits.shape == (2, 4, *depth, *coarse.get(preset.partition("_")[0], (280, 420)))
 
 
 def test_padding_does_not_shift_the_output():

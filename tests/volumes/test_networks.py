@@ -126,3 +126,20 @@ def test_no_part_of_a_3d_batch_waits_for_the_device():
     decathlon()
     loader = cloudseg.Loader(prepare(), 2, {"tilt": 10, "gamma": 0.3, "bias": 0.2}, "meta")
     assert [(images.device.type, *images.shape) for images, _ in loader] == [("meta", 2, 1, 12, 16, 20)] * 2
+
+
+@pytest.mark.parametrize("accelerator", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("arch", TINY)
+def test_tilted_patches_of_scribbles_are_trained_on_with_the_networks_own_labels(arch, accelerator):
+    def strokes(seed):
+        image, labels = volume(seed)
+        return image, np.where(np.indices(labels.shape).sum(axis=0) % 3, np.uint8(9), labels)
+
+    decathlon(names=False, draw=strokes)
+    model = [f"model.arch={arch}", *["backbone.name=tu-test_resnet", "backbone.pretrained=false"] * (arch == "Slim3D")]
+    patches = "tiles=random", "tiles.size=12x16x16", "tiles.per_image=8", "augment.tilt=10", "augment.bias=0.2"
+    partial = "data.ignore=9", "loss.scribbles=1", "trainer.self_training=10", "task=multiclass"
+    steps = "trainer.epochs=4", "trainer.epoch_steps=4", "trainer.batch_size=2", "trainer.validate_every=9"
+    run = train(*model, *patches, *partial, *steps, f"trainer.accelerator={accelerator}")
+    losses = [each["loss"] for each in run.folder.fold(run.scored_folds[0]).read_log()]
+    assert losses[1] < losses[0] and np.isfinite(losses).all() and run.submission.exists()

@@ -97,3 +97,13 @@ def test_a_series_over_the_limit_is_cut_into_slabs_that_share_a_fold(monkeypatch
     assert len(set(run.folds[1:4])) == 1 and len(set(run.folds)) == 3
     command("predict", run.path, "--images", "test", "--out", "rows.csv")
     assert [row[-1] for row in rows_of("rows.csv")] == [cloudseg.mask2rle(each) for each in labels]
+
+
+@pytest.mark.slow
+def test_auto_offers_3d_networks_and_tries_one_on_volumes(command):
+    decathlon(count=12, test=1, draw=scan)
+    given = "data.root=set", "cache.dir=cache", "report=false", "backbone.pretrained=false", "data.window=[0,1000]"
+    guess = command("inspect", "experiment=auto", *given)
+    assert "Unet3D on 60x72x80" in guess and "Slim3D on" in guess and "slices.scout=1" in guess
+    printed = command("train", "experiment=auto", *given, "model=unet3d", "trainer.max_minutes=0.7")
+    assert "Trials trained on" in printed and "trainer.head_start=" in printed and "Test predictions" in printed

@@ -1,8 +1,10 @@
 """What a planner needs to know of some volumes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ class VolumeFingerprint:
     classes: int
     has_one_class_a_voxel: bool
     width: float
-    """How long a line through a typical class usually stays inside it."""
+    """How long a line through the thinnest class usually stays inside it."""
     share: float
     """The rarest class's share of the voxels."""
     filled: tuple[float, ...]
@@ -69,7 +71,8 @@ class VolumeFingerprint:
         steps = np.array([each.steps if is_known else (1, 1, 1) for each in grids])
         spacing = np.median(steps, axis=0)
         extent = np.median(steps * [each.shape for each in grids], axis=0)
-        widths, shares, filled, counts, lengths = [], [], [], [], []
+        shares, filled, counts, lengths = [], [], [], []
+        widths = defaultdict[int, list[float]](list)
         spans, known = list[Sequence[float]](), list[Sequence[Any]]()
         for row in spread(range(len(catalog)), min(_MEASURED, 2 + 10**9 // catalog.most_pixels)):
             masks = volumes[row].masks_3d(catalog.classes)
@@ -77,7 +80,7 @@ class VolumeFingerprint:
             for label, each in enumerate(masks):
                 if each.is_scored and each.voxels:
                     runs = max(len(each.runs), sum(map(len, own.get(label, ()))) / 2)
-                    widths.append(each.voxels / runs * steps[row, 2])
+                    widths[label].append(each.voxels / runs * steps[row, 2])
                     counts += [(len(own[label]), min(each.parts.max() + 1, len(own[label])))] if label in own else []
             shares.append([each.voxels / math.prod(each.grid.shape) for each in masks if each.is_scored])
             solid, labelled = volumes[row].foreground(catalog.classes), volumes[row].labelled_voxels
@@ -98,7 +101,7 @@ class VolumeFingerprint:
             is_one_spacing=bool((steps.max(axis=0) <= SAME_SPACING * steps.min(axis=0)).all()),
             classes=len(shares[0]),
             has_one_class_a_voxel=bool(catalog.legend),
-            width=float(1 / np.mean(np.reciprocal(widths or [extent.min()]))),
+            width=float(min(map(harmonic_mean, widths.values()), default=extent.min())),
             share=float(np.mean(shares, axis=0).min()),
             filled=tuple(np.mean(filled, axis=0).tolist()),
             is_oriented=is_of_a_body(catalog, images) or any(each.columns_first or each.turn.flips for each in grids),

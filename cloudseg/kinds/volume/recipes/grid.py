@@ -72,7 +72,7 @@ def plan_grid(plan: Plan, data: VolumeFingerprint, budget: Budget, one_axis: str
     why = (
         "A finer grid would take too long to predict"
         if affordable < scale
-        else f"Objects are {voxels_wide:.0f} voxels wide"
+        else f"The thinnest class is {voxels_wide:.0f} voxels wide"
     )
     scale = min(scale, affordable) if min(scale, affordable) <= 0.75 else 1
     shape = usual.shape_at(

@@ -53,7 +53,8 @@ def _candidate(plan: Plan, data: VolumeFingerprint, target: Target, budget: Budg
 
     depth = 3 if max(window) <= 64 else 4 if max(window) <= 160 and not is_ample(budget) else 5
     predicted = grid.work * math.prod(shape) * OVERLAP
-    speed, batch = plan_cnn(plan, budget, depth, window, predicted, "these crops", most_in_a_batch=32)
+    most = 32 if depth == 3 or budget.machine.has_gpu else 16
+    speed, batch = plan_cnn(plan, budget, depth, window, predicted, "these crops", most)
     if depth == 4 and not plan.planned("trainer.optimizer"):
         plan_optimizer(plan, budget)
     views = plan_augmentation(plan, data, grid, window)
