@@ -14,7 +14,7 @@ from cloudseg.config.target import Target
 from cloudseg.loading.host import Batch
 from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion
-from cloudseg.models.network import Output
+from cloudseg.models.output import Output
 from cloudseg.overrides.compose import to_config
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.runtime.ranks import Ranks

@@ -22,11 +22,13 @@ if TYPE_CHECKING:
     from cloudseg.runs.run import Run
     from cloudseg.scoring.metrics import Metric
     from cloudseg.system.errors import CloudsegError
+    from cloudseg.training.callback import Callback, TrainingFold
 
 __version__ = "0.2.0"
 
 __all__ = [
     "Annotation",
+    "Callback",
     "CloudsegError",
     "DownsampleMethod",
     "Loader",
@@ -35,6 +37,7 @@ __all__ = [
     "Run",
     "Segmenter",
     "Store",
+    "TrainingFold",
     "compare",
     "evaluate",
     "leaderboard",
@@ -47,6 +50,7 @@ __all__ = [
 
 _HOMES = {
     "Annotation": "data.images.user_reader",
+    "Callback": "training.callback",
     "CloudsegError": "system.errors",
     "DownsampleMethod": "geometry.resize",
     "Loader": "loading.loader",
@@ -55,6 +59,7 @@ _HOMES = {
     "Run": "runs.run",
     "Segmenter": "inference.segmenter",
     "Store": "data.stores.store",
+    "TrainingFold": "training.callback",
     "compare": "comparison.comparison",
     "evaluate": "packs.evaluate",
     "leaderboard": "comparison.leaderboard",

@@ -69,7 +69,7 @@ def _job(
         configs = {name: planned(each, planning) for name, each in arms.items()}
         stores = planning.stores.for_arms(configs.values())
     first = next(iter(configs.values()))
-    stop = Stop.after(first.trainer.max_minutes, planning.began)
+    stop = Stop.of(first.trainer, planning.began)
 
     # Prepare. A cluster's jobs do that for themselves.
     prepare(configs, stores, only_check=bool(for_cluster))
@@ -98,11 +98,13 @@ def _job(
             final_score.score_test_split(each, configs[name].data.test or "", test, f"{name}: " if name else "")
 
     # Report.
-    for name, each in ended.items() if not for_cluster else ():
-        typed = None if multirun or outcome.stopped or resume else overrides
-        conclusion.conclude(each, configs[name], stores, not multirun, typed)
+    for name, each in ended.items():
+        conclusion.tell_callbacks(each, configs[name])
+        if not for_cluster:
+            typed = None if multirun or outcome.stopped or resume else overrides
+            conclusion.conclude(each, configs[name], stores, not multirun, typed)
     if outcome.stopped:
-        conclusion.say_how_to_go_on(outcome, multirun)
+        conclusion.say_how_to_go_on(outcome, stop, multirun)
     if outcome.failed:
         raise CloudsegError(
             f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."

@@ -1,6 +1,7 @@
 """The one command that is most likely to help after a run, chosen from its result."""
 
 import math
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ import numpy as np
 from cloudseg.comparison.errors import Errors
 from cloudseg.config.overrides import key_of
 from cloudseg.config.presets import beside_auto
+from cloudseg.data.files.locate import KAGGLE_INPUT
+from cloudseg.data.finding.layout import Layout
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.fold_folder import LogRow
 from cloudseg.runs.names import resolved
@@ -77,6 +80,18 @@ def to_predict(run: Run, reason: str) -> NextStep:
         reason,
         shlex.join(["cloudseg", "predict", _as_typed(run), "--images", "FOLDER", "--out", "predicted", "--overlay"]),
     )
+
+
+def to_submit(run: Run, layout: Layout) -> NextStep | None:
+    """Kaggle's own command, if the data is a competition's. One that has no preset is named by where it is mounted."""
+    if not (run.submission.exists() and layout.has_test_images and (layout.sample or layout.data.kaggle)):
+        return None
+    mounted = re.match(rf"{KAGGLE_INPUT}/(?:competitions/|(?!datasets/))([^/]+)", layout.root.as_posix())
+    competition = layout.data.kaggle or (mounted[1] if mounted else "COMPETITION")
+    score = "" if run.score is None else f": held-out {run.metric.name} {run.score:.4f}"
+    message = f"--message={run.name or run.path.name}{score}"
+    command = shlex.join(["kaggle", "competitions", "submit", competition, "-f", str(run.submission), message])
+    return NextStep("To submit it, unless the competition takes only notebooks:", command)
 
 
 def _log_of(run: Run) -> list[LogRow]:

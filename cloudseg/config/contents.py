@@ -12,6 +12,7 @@ CODE_KEYS = (
     "augment.albumentations",
     "trainer.optimizer",
     "trainer.schedule",
+    "trainer.callbacks",
     "downsample",
     "metric",
 )

@@ -79,6 +79,20 @@ OF_PARTIAL_LABELS = (
         lambda config: config.data.target.task.learns_objects,
     ),
 )
+OF_SCALES = (
+    Limit(
+        "predict.scales",
+        "resizes the input, and backbone.stored takes one size",
+        "Remove it, or use backbone.freeze",
+        lambda config: config.backbone.stored,
+    ),
+    Limit(
+        "predict.scales",
+        "would change the lengths that this task predicts",
+        "Remove it, or blend runs of several sizes",
+        lambda config: config.data.target.task.has_directions,
+    ),
+)
 
 
 def _own_model(config: Any) -> bool:
@@ -101,7 +115,17 @@ OF_OTHER_SETTINGS = [
     ),
     no_effect("augment.dflip augment.tilt", "unless tiles.size has three axes", lambda c: c.tiles.axes != 3),
     no_effect("backbone.weights", "with model.init_from, which gives all the weights", lambda c: c.model.init_from),
-    no_effect("trainer.encoder_lr_scale", "on an encoder that is stored whole", lambda c: c.backbone.stored == "all"),
+    no_effect(
+        "trainer.encoder_lr_scale trainer.layer_decay",
+        "on an encoder that is stored whole",
+        lambda c: c.backbone.stored == "all",
+    ),
+    no_effect(
+        "loss.auxiliary",
+        "without trainer.deep_supervision",
+        lambda c: not (c.trainer.deep_supervision or _own_model(c)),
+    ),
+    no_effect("trainer.deep_supervision", "with loss.auxiliary=0", lambda c: not c.loss.auxiliary),
     no_effect("trainer.warmup", "on your own schedule", lambda c: is_import_path(c.trainer.schedule)),
     no_effect(
         "trainer.warmup", "with trainer.schedule=hold, which counts steps", lambda c: c.trainer.schedule == "hold"

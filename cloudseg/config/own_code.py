@@ -24,6 +24,7 @@ def import_paths(config: Config) -> dict[str, list[str]]:
         "augment.albumentations": list(_transform_names(config.augment.albumentations)),
         "trainer.optimizer": [config.trainer.optimizer],
         "trainer.schedule": [config.trainer.schedule],
+        "trainer.callbacks": config.trainer.callbacks,
         "downsample": [config.downsample],
         "metric": [config.metric.partition(":")[0]],
     }

@@ -10,7 +10,7 @@ from typing import Any
 
 from cloudseg.config.data_schema import DataConfig
 from cloudseg.config.keys import Form, Section, key, section_from, settings
-from cloudseg.config.limits import FIXED_INPUTS, OF_PARTIAL_LABELS, enforce
+from cloudseg.config.limits import FIXED_INPUTS, OF_PARTIAL_LABELS, OF_SCALES, enforce
 from cloudseg.config.value_forms import axes_from
 from cloudseg.geometry.flips import ALL_FLIPS, FLIPS_AND_TURNS, HORIZONTAL_FLIPS, NO_FLIP
 from cloudseg.geometry.resize import METHODS, Size, Tier, parse_size
@@ -153,6 +153,7 @@ class LossConfig(Section):
     scribbles: float = key(0.0, least=0)
     class_weights: Any = None
     head: float = key(0.1, least=0)
+    auxiliary: float = key(0.4, least=0)
     custom: str | None = None
     args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
 
@@ -170,7 +171,8 @@ class TrainerConfig(Section):
     epoch_steps: int | None = key(None, least=1)
     batch_size: int = key(16, least=1)
     lr: float = key(2e-3, least=0)
-    encoder_lr_scale: float = key(0.5, least=0)
+    encoder_lr_scale: float | None = key(None, least=0)
+    layer_decay: float | None = key(None, least=0.01, most=1)
     weight_decay: float = key(0.01, least=0)
     optimizer: str = "adamw"
     optimizer_args: dict[str, Any] = key(dict, form=Form.ARGUMENTS)
@@ -184,10 +186,13 @@ class TrainerConfig(Section):
     head_start_images: int = key(64, least=1)
     final_stretch: float = key(0.0, least=0, most=1)
     self_training: int = key(0, least=0)
+    deep_supervision: int = key(0, least=0)
+    callbacks: list[str] = key(list)
     ema: float = key(0.0, least=0, most=0.99999)
     exclude: list[str] = key(list)
     sync_batchnorm: bool = False
     accumulate: int = key(1, hashed=False, least=1)
+    gradient_checkpointing: bool = key(False, hashed=False)
     precision: str = key("auto", hashed=False, choices=("auto", "fp16", "bf16", "fp32"))
     cpu_bf16: bool = key(False, hashed=False)
     backend: str = key("auto", hashed=False, choices=BACKENDS)
@@ -199,9 +204,11 @@ class TrainerConfig(Section):
     cuda_graph: bool | None = key(None, hashed=False)
     compile: bool = key(False, hashed=False)
     max_minutes: float | None = key(None, hashed=False, least=0)
+    pause_minutes: float | None = key(None, hashed=False, least=0)
     save_seconds: float = key(60.0, hashed=False, least=0)
     validate_every: int = key(1, hashed=False, least=1)
     tensorboard: bool = key(False, hashed=False)
+    tracker: str | None = key(None, hashed=False, choices=("tensorboard", "mlflow", "wandb"))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -259,6 +266,12 @@ class PredictConfig(Section):
     submit: bool = key(True, hashed=False)
     slide: bool | None = key(None, after_training=True)
     any_values: bool = key(False, hashed=False)
+    scales: list[float] = key(list, after_training=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(0.25 <= each <= 4 for each in self.scales):
+            raise CloudsegError(f"predict.scales lie from 0.25 to 4, as in [0.8,1,1.25]; got {self.scales}.")
 
     @property
     def views(self) -> tuple[int, ...]:
@@ -332,7 +345,7 @@ class Config(Section):
             raise CloudsegError(f"max_held_out is for one fold, and this is fold={self.fold}. Remove one of them.")
         if self.rule.gate == "head" and not self.model.head:
             raise CloudsegError("rule.gate=head needs a classification head. Add model.head=true.")
-        enforce([FIXED_INPUTS, *OF_PARTIAL_LABELS, *self.data.target.task.limits], self)
+        enforce([FIXED_INPUTS, *OF_PARTIAL_LABELS, *OF_SCALES, *self.data.target.task.limits], self)
 
     @property
     def tier(self) -> Tier:

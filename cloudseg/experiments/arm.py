@@ -27,6 +27,7 @@ from cloudseg.runs.run import Run
 from cloudseg.submission.rows import SubmissionRows
 from cloudseg.system.console import say
 from cloudseg.system.errors import some, warn
+from cloudseg.training.callbacks import check_callbacks
 from cloudseg.training.fold import Job, stretch_label
 from cloudseg.training.inputs import kind_of_inputs
 from cloudseg.training.optimizers import check_optimizer
@@ -107,6 +108,7 @@ def set_up_arm(config: Config, name: str, stores: Stores) -> Arm:
         training_items(config, store.subset(holdout.trained_on(fold.number) & ~left_out))
     class_weights(config.loss, catalog)  # Better to hear of these mistakes before the run folder is made.
     check_optimizer(config.with_epochs(1).trainer)
+    check_callbacks(config.trainer)
     data = TrainingData.open(config, stores)
     added = AddedData(config, stores, data, catalog, holdout, traces)
     if run:

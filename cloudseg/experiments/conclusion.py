@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cloudseg.comparison.advice import NextStep, next_step, to_predict
+from cloudseg.comparison.advice import NextStep, next_step, to_predict, to_submit
 from cloudseg.comparison.comparison import Comparison
 from cloudseg.comparison.errors import Errors
 from cloudseg.comparison.pixels import from_store
@@ -15,8 +15,10 @@ from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.experiments.sweep import Outcome
 from cloudseg.runs.run import Run
+from cloudseg.runtime.stopping import Stop
 from cloudseg.system.console import say
 from cloudseg.system.errors import CloudsegError, counted, warn
+from cloudseg.training.callbacks import callbacks_for
 
 _FEW_UPDATES = 200
 
@@ -24,16 +26,22 @@ _FEW_UPDATES = 200
 def conclude(run: Run, config: Config, stores: Stores, is_alone: bool, typed: Sequence[str] | None) -> None:
     """An arm of a sweep gets its report only on request. Given the `typed` overrides, a next step is advised."""
     wants_report = is_alone if config.report is None else config.report
-    if not (wants_report or typed is not None):
-        return
+    advice = None
     if not run.holds_out:
-        _advise(None if typed is None else to_predict(run, "To use the model:"))
-        return
-    errors = Errors.of(run)
-    advice = None if typed is None else next_step(errors, typed)
-    if wants_report:
-        report_on(errors, stores(config), advice)
+        advice = None if typed is None else to_predict(run, "To use the model:")
+    elif wants_report or typed is not None:
+        errors = Errors.of(run)
+        advice = None if typed is None else next_step(errors, typed)
+        if wants_report:
+            report_on(errors, stores(config), advice)
+    if is_alone and config.predict.submit:
+        _advise(to_submit(run, stores.layout(config.data)))
     _advise(advice)
+
+
+def tell_callbacks(run: Run, config: Config) -> None:
+    for callback in callbacks_for(config.trainer):
+        callback.on_run_end(run)
 
 
 def report_on(errors: Errors, store: Store, advice: NextStep | None) -> None:
@@ -52,8 +60,9 @@ def _advise(advice: NextStep | None) -> None:
         say(f"\n{advice.reason}\n  {advice.command}")
 
 
-def say_how_to_go_on(outcome: Outcome, multirun: bool) -> None:
-    cause = signal.Signals(outcome.signal).name if outcome.signal else "trainer.max_minutes"
+def say_how_to_go_on(outcome: Outcome, stop: Stop, multirun: bool) -> None:
+    limit = "trainer.pause_minutes" if stop.pause and stop.first == stop.pause else "trainer.max_minutes"
+    cause = signal.Signals(outcome.signal).name if outcome.signal else limit
     say(f"\nStopped by {cause}, with the work saved.")
     for run in {run.path: run for run in outcome.runs}.values() if outcome.signal else ():
         if folds := run.folder.finished:

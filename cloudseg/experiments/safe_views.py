@@ -28,7 +28,7 @@ def with_safe_views(config: Config, catalog: Catalog) -> Config:
     }
     for name in (name for name, is_trained in allowed.items() if getattr(predict, name) and not is_trained):
         if f"predict.{name}" not in config.typed:
-            predict = replace(predict, **{name: False})
+            predict = replace(predict, **{name: False})  # type: ignore[arg-type]
         elif unsafe:
             warn(f"predict.{name} averages views that swap classes: {unsafe['turn']}. Set it to false.")
     return (

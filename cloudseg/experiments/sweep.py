@@ -49,7 +49,7 @@ def train(
     `stores` and `stop` are for a caller that has already begun to prepare, and so to spend the time limit.
     """
     stores = stores or Stores(arms.values())
-    stop = stop or Stop.after(next(iter(arms.values())).trainer.max_minutes)
+    stop = stop or Stop.of(next(iter(arms.values())).trainer)
     results = {}
     try:
         with LIVE.watching():

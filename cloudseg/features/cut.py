@@ -7,8 +7,6 @@ are stored.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +20,7 @@ from cloudseg.geometry.resize import Size
 from cloudseg.models.encoders.pyramid import PassImage
 from cloudseg.models.encoders.vit import VitEncoder
 from cloudseg.models.network import Network
-from cloudseg.models.surgery import freeze_stages
+from cloudseg.models.surgery import freeze_stages, hooked
 from cloudseg.system.errors import CloudsegError
 
 # Storing an Identity would store its input twice, and storing a dropout would switch it off.
@@ -93,8 +91,8 @@ def find_cut(network: Network, depth: int | str, example: torch.Tensor) -> Cut:
     constant = _constant_layers(network, example)
     images = example.clone().requires_grad_()
     with hooked(constant, replace_with_leaves):
-        logits, head = network(images)
-    total = logits.sum() + (0 if head is None else head.sum())
+        logits, head, auxiliary = network(images)
+    total = sum((each.sum() for each in (head, *auxiliary) if each is not None), logits.sum())
     through_images, *gradients = torch.autograd.grad(total, [images, *leaves.values()], allow_unused=True)
     if through_images is not None:
         raise CloudsegError(
@@ -105,15 +103,6 @@ def find_cut(network: Network, depth: int | str, example: torch.Tensor) -> Cut:
         slot.stored = gradient is not None and gradient.numel() > 0  # Some encoders have an empty map at a stride of 2.
     frozen = [name for name, parameter in network.named_parameters() if not parameter.requires_grad]
     return Cut(frozen, layers, (logits.shape[2], logits.shape[3]))
-
-
-@contextmanager
-def hooked(layers: Mapping[str, nn.Module], hook: Callable[[str, Any], Any]) -> Iterator[None]:
-    """Call `hook` with each layer's name and output. If it returns a value, that takes the output's place."""
-    with ExitStack() as hooks:
-        for name, layer in layers.items():
-            hooks.enter_context(layer.register_forward_hook(lambda _, __, output, name=name: hook(name, output)))
-        yield
 
 
 def _constant_layers(network: Network, example: torch.Tensor) -> dict[str, nn.Module]:

@@ -14,9 +14,11 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from cloudseg.config.schema import BackboneConfig, ModelConfig
-from cloudseg.features.cut import Cut, Slot, find_cut, hooked
+from cloudseg.features.cut import Cut, Slot, find_cut
 from cloudseg.geometry.resize import Size
-from cloudseg.models.network import Network, Output
+from cloudseg.models.network import Network
+from cloudseg.models.output import Output, output_of
+from cloudseg.models.surgery import hooked
 from cloudseg.models.weights import State
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
@@ -143,13 +145,16 @@ class TrainedPart(Network):
 
     def __init__(self, whole: Network, body: nn.Module, shape: tuple[int, ...], stand_ins: list[StandIn]) -> None:
         super().__init__(body, whole.classes, **whole.normalisation, multiple=1, custom=whole.custom)
-        self.task = whole.task
+        self.task, self.rates = whole.task, whole.rates
         self.shape = shape
         self.stand_ins = stand_ins
         self.widths = [slot.layout.values for each in stand_ins for slot in each.slots if slot.stored]
 
     def example(self, channels: int, size: Size) -> torch.Tensor:
         return torch.zeros(1, sum(self.widths))
+
+    def without_padding(self, maps: list[torch.Tensor], images: torch.Tensor) -> list[torch.Tensor]:
+        return maps
 
     def forward(self, images: torch.Tensor) -> Output:
         count = images.shape[0]
@@ -159,4 +164,4 @@ class TrainedPart(Network):
                 slot.from_values(next(values)) if slot.stored else _placeholder(count, slot.shape, images.device)
                 for slot in stand_in.slots
             ]
-        return self.checked(self.body(_placeholder(count, self.shape, images.device)))
+        return output_of(self.body(_placeholder(count, self.shape, images.device)), self.classes, axes=2)

@@ -19,7 +19,9 @@ from cloudseg.models.decoders.slim import Slim
 from cloudseg.models.decoders.smp import padding_of, smp_model
 from cloudseg.models.encoders.opening import least_side
 from cloudseg.models.encoders.pretrained import normalisation_of, with_weights
+from cloudseg.models.encoders.vit import is_vit
 from cloudseg.models.network import Network
+from cloudseg.models.rates import rates_for
 from cloudseg.models.solid.slim import Slim3D
 from cloudseg.models.solid.unet import Unet3D
 from cloudseg.system.errors import CloudsegError, check_names, unknown
@@ -73,4 +75,7 @@ def build(model: ModelConfig, backbone: BackboneConfig, channels: int, classes: 
     padding: dict[str, Any] = (
         {"multiple": 1, "least": least_side(backbone.name)} if architecture in _OWN else padding_of(body)
     )
-    return Network(body, classes, mean, std, **padding)
+    network = Network(body, classes, mean, std, **padding)
+    if model.has_backbone and (backbone.pretrained or backbone.weights):
+        network.rates = rates_for(network.encoder, is_vit(backbone.name))
+    return network

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from segmentation_models_pytorch.losses import LovaszLoss
 from torch import nn
 from torch.nn import functional as F
 
@@ -14,7 +13,8 @@ from cloudseg.config.schema import LossConfig
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size
-from cloudseg.models.network import Output
+from cloudseg.models.lovasz import lovasz_extension
+from cloudseg.models.output import Output
 from cloudseg.models.pooling import averaged_to
 from cloudseg.models.scribbles import nearest_to_background
 from cloudseg.system.errors import CloudsegError, some
@@ -81,9 +81,8 @@ class LossTerms(nn.Module):
         return (miss**self.config.gamma * losses).mean()
 
     def lovasz(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        hinge = LovaszLoss("binary", per_image=True)
-        pairs = zip(logits.unbind(1), masks.round().unbind(1))
-        losses = torch.stack([hinge(scores.contiguous(), mask.contiguous()) for scores, mask in pairs])
+        truth = masks.round().flatten(2)
+        losses = lovasz_extension((1 - logits.flatten(2) * (2 * truth - 1)).relu(), truth)
         return (losses if self.weights is None else losses * self.weights).mean()
 
 
@@ -118,12 +117,16 @@ class Criterion(nn.Module):
         self.scribbles = config.scribbles * target.ignores
         is_background = [label not in target.foreground for label in range(self.classes)]
         self.register_buffer("nothing", torch.tensor(is_background, dtype=torch.float32))
-        self.head_weight = config.head
-        self.may_wait_for_device = bool(self.custom or config.lovasz)
-        """Whether a term may make the host wait for the GPU. A CUDA graph cannot hold such a loss."""
+        self.head_weight, self.auxiliary_weight = config.head, config.auxiliary
 
     def forward(self, output: Output, masks: torch.Tensor) -> torch.Tensor:
-        (logits, head), size = output, self.size or masks.shape[2:]
+        loss = self._of_one(output.logits, output.head, masks)
+        for logits in output.auxiliary if self.auxiliary_weight else ():
+            loss = loss + self.auxiliary_weight / len(output.auxiliary) * self._of_one(logits, None, masks)
+        return loss
+
+    def _of_one(self, logits: torch.Tensor, head: torch.Tensor | None, masks: torch.Tensor) -> torch.Tensor:
+        size = self.size or masks.shape[2:]
         if logits.shape[2:] != masks.shape[2:]:  # A coarse head is judged at its own stride.
             masks = averaged_to(masks, logits.shape[2:])
         if len(logits) > len(masks):

@@ -1,31 +1,20 @@
 """The Network: any architecture behind one interface, with any input size in and fp32 logits out."""
 
-from collections.abc import Iterable
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from cloudseg.geometry.resize import Size
-from cloudseg.models.shallow import ShallowInFp32
-from cloudseg.system.errors import CloudsegError
+from cloudseg.models.onednn import guard_convolutions
+from cloudseg.models.output import Output, output_of
+from cloudseg.models.rates import Rates
 from cloudseg.tasks import task_named
 
 _HEAD_ATTRIBUTES = ("classification_head", "classify")
 """Where smp's models, and cloudseg's own, keep their classification head."""
-
-
-class Output(NamedTuple):
-    logits: torch.Tensor
-    """(B, classes, *size): the input's size, or coarser."""
-    head: torch.Tensor | None
-    """(B, classes) logits of presence."""
-
-    def with_head_probabilities(self) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """The logits, and the head's probabilities if there is a head."""
-        return self.logits, None if self.head is None else self.head.sigmoid()
 
 
 class Network(nn.Module):
@@ -53,6 +42,7 @@ class Network(nn.Module):
         custom: bool = False,
     ) -> None:
         super().__init__()
+        guard_convolutions(body)
         self.body = body
         self.classes = classes
         self.multiple = multiple
@@ -62,6 +52,10 @@ class Network(nn.Module):
         """It turns logits into probabilities."""
         self.code: str | None = None
         """The hash of the model's source code, if it is a user's own."""
+        self.rates = Rates()
+        """How its encoder learns, unless the settings say."""
+        self.scales: Sequence[float] = ()
+        """Outside training, the logits are averaged over the input at these scales."""
         self.normalise_with(mean, std)
 
     def normalise_with(self, mean: Iterable[float], std: Iterable[float]) -> None:
@@ -71,19 +65,29 @@ class Network(nn.Module):
 
     def forward(self, images: torch.Tensor) -> Output:
         """`images` are (B, channels, H, W), or (B, channels, D, H, W) for a 3-D body."""
+        if self.training or not self.scales:
+            return self._at_one_scale(images)
+        *depth, height, width = size = images.shape[2:]
+        sizes = [(*depth, max(1, round(each * height)), max(1, round(each * width))) for each in self.scales]
+        views = [self._at_one_scale(at_size(images, each)) for each in sizes]
+        heads = [each.head for each in views if each.head is not None]
+        logits = torch.stack([at_size(each.logits, size) for each in views]).mean(0)
+        return Output(logits, torch.stack(heads).mean(0) if heads else None)
+
+    def _at_one_scale(self, images: torch.Tensor) -> Output:
         size = tuple(images.shape[2:])
         padded = self.fitting(size)
-        if padded != size:
-            images = F.pad(images, (0, padded[-1] - size[-1], 0, padded[-2] - size[-2]))
-        with ShallowInFp32() if images.ndim == 5 and torch.is_autocast_enabled("cpu") else nullcontext():
-            output = self.checked(
-                self.body(self._laid_out(images) if images.ndim == 5 else channels_last(images)), len(size)
-            )
-        return (
-            output
-            if padded == size
-            else output._replace(logits=at_size(output.logits, padded)[..., : size[-2], : size[-1]])
-        )
+        whole = images if padded == size else F.pad(images, (0, padded[-1] - size[-1], 0, padded[-2] - size[-2]))
+        result = self.body(self._laid_out(whole) if images.ndim == 5 else channels_last(whole))
+        logits, head, auxiliary = output_of(result, self.classes, len(size))
+        logits, *others = self.without_padding([logits, *auxiliary], images)
+        return Output(logits, head, tuple(others))
+
+    def without_padding(self, maps: list[torch.Tensor], images: torch.Tensor) -> list[torch.Tensor]:
+        """The part of the body's maps that covers these images."""
+        size = tuple(images.shape[2:])
+        padded = self.fitting(size)
+        return maps if padded == size else [at_size(each, padded)[..., : size[-2], : size[-1]] for each in maps]
 
     def probabilities(self, logits: torch.Tensor) -> torch.Tensor:
         return self.task.probabilities(logits)
@@ -91,15 +95,6 @@ class Network(nn.Module):
     def fitting(self, size: Size) -> Size:
         """The smallest size, from `size` up, that the body takes."""
         return *size[:-2], *(max(length + -length % self.multiple, self.least) for length in size[-2:])
-
-    def checked(self, result: Any, axes: int = 2) -> Output:
-        """What the body returned, checked and in fp32."""
-        logits, head = result if isinstance(result, tuple) else (result, None)
-        if not isinstance(logits, torch.Tensor) or logits.ndim != 2 + axes or logits.shape[1] != self.classes:
-            found = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
-            wanted = f"(batch, {self.classes}, {', '.join('dhw'[-axes:])})"
-            raise CloudsegError(f"The model must return logits of shape {wanted}; got {found}.")
-        return Output(logits.float(), None if head is None else head.float())
 
     def example(self, channels: int, size: Size) -> torch.Tensor:
         """An input that stands for one image."""
@@ -141,7 +136,7 @@ def channels_last(images: torch.Tensor) -> torch.Tensor:
 
 
 def at_size(logits: torch.Tensor, size: Iterable[int]) -> torch.Tensor:
-    """Logits resized to `size`, if they are coarser."""
+    """Logits or images resized to `size`, unless they have it."""
     size = tuple(size)
     return (
         logits

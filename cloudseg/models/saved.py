@@ -21,6 +21,7 @@ def whole_network(member: SavedMember, weights: FoldWeights, target: Target) -> 
             channels = needed
             network = build_for(config, channels, target, pretrained=False)
     give_weights(network, state, config.model.arch)
+    network.scales = config.predict.scales
     return network.eval(), channels
 
 

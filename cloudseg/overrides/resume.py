@@ -18,10 +18,10 @@ from cloudseg.geometry.resize import parse_size
 from cloudseg.overrides.compose import expand, to_config
 from cloudseg.runs.fold import NOTHING_HELD_OUT
 from cloudseg.runs.folder import write_settings
-from cloudseg.runs.names import resolved
+from cloudseg.runs.names import resolved, run_folders
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say
-from cloudseg.system.errors import CloudsegError
+from cloudseg.system.errors import CloudsegError, some
 from cloudseg.system.files import advising, building, locked
 
 _CIRCUMSTANCES = ("fold", "name", "report", "predict.submit", "cache.format", "data.test")
@@ -35,7 +35,7 @@ def resumed(place: str | os.PathLike[str], overrides: Sequence[str]) -> tuple[Co
     changes = _changes(overrides)
     output = Path(changes.pop("output", Config().output)).expanduser()
     path = Path(place).expanduser()
-    run = Run(path if path.exists() or not resolved(output / path).exists() else output / path)
+    run = Run(_run_in(path) if path.exists() or not resolved(output / path).exists() else output / path)
     own = run.config.with_epochs(run.folder.epochs) if run.folder.epochs else run.config
     config = Config.from_dict(_changed(own.to_dict(), changes))
     if (config.fold == str(NOTHING_HELD_OUT)) == run.holds_out:
@@ -49,6 +49,14 @@ def resumed(place: str | os.PathLike[str], overrides: Sequence[str]) -> tuple[Co
     if "trainer.max_minutes" not in changes and minutes < _LEAST_MINUTES and config.trainer.epochs != "auto":
         config = replace(config, trainer=replace(config.trainer, max_minutes=None))
     return replace(config, output=str(run.path.parent), resumes=str(run.path), typed=list(changes)), run
+
+
+def _run_in(path: Path) -> Path:
+    """A folder with one run in it, such as a notebook's output, stands for that run."""
+    found = run_folders(path)
+    if len(found) > 1 and path not in found:
+        raise CloudsegError(f"{path} holds several runs: {some(found)}. Name the one to go on with.")
+    return found[0] if found else path
 
 
 def remember(run: Run, overrides: Sequence[str]) -> None:

@@ -20,6 +20,7 @@ from cloudseg.geometry.flips import NO_FLIP
 from cloudseg.geometry.resize import Size
 from cloudseg.loading.loader import scaling_for
 from cloudseg.models.network import Network
+from cloudseg.models.output import output_of
 from cloudseg.models.saved import whole_network
 from cloudseg.runs.saved import Graph, SavedMember
 from cloudseg.runtime.hardware import Hardware
@@ -45,11 +46,14 @@ class _Exported(nn.Module):
     def probabilities(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         # `Network.forward` without its short cuts, each of which would tie the graph to one size.
         network = self.network
+        if network.scales:
+            logits, head = network(images).with_head_probabilities()
+            return network.probabilities(logits), head
         *depth, height, width = images.shape[2:]
         step = network.multiple
         padded: Any = [torch.sym_max((side + step - 1) // step * step, network.least) for side in (height, width)]
         result = network.body(F.pad(images, (0, padded[1] - width, 0, padded[0] - height)))
-        logits, head = network.checked(result, images.ndim - 2)
+        logits, head, _ = output_of(result, network.classes, images.ndim - 2)
         logits = F.interpolate(logits, [*depth, *padded], mode="trilinear" if depth else "bilinear")
         logits = logits.narrow(-2, 0, height).narrow(-1, 0, width)
         return network.probabilities(logits), None if head is None else head.sigmoid()
@@ -89,7 +93,8 @@ def export(member: SavedMember, target: Target, size: Size, any_size: bool, fold
     for weights in member.weights:
         graphs.append(Graph(folder / f"graph-{len(graphs)}.onnx", 1, flips))
         network, channels = whole_network(member, weights, target)
-        _write(_Exported(network, channels, len(size)), (channels, *size), any_size, graphs[-1].file)
+        is_free = any_size and not network.scales
+        _write(_Exported(network, channels, len(size)), (channels, *size), is_free, graphs[-1].file)
     return graphs
 
 

@@ -78,10 +78,6 @@ class FoldFolder:
         return self.path / "stored.json"
 
     @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
     def is_scored(self) -> bool:
         """Whether its own model is trained, and has predicted what it holds out."""
         return self.predictions.exists() and self.model.exists()

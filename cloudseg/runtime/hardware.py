@@ -186,8 +186,7 @@ def memory_advice(trainer: TrainerConfig) -> Iterator[None]:
     except torch.cuda.OutOfMemoryError as error:
         traceback.clear_frames(error.__traceback__)  # Or a notebook's last error would keep the memory.
         raise CloudsegError(
-            f"The GPU ran out of memory at a batch of {trainer.batch_size}. Run the same command with "
-            f"trainer.accumulate={2 * trainer.accumulate} (the same batch, in smaller parts) or "
-            "trainer.resident=false (the store stays off the GPU): both go on from the last checkpoint. "
-            "Otherwise choose a smaller resize or backbone."
+            "The GPU ran out of memory. Choose a smaller resize, tiles.size or backbone. Or run the same command with "
+            f"trainer.resident=false (the store stays off the GPU) or, on several GPUs, trainer.accumulate="
+            f"{2 * trainer.accumulate} (the same batch, in smaller parts): both go on from the last checkpoint."
         ) from error

@@ -1,4 +1,4 @@
-"""Stopping early without losing work: Ctrl-C, SIGTERM, Slurm's warning and `trainer.max_minutes`."""
+"""Stopping early without losing work: Ctrl-C, SIGTERM, Slurm's warning, a time limit and a pause."""
 
 import os
 import signal
@@ -6,7 +6,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from cloudseg.config.schema import TrainerConfig
 
 # Slurm sends SIGUSR2 ahead of a job's end when submitit asks it to.
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)]
@@ -18,14 +20,26 @@ class Stop:
 
     deadline: float | None = None
     signal: int | None = None
+    pause: float | None = None
+    """A time to stop at, which no schedule is made to fit."""
+
+    @staticmethod
+    def of(trainer: TrainerConfig, began: float | None = None) -> "Stop":
+        stop = Stop.after(trainer.max_minutes, began)
+        return replace(stop, pause=Stop.after(trainer.pause_minutes, began).deadline)
 
     @staticmethod
     def after(minutes: float | None, began: float | None = None) -> "Stop":
         return Stop(None if minutes is None else (began or time.time()) + 60 * minutes)
 
     @property
+    def first(self) -> float | None:
+        """The sooner of its two times."""
+        return min((each for each in (self.deadline, self.pause) if each is not None), default=None)
+
+    @property
     def due(self) -> bool:
-        return self.signal is not None or (self.deadline is not None and time.time() >= self.deadline)
+        return self.signal is not None or (self.first is not None and time.time() >= self.first)
 
     @contextmanager
     def listening(self) -> Iterator[None]:

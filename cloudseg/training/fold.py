@@ -15,6 +15,7 @@ from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.fold_folder import FoldFolder
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.own_code import check_code_unchanged
+from cloudseg.runs.run import Run
 from cloudseg.runtime.free_cores import giving_way
 from cloudseg.runtime.hardware import Hardware, memory_advice
 from cloudseg.runtime.ranks import Ranks
@@ -24,6 +25,7 @@ from cloudseg.scoring.metrics import metric_named
 from cloudseg.scoring.predictions import prediction_writer
 from cloudseg.system.errors import CloudsegError, counted
 from cloudseg.system.files import Interrupted, locked, remove_leftovers
+from cloudseg.training.callback import TrainingFold
 from cloudseg.training.checkpoint import Checkpointer
 from cloudseg.training.feed import Feed
 from cloudseg.training.head_start import head_start_weights, rows_for
@@ -137,7 +139,11 @@ def _train(job: Job, data: TrainingData, ranks: Ranks, stop: Stop) -> bool:
             loop.free_cores = stack.enter_context(giving_way())
         stack.enter_context(loop.checkpointer)
         items = counted(len(loader.store), store.catalog.kind.item_noun if config.tiles.mode == "none" else "tile")
-        monitor.begin(items, counted(validation.count, store.catalog.noun), hardware, ranks.size, initial.note)
+        name = f"{'stretch' if job.is_stretch else 'fold'}-{job.fold}"
+        training = TrainingFold(name, inputs.network.body, loop.state.optimizer, Run(job.run_path) if run else None)
+        monitor.begin(
+            training, items, counted(validation.count, store.catalog.noun), hardware, ranks.size, initial.note
+        )
         cut = None
         if not initial.trained and not loop.fit(validation, stop):
             if not ranks.from_leader(bool(run and not stop.signal and _needs_a_model(run, job.fold))):
@@ -178,10 +184,14 @@ def _finish(
 ) -> None:
     """Save the model and its predictions. Those are renamed into place last: a fold that has them is finished."""
     network = loop.state.result
-    if not folder:
-        validation.final(network, sink=lambda held_out: None)  # This rank's predictions go to the leader.
-        return
     log = loop.meter.progress.log
+
+    def report(scores: dict[str, float]) -> None:
+        if log:  # It may have been lost, along with the checkpoint.
+            loop.monitor.epoch([*log[:-1], log[-1] | scores])
+
+    if not folder:
+        return report(validation.final(network, sink=lambda held_out: None))  # Its predictions go to the leader.
     counts = []
     with prediction_writer(folder.predictions) as write:
 
@@ -193,8 +203,7 @@ def _finish(
         if counts:  # fold=full and a final stretch hold nothing out.
             ThresholdCounts.join(counts).save(folder.counts)
         loop.checkpointer.wait()
-        if log:  # It may have been lost, along with the checkpoint.
-            loop.monitor.epoch([*log[:-1], log[-1] | scores])
+        report(scores)
         folder.note_cut(cut or folder.cut)
         (folder.path / "hashes.json").unlink(missing_ok=True)
         save_model(folder.model, on_host(network))

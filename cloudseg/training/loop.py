@@ -92,7 +92,7 @@ class Loop:
             self.meter.add_step(loss)
             if self.free_cores:
                 self.free_cores.follow()
-            self.monitor.step(progress.step / (self.feed.epochs * self.feed.steps), loss)
+            self.monitor.step(progress.step, self.feed.epochs * self.feed.steps, loss)
             stopping, saving = self.state.ranks.agree(stop, self.checkpointer.is_due)
             if stopping or saving or progress.step % self.feed.steps == 0:
                 self.meter.read_loss()

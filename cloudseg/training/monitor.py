@@ -1,4 +1,4 @@
-"""The Monitor, which reports a fold's training: on the screen, in its log file, and to TensorBoard."""
+"""The Monitor, which reports a fold's training: on the screen, in its log file, and to the callbacks."""
 
 import time
 from contextlib import AbstractContextManager
@@ -9,7 +9,8 @@ from cloudseg.config.schema import TrainerConfig
 from cloudseg.runs.fold_folder import FoldFolder, LogRow
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.system.console import duration, say
-from cloudseg.system.errors import CloudsegError
+from cloudseg.training.callback import TrainingFold
+from cloudseg.training.callbacks import callbacks_for
 from cloudseg.training.live import LIVE, Tick
 
 _TICK_SECONDS = 0.25
@@ -23,32 +24,34 @@ class Monitor(AbstractContextManager["Monitor"]):
         self.label = label
         self.epochs = trainer.epochs
         self.fold = fold
-        self.board = None
+        self.callbacks = callbacks_for(trainer)
+        self.training: TrainingFold | None = None
         self.metric_name = metric_name
         self.ranks = 1
         self.tick = Tick(label, 0, 0, "")
         self.ticked = 0.0
         self.said = time.monotonic()
-        if fold and trainer.tensorboard:
-            try:
-                from torch.utils.tensorboard import SummaryWriter
-            except ImportError:
-                raise CloudsegError("trainer.tensorboard needs its package. Run: pip install tensorboard") from None
-            self.board = SummaryWriter(fold.tensorboard)
 
     def __exit__(self, *error: object) -> None:
-        if self.board:
-            self.board.close()
+        self._tell("on_fold_end")
 
-    def begin(self, items: str, held_out: str, hardware: Hardware, ranks: int, note: str) -> None:
-        self.ranks = ranks
+    def _tell(self, event: str, *arguments: object) -> None:
+        for callback in self.callbacks if self.training else ():
+            getattr(callback, event)(self.training, *arguments)
+
+    def begin(
+        self, training: TrainingFold, items: str, held_out: str, hardware: Hardware, ranks: int, note: str
+    ) -> None:
+        self.training, self.ranks = training, ranks
         if self.fold:
             where = f"{ranks} ranks, {hardware}" if ranks > 1 else hardware
             say(f"{self.label}: training on {items}, holding out {held_out}; {where}{note and '; ' + note}")
+        self._tell("on_fold_start")
 
-    def step(self, share: float, loss: torch.Tensor) -> None:
-        """Move the live bar, if there is one. `share` of the fold is done, and `loss` is this step's."""
-        now = time.monotonic()
+    def step(self, step: int, steps: int, loss: torch.Tensor) -> None:
+        """Move the live bar, if there is one. `step` of the fold's `steps` are done, and `loss` is the last one's."""
+        self._tell("on_step_end", step, loss)
+        now, share = time.monotonic(), step / steps
         if self.fold and LIVE.listener and (now - self.ticked > _TICK_SECONDS or share == 1):
             self.ticked = now
             value = float(loss) * self.ranks  # Each rank has its share of it.
@@ -57,6 +60,7 @@ class Monitor(AbstractContextManager["Monitor"]):
 
     def epoch(self, log: list[LogRow]) -> None:
         """Report the last row of the log."""
+        self._tell("on_epoch_end", dict(log[-1]))
         if not self.fold:
             return
         self.fold.write_log(log)
@@ -74,6 +78,3 @@ class Monitor(AbstractContextManager["Monitor"]):
                 f"{score and score + '  '}{row['images_per_second']:,.1f} images/s  "
                 f"data wait {row['data_wait']:.1%}  {duration(row['seconds'])}"
             )
-        for name in ("loss", "dice", "score", "images_per_second", "data_wait"):
-            if self.board and row[name] is not None:
-                self.board.add_scalar(name, row[name], row["epoch"])

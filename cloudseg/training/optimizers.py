@@ -11,6 +11,7 @@ from timm.scheduler import create_scheduler_v2
 from torch import nn
 
 from cloudseg.config.schema import TrainerConfig
+from cloudseg.models.blocks import depths_from_the_top
 from cloudseg.models.network import Network
 from cloudseg.system.errors import CloudsegError, unknown
 from cloudseg.system.plugins import call, import_path, is_import_path
@@ -23,19 +24,23 @@ HOLD = 0.6
 _TIMM_SCHEDULES = ("poly", "step", "multistep", "tanh", "cosine")
 
 
-def make_optimizer(network: Network, trainer: TrainerConfig, fused: bool) -> torch.optim.Optimizer:
-    """Biases and normalisation layers get no weight decay, and the encoder has a rate of its own."""
-    encoder = set(network.encoder.parameters())
-    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
-    for parameter in network.parameters():
-        groups.setdefault((parameter in encoder, parameter.ndim > 1), []).append(parameter)
+def make_optimizer(model: nn.Module, network: Network, trainer: TrainerConfig, fused: bool) -> torch.optim.Optimizer:
+    """Biases and normalisation layers get no weight decay, and each of the encoder's blocks has a rate of its own.
+
+    `model` is the network, with any layers that only training has.
+    """
+    share, decay = network.rates.under(trainer)
+    shares = {each: share * decay**depth for each, depth in depths_from_the_top(network.encoder).items()}
+    groups: dict[tuple[float | None, bool], list[nn.Parameter]] = {}
+    for parameter in model.parameters():
+        groups.setdefault((shares.get(parameter), parameter.ndim > 1), []).append(parameter)
     settings = [
         {
             "params": parameters,
-            "peak_lr": trainer.lr * (trainer.encoder_lr_scale if in_encoder else 1),
+            "peak_lr": trainer.lr * (1 if own is None else own),
             "weight_decay": trainer.weight_decay if decays else 0.0,
         }
-        for (in_encoder, decays), parameters in groups.items()
+        for (own, decays), parameters in groups.items()
     ]
     return _optimizer_of(settings, trainer, fused)
 

@@ -84,7 +84,7 @@ class Validator:
         """
         config = self.config
         self.ranks.copy_leader(network)
-        flips = config.predict.views if final else flips
+        flips, network.scales = (config.predict.views, config.predict.scales) if final else (flips, ())
         backend = TorchBackend(self.forward(network), InferenceOptions(config.trainer, self.hardware, flips, final))
         return Segmenter(
             self.store.classes,

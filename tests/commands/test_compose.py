@@ -106,6 +106,7 @@ def test_help_imports_nothing_heavy(arguments):
 def test_the_public_api():
     assert cloudseg.__all__ == [
         "Annotation",
+        "Callback",
         "CloudsegError",
         "DownsampleMethod",
         "Loader",
@@ -114,6 +115,7 @@ def test_the_public_api():
         "Run",
         "Segmenter",
         "Store",
+        "TrainingFold",
         "compare",
         "evaluate",
         "leaderboard",

@@ -37,7 +37,7 @@ def test_every_decoder_trains_on_every_encoder_with_one_image_of_any_size(arch, 
     has_head = arch != "MultiProbe"
     model = build(ModelConfig(arch, head=has_head), BackboneConfig(ENCODERS[encoder]), 3, 4, pretrained=False)
     surgery.allow_single_images(model)
-    logits, head = model.train()(torch.randn(1, 3, 70, 105))
+    logits, head, _ = model.train()(torch.randn(1, 3, 70, 105))
     (logits.square().sum() + (head.sum() if has_head else 0)).backward()
     is_coarse = arch in ("Light", "Probe", "MultiProbe", "Hybrid", "Guided")
     assert logits.shape[1] == 4 and (is_coarse or logits.shape[2:] == (70, 105) or arch == "Slim")

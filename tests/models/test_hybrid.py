@@ -10,7 +10,7 @@ from cloudseg.config.schema import BackboneConfig, LossConfig, ModelConfig
 from cloudseg.config.target import Target
 from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion
-from cloudseg.models.network import Output
+from cloudseg.models.output import Output
 from tests.guarantees.conftest import draw, scene, train
 from tests.helpers import noise, slow
 

@@ -14,7 +14,7 @@ from cloudseg.geometry.flips import FLIPS_AND_TURNS, Flippable, flipped, sum_ove
 from cloudseg.geometry.numbered import Numbered, in_one_image
 from cloudseg.geometry.objects import Objects
 from cloudseg.models.losses import Criterion
-from cloudseg.models.network import Output
+from cloudseg.models.output import Output
 from cloudseg.planning.object_counts import object_counts
 from cloudseg.scoring.evidence import Evidence, Truth
 from cloudseg.scoring.metrics import metric_named

@@ -16,7 +16,7 @@ from cloudseg.config.target import Target
 from cloudseg.geometry.cores import cores_of
 from cloudseg.geometry.objects import Objects
 from cloudseg.models.losses import Criterion
-from cloudseg.models.network import Output
+from cloudseg.models.output import Output
 from cloudseg.tasks.instances.decoding import grow
 from tests.data.drawn import INDICES, draw
 from tests.helpers import TINY, box, rows_of, same_weights, save, slow_decode, slow_encode

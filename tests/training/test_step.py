@@ -9,7 +9,7 @@ from cloudseg.config.schema import LossConfig, TrainerConfig
 from cloudseg.config.target import Target
 from cloudseg.models.build import build
 from cloudseg.models.losses import Criterion, dice_loss
-from cloudseg.models.network import Output
+from cloudseg.models.output import Output
 from cloudseg.models.surgery import freeze_stages
 from cloudseg.overrides.compose import to_config
 from cloudseg.runtime import hardware

@@ -39,7 +39,7 @@ def test_strides_and_kernels_are_those_that_nnunet_plans_for_acdc():
 @pytest.mark.parametrize(("spacing", "size"), [([1, 1, 1], (9, 33, 20)), ([7, 1, 1], (1, 16, 31))])
 def test_any_patch_gives_logits_of_its_size_and_every_weight_a_gradient(arch, spacing, size):
     model = network(arch, head=True, spacing=spacing)
-    logits, head = model(torch.randn(2, 2, *size))
+    logits, head, _ = model(torch.randn(2, 2, *size))
     (logits.square().sum() + head.sum()).backward()
     assert logits.shape == (2, 3, *size) and head.shape == (2, 3)
     assert not [name for name, each in model.named_parameters() if each.grad is None and "encoder" not in name]

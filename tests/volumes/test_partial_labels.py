@@ -10,7 +10,8 @@ from cloudseg.config.schema import LossConfig, SlicesConfig, TilesConfig
 from cloudseg.config.target import Target
 from cloudseg.kinds.volume.slices import SliceStacks
 from cloudseg.models.losses import Criterion
-from cloudseg.models.network import Network, Output
+from cloudseg.models.network import Network
+from cloudseg.models.output import Output
 from cloudseg.models.scribbles import nearest_to_background
 from cloudseg.runtime.hardware import Hardware
 from cloudseg.tasks import task_named

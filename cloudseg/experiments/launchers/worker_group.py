@@ -131,7 +131,7 @@ class WorkerGroup:
             return False
         rendezvous = Path(self.rendezvous.name, "rendezvous").as_uri()
         for rank, (worker, device) in enumerate(zip(workers, self.devices)):
-            worker.send(Train(job, stop.deadline, rank, len(workers), device, rendezvous, bool(LIVE.listener)))
+            worker.send(Train(job, stop.first, rank, len(workers), device, rendezvous, bool(LIVE.listener)))
         finished: list[bool] = []
         told_to_stop = False
         while len(finished) < len(workers):

@@ -26,6 +26,11 @@ def is_ample(budget: Budget) -> bool:
     return budget.flops > 6 * ENOUGH_STEPS * 8 * 128**2 * 3 * CNN_FLOPS[4]
 
 
+def resnet_rate(plan: Plan) -> dict[str, float]:
+    """A backbone that the user has typed learns at its family's rate."""
+    return {} if plan.is_typed("backbone") else {"trainer.encoder_lr_scale": 0.4}
+
+
 def plan_cnn(
     plan: Plan, budget: Budget, depth: int, window: Size, predicted: float, sees: str, most_in_a_batch: int = 16
 ) -> tuple[Speed, int]:
@@ -43,7 +48,7 @@ def plan_cnn(
     crops = budget.machine.devices * budget.seconds / budget.trained / training
     fitting = int(np.clip(crops / 1500, 4, most_in_a_batch)) // 2 * 2
     batch = plan.value("trainer.batch_size", most_in_a_batch if budget.machine.has_gpu else fitting)
-    rates = {"trainer.lr": 0.003 if crops / batch < 4000 else 0.0015, "trainer.encoder_lr_scale": 0.4}
+    rates = {"trainer.lr": 0.003 if crops / batch < 4000 else 0.0015} | resnet_rate(plan)
     plan.choose("The batch and the rates suit the steps that fit.", {"trainer.batch_size": batch} | rates)
     # In a deeper network its steps cost as much more as they gain, but for cores, which AdamW is slow to learn.
     if depth <= 3 + task_named(plan.planned("task") or plan.given.task).learns_objects:

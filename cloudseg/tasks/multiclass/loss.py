@@ -1,10 +1,10 @@
 """The loss's terms under a softmax."""
 
 import torch
-from segmentation_models_pytorch.losses import LovaszLoss
 from torch.nn import functional as F
 
 from cloudseg.models.losses import LossTerms
+from cloudseg.models.lovasz import lovasz_extension
 
 
 class SoftmaxTerms(LossTerms):
@@ -21,8 +21,12 @@ class SoftmaxTerms(LossTerms):
         return F.cross_entropy(logits, masks * miss**self.config.gamma, self.weights)
 
     def lovasz(self, logits: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-        share, labels = masks.max(1)
-        softmax = LovaszLoss("multiclass", ignore_index=-1)
-        # Image by image, since smp gives no scalar for an image whose pixels are all left out.
-        pairs = zip(logits.split(1), labels.masked_fill(share == 0, -1).split(1))
-        return torch.stack([softmax(scores, each).sum() for scores, each in pairs]).mean()
+        """The mean over the classes that an image has."""
+        share, labels = masks.flatten(2).max(1, keepdim=True)
+        is_labelled = (share > 0).float()
+        truth = torch.zeros_like(masks.flatten(2)).scatter_(1, labels, is_labelled)
+        errors = (truth - logits.flatten(2).softmax(1)).abs() * is_labelled
+        is_present = truth.amax(2)
+        weights = is_present / is_present.sum(1, keepdim=True).clamp_min(1)
+        rows = weights > 0 if logits.is_cpu else ...  # Sorting is slow on a CPU, and picking would hold up a GPU.
+        return (lovasz_extension(errors[rows], truth[rows]) * weights[rows]).sum() / len(logits)

@@ -13,7 +13,7 @@ from cloudseg.planning.machine import CNN_CHANNELS
 from cloudseg.planning.partial_labels import SCRIBBLES
 from cloudseg.planning.plan import Plan
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, plan_optimizer
-from cloudseg.planning.recipes.slim import ENOUGH_STEPS, is_ample
+from cloudseg.planning.recipes.slim import ENOUGH_STEPS, is_ample, resnet_rate
 from cloudseg.runtime.speed import Speed
 
 _FLOPS = {"Unet3D": 32e3, "Slim3D": 40e3}
@@ -100,5 +100,5 @@ def _plan_network(plan: Plan, budget: Budget, name: str, window: Size, steps: np
     elif name == "Slim3D":
         depth = plan.given.model.args.get("encoder_depth", depth)
         stages = {"model.args.encoder_depth": depth, "model.args.channels": CNN_CHANNELS.get(depth, CNN_CHANNELS[3])}
-        encoder = {"backbone": "resnet34" if is_ample(budget) else "resnet18", "trainer.encoder_lr_scale": 0.4}
+        encoder = {"backbone": "resnet34" if is_ample(budget) else "resnet18"} | resnet_rate(plan)
         plan.choose("A pretrained CNN sees the slices, and a 3-D decoder joins them.", spacing | stages | encoder)

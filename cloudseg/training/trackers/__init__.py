@@ -1,0 +1,1 @@
+"""The choices of `trainer.tracker`, a file for each."""
