@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -273,3 +274,32 @@ class Bright3D(nn.Module):
     def forward(self, volumes):
         assert volumes.ndim == 5
         return 10 * (volumes + 0.6) + 0 * self.idle
+
+
+class Diary(cloudseg.Callback):
+    """Writes each event to events.txt in the working folder."""
+
+    def write(self, *words):
+        with Path("events.txt").open("a") as file:
+            print(*words, file=file)
+
+    def on_fold_start(self, fold):
+        self.write("start", fold.name, type(fold.model).__name__, bool(fold.folder and fold.folder.is_dir()))
+
+    def on_step_end(self, fold, step, loss):
+        self.write("step", step, float(loss))
+
+    def on_epoch_end(self, fold, row):
+        self.write("epoch", row["epoch"], row["score"])
+
+    def on_fold_end(self, fold):
+        self.write("end", fold.name)
+
+    def on_run_end(self, run):
+        self.write("run", run.score, run.submission.exists())
+
+
+class Halting(cloudseg.Callback):
+    def on_fold_start(self, fold):
+        for group in fold.optimizer.param_groups:
+            group["peak_lr"] = 0

@@ -21,7 +21,7 @@ EXAMPLE = re.compile(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
     [
         ("data-loading.md", QUICKLY, 12),
         ("predicting.md", [], 1),
-        ("extending.md", ["trainer.epochs=1"], 8),
+        ("extending.md", ["trainer.epochs=1"], 9),
     ],
 )
 def test_examples(page, added, runs, cli):

@@ -44,6 +44,7 @@ class Monitor(AbstractContextManager["Monitor"]):
     ) -> None:
         self.training, self.ranks = training, ranks
         if self.fold:
+            self.fold.path.mkdir(parents=True, exist_ok=True)
             where = f"{ranks} ranks, {hardware}" if ranks > 1 else hardware
             say(f"{self.label}: training on {items}, holding out {held_out}; {where}{note and '; ' + note}")
         self._tell("on_fold_start")
