@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING
 from cloudseg.config.overrides import key_of
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
-from cloudseg.overrides.compose import expand, is_launcher_setting
+from cloudseg.overrides.compose import expand, is_launcher_setting, to_config
 from cloudseg.overrides.presets import configure, is_auto, unplanned
 from cloudseg.overrides.resume import remember, resumed
+from cloudseg.planning import climb
 from cloudseg.planning.auto import Planning
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
@@ -26,6 +27,7 @@ from cloudseg.system.errors import CloudsegError, Diverged, counted
 from cloudseg.system.threads import importing
 
 if TYPE_CHECKING:
+    from cloudseg.experiments.conclusion import Ending
     from cloudseg.experiments.sweep import Outcome
 
 _A_RECIPE = ("experiment", "trainer.epochs")
@@ -44,23 +46,40 @@ def train(
     on_cluster = any(each.partition("=")[2] != "basic" for each in for_launcher)
     # The arms of a sweep must not differ by the luck of their trials, nor may the nodes of one run.
     planning = Planning(runs_trials=not (multirun or on_cluster or "RANK" in os.environ), began=began)
-    while True:
-        try:
-            return _job(overrides, arms, planning, for_launcher if on_cluster else (), multirun, drop, resume)
-        except Diverged as error:
-            if not planning.take_next(error):
-                raise
+
+    def job(arms: Mapping[str, Sequence[str]]) -> "Ending":
+        while True:
+            try:
+                return _job(arms, planning, for_launcher if on_cluster else (), multirun, drop, resume)
+            except Diverged as error:
+                if not planning.take_next(error):
+                    raise
+
+    if planning.runs_trials and is_auto(overrides) and not resume:
+        given = to_config([each for each in arms[""] if key_of(each) in climb.KEYS])
+        ending = climb.climb(lambda own: job({"": own}), arms[""], given, planning)
+    else:
+        ending = job(arms)
+
+    # Report.
+    from cloudseg.experiments.conclusion import conclude
+
+    conclude(ending, None if multirun or resume else overrides, multirun, is_here=not on_cluster)
+    if failed := ending.outcome.failed:
+        raise CloudsegError(f"{counted(len(failed), 'arm')} failed, as shown above: {'; '.join(failed)}.")
+    return ending.outcome
 
 
 def _job(
-    overrides: Sequence[str],
     arms: Mapping[str, Sequence[str]],
     planning: Planning,
     for_cluster: Sequence[str],
     multirun: bool,
     drop: bool,
     resume: str | os.PathLike[str] | None,
-) -> "Outcome":
+) -> "Ending":
+    overrides = next(iter(arms.values()))
+
     # Open the data, and plan. A run that goes on has its settings and its labels on record.
     if resume:
         config, run = resumed(resume, overrides)
@@ -96,20 +115,9 @@ def _job(
             each.folder.write_label(replace(each.folder.label, command=list(arms[name])))
         if (test := tests[name]) and not each.folder.label.dropped:
             final_score.score_test_split(each, configs[name].data.test or "", test, f"{name}: " if name else "")
-
-    # Report.
-    for name, each in ended.items():
         conclusion.tell_callbacks(each, configs[name])
-        if not for_cluster:
-            typed = None if multirun or outcome.stopped or resume else overrides
-            conclusion.conclude(each, configs[name], stores, not multirun, typed)
-    if outcome.stopped:
-        conclusion.say_how_to_go_on(outcome, stop, multirun)
-    if outcome.failed:
-        raise CloudsegError(
-            f"{counted(len(outcome.failed), 'arm')} failed, as shown above: {'; '.join(outcome.failed)}."
-        )
-    return outcome
+    unfinished = conclusion.how_to_go_on(outcome, stop, multirun) if outcome.stopped else None
+    return conclusion.Ending(outcome, {name: (each, configs[name]) for name, each in ended.items()}, stores, unfinished)
 
 
 def planned(overrides: Sequence[str], planning: Planning | None = None) -> Config:

@@ -43,7 +43,8 @@ def test_examples(page, added, runs, cli):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "result"), [("kaggle_quick_start", "submission.csv"), ("downsample_study", "report.html")]
+    ("name", "result"),
+    [("kaggle_quick_start", "submission.csv"), ("twelve_hours", "submission.csv"), ("downsample_study", "report.html")],
 )
 def test_notebooks(name, result, tmp_path):
     import nbformat

@@ -93,6 +93,7 @@ OF_SCALES = (
         lambda config: config.data.target.task.has_directions,
     ),
 )
+OF_A_PLAN = no_effect("predict.max_minutes", "without experiment=auto")
 
 
 def _own_model(config: Any) -> bool:
@@ -100,6 +101,7 @@ def _own_model(config: Any) -> bool:
 
 
 OF_OTHER_SETTINGS = [
+    no_effect("predict.cases", "without predict.max_minutes", lambda c: not c.predict.max_minutes),
     no_effect("tiles.size tiles.step", "without tiles=grid or tiles=random", lambda c: c.tiles.mode == "none"),
     no_effect("tiles.per_image", "without tiles=random", lambda c: c.tiles.mode != "random"),
     no_effect("cache.quality", "without cache.codec=jpeg", lambda c: c.cache.codec != "jpeg"),

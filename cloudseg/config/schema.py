@@ -267,6 +267,8 @@ class PredictConfig(Section):
     slide: bool | None = key(None, after_training=True)
     any_values: bool = key(False, hashed=False)
     scales: list[float] = key(list, after_training=True)
+    max_minutes: float | None = key(None, hashed=False, least=0.01)
+    cases: int | None = key(None, hashed=False, least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from cloudseg.comparison.advice import NextStep, next_step, to_predict, to_submit
 from cloudseg.comparison.comparison import Comparison
@@ -23,7 +24,26 @@ from cloudseg.training.callbacks import callbacks_for
 _FEW_UPDATES = 200
 
 
-def conclude(run: Run, config: Config, stores: Stores, is_alone: bool, typed: Sequence[str] | None) -> None:
+class Ending(NamedTuple):
+    """A job that is done but for its report."""
+
+    outcome: Outcome
+    scored: dict[str, tuple[Run, Config]]
+    """The arms that have a model."""
+    stores: Stores
+    unfinished: str | None
+    """If it was stopped, what to say of that."""
+
+
+def conclude(ending: Ending, typed: Sequence[str] | None, multirun: bool, is_here: bool) -> None:
+    """The runs of a cluster are not here, and get no report."""
+    for run, config in ending.scored.values() if is_here else ():
+        _conclude(run, config, ending.stores, not multirun, None if ending.unfinished else typed)
+    if ending.unfinished:
+        say(ending.unfinished)
+
+
+def _conclude(run: Run, config: Config, stores: Stores, is_alone: bool, typed: Sequence[str] | None) -> None:
     """An arm of a sweep gets its report only on request. Given the `typed` overrides, a next step is advised."""
     wants_report = is_alone if config.report is None else config.report
     advice = None
@@ -60,19 +80,17 @@ def _advise(advice: NextStep | None) -> None:
         say(f"\n{advice.reason}\n  {advice.command}")
 
 
-def say_how_to_go_on(outcome: Outcome, stop: Stop, multirun: bool) -> None:
+def how_to_go_on(outcome: Outcome, stop: Stop, multirun: bool) -> str:
     limit = "trainer.pause_minutes" if stop.pause and stop.first == stop.pause else "trainer.max_minutes"
-    cause = signal.Signals(outcome.signal).name if outcome.signal else limit
-    say(f"\nStopped by {cause}, with the work saved.")
+    lines = [f"\nStopped by {signal.Signals(outcome.signal).name if outcome.signal else limit}, with the work saved."]
     for run in {run.path: run for run in outcome.runs}.values() if outcome.signal else ():
         if folds := run.folder.finished:
             command = shlex.join(["cloudseg", "submit", str(run.path), "--out", "submission.csv"])
-            say(f"For test predictions from its {counted(len(folds), 'finished fold')}: {command}")
+            lines.append(f"For test predictions from its {counted(len(folds), 'finished fold')}: {command}")
     if multirun or not outcome.runs:
-        say("Run the same command again to go on from where it stopped.")
-    else:
-        command = shlex.join(["cloudseg", "train", "--resume", str(outcome.runs[0].path)])
-        say(f"To go on from there, run the same command again, or:\n  {command}")
+        return "\n".join([*lines, "Run the same command again to go on from where it stopped."])
+    command = shlex.join(["cloudseg", "train", "--resume", str(outcome.runs[0].path)])
+    return "\n".join([*lines, f"To go on from there, run the same command again, or:\n  {command}"])
 
 
 def compare_arms(runs: Sequence[Run], output: Path) -> None:

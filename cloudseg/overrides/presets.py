@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from cloudseg.config.data_schema import OWN_SPLIT, DataConfig
 from cloudseg.config.keys import settings
-from cloudseg.config.limits import OF_OTHER_SETTINGS, enforce
+from cloudseg.config.limits import OF_A_PLAN, OF_OTHER_SETTINGS, enforce
 from cloudseg.config.overrides import key_of, quote, spelt
 from cloudseg.config.presets import beside_auto, competition_settings, default_data_preset, known_headers
 from cloudseg.config.schema import Config
@@ -48,7 +48,8 @@ def configure(
     `typed` are those that the user typed, if a plan has added others.
     """
     config = to_config(overrides)
-    enforce([*OF_OTHER_SETTINGS, *config.data.target.task.limits], config, list(map(key_of, overrides)))
+    limits = [*OF_OTHER_SETTINGS, *config.data.target.task.limits, *[OF_A_PLAN] * (typed is None)]
+    enforce(limits, config, list(map(key_of, overrides)))
     config = _as_typed(config, overrides, discover or Discovery())
     config.typed = list(map(key_of, overrides if typed is None else typed))
     return config

@@ -16,7 +16,7 @@ from cloudseg.data.sources.demo import demo_root
 from cloudseg.data.sources.recorded import recorded_source
 from cloudseg.geometry.resize import parse_size
 from cloudseg.overrides.compose import expand, to_config
-from cloudseg.runs.fold import NOTHING_HELD_OUT
+from cloudseg.runs.fold import NOTHING_HELD_OUT, chosen_folds
 from cloudseg.runs.folder import write_settings
 from cloudseg.runs.names import resolved, run_folders
 from cloudseg.runs.run import Run
@@ -26,6 +26,7 @@ from cloudseg.system.files import advising, building, locked
 
 _CIRCUMSTANCES = ("fold", "name", "report", "predict.submit", "cache.format", "data.test")
 """What may be set anew, besides paths and the keys of `trainer` that change no result."""
+_FOR_ONE_COMMAND = ("output", "trainer.max_minutes", "trainer.pause_minutes")
 _LEAST_MINUTES = 1
 """A shorter time limit would go on starting up, so it is not applied again."""
 
@@ -40,7 +41,7 @@ def resumed(place: str | os.PathLike[str], overrides: Sequence[str]) -> tuple[Co
     config = Config.from_dict(_changed(own.to_dict(), changes))
     if (config.fold == str(NOTHING_HELD_OUT)) == run.holds_out:
         raise CloudsegError(f"fold={config.fold} is another run than {run.path}. Train it without --resume.")
-    config = _with_its_data(config, run)
+    config = _with_its_origins(_with_its_data(config, run), run)
     if "data.root" in changes:  # So that a wrong folder is refused before it is recorded.
         recorded_source(discover(config.data.without_added()), run.catalog, config.cache.folder)
     if not _is_writable(run.path):
@@ -48,20 +49,42 @@ def resumed(place: str | os.PathLike[str], overrides: Sequence[str]) -> tuple[Co
     minutes = config.trainer.max_minutes or 0
     if "trainer.max_minutes" not in changes and minutes < _LEAST_MINUTES and config.trainer.epochs != "auto":
         config = replace(config, trainer=replace(config.trainer, max_minutes=None))
+    config.trainer.pause_minutes = changes.get("trainer.pause_minutes")
     return replace(config, output=str(run.path.parent), resumes=str(run.path), typed=list(changes)), run
 
 
 def _run_in(path: Path) -> Path:
-    """A folder with one run in it, such as a notebook's output, stands for that run."""
+    """A folder of runs, such as a notebook's output, stands for its one run, or its one that is unfinished."""
     found = run_folders(path)
-    if len(found) > 1 and path not in found:
-        raise CloudsegError(f"{path} holds several runs: {some(found)}. Name the one to go on with.")
-    return found[0] if found else path
+    if len(found) < 2 or path in found:
+        return found[0] if found else path
+    unfinished = [each for each in found if not _is_complete(Run(each))]
+    if len(unfinished) != 1:
+        raise CloudsegError(f"{path} holds several runs: {some(unfinished or found)}. Name the one to go on with.")
+    return unfinished[0]
+
+
+def _is_complete(run: Run) -> bool:
+    folds = [*chosen_folds(run.config.fold, run.fold_count), *run.folder.started]
+    return all(run.folder.fold(each).is_complete for each in folds)
+
+
+def _with_its_origins(config: Config, run: Run) -> Config:
+    """A start or a teacher that is no longer where it was may have moved along with the run."""
+
+    def found(place: str | None) -> str | None:
+        beside = place and not resolved(Path(place)).exists() and resolved(run.path.parent / Path(place).name)
+        return str(beside.absolute()) if beside and beside.exists() else place
+
+    model, data = config.model, config.data
+    return replace(
+        config, model=replace(model, init_from=found(model.init_from)), data=replace(data, pseudo=found(data.pseudo))
+    )
 
 
 def remember(run: Run, overrides: Sequence[str]) -> None:
     """Keep what was set beside `--resume`, once it has worked. Later commands look there for the data."""
-    lasting = {key: value for key, value in _changes(overrides).items() if key not in ("output", "trainer.max_minutes")}
+    lasting = {key: value for key, value in _changes(overrides).items() if key not in _FOR_ONE_COMMAND}
     with locked(run.path / "run"):
         write_settings(run.path, _changed(run.folder.stored_settings, lasting))
 

@@ -18,8 +18,10 @@ from cloudseg.kinds import all_kinds
 from cloudseg.planning.budget import Budget
 from cloudseg.planning.plan import MINUTES, Choice, Plan, load_plan, overrides_of, save_plan, show_plan
 from cloudseg.planning.planner import Brief, brief_for
+from cloudseg.planning.quick_run import start_from, within
 from cloudseg.planning.recipes.base import Candidate
-from cloudseg.planning.schedule import scheduled
+from cloudseg.planning.schedule import Scheduled, scheduled
+from cloudseg.runs.run import Run
 from cloudseg.system.console import say
 from cloudseg.system.digests import digest_of
 from cloudseg.system.errors import CloudsegError
@@ -46,7 +48,9 @@ class Planning:
     """Whether a new plan is kept. If not, it is only shown, and has no trials."""
     runs_trials: bool = True
     began: float = field(default_factory=time.time)
-    _runners_up: tuple[Path, Brief, list[Candidate]] | None = None
+    quick: Run | None = None
+    """The quick run of a long command, once it has ended."""
+    _runners_up: tuple[Path, Brief, list[Candidate], Compose] | None = None
 
     def overrides(self, config: Config, typed: Collection[str], compose: Compose, implied: list[str]) -> list[str]:
         """The plan for a `config` that has the typed settings alone, and those that its command `implied`."""
@@ -67,17 +71,20 @@ class Planning:
         """What a new plan would start from."""
         return self._brief(config, typed, *self._opened(config))
 
+    def build_on(self, quick: Run) -> None:
+        self.quick, self._runners_up = quick, None
+
     def take_next(self, error: Exception) -> bool:
         """After a plan's training has failed, keep the next candidate's in its place, if there is time for it."""
         if not self._runners_up:
             return False
-        path, brief, (failed, *rest) = self._runners_up
+        path, brief, (failed, *rest), compose = self._runners_up
         budget = self._left_of(brief)
         if not rest or budget.spent > (1 - _WORTH_ANOTHER_RUN) * 60 * budget.minutes:
             return False
         say(f"\n{error}\nThere is time for the next candidate.")
         rest[0].plan.note(f"The run of '{failed.name}' diverged, so '{rest[0].name}' takes its place.")
-        self._keep(path, brief, rest, budget)
+        self._keep(path, brief, rest, budget, compose)
         return True
 
     def _opened(self, config: Config) -> tuple[Layout, Source]:
@@ -87,6 +94,7 @@ class Planning:
     def _brief(self, config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:
         """The first choices may be how to read the data: as another kind, or with its values as objects."""
         choices: list[Choice] = []
+        start = self.quick.config if self.quick else None
 
         def read_with(choice: Choice, changes: Offer) -> None:
             nonlocal config, layout, source
@@ -99,30 +107,38 @@ class Planning:
         if claim := next(filter(None, claims), None):
             read_with(claim, {key_of(claim.settings[0]).removeprefix("data."): True})
         try:
-            brief = brief_for(config, typed, layout, source)
+            brief = brief_for(config, typed, layout, source, start)
         except CloudsegError as error:
             if not (error.question and AS_OBJECTS in error.question.offers and is_of_objects(config.metric)):
                 raise
             reason = "The metric counts objects, and the masks' values look like their numbers."
             read_with(Choice(["data.values={other:object}"], reason), AS_ONE_CLASS)
-            brief = brief_for(config, typed, layout, source)
+            brief = brief_for(config, typed, layout, source, start)
         brief.plan.choices[:0] = choices
-        return brief
+        return replace(brief, budget=self._left_of(brief)) if start else brief
 
     def _keep_new(self, path: Path, brief: Brief, compose: Compose) -> None:
         if not self.runs_trials:
-            return self._keep(path, brief, brief.candidates(brief.budget)[:1], brief.budget)
+            return self._keep(path, brief, brief.candidates(brief.budget)[:1], brief.budget, compose)
         from cloudseg.planning.checking import checked
 
         def config_of(candidate: Candidate) -> Config:
-            return compose(overrides_of(scheduled(candidate, brief.budget).choices))
+            return compose(overrides_of(self._scheduled(candidate, brief.budget, compose).choices))
 
         candidates = checked(brief, lambda: self._left_of(brief), config_of, self.stores)
-        self._keep(path, brief, candidates, self._left_of(brief))
+        self._keep(path, brief, candidates, self._left_of(brief), compose)
 
-    def _keep(self, path: Path, brief: Brief, candidates: list[Candidate], budget: Budget) -> None:
-        save_plan(path, scheduled(candidates[0], budget).with_warning())
-        self._runners_up = path, brief, candidates
+    def _keep(self, path: Path, brief: Brief, candidates: list[Candidate], budget: Budget, compose: Compose) -> None:
+        save_plan(path, self._scheduled(candidates[0], budget, compose).with_warning())
+        self._runners_up = path, brief, candidates, compose
+
+    def _scheduled(self, candidate: Candidate, budget: Budget, compose: Compose) -> Scheduled:
+        """With a start from the quick run, where its weights fit."""
+        if not self.quick or candidate.plan.planned("trainer.head_start"):
+            return scheduled(candidate, budget)
+        found = scheduled(replace(candidate, views=within(candidate.views, self.quick.config)), budget)
+        start = start_from(self.quick, compose(overrides_of(found.choices)))
+        return found._replace(choices=[*found.choices, start]) if start else found
 
     def _left_of(self, brief: Brief) -> Budget:
         return brief.budget._replace(spent=time.time() - self.began)
@@ -165,4 +181,5 @@ def _request(config: Config, typed: Collection[str]) -> object:
         config.task,
         config.metric,
         float(config.trainer.max_minutes or MINUTES),
+        *filter(None, [config.predict.max_minutes, config.predict.cases]),
     )

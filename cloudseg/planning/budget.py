@@ -1,5 +1,6 @@
 """The Budget: the time that there is for the work, and the images that the work has to cover."""
 
+import math
 from typing import NamedTuple
 
 from cloudseg.geometry.resize import Size
@@ -14,6 +15,10 @@ _TO_STORE, _TO_SCORE = 6e-9, 3e-9
 """Seconds for one pixel of an image, and for one of a class's predicted map."""
 SCORING_SHARE = 0.2
 """The most of the time that predicting the held-out and the test cases may take."""
+OF_THE_LIMIT = 0.8
+"""The share of `predict.max_minutes` that is planned."""
+_FOR_THE_NETWORK = 0.6
+"""A network's reckoned share of the time to predict a case."""
 
 
 class Budget(NamedTuple):
@@ -37,6 +42,8 @@ class Budget(NamedTuple):
     """The seconds of the limit that have gone."""
     slowness: float = 1
     """How many times longer than reckoned a prediction has been found to take."""
+    limit: float = math.inf
+    """The seconds that `predict.max_minutes` leaves for one case."""
 
     @property
     def seconds(self) -> float:
@@ -72,7 +79,19 @@ class Budget(NamedTuple):
     @property
     def flops_to_predict(self) -> float:
         """The work that predicting one case may take."""
-        return SCORING_SHARE * self.machine.flops * self.seconds / self.predictions / self.slowness
+        return self.machine.flops * min(
+            SCORING_SHARE * self.seconds / self.predictions / self.slowness, self.for_a_view
+        )
+
+    @property
+    def for_a_view(self) -> float:
+        """The seconds that a network may be reckoned to take on one case, under `predict.max_minutes`."""
+        return _FOR_THE_NETWORK * OF_THE_LIMIT * self.limit / self.slowness
+
+    def share_of_the_limit(self, speed: Speed, folds: int = 1) -> float:
+        """What so many folds take to read and to predict a case, as a share of what is planned for that."""
+        seconds = self.pixels * _TO_STORE + max(self.test_passes, 1) * (speed.features + speed.test(folds))
+        return seconds / (OF_THE_LIMIT * self.limit)
 
 
 def scaled(size: Size, scale: float, multiple: int) -> Size:

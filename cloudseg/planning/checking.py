@@ -27,8 +27,9 @@ def checked(
     found = _checked(brief.candidates(budget()), budget(), config_of, stores)
     first, left = found[0], budget()
     least_scoring = left._replace(held_out=min(left.held_out, LEAST_HELD_OUT)).scoring(first.speed)
-    if least_scoring > 1.5 * SCORING_SHARE * left.seconds:
-        smaller = brief.candidates(left._replace(slowness=least_scoring / (SCORING_SHARE * left.seconds)))
+    scoring, predicting = least_scoring / (SCORING_SHARE * left.seconds), left.share_of_the_limit(first.speed)
+    if scoring > 1.5 or predicting > 1:
+        smaller = brief.candidates(left._replace(slowness=max(scoring, 1.2 * predicting)))
         if config_of(smaller[0]).tier != config_of(first).tier or smaller[0].name != first.name:
             smaller[0].plan.note(
                 f"At first a case took {first.speed.prediction:.2g} s to score, so this plan is smaller."

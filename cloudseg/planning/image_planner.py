@@ -1,4 +1,4 @@
-"""The Planner of images: a head on a frozen transformer, or a fine-tuned CNN."""
+"""The Planner of images: a frozen or a fine-tuned transformer, or a fine-tuned CNN."""
 
 from cloudseg.config.target import Target
 from cloudseg.data.cases.catalog import Catalog
@@ -13,11 +13,12 @@ from cloudseg.planning.planner import Planner
 from cloudseg.planning.question import plan_tasks
 from cloudseg.planning.recipes.fine_tuning import FineTuning
 from cloudseg.planning.recipes.frozen import Frozen
+from cloudseg.planning.recipes.unfrozen import Unfrozen
 from cloudseg.scoring.metrics import metric_named
 
 
 class ImagePlanner(Planner[Fingerprint]):
-    recipes = Frozen(), FineTuning()
+    recipes = Unfrozen(), Frozen(), FineTuning()
 
     def fingerprint(self, catalog: Catalog, images: ImageSet, test: ImageSet | None) -> Fingerprint:
         tests = catalog_of_images(test, Problems()).entries if test and catalog.entries[0].spacing else []

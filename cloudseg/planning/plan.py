@@ -40,6 +40,8 @@ class Plan:
     """The configuration without a plan."""
     typed: Collection[str]
     choices: list[Choice] = field(default_factory=list)
+    start: Config | None = None
+    """The settings of any quick run that came before. Its trials have settled the task, the folds and the family."""
 
     def is_typed(self, key: str) -> bool:
         """Whether the user has set this key, or has chosen the preset that it belongs to."""

@@ -25,6 +25,7 @@ from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import plan_folds
 from cloudseg.planning.recipes.base import Candidate, Odds, Recipe
 from cloudseg.planning.trials.race import ROUND
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import importing
 
 _STEPS_FOR_A_TASK = 200
@@ -113,8 +114,9 @@ class Brief:
 
     def candidates(self, budget: Budget) -> list[Candidate]:
         """The likelier come first. A second task adds its likeliest candidate as a rival, if a trial can judge it."""
-        found = []
-        for place, (plan, target) in enumerate(self.planner.plan_tasks(self.plan, self.data, self.has_sample)):
+        found, tasks = [], self.planner.plan_tasks(self.plan, self.data, self.has_sample)
+        settled = [(plan, target) for plan, target in tasks if plan.start and plan.start.task == target.task.name]
+        for place, (plan, target) in enumerate(settled or tasks):
             data = self.planner.as_scored(self.data, plan)
             own = [each for recipe in self.planner.recipes for each in recipe.candidates(plan, data, target, budget)]
             if place:
@@ -126,7 +128,7 @@ class Brief:
         return sorted(found, key=lambda each: each.odds)
 
 
-def brief_for(config: Config, typed: Collection[str], layout: Layout, source: Source) -> Brief:
+def brief_for(config: Config, typed: Collection[str], layout: Layout, source: Source, start: Config | None) -> Brief:
     """`source` keeps single objects where the labels have them."""
     planner = source.kind.planner()
     with importing("cloudseg.experiments.sweep"):
@@ -142,4 +144,10 @@ def brief_for(config: Config, typed: Collection[str], layout: Layout, source: So
         replace(config.trainer, cpu_bf16=config.trainer.cpu_bf16 or "trainer.cpu_bf16" not in typed)
     )
     tests = planner.test_load(catalog, test) if test else 0
-    return Brief.of(planner, Plan(config, typed), data, assign, machine, tests, bool(layout.sample))
+    brief = Brief.of(planner, Plan(config, typed, start=start), data, assign, machine, tests, bool(layout.sample))
+    if not (minutes := config.predict.max_minutes):
+        return brief
+    if not (test or config.predict.cases):
+        raise CloudsegError("predict.max_minutes needs to know how many cases are predicted. Add predict.cases=N.")
+    load = config.predict.cases * (tests / len(test.ids) if test else 1) if config.predict.cases else tests
+    return replace(brief, budget=brief.budget._replace(limit=60 * minutes / load))

@@ -85,6 +85,7 @@ def plan_folds(plan: Plan, assign: Callable[[Config], Assignment], chooses_count
         return found
     labelled = sum(bool(entry.rles) for entry in catalog.entries) or len(catalog)
     wanted = ALL_FOLDS if len(catalog) >= _PLENTY else int(np.clip(labelled // 3, ALL_FOLDS, 10))
+    wanted = plan.start.folds if plan.start else wanted
     # Each fold needs a mask, or its score would say nothing.
     found = assign(replace(given, folds=plan.value("folds", max(2, min(wanted, labelled)))))
     having = f", {labelled:,} of them with a mask" if labelled < len(catalog) else ""

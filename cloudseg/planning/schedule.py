@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cloudseg.planning.budget import SCORING_SHARE, Budget
+from cloudseg.planning.budget import OF_THE_LIMIT, SCORING_SHARE, Budget
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import ALL_FOLDS
 from cloudseg.planning.recipes.base import Candidate
 from cloudseg.planning.views import Views, plan_views
 from cloudseg.runtime.speed import Speed
+from cloudseg.system.console import duration
 from cloudseg.system.errors import counted, warn
 
 _EPOCHS = 40
@@ -45,7 +46,8 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
     def has_time_for_all(budget: Budget) -> bool:
         scoring = budget.scoring(speed, budget.folds)
         training = budget.folds * (speed.start + candidate.enough * step) / budget.machine.devices
-        return scoring <= SCORING_SHARE * budget.seconds and scoring + training <= seconds
+        is_allowed = budget.share_of_the_limit(speed, budget.folds) <= 1
+        return is_allowed and scoring <= SCORING_SHARE * budget.seconds and scoring + training <= seconds
 
     budget, folds = _plan_trained_folds(plan, budget, has_time_for_all)
     if folds > 1:  # Each further fold would have to repeat the trial's steps, on its few images.
@@ -55,7 +57,9 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
     spare = min(_VIEWS_SHARE * budget.seconds - scoring, _VIEWS_SHARE * (seconds - scoring))
     passes = max(seconds - scoring, 0) * budget.machine.devices / folds / speed.training / candidate.items
     wanted = candidate.views if passes >= candidate.passes_to_flip else _UNFLIPPED
-    views = plan_views(plan, wanted, 1 + spare / (folds * scored.predictions * max(speed.view, 1e-9)))
+    allowed = max((n for n in (2, 4, 8) if budget.share_of_the_limit(speed.with_views(n), folds) <= 1), default=1)
+    views = plan_views(plan, wanted, min(1 + spare / (folds * scored.predictions * max(speed.view, 1e-9)), allowed))
+    too_slow = _note_the_limit(plan, budget.share_of_the_limit(speed.with_views(views), folds))
     seconds -= folds * speed.start + scored.scoring(speed.with_views(views), folds)
 
     steps = max(seconds, 0) * budget.machine.devices / folds / step
@@ -72,10 +76,19 @@ def scheduled(candidate: Candidate, budget: Budget) -> Scheduled:
             "Images are scarcer than time, so the held-out ones are trained on too, once they are scored.",
             {"trainer.final_stretch": 0.15},
         )
-    too_few = steps < _FEW_STEPS and not plan.typed_epochs
-    return Scheduled(
-        plan.choices, f"{fit}, which is too few to learn much. Raise trainer.max_minutes." if too_few else None
-    )
+    is_short = steps < _FEW_STEPS and not plan.typed_epochs
+    too_few = f"{fit}, which is too few to learn much. Raise trainer.max_minutes." if is_short else None
+    return Scheduled(plan.choices, too_slow or too_few)
+
+
+def _note_the_limit(plan: Plan, planned_share: float) -> str | None:
+    """Returns a warning if `predict.max_minutes` cannot be kept."""
+    if not (limit := plan.given.predict.max_minutes):
+        return None
+    minutes = planned_share * OF_THE_LIMIT * limit
+    takes = f"Predicting takes about {duration(60 * minutes)} on this machine, and predict.max_minutes is {limit:g}."
+    plan.note(takes)
+    return f"{takes} Choose a smaller resize or backbone, or one fold." if minutes > limit else None
 
 
 def _plan_trained_folds(plan: Plan, budget: Budget, has_time_for_all: Callable[[Budget], bool]) -> tuple[Budget, int]:

@@ -30,6 +30,8 @@ _SIDES = (154, 224, 448)
 _WIDTH = 4 * PATCH
 """A typical object should be about this many pixels wide."""
 _MOST_BYTES = 6e9
+_BLOCK_SPEED = 1.7
+"""In training, a transformer's block gets this many times a CNN's operations done in a second."""
 _AROUND_THE_BLOCKS = 1.15
 """Reading the pixels and writing the maps add this to the blocks' time."""
 
@@ -49,6 +51,11 @@ class Encoding(NamedTuple):
     def block_flops(self) -> float:
         return block_flops(math.prod(self.size) / PATCH**2, 768 if self.is_base else 384)
 
+    @property
+    def tuning_flops(self) -> float:
+        """Training one block on one image takes as long as this many of a CNN's operations."""
+        return 3 * self.block_flops / _BLOCK_SPEED
+
     def seconds(self, budget: Budget) -> float:
         """For one image."""
         return _AROUND_THE_BLOCKS * self.blocks * self.block_flops / budget.machine.encoder_flops
@@ -60,7 +67,10 @@ class Encoding(NamedTuple):
         return side_of(self.size) / side_of(data.size)
 
     def fits(self, budget: Budget) -> bool:
-        return self.share(budget) <= _SHARE
+        return self.share(budget) <= _SHARE and self.predicts_in_time(budget)
+
+    def predicts_in_time(self, budget: Budget) -> bool:
+        return self.seconds(budget) <= budget.for_a_view
 
 
 def least_passes(ceiling: float) -> float:
@@ -86,14 +96,16 @@ def encodings_for(plan: Plan, data: Fingerprint, budget: Budget) -> list[Encodin
         bytes_a_pixel = (16 if like.is_hurried else 22) * (2 if like.is_base else 1)
         options = [like._replace(size=size) for size in sizes]
         has_room = [each for each in options if budget.images * math.prod(each.size) * bytes_a_pixel < _MOST_BYTES]
-        return next((each for each in has_room if each.share(budget) <= limit), options[-1])
+        in_time = (each for each in has_room if each.share(budget) <= limit and each.predicts_in_time(budget))
+        return next(in_time, options[-1])
 
     def best(like: Encoding) -> Encoding:
         within = (largest_within(*each, like) for each in ((share, wanted), (_SPARE_SHARE, largest)))
         return max(within, key=lambda each: side_of(each.size))
 
     def reaches(encoding: Encoding, side: float) -> bool:
-        return encoding.share(budget) <= share and (side_of(encoding.size) >= side - PATCH or plan.is_typed("resize"))
+        is_large = side_of(encoding.size) >= side - PATCH or plan.is_typed("resize")
+        return encoding.share(budget) <= share and encoding.predicts_in_time(budget) and is_large
 
     if len(data.classes) > MANY_CLASSES:
         affordable = largest_within(_SHARE_WITH_MANY, wanted, Encoding(data.size, 12))

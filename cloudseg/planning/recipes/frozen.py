@@ -18,8 +18,6 @@ from cloudseg.scoring.metrics import metric_named
 
 _COARSEST = 0.95
 """In a hurry, the head's grid is as coarse as still allows this Dice."""
-_BLOCK_SPEED = 1.7
-"""A transformer's block gets this many times a CNN's operations done in a second."""
 _RATE = 0.004
 _MOST_DECAY = 3
 _ENOUGH_IMAGES = 8000
@@ -28,9 +26,9 @@ _FEW_PASSES = 4
 _PASSES_TO_FLIP = 5
 """A token knows where in its patch an edge lies, and a flip of the stored maps makes that untrue."""
 _TUNED_BLOCKS = 4
-_TO_TUNE = (150, 5)
+LEAST_TO_TUNE, _PASSES_TO_TUNE = 150, 5
 """The least images, and passes over them, with which training the last blocks too gains more than it costs."""
-_TUNING_LEAD = 0.1
+TUNING_LEAD = 0.1
 _FOR_VARIANTS = 150
 """In fewer seconds, trials have too few judges to tell two heads apart."""
 
@@ -88,17 +86,16 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         {"resize": show_size(encoding.size)},
     )
     flops = max(1 - encoding.share(budget), 0.1) * budget.flops
-    head, an_image = _plan_head(plan, data, encoding, flops / data.images)
-    tuning = 3 * _TUNED_BLOCKS * encoding.block_flops / _BLOCK_SPEED
-    images_to_tune, passes_to_tune = _TO_TUNE
+    head, an_image = plan_head(plan, data, encoding, flops / data.images)
+    tuning = _TUNED_BLOCKS * encoding.tuning_flops
     tuned = _TUNED_BLOCKS * (
         odds is Odds.FAVOURITE
         and data.is_colour  # Else a CNN is its rival, and its trial would make too few steps to say which is better.
         and encoding.blocks == 12
         and not (plan.is_typed("backbone.stored") or plan.is_typed("model.args.stages"))
-        and data.images >= images_to_tune
+        and data.images >= LEAST_TO_TUNE
         and len(data.classes) <= MANY_CLASSES
-        and flops / (an_image + tuning) >= passes_to_tune * (data.images - budget.held_out)
+        and flops / (an_image + tuning) >= _PASSES_TO_TUNE * (data.images - budget.held_out)
     )
     if tuned:
         an_image += tuning
@@ -120,12 +117,12 @@ def _candidate(plan: Plan, data: Fingerprint, encoding: Encoding, budget: Budget
         enough=max(_ENOUGH_IMAGES, (30 if tuned else 8) * data.images) / batch,
         views=Views(not data.has_sides, not data.has_a_top, turn=False),
         odds=odds,
-        lead=_TUNING_LEAD if tuned else 0,
+        lead=TUNING_LEAD if tuned else 0,
         passes_to_flip=0 if head == "Probe" else _PASSES_TO_FLIP,
     )
 
 
-def _plan_head(plan: Plan, data: Fingerprint, encoding: Encoding, affordable: float) -> tuple[str, float]:
+def plan_head(plan: Plan, data: Fingerprint, encoding: Encoding, affordable: float) -> tuple[str, float]:
     """Returns its name, and the work of training it on one image. `affordable` is the work there is time for."""
     scale, classes = encoding.scale(data), len(data.classes)
     pixels = math.prod(encoding.size) * (1 + classes / 40)
