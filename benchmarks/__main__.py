@@ -10,6 +10,7 @@ from benchmarks import (
     answer,
     auto,
     backends,
+    climbing,
     constants,
     curves,
     fitting,
@@ -54,6 +55,7 @@ ON_THE_DATA_ITSELF = [
     "volume_scores",
     "scouting",
     "curves",
+    "climbing",
     "regret",
     "constants",
     "rivals",
@@ -126,6 +128,7 @@ def main() -> None:
             "volume_scores": lambda: volume_scores.volume_scores(attempts),
             "scouting": lambda: volume_scores.scouting(source, scratch),
             "curves": lambda: curves.curves(attempts, arguments.out / "curves.svg"),
+            "climbing": lambda: climbing.climbing(attempts),
             "regret": lambda: regret.regret(attempts),
             "constants": lambda: constants.constants(source, arguments.out.absolute() / "constants"),
             "nnunet": lambda: rivals.on_volumes(

@@ -89,10 +89,11 @@ class Attempts(NamedTuple):
             lines = timed(["train", *places, *given], code_of(LAST, scratch) if is_released else PROJECT)
             log = "".join(f"{seconds:6.1f} {line}" for seconds, line in lines)
             self.file(label, "log").write_text(log)
-            run = Run(next((scratch / "runs").glob("*/run.json")).parent)
+            best = re.search(r"\| (\S+) +\|.* the result \|", log)  # A long command makes several runs.
+            run = Run(best[1] if best else next((scratch / "runs").glob("*/run.json")).parent)
             if not (self.same_folds(name) or is_released or run.config.data.test or run.config.data.validation):
                 shutil.copy(run.path / "folds.csv", self.file(f"{name} folds", "csv"))
-            plan = "".join(re.findall(r"\| (\S.*?) +\|.* chosen \|", log))
+            plan = "; ".join(re.findall(r"\| (\S.*?) +\|.* chosen \|", log))
             return Attempt(
                 *_score_of(run, self.root(name), is_released), lines[-1][0] / 60, run.config.model.arch, plan
             )

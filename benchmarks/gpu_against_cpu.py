@@ -21,6 +21,8 @@ _SMALL = (
     "trainer.epochs=12 trainer.batch_size=8 trainer.lr=0.01 trainer.validate_every=4 trainer.devices=1"
 )
 _INSTANT = "data=generic experiment=instant resize=56x56 backbone.pretrained=false folds=2 fold=all trainer.jobs=1"
+_AUTO = "data=generic experiment=auto backbone.pretrained=false folds=2 fold=0 trainer.max_minutes=1 trainer.devices=1"
+_TRANSFORMER = "model=guided", "backbone.name=tu-test_vit", "trainer.lr=0.004"
 _SCORES_APART = 0.05
 """How far two trainings' scores may differ. Rounding sends them down different paths."""
 _PIXELS_APART = 0.005
@@ -48,6 +50,9 @@ class Checks:
             "fp16 in 15 GiB": partial(train, "fp16"),
             "DDP, two gloo ranks on one device": partial(train, "gloo", ranks="gloo", like="fp16"),
             "DDP, one NCCL rank": partial(train, "nccl", ranks="nccl", like="fp16"),
+            "a step that does not fit": self._large_step,
+            "a transformer, fine-tuned on a trained head": self._unfrozen,
+            "experiment=auto": partial(train, "planned", base=_AUTO, like="fp16"),
             "experiment=instant": partial(train, "instant", base=_INSTANT),
             "trainer.epochs=auto": partial(
                 train, "auto", "trainer.epochs=auto", "trainer.max_minutes=0.5", like="fp16"
@@ -55,6 +60,10 @@ class Checks:
             "task=multiclass": partial(train, "multiclass", "task=multiclass", "metric=iou"),
             "task=instances": partial(train, "instances", "task=instances", "metric=object_ap", data="objects"),
             "task=objects": partial(train, "outlines", "task=objects", "metric=object_ap", data="objects"),
+            "loss=lovasz": partial(train, "lovasz", "loss=lovasz"),
+            "deep supervision, EMA and scales": partial(
+                train, "deep", "trainer.deep_supervision=1", "trainer.ema=0.9", "predict.scales=[1,1.5]"
+            ),
             "trainer.jobs=2": partial(train, "jobs", "fold=all", "trainer.jobs=2"),
             "predict": partial(self._predictions, "fp16"),
             "a pack": self._pack,
@@ -103,7 +112,7 @@ class Checks:
     ) -> str:
         """`like` names an earlier check, whose run on the CPU stands for this one's."""
         with ThreadPoolExecutor() as pool:
-            reference = self._settings(base, data, () if like else changes)
+            reference = self._settings(_SMALL, data) if like else self._settings(base, data, changes)
             on_cpu = pool.submit(self._train, f"{like or name}-cpu", reference, on_cpu=True)
             ours = self._train(name, self._settings(base, data, changes), ranks).summary
             theirs = on_cpu.result().summary
@@ -113,6 +122,23 @@ class Checks:
         if abs(ours["score"] - theirs["score"]) > _SCORES_APART or theirs["score"] <= theirs["score_empty"]:
             raise Failed(f"{figures}; predicting nothing scores {theirs['score_empty']:.3f}")
         return figures
+
+    def _unfrozen(self) -> str:
+        head = self._train("head", self._settings(_SMALL, "classes", [*_TRANSFORMER, "backbone.stored=all"]))
+        start = f"model.init_from={head.path}"
+        return self._against_cpu("unfrozen", *_TRANSFORMER, start, "trainer.gradient_checkpointing=true")
+
+    def _large_step(self) -> str:
+        """UnetPlusPlus at 1024x1024 needs more than 15 GiB for a batch of 16."""
+        side = 1024 if self.device == "cuda" else 64
+        squares(self.scratch / "many-large", side, 4, side // 4, images=32, test=1, classes=1)
+        changes = "model=unet", "model.arch=UnetPlusPlus", "backbone=resnet34", f"resize={side}x{side}"
+        settings = self._settings(_SMALL, "many-large", [*changes, "trainer.epochs=3", "trainer.batch_size=16"])
+        run = self._train("large-steps", settings)
+        first, *_, last = (row["loss"] for row in run.folder.fold(run.scored_folds[0]).read_log())
+        if not last < first:
+            raise Failed(f"the loss went from {first:.3f} to {last:.3f}")
+        return f"the loss fell from {first:.3f} to {last:.3f}"
 
     def _masks(self, model: Path, images: Path, device: str) -> np.ndarray:
         out = self.scratch / f"predicted-{len(list(self.scratch.iterdir()))}"

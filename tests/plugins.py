@@ -303,3 +303,10 @@ class Halting(cloudseg.Callback):
     def on_fold_start(self, fold):
         for group in fold.optimizer.param_groups:
             group["peak_lr"] = 0
+
+
+class Backwards(nn.Module):
+    """A loss that teaches the opposite of the masks."""
+
+    def forward(self, logits, masks):
+        return 100 * nn.functional.binary_cross_entropy_with_logits(logits, 1 - masks)

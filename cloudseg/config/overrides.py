@@ -25,7 +25,7 @@ def spelt(value: object) -> str:
     if not isinstance(value, str):
         return json.dumps(value)
     plain = (
-        re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*|[0-9]+(x[0-9]+){1,2}|[0-9][0-9.x]*(x|[kcmun]?m)", value)
+        re.fullmatch(r"[A-Za-z/][A-Za-z0-9_./-]*|[0-9]+(x[0-9]+){1,2}|[0-9][0-9.x]*(x|[kcmun]?m)", value)
         and value.lower() not in _NOT_TEXT
     )
     return value if plain else quote(value)

@@ -16,10 +16,10 @@ from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.shared import Stores
 from cloudseg.kinds import all_kinds
 from cloudseg.planning.budget import Budget
-from cloudseg.planning.plan import MINUTES, Choice, Plan, load_plan, overrides_of, save_plan, show_plan
+from cloudseg.planning.plan import MINUTES, Choice, Plan, load_plan, load_rival, overrides_of, save_plan, show_plan
 from cloudseg.planning.planner import Brief, brief_for
 from cloudseg.planning.quick_run import start_from, within
-from cloudseg.planning.recipes.base import Candidate
+from cloudseg.planning.recipes.base import Candidate, Odds, is_dinov2
 from cloudseg.planning.schedule import Scheduled, scheduled
 from cloudseg.runs.run import Run
 from cloudseg.system.console import say
@@ -49,7 +49,9 @@ class Planning:
     runs_trials: bool = True
     began: float = field(default_factory=time.time)
     quick: Run | None = None
-    """The quick run of a long command, once it has ended."""
+    """The best quick run of a long command, once those have ended."""
+    rival: str | None = None
+    """The backbone that the last plan's trials could not rule out."""
     _runners_up: tuple[Path, Brief, list[Candidate], Compose] | None = None
 
     def overrides(self, config: Config, typed: Collection[str], compose: Compose, implied: list[str]) -> list[str]:
@@ -64,6 +66,7 @@ class Planning:
                 if not path.exists():  # Another copy of the command may have planned meanwhile.
                     self._keep_new(path, self._brief(config, typed, layout, source), compose)
         choices = load_plan(path) if path.exists() else _guess(self._brief(config, typed, layout, source))
+        self.rival = load_rival(path)
         say(f"The plan{f', kept in {path}' if path.exists() else ''}:\n{show_plan(choices, implied)}\n")
         return overrides_of(choices)
 
@@ -71,8 +74,9 @@ class Planning:
         """What a new plan would start from."""
         return self._brief(config, typed, *self._opened(config))
 
-    def build_on(self, quick: Run) -> None:
-        self.quick, self._runners_up = quick, None
+    def begin_again(self, began: float, quick: Run | None = None) -> None:
+        """Plan for another run of the same command, whose minutes count from `began`."""
+        self.began, self.quick, self._runners_up = began, quick, None
 
     def take_next(self, error: Exception) -> bool:
         """After a plan's training has failed, keep the next candidate's in its place, if there is time for it."""
@@ -129,7 +133,10 @@ class Planning:
         self._keep(path, brief, candidates, self._left_of(brief), compose)
 
     def _keep(self, path: Path, brief: Brief, candidates: list[Candidate], budget: Budget, compose: Compose) -> None:
-        save_plan(path, self._scheduled(candidates[0], budget, compose).with_warning())
+        first, *others = candidates
+        rivals = (each.backbone for each in others if each.odds < Odds.RESERVE and each.plan.planned("backbone"))
+        rival = next((each for each in rivals if is_dinov2(each) != is_dinov2(first.backbone)), None)
+        save_plan(path, self._scheduled(first, budget, compose).with_warning(), rival)
         self._runners_up = path, brief, candidates, compose
 
     def _scheduled(self, candidate: Candidate, budget: Budget, compose: Compose) -> Scheduled:

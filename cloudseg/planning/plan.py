@@ -15,6 +15,7 @@ from cloudseg.system.files import read_json, reading, write_json
 VERSION = 1
 MINUTES = 5
 """The time limit, unless another is typed."""
+_CURE = "Delete it, and a new plan is made."
 _SAME_CHOICE = {
     "model": ("model.arch",),
     "model.args": ("model.arch",),
@@ -41,7 +42,7 @@ class Plan:
     typed: Collection[str]
     choices: list[Choice] = field(default_factory=list)
     start: Config | None = None
-    """The settings of any quick run that came before. Its trials have settled the task, the folds and the family."""
+    """The settings of the best of any earlier quick runs. It has settled the task, the folds and the family."""
 
     def is_typed(self, key: str) -> bool:
         """Whether the user has set this key, or has chosen the preset that it belongs to."""
@@ -105,14 +106,18 @@ def show_plan(choices: list[Choice], implied: list[str]) -> str:
     )
 
 
-def save_plan(path: Path, choices: list[Choice]) -> None:
-    write_json(path, VERSION, {"choices": [choice._asdict() for choice in choices]})
+def save_plan(path: Path, choices: list[Choice], rival: str | None) -> None:
+    """`rival` is the backbone of the other family of models, unless trials have shown that it is worse."""
+    write_json(path, VERSION, {"choices": [choice._asdict() for choice in choices], "rival": rival})
+
+
+def load_rival(path: Path) -> str | None:
+    return read_json(path, VERSION, _CURE).get("rival") if path.exists() else None
 
 
 def load_plan(path: Path) -> list[Choice]:
-    cure = "Delete it, and a new plan is made."
-    with reading(path, cure):
+    with reading(path, _CURE):
         return [
             Choice(list(map(str, each["settings"])), each["reason"])
-            for each in read_json(path, VERSION, cure)["choices"]
+            for each in read_json(path, VERSION, _CURE)["choices"]
         ]

@@ -23,7 +23,7 @@ from cloudseg.planning.budget import Budget
 from cloudseg.planning.machine import Machine, measure_machine
 from cloudseg.planning.plan import MINUTES, Choice, Plan
 from cloudseg.planning.question import plan_folds
-from cloudseg.planning.recipes.base import Candidate, Odds, Recipe
+from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, is_dinov2
 from cloudseg.planning.trials.race import ROUND
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import importing
@@ -125,6 +125,9 @@ class Brief:
                 odds = Odds.RIVAL if is_fair else Odds.RESERVE
                 own = [replace(best, name=f"{best.name}, {target.task.name}", odds=odds)]
             found += own
+        if start := self.plan.start:
+            family = is_dinov2(start.backbone.name)
+            found = [each for each in found if is_dinov2(each.backbone) == family] or found
         return sorted(found, key=lambda each: each.odds)
 
 

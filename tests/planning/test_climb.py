@@ -14,6 +14,9 @@ from cloudseg.overrides.compose import to_config
 from cloudseg.planning import auto, checking, climb
 from cloudseg.planning.machine import Machine
 from cloudseg.planning.plan import overrides_of
+from cloudseg.planning.recipes import frozen
+from cloudseg.planning.recipes.base import Odds
+from cloudseg.planning.recipes.frozen import Frozen
 from cloudseg.planning.schedule import scheduled
 from cloudseg.runs.find import find_runs
 from cloudseg.runtime.speed import Speed
@@ -41,7 +44,7 @@ def plan_of(data, *typed, machine=LAPTOP, start=None, limit=math.inf, speed=None
     ("minutes", "typed", "quick"),
     [
         (5, "", None),
-        (12, "", 3),
+        (15, "", 3),
         (45, "", 5),
         (720, "trainer.epochs=auto", 36),
         (45, "trainer.epochs=9", None),
@@ -64,7 +67,10 @@ def test_a_trained_head_is_unfrozen_sooner_than_a_new_one():
 
 def test_no_transformer_is_unfrozen_after_a_cnn_has_won_or_on_few_images():
     after_a_cnn = plan_of(BLOBS, "trainer.max_minutes=300", start=plan_of(THREADS))
-    assert after_a_cnn.backbone.stored and plan_of(replace(BLOBS, images=90), "trainer.max_minutes=300").backbone.stored
+    assert (
+        after_a_cnn.model.arch == "Slim"
+        and plan_of(replace(BLOBS, images=90), "trainer.max_minutes=300").backbone.stored
+    )
 
 
 def test_the_size_the_encoder_and_the_folds_grow_in_turn():
@@ -105,7 +111,7 @@ def test_a_limit_on_predicting_makes_the_network_smaller(data):
 def in_a_few_epochs(monkeypatch):
     """A plan's minutes become so many epochs of 6 steps. Returns the settings to add to each plan, by its minutes."""
     draw(count=32)
-    usual, added = auto.scheduled, {5: [], 20: []}
+    usual, added = auto.scheduled, {4: [], 20: []}
 
     def short(candidate, budget):
         found = usual(candidate, budget._replace(folds=1))
@@ -141,7 +147,7 @@ def test_the_main_run_starts_from_the_quick_one_and_a_repeat_trains_nothing(in_a
 
 
 def test_the_quick_run_stands_if_the_main_one_scores_less(in_a_few_epochs):
-    in_a_few_epochs[20] += ["trainer.optimizer=adamw", "trainer.optimizer_args.maximize=true"]
+    in_a_few_epochs[20] += ["loss.custom=tests.plugins.Backwards"]
     run = cloudseg.train(*LONG, "name=mine")
     quick, main = both()
     assert main.score < quick.score and run.path == quick.path and (quick.name, main.name) == ("mine", None)
@@ -149,15 +155,36 @@ def test_the_quick_run_stands_if_the_main_one_scores_less(in_a_few_epochs):
 
 def test_the_quick_run_stands_if_the_main_one_fails(in_a_few_epochs):
     in_a_few_epochs[20] += ["trainer.weight_decay=1e30"]
-    with pytest.warns(CloudsegWarning, match="the quick one stands.*diverged"):
+    with pytest.warns(CloudsegWarning, match="the earlier ones stand.*diverged"):
         run = cloudseg.train(*LONG)
-    assert run.config.trainer.max_minutes == 5 and run.submission.exists()
+    assert run.config.trainer.max_minutes == 4 and run.submission.exists()
+
+
+@pytest.mark.slow
+def test_a_rival_family_gets_a_quick_run_and_the_main_run_follows_the_better(in_a_few_epochs, command, monkeypatch):
+    """The first guess is a transformer that cannot learn."""
+    usual = Frozen.candidates
+
+    def stuck(*given):
+        cheap = {"trainer.lr": 1e-9, "model.args.stages": [1], "resize": "28x28", "trainer.backend": "torch"}
+        found = [each for own in usual(*given)[:1] for each in own.but("stuck", "To test.", cheap, Odds.FAVOURITE)]
+        return [replace(each, odds=Odds.FAVOURITE) for each in found]
+
+    monkeypatch.setattr(frozen, "_is_ruled_out", lambda *_: False)
+    monkeypatch.setattr(Frozen, "candidates", stuck)
+    typed = [each for each in LONG if not each.startswith(("model", "resize", "trainer.lr"))]
+    printed = command("train", *typed, "backbone.pretrained=false")
+    *quick, main = both()
+    head, cnn = sorted(quick, key=lambda run: run.score)
+    assert "could not rule out resnet18" in printed and head.config.backbone.stored
+    assert Path(main.config.model.init_from).samefile(cnn.path)
+    assert "training on" not in command("train", *typed, "backbone.pretrained=false") and len(both()) == 3
 
 
 def test_a_paused_command_goes_on_from_a_read_only_copy_of_its_output(in_a_few_epochs, command, monkeypatch):
     whole = cloudseg.train(*LONG, "output=whole")
     monkeypatch.setattr(climb, "_has_time_left", lambda *_: True)
-    command("train", *LONG[:5], *LONG[6:], "trainer.max_minutes=5")  # The quick run, which the pause would cut short.
+    command("train", *LONG[:5], *LONG[6:], "trainer.max_minutes=4")  # The quick run, which the pause would cut short.
     assert "Stopped by trainer.pause_minutes" in command("train", *LONG, "trainer.pause_minutes=0")
     shutil.move("runs", "input")
     for path in Path("input").rglob("*"):

@@ -47,6 +47,10 @@ class Candidate:
     passes_to_flip: float = 0
     """With fewer passes over the data, flips cost it more than they gain."""
 
+    @property
+    def backbone(self) -> str:
+        return self.plan.planned("backbone") or self.plan.given.backbone.name
+
     def but(self, name: str, reason: str, changes: dict[str, Any], odds: Odds) -> list["Candidate"]:
         """The candidate with some other settings, unless the user has typed one of them."""
         if any(map(self.plan.is_typed, changes)):
@@ -64,10 +68,15 @@ class Recipe(ABC, Generic[F]):
         """Each has its own fork of the plan, and the likelier come first. There are none if the recipe cannot apply."""
 
 
+def is_dinov2(backbone: str) -> bool:
+    """There are two families of models: those on DINOv2, and the CNNs."""
+    return "dinov2" in backbone
+
+
 def wants_a_transformer(plan: Plan) -> bool | None:
     """Whether the backbone or the model that the user has typed asks for DINOv2. None if they have typed neither."""
     if plan.is_typed("backbone"):
-        return "dinov2" in plan.given.backbone.name
+        return is_dinov2(plan.given.backbone.name)
     return plan.given.model.arch in _HEADS if plan.is_typed("model") else None
 
 

@@ -10,7 +10,7 @@ from cloudseg.geometry.resize import show_size, side_of
 from cloudseg.planning.budget import Budget, scaled
 from cloudseg.planning.fingerprint import Fingerprint
 from cloudseg.planning.plan import Plan
-from cloudseg.planning.recipes.base import Candidate, Odds, Recipe
+from cloudseg.planning.recipes.base import Candidate, Odds, Recipe, is_dinov2
 from cloudseg.planning.recipes.encodings import HEAD_FLOPS, PATCH, Encoding, encodings_for
 from cloudseg.planning.recipes.frozen import LEAST_TO_TUNE, TUNING_LEAD, Frozen, plan_head
 from cloudseg.planning.views import Views
@@ -30,7 +30,7 @@ _CHANGES = {"scale": 0.3, "shift": 0.05, "rotate": 0, "brightness": 0.1, "contra
 class Unfrozen(Recipe[Fingerprint]):
     def candidates(self, plan: Plan, data: Fingerprint, target: Target, budget: Budget) -> list[Candidate]:
         heads, start = Frozen().candidates(plan, data, target, budget), plan.start
-        is_favourite = "dinov2" in start.backbone.name if start else heads and heads[0].odds is Odds.FAVOURITE
+        is_favourite = is_dinov2(start.backbone.name) if start else heads and heads[0].odds is Odds.FAVOURITE
         if not (heads and is_favourite) or plan.is_typed("backbone.stored") or data.images < LEAST_TO_TUNE:
             return []
         a_pass = max(data.images - budget.held_out, 1)

@@ -17,7 +17,7 @@ from cloudseg.data.stores.sample import Sample
 from cloudseg.data.stores.shared import Stores
 from cloudseg.data.stores.store import Store
 from cloudseg.geometry.resize import Tier
-from cloudseg.planning.recipes.base import Candidate
+from cloudseg.planning.recipes.base import Candidate, Odds
 from cloudseg.planning.trials.race import Race
 from cloudseg.planning.trials.trial import Trial
 from cloudseg.runs.fold import chosen_folds
@@ -69,7 +69,7 @@ class Bench:
         return len(self.judges) >= _LEAST_JUDGES
 
     def raced(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """The candidates that had a trial, the winner first, each with its measured speed and its head start."""
+        """The winner, with its head start; the others that had a trial, with their speeds; and then the untried."""
         plans = "up to " * (len(candidates) > 1) + counted(len(candidates), "plan")
         say(f"Trying {plans} on {counted(len(self.part), self.noun)}")
         with tempfile.TemporaryDirectory(prefix="cloudseg-trials-", ignore_cleanup_errors=True) as self.scratch:
@@ -82,14 +82,17 @@ class Bench:
         def checked(trial: Trial) -> Candidate:
             plan = trial.candidate.plan.fork()
             plan.note(note)
-            return replace(trial.candidate, plan=plan, speed=trial.speed)
+            odds = Odds.RIVAL if any(each is trial for each in race.in_reach) else Odds.RESERVE
+            return replace(trial.candidate, plan=plan, speed=trial.speed, odds=odds)
 
         first = replace(checked(winner), speed=speed, views=views)
         first.plan.choose(
             "Training goes on from where the trial ended.",
             {"trainer.head_start": winner.head_start.done, "trainer.head_start_images": self.images},
         )
-        return [first, *map(checked, others)]
+        tried = {each.candidate.name for each in race.trials} | {each.name for each, _ in race.failures}
+        untried = [each for each in candidates if each.name not in tried]
+        return [first, *map(checked, others), *untried]
 
     def _start(self, candidate: Candidate) -> Trial:
         config = self.config_of(candidate)

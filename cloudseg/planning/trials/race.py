@@ -97,9 +97,14 @@ class Race(Generic[R]):
             if best and self.forecast(best) - self.forecast(each) <= errors * best.result.error_against(each.result)
         ]
 
+    @property
+    def in_reach(self) -> list[R]:
+        """The trials that may yet be the best."""
+        return self._near_the_best(2)
+
     def _finalists(self) -> list[R]:
         """The best of each recipe that is still in reach. More time seldom reorders the trials of one recipe."""
-        by_lead = {each.candidate.lead: each for each in sorted(self._near_the_best(2), key=self.forecast)}
+        by_lead = {each.candidate.lead: each for each in sorted(self.in_reach, key=self.forecast)}
         return list(by_lead.values())
 
     def _ranked(self) -> list[R]:
