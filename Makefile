@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A folder in the competition's layout, for `make bench`. Without one it draws full-size scenes.
 DATA ?=
 
-.PHONY: install demo test lint bench gpu-check
+.PHONY: install demo test lint docs bench gpu-check
 
 install: .venv/.installed
 
@@ -23,6 +23,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: install
+	$(BIN)/python docs/write_keys.py
 
 bench: install
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)

@@ -13,6 +13,7 @@ from benchmarks import (
     climbing,
     constants,
     curves,
+    feeding,
     fitting,
     gpu_decoding,
     host,
@@ -48,6 +49,7 @@ ON_THE_DATA_ITSELF = [
     "release",
     "backends",
     "host",
+    "feeding",
     "study",
     "smooth",
     "auto",
@@ -80,7 +82,7 @@ def main() -> None:
         "--set", nargs="+", default=[], metavar="KEY=VALUE", help="overrides for the parts that train on --data"
     )
     parser.add_argument("--laptop-epochs", type=int, default=10, help="with fewer, answer scales its rival's time")
-    parser.add_argument("--share", type=float, default=1, help="of the competition's images, for the host part")
+    parser.add_argument("--share", type=float, default=1, help="of the competition's images, for host and feeding")
     parser.add_argument("--rounds", type=int, default=3, help="of the predict part")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     arguments = parser.parse_args()
@@ -120,6 +122,7 @@ def main() -> None:
             "answer": lambda: answer.answer(source, scratch, arguments.set, arguments.laptop_epochs),
             "release": lambda: answer.release(source, scratch, arguments.set),
             "backends": lambda: backends.backends(source, scratch, arguments.set),
+            "feeding": lambda: feeding.feeding(source, scratch, arguments.share),
             "host": lambda: host.host(source, scratch, arguments.share),
             "study": lambda: answer.study(source, scratch, arguments.set),
             "smooth": lambda: smooth.smooth(source, scratch, arguments.set),

@@ -5,6 +5,7 @@ import os
 import subprocess
 import tarfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.whole import CLOUDSEG
@@ -25,10 +26,10 @@ def code_of(commit: str, scratch: Path) -> Path:
     return folder
 
 
-def timed(arguments: list[str], code: Path = PROJECT) -> Lines:
+def timed(arguments: list[str], code: Path = PROJECT, program: Sequence[str] = CLOUDSEG) -> Lines:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(code), str(PROJECT / "benchmarks" / "plugins")])}
     began = time.perf_counter()
-    command = [*CLOUDSEG, *arguments]
+    command = [*program, *arguments]
     with subprocess.Popen(command, cwd=code, env=environment, stdout=subprocess.PIPE, text=True) as process:
         lines = [(time.perf_counter() - began, line) for line in process.stdout or ()]
     if process.returncode:

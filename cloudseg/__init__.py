@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cloudseg.api import train
+    from cloudseg.api.inspection import inspect
+    from cloudseg.api.packing import pack
+    from cloudseg.api.training import train
     from cloudseg.comparison.comparison import compare
     from cloudseg.comparison.leaderboard import leaderboard
     from cloudseg.data.images.user_reader import Annotation, Reader
@@ -40,9 +42,11 @@ __all__ = [
     "TrainingFold",
     "compare",
     "evaluate",
+    "inspect",
     "leaderboard",
     "load",
     "mask2rle",
+    "pack",
     "prepare",
     "rle2mask",
     "train",
@@ -62,12 +66,14 @@ _HOMES = {
     "TrainingFold": "training.callback",
     "compare": "comparison.comparison",
     "evaluate": "packs.evaluate",
+    "inspect": "api.inspection",
     "leaderboard": "comparison.leaderboard",
     "load": "packs.load",
     "mask2rle": "geometry.rle",
+    "pack": "api.packing",
     "prepare": "data.stores.prepare",
     "rle2mask": "geometry.rle",
-    "train": "api",
+    "train": "api.training",
 }
 
 

@@ -6,7 +6,7 @@ step that uses it, and it loads while the data is prepared.
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -141,8 +141,15 @@ def prepare(configs: Mapping[str, Config], stores: Stores, only_check: bool) -> 
         config.tier  # noqa: B018
         metric_named(config.metric)
     if not only_check:
-        with importing("cloudseg.experiments.sweep"):
-            stores.open_all()
+        with importing("cloudseg.experiments.sweep") as wait_for_torch:
+            stores.open_all(partial(_trains_on_a_gpu, wait_for_torch))
+
+
+def _trains_on_a_gpu(wait_for_torch: Callable[[], object], config: Config) -> bool:
+    wait_for_torch()
+    from cloudseg.runtime.hardware import uses_cuda, uses_mps
+
+    return uses_cuda(config.trainer) or uses_mps(config.trainer)
 
 
 def fit(configs: Mapping[str, Config], stores: Stores, stop: Stop, for_cluster: Sequence[str], drop: bool) -> "Outcome":

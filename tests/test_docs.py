@@ -19,7 +19,8 @@ EXAMPLE = re.compile(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
 @pytest.mark.parametrize(
     ("page", "added", "runs"),
     [
-        ("data-loading.md", QUICKLY, 12),
+        ("data-loading.md", QUICKLY, 11),
+        ("python.md", [], 4),
         ("predicting.md", [], 1),
         ("extending.md", ["trainer.epochs=1"], 9),
     ],

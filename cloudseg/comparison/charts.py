@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from cloudseg.comparison.analysis import Analysis
 from cloudseg.comparison.by_case import ByCase
-from cloudseg.comparison.examples import data_uri
+from cloudseg.system.notebook import data_uri
 
 ARM_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 _STYLE: Any = {"axes.spines.top": False, "axes.spines.right": False, "font.size": 10, "text.parse_math": False}

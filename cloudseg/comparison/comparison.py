@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cloudseg.comparison.analysis import MARGIN, Analysis
-from cloudseg.runs.find import find_runs
+from cloudseg.runs.find import find_runs, paths_of
 from cloudseg.runs.run import Run
 from cloudseg.system.console import table
+from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import csv_text
+from cloudseg.system.notebook import Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 Place = str | os.PathLike[str] | Run
 
 
-def compare(*folders: Place | Iterable[Place], baseline: str | None = None, margin: float = MARGIN) -> "Comparison":
+def compare(
+    *folders: Place | Iterable[Place], baseline: str | Run | None = None, margin: float = MARGIN
+) -> "Comparison":
     """Compare the runs at or below `folders`.
 
     Args:
@@ -26,14 +30,19 @@ def compare(*folders: Place | Iterable[Place], baseline: str | None = None, marg
             default it is the oldest arm of the first folder.
         margin: arms whose scores are shown to be within this of the baseline's count as equivalent.
     """
-    places: list[Any] = []
-    for given in folders or ["runs"]:
-        places += given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return Comparison(find_runs(each.path if isinstance(each, Run) else each for each in places), baseline, margin)
+    if not isinstance(baseline, str | os.PathLike | None) or not isinstance(margin, int | float):
+        raise CloudsegError("baseline is a run or a setting such as 'downsample=area', and margin is a number.")
+    return Comparison(
+        find_runs(paths_of(folders or ["runs"])), None if baseline is None else os.fspath(baseline), margin
+    )
 
 
-class Comparison(Analysis):
-    """An analysis with its outputs. `table`, `verdict`, `to_dict`, `to_csv` and `write_report` are public."""
+class Comparison(Analysis, Shown):
+    """An analysis with its outputs. `table`, `verdict`, `to_dict`, `to_csv`, `write_report` and `show` are public."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return [run.path for arm in self.arms for run in arm.runs]
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -26,6 +26,7 @@ from cloudseg.scoring.metrics import (
 from cloudseg.scoring.scorer import CaseScore, absent_from, areas_of_all, image_dice, points_in
 from cloudseg.system.console import table
 from cloudseg.system.errors import counted, some
+from cloudseg.system.notebook import Shown, figures, heading, html_table, paragraphs
 from cloudseg.system.threads import bounded_map
 
 if TYPE_CHECKING:
@@ -33,8 +34,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
-    """The result of `cloudseg.evaluate`. `score`, `interval`, `image_scores`, `by_case` and `to_dict` are public."""
+class Evaluation(Shown):
+    """A model's scores. `score`, `interval`, `image_scores`, `by_case`, `to_dict` and `show` are public."""
 
     metric_name: str
     metric: Metric
@@ -190,6 +191,13 @@ class Evaluation:
     def class_table(self) -> tuple[list[str], list[list[str]]]:
         header = ["class", self.metric.name, "pooled Dice", "pooled IoU", "precision", "recall"]
         return header, [[name, *map(show_score, row.values())] for name, row in self.by_class.items()]
+
+    def _repr_html_(self) -> str:
+        from cloudseg.comparison import charts
+
+        chart = charts.render(charts.sizes, self.cases), "Each mask's predicted size against its true one"
+        notes = paragraphs([*(each.headline for each in self.others), *self.caveats])
+        return "".join([heading(self.headline), notes, html_table(*self.class_table), figures([chart], 560)])
 
     def __repr__(self) -> str:
         lines = [self.headline, *(each.headline for each in self.others), table(*self.class_table)]

@@ -1,6 +1,5 @@
 """Drawing the small pictures that a run folder keeps, so that its report needs no data."""
 
-import base64
 from collections.abc import Sequence
 from functools import cache, reduce
 
@@ -14,16 +13,13 @@ from cloudseg.geometry.resize import in_rows, middle_slice
 from cloudseg.geometry.tiles import bands_of, cropped, window_at
 from cloudseg.runs.records import Examples, Picture
 from cloudseg.scoring.metrics import DICE, points_of
+from cloudseg.system.notebook import data_uri
 from cloudseg.system.threads import bounded_map, few_cores
 
 SIDE = 420
 """The pixels along the longer side of a picture."""
 _EACH = 3
 _PATCH = 3  # The patch is this many times smaller than the image, each way.
-
-
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def drawn_over(image: np.ndarray, masks: np.ndarray, truth: np.ndarray, colours: Sequence[Colour]) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.comparison.errors import KINDS, Errors
-from cloudseg.comparison.examples import data_uri
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
@@ -16,6 +15,7 @@ from cloudseg.data.formats.overlays import as_rgb, fitted
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.scoring.metrics import Metric, scores_or_nan
+from cloudseg.system.notebook import data_uri
 from cloudseg.system.threads import bounded_map, few_cores
 
 MOST_CARDS = 300

@@ -15,6 +15,7 @@ from cloudseg.comparison.experiment import experiment_of
 from cloudseg.config.overrides import spelt
 from cloudseg.geometry.resize import show_size
 from cloudseg.runs.comparable import can_compare
+from cloudseg.runs.find import paths_of
 from cloudseg.runs.names import run_folders
 from cloudseg.runs.run import Run
 from cloudseg.scoring.summary import Summary
@@ -110,7 +111,7 @@ def _status(run: Run, started: int, summary: Summary | None) -> str:
 
 def standings(folder: str | os.PathLike[str]) -> list[Standing]:
     """Best first. Runs without a score come last."""
-    found = [_standing(path) for path in run_folders(Path(folder).expanduser())]
+    found = [_standing(path) for top in paths_of([folder]) for path in run_folders(top)]
     if not found:
         raise CloudsegError(f"{folder} holds no runs. Give a folder that `cloudseg train` wrote to.")
     name_added_data([each.settings for each in found])

@@ -17,8 +17,7 @@ from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.runs.outputs import in_place_of_ours
 from cloudseg.scoring.ceiling import ceiling
-from cloudseg.scoring.metrics import class_scores, show_score
-from cloudseg.scoring.score_table import RATIOS, headline, pixel_ratios
+from cloudseg.scoring.score_table import class_table, headline
 from cloudseg.system.files import write_text
 
 PAGES = Environment(loader=PackageLoader("cloudseg.comparison"), autoescape=True, undefined=StrictUndefined)
@@ -74,17 +73,12 @@ def write_run_report(
     analysis = Analysis([run])
     logs = analysis.arms[0].logs
     has_points = {name: logs and sum(row[name] is not None for row in logs[0]) > 1 for name in ("loss", "score")}
-    ratios = pixel_ratios(scores.areas).tolist()
-    by_class = zip(run.catalog.classes, class_scores(scores.metric, scores.points), ratios)
     cards = held_out_cards(errors, pixels or (lambda row: None))
     page = PAGES.get_template("run.html").render(
         run=run,
         errors=errors,
         headline=headline(scores.score, scores, show_size(run.config.data.scoring_size), run.config.data.validation),
-        class_table=(
-            ["class", scores.metric.name, *RATIOS],
-            [[name, *map(show_score, [own, *rest])] for name, own, rest in by_class],
-        ),
+        class_table=class_table(scores),
         ceiling=errors.ceiling,
         advice=advice,
         gallery=gallery_of(run.catalog, scores.metric, cards, len(scores.folds)),

@@ -116,7 +116,7 @@ def set_up_arm(config: Config, name: str, stores: Stores) -> Arm:
     if unchecked := [fold for fold in folds if not (run and fold in run.folder.started)]:
         added.check(unchecked)
     if config.predict.submit and layout.has_test_images:  # Likewise of a bad test image.
-        SubmissionRows.of(layout.sample, config.data, stores(config, "test").catalog, catalog)
+        SubmissionRows.of(layout.sample, config.data, stores.test_catalog(config), catalog)
     settled = replace(config, data=replace(config.data, validation=assignment.validation))
     run = run or find_or_create(settled, store, catalog, holdout, added.hashes)
     set_aside_damage(run.folder, folds)

@@ -72,7 +72,7 @@ def estimate(arm: Arm, stores: Stores, arms: int, ranks: int) -> Cost:
     trained_on = len(arm.pending) * items_in_an_epoch(math.ceil(images * items), trainer)
     test = 0
     if stores.layout(arm.config.data).has_test_images:
-        sizes = [entry.size for entry in stores(arm.config, "test").catalog.entries]
+        sizes = [entry.size for entry in stores.test_catalog(arm.config).entries]
         test = arm.data.own.catalog.kind.entries_like(arm.data.own.catalog, sizes)
     passes = arm.data.own.catalog.kind.test_passes(arm.config)
     trained_on = round(trained_on * (1 + _stretch_of(arm)))

@@ -48,7 +48,7 @@ def segmenter_of(model: SavedModel, device: str = "auto", trust_code: bool = Fal
         intakes.append(replace(intake, scale=scale) if data.frames == 1 else intake)
     blend = Blend(members, model.config.data.scoring_size)
     return model.kind.segmenter(
-        model, model.classes, predictors, blend, model.rule, intakes, Oddities(model.any_values)
+        model, model.classes, predictors, blend, model.rule, intakes, Oddities(model.any_values), model.colours
     )
 
 

@@ -3,15 +3,18 @@
 Validation, `submit` and `predict` all go through it. It reads nothing but the images that it is given.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter, itemgetter
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cloudseg.blending.blend import Blend
+from cloudseg.data.formats.overlays import Colour, fitted
+from cloudseg.data.formats.reading import Reading
 from cloudseg.data.images.base import BadImage
 from cloudseg.data.inspection.profile import Oddities, Oddity
 from cloudseg.data.stores.store import Store
@@ -21,6 +24,7 @@ from cloudseg.geometry.resize import METHODS, Size, parse_tier
 from cloudseg.inference.bands import Bands, SlidMember, blended
 from cloudseg.inference.decoder import Decoder, Image
 from cloudseg.inference.intake import Intake
+from cloudseg.inference.masks import MaskList, Masks, Overlays
 from cloudseg.inference.predictor import Input, Predictor
 from cloudseg.inference.scale import Way
 from cloudseg.inference.sliding import SlidingPredictor
@@ -32,6 +36,20 @@ from cloudseg.system.errors import CloudsegError, result_or_error
 from cloudseg.system.threads import bounded_map, branches, few_cores, parallel_map
 
 T = TypeVar("T")
+Images = Image | Iterable[Image]
+_FEW_BANDS = 16
+_SHOWN_SIDE = 1200
+
+
+def _is_numbers(images: Any) -> bool:
+    """Whether it is an array of pixels, of NumPy or of torch."""
+    return hasattr(images, "__array__") and not hasattr(images, "iloc") and np.asarray(images).dtype.kind not in "OUS"
+
+
+def _picture_of(reading: Reading, image: Any, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    decoder = Decoder(image, reading)
+    size = decoder.size(reading)
+    return decoder.scene(reading).overview(min(size, fitted(size, _SHOWN_SIDE))), masks
 
 
 class _Read(NamedTuple):
@@ -56,20 +74,33 @@ class Segmenter:
     intakes: Sequence[Intake] = ()
     """How each member reads a file or an array."""
     oddities: Oddities = field(default_factory=Oddities, compare=False)
+    colours: Sequence[Colour] = ()
+    paths: Sequence[Path] = ()
+    """The runs or packs that it was loaded from."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The keywords that it was loaded with."""
 
     def __repr__(self) -> str:
         return f"<Segmenter of {self.classes}, at {', '.join(str(intake.tier) for intake in self.intakes)}>"
 
-    def predict(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
-        """An image's masks under the decision rule: uint8 0/1 (classes, H, W). A list of images gives a list.
+    def predict(self, images: Images, size: Size | str | None = None) -> Any:
+        """An image's masks under the decision rule: uint8 0/1 (classes, H, W). They draw themselves in a notebook.
 
         Args:
-            images: a path, a Pillow image or an RGB array (H, W, channels), or a list of those.
+            images: a path, a Pillow image or an RGB array (H, W, channels). A list or a column of those gives a list,
+                and an array (N, H, W, channels) gives (N, classes, H, W).
             size: the masks' (height, width), or "HxW". By default it is each image's own.
         """
-        return self._for_each(images, size, lambda evidence: self.rule.masks(evidence).view(np.uint8))
+        listed = self._listed(images)
+        found = self._each([images] if listed is None else listed, size, lambda each: self.rule.masks(each).view("u1"))
+        overlays = partial(Overlays, self.classes, self.colours, picture=self._picturing())
+        if listed is None:
+            return Masks.of(found[0], overlays([images]))
+        if _is_numbers(images):
+            return Masks.of(np.stack(found), overlays(listed), is_a_stack=True)
+        return MaskList(Masks.of(each, overlays([image])) for image, each in zip(listed, found))
 
-    def probabilities(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
+    def probabilities(self, images: Images, size: Size | str | None = None) -> Any:
         """An image's probabilities from before the decision rule: float32 (classes, H, W). A list gives a list.
 
         Args:
@@ -77,7 +108,7 @@ class Segmenter:
         """
         return self._for_each(images, size, lambda evidence: evidence.maps[: len(self.classes)] / np.float32(255))
 
-    def objects(self, images: Image | Sequence[Image], size: Size | str | None = None) -> Any:
+    def objects(self, images: Images, size: Size | str | None = None) -> Any:
         """An image's objects: int32 (H, W), numbered from 1 with 0 for the background. A list gives a list.
 
         A model of `task=objects` or `instances` tells objects that touch apart. For others, an object is a connected
@@ -89,10 +120,33 @@ class Segmenter:
         return self._for_each(images, size, lambda evidence: in_one_image(self.rule.objects(evidence)))
 
     def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
-        several = isinstance(images, list | tuple | Iterator)
-        listed = list(images) if several else [images]
-        results = dict(self.stream(listed, parse_tier(size, "size"), lambda at, evidence: (at, finish(evidence))))
-        return [results[at] for at in range(len(listed))] if several else results[0]
+        if (listed := self._listed(images)) is None:
+            return self._each([images], size, finish)[0]
+        found = self._each(listed, size, finish)
+        return np.stack(found) if _is_numbers(images) else found
+
+    def _listed(self, images: Any) -> list[Any] | None:
+        """It is None for a single image."""
+        if isinstance(images, Mapping) or hasattr(images, "columns"):
+            raise CloudsegError(f"Give images, and not a {type(images).__name__}: a list, or one column of a table.")
+        if _is_numbers(images):
+            return list(images) if len(images.shape) > 2 and len(images) and self._is_a_stack(images.shape) else None
+        return list(images) if isinstance(images, Iterable) and not isinstance(images, str | bytes) else None
+
+    def _is_a_stack(self, shape: tuple[int, ...]) -> bool:
+        """Three axes are grey images only if neither end can be the channels of one image."""
+        takes = self.intakes[0].reading.takes
+        return len(shape) == 4 or (
+            len(shape) == 3 and not (takes(shape[0]) or takes(shape[2]) or shape[2] <= _FEW_BANDS)
+        )
+
+    def _each(self, images: list[Any], size: Size | str | None, finish: Callable[[Evidence], T]) -> list[T]:
+        results = dict(self.stream(images, parse_tier(size, "size"), lambda at, evidence: (at, finish(evidence))))
+        return [results[at] for at in range(len(images))]
+
+    def _picturing(self) -> Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """What gives an image's pixels to draw on. It must not hold on to the networks."""
+        return partial(_picture_of, self.intakes[0].reading)
 
     def stream(
         self,

@@ -1,6 +1,5 @@
 """`cloudseg.evaluate`: a model's scores on labelled images. They are predicted just as `predict` would predict them."""
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +10,15 @@ from cloudseg.added.labelled import read_labelled
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.config.data_schema import ALL_SPLITS, DataConfig
 from cloudseg.config.keys import settings as keys_of
-from cloudseg.config.schema import counts_objects
+from cloudseg.config.schema import CacheConfig, counts_objects
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.files.image_tables import has_column
 from cloudseg.data.sources.advice import tried_advice
+from cloudseg.data.sources.in_memory import data_settings
+from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.evaluator import Evaluator
-from cloudseg.packs.load import ModelPath, folders_of, open_models
+from cloudseg.packs.load import ModelPath, open_models
+from cloudseg.runs.find import paths_of
 from cloudseg.system.errors import CloudsegError, unknown, warn
 
 _OF_THE_MODEL = (
@@ -40,7 +42,7 @@ _OF_THE_MODEL = (
 @tried_advice()
 def evaluate(
     *models: ModelPath | Iterable[ModelPath],
-    data: str | os.PathLike[str],
+    data: Any,
     split: str | None = None,
     metric: str | Sequence[str] | None = None,
     device: Any = "auto",
@@ -57,19 +59,31 @@ def evaluate(
 
     Args:
         models, device, trust_code, backend, slide, any_values: as for `cloudseg.load`.
-        data: the folder with the images and their labels.
+        data: as for `cloudseg.train`: a folder, arrays, a DataFrame, or what `cloudseg.inspect` returned.
         split: one split of it, such as "val" or "test". By default, all its labelled images are scored.
         metric: as the key `metric`, or several. `score` is that of the first. By default it is the model's own.
         include_seen: whether to score those too, as for a look at the training error.
         settings: keys of `data`, such as `ignore=255`, where these labels differ from those of training.
     """
-    model = open_models(folders_of(models), trust_code).as_asked(backend, slide, any_values)
-    keys = _settings_for(model.config.data, Path(data).expanduser(), settings)
-    metrics = (metric.replace(",", " ").split() if isinstance(metric, str) else metric) or ()
+    loaded = next((each.options for each in models if isinstance(each, Segmenter)), {})
+    device, trust_code = (
+        loaded.get("device") if device == "auto" else device,
+        trust_code or loaded.get("trust_code", False),
+    )
+    backend, any_values = backend or loaded.get("backend"), any_values or loaded.get("any_values", False)
+    slide = loaded.get("slide") if slide is None else slide
+    model = open_models(paths_of(models), trust_code).as_asked(backend, slide, any_values)
+    found = data_settings(data, settings, CacheConfig().folder)
+    root = Path(found.pop("root")).expanduser()
+    own = {key: each for key, each in found.items() if key in settings or key not in (*_OF_THE_MODEL, "folds_file")}
+    keys = _settings_for(model.config.data, root, own)
+    metrics = metric.replace(",", " ").split() if isinstance(metric, str) else metric or ()
+    if not (isinstance(metrics, Sequence) and all(isinstance(each, str) for each in metrics)):
+        raise CloudsegError(f"metric is a name such as 'iou', an import path, or a list of those; got {metric!r}.")
     keys = replace(keys, split=split or ALL_SPLITS, objects=keys.objects or any(map(counts_objects, metrics)))
     trained = Catalog([], model.target, legend=model.legend, reading=model.members[0].reading)
     labelled = read_labelled(keys, trained, "evaluate")
-    return Evaluator(model, labelled, metrics, trust_code, include_seen).evaluation(device)
+    return Evaluator(model, labelled, metrics, trust_code, include_seen).evaluation(device or "auto")
 
 
 def _settings_for(trained: DataConfig, root: Path, typed: dict[str, Any]) -> DataConfig:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from cloudseg.inference.from_saved import segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.manifest import read_pack
 from cloudseg.runs.comparable import can_blend
+from cloudseg.runs.find import paths_of
 from cloudseg.runs.names import MANIFEST, is_pack
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
 from cloudseg.system.errors import CloudsegError, some
 
-ModelPath = str | os.PathLike[str] | Run
+ModelPath = str | os.PathLike[str] | Run | Segmenter
 
 
 def load(
@@ -37,18 +39,10 @@ def load(
         slide: whether the model is slid over larger images at its training scale. By default each is judged.
         any_values: whether to predict images whose values seem to be in another unit than the training images'.
     """
-    return segmenter_of(
-        open_models(folders_of(paths), trust_code).as_asked(backend, slide, any_values),
-        str(device or "auto"),
-        trust_code,
-    )
-
-
-def folders_of(paths: Iterable[ModelPath | Iterable[ModelPath]]) -> list[Path]:
-    places: list[Any] = []
-    for given in paths:
-        places += given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [each.path if isinstance(each, Run) else Path(each).expanduser() for each in places]
+    folders = paths_of(paths)
+    model = open_models(folders, trust_code).as_asked(backend, slide, any_values)
+    options = {"device": device, "trust_code": trust_code, "backend": backend, "slide": slide, "any_values": any_values}
+    return replace(segmenter_of(model, str(device or "auto"), trust_code), paths=folders, options=options)
 
 
 def open_models(folders: Sequence[Path], trust_code: bool) -> SavedModel:

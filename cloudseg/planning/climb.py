@@ -75,6 +75,8 @@ def climb(
     runs, best = list(map(_run_of, endings)), _run_of(result)
     for run in runs if given.name else ():
         run.folder.write_label(replace(run.folder.label, name=given.name if run is best else None))
+    if best.folder.summary:
+        best.folder.summary_file.touch()  # Scripts find the result as the run that was scored last.
     say(f"\n{_table_of(runs, best)}")
     _advise_a_blend(runs, best)
     return result._replace(unfinished=endings[-1].unfinished)

@@ -1,13 +1,29 @@
 """Opening the runs below some folders, and sorting them by what they have to show."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from cloudseg.runs.names import resolved, run_folders
 from cloudseg.runs.run import Run
 from cloudseg.system.errors import CloudsegError, some
+
+
+def paths_of(given: Iterable[object]) -> list[Path]:
+    """The folders that a function's arguments stand for: paths, runs, what has `paths`, and lists of those."""
+    paths = []
+    for each in given:
+        if isinstance(each, str | os.PathLike):
+            paths.append(Path(each).expanduser())
+        elif isinstance(inner := getattr(each, "paths", each), Iterable) and not isinstance(inner, Mapping):
+            paths += paths_of(inner)
+        else:
+            raise CloudsegError(
+                f"Give a run, a model from cloudseg.load, the folder of a run or a pack, or a list of those; got "
+                f"{type(each).__name__}."
+            )
+    return paths
 
 
 def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cloudseg.config.schema import Config
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.geometry.resize import Tier
+from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.runs.fold import NOTHING_HELD_OUT, Fold
 from cloudseg.runs.folder import RunFolder
 from cloudseg.runs.names import not_a_run, resolved
@@ -20,17 +20,25 @@ from cloudseg.runs.records import KeptRule
 from cloudseg.runs.trust import own_code
 from cloudseg.runs.validation import HeldOut, Validation, validation_of
 from cloudseg.scoring.counts import ThresholdCounts
-from cloudseg.scoring.metrics import Metric, metric_named
+from cloudseg.scoring.metrics import Metric, metric_named, show_score
 from cloudseg.scoring.rule import Rule
+from cloudseg.scoring.score_table import class_table, headline
 from cloudseg.scoring.scores import Scores
+from cloudseg.system.digests import stamp_of
 from cloudseg.system.errors import CloudsegError, counted, some
+from cloudseg.system.notebook import Shown, colour_key, figures, heading, html_table, paragraphs
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cloudseg.inference.segmenter import Images, Segmenter
 
-class Run:
-    """A run. `path`, `config`, `score`, `dice`, `test_score`, `summary`, `oof` and `image_scores` are public.
+
+class Run(Shown):
+    """A run. It draws itself in a notebook, and stands for its folder wherever a path is taken.
+
+    `path`, `config`, `score`, `dice`, `test_score`, `summary`, `submission`, `oof`, `image_scores`, `predict` and
+    `show` are public.
 
     Args:
         path: the run's folder, its name, or the start of its hash.
@@ -38,15 +46,63 @@ class Run:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, trust_code: bool = False) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise CloudsegError(f"A run is opened from its folder or its name; got {type(path).__name__}.")
         self.path = resolved(Path(path))
         self.trust_code = trust_code
         if not (self.path / "run.json").exists() and not any(self.path.glob("fold-*")):
             raise not_a_run(self.path)
         self.folder = RunFolder(self.path)
         self.identity = self.folder.identity
+        self._loaded: tuple[object, Segmenter] | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_loaded": None}
 
     def __repr__(self) -> str:
-        return f"<Run {self.path}, dice={self.dice}>"
+        return f"<Run {self.path}, score={self.score if self.score is None else round(self.score, 4)}>"
+
+    def _repr_html_(self) -> str:
+        """The score, the classes, and the best and worst held-out images."""
+        if not self.folder.summary:
+            state = "has no score yet" if self.holds_out else "holds nothing out, so it has no score"
+            return paragraphs([f"The run {self.path} {state}."])
+        scores, examples, data = self.scores(self.scored_folds), self.folder.examples, self.config.data
+        noun, test = self.catalog.noun, self.test_score
+        parts = [
+            heading(headline(scores.score, scores, show_size(data.scoring_size), data.validation)),
+            paragraphs([*([] if test is None else [f"On the split '{data.test}': {test:.4f}"]), *self.caveats]),
+            html_table(*class_table(scores)),
+            paragraphs(
+                [f"The best and the worst held-out {noun}s. Lines are the truth, and striped areas are predicted."]
+            ),
+            colour_key(self.catalog.classes, self.catalog.colours),
+            figures(
+                (each.picture, f"{name}: {self.metric.name} {show_score(each.score or 0)}")
+                for name, each in {each.id: each for each in (*examples.best, *examples.worst)}.items()
+            ),
+            paragraphs(
+                [f"More is in {self.folder.report}." if self.folder.report.exists() else f"It is in {self.path}."]
+            ),
+        ]
+        return "".join(parts)
+
+    def predict(self, images: "Images", size: Size | str | None = None) -> Any:
+        """What `cloudseg.load(run).predict` gives: uint8 0/1 masks (classes, H, W) for each image.
+
+        Args:
+            images: a path, a Pillow image or an RGB array (H, W, channels); or a list, a column or a stack of those.
+            size: the masks' (height, width), or "HxW". By default it is each image's own.
+        """
+        from cloudseg import load
+
+        state = self.folder.finished, stamp_of(self.folder.rule_file)  # It may have been trained further meanwhile.
+        if not self._loaded or self._loaded[0] != state:
+            self._loaded = state, load(self, trust_code=self.trust_code)
+        return self._loaded[1].predict(images, size)
 
     @property
     def submission(self) -> Path:

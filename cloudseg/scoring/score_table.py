@@ -9,7 +9,7 @@ import numpy as np
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.config.overrides import list_setting
 from cloudseg.scoring.bootstrap import bootstrap
-from cloudseg.scoring.metrics import Areas, partial_note, show_score
+from cloudseg.scoring.metrics import Areas, class_scores, partial_note, show_score
 from cloudseg.scoring.scores import Scores
 from cloudseg.scoring.summary import ScoreSet, Summary
 from cloudseg.system.console import table
@@ -35,6 +35,12 @@ def pixel_ratios(areas: Areas) -> np.ndarray:
     overlap, predicted, true = (each.sum(axis=0) for each in areas)
     with np.errstate(invalid="ignore"):
         return np.asarray(overlap / np.array([predicted, true, predicted + true - overlap])).T
+
+
+def class_table(scores: Scores) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows: each class's score, and the ratios of its pixels."""
+    rows = zip(scores.catalog.classes, class_scores(scores.metric, scores.points), pixel_ratios(scores.areas).tolist())
+    return ["class", scores.metric.name, *RATIOS], [[name, *map(show_score, [own, *rest])] for name, own, rest in rows]
 
 
 def headline(score: float, scores: Scores, size: str, split: str | None) -> str:

@@ -80,14 +80,16 @@ def branches(items: Iterable[T], count: int) -> list[Iterator[T]]:
 
 
 @contextmanager
-def importing(module: str) -> Iterator[None]:
-    """Import a module on another thread while the body runs. An error in it is left for the real `import` to raise."""
+def importing(module: str) -> Iterator[Callable[[], object]]:
+    """Import a module on another thread while the body runs, which is given a way to wait for it.
+
+    An error in the module is left for the real `import` to raise.
+    """
     usual = sys.getswitchinterval()
     # Importing holds the GIL. A thread that comes back from OpenCV would wait 5 ms for it, after every call.
     sys.setswitchinterval(2e-4)
     try:
         with ThreadPoolExecutor(1, thread_name_prefix="cloudseg") as pool:
-            pool.submit(importlib.import_module, module)
-            yield
+            yield pool.submit(importlib.import_module, module).exception
     finally:
         sys.setswitchinterval(usual)

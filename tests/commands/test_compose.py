@@ -1,3 +1,4 @@
+import runpy
 import shutil
 import subprocess
 import sys
@@ -118,9 +119,11 @@ def test_the_public_api():
         "TrainingFold",
         "compare",
         "evaluate",
+        "inspect",
         "leaderboard",
         "load",
         "mask2rle",
+        "pack",
         "prepare",
         "rle2mask",
         "train",
@@ -130,7 +133,8 @@ def test_the_public_api():
 
 def test_every_key_is_documented():
     page = (PROJECT / "docs" / "configuration.md").read_text()
-    assert [name for name in keys.settings(schema.Config()) if f"`{name}`" not in page] == []
+    assert [name for name in keys.settings(schema.Config()) if f"| `{name}`" not in page] == []
+    assert page == runpy.run_path(PROJECT / "docs" / "write_keys.py")["written"](), "Run `make docs`."
 
 
 def test_the_demo_gives_way_to_a_chosen_model_and_backbone():

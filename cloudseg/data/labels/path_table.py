@@ -42,7 +42,7 @@ class PathTable(MaskFiles):
         return _pair_rows(self.table, locate.find(self.data, "images"), masks, self.data)
 
 
-def _columns(header: list[str]) -> tuple[int, int] | None:
+def path_columns(header: list[str]) -> tuple[int, int] | None:
     image, mask = (
         next((at for at, name in enumerate(header) if pattern.fullmatch(name)), None)
         for pattern in (_IMAGE_COLUMN, _MASK_COLUMN)
@@ -53,8 +53,8 @@ def _columns(header: list[str]) -> tuple[int, int] | None:
 def _first_mask(path: Path) -> tuple[Table, str] | None:
     """A table with a column of images and a column of masks, and the first mask that it gives, or else ""."""
     with suppress(CloudsegError):
-        table = Table.open(path, _columns, "")
-        columns = _columns([plain(name) for name in table.header])
+        table = Table.open(path, path_columns, "")
+        columns = path_columns([plain(name) for name in table.header])
         assert columns
         return table, next((cells[columns[1]] for _, cells in table.rows([]) if cells[columns[1]]), "")
     return None
@@ -72,7 +72,7 @@ def check_masks_are_listed(path: Path) -> None:
 
 def _pair_rows(table: Table, image_folder: Path | None, mask_folder: Path | None, data: DataConfig) -> Pairs:
     """The pairs that a table lists. A path starts from the table's folder, or else from the usual one."""
-    columns = _columns([plain(name) for name in table.header])
+    columns = path_columns([plain(name) for name in table.header])
     assert columns
 
     def located(cell: str, folder: Path | None) -> Path:

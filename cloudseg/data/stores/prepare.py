@@ -17,6 +17,7 @@ from cloudseg.data.finding.layout import discover
 from cloudseg.data.images.spacing import check_spacing_is_known, without_spacing
 from cloudseg.data.sources.acceptance import accepted, is_known_bad, stopping_problems
 from cloudseg.data.sources.advice import tried_advice
+from cloudseg.data.sources.in_memory import data_settings
 from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.sources.unused_settings import name_unused_data_settings
 from cloudseg.data.stores import disk
@@ -38,7 +39,7 @@ _in_use: WeakValueDictionary[tuple[Path, int], disk.DiskStore] = WeakValueDictio
 
 @tried_advice()
 def prepare(
-    root: str | os.PathLike[str],
+    root: Any,
     resize: Size | str | None = "native",
     downsample: str = "area",
     cache_dir: str | os.PathLike[str] | None = None,
@@ -51,7 +52,7 @@ def prepare(
     """The images under `root`, with their masks, at the size `resize`. They are decoded on the first call only.
 
     Args:
-        root: the data set's folder, or a .npz file.
+        root: the data set's folder, a .npz file, or any other `data` that `cloudseg.train` takes.
         resize: (height, width), "HxW", "native", a scale such as "0.5x", or a pixel spacing such as "0.8mm".
         downsample: the method that resizes, such as "area" or "stride".
         cache_dir: where the store is kept. By default, in the user's cache folder.
@@ -61,8 +62,9 @@ def prepare(
         settings: keys of the `data` group, such as `labels="train.csv"` or `skip_bad=True`, and `task`.
     """
     check_names("setting", settings, [*keys_of(DataConfig()), "task", "objects"])
-    data = DataConfig(root=os.fspath(root), typed=list(settings), **settings)
     cache = CacheConfig((cache_dir and os.fspath(cache_dir)) or None, cache_format, cache_codec)
+    settings = data_settings(root, settings, cache.folder)
+    data = DataConfig(typed=[key for key in settings if key != "root"], **settings)
     source = open_source(discover(data), split, cache.folder)
     store = store_for(source, Tier.parse(resize, downsample), cache)
     if not (source.has_been_read or isinstance(store, ArrayStore)):  # It was built, and warned of, earlier.

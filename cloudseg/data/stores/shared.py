@@ -1,6 +1,11 @@
 """The stores of one command, which its arms share."""
 
+import math
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from threading import Thread
 from typing import Any, TypeVar
 
 from cloudseg.config.data_schema import DataConfig
@@ -14,8 +19,11 @@ from cloudseg.data.sources.source import Source, open_source
 from cloudseg.data.stores.placement import cache_for_test
 from cloudseg.data.stores.prepare import check_decodes, store_for
 from cloudseg.data.stores.store import Store
+from cloudseg.system.errors import CloudsegError, warn
 
 T = TypeVar("T")
+MANY_TEST_PIXELS = 10**9
+"""These take a few seconds to decode."""
 
 
 class Stores:
@@ -31,8 +39,10 @@ class Stores:
         self.discover = discover or Discovery()
         self.layouts: list[Layout] = []
         self.read: list[tuple[object, Any]] = []
-        self.opened: dict[tuple[int, str], Store | Exception] = {}
-        """What `open_all` found, by the arm's identity and the split."""
+        self.opened: dict[tuple[int, str], Future[Store]] = {}
+        """What `open_all` found or is finding, by the arm's identity and the split."""
+        self.put_off: list[Config] = []
+        """The arms whose test images are left for `open_the_rest`."""
 
     def for_arms(self, arms: Iterable[Config]) -> "Stores":
         """The stores of these arms. The sources that have been opened so far are shared with them."""
@@ -49,25 +59,65 @@ class Stores:
             self.layouts.append(layout)
         return layout
 
-    def open_all(self) -> None:
-        """Open every arm's stores now. An error is kept, and raised when that store is asked for."""
+    def open_all(self, frees_the_cores: Callable[[Config], bool] = lambda config: False) -> None:
+        """Open every arm's stores now. An error is kept, and raised when that store is asked for.
+
+        Many test images are put off, if the arm's training will leave the cores free to decode them.
+        """
         for config in self.arms:
-            split = "train"
-            try:
-                self.opened[id(config), split] = self(config, split)
-                split = "test"
+            with suppress(Exception):
+                self._keep(config, "train", Future())
                 if config.predict.submit and self.layout(config.data).has_test_images:
-                    self.opened[id(config), split] = self(config, split)
-            except Exception as error:
-                self.opened[id(config), split] = error
+                    if self._has_many_test_images(config) and frees_the_cores(config):
+                        self.put_off.append(config)
+                    else:
+                        self._keep(config, "test", Future())
+
+    def open_the_rest(self) -> None:
+        """Start on the test images that were put off. Whoever asks for their store waits for it."""
+        jobs = [(config, self.opened.setdefault((id(config), "test"), Future())) for config in self.put_off]
+        self.put_off = []
+
+        def work() -> None:
+            for config, future in jobs:
+                try:
+                    self._keep(config, "test", future)
+                except Exception as error:
+                    warn(f"{error}\nTraining goes on. Repeat the command once this is mended, to get the submission.")
+
+        if jobs:
+            Thread(target=work, name="cloudseg-test-images", daemon=True).start()
+
+    def _keep(self, config: Config, split: str, future: Future[Store]) -> None:
+        self.opened[id(config), split] = future
+        try:
+            future.set_result(self._open(config, split))
+        except BaseException as error:
+            future.set_exception(error)
+            raise
+
+    def _has_many_test_images(self, config: Config) -> bool:
+        with suppress(CloudsegError):  # It is met again, and kept, when the store is opened.
+            pixels = sum(math.prod(entry.size) for entry in self._test_source(config).catalog.entries)
+            return pixels > MANY_TEST_PIXELS and not config.data.skip_bad
+        return False
+
+    def test_catalog(self, config: Config) -> Catalog:
+        """That of the test store, without decoding images that have been put off."""
+        if not any(config.data == each.data for each in self.put_off):
+            return self(config, "test").catalog
+        in_place = replace(config.cache, format="none", codec="raw")
+        return store_for(self._test_source(config), config.tier, in_place).catalog
+
+    def _test_source(self, config: Config) -> Source:
+        return self._source(config.data.without_added(), "test", config.cache, self(config).catalog.reading)
 
     def __call__(self, config: Config, split: str = "train", reading: Reading | None = None) -> Store:
         """`reading` is how to read test images if the training data is not here, or images that are added to it."""
         found = self.opened.get((id(config), split))
-        if isinstance(found, Exception):
-            raise found
-        if found is not None:
-            return found
+        return found.result() if found else self._open(config, split, reading)
+
+    def _open(self, config: Config, split: str, reading: Reading | None = None) -> Store:
         if split == "test" and not reading:
             reading = self(config).catalog.reading
         is_own = split == "train" and not reading

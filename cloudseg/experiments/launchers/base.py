@@ -60,6 +60,7 @@ def schedule_arms(
         budget.inherit_schedule(arm)
     if not all(arm.run.folder.epochs for arm in arms):
         arms = yield from _with_schedules(arms, stores, stop, gpus, ranks)
+    stores.open_the_rest()
     LIVE.expect({label: epochs for arm in arms for label, epochs in arm.work.items()})
     return arms
 

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cloudseg.config.data_schema import DataConfig
+from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.images.base import BadImage
 from cloudseg.data.inspection.profile import Oddity
 from cloudseg.data.stores.live import resized
 from cloudseg.geometry.grid import resampled
 from cloudseg.geometry.resize import Size, parse_tier
 from cloudseg.inference.bands import Bands
+from cloudseg.inference.intake import Intake
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.kinds.volume.formats import nifti
 from cloudseg.kinds.volume.formats.scan import Scan
@@ -38,34 +40,18 @@ class VolumeSegmenter(Segmenter):
 
     data: DataConfig = field(default_factory=DataConfig)
 
-    def _for_each(self, images: Any, size: Size | str | None, finish: Callable[[Evidence], np.ndarray]) -> Any:
-        several = isinstance(images, list | tuple | Iterator)
-        scans = list(map(self._scan_of, images if several else [images]))
-        results = list(
+    def _is_a_stack(self, shape: tuple[int, ...]) -> bool:
+        """Four axes are one volume, unless the last cannot be its channels."""
+        return len(shape) == 5 or (len(shape) == 4 and shape[3] > max(self.intakes[0].reading.channels, 4))
+
+    def _each(self, images: list[Any], size: Size | str | None, finish: Callable[[Evidence], Any]) -> list[Any]:
+        scans = [_scan_of(each, self.intakes[0], self.data) for each in images]
+        return list(
             self.stream(scans, parse_tier(size, "size"), lambda at, found: scans[at].grid.as_shown(finish(found)))
         )
-        return results if several else results[0]
 
-    def _scan_of(self, volume: Any) -> Scan:
-        if isinstance(volume, str | os.PathLike):
-            return scan_at(Path(volume).expanduser(), self.intakes[0].reading.modalities, self.data)
-        if hasattr(volume, "dataobj"):
-            return Scan("", [nifti.from_image(volume)], self.data)
-        array = np.asarray(volume)
-        if array.ndim not in (3, 4) or array.dtype.kind not in "iuf":
-            raise CloudsegError(
-                "A volume is a path, a NIfTI image, or an array of the shape (slices, rows, columns[, channels]); "
-                f"got {array.dtype} {array.shape}."
-            )
-        if self.intakes[0].profile.is_oriented:
-            raise CloudsegError(
-                "An array has no orientation, and this model's volumes were turned by theirs. Give the file's path, or "
-                "nibabel.Nifti1Image(array, affine), and it is turned as they were."
-            )
-        values = array.reshape(*array.shape[:3], -1)
-        slices, rows, columns, channels = values.shape
-        stored = StoredVolume("An array", (slices, rows, columns), channels, array.dtype.name, lambda: values)
-        return Scan("", [stored], self.data)
+    def _picturing(self) -> Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        return partial(_fullest_slice, self.intakes[0], self.data, np.array(self.classes) != BACKGROUND)
 
     def stream(
         self,
@@ -108,3 +94,38 @@ class VolumeSegmenter(Segmenter):
                 raise NotTheImagesFault(*error.args) from None
         del voxels, read
         return self.blend.evidence(predictions, grid.shape)
+
+
+def _scan_of(volume: Any, intake: Intake, data: DataConfig) -> Scan:
+    if isinstance(volume, str | os.PathLike):
+        return scan_at(Path(volume).expanduser(), intake.reading.modalities, data)
+    if hasattr(volume, "dataobj"):
+        return Scan("", [nifti.from_image(volume)], data)
+    array = np.asarray(volume)
+    if array.ndim not in (3, 4) or array.dtype.kind not in "iuf":
+        raise CloudsegError(
+            "A volume is a path, a NIfTI image, or an array of the shape (slices, rows, columns[, channels]); "
+            f"got {array.dtype} {array.shape}."
+        )
+    if intake.profile.is_oriented:
+        raise CloudsegError(
+            "An array has no orientation, and this model's volumes were turned by theirs. Give the file's path, or "
+            "nibabel.Nifti1Image(array, affine), and it is turned as they were."
+        )
+    values = array.reshape(*array.shape[:3], -1)
+    slices, rows, columns, channels = values.shape
+    stored = StoredVolume("An array", (slices, rows, columns), channels, array.dtype.name, lambda: values)
+    return Scan("", [stored], data)
+
+
+def _fullest_slice(
+    intake: Intake, data: DataConfig, drawn: np.ndarray, volume: Any, masks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels and the masks of the slice with the most in it, along the shortest axis."""
+    scan = _scan_of(volume, intake, data)
+    voxels = scan.grid.as_shown(np.moveaxis(scan.voxels(intake.reading, if_odd=lambda text: None), 3, 0))
+    axis = 1 + int(np.argmin(masks.shape[1:]))
+    voxels, masks = (np.moveaxis(each, axis, 1) for each in (voxels, masks))
+    areas = np.count_nonzero(masks, axis=(2, 3))[drawn].sum(axis=0)
+    place = areas.argmax() if areas.any() else len(areas) // 2
+    return np.ascontiguousarray(np.moveaxis(voxels[:, place], 0, 2)), masks[:, place] * drawn[:, None, None]
