@@ -15,6 +15,7 @@ def pack(
     *runs: ModelPath | Iterable[ModelPath],
     out: str | os.PathLike[str] = "pack",
     onnx: bool = False,
+    int8: bool = False,
     presence: Iterable[ModelPath] = (),
     fit_weights: bool = False,
     images: Iterable[str | os.PathLike[str]] = (),
@@ -28,6 +29,7 @@ def pack(
         runs: runs, their folders, a model from `cloudseg.load` or a comparison. Several are blended.
         out: a folder that is new or empty.
         onnx: whether it predicts with ONNX Runtime, and without torch.
+        int8: as `onnx`, with a CNN in 8-bit integers if its held-out score falls by under 0.003.
         presence: runs that decide which classes an image has.
         fit_weights: whether runs are weighed by their out-of-fold predictions, and not equally.
         images: files or folders on which ONNX is compared with torch. By default, the run's own.
@@ -39,6 +41,6 @@ def pack(
     (folder,) = paths_of([out])
     versions = [] if wheels is True else [wheels] if isinstance(wheels, str) else None if wheels is False else wheels
     compared = list(map(str, paths_of([images])))
-    options = paths_of([presence]), fit_weights, onnx, compared, versions, trust_code, backend
+    options = paths_of([presence]), fit_weights, onnx, compared, versions, trust_code, backend, int8
     packing.pack(packing.PackRequest(folders, folder, *options), command_of)
     return folder

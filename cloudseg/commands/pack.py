@@ -11,6 +11,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_backend(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="FOLDER")
     parser.add_argument("--onnx", action="store_true", help="predict with ONNX Runtime, and without torch")
+    parser.add_argument("--int8", action="store_true", help="as --onnx, with a CNN in 8 bits if it scores the same")
     parser.add_argument(
         "--images", nargs="+", default=[], metavar="PATH", help="compare ONNX with torch on these (default: the run's)"
     )

@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cloudseg.commands.flags import add_input_flags, add_overwrite, add_trust_code
 from cloudseg.commands.predict_request import Request, check_out, report
@@ -14,6 +17,7 @@ from cloudseg.data.files.listing import NoImages
 from cloudseg.data.images.files import first_too_large
 from cloudseg.data.labels.annotations.maps import crs_named
 from cloudseg.geometry.resize import Size, parse_tier
+from cloudseg.geometry.spacing import METRES, lengths_from
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.cases import wanted_cases
 from cloudseg.inference.from_saved import segmenter_of
@@ -25,9 +29,12 @@ from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import write_header_alone
 from cloudseg.system.archives import as_folder, is_zip
-from cloudseg.system.errors import CloudsegError, refuse
+from cloudseg.system.errors import CloudsegError, refuse, result_or_error, some, warn
 from cloudseg.system.files import write_bytes
 from cloudseg.system.progress import progress
+from cloudseg.system.sampling import spread
+
+_LOOKED_AT = 100
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -40,6 +47,8 @@ def add_flags(parser: ArgumentParser) -> None:
         "--table", type=Path, metavar="FILE", help="a .csv of each class's area, objects, confidence and uncertainty"
     )
     parser.add_argument("--objects", action="store_true", help="give that table a row for each object")
+    parser.add_argument("--min-size", metavar="SIZE", help="leave smaller objects out of it: pixels, or as 20um2")
+    parser.add_argument("--pixel-size", metavar="LENGTH", help="for images that give none, as 5nm or 0.5x0.25um")
     parser.add_argument(
         "--format",
         type=str.lower,
@@ -76,6 +85,13 @@ def run(arguments: Namespace) -> None:
 def predict(request: Request) -> None:
     check_out(request)
     model = open_models(request.models, request.trust_code)
+    if request.pixel_size:
+        if not lengths_from(request.pixel_size, model.kind.axes):
+            raise CloudsegError(
+                f"--pixel-size is a length with its unit, as 5nm, or one for each of the {model.kind.axes} axes with x "
+                f"between them; got {request.pixel_size}. The units are {', '.join(METRES)}."
+            )
+        model = model.with_spacing(request.pixel_size)
     try:
         _predict_cases(request, model)
     except NoImages:
@@ -94,6 +110,8 @@ def _predict_cases(request: Request, model: SavedModel) -> None:
         )
     own = [request.overlays] if request.as_objects else [request.out, request.overlays]
     subjects = files.find(request.images, data, model.members[0].reading, own, request.as_table)
+    if request.pixel_size:
+        _warn_of_own_spacings(subjects, model)
     size = data.scoring_size if request.as_table else None
     size = parse_tier(request.size, "--size") if request.size else size
     job = _Job(request, model, size, request.output(file for each in subjects for file in each.files))
@@ -102,6 +120,15 @@ def _predict_cases(request: Request, model: SavedModel) -> None:
     else:
         done, bad = (job.to_table if request.as_table else job.to_files)(subjects)
     report(request, len(done), list(bad.values()), size, files.noun)
+
+
+def _warn_of_own_spacings(subjects: list[Subject], model: SavedModel) -> None:
+    typed = sorted(model.config.data.typed_spacing(model.kind.axes) or ())
+    found = {each.id: result_or_error(partial(each.spacing, model)) for each in spread(subjects, _LOOKED_AT)}
+    if own := [
+        name for name, each in found.items() if isinstance(each, list) and not np.allclose(sorted(each), typed, 1e-3, 0)
+    ]:
+        warn(f"--pixel-size is not used for files that give their own, such as {some(own, 3)}.")
 
 
 Results = tuple[dict[int, Any], dict[int, str]]

@@ -45,6 +45,8 @@ class Request:
     table: Path | None = None
     objects: bool = False
     crs: str | None = None
+    pixel_size: str | None = None
+    min_size: str | None = None
 
     @staticmethod
     def of(arguments: dict[str, Any]) -> "Request":
@@ -92,7 +94,7 @@ class Request:
             yield None
             return
         output.check([self.table])
-        yield (measurements := Measurements(model, self.objects))
+        yield (measurements := Measurements(model, self.objects, self.min_size))
         measurements.write(self.table)
         note_written(self.table)
         say(f"Measurements: {self.table}")
@@ -181,6 +183,8 @@ def _check_table(request: Request) -> None:
     table = request.table
     if request.objects and not table:
         raise CloudsegError("--objects gives the measurements a row for each object. Add --table FILE.csv.")
+    if request.min_size and not table:
+        raise CloudsegError("--min-size leaves small objects out of the measurements. Add --table FILE.csv.")
     if request.only_measures and (request.format or request.sample or request.label_values is not None):
         raise CloudsegError("--format, --sample and --label-values are about the masks. Add --out for those.")
     if table and (table.suffix.lower() != ".csv" or table.is_dir()):

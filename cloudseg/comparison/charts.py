@@ -1,7 +1,8 @@
 """The report's charts, as SVG."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cloudseg.comparison.analysis import Analysis
-from cloudseg.comparison.by_case import ByCase
+from cloudseg.comparison.by_case import COUNTS, SIZES, ByCase
 from cloudseg.system.notebook import data_uri
 
 ARM_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
@@ -39,15 +40,24 @@ def render(draw: Callable[[Axes, Any], None], shown: Any) -> str:
     return data_uri(svg.getvalue(), "svg+xml")
 
 
-def sizes(axes: Axes, cases: ByCase) -> None:
-    """Draw each mask's predicted size against its true one."""
-    true, predicted = cases.columns["true"].T, cases.columns["predicted"].T
+def agreements(cases: ByCase) -> list[tuple[str, str]]:
+    """The charts of what was predicted against what is true, each with its caption."""
+    shown = [("size", cases.unit, SIZES[:2]), ("number of objects", "objects", COUNTS)]
+    return [
+        (render(partial(_agreement, unit, columns), cases), f"Each mask's predicted {what} against its true one")
+        for what, unit, columns in shown
+        if columns[0] in cases.columns
+    ]
+
+
+def _agreement(unit: str, columns: Sequence[str], axes: Axes, cases: ByCase) -> None:
+    true, predicted = (cases.columns[each].T for each in columns)
     drawn = [
         axes.plot(ours, theirs, "o", color=arm_colour(label), markersize=4, alpha=0.7, rasterized=true.size > 2000)[0]
         for label, (ours, theirs) in enumerate(zip(true, predicted))
     ]
     axes.axline((0, 0), slope=1, color="#888", linewidth=1)
-    axes.set(xlabel=f"true ({cases.unit})", ylabel=f"predicted ({cases.unit})")
+    axes.set(xlabel=f"true ({unit})", ylabel=f"predicted ({unit})")
     if 1 < len(drawn) <= len(ARM_COLOURS):
         axes.legend(drawn, cases.classes, frameon=False)
 

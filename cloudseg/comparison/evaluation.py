@@ -45,6 +45,8 @@ class Evaluation(Shown):
     size: Size | None
     trained_on: Sequence[bool]
     """For each image, whether the model has learned from it or from a relative."""
+    counts: np.ndarray
+    """(images, classes, 2): the true objects, and the predicted ones."""
     draw: Callable[[int], Card] = lambda place: {}
     """Makes the card of the image at a position, without its scores."""
     left_out: Sequence[str] = ()
@@ -121,11 +123,11 @@ class Evaluation(Shown):
     @cached_property
     def cases(self) -> ByCase:
         scored = [Scored(each.metric_name, each.metric, each.points) for each in (self, *self.others)]
-        return ByCase.of(self.catalog, self.areas, scored)
+        return ByCase.of(self.catalog, self.areas, self.counts, scored)
 
     @property
     def by_case(self) -> "pd.DataFrame":
-        """A row for each case and class: its score under each metric, and its true and predicted size."""
+        """A row for each case and class: its score under each metric, and its true and predicted size and count."""
         import pandas as pd
 
         header, *rows = self.cases.rows
@@ -195,9 +197,10 @@ class Evaluation(Shown):
     def _repr_html_(self) -> str:
         from cloudseg.comparison import charts
 
-        chart = charts.render(charts.sizes, self.cases), "Each mask's predicted size against its true one"
         notes = paragraphs([*(each.headline for each in self.others), *self.caveats])
-        return "".join([heading(self.headline), notes, html_table(*self.class_table), figures([chart], 560)])
+        return "".join(
+            [heading(self.headline), notes, html_table(*self.class_table), figures(charts.agreements(self.cases), 460)]
+        )
 
     def __repr__(self) -> str:
         lines = [self.headline, *(each.headline for each in self.others), table(*self.class_table)]

@@ -31,7 +31,7 @@ def summary_html(analysis: Analysis) -> str:
 
 def evaluation_html(evaluation: Evaluation) -> str:
     gallery = gallery_of(evaluation.catalog, evaluation.metric, evaluation.cards(), len(evaluation.catalog))
-    sizes = charts.render(charts.sizes, evaluation.cases)
+    sizes = charts.agreements(evaluation.cases)
     return PAGES.get_template("evaluation.html").render(evaluation=evaluation, gallery=gallery, sizes=sizes)
 
 

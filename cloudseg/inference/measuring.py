@@ -8,7 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudseg.config.mask_values import BACKGROUND
+from cloudseg.data.cases.packed import pack, unpack
+from cloudseg.geometry import rle
 from cloudseg.geometry.outlines import Patch, patches
+from cloudseg.geometry.resize import Size
+from cloudseg.geometry.tiles import window_at
 from cloudseg.inference.band_objects import whole_objects
 from cloudseg.inference.bands import Bands
 from cloudseg.runs.saved import SavedModel
@@ -34,6 +38,11 @@ class Extent(NamedTuple):
     last: np.ndarray
     weight: float
     """The number of the pixels, where each counts by its own size."""
+
+    @property
+    def size(self) -> Size:
+        """That of their box."""
+        return tuple((self.last - self.first + 1).tolist())
 
     @staticmethod
     def of(patch: Patch, sizes: PixelSizes | None = None) -> "Extent":
@@ -61,6 +70,17 @@ class MeasuredObject(NamedTuple):
     """The sum of its pixels' uint8 probabilities."""
     confidence: float
     extent: Extent
+    draw: Callable[[], np.ndarray]
+    """Gives its mask, within its box."""
+    number: int = 0
+    """Among those of its class, from 1."""
+
+
+class Wanted(NamedTuple):
+    by_object: bool
+    """Whether a tally keeps its objects."""
+    least_pixels: float = 0
+    """Smaller objects are left out of everything."""
 
 
 FindObjects = Callable[[SavedModel, Evidence], Iterator[tuple[int, MeasuredObject]]]
@@ -79,13 +99,18 @@ class Tally:
     """Of the probabilities of all pixels, in the mask or not."""
     objects: list[MeasuredObject] = field(default_factory=list)
     weight: float = 0
+    seen: int = 0
+    """The objects so far, with those that were too small."""
 
-    def add(self, found: MeasuredObject, keep: bool) -> None:
+    def add(self, found: MeasuredObject, wanted: Wanted) -> None:
+        self.seen += 1
+        if found.extent.weight < wanted.least_pixels:
+            return
         self.pixels += found.pixels
         self.levels += found.levels
         self.count += 1
         self.weight += found.extent.weight
-        self.objects += [found] if keep else []
+        self.objects += [found._replace(number=self.seen)] if wanted.by_object else []
 
     @staticmethod
     def of_all(tallies: list["Tally"]) -> "Tally":
@@ -109,11 +134,11 @@ class Tally:
 def measure(
     model: SavedModel,
     found: Evidence | Bands,
-    by_object: bool,
+    wanted: Wanted,
     objects_in: FindObjects,
     sizes: PixelSizes | None = None,
 ) -> dict[str, Tally]:
-    """A tally for each class but the background. It keeps its objects if `by_object`."""
+    """A tally for each class but the background."""
     tallies = {label: Tally() for label, name in enumerate(model.classes) if name != BACKGROUND}
 
     def counted(evidence: Evidence) -> Evidence:
@@ -127,7 +152,7 @@ def measure(
     else:
         objects = objects_in(model, counted(found))
     for label, each in objects:
-        tallies[label].add(each, by_object)
+        tallies[label].add(each, wanted)
     return {model.classes[label]: tally for label, tally in tallies.items()}
 
 
@@ -141,15 +166,25 @@ def objects_in_image(
         for patch in patches(*found.layers):
             height, width = patch.mask.shape
             levels = evidence.maps[label, patch.top :, patch.left :][:height, :width][patch.mask > 0]
-            yield (
-                label,
-                MeasuredObject(len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch, sizes)),
-            )
+            measured = len(levels), int(levels.sum()), confidences[patch.number], Extent.of(patch, sizes)
+            yield label, MeasuredObject(*measured, partial(np.asarray, patch.mask))
 
 
 def _in_bands(model: SavedModel, bands: Bands, sizes: PixelSizes | None) -> Iterator[tuple[int, MeasuredObject]]:
-    for ended in whole_objects(bands, model.rule, model.target, partial(Extent.of, sizes=sizes), skipped=[BACKGROUND]):
-        yield from (
-            (each.label, MeasuredObject(each.area, each.levels, each.confidence, Extent.around(each.pieces)))
-            for each in ended
+    def piece(patch: Patch) -> tuple[Extent, bytes]:
+        return Extent.of(patch, sizes), pack(rle.encode(patch.mask, "rows"))
+
+    for ended in whole_objects(bands, model.rule, model.target, piece, skipped=[BACKGROUND]):
+        for each in ended:
+            extent = Extent.around([extent for extent, _ in each.pieces])
+            draw = partial(_joined, extent, each.pieces)
+            yield each.label, MeasuredObject(each.area, each.levels, each.confidence, extent, draw)
+
+
+def _joined(whole: Extent, pieces: list[tuple[Extent, bytes]]) -> np.ndarray:
+    mask = np.zeros(whole.size, np.uint8)
+    for extent, packed in pieces:
+        mask[window_at((extent.first - whole.first).tolist(), extent.size)] |= rle.decode(
+            unpack(packed), extent.size, "rows"
         )
+    return mask

@@ -18,6 +18,7 @@ from cloudseg.system.errors import CloudsegError
 from cloudseg.system.threads import cores
 
 _BATCH_PIXELS = {"CPUExecutionProvider": 150_000, "CUDAExecutionProvider": 2_500_000}
+_TIMED_SIDE = 256
 
 
 class FixedSize(CloudsegError):
@@ -88,7 +89,10 @@ def _faster(graph: Graph, session: Callable[[Path], Any], by_timing: bool) -> Pa
     if not (graph.int8 and by_timing):
         return graph.int8 or graph.file
     files = {"fp32": graph.file, "int8": graph.int8}
-    shape = 1, *session(graph.int8).get_inputs()[0].shape[1:]
+    shape = (
+        1,
+        *(each if isinstance(each, int) else _TIMED_SIDE for each in session(graph.int8).get_inputs()[0].shape[1:]),
+    )
 
     def run(file: Path) -> None:
         session(file).run(None, {"images": np.zeros(shape, np.uint8)})

@@ -10,6 +10,7 @@ import numpy as np
 
 from cloudseg.added.labelled import Labelled
 from cloudseg.added.unseen import Unseen, unseen_by
+from cloudseg.comparison.by_case import object_counts
 from cloudseg.comparison.evaluation import Evaluation
 from cloudseg.comparison.gallery import Card, as_runs, card_size, new_card
 from cloudseg.config.schema import SKIP_BAD, CacheConfig
@@ -43,6 +44,8 @@ class _Scored(NamedTuple):
     small_masks: list[bytes]
     """Its masks at the size of a picture, as packed RLE."""
     small_size: Size
+    counts: np.ndarray
+    """(classes, 2): the true objects, and the predicted ones."""
 
 
 class Evaluator:
@@ -108,6 +111,7 @@ class Evaluator:
                 [self.scored[row].case_scores[at] for row in rows],
                 self.size,
                 self.is_seen[rows].tolist(),
+                np.array([self.scored[row].counts for row in rows]),
                 lambda place: self._card(rows[place]),
                 list(compress(catalog.ids, self.is_labelled & ~self.wanted)),
                 self.example,
@@ -140,16 +144,15 @@ class Evaluator:
             return
         catalog, kind = self.catalog, self.catalog.kind
         decision = Decision(self.model.rule, evidence.within(catalog.counted(row, self.size)))
-        scores = [
-            CaseScore.of(decision, Truth.of(catalog, row, self.size, each), each) for each in self.metrics.values()
-        ]
+        truths = [Truth.of(catalog, row, self.size, each) for each in self.metrics.values()]
+        scores = [CaseScore.of(decision, *each) for each in zip(truths, self.metrics.values())]
         small = card_size(kind.picture_size(catalog, row), int(self.wanted.sum()))
         runs = as_runs(kind.pictured(catalog, row, decision.masks()), small)
         packed = [pack(np.cumsum(each, dtype=np.int64)) for each in runs]
-        self.scored[row] = _Scored(scores, packed, small)
+        self.scored[row] = _Scored(scores, packed, small, object_counts(catalog, row, decision, truths[0]))
 
     def _card(self, row: int) -> Card:
-        catalog, reading, (_, packed, small) = self.catalog, self.model.members[0].reading, self.scored[row]
+        catalog, reading, (_, packed, small, _) = self.catalog, self.model.members[0].reading, self.scored[row]
         if catalog.kind.is_large:
             pixels = catalog.kind.picture(catalog, row, self.images.read(catalog.ids[row]))
         else:

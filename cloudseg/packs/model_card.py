@@ -1,13 +1,15 @@
 """A pack's model card: what it predicts, from what, how well, and how it was trained."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from cloudseg.blending.choice import ChosenBlend
 from cloudseg.packs.onnx_description import beyond_the_program, input_shape
 from cloudseg.runs.run import Run
 from cloudseg.runs.saved import SavedModel
+from cloudseg.system.console import byte_size
 from cloudseg.system.errors import counted, printable, some
+from cloudseg.system.threads import cores
 
 
 def _literal(text: str, fence: int = 1) -> str:
@@ -58,17 +60,29 @@ def _without_cloudseg(model: SavedModel) -> list[str]:
         lines += [words, ""]
     words = (
         "`predict.py` needs only `onnxruntime`, `numpy` and `opencv-python`, and `tifffile` for TIFF files. It holds "
-        "each image whole in memory, and refuses one for which it would not give the masks of `cloudseg predict`."
+        "each image whole in memory, and refuses one for which it would not give the masks of `cloudseg predict`. "
+        "Once imported, `predict(list(open_pack(FOLDER)), ARRAY)` gives them."
     )
     return [*lines, words, "", _literal("python THIS_FOLDER/predict.py THIS_FOLDER IMAGE PREFIX", fence=3)]
 
 
-def model_card(choice: ChosenBlend, model: SavedModel, command_of: Callable[[Run], str]) -> str:
+def show_times(seconds: Mapping[str, float]) -> str:
+    return ", and ".join(f"{1000 * each:,.0f} ms in {name}" for name, each in seconds.items())
+
+
+def model_card(
+    choice: ChosenBlend,
+    model: SavedModel,
+    command_of: Callable[[Run], str],
+    size: int,
+    seconds: Mapping[str, float] | None,
+) -> str:
+    """`size` is that of the model's files. `seconds` are those of one case, by precision, if they were measured."""
     lead, members = choice.runs[0], model.members
     config = lead.config
     trust = " --trust-code" if any(member.code_digests for member in members) else ""
     frames = f", in stacks of {config.data.frames} frames" if config.data.frames > 1 else ""
-    out = lead.catalog.kind.case_files().usual_out
+    files, cpu = lead.catalog.kind.case_files(), f"{counted(cores(), 'core')} of the CPU that packed it"
     lines = [
         "# A cloudseg model",
         "",
@@ -76,8 +90,10 @@ def model_card(choice: ChosenBlend, model: SavedModel, command_of: Callable[[Run
         f"- Input: {members[0].reading}{frames}. `cloudseg predict` brings them to the model's size",
         f"- Score: {_score(choice)}",
         f"- Runs on: {'ONNX Runtime' if members[0].graphs else 'torch'}",
+        f"- Size: {byte_size(size)}",
+        *([f"- Time for one {files.noun}: {show_times(seconds)}, on {cpu}"] if seconds else []),
         "",
-        _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out {out}{trust}", fence=3),
+        _literal(f"cloudseg predict THIS_FOLDER --images FOLDER --out {files.usual_out}{trust}", fence=3),
         *(_without_cloudseg(model) if members[0].graphs else []),
         "",
         "## Training",

@@ -1,6 +1,7 @@
 """The check that an ONNX pack gives what torch does, on real images."""
 
 import base64
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -76,6 +77,17 @@ def check_agreement(in_torch: Segmenter, in_onnx: Segmenter, images: list[Image]
             f"{_TOLERANCE}. Nothing was written. Pack this model without --onnx."
         )
     say(f"ONNX agrees with torch on {counted(len(images), 'image')}: the largest difference is {difference:.3f}")
+
+
+def seconds_for_an_image(segmenter: Segmenter, images: list[Image]) -> float:
+    """From the file to the masks. It is the better of two turns, since the first also sets things up."""
+
+    def turn() -> float:
+        began = time.perf_counter()
+        done = list(segmenter.stream(images, None, lambda _, found: segmenter.rule.masks(found).any(), lambda *_: None))
+        return (time.perf_counter() - began) / len(done)
+
+    return min(turn(), turn())
 
 
 def stands_int8(in_torch: Segmenter, in_int8: Segmenter, images: list[Image]) -> bool:

@@ -96,13 +96,14 @@ def beyond_the_program(model: SavedModel) -> str | None:
     return None
 
 
-def program_for(model: SavedModel) -> str:
-    """It has only those steps that this model needs."""
+def program_for(model: SavedModel, in_int8: bool = False) -> str:
+    """It has only those steps that this model needs. With `in_int8`, it runs any graphs that are in that."""
     rule, reading = model.rule, model.members[0].reading
     task, decoding = rule.family.name, model.target.task.decoding_file
     has_gates = bool(rule.gates.any() or rule.at_least_one) and not reading.by_window
     return _PROGRAMS.get_template("program.py.jinja").render(
         task=task,
+        in_int8=in_int8,
         decoding=decoding and decoding.read_text("utf-8").partition("import numpy as np\n")[2],
         cut=getattr(rule.family, "cut", None),
         from_arrays=bool(reading.bands or reading.band_files or reading.channel_files) or reading.channels != 3,

@@ -11,13 +11,14 @@ from cloudseg.config.schema import Config
 from cloudseg.inference.from_saved import code_of, segmenter_of
 from cloudseg.inference.segmenter import Segmenter
 from cloudseg.packs.manifest import read_pack, write_manifest
-from cloudseg.packs.model_card import model_card
-from cloudseg.packs.onnx_check import check_agreement, real_images, stands_int8
+from cloudseg.packs.model_card import model_card, show_times
+from cloudseg.packs.onnx_check import check_agreement, real_images, seconds_for_an_image, stands_int8
 from cloudseg.packs.onnx_description import beyond_the_program, describe, program_for
+from cloudseg.packs.quantising import check_can_be_judged, with_int8, without_int8
 from cloudseg.packs.wheels import add_wheels
 from cloudseg.runs.names import is_pack
 from cloudseg.runs.run import Run
-from cloudseg.runs.saved import FoldWeights, SavedMember
+from cloudseg.runs.saved import FoldWeights, SavedMember, SavedModel
 from cloudseg.system.console import byte_size, say
 from cloudseg.system.errors import CloudsegError
 from cloudseg.system.files import building, locked, write_text
@@ -39,16 +40,19 @@ class PackRequest:
     """The versions of Python to add wheels for."""
     trust_code: bool = False
     backend: str | None = None
+    int8: bool = False
 
 
 def pack(request: PackRequest, command_of: Callable[[Run], str]) -> None:
     """`command_of` gives the command that trains a run, for the model card."""
-    out = request.out.absolute()
+    out, request = request.out.absolute(), replace(request, onnx=request.onnx or request.int8)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise CloudsegError(f"{request.out} exists and is not empty. Name a new folder with --out, or delete it.")
     if packs := [path for path in request.runs if is_pack(path)]:
         raise CloudsegError(f"{packs[0]} is a pack already. Name the runs that it was made from.")
     choice = resolve(request.runs, request.presence, request.fit_weights, request.trust_code)
+    for run in choice.runs if request.int8 else ():
+        check_can_be_judged(run)
     if len(choice.runs) > 1:
         show_choice(choice)
     model = choice.model.on_any_machine().as_asked(request.backend, any_values=True)
@@ -58,19 +62,11 @@ def pack(request: PackRequest, command_of: Callable[[Run], str]) -> None:
             _packed(choice.runs[number], member, in_torch, number, folder, request)
             for number, member in enumerate(model.members)
         ]
-        for member in members:
-            for graph in member.graphs:
-                describe(model, member, graph)
-        write_manifest(folder, replace(model, members=members))
+        seconds = None
         if request.onnx:
-            images = real_images(choice.runs[0], request.images, in_torch)
-            packed = read_pack(folder).as_asked(any_values=True)
-            check_agreement(in_torch, segmenter_of(packed.on_backend("onnx"), "cpu", trust_code=True), images)
-            if any(graph.int8 for member in members for graph in member.graphs):
-                in_int8 = segmenter_of(packed.on_backend("int8"), "cpu", trust_code=True)
-                if not stands_int8(in_torch, in_int8, images):
-                    members = list(map(_without_int8, members))
-                    write_manifest(folder, replace(model, members=members))
+            members, seconds = _checked(replace(model, members=members), choice.runs, in_torch, folder, request)
+        write_manifest(folder, replace(model, members=members))
+        weights = _size_of(folder)
         if request.wheels is not None:
             add_wheels(
                 folder / "wheels",
@@ -79,9 +75,11 @@ def pack(request: PackRequest, command_of: Callable[[Run], str]) -> None:
                 model.kind.requirements,
             )
         if request.onnx and not beyond_the_program(model):
-            write_text(folder / "predict.py", program_for(model))
-        write_text(folder / "README.md", model_card(choice, replace(model, members=members), command_of))
-        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+            write_text(folder / "predict.py", program_for(model, request.int8))
+        write_text(
+            folder / "README.md", model_card(choice, replace(model, members=members), command_of, weights, seconds)
+        )
+        size = _size_of(folder)
         if out.exists():
             out.rmdir()
     out.with_name(f".{out.name}.lock").unlink(missing_ok=True)
@@ -91,6 +89,40 @@ def pack(request: PackRequest, command_of: Callable[[Run], str]) -> None:
         else ""
     )
     say(f"Pack: {request.out} ({byte_size(size)}, for {'ONNX Runtime' if request.onnx else 'torch'}).{code}")
+
+
+def _size_of(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def _checked(
+    model: SavedModel, runs: Sequence[Run], in_torch: Segmenter, folder: Path, request: PackRequest
+) -> tuple[list[SavedMember], dict[str, float]]:
+    """Hold the graphs against torch, and settle which have one in int8. Also gives the seconds of an image in each."""
+
+    def running(members: list[SavedMember], backend: str) -> Segmenter:
+        write_manifest(folder, replace(model, members=members))
+        return segmenter_of(read_pack(folder).as_asked(backend, any_values=True), "cpu", trust_code=True)
+
+    def has_int8(members: list[SavedMember]) -> bool:
+        return any(graph.int8 for member in members for graph in member.graphs)
+
+    members, images = model.members, real_images(runs[0], request.images, in_torch)
+    check_agreement(in_torch, in_onnx := running(members, "onnx"), images)
+    if has_int8(members) and not stands_int8(in_torch, running(members, "int8"), images):
+        members = list(map(without_int8, members))
+    if request.int8:
+        members = [
+            each if each.config.backbone.stored else with_int8(run, each, request.trust_code)
+            for run, each in zip(runs, members)
+        ]
+    for member in members:
+        for graph in member.graphs:
+            describe(model, member, graph)
+    ways = {"fp32": in_onnx} | ({"int8": running(members, "int8")} if has_int8(members) else {})
+    seconds = {name: seconds_for_an_image(each, images) for name, each in ways.items()}
+    say(f"On this CPU, one {model.kind.case_files().noun} takes {show_times(seconds)}")
+    return members, seconds
 
 
 def _packed(
@@ -123,13 +155,6 @@ def _packed(
         code_folder=folder / "code",
         code_digests=digests,
     )
-
-
-def _without_int8(member: SavedMember) -> SavedMember:
-    for graph in member.graphs:
-        if graph.int8:
-            graph.int8.unlink()
-    return replace(member, graphs=[graph._replace(int8=None) for graph in member.graphs])
 
 
 def _copied(weights: FoldWeights, folder: Path) -> FoldWeights:

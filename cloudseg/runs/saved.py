@@ -39,7 +39,7 @@ class Graph(NamedTuple):
     flips: Sequence[int]
     """The flips of the image that it is to be run on. Flips of stored layers are inside the graph."""
     int8: Path | None = None
-    """The same graph with its transformer in int8, if it has one that stands that."""
+    """The same graph in int8, if it has been shown to stand that."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +159,14 @@ class SavedModel:
         if backend is None:
             return self
         return replace(self, members=[replace(each, config=each.config.with_backend(backend)) for each in self.members])
+
+    def with_spacing(self, spacing: str) -> "SavedModel":
+        """This model, for cases whose pixels have this size unless their files give another."""
+
+        def changed(config: Config) -> Config:
+            return replace(config, data=replace(config.data, spacing=spacing, voxel_size=None))
+
+        return replace(self, members=[replace(member, config=changed(member.config)) for member in self.members])
 
     def as_asked(self, backend: str | None = None, slide: bool | None = None, any_values: bool = False) -> "SavedModel":
         """This model under the options of `cloudseg.load`."""

@@ -278,15 +278,17 @@ def test_the_packs_program_gives_the_masks_of_predict_or_refuses(command):
     assert "ORT_DISABLE_TELEMETRY" in Path("pack/predict.py").read_text().partition("import onnxruntime")[0]
     values = scene(20)[0].astype(np.uint16) * 40
     geotiff("planar.tif", values, interleave="band")
-    geotiff("gaps.tif", values * (np.arange(32) > 4)[:, None], nodata=0)
+    geotiff("gaps.tif", values * (np.arange(len(values)) >= 16)[:, None, None], nodata=0)
     write("mosaic.tif", np.tile(values, (4, 4, 1)))
 
     def program(file):
         return subprocess.run([sys.executable, "pack/predict.py", "pack", file, "own"], capture_output=True, text=True)
 
-    assert not program("planar.tif").returncode
-    assert slow_dice(cv2.imread("own-0.png", 0) > 0, cloudseg.load("pack").predict("planar.tif")[0]) > 0.98
-    assert "without data" in program("gaps.tif").stderr and "another scale" in program("mosaic.tif").stderr
+    for file in ("planar.tif", "gaps.tif"):
+        assert not program(file).returncode
+        assert slow_dice(cv2.imread("own-0.png", 0) > 0, cloudseg.load("pack").predict(file)[0]) > 0.98
+    assert not cv2.imread("own-0.png", 0)[:16].any() and cloudseg.load("pack").predict("planar.tif")[0, :16].any()
+    assert "another scale" in program("mosaic.tif").stderr
 
 
 # Competitions.

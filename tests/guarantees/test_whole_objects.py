@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from skimage.measure import perimeter
 
 import cloudseg
 from cloudseg.inference import band_objects, bands
@@ -70,6 +71,8 @@ def test_bands_keep_them(command, monkeypatch):
     command("predict", run.path, "--images", "new", "--slide", "--table", "table.csv", "--objects")
     header = Path("table.csv").read_text().splitlines()[0].split(",")
     assert sorted(int(row[header.index("area")]) for row in rows_of("table.csv")) == sorted(masks.sum(axis=(1, 2)))
+    found = sorted(float(row[header.index("perimeter")]) for row in rows_of("table.csv"))
+    assert found == pytest.approx(sorted(map(perimeter, masks)), abs=1e-3)
 
 
 @pytest.mark.slow

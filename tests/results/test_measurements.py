@@ -8,12 +8,22 @@ import pytest
 import tifffile
 from PIL import Image
 from scipy import ndimage
+from skimage.measure import label, regionprops
+from skimage.segmentation import clear_border
 
 import cloudseg
+from cloudseg.system.errors import CloudsegWarning
 from tests.helpers import save
 from tests.results.conftest import SIZE, discs, train
 from tests.scenes import conftest as scenes
 from tests.volumes import conftest as volumes
+
+PROPERTIES = {
+    "diameter": "equivalent_diameter_area",
+    "perimeter": "perimeter",
+    "major_axis": "axis_major_length",
+    "minor_axis": "axis_minor_length",
+}
 
 
 def read(path="table.csv"):
@@ -116,3 +126,101 @@ def test_mistaken_arguments_are_refused_and_a_json_file_is_cocos(command):
     assert Path("set/notes.csv").read_text() == "mine"
     command(*start, "--out", "pred.json")
     assert len(json.loads(Path("pred.json").read_text())["images"]) == 4
+
+
+def lengths_by_skimage(mask, names, spacing=None, connectivity=1):
+    regions = regionprops(label(mask, connectivity=connectivity), spacing=spacing)
+    return np.array(sorted([getattr(each, PROPERTIES[name]) for name in names] for each in regions))
+
+
+def listed(names, unit=""):
+    return np.array(sorted([float(row[name + unit]) for name in names] for row in read()))
+
+
+def test_lengths_are_those_of_scikit_image(run, command):
+    image = scenes.scene(SIZE, 50, discs=5)[0]
+    image[:3, 10:30] = image.reshape(-1, 3)[image[..., 0].argmax()]
+    save(Path("new/a.png"), image)
+    (mask,) = run.predict("new/a.png")
+    arguments = "predict", run.path, "--images", "new", "--table", "table.csv", "--objects"
+    command(*arguments, "--pixel-size", "0.5µm")
+    expected = lengths_by_skimage(mask, PROPERTIES)
+    assert np.allclose(listed(PROPERTIES), expected, atol=1e-3) and np.allclose(
+        listed(PROPERTIES, "_um"), expected / 2, 1e-5
+    )
+    numbers = label(mask, connectivity=1)
+    on_border = len(np.unique(numbers)) - len(np.unique(clear_border(numbers)))
+    assert sum(row["on_border"] == "True" for row in read()) == on_border > 0
+
+    command(*arguments, "--pixel-size", "2x0.5um")
+    names = ["diameter", "major_axis", "minor_axis"]
+    assert np.allclose(listed(names, "_um"), lengths_by_skimage(mask, names, (2, 0.5)), 1e-5)
+    assert {row["perimeter_um"] for row in read()} == {""}
+
+
+def test_small_objects_are_left_out_and_the_rest_keep_their_numbers(run, command):
+    save(Path("new/a.png"), scenes.scene(SIZE, 50, discs=5)[0])
+    arguments = "predict", run.path, "--images", "new", "--table", "table.csv", "--pixel-size", "0.1mm"
+    command(*arguments, "--objects")
+    least = sorted({int(row["area"]) for row in read()})[1]
+    kept = [row for row in read() if int(row["area"]) >= least]
+    for size in (least, f"{least / 100}mm²", f"{least * 10**4} um2"):
+        command(*arguments, "--objects", "--min-size", size)
+        assert read() == kept
+    command(*arguments, "--min-size", least)
+    assert [(int(row["objects"]), int(row["area"])) for row in read()] == [
+        (len(kept), sum(int(row["area"]) for row in kept))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--pixel-size 5", "a length with its unit"),
+        ("--pixel-size 1x1x1mm", "each of the 2 axes"),
+        ("--min-size 5um", "as 20um2"),
+        ("--min-size 5um2", "Add --pixel-size"),
+    ],
+)
+def test_sizes_that_cannot_be_used(flags, message, run, command):
+    assert message in command(
+        "predict", run.path, "--images", "set/images", "--table", "t.csv", *flags.split(), status=1
+    )
+
+
+def test_a_files_own_spacing_comes_first_and_that_is_said(run, command):
+    scenes.geotiff("new/a.tif", scenes.scene(SIZE, 50, discs=5)[0])
+    with pytest.warns(CloudsegWarning, match="their own, such as a.tif"):
+        command("predict", run.path, "--images", "new", "--table", "table.csv", "--pixel-size", "3m")
+    assert float(read()[0]["area_m2"]) == int(read()[0]["area"]) / 4
+
+
+def test_lengths_in_a_volume(command):
+    for number in range(4):
+        for folder, values in zip(("images", "labels"), volumes.volume(number)):
+            volumes.stack(f"set/{folder}/{number}.tif", values)
+    run = volumes.train("data.volumes=true")
+    command(
+        "predict",
+        run.path,
+        "--images",
+        "set/images/0.tif",
+        "--table",
+        "table.csv",
+        "--objects",
+        "--pixel-size",
+        "3x1x0.5mm",
+    )
+    names, masks = ["diameter", "major_axis", "minor_axis"], run.predict("set/images/0.tif")
+    drawn = [mask for name, mask in zip(run.catalog.classes, masks) if name != "background" and mask.any()]
+    expected = sorted(row for mask in drawn for row in lengths_by_skimage(mask, names, (3, 1, 0.5), 3).tolist())
+    assert np.allclose(listed(names, "_mm"), expected, 1e-5)
+
+
+def test_evaluate_counts_true_and_predicted_objects(run):
+    image, labels = scenes.scene(SIZE, 50, discs=5)
+    truth = labels > 0
+    truth.flat[ndimage.binary_dilation(truth, iterations=2).argmin()] = True
+    (row,) = cloudseg.evaluate(run, data=([image], [truth]), include_seen=True).by_case.to_dict("records")
+    assert row["true objects"] == ndimage.label(truth)[1] == ndimage.label(labels > 0)[1] + 1
+    assert row["predicted objects"] == ndimage.label(run.predict(image)[0])[1]

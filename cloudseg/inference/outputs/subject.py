@@ -20,7 +20,7 @@ from cloudseg.geometry.resize import Size
 from cloudseg.inference.band_objects import encoded_as_it_comes
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.decoder import Decoder
-from cloudseg.inference.measuring import PixelSizes, Tally, measure, objects_in_image
+from cloudseg.inference.measuring import PixelSizes, Tally, Wanted, measure, objects_in_image
 from cloudseg.runs.saved import SavedModel
 from cloudseg.scoring.evidence import Evidence
 from cloudseg.submission.rows import Encoded
@@ -57,9 +57,9 @@ class Subject:
         """For each of its rows, each class's mask."""
         return [encoded_as_it_comes(model.target, model.rule, found, order)]
 
-    def tallies(self, model: SavedModel, found: Evidence | Bands, by_object: bool) -> dict[str, Tally]:
+    def tallies(self, model: SavedModel, found: Evidence | Bands, wanted: Wanted) -> dict[str, Tally]:
         sizes = self._pixel_sizes(model, found.size if isinstance(found, Bands) else found.maps.shape[1:])
-        return measure(model, found, by_object, partial(objects_in_image, sizes=sizes), sizes)
+        return measure(model, found, wanted, partial(objects_in_image, sizes=sizes), sizes)
 
     def _pixel_sizes(self, model: SavedModel, size: Size) -> PixelSizes | None:
         """For a map whose pixels cover more ground in some places than in others."""
@@ -75,12 +75,16 @@ class Subject:
             return None
         return lambda points: grid.pixel_areas(points * np.divide(header.size, size)[::-1]) / usual
 
-    def spacing(self, model: SavedModel, size: Size) -> Sequence[float] | None:
-        """The metres that a pixel covers along each axis, when its masks have this size."""
+    def shown_size(self, size: Size) -> Size:
+        """The size of its masks along the axes that a table of measurements gives."""
+        return size
+
+    def spacing(self, model: SavedModel, size: Size | None = None) -> Sequence[float] | None:
+        """The metres that a pixel covers along each axis of its masks, when those have this size or its own."""
         reading = model.members[0].reading
         image = Decoder(self.path, reading)
         spacing = spacing_for(self.path, image.header, reading, TypedSpacing.of(model.config.data))
-        return spacing and (np.multiply(spacing, image.size(reading)) / size).tolist()
+        return spacing and (np.multiply(spacing, image.size(reading)) / (size or image.size(reading))).tolist()
 
     def picture(self, model: SavedModel, evidence: Evidence) -> tuple[np.ndarray, np.ndarray, Size]:
         """Its pixels and its masks for an overlay, and the size of that."""

@@ -1,5 +1,6 @@
 """Volumes that are to be predicted: finding them, and their rows, measurements and overlays."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -14,11 +15,11 @@ from cloudseg.data.formats.reading import Reading
 from cloudseg.geometry import rle
 from cloudseg.geometry.grid import Grid, Millimetres
 from cloudseg.geometry.resize import Size
-from cloudseg.geometry.solids import Mask3D, numbered_runs
+from cloudseg.geometry.solids import Mask3D, booleans_of, numbered_runs
 from cloudseg.geometry.spacing import METRES
 from cloudseg.inference.bands import Bands
 from cloudseg.inference.cases import CaseFiles
-from cloudseg.inference.measuring import Extent, MeasuredObject, Tally, measure
+from cloudseg.inference.measuring import Extent, MeasuredObject, Tally, Wanted, measure
 from cloudseg.inference.outputs.base import MaskWriter
 from cloudseg.inference.outputs.subject import Subject
 from cloudseg.inference.segmenter import Segmenter
@@ -51,10 +52,13 @@ class VolumeSubject(Subject):
         masks = map(self.given.grid.as_stored, model.rule.masks(cast(Evidence, found)))
         return [[encoded_mask(np.ascontiguousarray(mask), order) for mask in each] for each in zip(*masks)]
 
-    def tallies(self, model: SavedModel, found: Evidence | Bands, by_object: bool) -> dict[str, Tally]:
-        return measure(model, found, by_object, partial(_objects_in, grid=self.given.grid))
+    def tallies(self, model: SavedModel, found: Evidence | Bands, wanted: Wanted) -> dict[str, Tally]:
+        return measure(model, found, wanted, partial(_objects_in, grid=self.given.grid))
 
-    def spacing(self, model: SavedModel, size: Size) -> Sequence[float] | None:
+    def shown_size(self, size: Size) -> Size:
+        return tuple(self.given.grid.as_shown(np.broadcast_to(False, size)).shape)
+
+    def spacing(self, model: SavedModel, size: Size | None = None) -> Sequence[float] | None:
         spacing: Millimetres | None = self.given.grid.spacing
         return spacing and [each * METRES["mm"] for each in spacing]
 
@@ -113,7 +117,16 @@ def _objects_in(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[t
             voxels, total = int(lengths[runs].sum()), int(levels[runs].sum())
             extent = Extent(own.mean(axis=0) @ lengths[runs], own.min(axis=(0, 2)), own.max(axis=(0, 2)), voxels)
             confidence = float(confidences[numbers[runs[0]]]) if len(confidences) else total / voxels / 255
-            yield label, MeasuredObject(voxels, total, confidence, extent)
+            yield label, MeasuredObject(voxels, total, confidence, extent, partial(_in_its_box, all_runs[runs], grid))
+
+
+def _in_its_box(runs: np.ndarray, grid: Grid) -> np.ndarray:
+    """The mask of some runs, along the grid's own axes."""
+    ends = np.array(np.unravel_index(runs - [0, 1], grid.shape))
+    ends -= ends.min(axis=(1, 2), keepdims=True)
+    box = tuple((ends.max(axis=(1, 2)) + 1).tolist())
+    edges = rle.union([(np.ravel_multi_index(tuple(ends), box) + np.array([0, 1])).ravel()])
+    return booleans_of(edges, 0, math.prod(box)).reshape(box)
 
 
 def _runs_in(model: SavedModel, evidence: Evidence, grid: Grid) -> Iterator[tuple[np.ndarray, ...]]:
