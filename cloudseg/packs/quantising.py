@@ -25,6 +25,8 @@ from cloudseg.system.sampling import spread
 
 MOST_LOSS = 0.003
 _CALIBRATED, _MOST_SCORED = 32, 1000
+_KEPT = (0, 1 / 3)
+"""The shares of the convolutions that are tried in fp32. The first ones have a few huge channels, and lose most."""
 
 
 def check_can_be_judged(run: Run) -> None:
@@ -40,26 +42,34 @@ def with_int8(run: Run, member: SavedMember, trust_code: bool) -> SavedMember:
         alone = replace(model, members=[replace(member, graphs=[graph], mask_weight=1, presence_weight=1)])
         return segmenter_of(alone.on_backend(backend), "cpu", trust_code)
 
-    graphs, rows, scores = [], list[int](), dict[str, list[CaseScore]](onnx=[], int8=[])
-    for fold, graph in zip(run.finished_folds, member.graphs, strict=True):
-        trained_on = np.flatnonzero(run.folder.holdout.trained_on(fold)).tolist()
-        inputs = _inputs_of(segmenter(graph, "onnx"), store.subset(spread(trained_on, _CALIBRATED)))
-        if not write_in_int8(graph.file, file := graph.file.with_stem(f"{graph.file.stem}-int8"), inputs):
+    folds = run.finished_folds
+    held_out = [spread(run.held_out_rows([fold]).tolist(), _MOST_SCORED // len(folds)) for fold in folds]
+    catalog = run.catalog.take([row for rows in held_out for row in rows])
+
+    def score(graphs: list[Graph], backend: str) -> float:
+        parts = (_case_scores(segmenter(graph, backend), run, store, rows) for graph, rows in zip(graphs, held_out))
+        return overall_score([each for part in parts for each in part], run.metric, catalog)
+
+    trained_on = [spread(np.flatnonzero(run.folder.holdout.trained_on(fold)).tolist(), _CALIBRATED) for fold in folds]
+    inputs = [
+        _inputs_of(segmenter(graph, "onnx"), store.subset(rows)) for graph, rows in zip(member.graphs, trained_on)
+    ]
+    files = [graph.file.with_stem(f"{graph.file.stem}-int8") for graph in member.graphs]
+    rounded = replace(member, graphs=[graph._replace(int8=file) for graph, file in zip(member.graphs, files)])
+    before = score(member.graphs, "onnx")
+    for kept in _KEPT:
+        if not all(write_in_int8(each.file, out, own, kept) for each, out, own in zip(member.graphs, files, inputs)):
             warn(f"{run.path.name} has too few convolutions to gain from --int8, so it stays in fp32.")
             return member
-        graphs.append(graph._replace(int8=file))
-        held_out = spread(run.held_out_rows([fold]).tolist(), _MOST_SCORED // len(member.graphs))
-        rows += held_out
-        for backend, own in scores.items():
-            own += _case_scores(segmenter(graphs[-1], backend), run, store, held_out)
-    before, after = (overall_score(each, run.metric, run.catalog.take(rows)) for each in scores.values())
-    images = counted(len(rows), f"held-out {run.catalog.noun}")
-    verdict = f"On {images}, {run.metric.name} is {before:.4f} in fp32 and {after:.4f} in int8"
-    if before - after < MOST_LOSS:
-        say(f"{verdict}.")
-        return replace(member, graphs=graphs)
-    warn(f"{verdict}. That loses {MOST_LOSS} or more, so {run.path.name} stays in fp32.")
-    return without_int8(replace(member, graphs=graphs))
+        after = score(rounded.graphs, "int8")
+        say(
+            f"On {counted(len(catalog), f'held-out {catalog.noun}')}, {run.metric.name} is {before:.4f} in fp32 and "
+            f"{after:.4f} in int8{f', with the first {kept:.0%} of the convolutions left in fp32' * bool(kept)}"
+        )
+        if before - after < MOST_LOSS:
+            return rounded
+    warn(f"int8 loses {MOST_LOSS} or more, so {run.path.name} stays in fp32.")
+    return without_int8(rounded)
 
 
 def without_int8(member: SavedMember) -> SavedMember:

@@ -13,8 +13,11 @@ _BETWEEN = ("Add", "Concat", "MaxPool", "Relu", "Resize")
 """These stay in integers too where they lie between two convolutions, which spares converting there and back."""
 
 
-def write_in_int8(file: Path, out: Path, inputs: Sequence[np.ndarray]) -> bool:
-    """Returns False, and writes nothing, if the graph has too few convolutions. `inputs` are batches of images."""
+def write_in_int8(file: Path, out: Path, inputs: Sequence[np.ndarray], kept: float) -> bool:
+    """Returns False, and writes nothing, if the graph has too few convolutions.
+
+    `inputs` are batches of images, and `kept` is the share of the convolutions, from the first on, that stay in fp32.
+    """
     onnx_runtime()
     import onnx
     from onnxruntime import quantization
@@ -25,7 +28,9 @@ def write_in_int8(file: Path, out: Path, inputs: Sequence[np.ndarray]) -> bool:
     if len(places) < 2:
         return False
     # The last convolution gives the logits, which need finer steps.
-    chosen = [node.name for node in nodes[places[0] : places[-1]] if node.op_type in ("Conv", *_BETWEEN)]
+    chosen = [
+        node.name for node in nodes[places[int(kept * len(places))] : places[-1]] if node.op_type in ("Conv", *_BETWEEN)
+    ]
     feeds = ({"images": each} for each in inputs)
     logging.disable(logging.WARNING)
     try:

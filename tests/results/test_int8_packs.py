@@ -44,12 +44,13 @@ def test_it_is_scored_and_timed_and_runs_without_torch(settings, capsys, monkeyp
 
 def test_graphs_that_score_less_are_not_kept(monkeypatch):
     usual = quantising.write_in_int8
-    monkeypatch.setattr(quantising, "write_in_int8", lambda file, out, inputs: usual(file, out, [inputs[0] * 0 + 116]))
+    grey = [np.full((1, 3, 48, 64), 116, np.uint8)]
+    monkeypatch.setattr(quantising, "write_in_int8", lambda file, out, _, kept: usual(file, out, grey, kept))
     discs()
     run = train("resize=native")
     with pytest.warns(CloudsegWarning, match="stays in fp32"):
         pack = cloudseg.pack(run, int8=True)
-    assert not list(pack.glob("*/*int8*")) and "int8" not in (pack / "README.md").read_text()
+    assert not list(pack.glob("*/*int8*")) and "in int8" not in (pack / "README.md").read_text()
     assert slow_dice(cloudseg.load(pack).predict("set/images/00.png"), run.predict("set/images/00.png")) > 0.99
 
 
