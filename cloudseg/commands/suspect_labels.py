@@ -50,7 +50,7 @@ def show_suspects(run: Run, csv: Path | None, as_json: bool) -> None:
         say(f"Every {errors.noun}: {csv}")
     try:
         drawn = ranked[: min(len(likely) + _DRAWN_BEYOND, how_many(errors.scores.catalog))]
-        write_labels_report(errors, headline, {each.place: each.note for each in drawn}, run.folder.labels_report)
+        write_labels_report(errors, headline, {each.place: each.card for each in drawn}, run.folder.labels_report)
         say(f"Pictures: {run.folder.labels_report}")
         if len(set(errors.scores.folds)) == 1:
             say(_of_one_fold(run))

@@ -105,8 +105,8 @@ class Errors:
         metric, score = self.scores.metric, self.scores.score
         return (
             f"{metric.name} is {score:.4f} on {counted(len(self.lost), f'held-out {self.noun}')}. Of the "
-            f"{metric.perfect - score:.4f} that is lost, {missed:.4f} is from {counted(counts[0], 'mask')} that "
-            f"score nothing, {shape:.4f} from shape, and {false:.4f} from {counted(counts[1], 'false alarm')}."
+            f"{metric.perfect - score:.4f} that is lost, {missed:.4f} is from {counted(counts[0], 'missed mask')}, "
+            f"{shape:.4f} from shape, and {false:.4f} from {counted(counts[1], 'false alarm')}."
         )
 
     def _sums(self, chosen: np.ndarray) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cloudseg.blending.ensemble import Ensemble
 from cloudseg.comparison.errors import KINDS, Errors
+from cloudseg.comparison.fates import drawn_objects
 from cloudseg.config.mask_values import BACKGROUND
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.data.formats.images import encode_image
@@ -15,6 +16,7 @@ from cloudseg.data.formats.overlays import as_rgb, fitted
 from cloudseg.geometry import rle
 from cloudseg.geometry.resize import METHODS, Size
 from cloudseg.scoring.metrics import Metric, scores_or_nan
+from cloudseg.scoring.rule import Decision
 from cloudseg.system.notebook import data_uri
 from cloudseg.system.threads import bounded_map, few_cores
 
@@ -22,18 +24,19 @@ MOST_CARDS = 300
 _FEWEST_CARDS = 24
 _PIXELS = 25 * 10**7
 """Fewer images are shown where their masks would have more pixels than this, since each is made at its full size."""
-_SIDES = {True: 448, False: 288}
-"""A picture's longer side, by whether there are few."""
-_FEW = 100
+_SIDES = {24: 896, 100: 448, MOST_CARDS: 288}
+"""A picture's longer side, by the most pictures that have it."""
+SHARP = min(_SIDES)
+"""So many of a page's first pictures are sharp enough to be enlarged."""
 _WORST_SHARE, _BEST_SHARE = 0.4, 0.1
 Card = dict[str, Any]
 """One image, as the page's script takes it."""
-Pixels = Callable[[int], np.ndarray | None]
-"""Gives the picture for a row of a catalog at any size, or None if it is not to be had."""
+Pixels = Callable[[int, Size], np.ndarray | None]
+"""Gives the picture for a row of a catalog, if it is to be had. It need be no sharper than that size."""
 
 
 def card_size(size: Size, cards: int) -> Size:
-    return min(size, fitted(size, _SIDES[cards <= _FEW]))
+    return min(size, fitted(size, next(side for most, side in _SIDES.items() if most >= min(cards, MOST_CARDS))))
 
 
 def as_runs(masks: np.ndarray, size: Size) -> list[list[int]]:
@@ -97,7 +100,7 @@ def worth_showing(scores: np.ndarray, has_masks: np.ndarray, count: int) -> list
     return list(telling[np.r_[:worst, between, len(telling) - best : len(telling)]].tolist())
 
 
-def held_out_cards(errors: Errors, pixels: Pixels, places: Sequence[int] | None = None) -> list[Card]:
+def held_out_cards(errors: Errors, pixels: Pixels | None, places: Sequence[int] | None = None) -> list[Card]:
     """The cards of a run's held-out images: those at `places` among them, or else those worth showing."""
     scores, catalog = errors.scores, errors.run.catalog
     ensemble = Ensemble([errors.run])
@@ -105,16 +108,16 @@ def held_out_cards(errors: Errors, pixels: Pixels, places: Sequence[int] | None 
         drawn = np.array(catalog.classes) != BACKGROUND
         has_masks = (scores.areas.true + scores.areas.predicted)[:, drawn].any(axis=1)
         places = worth_showing(scores.metric.score(scores.points), has_masks, how_many(scores.catalog))
-    count = len(places)
+    count, first = len(places), set(places[:SHARP])
 
     def card(place: int) -> Card:
         row = int(scores.counts.rows[place])
-        masks = catalog.kind.pictured(
-            catalog, row, scores.part_rules[scores.parts[place]].masks(ensemble.out_of_fold(row))
-        )
-        size = card_size(catalog.kind.picture_size(catalog, row), count)
+        decision = Decision(scores.part_rules[scores.parts[place]], ensemble.out_of_fold(row))
+        masks = catalog.kind.pictured(catalog, row, decision.masks())
+        size = card_size(catalog.kind.picture_size(catalog, row), SHARP if place in first else count)
         kinds = [KINDS[kind] if lost else None for kind, lost in zip(errors.kinds[place], errors.lost[place])]
-        found = new_card(catalog, row, as_runs(masks, size), size, pixels(row))
+        found = new_card(catalog, row, as_runs(masks, size), size, pixels(row, size) if pixels else None)
+        found["objects"] = drawn_objects(catalog, row, decision, size)
         return with_scores(found, scores.metric, scores.points[place], kinds)
 
     return list(bounded_map(card, places, catalog.most_pixels, few_cores()))

@@ -1,5 +1,6 @@
 """`report.html`: one page with everything in it."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from cloudseg.comparison.advice import NextStep
 from cloudseg.comparison.analysis import Analysis
 from cloudseg.comparison.errors import Errors, ErrorSection
 from cloudseg.comparison.evaluation import Evaluation
-from cloudseg.comparison.gallery import Pixels, gallery_of, held_out_cards
-from cloudseg.comparison.pixels import from_files
+from cloudseg.comparison.gallery import Card, Pixels, gallery_of, held_out_cards
+from cloudseg.comparison.pixels import from_files, label_places
 from cloudseg.data.cases.catalog import Catalog
 from cloudseg.geometry.resize import Size, Tier, show_size
 from cloudseg.runs.outputs import in_place_of_ours
@@ -22,6 +23,7 @@ from cloudseg.system.files import write_text
 
 PAGES = Environment(loader=PackageLoader("cloudseg.comparison"), autoescape=True, undefined=StrictUndefined)
 PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+PAGES.filters["first_line"] = lambda value: (inspect.getdoc(value) or "").partition("\n")[0]
 PAGES.globals.update(arm_colour=charts.arm_colour, arm_letter=charts.arm_letter)
 
 
@@ -73,7 +75,7 @@ def write_run_report(
     analysis = Analysis([run])
     logs = analysis.arms[0].logs
     has_points = {name: logs and sum(row[name] is not None for row in logs[0]) > 1 for name in ("loss", "score")}
-    cards = held_out_cards(errors, pixels or (lambda row: None))
+    cards = held_out_cards(errors, pixels)
     page = PAGES.get_template("run.html").render(
         run=run,
         errors=errors,
@@ -90,11 +92,12 @@ def write_run_report(
         write_text(path, page)
 
 
-def write_labels_report(errors: Errors, headline: str, notes: dict[int, str], path: Path) -> None:
-    """A page of some held-out images. `notes` says what is wrong with each, by its position, in the page's order."""
+def write_labels_report(errors: Errors, headline: str, notes: dict[int, Card], path: Path) -> None:
+    """A page of some held-out images. `notes` has more for each one's card, by its position, in the page's order."""
     run, pixels = errors.run, from_files(errors.run)
-    cards = held_out_cards(errors, pixels or (lambda row: None), list(notes))
-    cards = [card | {"note": note} for card, note in zip(cards, notes.values())]
+    cards = held_out_cards(errors, pixels, list(notes))
+    places = label_places(run, [card["id"] for card in cards])
+    cards = [card | note | {"label": place} for card, note, place in zip(cards, notes.values(), places)]
     gallery = gallery_of(run.catalog, errors.scores.metric, cards, len(errors.scores.folds), is_ranked=True)
     page = PAGES.get_template("labels.html").render(
         run=run, headline=headline, gallery=gallery, has_pixels=bool(pixels)
@@ -122,7 +125,7 @@ def _ceilings(analysis: Analysis) -> list[dict[str, Any]]:
 
 def is_of_one_run(path: Path) -> bool:
     """Whether there is a report at `path` that is about one run, as `cloudseg errors` writes."""
-    return path.is_file() and b"<title>cloudseg run</title>" in path.read_bytes()
+    return path.is_file() and b"cloudseg run</title>" in path.read_bytes()
 
 
 def _rank(tier: Tier, catalog: Catalog) -> tuple[bool, Size]:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from cloudseg.comparison.advice import NextStep, next_step, to_predict, to_submit
 from cloudseg.comparison.comparison import Comparison
 from cloudseg.comparison.errors import Errors
+from cloudseg.comparison.gallery import Pixels
 from cloudseg.comparison.pixels import from_store
 from cloudseg.config.schema import Config
 from cloudseg.data.stores.shared import Stores
-from cloudseg.data.stores.store import Store
 from cloudseg.experiments.sweep import Outcome
 from cloudseg.runs.run import Run
 from cloudseg.runtime.stopping import Stop
@@ -53,7 +53,7 @@ def _conclude(run: Run, config: Config, stores: Stores, is_alone: bool, typed: S
         errors = Errors.of(run)
         advice = None if typed is None else next_step(errors, typed)
         if wants_report:
-            report_on(errors, stores(config), advice)
+            report_on(errors, from_store(run, stores(config), stores.source(config).images), advice)
     if is_alone and config.predict.submit:
         _advise(to_submit(run, stores.layout(config.data)))
     _advise(advice)
@@ -64,11 +64,11 @@ def tell_callbacks(run: Run, config: Config) -> None:
         callback.on_run_end(run)
 
 
-def report_on(errors: Errors, store: Store, advice: NextStep | None) -> None:
+def report_on(errors: Errors, pixels: Pixels, advice: NextStep | None) -> None:
     from cloudseg.comparison.report import write_run_report
 
     try:
-        write_run_report(errors, from_store(store), errors.run.folder.report, advice=advice)
+        write_run_report(errors, pixels, errors.run.folder.report, advice=advice)
     except CloudsegError as error:  # The model and its score are saved, and stand.
         warn(f"No report was written. {error}")
     else:

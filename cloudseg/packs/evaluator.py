@@ -1,5 +1,6 @@
 """The Evaluator: it scores a model on labelled images, and predicts only those whose evidence it has not been shown."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +8,13 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+import zstandard
 
 from cloudseg.added.labelled import Labelled
 from cloudseg.added.unseen import Unseen, unseen_by
 from cloudseg.comparison.by_case import object_counts
 from cloudseg.comparison.evaluation import Evaluation
+from cloudseg.comparison.fates import drawn_objects
 from cloudseg.comparison.gallery import Card, as_runs, card_size, new_card
 from cloudseg.config.schema import SKIP_BAD, CacheConfig
 from cloudseg.data.cases.entry import Entry
@@ -46,6 +49,8 @@ class _Scored(NamedTuple):
     small_size: Size
     counts: np.ndarray
     """(classes, 2): the true objects, and the predicted ones."""
+    objects: bytes
+    """Those of its card, as compressed JSON."""
 
 
 class Evaluator:
@@ -149,16 +154,18 @@ class Evaluator:
         small = card_size(kind.picture_size(catalog, row), int(self.wanted.sum()))
         runs = as_runs(kind.pictured(catalog, row, decision.masks()), small)
         packed = [pack(np.cumsum(each, dtype=np.int64)) for each in runs]
-        self.scored[row] = _Scored(scores, packed, small, object_counts(catalog, row, decision, truths[0]))
+        objects = zstandard.compress(json.dumps(drawn_objects(catalog, row, decision, small)).encode())
+        self.scored[row] = _Scored(scores, packed, small, object_counts(catalog, row, decision, truths[0]), objects)
 
     def _card(self, row: int) -> Card:
-        catalog, reading, (_, packed, small, _) = self.catalog, self.model.members[0].reading, self.scored[row]
+        catalog, reading, (_, packed, small, _, objects) = self.catalog, self.model.members[0].reading, self.scored[row]
         if catalog.kind.is_large:
             pixels = catalog.kind.picture(catalog, row, self.images.read(catalog.ids[row]))
         else:
             reduction = METHODS["dct"].reduction(catalog.entries[row].size, small)
             pixels = Decoder(self.images.to_predict(catalog.ids[row]), reading).pixels(reading, reduction)
-        return new_card(catalog, row, [np.diff(unpack(each), prepend=0).tolist() for each in packed], small, pixels)
+        card = new_card(catalog, row, [np.diff(unpack(each), prepend=0).tolist() for each in packed], small, pixels)
+        return card | {"objects": json.loads(zstandard.decompress(objects))}
 
 
 def _pixels_of(entry: Entry) -> object:

@@ -142,6 +142,10 @@ class Decision:
         return self.rule.masks(self.evidence)
 
     def objects(self) -> list[Numbered]:
+        return self._objects
+
+    @cached_property
+    def _objects(self) -> list[Numbered]:
         return self.rule.objects(self.evidence)
 
 

@@ -1,6 +1,7 @@
 """A run's report, in Chromium."""
 
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cloudseg
 from tests.helpers import save
 from tests.results import conftest
 from tests.results.conftest import SIZE, discs
+from tests.volumes import conftest as volumes
 
 NAME = "<img src=x onerror=alert(1)> & '<!--<script>"
 CLASS = "</script><b>{{x}}"
@@ -41,7 +44,7 @@ def opened(browser):
     """Opens a file, offline. Any error, dialog or request fails the test."""
     faults, contexts = [], []
 
-    def open_page(path, width=1280):
+    def open_page(path, width=1280, has_gallery=True):
         contexts.append(browser.new_context(viewport={"width": width, "height": 800}, offline=True))
         page, address = contexts[-1].new_page(), Path(path).absolute().as_uri()
         page.on("pageerror", lambda error: faults.append(error))
@@ -49,7 +52,7 @@ def opened(browser):
         page.on("console", lambda message: faults.append(message.text))
         page.on("request", lambda asked: asked.url.startswith((address, "data:")) or faults.append(asked.url))
         page.goto(address)
-        page.wait_for_selector("#cards canvas[data-view]")
+        page.wait_for_selector("#cards canvas[data-view]" if has_gallery else "h1")
         return page
 
     yield open_page
@@ -87,7 +90,7 @@ def test_held_out_images_are_browsed_and_names_stay_text(opened, width):
     page.select_option("#kind", "")
     page.fill("#search", "07")
     page.click("#cards figure")
-    assert page.locator("#zoom canvas:visible").count() == 4 and "07.png" in page.inner_text("#zoom")
+    assert page.locator("#zoom figure > canvas:visible").count() == 4 and "07.png" in page.inner_text("#zoom")
     assert page.evaluate("document.getElementById('zoom').getBoundingClientRect().right") <= width
 
 
@@ -145,3 +148,117 @@ def test_the_other_pages_open(opened, command):
     shutil.rmtree("set")
     command("errors", run.path)
     assert (run.path / "report.html").read_bytes() == before
+
+
+def test_the_address_keeps_the_state_and_a_change_shows_its_first_results(opened):
+    discs(60)
+    run = train("name=first")
+    page = opened(run.path / "report.html")
+    assert page.title() == "first · cloudseg run"
+    page.click("#more")
+    assert page.evaluate("[...document.querySelectorAll('#cards button')].indexOf(document.activeElement)") == 24
+    page.locator("#cards figure").last.scroll_into_view_if_needed()
+    page.select_option("#order", label="best first")
+    assert 0 < page.locator("#cards figure").first.bounding_box()["y"] < 400
+    page.fill("#search", " 1 ")
+    before = captions(page)
+    assert len(before) == 15
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    assert captions(page) == before and page.input_value("#order") == "-1"
+    page.click("#clear")
+    assert len(captions(page)) == 24 and page.url.endswith("#") and page.input_value("#order") == "1"
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_the_dialog_works_by_keyboard_and_back_closes_it(opened, width):
+    discs(6)
+    page = opened(train().path / "report.html", width)
+    names = captions(page)
+    for key, leave in [("Enter", page.go_back), ("Space", lambda: page.keyboard.press("Escape"))]:
+        page.locator("#cards button").nth(1).focus()
+        page.keyboard.press(key)
+        assert names[1].startswith(page.inner_text("#title"))
+        page.keyboard.press("ArrowRight")
+        assert names[2].startswith(page.inner_text("#title"))
+        page.locator("#zoom figure").last.scroll_into_view_if_needed()
+        assert 0 < page.locator("#close").bounding_box()["y"] < 150
+        leave()
+        page.wait_for_selector("#zoom", state="hidden")
+        assert page.evaluate("document.activeElement === document.querySelectorAll('#cards button')[1]")
+        assert "card=" not in page.url and "report.html" in page.url
+
+
+def test_objects_have_their_fates_names_and_one_zoom(opened):
+    boxes = {
+        "matched": [(2, 2)],
+        "split": [(2, 20), (2, 35)],
+        "missed": [],
+        "merged": [(22, 2), (22, 10)],
+        "false": [(22, 44)],
+    }
+    image, labels = np.full((*SIZE, 3), 70, np.uint8), np.zeros(SIZE, np.uint8)
+    for top, left in (corner for own in boxes.values() for corner in own):
+        image[top : top + 8, left : left + 8] = 255, 60, 60
+    image[22:30, 18:26] = 255, 60, 60
+    labels[2:10, 2:10], labels[2:10, 20:43], labels[2:10, 50:58] = 1, 2, 3
+    labels[22:30, 2:10], labels[22:30, 10:18], labels[22:30, 18:26] = 4, 5, 6
+    for name in "ab":
+        save(Path(f"set/images/{name}.png"), image + (name == "b") * (image < 255).astype(np.uint8))
+        save(Path(f"set/masks/{name}.png"), labels)
+    run = train("metric=object_ap", "data.values={other:cell}", "data.groups=none")
+    page = opened(run.path / "report.html")
+    assert captions(page)[0].endswith("1 matched, 1 missed, 1 false, 1 split, 3 merged")
+    page.click("#cards figure")
+    page.wait_for_selector("#zoom canvas[data-view=difference]")
+    views = page.locator("#zoom figure > canvas")
+    box = views.first.bounding_box()
+
+    def under(row, column):
+        page.mouse.move(box["x"] + box["width"] * column / SIZE[1], box["y"] + box["height"] * row / SIZE[0])
+        return page.inner_text("#under")
+
+    assert under(6, 54) == "True: cell (missed). Predicted: nothing." and "Predicted: cell (false)" in under(26, 48)
+    assert "cell" in page.inner_text("#zoom figure:nth-child(2)") and "split" in page.inner_text(
+        "#zoom figure:last-child"
+    )
+    pictures = "canvases => canvases.map((each) => each.toDataURL())"
+    before = views.evaluate_all(pictures)
+    page.click("#in")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+    assert all(old != new for old, new in zip(before, views.evaluate_all(pictures)))
+    assert "True: cell (merged)" in under(28, 6)  # That is now row 26 and column 19.
+
+
+@pytest.mark.slow
+def test_suspects_are_marked_filtered_and_copied(opened, command):
+    discs(12, lambda number, mask: mask * (number != 3))
+    command("errors", (run := train()).path, "--labels")
+    page = opened(run.path / "labels.html")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.select_option("#kind", "suspect")
+    (caption,) = captions(page)
+    assert "perhaps missing" in caption and caption.endswith(str(Path("set/masks/03.png").absolute()))
+    assert page.locator("#cards .suspect").count() == 1
+    page.click("#copy")
+    assert page.evaluate("navigator.clipboard.readText()") == "03.png"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [360, 1280])
+def test_comparisons_volumes_and_confusion_matrices(opened, command, width):
+    for number in range(6):
+        for folder, values in zip(("images", "labels"), volumes.volume(number)):
+            volumes.stack(f"set/{folder}/{number}.tif", values)
+    runs = [
+        volumes.train("data.volumes=true", "report=true", "task=multiclass", "fold=all", f"trainer.lr={lr}")
+        for lr in (0, 1e-9)
+    ]
+    cloudseg.compare(runs).write_report("both.html")
+    command("evaluate", runs[0].path, "--data", "set", "--out", "scores", "--include-seen")
+    for file in (runs[0].path / "report.html", "both.html", "scores/report.html"):
+        page = opened(file, width, has_gallery=file != "both.html")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate("[...document.images].every((each) => each.naturalWidth > 0)")
+        assert ("Confusion matrix" in page.inner_text("body")) == (file != "scores/report.html")
+        assert not re.search(r"\b(nan|None|undefined)\b", page.inner_text("body"))

@@ -41,11 +41,15 @@ class Suspect(NamedTuple):
 
     @property
     def finding(self) -> str:
-        return f"{self.kind}: {self.detail}" if self.detail else self.kind
+        guess = f"perhaps {self.kind}"
+        return f"{guess}: {self.detail}" if self.detail else guess
 
     @property
-    def note(self) -> str:
-        return f"{self.finding if self.suspicion >= LIKELY else 'probably sound'} (suspicion {self.suspicion:.2f})"
+    def card(self) -> dict[str, str | None]:
+        """What a report's gallery says of it."""
+        is_likely = self.suspicion >= LIKELY
+        note = f"{self.finding if is_likely else 'probably sound'} (suspicion {self.suspicion:.2f})"
+        return {"note": note, "suspect": f"perhaps {self.kind}" if is_likely else None}
 
 
 class _Examined(NamedTuple):
@@ -102,7 +106,7 @@ def _details(fit: Fit, catalog: Catalog, row: int) -> dict[str, str]:
     labelled, predicted = fit.renaming
     return {
         mistakes.MISSING: f"the model finds {'more ' if fit.true.any() else ''}{names[fit.most_missed]}",
-        mistakes.ANOTHER_IMAGE: "it does not fit what the model sees in this one",
+        mistakes.ANOTHER_IMAGE: "or else the model fails here",
         mistakes.SHIFTED: f"by about {distance}" if shift.any() else "",
         mistakes.ANOTHER_CLASS: f"{names[labelled]} looks like {names[predicted]}" if labelled != predicted else "",
     }

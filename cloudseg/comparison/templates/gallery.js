@@ -1,183 +1,216 @@
-"use strict";
-// Draws the cards that gallery.py has made. Names only ever go into textContent, so that they stay text.
-(() => {
-  const byId = (id) => document.getElementById(id);
-  const data = JSON.parse(byId("gallery").textContent);
-  const VIEWS = ["image", "truth", "prediction", "difference"];
-  const PAGE = 24;
-  // Each kind of pixel differs from the others in lightness or in pattern too, so none hangs on hue alone.
-  const OUTCOMES = [
-    { name: "right", colour: [255, 255, 255], strength: 0.6, marked: () => false },
-    { name: "missed", colour: [0, 114, 255], strength: 0.85, marked: () => false },
-    { name: "falsely predicted", colour: [255, 176, 0], strength: 0.85, marked: (x, y) => (x + y) % 7 < 2 },
-    { name: "another class", colour: [255, 120, 200], strength: 0.85, marked: (x, y) => x % 6 < 2 && y % 6 < 2 },
-  ];
-  const IGNORED = { name: "not scored", colour: [90, 90, 90], strength: 0.8, marked: (x, y) => y % 6 === 0 };
-  let shown = PAGE;
+// The gallery's controls and its dialog. Their state is in the address. Names only ever go into textContent.
+const byId = (id) => document.getElementById(id);
+const form = document.querySelector(".controls");
+const dialog = byId("zoom");
+const VIEWS = ["image", "truth", "prediction", "difference"];
+const PAGE = 24;
+const MOST_ZOOM = 16;
+const FAULTS_NAMED = 2;
+const HINT = "Point at a shape for its name. Scroll or use + and \u2212 to zoom, and drag to move.";
+let listed = [];
+let enlarged = null;
+let part = WHOLE;
 
-  function element(tag, text, parent) {
-    const made = document.createElement(tag);
-    made.textContent = text;
-    return parent.appendChild(made);
+function element(tag, text, parent) {
+  const made = document.createElement(tag);
+  made.textContent = text;
+  return parent.appendChild(made);
+}
+
+const view = () => form.elements.view.value;
+const chosenClass = () => (byId("class").value === "" ? null : Number(byId("class").value));
+const isDrawn = (label) => (chosenClass() === null ? label !== data.ground : label === chosenClass());
+const scoreOf = (card) => (chosenClass() === null ? card.score : card.scores[chosenClass()]);
+const shortened = (name) => (name.length > 56 ? `${name.slice(0, 12)}\u2026${name.slice(-12)}` : name);
+const titleOf = (card, name = card.id) => `${name}: ${data.metric} ${scoreOf(card) === null ? "-" : scoreOf(card).toFixed(3)}`;
+const named = (label, word) => (data.classes.length > 1 ? `${data.classes[label]} (${word})` : word);
+
+// Each true object's fate, and each false one; or else the kind of each class's error.
+function findings(card) {
+  if (!card.objects) return card.kinds.flatMap((kind, label) => (kind && isDrawn(label) ? [{ label, fate: kind }] : []));
+  return [...shapesOf(card, "truth", isDrawn), ...shapesOf(card, "predicted", isDrawn).filter(({ fate }) => fate === "false")];
+}
+
+const kindsOf = (card) => (data.ranked ? (card.suspect ? ["suspect", card.suspect] : []) : findings(card).map(({ fate }) => fate));
+
+function faults(card, most) {
+  if (card.note) return [card.note];
+  if (card.objects) {
+    const counts = Object.keys(FATES).map((fate) => [kindsOf(card).filter((kind) => kind === fate).length, fate]);
+    return [counts.filter(([count]) => count).map((pair) => pair.join(" ")).join(", ")].filter(Boolean);
   }
+  const all = findings(card).filter(({ fate }) => fate !== "shape").map(({ label, fate }) => named(label, fate));
+  return all.length > most + 1 ? [...all.slice(0, most), `${all.length - most} more`] : all;
+}
 
-  const view = () => document.querySelector("#views :checked").value;
-  const chosenClass = () => (byId("class").value === "" ? null : Number(byId("class").value));
-  const isDrawn = (label) => (chosenClass() === null ? label !== data.ground : label === chosenClass());
-  const scoreOf = (card) => (chosenClass() === null ? card.score : card.scores[chosenClass()]);
+function newCanvas(card, kind, width, parent) {
+  const canvas = element("canvas", "", parent);
+  const scale = Math.min(width / card.size[1], (2 * width) / card.size[0]);
+  [canvas.height, canvas.width] = card.size.map((length) => Math.max(1, Math.round(length * scale)));
+  canvas.setAttribute("role", "img");
+  canvas.setAttribute("aria-label", `${kind}: ${card.id}`);
+  return canvas;
+}
 
-  function decoded(runs, [height, width]) {
-    const mask = new Uint8Array(height * width);
-    let at = 0;
-    runs.forEach((length, turn) => {
-      if (turn % 2) mask.fill(1, at, at + length);
-      at += length;
-    });
-    return mask;
+function showKey(place, kind, cards) {
+  const shapes = cards.flatMap((card) => ["truth", "predicted"].flatMap((side) => shapesOf(card, side, isDrawn)));
+  const labels = [...new Set(shapes.map(({ label }) => label))].sort((one, other) => one - other);
+  const classes = labels.map((label) => ({ name: data.classes[label], colour: data.colours[label], strength: 1, marked: plain }));
+  const outcomes = cards.some((card) => card.objects) ? Object.values(FATES) : OUTCOMES.slice(0, labels.length > 1 ? 4 : 3);
+  const kinds = { image: [], difference: outcomes }[kind] || classes;
+  place.replaceChildren();
+  for (const each of [...kinds, ...(kinds.length && cards.some((card) => card.ignored.length) ? [IGNORED] : [])]) {
+    const item = element("span", "", place);
+    const swatch = Object.assign(element("canvas", "", item), { width: 16, height: 16, className: "swatch" });
+    const content = new ImageData(new Uint8ClampedArray(4 * 256).map((_, at) => (at % 4 === 3 ? 255 : 80)), 16);
+    for (let at = 0; at < 256; at++) paint(content, at, each);
+    swatch.getContext("2d").putImageData(content, 0, 0);
+    item.append(each.name);
   }
+}
 
-  function blend(pixels, at, colour, strength) {
-    for (let channel = 0; channel < 3; channel++) pixels[4 * at + channel] += (colour[channel] - pixels[4 * at + channel]) * strength;
-  }
+// The cards.
 
-  function paint(pixels, at, x, y, kind) {
-    blend(pixels, at, kind.marked(x, y) ? [0, 0, 0] : kind.colour, kind.strength);
-  }
+function addCards(count) {
+  const buttons = listed.slice(byId("cards").children.length, count).map((card) => {
+    const figure = element("figure", "", byId("cards"));
+    const button = Object.assign(element("button", "", figure), { type: "button", onclick: () => go(card, "pushState") });
+    draw(newCanvas(card, view(), 320, button), card, view(), WHOLE, isDrawn);
+    const caption = element("figcaption", [titleOf(card, shortened(card.id)), ...faults(card, FAULTS_NAMED)].join(" \u00b7 "), figure);
+    if (card.label) element("code", card.label, element("div", "", caption));
+    figure.classList.toggle("suspect", Boolean(card.suspect));
+    return button;
+  });
+  byId("more").hidden = listed.length <= count;
+  return buttons;
+}
 
-  // Calls `work` for each pixel of a canvas that is `zoom` times the masks' size, with its place in both.
-  function eachPixel([height, width], zoom, work) {
-    for (let y = 0, at = 0; y < height * zoom; y++)
-      for (let x = 0; x < width * zoom; x++, at++) work(at, x, y, ((y / zoom) | 0) * width + ((x / zoom) | 0));
-  }
+function matches(card) {
+  const [kind, label] = [byId("kind").value, chosenClass()];
+  const hasClass = label === null || card.truth[label].length || card.predicted[label].length || card.kinds[label];
+  return hasClass && (!kind || kindsOf(card).includes(kind)) && card.id.toLowerCase().includes(byId("search").value.trim().toLowerCase());
+}
 
-  function tint(pixels, card, zoom, runs) {
-    const [height, width] = card.size;
-    runs.forEach((own, label) => {
-      if (!own.length || !isDrawn(label)) return;
-      const mask = decoded(own, card.size);
-      const isOnCanvas = (x, y) => x >= 0 && y >= 0 && x < width * zoom && y < height * zoom;
-      const differs = (x, y, value) => isOnCanvas(x, y) && mask[((y / zoom) | 0) * width + ((x / zoom) | 0)] !== value;
-      eachPixel(card.size, zoom, (at, x, y, place) => {
-        // A white line with a black one outside it shows on any background.
-        const inside = mask[place];
-        const isEdge = differs(x - 1, y, inside) || differs(x + 1, y, inside) || differs(x, y - 1, inside) || differs(x, y + 1, inside);
-        if (isEdge) blend(pixels, at, inside ? [255, 255, 255] : [0, 0, 0], 0.8);
-        else if (inside) blend(pixels, at, data.colours[label], 0.55);
-      });
-    });
-  }
+function refresh(count = PAGE) {
+  const direction = Number(byId("order").value) * data.sign;
+  listed = data.cards.filter(matches);
+  if (direction) listed.sort((one, other) => (scoreOf(one) === null) - (scoreOf(other) === null) || direction * (scoreOf(one) - scoreOf(other)));
+  byId("cards").replaceChildren();
+  addCards(Math.max(count, PAGE));
+  const sample = data.ranked ? "the most suspect" : "the worst, the best and an even spread";
+  const whole = data.total > data.cards.length ? `: ${sample} of ${data.total.toLocaleString("en")}` : "";
+  const matching = listed.length < data.cards.length ? `${listed.length} ${listed.length === 1 ? "matches" : "match"}. ` : "";
+  const nouns = data.noun + (data.cards.length === 1 ? "" : "s");
+  byId("count").textContent = `${matching}This page has ${data.cards.length} ${nouns}${whole}. Choose one to see all four views.`;
+  showKey(byId("key"), view(), data.cards);
+}
 
-  function difference(pixels, card, zoom) {
-    const [RIGHT, MISSED, FALSE] = [1, 2, 4];
-    const found = new Uint8Array(card.size[0] * card.size[1]);
-    data.classes.forEach((_, label) => {
-      if (!isDrawn(label) || !(card.truth[label].length || card.predicted[label].length)) return;
-      const [truth, predicted] = [card.truth, card.predicted].map((runs) => decoded(runs[label], card.size));
-      for (let at = 0; at < found.length; at++) found[at] |= truth[at] ? (predicted[at] ? RIGHT : MISSED) : predicted[at] && FALSE;
-    });
-    eachPixel(card.size, zoom, (at, x, y, place) => {
-      const grey = (pixels[4 * at] + pixels[4 * at + 1] + pixels[4 * at + 2]) / 5;
-      pixels.fill(grey, 4 * at, 4 * at + 3);
-      if (found[place]) paint(pixels, at, x, y, OUTCOMES[found[place] >> 1]);
-    });
-  }
+// The dialog.
 
-  async function draw(canvas, card, kind) {
-    const zoom = Math.max(1, Math.round(320 / Math.max(...card.size)));
-    [canvas.height, canvas.width] = card.size.map((length) => length * zoom);
-    const context = canvas.getContext("2d", { willReadFrequently: true });
-    context.fillStyle = "#777";
-    context.fillRect(0, 0, canvas.width, canvas.height);
-    if (card.image) {
-      const picture = new Image();
-      await new Promise((done) => Object.assign(picture, { onload: done, src: card.image }));
-      context.drawImage(picture, 0, 0, canvas.width, canvas.height);
-    }
-    if (kind !== "image") {
-      const content = context.getImageData(0, 0, canvas.width, canvas.height);
-      if (kind === "difference") difference(content.data, card, zoom);
-      else tint(content.data, card, zoom, kind === "truth" ? card.truth : card.predicted);
-      const ignored = decoded(card.ignored, card.size);
-      if (card.ignored.length) eachPixel(card.size, zoom, (at, x, y, place) => ignored[place] && paint(content.data, at, x, y, IGNORED));
-      context.putImageData(content, 0, 0);
-    }
-    canvas.dataset.view = kind;
-  }
+function moveTo(x, y, zoom) {
+  const within = (value) => Math.min(Math.max(value, 0), 1 - 1 / zoom);
+  part = { x: within(x), y: within(y), zoom };
+  cancelAnimationFrame(dialog.frame);
+  dialog.frame = requestAnimationFrame(() =>
+    dialog.querySelectorAll("figure > canvas").forEach((canvas, at) => {
+      canvas.style.touchAction = zoom > 1 ? "none" : "";
+      draw(canvas, enlarged, VIEWS[at], part, isDrawn);
+    }));
+}
 
-  function figure(card, kind, caption, parent) {
-    const made = element("figure", "", parent);
-    const canvas = element("canvas", "", made);
-    canvas.setAttribute("role", "img");
-    canvas.setAttribute("aria-label", `${kind}: ${card.id}`);
-    element("figcaption", caption, made);
-    draw(canvas, card, kind);
-    return made;
-  }
+function zoomBy(factor, across = 0.5, down = 0.5) {
+  const zoom = Math.min(Math.max(part.zoom * factor, 1), MOST_ZOOM);
+  moveTo(part.x + across / part.zoom - across / zoom, part.y + down / part.zoom - down / zoom, zoom);
+}
 
-  function caption(card) {
-    const score = scoreOf(card);
-    const faults = card.kinds.flatMap((kind, label) =>
-      kind && kind !== "shape" && isDrawn(label) ? [data.classes.length > 1 ? `${kind}: ${data.classes[label]}` : kind] : []);
-    return [`${card.id}: ${data.metric} ${score === null ? "-" : score.toFixed(3)}`, ...(card.note ? [card.note] : faults)].join(" \u00b7 ");
-  }
-
-  function enlarge(card) {
-    const grid = byId("zoom").querySelector(".grid");
-    grid.replaceChildren();
-    VIEWS.forEach((kind) => figure(card, kind, kind === "image" ? caption(card) : kind, grid));
-    byId("zoom").showModal();
-  }
-
-  function showKey() {
-    const classes = data.classes.map((name, label) => ({ name, colour: data.colours[label], strength: 1, marked: () => false }));
-    const outcomes = OUTCOMES.slice(0, data.classes.filter((_, label) => isDrawn(label)).length > 1 ? 4 : 3);
-    const kinds = { image: [], difference: outcomes }[view()] || classes.filter((_, label) => isDrawn(label));
-    byId("key").replaceChildren();
-    for (const kind of [...kinds, ...(kinds.length && data.cards.some((card) => card.ignored.length) ? [IGNORED] : [])]) {
-      const item = element("span", "", byId("key"));
-      const swatch = Object.assign(element("canvas", "", item), { width: 16, height: 16, className: "swatch" });
-      const content = new ImageData(new Uint8ClampedArray(4 * 256).map((_, at) => (at % 4 === 3 ? 255 : 80)), 16);
-      eachPixel([16, 16], 1, (at, x, y) => paint(content.data, at, x, y, kind));
-      swatch.getContext("2d").putImageData(content, 0, 0);
-      item.append(kind.name);
-    }
-  }
-
-  function matches(card) {
-    const [kind, label] = [byId("kind").value, chosenClass()];
-    const hasClass = label === null || card.truth[label].length || card.predicted[label].length || card.kinds[label];
-    const hasKind = !kind || card.kinds.some((own, at) => own === kind && isDrawn(at));
-    return hasClass && hasKind && card.id.toLowerCase().includes(byId("search").value.toLowerCase());
-  }
-
-  function refresh() {
-    const direction = Number(byId("order").value) * data.sign;
-    const cards = data.cards.filter(matches);
-    if (direction) cards.sort((one, other) => (scoreOf(one) === null) - (scoreOf(other) === null) || direction * (scoreOf(one) - scoreOf(other)));
-    byId("cards").replaceChildren();
-    for (const card of cards.slice(0, shown)) {
-      const made = figure(card, view(), caption(card), byId("cards"));
-      Object.assign(made, { tabIndex: 0, onclick: () => enlarge(card), onkeyup: (event) => event.key === " " && enlarge(card) });
-    }
-    const sample = data.ranked ? "the most suspect" : "the worst, the best and an even spread";
-    const part = data.total > data.cards.length ? `: ${sample} of ${data.total.toLocaleString("en")}` : "";
-    const matching = cards.length < data.cards.length ? `${cards.length} match. ` : "";
-    byId("count").textContent = `${matching}This page has ${data.cards.length} ${data.noun}s${part}. Choose one to see all four views.`;
-    byId("more").hidden = cards.length <= shown;
-    showKey();
-  }
-
-  data.classes.forEach((name, label) => (element("option", name, byId("class")).value = label));
-  byId("class").parentNode.hidden = data.classes.length < 2;
-  new Set(data.cards.flatMap((card) => card.kinds).filter(Boolean).sort()).forEach((kind) => element("option", kind, byId("kind")));
-  if (data.ranked) byId("order").prepend(new Option("most suspect first", "0", true, true));
-  document.querySelector(".controls").oninput = (event) => {
-    if (event.target.name !== "view") shown = PAGE;
-    refresh();
+function follow(canvas) {
+  const shares = (event) => [event.offsetX / canvas.clientWidth, event.offsetY / canvas.clientHeight];
+  let held = null;
+  canvas.onwheel = (event) => (event.preventDefault(), zoomBy(event.deltaY < 0 ? 1.25 : 0.8, ...shares(event)));
+  canvas.onpointerup = canvas.onpointerleave = () => (held = null);
+  canvas.onpointerdown = canvas.onpointermove = (event) => {
+    const [across, down] = shares(event);
+    if (event.type === "pointerdown") held = [part.x + across / part.zoom, part.y + down / part.zoom];
+    else if (held) moveTo(held[0] - across / part.zoom, held[1] - down / part.zoom, part.zoom);
+    const place = placeAt(enlarged, part, across, down);
+    const names = (side) => shapesOf(enlarged, side, isDrawn).filter(({ runs }) => covers(runs, place))
+      .map(({ label, fate }) => data.classes[label] + (fate ? ` (${fate})` : "")).join(", ") || "nothing";
+    byId("under").textContent = `True: ${names("truth")}. Predicted: ${names("predicted")}.`;
   };
-  byId("more").onclick = () => {
-    shown += 2 * PAGE;
-    refresh();
-  };
-  refresh();
-})();
+}
+
+function enlarge(card) {
+  if (!card) return dialog.close();
+  enlarged = card;
+  dialog.style.setProperty("--shape", card.size[1] / card.size[0]); // So that all four views fit the window.
+  byId("title").textContent = titleOf(card);
+  byId("under").textContent = HINT;
+  byId("details").textContent = [...faults(card, Infinity), card.label].filter(Boolean).join(" \u00b7 ");
+  const grid = dialog.querySelector(".grid");
+  grid.replaceChildren();
+  for (const kind of VIEWS) {
+    const figure = element("figure", "", grid);
+    follow(newCanvas(card, kind, 560, figure));
+    showKey(element("span", "", Object.assign(element("figcaption", kind, figure), { className: "key" })), kind, [card]);
+  }
+  if (!dialog.open) dialog.showModal();
+  moveTo(0, 0, 1);
+}
+
+const step = (by) => listed[listed.indexOf(enlarged) + by] && go(listed[listed.indexOf(enlarged) + by]);
+
+// The address.
+
+const controls = () => new URLSearchParams(new FormData(form));
+
+function go(card, how = "replaceState") {
+  const state = new URLSearchParams([...controls()].filter(([name, value]) => value !== usual.get(name)));
+  if (card) state.set("card", card.id);
+  history[how](card && (how === "pushState" || history.state), "", `#${state}`);
+  enlarge(card);
+}
+
+function restore() {
+  const [state, before] = [new URLSearchParams(location.hash.slice(1)), String(controls())];
+  for (const [name, value] of usual) {
+    form.elements[name].value = state.get(name) ?? value;
+    if (form.elements[name].selectedIndex < 0) form.elements[name].value = value;
+  }
+  if (String(controls()) !== before || !listed.length) refresh();
+  enlarge(data.cards.find((card) => card.id === state.get("card")));
+}
+
+function changed(keepsPlace) {
+  go(null);
+  refresh(keepsPlace ? byId("cards").children.length : PAGE);
+  if (!keepsPlace && byId("gallery-top").getBoundingClientRect().top < 0) byId("gallery-top").scrollIntoView();
+}
+
+const leave = () => (history.state ? history.back() : go(null));
+
+async function copyNames() {
+  const text = listed.map((card) => card.id).join("\n");
+  const copied = `Copied ${listed.length} ${listed.length === 1 ? "name" : "names"}.`;
+  byId("count").textContent = await navigator.clipboard?.writeText(text).then(() => copied, () => text) ?? text;
+}
+
+data.classes.forEach((name, label) => (element("option", name, byId("class")).value = label));
+byId("class").parentNode.hidden = data.classes.length < 2;
+new Set(data.cards.flatMap(kindsOf).filter((kind) => kind !== "matched").sort()).forEach((kind) => element("option", kind, byId("kind")));
+const usual = controls();
+form.oninput = (event) => changed(event.target.name === "view");
+form.onsubmit = (event) => event.preventDefault();
+byId("clear").onclick = () => (form.reset(), changed(false));
+byId("copy").onclick = copyNames;
+byId("more").onclick = () => addCards(byId("cards").children.length + 2 * PAGE)[0].focus();
+byId("close").onclick = leave;
+[byId("previous").onclick, byId("next").onclick] = [() => step(-1), () => step(1)];
+[byId("out").onclick, byId("in").onclick] = [() => zoomBy(0.5), () => zoomBy(2)];
+dialog.oncancel = (event) => (event.preventDefault(), leave());
+dialog.onclose = () => !dialog.open && location.hash.includes("card=") && go(null);
+dialog.onkeydown = (event) => {
+  if (event.altKey || event.ctrlKey || event.metaKey) return;
+  byId({ ArrowLeft: "previous", ArrowRight: "next", "+": "in", "=": "in", "-": "out" }[event.key])?.click();
+};
+addEventListener("popstate", restore);
+restore();

@@ -1,8 +1,8 @@
 """Masks drawn over images, for people to look at."""
 
-import colorsys
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -25,13 +25,21 @@ _ALONE = (0, 220, 255)
 """A lone class is cyan, which tissue, soil and plants seldom are."""
 
 
+@cache
+def _palette() -> list[Colour]:
+    """After `COLOURS`, each colour is the one that looks least like any before it, or like black or white."""
+    grid = np.array(list(itertools.product(range(15, 256, 30), repeat=3)), np.uint8)
+    known = np.array([*COLOURS, (0, 0, 0), (255, 255, 255)], np.uint8)
+    ours, theirs = (cv2.cvtColor(each[None] / np.float32(255), cv2.COLOR_RGB2Lab)[0] for each in (grid, known))
+    distances, colours = np.linalg.norm(ours[:, None] - theirs, axis=2).min(axis=1), list(COLOURS)
+    for _ in grid:
+        colours.append(tuple(grid[best := distances.argmax()].tolist()))
+        distances = np.minimum(distances, np.linalg.norm(ours - ours[best], axis=1))
+    return colours
+
+
 def colour(label: int) -> Colour:
-    if label < len(COLOURS):
-        return COLOURS[label]
-    # Further classes step round the hues by the golden angle, and are dark and light by turns.
-    shade = colorsys.hls_to_rgb(label * 0.382 + 0.1, 0.75 if label % 2 else 0.35, 0.9)
-    red, green, blue = (round(255 * part) for part in shade)
-    return red, green, blue
+    return COLOURS[label] if label < len(COLOURS) else _palette()[label]
 
 
 def colours_of(
