@@ -38,16 +38,16 @@ def test_they_are_decoded_on_another_thread(more, tiny, request, monkeypatch):
 
 def test_a_bad_one_costs_no_training(tiny, scenes, as_on_a_gpu, monkeypatch, capsys):
     shutil.copytree(scenes, "data")
-    bad, usual = min(Path("data/test_images").iterdir()).name, ImageFiles.check
+    bad, usual = min(Path("data/test_images").iterdir()).name, ImageFiles.read
 
-    def check(images, name):
+    def read(images, name, *arguments, **options):
         if name == bad:
             raise cloudseg.CloudsegError("it does not decode")
-        usual(images, name)
+        return usual(images, name, *arguments, **options)
 
     settings = [*tiny[1:], "data.root=data", "cache.dir=cache"]
     with monkeypatch.context() as patch:
-        patch.setattr(ImageFiles, "check", check)
+        patch.setattr(ImageFiles, "read", read)
         with (
             pytest.warns(CloudsegWarning, match="Training goes on"),
             pytest.raises(cloudseg.CloudsegError, match="decode"),

@@ -43,6 +43,7 @@ class Stores:
         """What `open_all` found or is finding, by the arm's identity and the split."""
         self.put_off: list[Config] = []
         """The arms whose test images are left for `open_the_rest`."""
+        self._has_idle_cores = False
 
     def for_arms(self, arms: Iterable[Config]) -> "Stores":
         """The stores of these arms. The sources that have been opened so far are shared with them."""
@@ -76,7 +77,7 @@ class Stores:
     def open_the_rest(self) -> None:
         """Start on the test images that were put off. Whoever asks for their store waits for it."""
         jobs = [(config, self.opened.setdefault((id(config), "test"), Future())) for config in self.put_off]
-        self.put_off = []
+        self.put_off, self._has_idle_cores = [], bool(jobs)
 
         def work() -> None:
             for config, future in jobs:
@@ -128,7 +129,7 @@ class Stores:
         cache = config.cache
         if split == "test":
             read_again = len(self.arms) > 1 or bool(config.backbone.stored or config.data.pseudo)
-            cache = cache_for_test(source, [config.tier], cache, read_again)
+            cache = cache_for_test(source, [config.tier], cache, read_again or self._has_idle_cores)
             if cache.format == "none" and self.arms:  # Better to hear of a bad image now than after the training.
                 check_decodes(source, cache)
         return store_for(source, config.tier, cache, along_with=alike)
