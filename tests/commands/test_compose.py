@@ -23,7 +23,8 @@ PRESETS = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.y
 @pytest.mark.sampled(3)
 def test_every_shipped_config_composes(preset):
     config = to_config([preset])
-    assert config.tier.size or config.data.scenes or (config.resize == "native" and preset.startswith("experiment"))
+    is_cut = config.data.scenes or config.tiles.mode != "none"
+    assert config.tier.size or is_cut or (config.resize == "native" and preset.startswith("experiment"))
 
 
 def test_the_defaults_are_those_of_the_design():
@@ -153,7 +154,7 @@ def test_the_demo_gives_way_to_a_chosen_model_and_backbone():
     ],
 )
 def test_a_newcomers_slip_gets_the_command_that_was_meant(arguments, hint, scenes, cli):
-    status, printed = cli("inspect", *(each.format(root=scenes) for each in arguments))
+    status, printed = cli("train", *(each.format(root=scenes) for each in arguments))
     assert status == 1 and hint.format(root=scenes) in printed
 
 

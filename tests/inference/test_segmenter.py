@@ -130,7 +130,7 @@ def test_an_empty_list_gives_one(model):
 
 def test_what_is_no_image_is_refused(model):
     pixels = noise((20, 30))
-    for bad, cause in [("none.png", "none.png"), (pixels / 255, "uint8"), (pixels[None], "as a list")]:
+    for bad, cause in [("none.png", "none.png"), (pixels / 255, "uint8"), (pixels[None, None], "as a list")]:
         with pytest.raises(CloudsegError, match=cause):
             model.predict(bad)
 

@@ -17,7 +17,7 @@ from cloudseg.data.cases.packed import unpack
 from cloudseg.data.formats.reading import Reading
 from cloudseg.geometry import rle
 from cloudseg.geometry.objects import Objects
-from cloudseg.inference.measuring import measure, objects_in_image
+from cloudseg.inference.measuring import Wanted, measure, objects_in_image
 from cloudseg.runs.saved import SavedMember, SavedModel
 from cloudseg.scoring.counts import ThresholdCounts
 from cloudseg.scoring.evidence import Evidence, Truth
@@ -124,4 +124,5 @@ def test_a_familys_own_confidences_rank_the_objects_everywhere():
     counts = ThresholdCounts.of(0, evidence, truth, metric, model.rule.family)
     assert model.rule.points(counts, metric)[0, 0].tolist() == [1, 1]
     assert encoded(model.target, Decision(model.rule, evidence), "rows")[0].confidences == [0.25, 0.5]
-    assert [each.confidence for each in measure(model, evidence, True, objects_in_image)["a"].objects] == [0.25, 0.5]
+    tally = measure(model, evidence, Wanted(by_object=True), objects_in_image)["a"]
+    assert [each.confidence for each in tally.objects] == [0.25, 0.5]

@@ -108,6 +108,6 @@ def test_weights_and_biases_gets_them_too(tiny, monkeypatch):
         wandb.teardown()
     folders = sorted(Path("wandb").glob("offline-run-*"))
     written = b"".join(file.read_bytes() for each in folders for file in each.glob("*.wandb"))
-    assert len({each.name.rpartition("-")[2] for each in folders}) == 1
+    assert len({each.name.split("-")[3] for each in folders}) == 1  # A second in the same second gets a suffix.
     assert b"trainer.lr" in written and b"images_per_second" in written and json.dumps(run.score).encode() in written
     assert list(Path("wandb").glob("*/files/media/images/worst/*.png"))

@@ -15,6 +15,7 @@ import cloudseg
 from cloudseg import CloudsegError
 from cloudseg.added.training_data import TrainingData
 from cloudseg.data.stores.shared import Stores
+from cloudseg.kinds.volume.segmenter import _scan_of
 from cloudseg.runs.fold import Fold
 from tests.guarantees.conftest import draw
 from tests.helpers import rows_of, slow, slow_dice
@@ -55,7 +56,8 @@ def test_a_prediction_lies_on_its_image_in_all_48_orientations(command):
         ours, source, true = (nibabel.load(f"{folder}/{number}.nii.gz") for folder in ("out", "new", "truth"))
         assert np.array_equal(ours.affine, source.affine) and ours.get_data_dtype() == np.uint8
         assert np.array_equal(ours.dataobj, true.dataobj)
-        assert np.array_equal(model._scan_of(source).voxels(run.catalog.reading)[..., 0] == 255, labels == 7)
+        scan = _scan_of(source, model.intakes[0], model.data)
+        assert np.array_equal(scan.voxels(run.catalog.reading)[..., 0] == 255, labels == 7)
     assert np.array_equal(model.predict("new/29.nii.gz")[2], nibabel.load("truth/29.nii.gz").get_fdata() == 7)
     assert command("score", "out", "truth", "--metric", "surface_dice:0").strip() == "1.0000"
 

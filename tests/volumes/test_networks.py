@@ -73,8 +73,8 @@ def test_it_learns_along_another_axis_and_predicts_from_a_pack(arch, command):
     ]
     model += ["backbone.name=tu-test_resnet", "backbone.pretrained=false"] * (arch == "Slim3D")
     patches = "tiles=random", "tiles.size=16x12x16", "tiles.per_image=16", "slices.axes=2", "trainer.with_mask=0.5"
-    steps = "trainer.epochs=8", "trainer.epoch_steps=20", "trainer.batch_size=4", "trainer.lr=0.02", "loss.dice=1"
-    run = train(*model, *patches, *steps, "task=multiclass", "slices.scout=2", "trainer.validate_every=9")
+    steps = "trainer.epochs=14", "trainer.epoch_steps=20", "trainer.batch_size=4", "trainer.lr=0.02", "loss.dice=1"
+    run = train(*model, *patches, *steps, "task=multiclass", "slices.scout=2", "trainer.validate_every=99")
     command("pack", run.path, "--out", "pack")
     command("predict", "pack", "--images", "set/imagesTs", "--out", "out")
     predicted, (_, true) = np.asarray(nibabel.load("out/organ_006.nii.gz").dataobj).T, volume(6)
