@@ -9,13 +9,14 @@ from typing import Any
 from cloudseg.config.keys import Form, settings
 from cloudseg.config.overrides import key_of, spelt
 from cloudseg.config.presets import CONF
+from cloudseg.config.reference import SECTIONS
 from cloudseg.config.schema import CacheConfig, Config
 from cloudseg.data.sources.in_memory import data_settings
 from cloudseg.overrides.compose import expand, to_config
 from cloudseg.system.errors import CloudsegError, unknown
 
 _KEYS = settings(Config())
-_SECTIONS = {name.partition(".")[0] for name in _KEYS if "." in name}
+_SECTIONS = SECTIONS.keys() - {""}
 _SHORT = {"minutes": "trainer.max_minutes", "cache_dir": "cache.dir"}
 _SIZES = ("resize", "tiles.size", "data.submission_size", "data.label_size", "data.demo_size")
 _OF_A_SOURCE = ("data.root", "data.images")

@@ -1,11 +1,12 @@
 """What became of each object in one image: matched, missed, false, split or merged."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from cloudseg.data.cases.catalog import Catalog
-from cloudseg.geometry import rle
+from cloudseg.geometry.numbered import Numbered
 from cloudseg.geometry.resize import Size
 from cloudseg.scoring.matching import Matches
 from cloudseg.scoring.rule import Decision
@@ -43,12 +44,9 @@ def drawn_objects(catalog: Catalog, row: int, decision: Decision, size: Size) ->
     shape = decision.evidence.maps.shape[1:]
     grid = np.ix_(*(((np.arange(to) + 0.5) * whole / to).astype(int) for whole, to in zip(shape, size)))
 
-    def listed(label: int, layers: list[np.ndarray], fates: np.ndarray) -> list[Any]:
-        found = (each for layer in layers for each in rle.encode_labels(layer[grid], "rows").items())
-        by_number = dict[int, np.ndarray]()
-        for number, edges in found:
-            by_number[number] = rle.union([by_number[number], edges]) if number in by_number else edges
-        return [[label, FATES[fates[at]], np.diff(edges, prepend=0).tolist()] for at, edges in by_number.items() if at]
+    def listed(label: int, objects: Numbered, fates: np.ndarray) -> list[Any]:
+        encoded = objects.mapped(itemgetter(grid)).encoded("rows")
+        return [[label, FATES[fates[at]], np.diff(edges, prepend=0).tolist()] for at, edges in encoded.items()]
 
     truth, predicted, true_objects, found = [], [], catalog.objects(row, shape), decision.objects()
     for label in catalog.target.foreground:
@@ -57,6 +55,7 @@ def drawn_objects(catalog: Catalog, row: int, decision: Decision, size: Size) ->
             true_fates, predicted_fates = fates_of(Matches.of(own, true))
             upper, lower = np.zeros((2, *shape), np.int32)  # Where two overlap, each layer has one of them.
             upper.flat[true.pixels], lower.flat[true.pixels[::-1]] = true.owners + 1, true.owners[::-1] + 1
-            truth += listed(label, [upper, lower * (lower != upper)], np.append(0, true_fates))
-            predicted += listed(label, own.layers, predicted_fates)
+            drawn = Numbered(upper, np.ones(len(true.areas) + 1), lower * (lower != upper))
+            truth += listed(label, drawn, np.append(0, true_fates))
+            predicted += listed(label, own, predicted_fates)
     return {"truth": truth, "predicted": predicted}

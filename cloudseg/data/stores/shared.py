@@ -60,7 +60,7 @@ class Stores:
             self.layouts.append(layout)
         return layout
 
-    def open_all(self, frees_the_cores: Callable[[Config], bool] = lambda config: False) -> None:
+    def open_all(self, frees_the_cores: Callable[[Config], bool]) -> None:
         """Open every arm's stores now. An error is kept, and raised when that store is asked for.
 
         Many test images are put off, if the arm's training will leave the cores free to decode them.
